@@ -1,0 +1,156 @@
+// Package trajectory holds the records of a rollout: step, trajectory and
+// group. It knows nothing of how they are produced, scored or stored.
+package trajectory
+
+// Phase is the part of an episode that a step belongs to.
+type Phase string
+
+// The phases of an episode.
+const (
+	PhaseRead   Phase = "read"
+	PhaseAnswer Phase = "answer"
+)
+
+// Op is the kind of an action.
+type Op string
+
+// The operations that a policy can write.
+const (
+	Create     Op = "create"
+	Read       Op = "read"
+	Update     Op = "update"
+	Delete     Op = "delete"
+	Scratchpad Op = "scratchpad"
+	Answer     Op = "answer"
+)
+
+// Ops returns every operation, in the order in which reports list them.
+func Ops() []Op { return []Op{Create, Read, Update, Delete, Scratchpad, Answer} }
+
+// Outcome says what became of an action.
+type Outcome string
+
+// The outcomes of an action. Only an applied action changes anything.
+const (
+	Applied    Outcome = "applied"
+	UnknownID  Outcome = "unknown_id"
+	Malformed  Outcome = "malformed"
+	Dropped    Outcome = "dropped"
+	Full       Outcome = "full"
+	WrongPhase Outcome = "wrong_phase"
+)
+
+// Outcomes returns every outcome, in the order in which reports list them.
+func Outcomes() []Outcome {
+	return []Outcome{Applied, UnknownID, Malformed, Dropped, Full, WrongPhase}
+}
+
+// Action is one operation that a completion asked for.
+type Action struct {
+	Op Op
+	// ID is the entry that an applied Create, Update or Delete touched. In a
+	// refused Update or Delete it is the number that the policy wrote.
+	// Otherwise it is 0.
+	ID int
+	// Text is the argument, without the id.
+	Text    string
+	Outcome Outcome
+}
+
+// Hit is a retrieved entry and its cosine similarity to the query.
+type Hit struct {
+	ID    int
+	Score float32
+}
+
+// The reasons for which a completion ends.
+const (
+	FinishStop   = "stop"   // the model ended it
+	FinishLength = "length" // it was cut off at its token budget
+)
+
+// Step is one fresh prompt and one completion.
+type Step struct {
+	Phase Phase
+	// Chunk is the chunk shown, from 0. It has a meaning in the read phase only.
+	Chunk int
+	// QuestionID is the question asked, in the answer phase.
+	QuestionID string
+	// Prediction is the answer given in this step; empty if there was none.
+	Prediction string
+
+	// PolicyVersion is that of the weights that wrote the completion.
+	PolicyVersion int64
+	// Seed and MaxTokens are those of the request.
+	Seed      int64
+	MaxTokens int
+
+	// PromptIDs and CompletionIDs are as sent and as received. Logprobs has
+	// one value for each completion id.
+	PromptIDs     []int32
+	CompletionIDs []int32
+	Logprobs      []float32
+	// A group's steps with one PrefixID have the same first SharedPrefixLen
+	// prompt ids.
+	PrefixID        int
+	SharedPrefixLen int
+
+	Completion   string
+	FinishReason string
+	Actions      []Action
+	// Retrieved is what this step's prompt showed, best first.
+	Retrieved []Hit
+	// StoreSize is the number of live entries after this step's actions.
+	StoreSize int
+}
+
+// Trajectory is one attempt at a task.
+type Trajectory struct {
+	Steps     []Step
+	Reward    float64
+	Advantage float64
+}
+
+// Predictions returns the answers given, by question id. A question that
+// went unanswered is absent.
+func (t Trajectory) Predictions() map[string]string {
+	given := map[string]string{}
+	for _, s := range t.Steps {
+		if s.Prediction != "" {
+			given[s.QuestionID] = s.Prediction
+		}
+	}
+	return given
+}
+
+// Group is the trajectories, or members, of one task.
+type Group struct {
+	ID     string
+	TaskID string
+	// Place is the group's position in its run, from 0. Places that were set
+	// aside leave gaps.
+	Place   int
+	Members []Trajectory
+}
+
+// HasSignal reports whether any member has an advantage other than zero.
+func (g Group) HasSignal() bool {
+	for _, m := range g.Members {
+		if m.Advantage != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// MeanReward returns the mean of the members' rewards, or 0 with no members.
+func (g Group) MeanReward() float64 {
+	if len(g.Members) == 0 {
+		return 0
+	}
+	sum := 0.0
+	for _, m := range g.Members {
+		sum += m.Reward
+	}
+	return sum / float64(len(g.Members))
+}
