@@ -1,0 +1,97 @@
+package reward
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/cases"
+	"golang.org/x/text/language"
+)
+
+// ExactMatch reports whether prediction and gold are equal once letter case,
+// ASCII punctuation, articles and spacing are set aside, as in HotpotQA's
+// official scorer.
+func ExactMatch(prediction, gold string) bool {
+	return slices.Equal(words(prediction), words(gold))
+}
+
+// F1 returns the word overlap of prediction and gold, from 0 to 1, as in
+// HotpotQA's official scorer: "yes", "no" and "noanswer" earn no partial
+// credit, and two texts with no words score 0 although they match exactly.
+func F1(prediction, gold string) float64 {
+	p, g := words(prediction), words(gold)
+	if (allOrNothing(p) || allOrNothing(g)) && !slices.Equal(p, g) {
+		return 0
+	}
+	return overlap(p, g)
+}
+
+// musiqueF1 is F1 as in MuSiQue's official scorer, which has no rule for yes
+// and no, and gives 1 to two texts with no words.
+func musiqueF1(prediction, gold string) float64 {
+	p, g := words(prediction), words(gold)
+	if len(p) == 0 && len(g) == 0 {
+		return 1
+	}
+	return overlap(p, g)
+}
+
+func allOrNothing(w []string) bool {
+	return len(w) == 1 && (w[0] == "yes" || w[0] == "no" || w[0] == "noanswer")
+}
+
+// overlap is the F1 of two multisets. The arithmetic is in the official
+// scorers' order, so that results agree to the last bit.
+func overlap(prediction, gold []string) float64 {
+	left := make(map[string]int, len(gold))
+	for _, w := range gold {
+		left[w]++
+	}
+	shared := 0.0
+	for _, w := range prediction {
+		if left[w] > 0 {
+			left[w]--
+			shared++
+		}
+	}
+	if shared == 0 {
+		return 0
+	}
+	precision, recall := shared/float64(len(prediction)), shared/float64(len(gold))
+	return 2 * precision * recall / (precision + recall)
+}
+
+// words normalises s. The official scorers are Python, so lower case, word
+// boundaries and white space all follow Python's definitions and not Go's.
+func words(s string) []string {
+	s = strings.Map(func(r rune) rune {
+		if strings.ContainsRune("!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~", r) {
+			return -1
+		}
+		return r
+	}, cases.Lower(language.Und).String(s))
+
+	var kept strings.Builder
+	for s != "" {
+		var word, gap string
+		word, s = span(s, inWord)
+		gap, s = span(s, func(r rune) bool { return !inWord(r) })
+		if word == "a" || word == "an" || word == "the" {
+			word = " "
+		}
+		kept.WriteString(word)
+		kept.WriteString(gap)
+	}
+	return strings.FieldsFunc(kept.String(), isSpace)
+}
+
+// span splits s after its leading runes that satisfy in.
+func span(s string, in func(rune) bool) (head, rest string) {
+	rest = strings.TrimLeftFunc(s, in)
+	return s[:len(s)-len(rest)], rest
+}
+
+func inWord(r rune) bool { return unicode.IsLetter(r) || unicode.IsNumber(r) }
+
+func isSpace(r rune) bool { return unicode.IsSpace(r) || (r >= 0x1c && r <= 0x1f) }

@@ -1,0 +1,142 @@
+// Package reward scores answers against their golds and turns a group's
+// rewards into advantages. It knows nothing of models, servers or files.
+package reward
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/memroll/memroll/task"
+)
+
+// Metric is a way to score one answer. The zero value is [MetricEM].
+type Metric string
+
+// The metrics.
+const (
+	MetricEM    Metric = "em"    // 1 for an [ExactMatch]
+	MetricF1    Metric = "f1"    // [F1]
+	MetricJudge Metric = "judge" // 1 for an exact match or an answer that the [Judge] accepts
+)
+
+// Judge decides whether a prediction answers a question. For an unanswerable
+// question it decides whether the prediction abstains. It is called from
+// several goroutines at once.
+type Judge interface {
+	Correct(ctx context.Context, q task.Question, prediction string) (bool, error)
+}
+
+// Scorer scores a trajectory's answers. The zero value scores by exact match.
+type Scorer struct {
+	Metric Metric
+	// Judge is needed by [MetricJudge] and ignored by the other metrics.
+	Judge Judge
+}
+
+// judgedAtOnce bounds the judge calls of one Score; a conversation can have
+// hundreds of questions.
+const judgedAtOnce = 16
+
+// Score returns the mean score of t's questions, from 0 to 1. Predictions are
+// keyed by question id, and each is compared with its own question's golds
+// only, taking the best. An absent or blank prediction scores 0. An
+// unanswerable question scores 1 if the prediction abstains in words, such as
+// "unknown". F1 follows MuSiQue's rule when t.Dataset is "musique".
+//
+// The judge is not asked about a blank prediction, an exact match or a plain
+// abstention from an unanswerable question. If it fails, Score fails.
+func (s Scorer) Score(ctx context.Context, t task.Task, predictions map[string]string) (float64, error) {
+	if err := s.check(t); err != nil {
+		return 0, err
+	}
+	scores := make([]float64, len(t.Questions))
+	judging, ctx := errgroup.WithContext(ctx)
+	judging.SetLimit(judgedAtOnce)
+	for i, q := range t.Questions {
+		prediction := predictions[q.ID]
+		if strings.TrimSpace(prediction) == "" {
+			continue
+		}
+		scores[i] = s.byText(t.Dataset, q, prediction)
+		if s.Metric != MetricJudge || scores[i] == 1 {
+			continue
+		}
+		judging.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			correct, err := s.Judge.Correct(ctx, q, prediction)
+			if err != nil {
+				return fmt.Errorf("judging question %s of task %s: %w", q.ID, t.ID, err)
+			}
+			scores[i] = credit(correct)
+			return nil
+		})
+	}
+	if err := judging.Wait(); err != nil {
+		return 0, err
+	}
+	// Sorted, the same scores give the same bits whichever questions earned them.
+	slices.Sort(scores)
+	return mean(scores), nil
+}
+
+func (s Scorer) check(t task.Task) error {
+	switch s.Metric {
+	case "", MetricEM, MetricF1:
+	case MetricJudge:
+		if s.Judge == nil {
+			return errors.New(`the metric "judge" needs a judge; name one or choose "em" or "f1"`)
+		}
+	default:
+		return fmt.Errorf(`unknown metric %q; choose "em", "f1" or "judge"`, s.Metric)
+	}
+	if len(t.Questions) == 0 {
+		return fmt.Errorf("task %s has no questions to score", t.ID)
+	}
+	for _, q := range t.Questions {
+		if len(q.Answers) == 0 && !q.Unanswerable {
+			return fmt.Errorf("question %s of task %s has no answers and is not marked unanswerable", q.ID, t.ID)
+		}
+	}
+	return nil
+}
+
+// byText is the score that needs no judge.
+func (s Scorer) byText(dataset string, q task.Question, prediction string) float64 {
+	if q.Unanswerable {
+		return credit(abstains(q.Text, prediction))
+	}
+	best := 0.0
+	for _, gold := range q.Answers {
+		switch {
+		case s.Metric != MetricF1:
+			best = max(best, credit(ExactMatch(prediction, gold)))
+		case dataset == "musique":
+			best = max(best, musiqueF1(prediction, gold))
+		default:
+			best = max(best, F1(prediction, gold))
+		}
+	}
+	return best
+}
+
+func credit(right bool) float64 {
+	if right {
+		return 1
+	}
+	return 0
+}
+
+func mean(xs []float64) float64 {
+	sum := 0.0
+	for _, x := range xs {
+		sum += x
+	}
+	return sum / float64(len(xs))
+}
