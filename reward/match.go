@@ -4,9 +4,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-
-	"golang.org/x/text/cases"
-	"golang.org/x/text/language"
+	"unicode/utf8"
 )
 
 // ExactMatch reports whether prediction and gold are equal once letter case,
@@ -70,7 +68,7 @@ func words(s string) []string {
 			return -1
 		}
 		return r
-	}, cases.Lower(language.Und).String(s))
+	}, lower(s))
 
 	var kept strings.Builder
 	for s != "" {
@@ -95,3 +93,35 @@ func span(s string, in func(rune) bool) (head, rest string) {
 func inWord(r rune) bool { return unicode.IsLetter(r) || unicode.IsNumber(r) }
 
 func isSpace(r rune) bool { return unicode.IsSpace(r) || (r >= 0x1c && r <= 0x1f) }
+
+// lower is Python's str.lower. It differs from [strings.ToLower] in two
+// letters, and from x/text/cases in where a sigma counts as final.
+func lower(s string) string {
+	var b strings.Builder
+	for i, r := range s {
+		switch {
+		case r == 'İ':
+			b.WriteString("i\u0307")
+		case r == 'Σ' && endsWord(s[:i], s[i+len("Σ"):]):
+			b.WriteRune('ς')
+		default:
+			b.WriteRune(unicode.ToLower(r))
+		}
+	}
+	return b.String()
+}
+
+func endsWord(before, after string) bool {
+	previous, _ := utf8.DecodeLastRuneInString(strings.TrimRightFunc(before, caseIgnorable))
+	next, _ := utf8.DecodeRuneInString(strings.TrimLeftFunc(after, caseIgnorable))
+	return cased(previous) && !cased(next)
+}
+
+func cased(r rune) bool {
+	return unicode.In(r, unicode.Lu, unicode.Ll, unicode.Lt, unicode.Other_Lowercase, unicode.Other_Uppercase)
+}
+
+func caseIgnorable(r rune) bool {
+	const midWord = "'.:\u00b7\u0387\u055f\u05f4\u2018\u2019\u2024\u2027\ufe13\ufe52\ufe55\uff07\uff0e\uff1a"
+	return unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf, unicode.Lm, unicode.Sk) || strings.ContainsRune(midWord, r)
+}
