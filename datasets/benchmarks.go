@@ -1,0 +1,148 @@
+package datasets
+
+import (
+	"html"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/memroll/memroll/task"
+)
+
+// The values of [task.Task.Dataset].
+const (
+	hotpotQA = "hotpotqa"
+	twoWiki  = "2wiki"
+	musique  = "musique"
+)
+
+// example is a benchmark's record: one question and the paragraphs given with it.
+type example struct {
+	dataset    string
+	question   task.Question // without evidence, and perhaps without an id
+	paragraphs []paragraph
+	// skip says why the record cannot be used, if it cannot.
+	skip string
+}
+
+type paragraph struct {
+	title, text string
+	supporting  bool
+}
+
+// readHotpot reads HotpotQA, or 2WikiMultiHopQA, which borrowed its layout.
+func readHotpot(f *field) example {
+	e := example{dataset: hotpotQA, question: readQuestion(f)}
+	e.question.Category = f.get("type").optionalText()
+	if f.has("evidences") || slices.Contains([]string{"compositional", "inference", "bridge_comparison"}, e.question.Category) {
+		e.dataset = twoWiki
+	}
+
+	titles, bodies := pairs(f.get("context").unpacked(), "sentences", "content")
+	sentences, spaced := make([][]string, len(bodies)), f.has("level")
+	for i, body := range bodies {
+		if body.absent() {
+			body.want("a list of sentences")
+		}
+		sentences[i] = body.texts()
+		spaced = spaced || slices.ContainsFunc(sentences[i], func(s string) bool { return strings.HasPrefix(s, " ") })
+	}
+	// HotpotQA's sentences carry their own leading spaces; 2Wiki's do not.
+	glue := " "
+	if spaced && e.dataset == hotpotQA {
+		glue = ""
+	}
+	for i, title := range titles {
+		e.paragraphs = append(e.paragraphs, paragraph{title: unescape(title), text: strings.Join(sentences[i], glue)})
+	}
+
+	if facts := f.get("supporting_facts"); !facts.absent() {
+		supporting, _ := pairs(facts.unpacked(), "sent_id")
+		for _, title := range supporting {
+			title, found := unescape(title), false
+			for i, p := range e.paragraphs {
+				if p.title == title {
+					e.paragraphs[i].supporting, found = true, true
+				}
+			}
+			if !found {
+				e.skip = "whose evidence is not among its paragraphs, as in HotpotQA's fullwiki files"
+			}
+		}
+	}
+	return e
+}
+
+// pairs reads titles and what goes with each, whether stored as a list of
+// pairs, as a list of objects, or as an object of two parallel lists.
+func pairs(f *field, key string, otherNames ...string) (titles []string, values []*field) {
+	if f.isObject() {
+		titles, values = f.get("title").texts(), f.get(key, otherNames...).list()
+		if len(titles) != len(values) {
+			f.fail("has %d titles but %d of %q", len(titles), len(values), key)
+			return nil, nil
+		}
+		return titles, values
+	}
+	for _, item := range f.list() {
+		if item.isObject() {
+			titles, values = append(titles, item.get("title").text()), append(values, item.get(key, otherNames...))
+		} else if pair := item.list(); len(pair) == 2 {
+			titles, values = append(titles, pair[0].text()), append(values, pair[1])
+		} else {
+			item.want("a pair that begins with a title")
+		}
+	}
+	return titles, values
+}
+
+// entity asks for the semicolon, without which html would also rewrite a title
+// such as "Cut&copy".
+var entity = regexp.MustCompile(`&#?\w+;`)
+
+// unescape mends HotpotQA's titles, which have HTML entities where its texts
+// and answers do not.
+func unescape(title string) string {
+	if !strings.Contains(title, "&") {
+		return title
+	}
+	return entity.ReplaceAllStringFunc(title, html.UnescapeString)
+}
+
+var musiqueHops = regexp.MustCompile(`^\d+hop`)
+
+func readMusique(f *field) example {
+	e := example{dataset: musique}
+	if !f.get("answerable").flag(true) {
+		// Padding could bring back the paragraph whose removal made it so.
+		e.skip = "that MuSiQue marks unanswerable"
+		return e
+	}
+	e.question = readQuestion(f)
+	e.question.Category = musiqueHops.FindString(e.question.ID)
+	for _, p := range f.get("paragraphs").unpacked().list() {
+		e.paragraphs = append(e.paragraphs, paragraph{
+			title:      p.get("title").optionalText(),
+			text:       p.get("paragraph_text").text(),
+			supporting: p.get("is_supporting").flag(false),
+		})
+	}
+	return e
+}
+
+func readQuestion(f *field) task.Question {
+	q := task.Question{
+		ID:   strings.TrimSpace(f.get("_id", "id").optionalText()),
+		Text: strings.TrimSpace(f.get("question").text()),
+	}
+	answer := f.get("answer", "answers")
+	if answer.absent() {
+		answer.fail("is missing; a test split has no answers, so use the train or dev split")
+	}
+	for _, a := range append(answer.texts(), f.get("answer_aliases").texts()...) {
+		if a = strings.TrimSpace(a); a != "" && !slices.Contains(q.Answers, a) {
+			q.Answers = append(q.Answers, a)
+		}
+	}
+	return q
+}

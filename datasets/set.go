@@ -1,0 +1,157 @@
+// Package datasets reads task files and benchmark files, and builds tasks from
+// the latter. It knows nothing of prompts, models or scores.
+//
+// A file is read once, as a stream. Text stays on disk and only an index is
+// held in memory.
+package datasets
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/task"
+)
+
+// Options say how tasks are built from a benchmark file. Of these, only Limit
+// applies to a file that already holds whole tasks.
+type Options struct {
+	Seed int64
+	// Documents is the number of documents in a task; 0 means 200.
+	Documents int
+	// MinQuestions and MaxQuestions bound the questions in a task; 0 means 1
+	// and 10. With a minimum of 1, half of the tasks have one question.
+	// Otherwise each count is equally likely.
+	MinQuestions, MaxQuestions int
+	// Limit keeps only the first so many tasks; 0 keeps all. It does not
+	// change the tasks that it keeps.
+	Limit int
+}
+
+func (o Options) withDefaults() (Options, error) {
+	o.Documents = cmp.Or(o.Documents, 200)
+	o.MinQuestions = cmp.Or(o.MinQuestions, 1)
+	o.MaxQuestions = cmp.Or(o.MaxQuestions, max(10, o.MinQuestions))
+	switch {
+	case o.Documents < 1 || o.Documents > maxDocuments:
+		return o, fault.Inputf("cannot build tasks of %d documents; choose from 1 to %d", o.Documents, maxDocuments)
+	case o.MinQuestions < 1 || o.MaxQuestions < o.MinQuestions || o.MaxQuestions > maxQuestions:
+		return o, fault.Inputf("cannot build tasks of %d to %d questions; give a rising range within 1 to %d",
+			o.MinQuestions, o.MaxQuestions, maxQuestions)
+	case o.Limit < 0:
+		return o, fault.Inputf("the limit is %d; give a number of tasks, or 0 for all", o.Limit)
+	}
+	return o, nil
+}
+
+// Set is the tasks of one input, in a fixed order. It is safe for concurrent use.
+type Set struct {
+	tasks       collection
+	fingerprint string
+	notes       []string
+	built       bool
+}
+
+// collection takes an input's records one by one, and after finish gives its tasks.
+type collection interface {
+	add(record) error
+	finish() (fingerprint string, err error)
+	count() int
+	task(i int) (task.Task, error)
+	close() error
+}
+
+// Open reads and checks all of path, which may be a file, a folder of shards or
+// a glob. The format is detected from the content. Task files and the Parquet
+// files of AtomMem and MemAgent are taken as they are. From HotpotQA,
+// 2WikiMultiHopQA and MuSiQue, tasks are built as o says.
+//
+// A fault in the input is reported in one line, with its file and its line or
+// row. The set holds at least one task, and must be closed.
+func Open(path string, o Options) (_ *Set, err error) {
+	if o, err = o.withDefaults(); err != nil {
+		return nil, err
+	}
+	files, err := findFiles(path)
+	if err != nil {
+		return nil, err
+	}
+	s, n := &Set{}, &notes{}
+	defer func() {
+		if err != nil && s.tasks != nil {
+			_ = s.Close()
+		}
+	}()
+	for _, file := range files {
+		err := readRecords(file, func(r record) (err error) {
+			if s.tasks == nil {
+				if s.tasks, err = detect(r, o, n); err != nil {
+					return err
+				}
+			}
+			return s.tasks.add(r)
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	if s.tasks == nil {
+		return nil, fault.Inputf("%s: there are no records in it", path)
+	}
+	if s.fingerprint, err = s.tasks.finish(); err != nil {
+		return nil, err
+	}
+	s.notes = n.lines()
+	if s.Len() == 0 {
+		return nil, fault.Inputf("%s: no record can be used: %s", path, s.notes[0])
+	}
+	_, s.built = s.tasks.(*builder)
+	return s, nil
+}
+
+// detect chooses the reader for an input from its first record.
+func detect(r record, o Options, n *notes) (collection, error) {
+	f := r.root()
+	switch {
+	case f.has("documents") || f.has("questions") || f.has("format"):
+		return newShelf(taskFile, o.Limit, n), nil
+	case f.has("reward_model"):
+		return newShelf(verlRows, o.Limit, n), nil
+	case f.has("paragraphs") || f.has("question_decomposition"):
+		return newBuilder(readMusique, o, n), nil
+	case f.has("supporting_facts") || f.has("question") && f.has("context"):
+		return newBuilder(readHotpot, o, n), nil
+	}
+	return nil, r.at.errorf(`unknown format, with the fields %s; a task file has "documents" and "questions", `+
+		`HotpotQA and 2WikiMultiHopQA have "question" and "context", MuSiQue has "paragraphs", `+
+		`and AtomMem and MemAgent have "reward_model" and "context"`, quoteAll(f.keys()))
+}
+
+// Len returns the number of tasks.
+func (s *Set) Len() int { return s.tasks.count() }
+
+// Task returns task i, from 0. Each call gives an equal task that shares no
+// memory with another.
+func (s *Set) Task(i int) (task.Task, error) {
+	if i < 0 || i >= s.Len() {
+		return task.Task{}, fmt.Errorf("there is no task %d in a set of %d", i, s.Len())
+	}
+	return s.tasks.task(i)
+}
+
+// Fingerprint returns a hash of the tasks and their order. It does not depend
+// on the file's name, layout or compression, so tasks built from a benchmark
+// have the fingerprint of the task file that they are written to.
+func (s *Set) Fingerprint() string { return s.fingerprint }
+
+// Built reports whether the tasks were built from a benchmark as [Options]
+// said, and not taken from the file as they were.
+func (s *Set) Built() bool { return s.built }
+
+// Notes returns, one line each, what the user should be told: records that
+// were skipped, and tasks that could not be built quite as asked.
+func (s *Set) Notes() []string { return slices.Clone(s.notes) }
+
+// Close frees the set's files.
+func (s *Set) Close() error { return s.tasks.close() }

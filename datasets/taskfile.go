@@ -1,0 +1,148 @@
+package datasets
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+
+	"github.com/memroll/memroll/task"
+)
+
+// formatVersion is the newest version of task files that can be read, and the
+// one that is written.
+const formatVersion = 1
+
+// Write writes t as one line of a task file. It refuses, and writes nothing
+// of, a task that [Open] would refuse.
+func Write(w io.Writer, t task.Task) error {
+	if err := checkTask(t); err != nil {
+		return fmt.Errorf("cannot write task %s: %w", quote(t.ID), err)
+	}
+	line, err := encodeTask(t)
+	if err != nil {
+		return fmt.Errorf("cannot write task %s: %w", quote(t.ID), err)
+	}
+	if len(line) > maxRecordBytes {
+		return fmt.Errorf("cannot write task %s: it is larger than %d MiB", quote(t.ID), maxRecordBytes>>20)
+	}
+	_, err = w.Write(line)
+	return err
+}
+
+func encodeTask(t task.Task) ([]byte, error) {
+	t.Questions = slices.Clone(t.Questions)
+	for i, q := range t.Questions {
+		if q.Answers == nil {
+			t.Questions[i].Answers = []string{} // not null
+		}
+	}
+	var line bytes.Buffer
+	e := json.NewEncoder(&line)
+	e.SetEscapeHTML(false)
+	err := e.Encode(struct {
+		Format int `json:"format"`
+		task.Task
+	}{formatVersion, t})
+	return line.Bytes(), err
+}
+
+// readTask reads one line of a task file.
+func readTask(f *field, n *notes) task.Task {
+	if format := f.get("format"); !format.absent() {
+		if v, err := strconv.Atoi(format.text()); err != nil || v < 1 {
+			format.want(strconv.Itoa(formatVersion))
+		} else if v > formatVersion {
+			format.fail("is %d, and this version of memroll reads task files up to format %d; upgrade memroll", v, formatVersion)
+		}
+	}
+	noteUnknown(f, n, "format", "id", "dataset", "documents", "questions")
+	t := task.Task{ID: f.get("id").text(), Dataset: f.get("dataset").optionalText()}
+	for _, d := range f.get("documents").list() {
+		noteUnknown(d, n, "id", "title", "text", "time", "speaker", "session")
+		t.Documents = append(t.Documents, task.Document{
+			ID:      d.get("id").text(),
+			Title:   d.get("title").optionalText(),
+			Text:    d.get("text").text(),
+			Time:    d.get("time").optionalTime(),
+			Speaker: d.get("speaker").optionalText(),
+			Session: d.get("session").optionalText(),
+		})
+	}
+	for _, q := range f.get("questions").list() {
+		noteUnknown(q, n, "id", "text", "answers", "evidence", "category", "unanswerable")
+		t.Questions = append(t.Questions, task.Question{
+			ID:           q.get("id").text(),
+			Text:         q.get("text").text(),
+			Answers:      q.get("answers").texts(),
+			Evidence:     q.get("evidence").texts(),
+			Category:     q.get("category").optionalText(),
+			Unanswerable: q.get("unanswerable").flag(false),
+		})
+	}
+	return t
+}
+
+func noteUnknown(f *field, n *notes, known ...string) {
+	object, _ := f.value.(map[string]any)
+	var unknown []string
+	for key := range object {
+		if !slices.Contains(known, key) {
+			unknown = append(unknown, key)
+		}
+	}
+	slices.Sort(unknown)
+	for _, key := range unknown {
+		n.ignored(key, f.state.at)
+	}
+}
+
+// checkTask says why t could not be rolled out or scored, if it could not.
+func checkTask(t task.Task) error {
+	switch {
+	case blank(t.ID):
+		return errors.New(`the task's "id" is blank`)
+	case len(t.Documents) == 0:
+		return errors.New("the task has no documents")
+	case len(t.Questions) == 0:
+		return errors.New("the task has no questions")
+	case len(t.Documents) > maxDocuments:
+		return fmt.Errorf("the task has more than %d documents", maxDocuments)
+	case len(t.Questions) > maxQuestions:
+		return fmt.Errorf("the task has more than %d questions", maxQuestions)
+	}
+	documents := make(map[string]bool, len(t.Documents))
+	for i, d := range t.Documents {
+		if blank(d.ID) {
+			return fmt.Errorf(`"documents[%d].id" is blank`, i)
+		} else if documents[d.ID] {
+			return fmt.Errorf("duplicate document id %s; each must be unique within its task", quote(d.ID))
+		}
+		documents[d.ID] = true
+	}
+	questions := make(map[string]bool, len(t.Questions))
+	for i, q := range t.Questions {
+		switch {
+		case blank(q.ID):
+			return fmt.Errorf(`"questions[%d].id" is blank`, i)
+		case questions[q.ID]:
+			return fmt.Errorf("duplicate question id %s; each must be unique within its task", quote(q.ID))
+		case blank(q.Text):
+			return fmt.Errorf("question %s has no text", quote(q.ID))
+		case len(q.Answers) == 0 && !q.Unanswerable:
+			return fmt.Errorf(`question %s has no answers; add "answers" or mark it "unanswerable"`, quote(q.ID))
+		case slices.ContainsFunc(q.Answers, blank) && !q.Unanswerable:
+			return fmt.Errorf(`question %s has a blank answer; remove it or mark the question "unanswerable"`, quote(q.ID))
+		}
+		questions[q.ID] = true
+		for _, id := range q.Evidence {
+			if !documents[id] {
+				return fmt.Errorf("question %s has the evidence %s, which is not the id of a document in its task", quote(q.ID), quote(id))
+			}
+		}
+	}
+	return nil
+}
