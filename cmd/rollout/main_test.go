@@ -1,0 +1,13 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/memroll/memroll/internal/command/scripttest"
+)
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"rollout": main}) }
+
+func TestScripts(t *testing.T) { testscript.Run(t, scripttest.Params(t)) }

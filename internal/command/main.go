@@ -1,0 +1,97 @@
+// Package command holds what the rollout and grpo programs share: exit
+// statuses, signals, the common flags and the way results are printed.
+package command
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"unicode"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/memroll/memroll/internal/fault"
+)
+
+// Main runs root with the process's arguments and returns the exit status: 0
+// on success, 2 for bad usage or input, 1 for a failure at run time. An error
+// is one line on standard error.
+func Main(root *cli.Command) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// The first signal asks for an orderly end; a second one kills.
+	context.AfterFunc(ctx, stop)
+
+	root.Writer, root.ErrWriter = os.Stdout, os.Stderr
+	root.ExitErrHandler = func(context.Context, *cli.Command, error) {}
+	prepare(root)
+	err := root.Run(ctx, os.Args)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintf(os.Stderr, "%s: %s\n", root.Name, OneLine(err.Error()))
+	if _, unknownHelpTopic := errors.AsType[cli.ExitCoder](err); fault.IsInput(err) || unknownHelpTopic && isBare(err) {
+		return 2
+	}
+	return 1
+}
+
+// isBare tells the CLI library's own errors from a child process's exit
+// error, which has an exit code too but always reaches us wrapped.
+func isBare(err error) bool { return errors.Unwrap(err) == nil }
+
+// prepare gives every command the same handling of bad usage.
+func prepare(c *cli.Command) {
+	c.DisableSliceFlagSeparator = true // a --set value may hold commas
+	c.OnUsageError = func(_ context.Context, c *cli.Command, err error, _ bool) error {
+		hint := ""
+		if name, ok := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); ok {
+			if near := cli.SuggestFlag(c.Flags, name, false); near != "" {
+				hint = " did you mean " + near + "?"
+			}
+		}
+		return fault.Inputf("%w;%s see %s --help", err, hint, c.FullName())
+	}
+	if c.Action == nil {
+		c.Action = needCommand
+	}
+	for _, sub := range c.Commands {
+		prepare(sub)
+	}
+}
+
+func needCommand(_ context.Context, c *cli.Command) error {
+	var names []string
+	for _, sub := range c.VisibleCommands() {
+		names = append(names, sub.Name)
+	}
+	choices := strings.Join(names, ", ")
+	if c.Args().Present() {
+		return fault.Inputf("unknown command %q; choose from %s", c.Args().First(), choices)
+	}
+	return fault.Inputf("name a command: %s; see %s --help", choices, c.FullName())
+}
+
+// OneLine makes s safe to show as one line of a terminal.
+func OneLine(s string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, strings.ReplaceAll(strings.TrimSpace(s), "\n", "; "))
+}
+
+// PrintJSON writes v as indented JSON.
+func PrintJSON(w io.Writer, v any) error {
+	e := json.NewEncoder(w)
+	e.SetIndent("", "  ")
+	e.SetEscapeHTML(false)
+	return e.Encode(v)
+}
