@@ -1,0 +1,170 @@
+package env
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode"
+
+	"github.com/memroll/memroll/store"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// Observation is the prompt of one step.
+type Observation struct {
+	Phase trajectory.Phase
+	// Index is that of the chunk shown or the question asked, from 0.
+	Index int
+	// Retrieved are the entries shown, best first.
+	Retrieved []trajectory.Hit
+
+	system string
+	pieces []piece // the user message
+	// The ids are kept in two parts, as all episodes of a task share the first.
+	head, tail []int32
+}
+
+// Len returns the number of ids in the prompt.
+func (o Observation) Len() int { return len(o.head) + len(o.tail) }
+
+// AppendIDs appends the prompt's ids, chat frame included, to dst. They equal
+// those of the whole text encoded at once, except that documents, questions
+// and memories never yield a special token.
+func (o Observation) AppendIDs(dst []int32) []int32 {
+	return append(append(slices.Grow(dst, o.Len()), o.head...), o.tail...)
+}
+
+// Messages returns the prompt as text, for a chat API. Each document, question
+// and memory passes through escape, unless that is nil.
+func (o Observation) Messages(escape func(string) string) (system, user string) {
+	var b strings.Builder
+	for _, p := range o.pieces {
+		if p.data && escape != nil {
+			p.text = escape(p.text)
+		}
+		b.WriteString(p.text)
+	}
+	return o.system, b.String()
+}
+
+// piece is a stretch of a prompt, from a template or from data.
+type piece struct {
+	text string
+	data bool
+}
+
+// prefix is the encoded start of a prompt, and the text after its last id.
+type prefix struct {
+	ids  []int32
+	rest []piece
+}
+
+// prefixKey determines a prefix's text: the position fixes what each mark in
+// the skeleton stands for, and size tells how much was trimmed.
+type prefixKey struct {
+	position int
+	skeleton string
+	size     int
+}
+
+// show builds the observation of the step that is due.
+func (ep *Episode) show(matches []store.Match) (Observation, error) {
+	e := ep.task.env
+	o := Observation{system: e.system}
+	o.Phase, o.Index = ep.at()
+	for _, m := range matches {
+		o.Retrieved = append(o.Retrieved, trajectory.Hit{ID: m.ID, Score: m.Score})
+	}
+	view, texts := ep.view(matches)
+	skeleton, err := e.templates.render(string(o.Phase), view)
+	if err != nil {
+		return Observation{}, err
+	}
+
+	// The shared part ends with the last shared text that no own text precedes.
+	key, sharedPieces := prefixKey{position: ep.position}, 0
+	offset, own := 0, false
+	for i, part := range strings.Split(skeleton, mark) {
+		offset += len(part) + len(mark)
+		if i%2 == 0 {
+			o.pieces = append(o.pieces, piece{text: part})
+			continue
+		}
+		n, err := strconv.Atoi(part)
+		if err != nil || n < 0 || n >= len(texts) || offset > len(skeleton) {
+			return Observation{}, fmt.Errorf("template %s writes a NUL byte", o.Phase)
+		}
+		o.pieces = append(o.pieces, piece{text: texts[n].text, data: true})
+		if own = own || !texts[n].shared; !own {
+			key.skeleton, sharedPieces = skeleton[:offset], len(o.pieces)
+		}
+	}
+	if e.frame.Trims {
+		trim(o.pieces)
+	}
+	for _, p := range o.pieces[:sharedPieces] {
+		key.size += len(p.text)
+	}
+
+	start := ep.task.prefix(key, o.pieces[:sharedPieces])
+	text, plain := join(slices.Concat(start.rest, o.pieces[sharedPieces:], []piece{{text: e.frame.After}}))
+	o.head, o.tail = start.ids, e.tokenizer.Encode(make([]int32, 0, len(text)/3), text, plain)
+	return o, nil
+}
+
+// prefix encodes the shared start of a prompt once for all of a task's episodes.
+func (t *Task) prefix(key prefixKey, pieces []piece) prefix {
+	t.mu.Lock()
+	get, ok := t.prefixes[key]
+	if !ok {
+		get = sync.OnceValue(func() prefix {
+			rest := slices.Concat([]piece{{text: t.env.frame.Before}}, pieces)
+			ids, n := t.env.tokenizer.EncodePrefix(join(rest))
+			for len(rest) > 0 && n >= len(rest[0].text) {
+				n, rest = n-len(rest[0].text), rest[1:]
+			}
+			if len(rest) > 0 {
+				rest[0].text = rest[0].text[n:]
+			}
+			return prefix{ids: ids, rest: rest}
+		})
+		t.prefixes[key] = get
+	}
+	t.mu.Unlock()
+	return get()
+}
+
+// join returns the text of pieces and the ranges of it that are data.
+func join(pieces []piece) (text string, plain [][2]int) {
+	size := 0
+	for _, p := range pieces {
+		size += len(p.text)
+	}
+	var b strings.Builder
+	b.Grow(size)
+	for _, p := range pieces {
+		if p.data && p.text != "" {
+			plain = append(plain, [2]int{b.Len(), b.Len() + len(p.text)})
+		}
+		b.WriteString(p.text)
+	}
+	return b.String(), plain
+}
+
+// trim strips outer white space as a chat template's trim filter does, which
+// is Python's str.strip.
+func trim(pieces []piece) {
+	space := func(r rune) bool { return unicode.IsSpace(r) || 0x1c <= r && r <= 0x1f }
+	for i := range pieces {
+		if pieces[i].text = strings.TrimLeftFunc(pieces[i].text, space); pieces[i].text != "" {
+			break
+		}
+	}
+	for i := range slices.Backward(pieces) {
+		if pieces[i].text = strings.TrimRightFunc(pieces[i].text, space); pieces[i].text != "" {
+			break
+		}
+	}
+}

@@ -1,0 +1,108 @@
+package env
+
+import (
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// Task is a task cut into chunks, ready for any number of concurrent episodes.
+// They share its text and its tokens, and no memory.
+type Task struct {
+	env       *Env
+	chunks    []string
+	questions []string
+	hidden    bool // the questions, while reading
+
+	mu       sync.Mutex
+	prefixes map[prefixKey]func() prefix
+}
+
+// Prepare cuts a task into chunks.
+func (e *Env) Prepare(v task.View) (*Task, error) {
+	t := &Task{env: e, questions: v.Questions, prefixes: map[prefixKey]func() prefix{}}
+	t.hidden = e.config.Questions == After ||
+		e.config.Questions == Auto && slices.ContainsFunc(v.Passages, func(p task.Passage) bool { return p.Speaker != "" })
+
+	documents := make([]string, len(v.Passages))
+	for i, p := range v.Passages {
+		var err error
+		if documents[i], err = e.templates.render("document", document{Number: i + 1, Passage: p}); err != nil {
+			return nil, err
+		}
+	}
+	together := e.config.ChunkDocuments
+	if together == 0 {
+		together = max(len(documents), 1)
+	}
+	for run := range slices.Chunk(documents, together) {
+		t.chunks = append(t.chunks, e.cut(strings.Join(run, "\n\n"))...)
+	}
+	return t, nil
+}
+
+// cut splits text into chunks, between tokens and between characters.
+func (e *Env) cut(text string) []string {
+	size, overlap := e.config.ChunkTokens, e.config.ChunkOverlap
+	ends := e.tokenizer.Ends(text)
+	offset := func(tokens int) int {
+		if tokens <= 0 {
+			return 0
+		}
+		return ends[min(tokens, len(ends))-1]
+	}
+	var chunks []string
+	for first := 0; first < len(ends); first += size {
+		if offset(first) < offset(first+size) { // else all these tokens are inside one character
+			chunks = append(chunks, text[offset(first-overlap):offset(first+size+overlap)])
+		}
+	}
+	return chunks
+}
+
+// Chunks returns the number of chunks.
+func (t *Task) Chunks() int { return len(t.chunks) }
+
+// Size says how much an episode of a task can take.
+type Size struct {
+	// FewestSteps and MostSteps bound the number of steps.
+	FewestSteps, MostSteps int
+	// Tokens is the sum of the prompts of the shortest episode, with an empty memory.
+	Tokens int
+	// Longest is the longest of those prompts.
+	Longest int
+	// LongestFull estimates the longest prompt with a memory at its limits.
+	LongestFull int
+}
+
+// Size measures the task's prompts.
+func (t *Task) Size() (Size, error) {
+	e, c := t.env, t.env.config
+	s := Size{
+		FewestSteps: len(t.chunks) + len(t.questions),
+		MostSteps:   len(t.chunks)*(1+e.extraTries(trajectory.PhaseRead)) + len(t.questions)*(1+c.ExtraAnswerTries),
+	}
+	for ep := t.Reset(); !ep.Done(); ep.advance() {
+		o, err := ep.show(nil)
+		if err != nil {
+			return Size{}, err
+		}
+		s.Tokens += o.Len()
+		s.Longest = max(s.Longest, o.Len())
+	}
+	const entryHeading, refusals = 8, 96 // tokens, generously, in the default templates
+	s.LongestFull = s.Longest + refusals
+	if e.can(trajectory.Scratchpad) {
+		s.LongestFull += c.ScratchpadTokens
+	}
+	if e.settings.ShowQuery {
+		s.LongestFull += c.QueryTokens
+	}
+	if e.can(trajectory.Read) && e.can(trajectory.Create) {
+		s.LongestFull += c.RetrievedTokens + entryHeading*min(c.TopK, c.RetrievedTokens)
+	}
+	return s, nil
+}

@@ -1,0 +1,96 @@
+package ops
+
+import (
+	"slices"
+
+	"github.com/memroll/memroll/scratchpad"
+	"github.com/memroll/memroll/store"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// Memory is all that lasts from one step to the next.
+type Memory struct {
+	Store      *store.Store
+	Scratchpad scratchpad.Pad
+	// Query is the query in force, which a Read replaces.
+	Query scratchpad.Pad
+}
+
+// Rules are the circumstances of one step.
+type Rules struct {
+	Dialect Dialect
+	Phase   trajectory.Phase
+	Dropped []trajectory.Op
+	// Shown are the entries that the step's prompt listed.
+	Shown []trajectory.Hit
+	// Source is recorded with each write.
+	Source store.Source
+}
+
+// Apply carries out parsed actions in order and sets the outcome of each. A
+// refused action changes nothing and does not stop those after it. Apply
+// returns the first answer given in the answer phase, if any.
+func Apply(m *Memory, actions []trajectory.Action, r Rules) (answer string) {
+	for i := range actions {
+		a := &actions[i]
+		switch {
+		case slices.Contains(r.Dropped, a.Op):
+			a.Outcome = trajectory.Dropped
+		case !r.allows(a.Op), a.Op == trajectory.Answer && answer != "":
+			a.Outcome = trajectory.WrongPhase
+		case a.Outcome == trajectory.Malformed:
+		case a.Op == trajectory.Answer:
+			a.Outcome, answer = trajectory.Applied, a.Text
+		default:
+			a.Outcome = m.change(a, r)
+		}
+	}
+	return answer
+}
+
+func (r Rules) allows(op trajectory.Op) bool {
+	switch op {
+	case trajectory.Create, trajectory.Update, trajectory.Delete:
+		return r.Phase != trajectory.PhaseAnswer
+	case trajectory.Answer:
+		return r.Phase != trajectory.PhaseRead
+	}
+	return true
+}
+
+// entry returns the id of the entry that the policy means by n, or 0.
+func (r Rules) entry(n int) int {
+	if r.Dialect != Released {
+		return n
+	}
+	if n < 1 || n > len(r.Shown) {
+		return 0
+	}
+	return r.Shown[n-1].ID
+}
+
+func (m *Memory) change(a *trajectory.Action, r Rules) trajectory.Outcome {
+	switch a.Op {
+	case trajectory.Read:
+		m.Query.Write(a.Text)
+	case trajectory.Scratchpad:
+		m.Scratchpad.Write(a.Text)
+	case trajectory.Create:
+		id, err := m.Store.Create(a.Text, r.Source)
+		if err != nil {
+			return trajectory.Full
+		}
+		a.ID = id
+	case trajectory.Update:
+		if m.Store.Update(r.entry(a.ID), a.Text, r.Source) != nil {
+			return trajectory.UnknownID
+		}
+		a.ID = r.entry(a.ID)
+	case trajectory.Delete:
+		if m.Store.Delete(r.entry(a.ID), r.Source) != nil {
+			return trajectory.UnknownID
+		}
+		a.ID = r.entry(a.ID)
+	}
+	return trajectory.Applied
+}

@@ -1,0 +1,87 @@
+package ops
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/memroll/memroll/trajectory"
+)
+
+// action reads the argument of one pair of tags. A malformed action keeps the
+// whole argument as its text.
+func action(op trajectory.Op, argument string) trajectory.Action {
+	argument = strings.TrimSpace(argument)
+	a, ok := trajectory.Action{Op: op, Text: argument}, argument != ""
+	switch op {
+	case trajectory.Scratchpad:
+		ok = true // an empty note clears the pad
+	case trajectory.Update:
+		var rest string
+		var colon bool
+		a.ID, rest, ok = cutID(argument)
+		if rest, colon = strings.CutPrefix(rest, ":"); !colon {
+			rest, colon = strings.CutPrefix(rest, "：")
+		}
+		a.Text = strings.TrimSpace(rest)
+		ok = ok && colon && a.Text != ""
+	case trajectory.Delete:
+		a.ID, a.Text, ok = cutID(argument)
+		ok = ok && a.Text == ""
+	case trajectory.Answer:
+		a.Text = unbox(argument)
+		ok = a.Text != ""
+	}
+	if !ok {
+		return trajectory.Action{Op: op, Text: argument, Outcome: trajectory.Malformed}
+	}
+	return a
+}
+
+// cutID reads "3" or "Memory 3" from the start of s. A number too large for
+// any entry becomes 0, which names none.
+func cutID(s string) (id int, rest string, ok bool) {
+	s, _ = cutFold(s, "memory")
+	s = strings.TrimSpace(s)
+	rest = strings.TrimLeft(s, "0123456789")
+	if len(rest) == len(s) {
+		return 0, s, false
+	}
+	if n, err := strconv.ParseInt(s[:len(s)-len(rest)], 10, 32); err == nil {
+		id = int(n)
+	}
+	return id, strings.TrimSpace(rest), true
+}
+
+// unbox returns what the last \boxed{…} of an answer holds, without a
+// \text{…} around it; the whole answer if it has no box; and nothing if the
+// box is not closed.
+func unbox(answer string) string {
+	const box = `\boxed{`
+	at := strings.LastIndex(answer, box)
+	if at < 0 {
+		return answer
+	}
+	inside, _ := cutBraced(answer[at+len(box):])
+	if wrapped, ok := strings.CutPrefix(inside, `\text{`); ok {
+		if text, rest := cutBraced(wrapped); rest == "" {
+			return text
+		}
+	}
+	return inside
+}
+
+// cutBraced splits s, which follows an opening brace, at the brace that closes it.
+func cutBraced(s string) (inside, rest string) {
+	depth := 1
+	for i := range len(s) {
+		switch s[i] {
+		case '{':
+			depth++
+		case '}':
+			if depth--; depth == 0 {
+				return strings.TrimSpace(s[:i]), s[i+1:]
+			}
+		}
+	}
+	return "", s
+}

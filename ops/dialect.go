@@ -1,0 +1,53 @@
+// Package ops parses a completion into actions and applies them, in order, to
+// a memory. Training and evaluation share it. It knows nothing of prompts,
+// tasks or gold answers.
+package ops
+
+import "github.com/memroll/memroll/trajectory"
+
+// Dialect is a spelling of the actions.
+type Dialect string
+
+const (
+	// Paper has the tags of the AtomMem paper. An entry is named by its id.
+	Paper Dialect = "paper"
+	// Released has the tags of the AtomMem authors' code and checkpoint. An
+	// entry is named by its position in the list just shown.
+	Released Dialect = "released"
+)
+
+type tag struct {
+	op          trajectory.Op
+	open, close string
+}
+
+const opCount = 6
+
+func tagsOf(names ...string) (tags [opCount]tag) {
+	for i, op := range trajectory.Ops() {
+		tags[i] = tag{op: op, open: "<" + names[i] + ">", close: "</" + names[i] + ">"}
+	}
+	return tags
+}
+
+var (
+	paperTags    = tagsOf("create_memory", "read_memory", "update_memory", "delete_memory", "update_scratchpad", "answer")
+	releasedTags = tagsOf("add_memory", "update_query", "modify_memory", "delete_memory", "update_memory", "final_answer")
+)
+
+func (d Dialect) tags() *[opCount]tag {
+	if d == Released {
+		return &releasedTags
+	}
+	return &paperTags
+}
+
+// Tag returns the name of op's tag, such as "create_memory".
+func (d Dialect) Tag(op trajectory.Op) string {
+	for _, t := range d.tags() {
+		if t.op == op {
+			return t.open[1 : len(t.open)-1]
+		}
+	}
+	return ""
+}
