@@ -1,0 +1,232 @@
+package runfolder
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trainer_bridge"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// A Folder reads a run folder. It takes no lock and changes nothing, so a run
+// may be writing to the folder meanwhile.
+type Folder struct {
+	dir      string
+	manifest storedManifest
+}
+
+// Inspect opens the run folder dir for reading.
+func Inspect(dir string) (*Folder, error) {
+	info, err := os.Stat(dir)
+	if err != nil {
+		return nil, fault.Input(fmt.Errorf("%w; give the folder that a run wrote with --out", fileError(dir, err)))
+	}
+	if !info.IsDir() {
+		return nil, fault.Inputf("%s is a file; give the run folder, which holds %s", dir, ManifestFile)
+	}
+	manifest, err := readManifest(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fault.Inputf("%s is not a run folder: it has no %s", dir, ManifestFile)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Folder{dir, manifest}, nil
+}
+
+// Dir returns the folder's path.
+func (f *Folder) Dir() string { return f.dir }
+
+// Metadata returns the metadata of the run's batch files.
+func (f *Folder) Metadata() trainer_bridge.Metadata { return f.manifest.Metadata }
+
+// GroupsPerBatch returns the size of a full batch.
+func (f *Folder) GroupsPerBatch() int { return f.manifest.GroupsPerBatch }
+
+// Manifest returns what the run was last opened with.
+func (f *Folder) Manifest() (Manifest, error) {
+	s := f.manifest
+	m := Manifest{GroupsPerBatch: s.GroupsPerBatch, Metadata: s.Metadata, Pinned: maps.Clone(s.Pinned), Files: map[string][]byte{}}
+	for _, name := range append([]string{ConfigFile}, s.Files...) {
+		path := filepath.Join(f.dir, name)
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return Manifest{}, fileError(path, err)
+		}
+		m.Files[name] = data
+	}
+	m.Config = m.Files[ConfigFile]
+	delete(m.Files, ConfigFile)
+	return m, nil
+}
+
+// Batches returns the numbers of the batch files that are there, ascending.
+func (f *Folder) Batches() ([]int, error) { return batchFiles.list(f.dir) }
+
+// PendingPlaces returns the places that have a file in pending/, ascending.
+// After a kill, some may be in the last batch or set aside as well.
+func (f *Folder) PendingPlaces() ([]int, error) { return pendingFiles.list(f.dir) }
+
+// A Batch is an open batch file.
+type Batch struct {
+	*trainer_bridge.Reader
+	file *os.File
+}
+
+// OpenBatch opens batch n, and refuses it if its metadata is not the run's.
+func (f *Folder) OpenBatch(n int) (*Batch, error) {
+	path := batchFiles.path(f.dir, n)
+	file, size, err := openSized(path)
+	if err != nil {
+		return nil, err
+	}
+	r, err := trainer_bridge.NewReader(file, size)
+	switch {
+	case err != nil:
+	case r.Len() == 0:
+		err = errors.New("it holds no groups")
+	case r.Metadata() != f.Metadata():
+		var unlike []string
+		for _, c := range differences(metadataValues(f.Metadata()), metadataValues(r.Metadata())) {
+			unlike = append(unlike, fmt.Sprintf("%s is %s, not %s", c.name, c.now, c.old))
+		}
+		err = fmt.Errorf("its metadata is not that of %s: %s", ManifestFile, strings.Join(unlike, "; "))
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, fileError(path, err)
+	}
+	return &Batch{r, file}, nil
+}
+
+// Source names group i in a message.
+func (b *Batch) Source(i int) string { return fmt.Sprintf("%s, record batch %d", b.file.Name(), i) }
+
+// Close closes the file.
+func (b *Batch) Close() error { return b.file.Close() }
+
+// An Item is a stored group and its task.
+type Item struct {
+	Group trajectory.Group
+	Task  task.Task
+	// Source names where the group is stored.
+	Source string
+}
+
+// Items yields the groups of batch n in order, one in memory at a time. It goes
+// on after an error where it can; if only the task is at fault, the group is set.
+func (f *Folder) Items(n int) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		batch, err := f.OpenBatch(n)
+		if err != nil {
+			yield(Item{}, err)
+			return
+		}
+		defer batch.Close()
+		path := taskFiles.path(f.dir, n)
+		next, stop := iter.Pull2(lines(path))
+		defer stop()
+		for i := range batch.Len() {
+			l, err, ok := next()
+			if !ok {
+				err = fmt.Errorf("%s: it has fewer tasks than the batch has groups", path)
+			}
+			if err != nil {
+				// The same error for each group left lets a caller report it once.
+				failure := err
+				next = func() (line, error, bool) { return line{}, failure, true }
+			}
+			item := Item{Source: batch.Source(i)}
+			var groupErr error
+			if item.Group, groupErr = batch.Group(i); groupErr != nil {
+				err = fmt.Errorf("%s: %w", item.Source, groupErr)
+			} else if err == nil {
+				item.Task, err = taskOf(item.Group, path, l)
+			}
+			if !yield(item, err) {
+				return
+			}
+		}
+		if l, err, ok := next(); ok && err == nil {
+			yield(Item{}, fmt.Errorf("%s:%d: it has more tasks than the batch has groups", path, l.number))
+		}
+	}
+}
+
+func taskOf(g trajectory.Group, path string, l line) (task.Task, error) {
+	var t taskLine
+	err := decode(l.text, &t)
+	if err == nil && t.ID != g.TaskID {
+		err = fmt.Errorf("this is task %q, but group %q is of task %q", t.ID, g.ID, g.TaskID)
+	}
+	if err != nil {
+		return task.Task{}, fmt.Errorf("%s:%d: %w", path, l.number, err)
+	}
+	return t.Task, nil
+}
+
+// ErrTorn marks a last line whose writing was interrupted. [Open] mends it.
+var ErrTorn = errors.New("the last line is cut short")
+
+// Asides yields the records of set_aside.jsonl, and an error for each bad line.
+func (f *Folder) Asides() iter.Seq2[Aside, error] {
+	return records(filepath.Join(f.dir, AsideFile), func(text []byte) (Aside, error) {
+		l := asideLine{Aside: Aside{Place: -1}}
+		if err := decode(text, &l); err != nil {
+			return Aside{}, err
+		}
+		return l.Aside, l.check()
+	})
+}
+
+// A MetricsLine is a line of metrics.jsonl.
+type MetricsLine struct {
+	Metrics
+	// Text is the line as it stands, extra keys included.
+	Text []byte
+}
+
+// Metrics yields the lines of metrics.jsonl, and an error for each bad one.
+func (f *Folder) Metrics() iter.Seq2[MetricsLine, error] {
+	return records(filepath.Join(f.dir, MetricsFile), func(text []byte) (MetricsLine, error) {
+		l := MetricsLine{Metrics{FirstPlace: -1, LastPlace: -1}, text}
+		if err := decode(text, &l.Metrics); err != nil {
+			return MetricsLine{}, err
+		}
+		if l.Batch < 1 || l.Groups < 1 || l.FirstPlace < 0 || l.LastPlace < l.FirstPlace+l.Groups-1 {
+			return MetricsLine{}, errors.New("it does not describe a batch")
+		}
+		return l, nil
+	})
+}
+
+// records takes a missing file for an empty one.
+func records[T any](path string, parse func([]byte) (T, error)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for l, err := range lines(path) {
+			var record T
+			switch {
+			case errors.Is(err, fs.ErrNotExist):
+				return
+			case err != nil:
+			case l.torn():
+				err = fmt.Errorf("%s:%d: %w", path, l.number, ErrTorn)
+			default:
+				if record, err = parse(l.text); err != nil {
+					err = fmt.Errorf("%s:%d: %w", path, l.number, err)
+				}
+			}
+			if !yield(record, err) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,131 @@
+package runfolder
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"path/filepath"
+
+	"github.com/memroll/memroll/internal/atomicfile"
+)
+
+// A line is one line of a JSON Lines file.
+type line struct {
+	number int
+	offset int64
+	text   []byte
+	// ended is false for a last line with no newline.
+	ended bool
+}
+
+// torn reports whether l is what an interrupted append leaves.
+func (l line) torn() bool { return !l.ended && !json.Valid(l.text) }
+
+// lines yields the lines of path that are not blank.
+func lines(path string) iter.Seq2[line, error] {
+	return func(yield func(line, error) bool) {
+		f, err := os.Open(path)
+		if err != nil {
+			yield(line{}, fileError(path, err))
+			return
+		}
+		defer f.Close()
+		r := bufio.NewReaderSize(f, 1<<16)
+		for number, offset := 1, int64(0); ; number++ {
+			raw, err := r.ReadBytes('\n')
+			if err != nil && !errors.Is(err, io.EOF) {
+				yield(line{}, fileError(path, err))
+				return
+			}
+			l := line{number, offset, bytes.TrimSpace(raw), err == nil}
+			if (len(l.text) > 0 && !yield(l, nil)) || !l.ended {
+				return
+			}
+			offset += int64(len(raw))
+		}
+	}
+}
+
+// decode reads one versioned JSON record into v.
+func decode(data []byte, v any) error {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	var header struct {
+		Format int `json:"format"`
+	}
+	if err := json.Unmarshal(data, &header); err != nil {
+		return fmt.Errorf("not a JSON record (%w)", err)
+	}
+	if err := checkFormat(header.Format); err != nil {
+		return err
+	}
+	return json.Unmarshal(data, v)
+}
+
+// encode returns v as one line of JSON, with its newline.
+func encode(v any) ([]byte, error) {
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	err := enc.Encode(v)
+	return buf.Bytes(), err
+}
+
+func writeIndented(path string, v any) error {
+	return atomicfile.Write(path, func(w io.Writer) error {
+		enc := json.NewEncoder(w)
+		enc.SetEscapeHTML(false)
+		enc.SetIndent("", "  ")
+		if err := enc.Encode(v); err != nil {
+			return fmt.Errorf("cannot write %s: %w", path, err)
+		}
+		return nil
+	})
+}
+
+// appendLine makes data durable at the end of path, or leaves path as it was.
+func appendLine(path string, data []byte) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	if _, err = f.Write(data); err == nil {
+		err = f.Sync()
+	}
+	if err != nil {
+		_ = f.Truncate(info.Size())
+		return err
+	}
+	if info.Size() == 0 {
+		return atomicfile.SyncDir(filepath.Dir(path))
+	}
+	return nil
+}
+
+// mendTail readies path for appending: it drops a torn last line, and ends a
+// whole one that lacks its newline.
+func mendTail(path string) error {
+	last := line{ended: true}
+	for l, err := range lines(path) {
+		if err != nil {
+			return ignoreMissing(err)
+		}
+		last = l
+	}
+	switch {
+	case last.torn():
+		return os.Truncate(path, last.offset)
+	case !last.ended:
+		return appendLine(path, []byte("\n"))
+	}
+	return nil
+}

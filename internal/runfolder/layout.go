@@ -1,0 +1,99 @@
+// Package runfolder keeps a run's work on disk, so that a kill at any point
+// loses no finished group and repeats none. docs/batch-format.md specifies the
+// folder. It knows nothing of how groups are produced or trained on.
+//
+// The invariant: every place up to the last one in a batch is in exactly one
+// batch or set aside; a later place is pending, set aside or unfinished. The
+// rename of a batch file is the commit. What is written before it is replaced
+// by the next attempt, and what is written after it can be derived again.
+package runfolder
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// format is the version of the folder, and of each of its JSON records.
+const format = 1
+
+// The names in a run folder.
+const (
+	ManifestFile = "run.json"
+	ConfigFile   = "config.yaml"
+	MetricsFile  = "metrics.jsonl"
+	AsideFile    = "set_aside.jsonl"
+	SummaryFile  = "summary.json"
+	lockFile     = "rollout.lock"
+)
+
+// A series is a subfolder of numbered files.
+type series struct{ dir, ext string }
+
+var (
+	batchFiles   = series{"batches", ".arrow"}
+	taskFiles    = series{"tasks", ".jsonl"}
+	pendingFiles = series{"pending", ".group"}
+)
+
+// BatchName returns the path of batch n, from 1, within a run folder.
+func BatchName(n int) string { return batchFiles.name(n) }
+
+// TasksName returns the path of batch n's tasks within a run folder.
+func TasksName(n int) string { return taskFiles.name(n) }
+
+func (s series) name(n int) string { return filepath.Join(s.dir, fmt.Sprintf("%06d%s", n, s.ext)) }
+
+func (s series) path(root string, n int) string { return filepath.Join(root, s.name(n)) }
+
+// list returns the numbers that are there, ascending, and ignores other names.
+func (s series) list(root string) ([]int, error) {
+	entries, err := os.ReadDir(filepath.Join(root, s.dir))
+	if err != nil {
+		return nil, ignoreMissing(err)
+	}
+	var numbers []int
+	for _, e := range entries {
+		n, err := strconv.Atoi(strings.TrimSuffix(e.Name(), s.ext))
+		if err == nil && n >= 0 && filepath.Base(s.name(n)) == e.Name() {
+			numbers = append(numbers, n)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers, nil
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// fileError names path once, whether or not err already does.
+func fileError(path string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s: %w", path, fs.ErrNotExist)
+	}
+	if pe, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pe.Err
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}
+
+var errNewer = errors.New("upgrade memroll")
+
+func checkFormat(version int) error {
+	switch {
+	case version > format:
+		return fmt.Errorf("format %d is newer than this memroll reads (%d); %w", version, format, errNewer)
+	case version < 1:
+		return errors.New(`it has no "format"`)
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+package runfolder
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/gofrs/flock"
+
+	"github.com/memroll/memroll/internal/atomicfile"
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/trainer_bridge"
+)
+
+// Open creates the run folder dir or resumes it, and holds its lock until
+// [Run.Close]. A folder with finished groups refuses changed settings; one
+// without starts afresh under them.
+func Open(dir string, m Manifest) (_ *Run, err error) {
+	if err := m.stored().check(); err != nil {
+		return nil, fault.Input(err)
+	}
+	if _, err := trainer_bridge.NewWriter(io.Discard, m.Metadata); err != nil {
+		return nil, err
+	}
+	if err := checkClaimable(dir); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, fault.Inputf("cannot create the run folder %w", fileError(dir, err))
+	}
+	lock, err := takeLock(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = lock.Close()
+		}
+	}()
+	r := &Run{
+		folder:  &Folder{dir, m.stored()},
+		lock:    lock,
+		pending: map[int]pendingEntry{},
+		aside:   map[int]string{},
+		writing: map[int]bool{},
+	}
+	r.written.L = &r.mu
+	old, err := readManifest(dir)
+	if err == nil {
+		err = r.admit(changes(old, m.stored()))
+	}
+	if ignoreMissing(err) != nil {
+		return nil, err
+	}
+	if err := r.resume(); err != nil {
+		return nil, err
+	}
+	if err := clearPartials(dir, append(m.stored().Files, old.Files...)); err != nil {
+		return nil, err
+	}
+	if err := writeManifest(dir, m, old); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func takeLock(dir string) (*flock.Flock, error) {
+	path := filepath.Join(dir, lockFile)
+	// NFS grants an exclusive lock only on a file that is open for writing.
+	lock := flock.New(path, flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
+	ok, err := lock.TryLock()
+	if err != nil {
+		return nil, fmt.Errorf("cannot lock %w", fileError(path, err))
+	}
+	if !ok {
+		holder := "another process"
+		if text, _ := os.ReadFile(path); len(text) > 0 {
+			holder = strings.Join(strings.Fields(string(text)), " ")
+		}
+		return nil, fault.Inputf("%s is in use: %s holds %s; stop it, or choose another folder", dir, holder, lockFile)
+	}
+	host, _ := os.Hostname()
+	_ = os.WriteFile(path, fmt.Appendf(nil, "process %d on %s\n", os.Getpid(), host), 0o666) // only for that message
+	return lock, nil
+}
+
+// admit refuses changed settings if they would mix unlike groups. Otherwise it
+// forgets what was set aside, as the old settings may have been the cause.
+func (r *Run) admit(changed []string) error {
+	if len(changed) == 0 {
+		return nil
+	}
+	for _, s := range []series{batchFiles, pendingFiles} {
+		numbers, err := s.list(r.Dir())
+		if err != nil {
+			return err
+		}
+		if len(numbers) > 0 {
+			return fault.Inputf("%s holds a run with other settings: %s; restore them to resume it, or choose another folder",
+				r.Dir(), strings.Join(changed, ", "))
+		}
+	}
+	for _, name := range []string{AsideFile, SummaryFile} {
+		if err := ignoreMissing(os.Remove(r.path(name))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ownPartial matches what atomicfile leaves behind when it is killed.
+var ownPartial = regexp.MustCompile(`^\..+\.[0-9a-f]{8}\.partial$`)
+
+func clearPartials(root string, files []string) error {
+	dirs := []string{".", batchFiles.dir, taskFiles.dir, pendingFiles.dir}
+	for _, name := range files {
+		dirs = append(dirs, filepath.Dir(name))
+	}
+	for _, dir := range dirs {
+		entries, err := os.ReadDir(filepath.Join(root, dir))
+		if ignoreMissing(err) != nil {
+			return err
+		}
+		for _, e := range entries {
+			// The trainer may be writing its own at this moment.
+			if e.IsDir() || !ownPartial.MatchString(e.Name()) || strings.HasPrefix(e.Name(), ".trainer") {
+				continue
+			}
+			if err := os.Remove(filepath.Join(root, dir, e.Name())); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+	}
+	return atomicfile.SyncDir(root)
+}

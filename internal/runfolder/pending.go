@@ -1,0 +1,150 @@
+package runfolder
+
+// A pending file holds a finished group whole, so that one rename makes it
+// durable: a line of JSON (pendingHeader), its task's line, and a batch file of
+// that one group. A commit copies the last two parts without decoding them.
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+
+	"github.com/memroll/memroll/internal/atomicfile"
+	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trainer_bridge"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// PendingGroup describes a finished group that is not yet in a batch.
+type PendingGroup struct {
+	Place      int
+	TaskID     string
+	Signal     bool
+	MeanReward float64
+	// OldestVersion is the lowest policy version among its steps.
+	OldestVersion int64
+}
+
+type pendingHeader struct {
+	Format    int    `json:"format"`
+	TaskBytes int64  `json:"task_bytes"`
+	TaskCRC32 uint32 `json:"task_crc32"`
+}
+
+// taskLine is a line of tasks/NNNNNN.jsonl.
+type taskLine struct {
+	Format int `json:"format"`
+	task.Task
+}
+
+// A pendingEntry is all that stays in memory of a pending group.
+type pendingEntry struct {
+	taskID  string
+	metrics Metrics
+}
+
+func writePending(path string, g trajectory.Group, t task.Task, m trainer_bridge.Metadata) error {
+	taskText, err := encode(taskLine{format, t})
+	if err != nil {
+		return fmt.Errorf("task %q: %w", t.ID, err)
+	}
+	header, err := encode(pendingHeader{format, int64(len(taskText)), crc32.ChecksumIEEE(taskText)})
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, func(w io.Writer) error {
+		for _, part := range [][]byte{header, taskText} {
+			if _, err := w.Write(part); err != nil {
+				return err
+			}
+		}
+		batch, err := trainer_bridge.NewWriter(w, m)
+		if err != nil {
+			return err
+		}
+		if err := batch.Write(g); err != nil {
+			return err
+		}
+		return batch.Close()
+	})
+}
+
+// errDamaged marks a fault in a file's content, as opposed to one in reading it.
+var errDamaged = errors.New("damaged")
+
+// withPending calls use with the two parts of a pending file.
+func withPending(path string, use func(taskText []byte, group *trainer_bridge.Reader) error) error {
+	f, size, err := openSized(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	first, err := bufio.NewReader(f).ReadSlice('\n')
+	var header pendingHeader
+	if err == nil {
+		err = decode(first, &header)
+	}
+	if err != nil {
+		return contentError(path, err)
+	}
+	start := int64(len(first))
+	if header.TaskBytes < 0 || header.TaskBytes > size-start {
+		return contentError(path, errors.New("it is cut short"))
+	}
+	taskText := make([]byte, header.TaskBytes)
+	if _, err := f.ReadAt(taskText, start); err != nil {
+		return contentError(path, err)
+	}
+	if crc32.ChecksumIEEE(taskText) != header.TaskCRC32 {
+		return contentError(path, errors.New("its task does not match its checksum"))
+	}
+	start += header.TaskBytes
+	group, err := trainer_bridge.NewReader(io.NewSectionReader(f, start, size-start), size-start)
+	if err != nil {
+		return contentError(path, err)
+	}
+	return use(taskText, group)
+}
+
+func contentError(path string, err error) error {
+	if _, unreadable := errors.AsType[*os.PathError](err); unreadable || errors.Is(err, errNewer) {
+		return fileError(path, err)
+	}
+	return fmt.Errorf("%s is %w: %w", path, errDamaged, err)
+}
+
+// PendingGroup reads and checks the pending group at a place.
+func (f *Folder) PendingGroup(place int) (Item, error) {
+	item := Item{Source: pendingFiles.path(f.dir, place)}
+	err := withPending(item.Source, func(taskText []byte, r *trainer_bridge.Reader) (err error) {
+		var t taskLine
+		if err = decode(taskText, &t); err == nil {
+			item.Task = t.Task
+			item.Group, err = r.Group(0)
+		}
+		if err == nil && (r.Len() != 1 || item.Group.Place != place || item.Group.TaskID != t.ID || r.Metadata() != f.Metadata()) {
+			err = errors.New("it holds a group of another place, task or run")
+		}
+		if err != nil {
+			return contentError(item.Source, err)
+		}
+		return nil
+	})
+	return item, err
+}
+
+func openSized(path string) (*os.File, int64, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, 0, fileError(path, err)
+	}
+	info, err := f.Stat()
+	if err != nil {
+		_ = f.Close()
+		return nil, 0, fileError(path, err)
+	}
+	return f, info.Size(), nil
+}

@@ -1,0 +1,113 @@
+package trainer_bridge
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/memroll/memroll/trajectory"
+)
+
+// maxLogprob leaves room for a server's rounding of a certain token.
+const maxLogprob = 1e-4
+
+// checkGroup returns the first thing in g that a trainer would take as it is
+// and get wrong.
+func checkGroup(g trajectory.Group, m Metadata) error {
+	switch {
+	case g.ID == "" || g.TaskID == "":
+		return fmt.Errorf("the group at place %d lacks a group id or a task id", g.Place)
+	case g.Place < 0:
+		return fmt.Errorf("group %q: its place, %d, is negative", g.ID, g.Place)
+	case len(g.Members) < 2:
+		return fmt.Errorf("group %q: a group needs at least 2 members to compare, and it has %d", g.ID, len(g.Members))
+	}
+	prefixes := sharedPrefixes{}
+	for i, member := range g.Members {
+		if len(member.Steps) == 0 {
+			return fmt.Errorf("group %q, member %d: it has no steps", g.ID, i)
+		}
+		if !finite(member.Reward) || !finite(member.Advantage) {
+			return fmt.Errorf("group %q, member %d: reward %v and advantage %v must be finite", g.ID, i, member.Reward, member.Advantage)
+		}
+		for j := range member.Steps {
+			s := &member.Steps[j]
+			err := checkStep(s, m)
+			if err == nil {
+				err = prefixes.add(s)
+			}
+			if err != nil {
+				return fmt.Errorf("group %q, member %d, step %d: %w", g.ID, i, j, err)
+			}
+		}
+	}
+	return nil
+}
+
+func checkStep(s *trajectory.Step, m Metadata) error {
+	chat := m.API == apiChat
+	switch {
+	case len(s.CompletionIDs) != len(s.Logprobs):
+		return fmt.Errorf("%d completion ids but %d logprobs", len(s.CompletionIDs), len(s.Logprobs))
+	case chat && len(s.CompletionIDs) > 0:
+		return errors.New("it has completion ids, which the chat API does not give")
+	case !chat && len(s.PromptIDs) == 0:
+		return errors.New("it has no prompt ids")
+	case !chat && len(s.CompletionIDs) == 0 && s.Completion != "":
+		return errors.New("it has a completion but no completion ids")
+	case s.Phase == "":
+		return errors.New("it has no phase")
+	case s.PolicyVersion < 0:
+		return fmt.Errorf("policy version %d is negative", s.PolicyVersion)
+	case s.SharedPrefixLen < 0 || s.SharedPrefixLen > len(s.PromptIDs):
+		return fmt.Errorf("a shared prefix of %d ids does not fit a prompt of %d", s.SharedPrefixLen, len(s.PromptIDs))
+	case !fitsInt32(s.Chunk) || !fitsInt32(s.PrefixID) || !fitsInt32(s.MaxTokens) || !fitsInt32(s.StoreSize):
+		return errors.New("its chunk, prefix id, token budget or store size does not fit 32 bits")
+	case anyNegative(s.PromptIDs[s.SharedPrefixLen:]) || anyNegative(s.CompletionIDs):
+		return errNegativeID
+	}
+	for i, p := range s.Logprobs {
+		if !(p <= maxLogprob && p >= -math.MaxFloat32) {
+			return fmt.Errorf("logprob %d is %v; it must be finite and not positive", i, p)
+		}
+	}
+	for _, hit := range s.Retrieved {
+		if !finite(float64(hit.Score)) || !fitsInt32(hit.ID) {
+			return fmt.Errorf("retrieved entry %d with score %v cannot be stored", hit.ID, hit.Score)
+		}
+	}
+	return nil
+}
+
+var errNegativeID = errors.New("it has a negative token id")
+
+// sharedPrefixes holds the longest prefix seen under each prefix id.
+type sharedPrefixes map[int][]int32
+
+func (known sharedPrefixes) add(s *trajectory.Step) error {
+	longest, own := known[s.PrefixID], s.PromptIDs[:s.SharedPrefixLen]
+	n := min(len(longest), len(own))
+	if !bytes.Equal(arrow.GetBytes(longest[:n]), arrow.GetBytes(own[:n])) {
+		return fmt.Errorf("its first %d prompt ids differ from those of an earlier step with prefix id %d", n, s.PrefixID)
+	}
+	if anyNegative(own[n:]) {
+		return errNegativeID
+	}
+	if len(own) > n {
+		known[s.PrefixID] = own
+	}
+	return nil
+}
+
+func anyNegative(ids []int32) bool {
+	var bits int32
+	for _, id := range ids {
+		bits |= id
+	}
+	return bits < 0
+}
+
+func fitsInt32(n int) bool { return n == int(int32(n)) }

@@ -1,0 +1,141 @@
+// Package trainer_bridge writes and reads batch files, which carry groups of
+// trajectories to a trainer: the Arrow IPC file format with zstd, one record
+// batch per group and one row per step. docs/batch-format.md specifies them.
+//
+// It knows nothing of how groups are produced or scored. It does know what
+// would make one silently wrong to train on, and neither writes nor returns
+// such a group.
+package trainer_bridge
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+const (
+	formatVersion = 1
+	keyPrefix     = "memroll."
+	apiChat       = "chat"
+)
+
+// Metadata says how the groups of a file were sampled and scored.
+type Metadata struct {
+	Model string `json:"model"`
+	// TokenizerHash identifies the vocabulary that the ids belong to.
+	TokenizerHash string `json:"tokenizer_hash"`
+	// API is "tokens" or "chat". Chat steps have no completion ids or logprobs.
+	API string `json:"api"`
+	// LogprobMode is "raw", "processed", "unknown" or "none".
+	LogprobMode string `json:"logprob_mode"`
+	// Advantage is the baseline: "mean", "std" or "leave-one-out".
+	Advantage string `json:"advantage"`
+	// Reward is the metric: "em", "f1" or "judge".
+	Reward   string   `json:"reward"`
+	Sampling Sampling `json:"sampling"`
+}
+
+// Sampling holds the settings that completions were drawn with.
+type Sampling struct {
+	Temperature       float64 `json:"temperature"`
+	TopP              float64 `json:"top_p"`
+	TopK              int     `json:"top_k"`
+	MinP              float64 `json:"min_p"`
+	RepetitionPenalty float64 `json:"repetition_penalty"`
+	PresencePenalty   float64 `json:"presence_penalty"`
+	FrequencyPenalty  float64 `json:"frequency_penalty"`
+	// MaxTokens is the budget of a completion. A step may have had less.
+	MaxTokens int `json:"max_tokens"`
+}
+
+// A metadataKey ties a key to its field, a *string, *float64 or *int.
+type metadataKey struct {
+	name  string
+	field any
+}
+
+func (m *Metadata) keys() []metadataKey {
+	s := &m.Sampling
+	return []metadataKey{
+		{"model", &m.Model}, {"tokenizer_hash", &m.TokenizerHash}, {"api", &m.API}, {"logprob_mode", &m.LogprobMode},
+		{"temperature", &s.Temperature}, {"top_p", &s.TopP}, {"top_k", &s.TopK}, {"min_p", &s.MinP},
+		{"repetition_penalty", &s.RepetitionPenalty}, {"presence_penalty", &s.PresencePenalty},
+		{"frequency_penalty", &s.FrequencyPenalty}, {"max_tokens", &s.MaxTokens},
+		{"advantage", &m.Advantage}, {"reward", &m.Reward},
+	}
+}
+
+func (m Metadata) encode() arrow.Metadata {
+	names, values := []string{keyPrefix + "format"}, []string{strconv.Itoa(formatVersion)}
+	for _, k := range m.keys() {
+		names = append(names, keyPrefix+k.name)
+		switch v := k.field.(type) {
+		case *string:
+			values = append(values, validText(*v))
+		case *float64:
+			values = append(values, strconv.FormatFloat(*v, 'g', -1, 64))
+		case *int:
+			values = append(values, strconv.Itoa(*v))
+		}
+	}
+	return arrow.NewMetadata(names, values)
+}
+
+func decodeMetadata(md arrow.Metadata) (Metadata, error) {
+	format, ok := md.GetValue(keyPrefix + "format")
+	if !ok {
+		return Metadata{}, fmt.Errorf("not a batch file: its metadata has no %sformat", keyPrefix)
+	}
+	if format != strconv.Itoa(formatVersion) {
+		return Metadata{}, fmt.Errorf("batch format %q is not the one that this memroll reads (%d); upgrade memroll", format, formatVersion)
+	}
+	var m Metadata
+	for _, k := range m.keys() {
+		text, ok := md.GetValue(keyPrefix + k.name)
+		if !ok {
+			return Metadata{}, fmt.Errorf("the metadata has no %s%s", keyPrefix, k.name)
+		}
+		var err error
+		switch v := k.field.(type) {
+		case *string:
+			*v = text
+		case *float64:
+			*v, err = strconv.ParseFloat(text, 64)
+		case *int:
+			*v, err = strconv.Atoi(text)
+		}
+		if err != nil {
+			return Metadata{}, fmt.Errorf("%s%s is %q, not a number", keyPrefix, k.name, text)
+		}
+	}
+	return m, m.check()
+}
+
+// check covers the keys that decide how a trainer reads the logprobs.
+func (m Metadata) check() error {
+	if err := oneOf("api", m.API, "tokens", apiChat); err != nil {
+		return err
+	}
+	if err := oneOf("logprob_mode", m.LogprobMode, "raw", "processed", "unknown", "none"); err != nil {
+		return err
+	}
+	for _, k := range m.keys() {
+		if v, ok := k.field.(*float64); ok && !finite(*v) {
+			return fmt.Errorf("%s%s is %v, not a finite number", keyPrefix, k.name, *v)
+		}
+	}
+	return nil
+}
+
+func oneOf(key, value string, allowed ...string) error {
+	if slices.Contains(allowed, value) {
+		return nil
+	}
+	return fmt.Errorf("%s%s is %q, not one of %s", keyPrefix, key, value, strings.Join(allowed, ", "))
+}
+
+func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
