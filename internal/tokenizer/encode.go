@@ -1,0 +1,136 @@
+package tokenizer
+
+import "strings"
+
+// Encode appends the ids of text to dst.
+//
+// plain lists sorted, disjoint byte ranges [start,end) that are data: an added
+// token's spelling, special or not, that overlaps one at all is encoded as
+// ordinary text. Otherwise the ids are those of Hugging Face's
+// encode(text, add_special_tokens=False): a range's edges do not end tokens.
+func (t *Tokenizer) Encode(dst []int32, text string, plain [][2]int) []int32 {
+	e := encoding{model: t.model, plain: plain, ids: dst}
+	e.encode(text, false)
+	return e.ids
+}
+
+// EncodePrefix returns the ids of text[:n], which no continuation can change:
+// Encode(text+more) is ids followed by Encode(text[n:]+more), with the ranges
+// shifted by n. It holds back the last word or run of whitespace, and whatever
+// a combining mark or the rest of an added token could still alter.
+func (t *Tokenizer) EncodePrefix(text string, plain [][2]int) (ids []int32, n int) {
+	e := encoding{model: t.model, plain: plain, ids: make([]int32, 0, len(text)/bytesPerToken)}
+	n = e.encode(text, true)
+	return e.ids, n
+}
+
+// Count returns the number of tokens in text, all of which is plain.
+func (t *Tokenizer) Count(text string) int {
+	text = t.nfc.normalize(text).text
+	var room [64]int32
+	count, ids := 0, room[:0]
+	for text != "" {
+		n := t.splitter.word(text)
+		ids = t.bpe.encode(ids[:0], text, n)
+		count, text = count+len(ids), text[n:]
+	}
+	return count
+}
+
+// Ends returns, for each token of text (all plain), the byte offset in text at
+// which it ends, moved back to the start of the character if it ends inside
+// one. The offsets never decrease, and the last is len(text).
+func (t *Tokenizer) Ends(text string) []int {
+	n := t.nfc.normalize(text)
+	ends := make([]int, 0, len(text)/bytesPerToken+1)
+	var room [64]int32
+	ids := room[:0]
+	for at := 0; at < len(n.text); {
+		end := at + t.splitter.word(n.text[at:])
+		ids = t.bpe.encode(ids[:0], n.text[at:], end-at)
+		for _, id := range ids[:max(0, len(ids)-1)] {
+			// A byte that the vocabulary lacks is in the text but in no token.
+			token := t.vocabulary.bytes(id)
+			for k := range len(token) {
+				at += strings.IndexByte(n.text[at:end], token[k]) + 1
+			}
+			ends = append(ends, at)
+		}
+		if len(ids) > 0 {
+			ends = append(ends, end)
+		}
+		at = end
+	}
+	n.restore(ends)
+	if len(ends) > 0 {
+		ends[len(ends)-1] = len(text)
+	}
+	return ends
+}
+
+// bytesPerToken is a guess for sizing buffers, a little under English prose's.
+const bytesPerToken = 3
+
+// An encoding follows Hugging Face's order: added tokens that match the raw
+// text, normalization, added tokens that match normalized text, words, BPE.
+//
+// Text is open if more may follow. Each stage then passes on only the part
+// that it would treat alike whatever followed, and says how far it got.
+type encoding struct {
+	*model
+	plain [][2]int
+	ids   []int32
+}
+
+func (e *encoding) encode(text string, open bool) int {
+	raw := normalized{source: text, text: text}
+	for at := 0; ; {
+		m := e.rawTokens.find(&raw, at, e.plain, 0, open)
+		if m.id == noID {
+			return at + e.stretch(text[at:m.start], at, open)
+		}
+		e.stretch(text[at:m.start], at, false)
+		e.ids, at = append(e.ids, m.id), m.end
+	}
+}
+
+// stretch encodes the text between two raw added tokens, which starts at base.
+func (e *encoding) stretch(source string, base int, open bool) int {
+	if open {
+		source = e.nfc.settled(wholeChars(source))
+	}
+	n := e.nfc.normalize(source)
+
+	// Encoding can resume only at a place that the source has too.
+	done, kept := 0, len(e.ids)
+	checkpoint := func(i int) {
+		if at, _, inside := n.origin(i); inside == nil {
+			done, kept = at, len(e.ids)
+		}
+	}
+	for at := 0; ; {
+		m := e.normalizedTokens.find(&n, at, e.plain, base, open)
+		unfinished := open && m.id == noID
+		for at < m.start {
+			rest := n.text[at:m.start]
+			length := e.splitter.word(rest)
+			if unfinished && !e.splitter.settled(rest, length) {
+				break
+			}
+			e.ids, at = e.bpe.encode(e.ids, rest, length), at+length
+			if open {
+				checkpoint(at)
+			}
+		}
+		if m.id == noID {
+			break
+		}
+		e.ids, at = append(e.ids, m.id), m.end
+		checkpoint(at)
+	}
+	if !open {
+		return len(source)
+	}
+	e.ids = e.ids[:kept]
+	return done
+}
