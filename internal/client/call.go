@@ -1,0 +1,184 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+const (
+	maxBackoff    = 30 * time.Second
+	maxRetryAfter = time.Minute
+	maxReply      = 64 << 20
+	maxErrorReply = 64 << 10
+	maxPooled     = 4 << 20
+)
+
+// A call is one request, which can be sent again.
+type call struct {
+	route  string // with its query
+	post   bool
+	body   []byte
+	lookup bool   // the route does no model work
+	hint   string // what to do if the route is missing
+
+	// read checks a 2xx reply, and must not keep the bytes.
+	read func([]byte) *Error
+}
+
+// do sends c until it succeeds, fails for good or runs out of attempts.
+func (s *Server) do(ctx context.Context, c call) error {
+	return s.retry(ctx, c.route, func() *Error { return s.attempt(ctx, c) })
+}
+
+// retry returns nil, an [*Error], or the cause of ctx's end.
+func (s *Server) retry(ctx context.Context, route string, attempt func() *Error) error {
+	waits := &waits{ExponentialBackOff: backoff.ExponentialBackOff{
+		InitialInterval:     s.limits.Backoff,
+		RandomizationFactor: 0.5,
+		Multiplier:          2,
+		MaxInterval:         max(maxBackoff, s.limits.Backoff),
+	}}
+	var last *Error
+	attempts := 0
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		attempts++
+		if last = attempt(); last == nil {
+			return struct{}{}, nil
+		}
+		if last.Kind != Transient {
+			return struct{}{}, backoff.Permanent(last)
+		}
+		waits.asked = last.retryAfter
+		return struct{}{}, last
+	}, backoff.WithBackOff(waits), backoff.WithMaxTries(uint(s.limits.Attempts)), backoff.WithMaxElapsedTime(0))
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		cause := context.Cause(ctx)
+		last = &Error{cause: cause.Error(), wrapped: errors.Join(cause, ctx.Err())}
+	}
+	last.Attempts = attempts
+	return s.at(route, last)
+}
+
+// waits adds a server's Retry-After to the jittered wait, so that the requests
+// that it turned away together do not come back together.
+type waits struct {
+	backoff.ExponentialBackOff
+	asked time.Duration
+}
+
+func (w *waits) NextBackOff() time.Duration { return w.asked + w.ExponentialBackOff.NextBackOff() }
+
+func (s *Server) attempt(ctx context.Context, c call) *Error {
+	timeout := s.limits.Timeout
+	if c.lookup {
+		timeout = min(timeout, lookupTimeout)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+
+	method := http.MethodGet
+	if c.post {
+		method = http.MethodPost
+	}
+	request, err := http.NewRequestWithContext(ctx, method, s.address(c.route), bytes.NewReader(c.body))
+	if err != nil {
+		return failure(Fatal, "the URL is malformed")
+	}
+	if c.body != nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	if s.auth != "" {
+		request.Header.Set("Authorization", s.auth)
+	}
+	response, err := s.http.Do(request)
+	if err != nil {
+		return transportError(ctx, err, timeout)
+	}
+	defer response.Body.Close()
+
+	reply := getBuffer()
+	defer putBuffer(reply)
+	if response.StatusCode/100 != 2 {
+		_, _ = reply.ReadFrom(io.LimitReader(response.Body, maxErrorReply)) // the status says enough
+		return s.statusError(response, reply.Bytes(), c.hint)
+	}
+	if response.ContentLength <= maxReply {
+		reply.Grow(int(min(max(response.ContentLength, 0), maxPooled)) + bytes.MinRead)
+		if _, err := reply.ReadFrom(io.LimitReader(response.Body, maxReply+1)); err != nil {
+			return transportError(ctx, err, timeout)
+		}
+	}
+	if max(response.ContentLength, int64(reply.Len())) > maxReply {
+		return failure(Transient, "the reply is larger than %d MB", maxReply>>20)
+	}
+	if c.read == nil {
+		return nil
+	}
+	return c.read(reply.Bytes())
+}
+
+// transportError wraps nothing: net/http's errors quote the URL with its query,
+// and an attempt's time-out must not pass for the end of the caller's context.
+func transportError(ctx context.Context, err error, timeout time.Duration) *Error {
+	if ctx.Err() != nil {
+		return failure(Transient, "no reply within %v", timeout)
+	}
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapper.Err
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return failure(Fatal, "%v; name its authority's certificate in SSL_CERT_FILE", err)
+	}
+	if errors.Is(err, http.ErrSchemeMismatch) {
+		return failure(Fatal, "the server does not speak TLS; use http://")
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return failure(Transient, "the connection closed before the reply was whole")
+	}
+	return failure(Transient, "%v", err)
+}
+
+// into returns a reader that decodes a reply into a cleared *v.
+func into[T any](v *T) func([]byte) *Error {
+	return func(reply []byte) *Error {
+		*v = *new(T)
+		if err := json.Unmarshal(reply, v); err != nil {
+			return unreadable(err)
+		}
+		return nil
+	}
+}
+
+func unreadable(err error) *Error {
+	return failure(Transient, "the reply is cut short or is not the JSON expected: %v", err)
+}
+
+// object encodes fields that are known to be encodable.
+func object(fields map[string]any) []byte {
+	body, _ := json.Marshal(fields)
+	return body
+}
+
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func getBuffer() *bytes.Buffer { return buffers.Get().(*bytes.Buffer) }
+
+func putBuffer(b *bytes.Buffer) {
+	if b.Cap() <= maxPooled {
+		b.Reset()
+		buffers.Put(b)
+	}
+}

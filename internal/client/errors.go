@@ -1,0 +1,164 @@
+package client
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// A Kind says what a caller can do about an error. It is decided from status
+// codes and typed fields, never from the wording of a message.
+type Kind int
+
+const (
+	// Transient: the attempts ran out, and the same request may succeed later or elsewhere.
+	Transient Kind = iota
+	// Rejected: the server refuses this request, and may accept others.
+	Rejected
+	// Fatal: no request will succeed until the server or the settings change.
+	Fatal
+)
+
+func (k Kind) String() string { return [...]string{"transient", "rejected", "fatal"}[k] }
+
+// KindOf returns the kind of an error. One that did not come from a server,
+// such as a cancelled context, counts as Transient.
+func KindOf(err error) Kind {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Kind
+	}
+	return Transient
+}
+
+// ErrNoRoute is wrapped by the error of a call whose route the server lacks.
+var ErrNoRoute = errors.New("the server has no such route")
+
+// An Error is a failed call. Its message is one line and holds no secret.
+type Error struct {
+	Kind     Kind
+	Status   int // of the last reply; 0 if there was none or it failed a check
+	Attempts int
+
+	where, cause string
+	wrapped      error
+	retryAfter   time.Duration
+	param, code  string // the typed fields of an OpenAI error
+}
+
+func (e *Error) Error() string {
+	switch {
+	case e.where == "":
+		return e.cause
+	case e.Attempts > 1:
+		return fmt.Sprintf("%s: %s (after %d attempts)", e.where, e.cause, e.Attempts)
+	}
+	return e.where + ": " + e.cause
+}
+
+func (e *Error) Unwrap() error { return e.wrapped }
+
+// Errorf returns an error of that kind, for a fault that a caller finds in
+// what a server sent.
+func Errorf(kind Kind, format string, args ...any) error { return failure(kind, format, args...) }
+
+func failure(kind Kind, format string, args ...any) *Error {
+	return &Error{Kind: kind, cause: fmt.Sprintf(format, args...)}
+}
+
+// at names the place of a failure and makes its cause safe to print.
+func (e *endpoint) at(route string, err *Error) *Error {
+	err.where, _, _ = strings.Cut(e.address(route), "?")
+	err.cause = e.printable(err.cause, 800)
+	return err
+}
+
+// printable makes a server's text one short line with no secret, and nothing
+// that a terminal would act on.
+func (e *endpoint) printable(text string, limit int) string {
+	text = strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) {
+			return ' '
+		}
+		if !unicode.IsGraphic(r) {
+			return -1
+		}
+		return r
+	}, text)
+	for _, secret := range e.secrets {
+		text = strings.ReplaceAll(text, secret, "[hidden]")
+	}
+	text = strings.Join(strings.Fields(text), " ")
+	if len(text) > limit {
+		text = strings.ToValidUTF8(text[:limit], "") + "…"
+	}
+	return text
+}
+
+// statusError explains a reply whose status is not 2xx.
+func (e *endpoint) statusError(r *http.Response, body []byte, routeHint string) *Error {
+	message, param, code := decodeError(body)
+	err := &Error{Kind: Fatal, Status: r.StatusCode, param: param, code: code}
+	var hint string
+	switch status := r.StatusCode; {
+	case status == http.StatusBadRequest, status == http.StatusRequestEntityTooLarge, status == http.StatusUnprocessableEntity:
+		err.Kind = Rejected
+	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+		hint = "set OPENAI_API_KEY to this server's key"
+	case status == http.StatusNotFound && (param == "model" || code == "model_not_found"):
+		hint = "check the model's name"
+	case status == http.StatusNotFound, status == http.StatusMethodNotAllowed, status == http.StatusNotImplemented:
+		err.wrapped = ErrNoRoute
+		hint = cmp.Or(routeHint, "check the URL")
+	case status < http.StatusBadRequest:
+		hint = "redirects are not followed, so give the final URL"
+	case code == "insufficient_quota": // a 429 that waiting does not mend
+	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests,
+		status == http.StatusRequestTimeout, status == http.StatusConflict, status == http.StatusTooEarly:
+		err.Kind = Transient
+		err.retryAfter = retryAfter(r.Header.Get("Retry-After"))
+	}
+	err.cause = strings.TrimSpace(fmt.Sprintf("HTTP %d %s", r.StatusCode, http.StatusText(r.StatusCode)))
+	if message = e.printable(message, 400); message != "" && message != http.StatusText(r.StatusCode) {
+		err.cause += ": " + strings.TrimSuffix(message, ".")
+	}
+	if hint != "" {
+		err.cause += "; " + hint
+	}
+	return err
+}
+
+// decodeError reads the shapes that errors come in: OpenAI's object, the same
+// object flat, "error" as a string, FastAPI's "detail", or text.
+func decodeError(body []byte) (message, param, code string) {
+	var fields map[string]any
+	if json.Unmarshal(body, &fields) != nil {
+		return string(body), "", ""
+	}
+	if inner, ok := fields["error"].(map[string]any); ok {
+		fields = inner
+	}
+	text := func(key string) string { s, _ := fields[key].(string); return s }
+	message = cmp.Or(text("message"), text("error"), text("detail"))
+	if message == "" {
+		// Encoded anew, so that escapes cannot disguise a secret.
+		plain, _ := json.Marshal(fields)
+		message = string(plain)
+	}
+	return message, text("param"), text("code")
+}
+
+func retryAfter(header string) time.Duration {
+	if seconds, err := strconv.ParseFloat(header, 64); err == nil && seconds > 0 {
+		return time.Duration(min(seconds, maxRetryAfter.Seconds()) * float64(time.Second))
+	}
+	if when, err := http.ParseTime(header); err == nil {
+		return min(max(time.Until(when), 0), maxRetryAfter)
+	}
+	return 0
+}

@@ -1,0 +1,89 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+
+	openai "github.com/sashabaranov/go-openai"
+)
+
+// A relay is the HTTP client that go-openai is given for one call. It adds the
+// fields that the library cannot express, such as a temperature of 0, and sends
+// the request under this package's deadline and checks.
+type relay struct {
+	server *Server
+	call   call
+	extra  map[string]any
+	// read sees the reply first, and returns what go-openai is to decode.
+	read func(reply []byte) ([]byte, *Error)
+}
+
+func (r *relay) Do(request *http.Request) (*http.Response, error) {
+	var fields map[string]any
+	if err := json.NewDecoder(request.Body).Decode(&fields); err != nil {
+		return nil, err
+	}
+	maps.Copy(fields, r.extra)
+	body, err := json.Marshal(fields)
+	if err != nil {
+		return nil, failure(Rejected, "the request cannot be written as JSON: %v", err)
+	}
+	var passed []byte
+	c := r.call
+	c.post, c.body = true, body
+	c.read = func(reply []byte) (err *Error) { passed, err = r.read(reply); return err }
+	if err := r.server.attempt(request.Context(), c); err != nil {
+		return nil, err
+	}
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(passed))}, nil
+}
+
+// A refusal is an optional field that a model does not take.
+type refusal struct{ model, field string }
+
+// send runs use, one call of go-openai and its checks, until it succeeds or
+// fails for good. A field in optional that the server refuses by name is left
+// out from then on, except that max_tokens takes its newer name.
+func (r *relay) send(ctx context.Context, model string, optional []string, use func(*openai.Client) error) error {
+	s := r.server
+	config := openai.DefaultConfig("")
+	config.BaseURL, config.HTTPClient = s.api, r
+	library := openai.NewClientWithConfig(config)
+	attempt := func() *Error {
+		err := use(library)
+		if failed, ok := errors.AsType[*Error](err); ok || err == nil {
+			return failed
+		}
+		if errors.Is(err, openai.ErrChatCompletionInvalidModel) {
+			return failure(Fatal, "%q is not a chat model", model)
+		}
+		return unreadable(err)
+	}
+	return s.retry(ctx, r.call.route, func() *Error {
+		for {
+			for _, field := range optional {
+				if _, refused := s.refused.Load(refusal{model, field}); refused {
+					if value, ok := r.extra[field]; ok && field == "max_tokens" {
+						r.extra["max_completion_tokens"] = value
+					}
+					delete(r.extra, field)
+				}
+			}
+			err := attempt()
+			if err == nil || !err.refusesField() || r.extra[err.param] == nil || !slices.Contains(optional, err.param) {
+				return err
+			}
+			s.refused.Store(refusal{model, err.param}, nil)
+		}
+	})
+}
+
+func (e *Error) refusesField() bool {
+	return e.Kind == Rejected && (e.code == "unknown_parameter" || e.code == "unsupported_parameter" || e.code == "unsupported_value")
+}

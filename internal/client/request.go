@@ -1,0 +1,88 @@
+package client
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"math"
+	"strings"
+
+	"github.com/memroll/memroll/trainer_bridge"
+)
+
+// A Request asks for one completion.
+type Request struct {
+	Model    string
+	Sampling trainer_bridge.Sampling
+	Seed     int64
+	// CacheSalt keeps the server's prefix cache of other weights from matching.
+	CacheSalt string
+
+	// For Complete.
+	PromptIDs    []int32
+	StopTokenIDs []int32
+
+	// For Chat.
+	System, User string
+	TemplateArgs map[string]any
+}
+
+// A Reply is one completion. Chat leaves IDs and Logprobs empty.
+type Reply struct {
+	Text         string
+	FinishReason string // "stop" or "length"
+	IDs          []int32
+	Logprobs     []float32
+	CachedTokens int // of the prompt; 0 also if the server does not say
+}
+
+// A setting is one sampling field of a request.
+type setting struct {
+	name           string
+	value, neutral float64
+}
+
+// settings lists every sampling field, because vLLM fills one that is left out
+// from the checkpoint's generation_config.json. Where 0 is no valid value, it
+// stands for neutral.
+func (r *Request) settings() [7]setting {
+	s := r.Sampling
+	return [...]setting{
+		{"temperature", s.Temperature, 1},
+		{"top_p", cmp.Or(s.TopP, 1), 1},
+		{"top_k", float64(max(s.TopK, 0)), 0},
+		{"min_p", s.MinP, 0},
+		{"repetition_penalty", cmp.Or(s.RepetitionPenalty, 1), 1},
+		{"presence_penalty", s.PresencePenalty, 0},
+		{"frequency_penalty", s.FrequencyPenalty, 0},
+	}
+}
+
+func (r *Request) check() *Error {
+	if r.Sampling.MaxTokens < 1 {
+		return failure(Rejected, "max_tokens is %d, which leaves no room for a completion", r.Sampling.MaxTokens)
+	}
+	for _, s := range r.settings() {
+		if math.IsNaN(s.value) || math.IsInf(s.value, 0) {
+			return failure(Rejected, "%s is %v; set it to a finite number", s.name, s.value)
+		}
+	}
+	return nil
+}
+
+// seed avoids -1, which vLLM reads as no seed.
+func (r *Request) seed() int64 {
+	if r.Seed == -1 {
+		return math.MaxInt64
+	}
+	return r.Seed
+}
+
+// salt returns CacheSalt, or its hash if vLLM would refuse it.
+func (r *Request) salt() string {
+	if len(r.CacheSalt) <= 128 && !strings.ContainsAny(r.CacheSalt, "@/\\\x00") {
+		return r.CacheSalt
+	}
+	sum := sha256.Sum256([]byte(r.CacheSalt))
+	return hex.EncodeToString(sum[:])
+}

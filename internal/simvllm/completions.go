@@ -1,0 +1,163 @@
+package simvllm
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// The long arrays are read and written by hand, as a benchmark's simulator
+// shares its cores with the client being measured.
+
+type completionRequest struct {
+	sampling
+	Prompt         json.RawMessage `json:"prompt"`
+	Logprobs       *int            `json:"logprobs"`
+	ReturnTokenIDs bool            `json:"return_token_ids"`
+}
+
+func (s *Server) completions(x *exchange) reply {
+	var r completionRequest
+	if err := json.Unmarshal(x.body, &r); err != nil {
+		return badBody(err)
+	}
+	c := Call{MaxTokens: or(r.MaxTokens, 16)}
+	if bytes.HasPrefix(r.Prompt, []byte(`"`)) {
+		_ = json.Unmarshal(r.Prompt, &c.Prompt) // valid, as part of the body
+		c.PromptIDs = s.o.Tokenizer.Encode(nil, c.Prompt, nil)
+	} else {
+		var err error
+		if c.PromptIDs, err = parseIDs(r.Prompt); err != nil {
+			return badBody(err)
+		}
+		c.Prompt = s.o.Tokenizer.Decode(c.PromptIDs)
+	}
+	return s.generate(x, &r.sampling, c, func(o *output) reply {
+		b := make([]byte, 0, len(r.Prompt)+len(o.text)+96*len(o.ids)+1024)
+		b = fmt.Appendf(b, `{"id":"cmpl-sim","object":"text_completion","created":%d,"model":`, time.Now().Unix())
+		b = appendJSON(b, o.Model)
+		b = appendJSON(append(b, `,"choices":[{"index":0,"text":`...), o.text)
+		if b = append(b, `,"logprobs":`...); r.Logprobs == nil {
+			b = append(b, "null"...)
+		} else {
+			b = s.appendLogprobs(b, o, &r, x.fault)
+		}
+		b = appendJSON(append(b, `,"finish_reason":`...), o.finishReason)
+		b = appendJSON(append(b, `,"stop_reason":`...), o.stopReason)
+		ids, echo := o.ids, o.PromptIDs
+		if x.fault == WrongEcho {
+			echo = slices.Clone(echo)
+			echo[len(echo)/2] ^= 1
+		}
+		if !r.ReturnTokenIDs || x.fault == NoIDs {
+			ids, echo = nil, nil
+		}
+		b = appendIDs(append(b, `,"token_ids":`...), ids)
+		b = appendIDs(append(b, `,"prompt_logprobs":null,"prompt_token_ids":`...), echo)
+		b = append(b, `,"routed_experts":null,"weight_versions":null}],"service_tier":null,"system_fingerprint":null,"usage":`...)
+		b = append(appendJSON(b, o.usage()), `,"kv_transfer_params":null,"ec_transfer_params":null,"metrics":null}`...)
+		return reply{status: http.StatusOK, body: b}
+	})
+}
+
+// parseIDs reads valid JSON as a flat array of ids.
+func parseIDs(array []byte) ([]int32, error) {
+	errShape := errors.New("prompt must be a string or an array of token ids")
+	if len(array) < 2 || array[0] != '[' {
+		return nil, errShape
+	}
+	ids := make([]int32, 0, len(array)/4)
+	for number := range bytes.SplitSeq(array[1:len(array)-1], []byte(",")) {
+		id, err := strconv.Atoi(string(bytes.TrimSpace(number)))
+		if err != nil || id < 0 || id > math.MaxInt32 {
+			return nil, errShape
+		}
+		ids = append(ids, int32(id))
+	}
+	return ids, nil
+}
+
+func appendJSON(b []byte, value any) []byte { return append(b, ok(value).body...) }
+
+func appendIDs(b []byte, ids []int32) []byte {
+	if ids == nil {
+		return append(b, "null"...)
+	}
+	return appendArray(b, len(ids), func(b []byte, i int) []byte { return strconv.AppendInt(b, int64(ids[i]), 10) })
+}
+
+func appendArray(b []byte, n int, element func(b []byte, i int) []byte) []byte {
+	b = append(b, '[')
+	for i := range n {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		b = element(b, i)
+	}
+	return append(b, ']')
+}
+
+// appendLogprobs names tokens by id, as --return-tokens-as-token-ids does.
+func (s *Server) appendLogprobs(b []byte, o *output, r *completionRequest, fault Fault) []byte {
+	weights := fnv.New64a()
+	weights.Write([]byte(o.Weights))
+	logprob := func(i, rank int) float64 { return s.logprob(weights.Sum64(), o.ids[i], i, rank, o.Temperature, r.TopK) }
+	n := len(o.ids)
+	written := make([][]byte, n)
+	for i := range written {
+		written[i] = strconv.AppendFloat(make([]byte, 0, 24), logprob(i, 0), 'g', -1, 64)
+	}
+	token := func(b []byte, id int32) []byte {
+		return append(strconv.AppendInt(append(b, `"token_id:`...), int64(id), 10), '"')
+	}
+
+	b = appendArray(append(b, `{"text_offset":`...), n, func(b []byte, i int) []byte { return strconv.AppendInt(b, int64(4*i), 10) })
+	count := n
+	if fault == LengthMismatch {
+		count--
+	}
+	b = appendArray(append(b, `,"token_logprobs":`...), count, func(b []byte, i int) []byte { return append(b, written[i]...) })
+	b = appendArray(append(b, `,"tokens":`...), n, func(b []byte, i int) []byte { return token(b, o.ids[i]) })
+	b = appendArray(append(b, `,"top_logprobs":`...), n, func(b []byte, i int) []byte {
+		b = append(append(token(append(b, '{'), o.ids[i]), ':'), written[i]...)
+		for rank := 1; rank < *r.Logprobs; rank++ {
+			b = append(token(append(b, ','), o.ids[i]+int32(rank)), ':')
+			b = strconv.AppendFloat(b, logprob(i, rank), 'g', -1, 64)
+		}
+		return append(b, '}')
+	})
+	return append(b, '}')
+}
+
+// logprob comes from a model whose logits fall by a constant step from each
+// token to the next likeliest. The step depends on the weights, the id and its
+// position, and the token written is always the likeliest, of rank 0.
+func (s *Server) logprob(weights uint64, id int32, position, rank int, temperature float64, topK int) float64 {
+	h := (weights + uint64(id)<<24 + uint64(position)) * 0x9e3779b97f4a7c15
+	step := 0.25 + 3*float64(h>>40)/(1<<24)
+	kept := math.Inf(1)
+	switch s.o.LogprobMode {
+	case "logits", "raw_logits", "processed_logits":
+		return float64(float32(20 - step*float64(rank+1)))
+	case "processed", "processed_logprobs":
+		if temperature > 0 {
+			step /= temperature
+		}
+		if topK > 0 {
+			kept = float64(topK)
+		}
+	}
+	if float64(rank) >= kept {
+		return -9999
+	}
+	// The probabilities are a geometric series.
+	total := math.Expm1(-step*kept) / math.Expm1(-step)
+	return float64(float32(max(-step*float64(rank)-math.Log(total), -9999)))
+}

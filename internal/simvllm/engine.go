@@ -1,0 +1,305 @@
+package simvllm
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// engine is the state that the control routes change, under Server.mu.
+type engine struct {
+	weights   string
+	version   string
+	adapters  map[string]string // name → path
+	paused    bool
+	asleep    map[string]bool // by tag
+	discarded bool            // by a level-2 sleep, until a reload
+	open      map[*generation]bool
+
+	// The weights that each salt was first used with. Requests without one share
+	// a cache by model name, until it is emptied.
+	salted, unsalted map[string]string
+}
+
+func newEngine(weights string) engine {
+	return engine{
+		weights: weights, version: "default",
+		adapters: map[string]string{}, asleep: map[string]bool{}, open: map[*generation]bool{},
+		salted: map[string]string{}, unsalted: map[string]string{},
+	}
+}
+
+// A generation is a completion or chat in flight.
+type generation struct {
+	model     string
+	ended     chan struct{}
+	abandoned bool // by its client; set before ended closes
+}
+
+// Weights returns the path of the base model's present weights.
+func (s *Server) Weights() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.engine.weights
+}
+
+// Adapters returns the path of each loaded adapter, by name.
+func (s *Server) Adapters() map[string]string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.engine.adapters)
+}
+
+// violation needs s.mu.
+func (s *Server) violation(format string, args ...any) reply {
+	message := fmt.Sprintf(format, args...)
+	s.violations = append(s.violations, message)
+	return refuse(http.StatusInternalServerError, nil, "out of order: %s", message)
+}
+
+// admit opens a generation and sets c.Weights, or returns nil and the refusal.
+func (s *Server) admit(c *Call) (*generation, reply) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := &s.engine
+	if c.Weights = e.adapters[c.Model]; c.Model == s.o.Model {
+		c.Weights = e.weights
+	}
+	switch {
+	case c.Weights == "":
+		return nil, unknownModel(c.Model)
+	case len(e.asleep) > 0:
+		return nil, s.violation("generation while asleep")
+	case e.discarded:
+		return nil, s.violation("generation after a level-2 sleep without a reload")
+	case e.paused:
+		return nil, refuse(http.StatusServiceUnavailable, nil, "generation is paused")
+	}
+	used, key := e.salted, c.CacheSalt
+	if key == "" {
+		used, key = e.unsalted, c.Model
+	}
+	if first := cmp.Or(used[key], c.Weights); first != c.Weights {
+		return nil, s.violation("cache_salt %q was used with the weights %s and now with %s", c.CacheSalt, first, c.Weights)
+	}
+	used[key] = c.Weights
+
+	g := &generation{model: c.Model, ended: make(chan struct{})}
+	e.open[g] = true
+	s.stats.PeakInFlight = max(s.stats.PeakInFlight, len(e.open))
+	return g, reply{}
+}
+
+func (s *Server) release(g *generation, abandoned bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.engine.open, g)
+	g.abandoned = abandoned
+	close(g.ended)
+}
+
+// inFlight returns the open generations of a model, or for "" of all.
+func (s *Server) inFlight(model string) []*generation {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Keys(s.engine.open)), func(g *generation) bool { return model != "" && g.model != model })
+}
+
+// awaited counts the open generations that a client still waits for. The news
+// that one has hung up can arrive just after that client's next request.
+func (s *Server) awaited(model string) int {
+	count, deadline := 0, time.Now().Add(250*time.Millisecond)
+	for _, g := range s.inFlight(model) {
+		select {
+		case <-g.ended:
+			if g.abandoned {
+				continue
+			}
+		case <-time.After(time.Until(deadline)):
+		}
+		count++
+	}
+	return count
+}
+
+// emptyCache needs s.mu.
+func (s *Server) emptyCache() {
+	clear(s.engine.unsalted)
+	s.cache.empty()
+}
+
+type adapterRequest struct {
+	Name string `json:"lora_name"`
+	Path string `json:"lora_path"`
+}
+
+func (s *Server) loadAdapter(x *exchange) reply {
+	var r adapterRequest
+	if err := json.Unmarshal(x.body, &r); err != nil {
+		return badBody(err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case r.Name == "" || r.Path == "":
+		return refuse(http.StatusBadRequest, nil, "lora_name and lora_path are required")
+	case r.Name == s.o.Model || s.engine.adapters[r.Name] != "":
+		return refuse(http.StatusBadRequest, nil, "the name %q is taken", r.Name)
+	case s.engine.asleep["weights"]:
+		return s.violation("loading the adapter %s while the weights are asleep", r.Name)
+	}
+	s.engine.adapters[r.Name] = r.Path
+	return reply{status: http.StatusOK, body: []byte("Success: loaded " + r.Name), plain: true}
+}
+
+func (s *Server) unloadAdapter(x *exchange) reply {
+	var r adapterRequest
+	if err := json.Unmarshal(x.body, &r); err != nil {
+		return badBody(err)
+	}
+	open := s.awaited(r.Name)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.engine.adapters[r.Name] == "":
+		return refuse(http.StatusNotFound, nil, "no adapter is named %q", r.Name)
+	case open > 0:
+		return s.violation("unloading the adapter %s with %d of its requests in flight", r.Name, open)
+	}
+	delete(s.engine.adapters, r.Name)
+	return reply{status: http.StatusOK, body: []byte("Success: unloaded " + r.Name), plain: true}
+}
+
+func (s *Server) pause(x *exchange) reply {
+	if x.URL.Query().Get("mode") != "wait" {
+		if open := s.awaited(""); open > 0 {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			return s.violation("a pause that does not wait for the %d requests in flight", open)
+		}
+	}
+	s.mu.Lock()
+	s.engine.paused = true
+	s.mu.Unlock()
+	for _, g := range s.inFlight("") {
+		select {
+		case <-g.ended:
+		case <-x.Context().Done():
+			return reply{}
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.emptyCache()
+	return ok(fields{"status": "paused"})
+}
+
+func (s *Server) resume(*exchange) reply {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.engine.paused = false
+	return ok(fields{"status": "resumed"})
+}
+
+func (s *Server) sleep(x *exchange) reply {
+	level, err := strconv.Atoi(cmp.Or(x.URL.Query().Get("level"), "1"))
+	if err != nil || level < 0 || level > 2 {
+		return refuse(http.StatusBadRequest, "level", "level must be 0, 1 or 2")
+	}
+	open := s.awaited("")
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := &s.engine
+	if open > 0 {
+		return s.violation("sleep with %d requests in flight", open)
+	}
+	if e.paused = true; level > 0 && !e.asleep["weights"] {
+		e.asleep["weights"], e.asleep["kv_cache"] = true, true
+		e.discarded = e.discarded || level == 2
+		s.emptyCache()
+	}
+	return ok(fields{"status": "sleeping", "level": level})
+}
+
+func (s *Server) wake(x *exchange) reply {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e, tags := &s.engine, x.URL.Query()["tags"]
+	// Like vLLM, it does nothing if any of the tags is awake.
+	if !slices.ContainsFunc(tags, func(tag string) bool { return !e.asleep[tag] }) {
+		maps.DeleteFunc(e.asleep, func(tag string, _ bool) bool { return tags == nil || slices.Contains(tags, tag) })
+	}
+	if len(e.asleep) > 0 {
+		return ok(fields{"status": "sleeping", "tags": tags})
+	}
+	e.paused = false
+	return ok(fields{"status": "awake", "tags": tags})
+}
+
+func (s *Server) reload(x *exchange) reply {
+	var r struct {
+		Method string
+		Kwargs struct {
+			Path string `json:"weights_path"`
+		}
+	}
+	if err := json.Unmarshal(x.body, &r); err != nil {
+		return badBody(err)
+	}
+	if r.Method != "reload_weights" {
+		return refuse(http.StatusInternalServerError, nil, "the workers have no method %q", r.Method)
+	}
+	open := s.awaited("")
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := &s.engine
+	switch {
+	case open > 0:
+		return s.violation("a reload with %d requests in flight", open)
+	case e.asleep["weights"]:
+		return s.violation("a reload while the weights are asleep")
+	}
+	e.weights, e.discarded = cmp.Or(r.Kwargs.Path, e.weights), false
+	return ok(fields{"results": []any{nil}})
+}
+
+func (s *Server) resetCache(*exchange) reply {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	idle := len(s.engine.open) == 0
+	if idle {
+		s.emptyCache()
+	}
+	return ok(fields{"success": idle})
+}
+
+func (s *Server) setVersion(x *exchange) reply {
+	var r struct {
+		Version string `json:"new_version"`
+	}
+	if err := json.Unmarshal(x.body, &r); err != nil {
+		return badBody(err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.engine.version = r.Version
+	return ok(fields{"success": true, "new_version": r.Version})
+}
+
+func (s *Server) state(x *exchange) reply {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch e := &s.engine; x.URL.Path {
+	case "/is_paused":
+		return ok(fields{"is_paused": e.paused})
+	case "/is_sleeping":
+		return ok(fields{"is_sleeping": e.paused || len(e.asleep) > 0})
+	default:
+		return ok(fields{"weight_version": e.version})
+	}
+}

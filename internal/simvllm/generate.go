@@ -1,0 +1,134 @@
+package simvllm
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+)
+
+// sampling holds the fields that completions and chats share.
+type sampling struct {
+	Model             string   `json:"model"`
+	MaxTokens         *int     `json:"max_tokens"`
+	Temperature       *float64 `json:"temperature"`
+	TopP              *float64 `json:"top_p"`
+	TopK              int      `json:"top_k"`
+	RepetitionPenalty *float64 `json:"repetition_penalty"`
+	Seed              int64    `json:"seed"`
+	CacheSalt         *string  `json:"cache_salt"`
+	StopTokenIDs      []int32  `json:"stop_token_ids"`
+}
+
+func or[T any](p *T, otherwise T) T {
+	if p == nil {
+		return otherwise
+	}
+	return *p
+}
+
+// invalid names the first field that vLLM would refuse, or is "".
+func (r *sampling) invalid(c Call, maxLen int) string {
+	switch salt := or(r.CacheSalt, "none"); {
+	case len(c.PromptIDs) == 0 || slices.Min(c.PromptIDs) < 0:
+		return "prompt"
+	case len(c.PromptIDs) >= maxLen:
+		return "input_tokens"
+	case c.MaxTokens < 1 || c.MaxTokens > maxLen:
+		return "max_tokens"
+	case c.Temperature < 0 || c.Temperature > 2:
+		return "temperature"
+	case or(r.TopP, 1) <= 0 || or(r.TopP, 1) > 1:
+		return "top_p"
+	case or(r.RepetitionPenalty, 1) <= 0:
+		return "repetition_penalty"
+	case salt == "" || len(salt) > 128 || strings.ContainsAny(salt, "@/\\\x00"):
+		return "cache_salt"
+	}
+	return ""
+}
+
+// An output is a finished generation.
+type output struct {
+	Call
+	ids          []int32
+	text         string
+	finishReason string
+	stopReason   any
+}
+
+func (o *output) usage() fields {
+	return fields{
+		"prompt_tokens": len(o.PromptIDs), "completion_tokens": len(o.ids), "total_tokens": len(o.PromptIDs) + len(o.ids),
+		"prompt_tokens_details": fields{"cached_tokens": o.CachedTokens},
+	}
+}
+
+// generate takes c, which has its prompt and MaxTokens, from admission to the
+// reply that render writes. The generation ends before that reply is sent, so a
+// client that has all its replies has nothing in flight.
+func (s *Server) generate(x *exchange, r *sampling, c Call, render func(*output) reply) reply {
+	c.Path, c.Model, c.Seed = x.URL.Path, cmp.Or(r.Model, s.o.Model), r.Seed
+	c.Temperature, c.CacheSalt = or(r.Temperature, 1), or(r.CacheSalt, "")
+	if field := r.invalid(c, s.o.MaxLen); field != "" {
+		return refuse(http.StatusBadRequest, field, "%s is out of range: the prompt has %d tokens and the context %d", field, len(c.PromptIDs), s.o.MaxLen)
+	}
+	g, refusal := s.admit(&c)
+	if g == nil {
+		return refusal
+	}
+	defer func() { s.release(g, x.Context().Err() != nil) }()
+	if answer, settled := s.inject(x, c); settled {
+		return answer
+	}
+
+	if s.slots != nil {
+		select {
+		case s.slots <- struct{}{}:
+			defer func() { <-s.slots }()
+		case <-x.Context().Done():
+			return reply{}
+		}
+	}
+	start := time.Now()
+	c.CachedTokens = s.cache.prefill(c)
+	if !s.delay(x, c) {
+		return reply{}
+	}
+	o := s.sample(c, r.StopTokenIDs, x.fault)
+
+	s.mu.Lock()
+	s.stats.PromptTokens += len(c.PromptIDs)
+	s.stats.CachedTokens += c.CachedTokens
+	s.stats.CompletionTokens += len(o.ids)
+	s.stats.Busy += time.Since(start)
+	s.mu.Unlock()
+	return render(o)
+}
+
+// sample ends the policy's text as vLLM would: the token that stops it is in
+// the ids and not in the text, and a budget that does not fit shrinks silently.
+func (s *Server) sample(c Call, stops []int32, fault Fault) *output {
+	o := &output{Call: c, finishReason: "stop"}
+	o.ids = s.o.Tokenizer.Encode(nil, s.o.Policy(c), nil)
+	if i := slices.IndexFunc(o.ids, func(id int32) bool { return slices.Contains(stops, id) }); i >= 0 {
+		o.ids, o.stopReason = o.ids[:i+1], o.ids[i]
+	} else if len(stops) > 0 {
+		o.ids = append(o.ids, stops[0])
+	} else {
+		o.ids = append(o.ids, s.o.EOS)
+	}
+	shown := len(o.ids) - 1
+
+	budget := min(c.MaxTokens, s.o.MaxLen-len(c.PromptIDs), cmp.Or(s.o.OutputCeiling, c.MaxTokens))
+	if len(o.ids) > budget {
+		o.ids, shown, o.finishReason, o.stopReason = o.ids[:budget], budget, "length", nil
+	}
+	if fault == Abort {
+		shown = len(o.ids) / 2
+		o.ids, o.finishReason, o.stopReason = o.ids[:shown], "abort", nil
+	}
+	o.text = s.o.Tokenizer.Decode(o.ids[:shown])
+	return o
+}
