@@ -11,6 +11,7 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+	"runtime"
 
 	"github.com/memroll/memroll/internal/atomicfile"
 	"github.com/memroll/memroll/task"
@@ -46,6 +47,10 @@ type pendingEntry struct {
 	metrics Metrics
 }
 
+// compressing bounds the encoders, of some megabytes each, when many groups
+// finish at once. Waiting for the disk takes no slot.
+var compressing = make(chan struct{}, min(runtime.GOMAXPROCS(0), 8))
+
 func writePending(path string, g trajectory.Group, t task.Task, m trainer_bridge.Metadata) error {
 	taskText, err := encode(taskLine{format, t})
 	if err != nil {
@@ -65,6 +70,8 @@ func writePending(path string, g trajectory.Group, t task.Task, m trainer_bridge
 		if err != nil {
 			return err
 		}
+		compressing <- struct{}{}
+		defer func() { <-compressing }()
 		if err := batch.Write(g); err != nil {
 			return err
 		}

@@ -1,0 +1,4 @@
+seed: 7
+reward:
+  metric: em
+  advantage: mean
