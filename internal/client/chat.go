@@ -90,7 +90,6 @@ func chatFields(r *Request, vllm bool) map[string]any {
 	}
 	if vllm {
 		fields["skip_special_tokens"] = false // action and think tags may be special tokens
-		fields["spaces_between_special_tokens"] = false
 		if r.CacheSalt != "" {
 			fields["cache_salt"] = r.salt()
 		}
@@ -133,7 +132,7 @@ func (s *Server) Asker(ctx context.Context, model string) (func(ctx context.Cont
 	if m.MaxLen > 0 {
 		request.Sampling.MaxTokens = min(judgeTokens, max(m.MaxLen/4, 1))
 	}
-	if s.family.Load() == familyVLLM {
+	if s.family.Load() >= familyLikeVLLM {
 		request.TemplateArgs = map[string]any{"enable_thinking": false}
 	}
 	return func(ctx context.Context, prompt string) (string, error) {

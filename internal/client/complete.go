@@ -38,7 +38,7 @@ func (s *Server) complete(ctx context.Context, r *Request, alternatives int, use
 	}
 	buffer := getBuffer()
 	buffer.Grow(7*len(r.PromptIDs) + 1024)
-	body, prompt := encodeCompletion(buffer.AvailableBuffer(), r, alternatives)
+	body, prompt := encodeCompletion(buffer.AvailableBuffer(), r, alternatives, s.family.Load() == familyVLLM)
 
 	c := call{route: completionsRoute, post: true, body: body, hint: "check the URL, or use --api chat"}
 	c.read = func(reply []byte) *Error {
@@ -63,7 +63,7 @@ func (s *Server) complete(ctx context.Context, r *Request, alternatives int, use
 
 // encodeCompletion appends the request to b. prompt is the part of body that
 // holds the array of ids.
-func encodeCompletion(b []byte, r *Request, alternatives int) (body, prompt []byte) {
+func encodeCompletion(b []byte, r *Request, alternatives int, vllm bool) (body, prompt []byte) {
 	b = appendString(append(b, `{"model":`...), r.Model)
 	b = strconv.AppendInt(append(b, `,"max_tokens":`...), int64(r.Sampling.MaxTokens), 10)
 	for _, s := range r.settings() {
@@ -72,8 +72,11 @@ func encodeCompletion(b []byte, r *Request, alternatives int) (body, prompt []by
 	}
 	b = strconv.AppendInt(append(b, `,"seed":`...), r.seed(), 10)
 	b = strconv.AppendInt(append(b, `,"logprobs":`...), int64(alternatives), 10)
-	// A watermark would bias the sample away from the logprobs reported.
-	b = append(b, `,"return_token_ids":true,"skip_special_tokens":false,"spaces_between_special_tokens":false,"watermarking":false`...)
+	b = append(b, `,"return_token_ids":true,"skip_special_tokens":false`...)
+	if vllm {
+		// A watermark would bias the sample away from the logprobs reported.
+		b = append(b, `,"watermarking":false`...)
+	}
 	if r.CacheSalt != "" {
 		b = appendString(append(b, `,"cache_salt":`...), r.salt())
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -24,6 +25,7 @@ type Model struct {
 const (
 	familyUnknown int32 = iota
 	familyOpenAI
+	familyLikeVLLM // takes its sampling fields
 	familyVLLM
 )
 
@@ -51,9 +53,12 @@ func (s *Server) modelsCall(models *[]Model) call {
 		family, maxLen := familyOpenAI, map[string]int{}
 		for _, m := range list.Data {
 			maxLen[m.ID] = m.MaxLen
-			// SGLang lists its models as vLLM does, but refuses a top_k of 0.
-			if m.OwnedBy == "vllm" || m.OwnedBy == "llamacpp" || m.MaxLen > 0 && m.OwnedBy != "sglang" {
+			switch {
+			case m.OwnedBy == "vllm":
 				family = familyVLLM
+			case m.OwnedBy == "sglang": // lists its models as vLLM does, but refuses a top_k of 0
+			case m.OwnedBy == "llamacpp", m.MaxLen > 0:
+				family = max(family, familyLikeVLLM)
 			}
 		}
 		s.family.Store(family)
@@ -77,7 +82,7 @@ func (s *Server) likeVLLM(ctx context.Context) (bool, error) {
 		}
 		s.family.CompareAndSwap(familyUnknown, familyOpenAI)
 	}
-	return s.family.Load() == familyVLLM, nil
+	return s.family.Load() >= familyLikeVLLM, nil
 }
 
 // Model returns the model of that name, or for "" the one base model served.
@@ -142,7 +147,7 @@ func (s *Server) EmbeddingModel(ctx context.Context, name string) (string, error
 // embeds tries a model. An error means that the try settled nothing.
 func (s *Server) embeds(ctx context.Context, model string) (bool, error) {
 	_, err := s.Embed(ctx, model, []string{"probe"}, false)
-	if e, ok := errors.AsType[*Error](err); ok && e.Kind != Transient && e.Status != 401 {
+	if e, ok := errors.AsType[*Error](err); ok && e.Kind != Transient && e.Status != http.StatusUnauthorized {
 		return false, nil
 	}
 	return err == nil, err
