@@ -1,0 +1,172 @@
+"""Reads a batch file, and refuses one that would train the model on something other than it sampled."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from memroll_trainer._errors import InputError, one_line
+from memroll_trainer._train import disk
+from memroll_trainer._train.rows import Limits, Row
+
+_COLUMNS = {
+    "group_id": pa.string(),
+    "member": pa.int32(),
+    "policy_version": pa.int64(),
+    "prompt_ids": pa.list_(pa.int32()),
+    "completion_ids": pa.list_(pa.int32()),
+    "prefix_id": pa.int32(),
+    "shared_prefix_len": pa.int32(),
+    "logprobs": pa.list_(pa.float32()),
+    "advantage": pa.float64(),
+}
+_NEUTRAL = {
+    "top_p": 1,
+    "top_k": 0,
+    "min_p": 0,
+    "repetition_penalty": 1,
+    "presence_penalty": 0,
+    "frequency_penalty": 0,
+}
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: list[Row]
+    temperature: float
+    incomparable: str  # why the sampler's logprobs cannot be compared with ours; empty if they can
+    # One value for each row:
+    groups: list[str]
+    members: list[int]
+    advantages: NDArray[np.float64]
+    versions: NDArray[np.int64]
+    # One value for each completion token:
+    sampler_logprobs: NDArray[np.float32]
+
+    def per_token(self, per_row: NDArray[Any]) -> NDArray[Any]:
+        return np.repeat(per_row, [len(row.completion) for row in self.rows])
+
+    def staleness(self, version: int) -> list[int]:
+        """Returns, for each group, how far its oldest step is behind `version`."""
+        behind: dict[str, int] = {}
+        for group, sampled in zip(self.groups, self.versions.tolist(), strict=True):
+            behind[group] = max(behind.get(group, 0), version - sampled)
+        return list(behind.values())
+
+    def shuffled(self, random: np.random.Generator) -> "Batch":
+        """Returns the batch with each group's advantages dealt anew among its members."""
+        earned: dict[str, dict[int, float]] = {}
+        for group, member, advantage in zip(self.groups, self.members, self.advantages, strict=True):
+            earned.setdefault(group, {})[member] = advantage
+        dealt = {
+            g: dict(zip(a, random.permutation(list(a.values())), strict=True)) for g, a in earned.items()
+        }
+        advantages = [dealt[group][member] for group, member in zip(self.groups, self.members, strict=True)]
+        return dataclasses.replace(self, advantages=np.array(advantages, dtype=np.float64))
+
+
+def read(path: Path, limits: Limits) -> Batch:
+    try:
+        with pa.OSFile(str(path)) as file:
+            reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+            metadata = {k.decode(): v.decode() for k, v in (reader.schema.metadata or {}).items()}
+            disk.check_format(metadata.get("memroll.format"), str(path))
+            temperature, incomparable = _sampling(metadata, limits)
+            return _batch(reader.read_all(), limits, temperature, incomparable)
+    except FileNotFoundError:
+        raise InputError(f"{path} is missing and later weights depend on it; restore it") from None
+    except _Unfit as error:
+        raise InputError(f"{path}: {error}") from None
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{path} is not a readable batch file ({one_line(error)}); run `grpo verify`"
+        ) from None
+
+
+class _Unfit(Exception):
+    pass
+
+
+def _refuse(reason: str | None) -> None:
+    if reason:
+        raise _Unfit(reason)
+
+
+def _sampling(metadata: dict[str, str], limits: Limits) -> tuple[float, str]:
+    def number(name: str) -> float:
+        try:
+            return float(metadata[f"memroll.{name}"])
+        except (KeyError, ValueError):
+            raise _Unfit(f"its metadata has no number for memroll.{name}; run `grpo verify`") from None
+
+    if metadata.get("memroll.api") == "chat":
+        raise _Unfit("it came from --api chat and has no sampled ids; use --api tokens, or export it for SFT")
+    temperature = number("temperature")
+    if not 0 < temperature < math.inf:
+        raise _Unfit(f"it was sampled at temperature {temperature:g}, and GRPO needs one above 0")
+    _refuse(limits.foreign_tokenizer(metadata.get("memroll.tokenizer_hash")))
+    reasons = [f"{name} is {number(name):g}" for name, neutral in _NEUTRAL.items() if number(name) != neutral]
+    mode = metadata.get("memroll.logprob_mode", "unknown")
+    if mode == "none" or (temperature != 1 and mode != "processed"):
+        reasons.append(f"the logprob mode is {mode} at temperature {temperature:g}")
+    return temperature, ", ".join(reasons)
+
+
+def _batch(table: pa.Table, limits: Limits, temperature: float, incomparable: str) -> Batch:
+    columns = {}
+    for name, kind in _COLUMNS.items():
+        if name not in table.column_names:
+            raise _Unfit(f"it has no column {name}; run `grpo verify`")
+        columns[name] = column = table[name].cast(kind).combine_chunks()
+        if column.null_count or (pa.types.is_list(kind) and column.flatten().null_count):
+            raise _Unfit(f"column {name} has a null; run `grpo verify`")
+    prompts, prompt_ends = _flat(columns["prompt_ids"])
+    completions, ends = _flat(columns["completion_ids"])
+    logprobs, logprob_ends = _flat(columns["logprobs"])
+    advantages = columns["advantage"].to_numpy()
+    _refuse(limits.foreign_ids(prompts) or limits.foreign_ids(completions))
+    for faulty, what in (
+        (np.diff(prompt_ends) == 0, "an empty prompt"),
+        (np.diff(ends) != np.diff(logprob_ends), "not as many logprobs as completion ids"),
+        (~np.isfinite(advantages), "an advantage that is not finite"),
+    ):
+        if faulty.any():
+            raise _Unfit(f"row {faulty.argmax()} has {what}; run `grpo verify`")
+    if not np.isfinite(logprobs).all():
+        raise _Unfit("it has a logprob that is not finite; run `grpo verify`")
+
+    groups, members, prefixes, shared = (
+        columns[name].to_pylist() for name in ("group_id", "member", "prefix_id", "shared_prefix_len")
+    )
+    kept = np.flatnonzero(np.diff(ends)).tolist()
+    rows = [
+        Row(
+            prompt=prompts[prompt_ends[i] : prompt_ends[i + 1]],
+            completion=completions[ends[i] : ends[i + 1]],
+            start=ends[i],
+            family=(groups[i], prefixes[i]),
+            shared=shared[i],
+        )
+        for i in kept
+    ]
+    _refuse(limits.too_long(max((row.length for row in rows), default=0)))
+    return Batch(
+        rows=rows,
+        temperature=temperature,
+        incomparable=incomparable,
+        groups=[groups[i] for i in kept],
+        members=[members[i] for i in kept],
+        advantages=advantages[kept],
+        versions=columns["policy_version"].to_numpy()[kept],
+        sampler_logprobs=logprobs,
+    )
+
+
+def _flat(column: pa.ListArray) -> tuple[NDArray[Any], list[int]]:
+    """Returns a list column's values, and the bounds of its lists from 0."""
+    return column.flatten().to_numpy(), [0, *np.cumsum(column.value_lengths().to_numpy()).tolist()]

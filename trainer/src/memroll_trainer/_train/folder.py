@@ -1,0 +1,83 @@
+"""The run folder: where things are, how far the run has come, and what may be deleted."""
+
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from memroll_trainer._errors import InputError
+from memroll_trainer._train import disk
+from memroll_trainer._train.settings import Settings
+
+
+@dataclass(frozen=True)
+class Control:
+    """control.json: what `grpo train` asks of the trainer."""
+
+    batches: int
+    keep_from: int
+    keep: frozenset[int]
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        if not path.is_dir():
+            raise InputError(
+                f"{path} is not a folder; name the --out folder of `grpo train` or `rollout run`"
+            )
+        self.path = path.resolve()
+        self.config = self.path / "config.yaml"
+        self.checkpoints = self.path / "checkpoints"
+        self.optimizer = self.path / "optimizer"
+        if not any((self.path / name).exists() for name in ("config.yaml", "control.json", "batches")):
+            raise InputError(f"{path} is not a run folder: it has neither config.yaml nor batches/")
+
+    def batch(self, number: int) -> Path:
+        return self.path / "batches" / f"{number:06d}.arrow"
+
+    def last_batch(self) -> int:
+        stems = (path.stem for path in self.path.glob("batches/*.arrow"))
+        return max((int(stem) for stem in stems if stem.isdecimal()), default=0)
+
+    def published(self) -> int:
+        """Returns the newest checkpoint's version; 0 is the starting model."""
+        return max(_versions(self.checkpoints), default=0)
+
+    def saved(self) -> int:
+        """Returns the version of the newest optimizer state, or 0."""
+        return max(_versions(self.optimizer), default=0)
+
+    def control(self) -> Control | None:
+        path = self.path / "control.json"
+        try:
+            fields = disk.read_json(path)
+        except FileNotFoundError:
+            return None
+        batches, keep_from, keep = fields.get("batches"), fields.get("keep_from", 0), fields.get("keep") or []
+        if not isinstance(keep, list) or any(type(n) is not int for n in [batches, keep_from, *keep]):
+            raise InputError(f"{path}: batches and keep_from must be whole numbers, and keep a list of them")
+        return Control(fields["batches"], keep_from, frozenset(keep))
+
+    def sweep(self) -> None:
+        """Deletes what a killed trainer left half written or half removed."""
+        for parent in (self.checkpoints, self.optimizer):
+            parent.mkdir(exist_ok=True)
+            for path in parent.iterdir():
+                if re.fullmatch(r"\.[0-9]+\.(partial|removed)", path.name):
+                    shutil.rmtree(path, ignore_errors=True)
+        disk.sync(self.path)
+
+    def prune(self, settings: Settings) -> None:
+        """Deletes the checkpoints that nothing keeps, and all but the newest optimizer state."""
+        control = self.control()
+        for version in _versions(self.checkpoints)[: -settings.keep_last]:
+            periodic = settings.keep_every and version % settings.keep_every == 0
+            wanted = control and (version >= control.keep_from or version in control.keep)
+            if not periodic and not wanted:
+                disk.remove(self.checkpoints / str(version))
+        for version in _versions(self.optimizer)[:-1]:
+            disk.remove(self.optimizer / str(version))
+
+
+def _versions(parent: Path) -> list[int]:
+    return sorted(int(path.name) for path in parent.glob("*") if re.fullmatch("[1-9][0-9]*", path.name))

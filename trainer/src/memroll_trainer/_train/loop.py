@@ -1,0 +1,102 @@
+"""The trainer's loop.
+
+Invariant: checkpoints/N holds batches 1 to N, each exactly once. Progress is what is on disk. For each batch
+the order is metrics, checkpoint, optimizer state, pruning, so that a crash between any two loses nothing:
+optimizer state is never ahead of the checkpoints, and the batches between the two are trained again.
+"""
+
+import contextlib
+import time
+
+from memroll_trainer._errors import InputError
+from memroll_trainer._train import batch as batches
+from memroll_trainer._train import checkpoint, optimizer_state
+from memroll_trainer._train.folder import RunFolder
+from memroll_trainer._train.grpo import train_on
+from memroll_trainer._train.history import History
+from memroll_trainer._train.learner import Learner
+from memroll_trainer._train.metrics import Metrics
+from memroll_trainer._train.settings import Config
+from memroll_trainer._train.source import Source
+from memroll_trainer._train.status import Status, log
+from memroll_trainer._train.world import World
+
+_POLL_SECONDS = 0.02
+
+
+def train(folder: RunFolder, config: Config, world: World, status: Status) -> None:
+    settings = config.trainer
+    version, saved = world.leaders(folder.published()), world.leaders(folder.saved())
+    if saved > version:
+        raise InputError(
+            f"{folder.optimizer / str(saved)} is ahead of the newest checkpoint ({version}); "
+            f"restore checkpoints/{saved}, or delete the optimizer state to replay from the first batch"
+        )
+    history = History(folder.path, version, settings)
+    source = Source(settings.model)
+    limits = source.limits()
+    learner = Learner(source, history.at(1), world)
+    history.confirm(source.name, learner.fingerprint)
+    world.barrier()
+
+    def wake() -> None:
+        """Puts the newest checkpoint's master weights and optimizer on the device."""
+        cold = not learner.placed
+        learner.wake()
+        if cold and saved:
+            optimizer_state.restore(learner, folder.optimizer / str(saved))
+        for number in range(saved + 1, version + 1) if cold else ():
+            log.info("replaying batch %d of %d", number, version)
+            train_on(learner, batches.read(folder.batch(number), limits), number, history.at(number))
+
+    with contextlib.ExitStack() as stack:
+        if world.leads:
+            folder.sweep()
+            history.save()
+            metrics = stack.enter_context(contextlib.closing(Metrics(folder.path, version)))
+        if not settings.offload:
+            wake()
+
+        while _wait_for(version + 1, folder, world, status):
+            status.set("training")
+            batch = batches.read(folder.batch(version + 1), limits)
+            wake()
+            version += 1
+            records = train_on(learner, batch, version, settings)
+            weights = learner.gather()
+            if settings.offload:
+                learner.sleep()
+            world.barrier()  # the checkpoint wakes the servers, so every rank has left its GPU by then
+            if world.leads:
+                metrics.record(records, batch.incomparable)
+                checkpoint.publish(learner, weights, folder, version, config.env)
+            del weights
+            status.set("training", version)
+            if version % settings.optimizer_every == 0:
+                optimizer_state.save(learner, folder.optimizer / str(version))
+                saved = version
+            if world.leads:
+                folder.prune(settings)
+
+        if learner.placed and saved < version:
+            optimizer_state.save(learner, folder.optimizer / str(version))
+        if world.leads:
+            folder.prune(settings)
+    log.info("done at version %d", version)
+
+
+def _wait_for(number: int, folder: RunFolder, world: World, status: Status) -> bool:
+    """Returns True once batch `number` is there, or False if the run ends before it. Rank 0 decides."""
+    wait, go, stop = range(3)
+    while True:
+        verdict = wait
+        if world.leads:
+            control = folder.control()
+            if number > (control.batches if control else folder.last_batch()):
+                verdict = stop
+            elif control is None or folder.batch(number).exists():
+                verdict = go
+        if (verdict := world.leaders(verdict)) != wait:
+            return verdict == go
+        status.set("waiting")
+        time.sleep(_POLL_SECONDS)

@@ -1,0 +1,105 @@
+"""Supervised training on demonstrations: the mean cross-entropy of a step's completion tokens."""
+
+import json
+import math
+import os
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from memroll_trainer._errors import RunError
+from memroll_trainer._train import checkpoint, disk, packing, sft_data
+from memroll_trainer._train.learner import Learner
+from memroll_trainer._train.rows import Row
+from memroll_trainer._train.schedule import Schedule
+from memroll_trainer._train.settings import Settings
+from memroll_trainer._train.source import Source
+from memroll_trainer._train.status import log
+from memroll_trainer._train.world import World
+
+_LOG_SECONDS = 5.0
+
+
+def train(
+    data: Sequence[Path], out: Path, settings: Settings, schedule: Schedule, world: World
+) -> dict[str, Any]:
+    """Trains, writes the model to `out`, and returns a summary."""
+    began = logged = time.monotonic()
+    source = Source(settings.model)
+    rows = sft_data.read(data, source)
+    # Hours of training must not end at a folder that cannot be written.
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(out.parent, os.W_OK):
+        raise RunError(f"cannot write in {out.parent}; choose another --out")
+    learner = Learner(source, settings, world)
+    learner.wake()
+
+    steps = math.ceil(schedule.draws(len(rows)) / schedule.batch_size)
+    records: list[dict[str, Any]] = []
+    for step, batch in enumerate(_batches(rows, schedule, settings.seed), 1):
+        tokens = sum(len(row.completion) for row in batch)
+        total = torch.zeros((), device=world.device)
+        for micro_batch in packing.plan(
+            batch, settings.micro_batch_tokens, False, world.rank, world.size
+        ).mine:
+            part = -learner.score(micro_batch.inputs(world.device))[0].sum() / tokens
+            learner.backward(part)
+            total += part.detach()
+        rate = settings.peak_rate * schedule.share_of_peak(step, steps)
+        norm, loss = learner.step(rate, settings), world.sum([total.item()])[0]
+        if not math.isfinite(norm + loss):
+            raise RunError(f"the gradient is not finite at step {step}; lower --learning-rate")
+        records.append(
+            {"step": step, "loss": loss, "grad_norm": norm, "learning_rate": rate, "tokens": tokens}
+        )
+        if step in (1, steps) or time.monotonic() - logged > _LOG_SECONDS:
+            log.info("step %d of %d: loss=%.4g grad_norm=%.4g", step, steps, loss, norm)
+            logged = time.monotonic()
+
+    weights = learner.gather()
+    if world.leads:
+        _write(learner, weights, records, out)
+    summary = {"out": str(out), "examples": len(rows), "steps": steps}
+    losses = {"first_loss": records[0]["loss"], "last_loss": records[-1]["loss"]}
+    return {**summary, **losses, "seconds": round(time.monotonic() - began, 1)}
+
+
+def _batches(rows: list[Row], schedule: Schedule, seed: int) -> Iterator[list[Row]]:
+    """Draws without replacement, in a new order for each pass."""
+    random, draws = np.random.default_rng(seed % 2**64), schedule.draws(len(rows))
+    order = np.concatenate([random.permutation(len(rows)) for _ in range(math.ceil(draws / len(rows)))])[
+        :draws
+    ]
+    for first in range(0, draws, schedule.batch_size):
+        yield [rows[i] for i in order[first : first + schedule.batch_size]]
+
+
+def _write(learner: Learner, weights: checkpoint.Weights, records: list[dict[str, Any]], out: Path) -> None:
+    draft, dtype = disk.draft_of(out), learner.world.dtype
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir()
+    try:
+        model = learner.model
+        if learner.adapter:
+            from peft import PeftModel
+
+            (draft / "adapter").mkdir()
+            checkpoint.write_adapter(learner, weights, draft / "adapter")
+            merged = PeftModel.from_pretrained(
+                learner.source.load(torch.float32), draft / "adapter", torch_device="cpu"
+            )
+            model = merged.merge_and_unload().to(dtype)
+            weights = model.state_dict()
+            shutil.rmtree(draft / "adapter")
+        checkpoint.write_model(model, weights, dtype, learner.source, draft)
+        (draft / "sft.jsonl").write_text(
+            "".join(json.dumps({"format": disk.FORMAT, **r}) + "\n" for r in records)
+        )
+        disk.commit(draft, out)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

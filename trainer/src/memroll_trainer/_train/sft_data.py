@@ -1,0 +1,91 @@
+"""Reads the demonstrations that `grpo export --format sft` writes."""
+
+import codecs
+import functools
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from memroll_trainer._errors import InputError
+from memroll_trainer._train import disk
+from memroll_trainer._train.rows import Ids, Row
+from memroll_trainer._train.source import Source
+
+
+def read(paths: Sequence[Path], source: Source) -> list[Row]:
+    reader, rows = _Reader(source), []
+    for path in paths:
+        if not path.is_file():
+            raise InputError(f"{path} is not a file; write one with `grpo export --format sft`")
+        with path.open("rb") as file:
+            if file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+                raise InputError(f"{path} is in UTF-16; save it as UTF-8")
+            found = [reader.row(line, f"{path}:{n}") for n, line in enumerate(file, 1) if line.strip()]
+        if not found:
+            raise InputError(f"{path} has no examples; export it again with a lower reward threshold")
+        rows += found
+    return rows
+
+
+class _Reader:
+    def __init__(self, source: Source) -> None:
+        self._source, self._limits = source, source.limits()
+        # A teacher's text stays text: a spelling such as <|im_end|> in it must not end the turn.
+        source.encoder.encode_special_tokens = True
+        source.encoder.no_truncation()
+        source.encoder.no_padding()
+
+    def row(self, line: bytes, where: str) -> Row:
+        try:
+            fields = json.loads(line)
+        except ValueError as error:
+            reason = error.msg if isinstance(error, json.JSONDecodeError) else "not UTF-8"
+            raise InputError(f"{where} is not JSON ({reason}); write one object a line") from None
+        if not isinstance(fields, dict):
+            raise InputError(f"{where} is not a JSON object; write one object a line")
+        disk.check_format(fields.get("format"), where)
+        if reason := self._limits.foreign_tokenizer(fields.get("tokenizer_hash")):
+            raise InputError(f"{where}: {reason}")
+        completion = fields.get("completion_ids")
+        if completion is None or completion == []:
+            if not isinstance(text := fields.get("completion"), str):
+                raise InputError(f"{where} has neither completion_ids nor completion; export it again")
+            try:
+                text.encode()
+            except UnicodeEncodeError:
+                raise InputError(f"{where}: completion has half of a surrogate pair; remove it") from None
+            completion = [*self._source.encoder.encode(text, add_special_tokens=False).ids, self._end_of_turn]
+        row = Row(
+            self._ids(fields.get("prompt_ids"), "prompt_ids", where),
+            self._ids(completion, "completion_ids", where),
+        )
+        if reason := self._limits.too_long(row.length):
+            raise InputError(f"{where}: {reason}")
+        return row
+
+    def _ids(self, value: Any, name: str, where: str) -> Ids:
+        if not isinstance(value, list) or set(map(type, value)) != {int}:
+            raise InputError(f"{where}: {name} must be a list of token ids, and not an empty one")
+        ids = np.array(value)
+        if reason := self._limits.foreign_ids(ids):
+            raise InputError(f"{where}: {reason}")
+        return ids.astype(np.int32)
+
+    @functools.cached_property
+    def _end_of_turn(self) -> int:
+        """The special token with which the chat template closes a reply, else the end of text."""
+        tokenizer, reply = self._source.tokenizer, "memroll-reply"
+        if tokenizer.chat_template:
+            turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": reply}]
+            after = str(tokenizer.apply_chat_template(turns, tokenize=False)).partition(reply)[2].lstrip()
+            for token_id, token in self._source.encoder.get_added_tokens_decoder().items():
+                if token.special and after.startswith(token.content):
+                    return int(token_id)
+        if tokenizer.eos_token_id is None:
+            raise InputError(
+                f"{self._source.name} has no token that ends a turn; give its tokenizer an eos_token"
+            )
+        return int(tokenizer.eos_token_id)

@@ -1,0 +1,135 @@
+"""What the trainer shows of itself: its lock, its heartbeat and its log."""
+
+import contextlib
+import fcntl
+import json
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from memroll_trainer._errors import InputError, RunError, one_line
+from memroll_trainer._train import disk
+from memroll_trainer._train.folder import RunFolder
+
+log = logging.getLogger("memroll.trainer")
+
+_BEAT_SECONDS = 2.0
+# A trainer whose parent was killed needs a moment to notice and let go.
+_LOCK_SECONDS = 1.0
+
+
+class Status:
+    """trainer.status.json. Any thread may call; after `done` or `failed` the state no longer changes."""
+
+    def __init__(self, path: Path | None, version: int) -> None:
+        self._path = path
+        self._guard = threading.Lock()
+        self._state, self._version, self._beat, self._error = "loading", version, 0, ""
+
+    def set(self, state: str, version: int | None = None, error: str = "") -> None:
+        with self._guard:
+            version = self._version if version is None else version
+            if self._state in ("done", "failed") or (state, version) == (self._state, self._version):
+                return
+            self._state, self._version, self._error = state, version, error
+        self.beat()
+
+    def fail(self, message: str) -> None:
+        self.set("failed", error=message)
+
+    def beat(self) -> None:
+        if self._path is None:
+            return
+        # A full disk must not hide the error that it causes elsewhere.
+        with self._guard, contextlib.suppress(OSError):
+            self._beat += 1
+            fields = {
+                "state": self._state,
+                "version": self._version,
+                "beat": self._beat,
+                "error": self._error,
+            }
+            draft = disk.draft_of(self._path)
+            draft.write_text(json.dumps({"format": disk.FORMAT, **fields}) + "\n")
+            os.replace(draft, self._path)
+
+
+@contextlib.contextmanager
+def reporting(folder: RunFolder, rank: int) -> Iterator[Status]:
+    """Holds the lock and keeps the heartbeat going, on rank 0, and records how the block ends."""
+    with contextlib.ExitStack() as stack:
+        status = Status(folder.path / "trainer.status.json" if rank == 0 else None, folder.published())
+        if rank == 0:
+            stack.enter_context(_locked(folder.path / "trainer.lock"))
+            stack.enter_context(_beating(status))
+        try:
+            with logging_to(folder.path / "logs" / "trainer.log", rank):
+                yield status
+        except BaseException as error:
+            status.fail(one_line(error))
+            raise
+        status.set("done")
+
+
+@contextlib.contextmanager
+def logging_to(path: Path | None, rank: int) -> Iterator[None]:
+    """Logs to standard error and to `path`. Ranks other than 0 log errors only."""
+    console = logging.StreamHandler(sys.stderr)
+    # The command itself prints the error that ends it.
+    console.addFilter(lambda record: record.levelno < logging.CRITICAL)
+    handlers: list[logging.Handler] = [console]
+    if path is not None:
+        path.parent.mkdir(exist_ok=True)
+        handlers.append(logging.FileHandler(path, encoding="utf-8", errors="backslashreplace"))
+    who = f"rank {rank}: " if rank else ""
+    for handler in handlers:
+        handler.setFormatter(logging.Formatter(f"%(asctime)s %(levelname)s {who}%(message)s", "%F %T"))
+        log.addHandler(handler)
+    log.setLevel(logging.ERROR if rank else logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    except Exception as error:
+        log.critical("%s", one_line(error), exc_info=not isinstance(error, InputError | RunError))
+        raise
+    finally:
+        for handler in handlers:
+            log.removeHandler(handler)
+            handler.close()
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    deadline = time.monotonic() + _LOCK_SECONDS
+    with path.open("a") as file:
+        while True:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise InputError(f"another trainer holds {path}; stop it first") from None
+                time.sleep(0.05)
+        yield
+
+
+@contextlib.contextmanager
+def _beating(status: Status) -> Iterator[None]:
+    stop = threading.Event()
+
+    def keep_beating() -> None:
+        while not stop.wait(_BEAT_SECONDS):
+            status.beat()
+
+    status.beat()
+    thread = threading.Thread(target=keep_beating, name="heartbeat", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()

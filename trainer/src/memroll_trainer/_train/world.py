@@ -1,0 +1,78 @@
+"""This process's place among the ranks, and the little that they tell each other outside FSDP.
+
+All of it goes over gloo, on the CPU, so ranks can wait and agree while the GPUs belong to the servers.
+"""
+
+import contextlib
+import datetime
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.distributed as dist
+
+from memroll_trainer._errors import InputError, RunError, one_line
+from memroll_trainer._train.launch import Rendezvous
+from memroll_trainer._train.settings import Settings
+
+# Long enough for a model to download, or for optimizer state to reach a slow disk.
+_TIMEOUT = datetime.timedelta(hours=2)
+
+
+@dataclass(frozen=True)
+class World:
+    device: torch.device
+    dtype: torch.dtype  # of computation and of published weights
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def sum(self, values: Sequence[float]) -> list[float]:
+        tensor = torch.tensor(values, dtype=torch.float64)
+        if self.size > 1:
+            dist.all_reduce(tensor)
+        return tensor.tolist()
+
+    def max(self, value: float) -> float:
+        tensor = torch.tensor(value, dtype=torch.float64)
+        if self.size > 1:
+            dist.all_reduce(tensor, dist.ReduceOp.MAX)
+        return tensor.item()
+
+    def leaders(self, value: int) -> int:
+        """Returns rank 0's value on every rank."""
+        return int(self.sum([value if self.leads else 0])[0])
+
+    def barrier(self) -> None:
+        self.sum([0])
+
+
+@contextlib.contextmanager
+def joined(settings: Settings, place: Rendezvous) -> Iterator[World]:
+    """Joins the other ranks. It creates no CUDA context."""
+    if settings.threads:
+        torch.set_num_threads(settings.threads)
+    elif place.size > 1:
+        torch.set_num_threads(max(1, torch.get_num_threads() // place.size))
+    gpus = 0 if settings.device == "cpu" else torch.cuda.device_count()
+    if settings.device == "cuda" and not gpus:
+        raise InputError("device is cuda but PyTorch finds no GPU; check the driver, or set device=cpu")
+    if gpus and (place.local_rank + 1 if place.url == "env://" else place.size) > gpus:
+        raise InputError(f"each process needs a GPU of its own and there are {gpus}; start fewer processes")
+    bf16 = settings.precision == "bf16" or (settings.precision == "auto" and gpus > 0)
+    device = torch.device("cuda", place.local_rank) if gpus else torch.device("cpu")
+    world = World(device, torch.bfloat16 if bf16 else torch.float32, place.rank, place.size)
+    if world.size > 1:
+        backend = "cpu:gloo,cuda:nccl" if gpus else "gloo"
+        dist.init_process_group(backend, place.url, _TIMEOUT, world.size, world.rank)
+    try:
+        yield world
+    except torch.OutOfMemoryError as error:
+        advice = "lower micro_batch_tokens, add processes or set lora_rank"
+        raise RunError(f"out of memory; {advice} ({one_line(error)})") from error
+    if world.size > 1:
+        world.barrier()
+        dist.destroy_process_group()
