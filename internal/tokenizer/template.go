@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -27,8 +28,83 @@ const tagBody = `(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^'"])*?`
 
 func (c chatTemplate) compile() (t *jinja.Template, err error) {
 	defer recoverInto(&err)
-	// Jinja2 reads every line end as \n and drops the last; the library does neither.
-	return jinja.Compile(strings.TrimSuffix(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(c.source), "\n"))
+	source, err := quoteText(c.source)
+	if err != nil {
+		return nil, err
+	}
+	return jinja.Compile(source)
+}
+
+var (
+	lineEnds   = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	escapes    = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+	rareEscape = regexp.MustCompile(`\\(?s:x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|U[[:xdigit:]]{8}|[0-7]{1,3}|.)`)
+	tagOpener  = regexp.MustCompile(`\{[{%#]`)
+)
+
+// quoteText applies Jinja2's whitespace rules, with transformers' trim_blocks
+// and lstrip_blocks, and turns the text between tags into string expressions.
+// That leaves the library nothing to trim: it would reach across a neighbouring
+// tag to do so, and keep a last line end.
+func quoteText(source string) (string, error) {
+	source = strings.TrimSuffix(lineEnds.Replace(source), "\n")
+	var b strings.Builder
+	at, from := 0, 0 // the text starts at at, and what is kept of it at from
+	for _, span := range append(templateTag.FindAllStringIndex(source, -1), []int{len(source), len(source)}) {
+		tag, to := source[span[0]:span[1]], span[0]
+		if loc := tagOpener.FindStringIndex(source[at:to]); loc != nil {
+			return "", fmt.Errorf("the tag on line %d is not closed", 1+strings.Count(source[:at+loc[0]], "\n"))
+		}
+		next := span[1]
+		if tag != "" {
+			body, isBlock := tag[2:len(tag)-2], tag[1] != '{'
+			line := strings.LastIndexByte(source[:to], '\n') + 1
+			switch {
+			case strings.HasPrefix(body, "-"):
+				body, to = body[1:], len(strings.TrimRightFunc(source[:to], IsTrimmed))
+			case strings.HasPrefix(body, "+"):
+				body = body[1:]
+			case isBlock && strings.TrimFunc(source[line:to], IsTrimmed) == "":
+				to = line
+			}
+			switch {
+			case strings.HasSuffix(body, "-"):
+				body, next = body[:len(body)-1], len(source)-len(strings.TrimLeftFunc(source[next:], IsTrimmed))
+			case isBlock && strings.HasSuffix(body, "+"):
+				body = body[:len(body)-1]
+			case isBlock && strings.HasPrefix(source[next:], "\n"):
+				next++
+			}
+			if tag[1] == '%' && strings.TrimSpace(body) == "raw" {
+				return "", errors.New("{% raw %} is not supported; write its text as a string")
+			}
+			tag = tag[:2] + " " + rareEscape.ReplaceAllStringFunc(body, resolveEscape) + " " + tag[len(tag)-2:]
+		}
+		if from < to {
+			b.WriteString(`{{ "` + escapes.Replace(source[from:to]) + `" }}`)
+		}
+		// The comment keeps the line numbers in errors right.
+		b.WriteString("{#" + strings.Repeat("\n", strings.Count(source[at:span[0]], "\n")) + "#}" + tag)
+		at, from = span[1], next
+	}
+	return b.String(), nil
+}
+
+// resolveEscape writes out those of Python's escapes that the library lacks.
+func resolveEscape(escape string) string {
+	r, _, _, err := strconv.UnquoteChar(escape, 0)
+	if octal, notOctal := strconv.ParseInt(escape[1:], 8, 32); notOctal == nil {
+		r, err = rune(octal), nil
+	}
+	switch {
+	case escape == "\\\n":
+		return ""
+	case err != nil:
+		return escape
+	case r == '\'':
+		return `\'`
+	}
+	return escapes.Replace(string(r))
 }
 
 // renderer returns a function from the user's message to the whole prompt.

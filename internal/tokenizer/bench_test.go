@@ -1,0 +1,58 @@
+package tokenizer_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/tokenizer"
+)
+
+// wikipedia returns the sentences of HotpotQA's sample as one text.
+func wikipedia(b *testing.B) string {
+	var text strings.Builder
+	for _, s := range stringsIn(b, testenv.Data(b, "hotpotqa/hotpot_dev_distractor_sample.json")) {
+		if len(s) > 40 {
+			text.WriteString(s)
+		}
+	}
+	return text.String()
+}
+
+func BenchmarkQwen3(b *testing.B) {
+	tok, text := must(tokenizer.New(published(b, "qwen3"))), wikipedia(b)
+	word := strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r < 'a' || r > 'z' }), "")
+	var ids []int32
+	encode := func(text string) int {
+		ids = tok.Encode(ids[:0], text, nil)
+		return len(ids)
+	}
+	for _, c := range []struct {
+		name string
+		run  func() int
+	}{
+		{"Encode", func() int { return encode(text) }},
+		{"EncodeFromEmptyCache", func() int { tok.ForgetWords(); return encode(text) }},
+		{"EncodeOneHugeWord", func() int { return encode(word) }},
+		{"EncodePrefix", func() int { ids, _ := tok.EncodePrefix(text, nil); return len(ids) }},
+		{"Count", func() int { return tok.Count(text) }},
+		{"Ends", func() int { return len(tok.Ends(text)) }},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			b.ReportAllocs()
+			tokens := 0
+			for b.Loop() {
+				tokens += c.run()
+			}
+			b.ReportMetric(float64(tokens)/b.Elapsed().Seconds(), "tokens/s")
+		})
+	}
+}
+
+func BenchmarkLoadQwen3(b *testing.B) {
+	files := published(b, "qwen3")
+	b.ReportAllocs()
+	for b.Loop() {
+		must(must(tokenizer.New(files)).Frame("", nil))
+	}
+}

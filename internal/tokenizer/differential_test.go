@@ -1,0 +1,27 @@
+package tokenizer_test
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/memroll/memroll/internal/tokenizer"
+)
+
+func TestEveryKindEqualsHuggingFace(t *testing.T) {
+	texts := randomTexts(1, 600)
+	for name, files := range kinds() {
+		t.Run(name, func(t *testing.T) { equalsHuggingFace(t, files, texts) })
+	}
+}
+
+func TestPublishedTokenizersEqualHuggingFace(t *testing.T) {
+	for _, name := range []string{"qwen3", "smollm2"} {
+		t.Run(name, func(t *testing.T) { equalsHuggingFace(t, published(t, name), randomTexts(2, 2000)) })
+	}
+}
+
+func TestATrainedTokenizerEqualsHuggingFace(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "tokenizer.json")
+	oracle[any](t, "train", object{"path": path, "texts": randomTexts(3, 500)})
+	equalsHuggingFace(t, must(tokenizer.Fetch(t.Context(), path)), randomTexts(4, 600))
+}
