@@ -26,6 +26,7 @@ class Rendezvous:
     rank: int = 0
     local_rank: int = 0
     size: int = 1
+    local_size: int = 1  # ranks on this machine
     url: str = ""
 
 
@@ -43,8 +44,9 @@ def ranks(
         if processes not in (1, size):
             raise InputError(f"processes is {processes} but the launcher started {size}; make them agree")
         local_rank = int(os.environ.get("LOCAL_RANK", rank()))
+        local_size = int(os.environ.get("LOCAL_WORLD_SIZE", local_rank + 1))
         try:
-            yield Rendezvous(rank(), local_rank, size, os.environ.get(_MEETING_PLACE, "env://"))
+            yield Rendezvous(rank(), local_rank, size, local_size, os.environ.get(_MEETING_PLACE, "env://"))
         except InputError:
             # Every rank finds the same fault in the input, and rank 0 is the one to report it.
             time.sleep(_LEADER_GRACE_SECONDS if rank() else 0)
@@ -55,7 +57,7 @@ def ranks(
         with tempfile.TemporaryDirectory(prefix="memroll-ranks-") as meeting_place:
             url = f"file://{meeting_place}/store"
             with _followers(processes, arguments, url, on_failure):
-                yield Rendezvous(size=processes, url=url)
+                yield Rendezvous(size=processes, local_size=processes, url=url)
 
 
 @contextlib.contextmanager
@@ -81,6 +83,7 @@ def _followers(
     try:
         for number in range(1, size):
             identity = {"RANK": str(number), "LOCAL_RANK": str(number), "WORLD_SIZE": str(size)}
+            identity["LOCAL_WORLD_SIZE"] = str(size)
             child = subprocess.Popen(
                 [sys.executable, "-m", "memroll_trainer", *arguments, "--exit-with-stdin"],
                 stdin=subprocess.PIPE,

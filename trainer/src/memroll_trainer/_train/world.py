@@ -56,11 +56,11 @@ def joined(settings: Settings, place: Rendezvous) -> Iterator[World]:
     if settings.threads:
         torch.set_num_threads(settings.threads)
     elif place.size > 1:
-        torch.set_num_threads(max(1, torch.get_num_threads() // place.size))
+        torch.set_num_threads(max(1, torch.get_num_threads() // place.local_size))
     gpus = 0 if settings.device == "cpu" else torch.cuda.device_count()
     if settings.device == "cuda" and not gpus:
         raise InputError("device is cuda but PyTorch finds no GPU; check the driver, or set device=cpu")
-    if gpus and (place.local_rank + 1 if place.url == "env://" else place.size) > gpus:
+    if 0 < gpus < place.local_size:
         raise InputError(f"each process needs a GPU of its own and there are {gpus}; start fewer processes")
     bf16 = settings.precision == "bf16" or (settings.precision == "auto" and gpus > 0)
     device = torch.device("cuda", place.local_rank) if gpus else torch.device("cpu")
