@@ -8,6 +8,7 @@ from typing import NoReturn
 from memroll_trainer import __version__
 from memroll_trainer._errors import InputError, RunError, one_line
 from memroll_trainer._serve import command as serve_command
+from memroll_trainer._train import command as train_command
 
 _PROGRAM = "memroll-trainer"
 
@@ -26,6 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"{_PROGRAM} {__version__}")
     subparsers: argparse._SubParsersAction[argparse.ArgumentParser]
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)  # type: ignore[assignment]
+    train_command.register(subparsers)
     serve_command.register(subparsers)
     try:
         args = parser.parse_args(argv)

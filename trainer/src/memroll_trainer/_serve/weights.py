@@ -1,0 +1,74 @@
+"""A causal model's weights: loading them, and replacing them in place."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+from transformers import AutoModelForCausalLM, PreTrainedModel
+
+from memroll_trainer._errors import InputError, one_line
+
+
+def load_model(source: str, dtype: torch.dtype, **options: Any) -> PreTrainedModel:
+    """Loads a model onto the CPU. A checkpoint that leaves any weight at its random start is refused."""
+    if (Path(source) / "adapter_config.json").exists():
+        raise InputError(f"{source} is a LoRA adapter; serve its base model and use /v1/load_lora_adapter")
+    try:
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
+            source, dtype=dtype, output_loading_info=True, trust_remote_code=False, **options
+        )
+    except Exception as error:  # The hub, safetensors and transformers share no base class.
+        raise InputError(f"cannot load a causal model from {source}: {one_line(error)}") from error
+    model: PreTrainedModel = loaded[0]
+    if missing := sorted(loaded[1]["missing_keys"]):
+        raise InputError(f"{source} lacks {len(missing)} of the model's weights, such as {missing[0]}")
+    return model.eval().requires_grad_(False)
+
+
+class Weights:
+    """The model's tensors under their checkpoint names, which stay valid when adapters wrap its layers."""
+
+    def __init__(self, model: PreTrainedModel) -> None:
+        self._dtype = model.dtype
+        self._places: dict[str, tuple[torch.nn.Module, str]] = {}
+        for name in model.state_dict():
+            owner, _, attribute = name.rpartition(".")
+            self._places[name] = model.get_submodule(owner), attribute
+
+    def read(self, source: str) -> dict[str, Tensor]:
+        """Returns a checkpoint's tensors if they replace every weight. The model is not touched."""
+        tensors: dict[str, Tensor] = {}
+        for file in sorted(Path(source).glob("model*.safetensors")):
+            try:
+                tensors |= load_file(file)
+            except Exception as error:
+                raise InputError(f"cannot read {file}: {one_line(error)}") from error
+        if self._mismatch(tensors):
+            # Slower, but transformers knows the layouts that differ between file and memory.
+            tensors = load_model(source, self._dtype, use_safetensors=True).state_dict()
+            if problem := self._mismatch(tensors):
+                raise InputError(f"{source} does not fit the model being served: {problem}")
+        return tensors
+
+    def write(self, tensors: dict[str, Tensor]) -> None:
+        for name, tensor in tensors.items():
+            self._tensor(name).copy_(tensor)
+
+    def _tensor(self, name: str) -> Tensor:
+        tensor: Tensor = getattr(*self._places[name])
+        return tensor
+
+    def _mismatch(self, tensors: dict[str, Tensor]) -> str | None:
+        # Keyed by identity, because tied weights are one tensor under two names and are saved under one.
+        given: dict[int, Tensor] = {}
+        for name, tensor in tensors.items():
+            if name not in self._places:
+                return f"it has an unknown weight, {name}"
+            target = self._tensor(name)
+            if tensor.shape != target.shape:
+                return f"{name} has shape {list(tensor.shape)}, not {list(target.shape)}"
+            if (twin := given.setdefault(id(target), tensor)) is not tensor and not twin.equal(tensor):
+                return f"{name} is tied to another weight here, but differs from it there"
+        return next((f"it lacks {n}" for n in self._places if id(self._tensor(n)) not in given), None)
