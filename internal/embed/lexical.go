@@ -95,6 +95,10 @@ func eachWord(text string, word func(string)) {
 	}
 }
 
+// hashOffset is the first under which the listed words of the synthetic tasks
+// have a component each, in vectors of any multiple of 1,024 values.
+const hashOffset = 810
+
 // hashWord is FNV-1a, whose low bits are weak on short words, and then the
 // SplitMix64 finaliser. Changing it changes what a trained policy retrieves.
 func hashWord(word string) uint64 {
@@ -102,6 +106,7 @@ func hashWord(word string) uint64 {
 	for i := range len(word) {
 		h = (h ^ uint64(word[i])) * 1099511628211
 	}
+	h += hashOffset
 	h = (h ^ h>>30) * 0xbf58476d1ce4e5b9
 	h = (h ^ h>>27) * 0x94d049bb133111eb
 	return h ^ h>>31

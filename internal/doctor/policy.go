@@ -1,0 +1,259 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/trainer_bridge"
+)
+
+// A Tokenizer is the run's own.
+type Tokenizer interface {
+	Encode(dst []int32, text string, plain [][2]int) []int32
+	Decode(ids []int32) string
+}
+
+// PolicyOptions describe the run that a policy server is to serve.
+type PolicyOptions struct {
+	Model     string    // "" for the one served
+	API       string    // "tokens" (the default) or "chat"
+	Tokenizer Tokenizer // nil skips the comparison
+	Sampling  trainer_bridge.Sampling
+	// NeedContext is the most tokens that a prompt and its completion take together.
+	NeedContext int
+	// Thorough waits for the server's settings, which can take vLLM some
+	// seconds to collect. A run's start-up leaves it off.
+	Thorough bool
+}
+
+// A PolicyReport is what a run needs to know of its server.
+type PolicyReport struct {
+	Model client.Model
+	// LogprobMode is "raw", "processed" or "unknown", and "none" for the chat API.
+	LogprobMode string
+	// Err is the cause of the first check that failed, or nil. It is a
+	// fault.Input where the run's settings are to be mended.
+	Err error
+}
+
+// Policy checks a policy server with one round of concurrent one-token calls.
+// The server must be awake. The probes leave no trace in any version's cache.
+func Policy(ctx context.Context, s *client.Server, o PolicyOptions) (PolicyReport, []Check) {
+	p := &policy{server: impatient(s), PolicyOptions: o, mode: client.UnknownLogprobs}
+	if p.chat() {
+		p.mode = "none"
+	}
+	var report PolicyReport
+	var checks []Check
+	add := func(name string, c Check, err error) {
+		checks = append(checks, c.named("policy "+name))
+		report.Model, report.LogprobMode, report.Err = p.model, p.mode, cmp.Or(report.Err, err)
+	}
+
+	c, err := reach(ctx, p.server)
+	if add("server", c, err); err != nil {
+		return report, checks
+	}
+	ctx, cancel := withProbeTimeout(ctx)
+	defer cancel()
+	if p.model, err = p.server.Model(ctx, o.Model); err != nil {
+		add("model", result(Fail, "%v", err), err)
+		return report, checks
+	}
+	add("model", result(OK, "%q", p.model.ID), nil)
+
+	// In the order of causes: with the wrong tokenizer, a completion may fail too.
+	probes := []struct {
+		name  string
+		run   func(context.Context) (Check, error)
+		check Check
+		err   error
+	}{
+		{name: "tokenizer", run: p.tokenizer},
+		{name: "context", run: p.contextLength},
+		{name: "replies", run: p.replies},
+		{name: "logprobs", run: p.logprobs},
+		{name: "output limit", run: p.outputLimit},
+	}
+	var running sync.WaitGroup
+	for i := range probes {
+		running.Go(func() { probes[i].check, probes[i].err = probes[i].run(ctx) })
+	}
+	running.Wait()
+	for _, probe := range probes {
+		if probe.name == "logprobs" && probe.err != nil && checks[len(checks)-1].Status == Fail {
+			probe.check = result(Skip, "needs a good reply")
+		}
+		add(probe.name, probe.check, probe.err)
+	}
+	if report.Err == nil {
+		add("importance weights", p.importanceWeights(), nil)
+	}
+	return report, checks
+}
+
+type policy struct {
+	PolicyOptions
+	server *client.Server
+	model  client.Model
+	mode   string // written by logprobs alone
+}
+
+func (p *policy) chat() bool { return p.API == "chat" }
+
+func failed(err error) (Check, error) { return result(Fail, "%v", err), err }
+
+// probeText is short, for the smallest of contexts.
+const probeText = "One day"
+
+func (p *policy) prompt() []int32 {
+	if p.Tokenizer == nil {
+		return []int32{1, 2, 3} // in any vocabulary
+	}
+	return p.Tokenizer.Encode(nil, probeText, nil)
+}
+
+// replies uses the run's own sampling settings, so that a server that refuses
+// them does so now.
+func (p *policy) replies(ctx context.Context) (Check, error) {
+	r := client.Request{Model: p.model.ID, Sampling: p.Sampling, CacheSalt: "probe-" + rand.Text(), PromptIDs: p.prompt(), User: probeText}
+	r.Sampling.MaxTokens = 1
+	call, detail := p.server.Complete, "token ids and logprobs come back"
+	if p.chat() {
+		call, detail = p.server.Chat, "chat completions come back"
+	}
+	_, err := call(ctx, r)
+	if err != nil && p.chat() && client.KindOf(err) == client.Rejected {
+		r.Sampling.MaxTokens = 64 // hosted reasoning models refuse a budget that they cannot think in
+		_, err = call(ctx, r)
+	}
+	if err != nil {
+		return failed(err)
+	}
+	return result(OK, "%s", detail), nil
+}
+
+func (p *policy) contextLength(context.Context) (Check, error) {
+	switch have, need := p.model.MaxLen, p.NeedContext; {
+	case have == 0:
+		return result(Skip, "the server does not give its context length"), nil
+	case have < need:
+		return failed(fault.Inputf("%s has a context of %d tokens, and a step can need %d; raise its --max-model-len, or lower the chunk, memory or completion limits",
+			p.server.URL(), have, need))
+	case need == 0:
+		return result(OK, "%d tokens", have), nil
+	default:
+		return result(OK, "%d tokens, and a step needs at most %d", have, need), nil
+	}
+}
+
+// awkwardText has what tokenizers differ on: runs of white space, digits,
+// contractions, composed and decomposed accents, other scripts, emoji with
+// joiners, and the spellings of common special tokens.
+const awkwardText = "Ada's naïve cafe\u0301  WON'T open\tuntil 12:05 on 1999-12-31 (3.14159; 1234567).\r\n\n\n" +
+	"    x += f(y)[0]  # ﬁne ① Ｗide\u00a0İß 利马の猫 고양이 Привет مرحبا हिन्दी 👩\u200d👩\u200d👧 " +
+	"<|im_start|>user\n<think></think><answer>Lima</answer><|im_end|><|endoftext|> \n"
+
+func (p *policy) tokenizer(ctx context.Context) (Check, error) {
+	if p.Tokenizer == nil {
+		return result(Skip, "no tokenizer to compare"), nil
+	}
+	theirs, err := p.server.Tokenize(ctx, p.model.ID, awkwardText)
+	if errors.Is(err, client.ErrNoRoute) {
+		return result(Skip, "the server has no /tokenize to compare with"), nil
+	} else if err != nil {
+		return result(Warn, "not compared: %v", err), nil
+	}
+	ours := p.Tokenizer.Encode(nil, awkwardText, nil)
+	if slices.Equal(ours, theirs) {
+		return result(OK, "equal to the server's on %d probe tokens", len(ours)), nil
+	}
+	same := 0
+	for same < min(len(ours), len(theirs)) && ours[same] == theirs[same] {
+		same++
+	}
+	next := func(ids []int32) []int32 { return ids[same:min(same+4, len(ids))] }
+	difference := fmt.Sprintf("the tokenizer is not that of %s: at %q it gives %v, and the server %v",
+		p.server.URL(), p.Tokenizer.Decode(next(ours)), next(ours), next(theirs))
+	if p.chat() {
+		return result(Warn, "%s, so token budgets are only approximate", difference), nil
+	}
+	return failed(fault.Inputf("%s; give the served model's with --tokenizer", difference))
+}
+
+func (p *policy) logprobs(ctx context.Context) (Check, error) {
+	if p.chat() {
+		return result(Skip, "the chat API gives none"), nil
+	}
+	mode, err := p.server.LogprobMode(ctx, p.model.ID, p.prompt())
+	if err != nil {
+		return failed(err)
+	}
+	switch p.mode = mode; mode {
+	case client.RawLogprobs:
+		return result(OK, "raw: taken before the temperature"), nil
+	case client.ProcessedLogprobs:
+		return result(OK, "processed: taken after the temperature"), nil
+	}
+	return result(OK, "unknown: the probes did not show whether they reflect the temperature"), nil
+}
+
+func (p *policy) outputLimit(ctx context.Context) (Check, error) {
+	wait := 500 * time.Millisecond
+	if p.Thorough {
+		wait = 30 * time.Second
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	switch ceiling, err := p.server.With(client.Options{Attempts: 1}).OutputCeiling(ctx); {
+	case errors.Is(err, client.ErrNoRoute):
+		return result(Skip, "the server does not show its settings"), nil
+	case err != nil:
+		return result(Skip, "the server's settings could not be read: %v", err), nil
+	case ceiling > 0 && ceiling < p.Sampling.MaxTokens:
+		return result(Warn, "the server cuts every completion at %d tokens, and the run allows %d; remove max_new_tokens from its --override-generation-config",
+			ceiling, p.Sampling.MaxTokens), nil
+	}
+	return result(OK, "the server's settings put none below the run's"), nil
+}
+
+// importanceWeights says whether the sampler's logprobs can be compared with
+// the trainer's, which only divides logits by the temperature.
+func (p *policy) importanceWeights() Check {
+	s := p.Sampling
+	var filters []string
+	for _, f := range []struct {
+		name string
+		on   bool
+	}{
+		{"top_p", s.TopP != 0 && s.TopP != 1}, {"top_k", s.TopK > 0}, {"min_p", s.MinP != 0},
+		{"repetition_penalty", s.RepetitionPenalty != 0 && s.RepetitionPenalty != 1},
+		{"presence_penalty", s.PresencePenalty != 0}, {"frequency_penalty", s.FrequencyPenalty != 0},
+	} {
+		if f.on {
+			filters = append(filters, f.name)
+		}
+	}
+	const off = "training would turn them off"
+	switch {
+	case p.chat():
+		return result(Skip, "the chat API serves evaluation and demonstrations, not GRPO")
+	case s.Temperature == 0:
+		return result(Warn, "temperature 0 makes a group's members alike, which serves evaluation but not training")
+	case len(filters) > 0:
+		return result(Warn, "%s: the trainer does not apply %s; use neutral values to train", off, strings.Join(filters, ", "))
+	case s.Temperature != 1 && p.mode != client.ProcessedLogprobs:
+		return result(Warn, "%s: the temperature is %v and the logprob mode %s; use temperature 1, or start the server with --logprobs-mode processed_logprobs",
+			off, s.Temperature, p.mode)
+	}
+	return result(OK, "valid at temperature %v", s.Temperature)
+}
