@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/memroll/memroll/task"
 )
 
@@ -33,7 +35,7 @@ type paragraph struct {
 // readHotpot reads HotpotQA, or 2WikiMultiHopQA, which borrowed its layout.
 func readHotpot(f *field) example {
 	e := example{dataset: hotpotQA, question: readQuestion(f)}
-	e.question.Category = f.get("type").optionalText()
+	e.question.Category = f.get("type").label()
 	if f.has("evidences") || slices.Contains([]string{"compositional", "inference", "bridge_comparison"}, e.question.Category) {
 		e.dataset = twoWiki
 	}
@@ -59,18 +61,31 @@ func readHotpot(f *field) example {
 	if facts := f.get("supporting_facts"); !facts.absent() {
 		supporting, _ := pairs(facts.unpacked(), "sent_id")
 		for _, title := range supporting {
-			title, found := unescape(title), false
-			for i, p := range e.paragraphs {
-				if p.title == title {
-					e.paragraphs[i].supporting, found = true, true
-				}
-			}
-			if !found {
+			title = unescape(title)
+			// Titles that differ only in case can be different articles, so the
+			// exact spelling is tried first.
+			if !e.support(func(t string) bool { return t == title }) &&
+				!e.support(func(t string) bool { return loosely(t) == loosely(title) }) {
 				e.skip = "whose evidence is not among its paragraphs, as in HotpotQA's fullwiki files"
 			}
 		}
 	}
 	return e
+}
+
+// support marks as evidence the paragraphs whose titles match, and reports
+// whether there were any.
+func (e *example) support(matches func(title string) bool) (found bool) {
+	for i, p := range e.paragraphs {
+		if matches(p.title) {
+			e.paragraphs[i].supporting, found = true, true
+		}
+	}
+	return found
+}
+
+func loosely(title string) string {
+	return strings.Join(strings.Fields(strings.ToLower(norm.NFKC.String(title))), " ")
 }
 
 // pairs reads titles and what goes with each, whether stored as a list of

@@ -134,6 +134,10 @@ func (f *field) optionalText() string {
 	return f.text()
 }
 
+// label returns an optional name that rules depend on, such as "musique", in
+// lower case.
+func (f *field) label() string { return strings.ToLower(strings.TrimSpace(f.optionalText())) }
+
 // texts returns a list of texts, a single one as a list, or nil if f is absent.
 func (f *field) texts() []string {
 	if f.absent() {

@@ -88,9 +88,6 @@ func (s *jsonStream) record(row int, each func(record) error) error {
 	if err := s.scan(r.at); err != nil {
 		return err
 	}
-	if !utf8.Valid(s.raw) {
-		return lineOf(r.at, s.raw, firstInvalid(s.raw)).errorf("the text is not UTF-8; save the file as UTF-8")
-	}
 	err := decode(s.raw, &r.fields)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		at := lineOf(r.at, s.raw, int(syntax.Offset)-1)
@@ -100,6 +97,10 @@ func (s *jsonStream) record(row int, each func(record) error) error {
 		return at.errorf("broken JSON: %w", err)
 	} else if err != nil {
 		return r.at.errorf("the file ends inside this record, so it is cut short; copy or download it again")
+	}
+	// encoding/json would replace the bad bytes without a word.
+	if !utf8.Valid(s.raw) {
+		return lineOf(r.at, s.raw, firstInvalid(s.raw)).errorf("the text is not UTF-8; save the file as UTF-8")
 	}
 	if s.verbatim {
 		r.raw = s.raw

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -61,6 +62,9 @@ func (p place) errorf(format string, args ...any) error {
 	return fault.Inputf("%s: %w", p, fmt.Errorf(format, args...))
 }
 
+// shardNumber matches what differs between shards' names: counters and hashes.
+var shardNumber = regexp.MustCompile(`[0-9a-f]{8,}|[0-9]+`)
+
 // findFiles returns the files that path stands for, in order of name.
 func findFiles(path string) ([]string, error) {
 	if path == "" {
@@ -88,10 +92,7 @@ func findFiles(path string) ([]string, error) {
 			continue
 		}
 		files = append(files, filepath.Join(path, e.Name()))
-		if i := strings.IndexAny(name, "0123456789"); i >= 0 {
-			name = name[:i]
-		}
-		series = append(series, name)
+		series = append(series, shardNumber.ReplaceAllString(strings.TrimSuffix(name, filepath.Ext(name)), ""))
 	}
 	if len(files) == 0 {
 		return nil, fault.Inputf("%s: the folder has no JSON, JSON Lines or Parquet files", path)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/memroll/memroll/task"
 )
@@ -60,7 +61,7 @@ func readTask(f *field, n *notes) task.Task {
 		}
 	}
 	noteUnknown(f, n, "format", "id", "dataset", "documents", "questions")
-	t := task.Task{ID: f.get("id").text(), Dataset: f.get("dataset").optionalText()}
+	t := task.Task{ID: f.get("id").text(), Dataset: f.get("dataset").label()}
 	for _, d := range f.get("documents").list() {
 		noteUnknown(d, n, "id", "title", "text", "time", "speaker", "session")
 		t.Documents = append(t.Documents, task.Document{
@@ -79,7 +80,7 @@ func readTask(f *field, n *notes) task.Task {
 			Text:         q.get("text").text(),
 			Answers:      q.get("answers").texts(),
 			Evidence:     q.get("evidence").texts(),
-			Category:     q.get("category").optionalText(),
+			Category:     strings.TrimSpace(q.get("category").optionalText()),
 			Unanswerable: q.get("unanswerable").flag(false),
 		})
 	}

@@ -13,7 +13,7 @@ import (
 // alternatives. AtomMem's is a list of questions, with one such list for each.
 // The rows have no ids and no evidence labels.
 func readVerl(f *field) task.Task {
-	t := task.Task{Dataset: datasetOf(f.get("data_source").optionalText())}
+	t := task.Task{Dataset: datasetOf(f.get("data_source").label())}
 	if context := f.get("context"); context.absent() {
 		context.fail("is missing, so there is nothing to read; of verl's layouts, AtomMem's and MemAgent's have it")
 	} else {
@@ -46,7 +46,7 @@ func readVerl(f *field) task.Task {
 // userMessage returns the content of the last message from the user.
 func userMessage(prompt *field) *field {
 	for _, m := range slices.Backward(prompt.list()) {
-		if role := m.get("role").optionalText(); (role == "user" || role == "") && m.has("content") {
+		if role := m.get("role").label(); (role == "user" || role == "") && m.has("content") {
 			return m.get("content")
 		}
 	}
@@ -56,7 +56,7 @@ func userMessage(prompt *field) *field {
 
 func datasetOf(source string) string {
 	for _, name := range []string{musique, twoWiki, hotpotQA} {
-		if strings.Contains(strings.ToLower(source), name) {
+		if strings.Contains(source, name) {
 			return name
 		}
 	}
