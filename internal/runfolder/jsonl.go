@@ -42,7 +42,7 @@ func lines(path string) iter.Seq2[line, error] {
 				yield(line{}, fileError(path, err))
 				return
 			}
-			l := line{number, offset, bytes.TrimSpace(raw), err == nil}
+			l := line{number, offset, trimJSON(raw), err == nil}
 			if (len(l.text) > 0 && !yield(l, nil)) || !l.ended {
 				return
 			}
@@ -51,9 +51,11 @@ func lines(path string) iter.Seq2[line, error] {
 	}
 }
 
+// trimJSON drops outer space, and the byte order mark that some editors add.
+func trimJSON(data []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))) }
+
 // decode reads one versioned JSON record into v.
 func decode(data []byte, v any) error {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	var header struct {
 		Format int `json:"format"`
 	}

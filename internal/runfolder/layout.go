@@ -41,6 +41,16 @@ var (
 	pendingFiles = series{"pending", ".group"}
 )
 
+// Reserved reports whether a path within a run folder is the run's or its
+// trainer's to write.
+func Reserved(name string) bool {
+	top, _, _ := strings.Cut(filepath.ToSlash(filepath.Clean(name)), "/")
+	return slices.Contains([]string{
+		".", ManifestFile, ConfigFile, MetricsFile, AsideFile, SummaryFile, lockFile, batchFiles.dir, taskFiles.dir, pendingFiles.dir,
+		"control.json", "trainer.jsonl", "trainer.lock", "trainer.status.json", "checkpoints", "optimizer",
+	}, top)
+}
+
 // BatchName returns the path of batch n, from 1, within a run folder.
 func BatchName(n int) string { return batchFiles.name(n) }
 

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/memroll/memroll/internal/atomicfile"
 	"github.com/memroll/memroll/internal/fault"
@@ -46,10 +45,8 @@ func (s storedManifest) check() error {
 	if s.GroupsPerBatch < 1 {
 		return fmt.Errorf("groups per batch is %d; it must be at least 1", s.GroupsPerBatch)
 	}
-	own := []string{".", ManifestFile, ConfigFile, MetricsFile, AsideFile, lockFile, batchFiles.dir, taskFiles.dir, pendingFiles.dir}
 	for _, name := range s.Files {
-		top, _, _ := strings.Cut(filepath.ToSlash(filepath.Clean(name)), "/")
-		if !filepath.IsLocal(name) || slices.Contains(own, top) {
+		if !filepath.IsLocal(name) || Reserved(name) {
 			return fmt.Errorf("%q cannot be kept in a run folder", name)
 		}
 	}
@@ -62,7 +59,7 @@ func readManifest(dir string) (storedManifest, error) {
 	var s storedManifest
 	data, err := os.ReadFile(path)
 	if err == nil {
-		err = decode(data, &s)
+		err = decode(trimJSON(data), &s)
 	}
 	if err == nil {
 		err = s.check()

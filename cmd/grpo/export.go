@@ -1,0 +1,70 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/memroll/memroll/internal/audit"
+	"github.com/memroll/memroll/internal/command"
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/tokenizer"
+)
+
+func exportCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "export",
+		Usage:     "write a run's steps as JSON Lines, Parquet or SFT data",
+		ArgsUsage: "DIR",
+		Description: "jsonl and parquet have a row for each step, with every column of the batch files. sft has the\n" +
+			"prompts and completions of successful trajectories, for `memroll-trainer sft`.\n\n" +
+			"Example:\n  grpo export runs/teacher --format sft --out demos.jsonl",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "format", Usage: "`jsonl|parquet|sft` (default: parquet for a .parquet file, else jsonl)"},
+			&cli.StringFlag{Name: "out", Usage: "the `FILE` to write"},
+			&cli.FloatFlag{Name: "min-reward", Usage: "keep trajectories with a reward of `X` or more; 0 keeps all", DefaultText: "1 for sft, else all"},
+			&cli.StringFlag{Name: "tokenizer", Usage: "the run's tokenizer, `DIR|HUB-ID`, to add each prompt as text"},
+			&cli.BoolFlag{Name: "json", Usage: "print the result as JSON"},
+		},
+		Action: export,
+	}
+}
+
+func export(ctx context.Context, cmd *cli.Command) error {
+	dir, err := runFolderArgument(cmd)
+	if err != nil {
+		return err
+	}
+	o := audit.ExportOptions{Format: cmd.String("format"), Out: cmd.String("out")}
+	if o.Out == "" || o.Out == "-" {
+		return fault.Inputf("give the file to write with --out FILE")
+	}
+	if o.Format == "" {
+		o.Format = "jsonl"
+		if strings.HasSuffix(strings.ToLower(o.Out), ".parquet") {
+			o.Format = "parquet"
+		}
+	}
+	if cmd.IsSet("min-reward") {
+		if o.MinReward = new(cmd.Float("min-reward")); math.IsNaN(*o.MinReward) {
+			return fault.Inputf("--min-reward must be a number, such as 0.5")
+		}
+	}
+	if source := cmd.String("tokenizer"); source != "" {
+		if o.Tokenizer, err = tokenizer.Load(ctx, source); err != nil {
+			return err
+		}
+	}
+	exported, err := audit.Export(ctx, dir, o)
+	if err != nil {
+		return err
+	}
+	if cmd.Bool("json") {
+		return command.PrintJSON(cmd.Root().Writer, exported)
+	}
+	_, err = fmt.Fprintln(cmd.Root().Writer, exported.Summary())
+	return err
+}

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/memroll/memroll/internal/audit"
+	"github.com/memroll/memroll/internal/command"
+	"github.com/memroll/memroll/internal/fault"
+)
+
+func verifyCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "verify",
+		Usage:     "check a run folder; exit 1 if anything is wrong",
+		ArgsUsage: "DIR",
+		Description: "Reads every batch, recomputes its rewards, advantages and metrics, and checks that each place\n" +
+			"is in one batch or on record. It changes nothing, and can run beside the run.\n\n" +
+			"Example:\n  grpo verify runs/hotpot",
+		Flags:  []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print the result as JSON"}},
+		Action: verify,
+	}
+}
+
+func verify(ctx context.Context, cmd *cli.Command) error {
+	dir, err := runFolderArgument(cmd)
+	if err != nil {
+		return err
+	}
+	v, err := audit.Verify(ctx, dir)
+	if err != nil {
+		return err
+	}
+	w := cmd.Root().Writer
+	if cmd.Bool("json") {
+		err = command.PrintJSON(w, v)
+	} else {
+		for _, problem := range v.Problems {
+			fmt.Fprintln(w, "problem:", command.OneLine(problem))
+		}
+		for _, note := range v.Notes {
+			fmt.Fprintln(w, "note:", command.OneLine(note))
+		}
+		_, err = fmt.Fprintln(w, v.Summary())
+	}
+	if !v.OK {
+		return fmt.Errorf("%s failed the check: %s", dir, v.Problems[0])
+	}
+	return err
+}
+
+// runFolderArgument returns the one positional argument of verify, score and export.
+func runFolderArgument(cmd *cli.Command) (string, error) {
+	if cmd.NArg() != 1 || cmd.Args().First() == "" {
+		return "", fault.Inputf("give one run folder, as in `%s runs/hotpot`; see %[1]s --help", cmd.FullName())
+	}
+	return cmd.Args().First(), nil
+}

@@ -1,0 +1,291 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/memroll/memroll/internal/runfolder"
+)
+
+// Verdict is what [Verify] found.
+type Verdict struct {
+	OK           bool `json:"ok"`
+	Batches      int  `json:"batches"`
+	Groups       int  `json:"groups"`
+	Trajectories int  `json:"trajectories"`
+	Steps        int  `json:"steps"`
+	Pending      int  `json:"pending"`
+	SetAside     int  `json:"set_aside"`
+	// Problems each name a file. Notes are things to know that are not faults.
+	Problems []string `json:"problems"`
+	Notes    []string `json:"notes"`
+}
+
+// Summary returns the verdict in one line.
+func (v Verdict) Summary() string {
+	result := "ok"
+	if !v.OK {
+		result = count(len(v.Problems), "problem", "problems")
+	}
+	return fmt.Sprintf("%s: %s, %s, %s, %s; %d pending, %d set aside", result,
+		count(v.Batches, "batch", "batches"), count(v.Groups, "group", "groups"),
+		count(v.Trajectories, "trajectory", "trajectories"), count(v.Steps, "step", "steps"), v.Pending, v.SetAside)
+}
+
+type verifier struct {
+	Verdict
+	folder   *runfolder.Folder
+	reported map[string]bool
+
+	pending []int
+	aside   map[int]string
+	// stored holds the lines of metrics.jsonl, by batch, until they are compared.
+	stored map[int][]byte
+
+	// next is the place after the highest so far. While blind, an unreadable
+	// group may have held the places from there on.
+	next  int
+	blind bool
+
+	groupSize int
+	groupIDs  map[string]bool
+	// firstSeeds maps the seed of a group's first step to the group's id.
+	firstSeeds map[int64]string
+}
+
+// Verify checks all that can be checked from the folder alone. An error means
+// that the check could not be made; what is wrong in the folder is in the verdict.
+func Verify(ctx context.Context, dir string) (Verdict, error) {
+	f, err := runfolder.Inspect(dir)
+	if err != nil {
+		return Verdict{}, err
+	}
+	v := &verifier{
+		Verdict: Verdict{Problems: []string{}, Notes: []string{}}, folder: f,
+		reported: map[string]bool{}, aside: map[int]string{}, stored: map[int][]byte{},
+		groupIDs: map[string]bool{}, firstSeeds: map[int64]string{},
+	}
+	// A commit writes the batch, then its metrics, then clears pending/. Looking
+	// in this order, a run that is under way shows nothing that a kill could not.
+	numbers, err := f.Batches()
+	if err != nil {
+		return Verdict{}, err
+	}
+	if v.pending, err = f.PendingPlaces(); err != nil {
+		return Verdict{}, err
+	}
+	v.readMetrics()
+	v.readAsides()
+	v.checkConfig()
+
+	last := 0
+	for _, n := range numbers {
+		if n != last+1 {
+			v.problem("%s is missing: the batch after %d is %d", v.path(runfolder.BatchName(last+1)), last, n)
+			v.blind = true
+		}
+		if last = n; v.checkBatch(ctx, n) != nil {
+			return Verdict{}, ctx.Err()
+		}
+	}
+	v.checkEnd(last)
+	v.checkPending(ctx)
+	v.addNotes()
+	v.OK = len(v.Problems) == 0
+	return v.Verdict, ctx.Err()
+}
+
+func (v *verifier) path(name string) string { return filepath.Join(v.folder.Dir(), name) }
+
+func (v *verifier) exists(name string) bool {
+	_, err := os.Stat(v.path(name))
+	return err == nil
+}
+
+func (v *verifier) problem(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !v.reported[text] {
+		v.reported[text] = true
+		v.Problems = append(v.Problems, text)
+	}
+}
+
+func (v *verifier) note(format string, args ...any) {
+	v.Notes = append(v.Notes, fmt.Sprintf(format, args...))
+}
+
+func (v *verifier) badLine(err error) {
+	if errors.Is(err, runfolder.ErrTorn) {
+		v.note("%v; resuming the run mends it", err)
+	} else {
+		v.problem("%v", err)
+	}
+}
+
+func (v *verifier) readMetrics() {
+	last := 0
+	for l, err := range v.folder.Metrics() {
+		if err != nil {
+			v.badLine(err)
+			continue
+		}
+		if l.Batch <= last {
+			v.problem("%s: a line for batch %d comes after that of batch %d", v.path(runfolder.MetricsFile), l.Batch, last)
+		}
+		v.stored[l.Batch], last = l.Text, l.Batch
+	}
+}
+
+func (v *verifier) readAsides() {
+	for a, err := range v.folder.Asides() {
+		if err != nil {
+			v.badLine(err)
+			continue
+		}
+		if v.aside[a.Place] != "" {
+			v.problem("%s: place %d is set aside twice", v.path(runfolder.AsideFile), a.Place)
+		}
+		v.aside[a.Place] = a.Kind
+	}
+	v.SetAside = len(v.aside)
+}
+
+func (v *verifier) checkConfig() {
+	m, err := v.folder.Manifest()
+	if err != nil {
+		v.problem("%v", err)
+		return
+	}
+	var config struct {
+		Reward struct{ Metric, Advantage string }
+	}
+	if err := yaml.Unmarshal(m.Config, &config); err != nil {
+		v.problem("%s: %v", v.path(runfolder.ConfigFile), err)
+	}
+	for _, s := range [][3]string{
+		{"reward.metric", config.Reward.Metric, m.Metadata.Reward},
+		{"reward.advantage", config.Reward.Advantage, m.Metadata.Advantage},
+	} {
+		if s[1] != "" && s[1] != s[2] {
+			v.problem("%s: %s is %q, but the batches were scored with %q", v.path(runfolder.ConfigFile), s[0], s[1], s[2])
+		}
+	}
+}
+
+// checkBatch fails only if ctx ends.
+func (v *verifier) checkBatch(ctx context.Context, n int) error {
+	v.Batches++
+	var m runfolder.Metrics
+	from, measurable := v.next, true
+	for item, err := range v.folder.Items(n) {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err != nil {
+			v.problem("%v", err)
+		}
+		if item.Group.Members == nil {
+			v.blind, measurable = true, false
+			continue
+		}
+		measurable = v.checkPlace(item) && err == nil && measurable
+		v.checkGroup(ctx, item)
+		m.Merge(runfolder.Measure(item.Group, item.Task, v.folder.Metadata().Sampling.MaxTokens))
+	}
+	v.Groups += m.Groups
+	v.Trajectories += m.Trajectories
+	v.Steps += m.Steps
+	if most := v.folder.GroupsPerBatch(); m.Groups > most {
+		v.problem("%s: it has %d groups, and a batch of this run has at most %d", v.path(runfolder.BatchName(n)), m.Groups, most)
+	}
+	line, ok := v.stored[n]
+	delete(v.stored, n)
+	switch {
+	case !ok && m.Groups > 0 && slices.Contains(v.pending, m.LastPlace):
+		v.note("the commit of batch %d was interrupted or is under way; resuming the run completes it", n)
+	case !ok:
+		v.problem("%s: it has no line for batch %d; resuming the run recomputes it", v.path(runfolder.MetricsFile), n)
+	case measurable:
+		m.Batch = n
+		m.CountAsides(v.aside, from)
+		if unlike := compareMetrics(line, m); len(unlike) > 0 {
+			v.problem("%s: the line for batch %d disagrees with the batch: %s", v.path(runfolder.MetricsFile), n, strings.Join(unlike, "; "))
+		}
+	}
+	return nil
+}
+
+// checkPlace reports whether the group follows on from those before it.
+func (v *verifier) checkPlace(item runfolder.Item) bool {
+	place := item.Group.Place
+	if v.aside[place] != "" {
+		v.problem("%s: place %d is in a batch and also set aside", item.Source, place)
+	}
+	if place < v.next {
+		v.problem("%s: place %d is repeated or out of order, as it comes after place %d", item.Source, place, v.next-1)
+		return false
+	}
+	for v.next < place && v.aside[v.next] != "" {
+		v.next++
+	}
+	follows := v.next == place
+	if !follows && !v.blind {
+		v.problem("%s: place %d was skipped with no record in %s; this group has place %d", item.Source, v.next, runfolder.AsideFile, place)
+	}
+	v.next, v.blind = place+1, false
+	return follows
+}
+
+// checkEnd looks for signs of batches after the last one.
+func (v *verifier) checkEnd(last int) {
+	name := runfolder.BatchName(last + 1)
+	if v.exists(name) {
+		return // it was committed while the others were checked
+	}
+	for n := range v.stored {
+		if n > last {
+			v.problem("%s is missing, though %s goes on past batch %d", v.path(name), runfolder.MetricsFile, last)
+			return
+		}
+	}
+	if checkpoint := fmt.Sprintf("checkpoints/%d", last+1); v.exists(checkpoint) {
+		v.problem("%s is missing, though %s was trained on it", v.path(name), checkpoint)
+	}
+}
+
+func (v *verifier) checkPending(ctx context.Context) {
+	for _, place := range v.pending {
+		if place < v.next || v.aside[place] != "" || ctx.Err() != nil {
+			continue // left by a kill, and cleared by the next resume
+		}
+		item, err := v.folder.PendingGroup(place)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+		case err != nil:
+			v.problem("%v", err)
+		default:
+			v.Pending++
+			v.checkGroup(ctx, item)
+		}
+	}
+}
+
+func (v *verifier) addNotes() {
+	m := v.folder.Metadata()
+	if v.Batches == 0 {
+		v.note("the folder has no batches yet")
+	}
+	if m.Reward == "judge" {
+		v.note("a judge gave the rewards, so only their bounds were checked; `grpo score --judge URL` asks one again")
+	}
+	if m.API == "chat" {
+		v.note("the run used the chat API, so its batches serve SFT and not GRPO")
+	}
+}
