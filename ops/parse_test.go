@@ -1,0 +1,139 @@
+package ops_test
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/memroll/memroll/ops"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// brief writes actions as "op id text outcome", leaving out what is empty.
+func brief(actions []trajectory.Action) string {
+	var each []string
+	for _, a := range actions {
+		s := string(a.Op)
+		if a.ID != 0 {
+			s += fmt.Sprint(" ", a.ID)
+		}
+		if a.Text != "" {
+			s += " '" + a.Text + "'"
+		}
+		if a.Outcome != "" {
+			s += " " + string(a.Outcome)
+		}
+		each = append(each, s)
+	}
+	return strings.Join(each, "; ")
+}
+
+var parseCases = []struct {
+	name, completion, want string
+	released, thinking     bool
+}{
+	{name: "every action, in the order written",
+		completion: "<delete_memory>2</delete_memory> and <create_memory> a </create_memory><read_memory>q</read_memory>\n<update_memory>3: b: c</update_memory><update_scratchpad>n</update_scratchpad><answer>x</answer>",
+		want:       "delete 2; create 'a'; read 'q'; update 3 'b: c'; scratchpad 'n'; answer 'x'"},
+	{name: "the released tags", released: true,
+		completion: `<add_memory>a</add_memory><update_query>q</update_query><modify_memory>Memory 3: b</modify_memory><delete_memory>Memory 2</delete_memory><update_memory>1: n</update_memory><final_answer>\boxed{x}</final_answer>`,
+		want:       "create 'a'; read 'q'; update 3 'b'; delete 2; scratchpad '1: n'; answer 'x'"},
+	{name: "the other dialect's tags are text", completion: "<add_memory>a</add_memory><b>c</b>"},
+	{name: "any letter case", completion: "<CREATE_Memory>A</create_MEMORY><delete_memory>MEMORY 4</delete_memory>", want: "create 'A'; delete 4"},
+	{name: "a letter that only folds to ASCII is not a tag", completion: "<anſwer>x</answer>"},
+
+	{name: "actions rehearsed in a think block do not run", completion: "<think><answer>no</answer></think><answer>yes</answer>", want: "answer 'yes'"},
+	{name: "nor in one that is never closed", completion: "<read_memory>q</read_memory><think><answer>no</answer>", want: "read 'q'"},
+	{name: "nor when only its end appears", completion: "<answer>no</answer> hm</think><answer>yes</answer>", want: "answer 'yes'"},
+	{name: "nor in a second block", completion: "<think>a</think><read_memory>q</read_memory><THINK><answer>no</answer></Think>", want: "read 'q'"},
+	{name: "nor when the prompt opened the block", thinking: true, completion: "<answer>no</answer>"},
+	{name: "the prompt's block can be closed", thinking: true, completion: "<answer>no</think><answer>yes</answer>", want: "answer 'yes'"},
+	{name: "a tag mentioned before a bare end of thought", completion: "I use <answer> tags.</think><answer>yes</answer>", want: "answer 'yes'"},
+	{name: "another tag mentioned there", completion: "no <read_memory> needed</think><answer>yes</answer>", want: "answer 'yes'"},
+
+	{name: "tags inside an action are its text", completion: "<create_memory><delete_memory>1</delete_memory></create_memory>", want: "create '<delete_memory>1</delete_memory>'"},
+	{name: "think tags too", completion: "<read_memory>q</read_memory><create_memory>a </think> b <think></create_memory><answer>x</answer>", want: "read 'q'; create 'a </think> b <think>'; answer 'x'"},
+
+	{name: "a malformed action does not drop those after it", completion: "<update_memory>no id</update_memory><create_memory>a</create_memory>", want: "update 'no id' malformed; create 'a'"},
+	{name: "nor does an unclosed one", completion: "<read_memory>q <create_memory>a</create_memory>", want: "read malformed; create 'a'"},
+	{name: "a reply cut off inside an action", completion: "<create_memory>a</create_memory><create_memory>hal", want: "create 'a'; create malformed"},
+	{name: "empty arguments", completion: "<create_memory> </create_memory><read_memory></read_memory><answer></answer><update_scratchpad></update_scratchpad><update_memory>1:</update_memory>",
+		want: "create malformed; read malformed; answer malformed; scratchpad; update '1:' malformed"},
+	{name: "ids that are not one number", completion: "<delete_memory>-1</delete_memory><delete_memory>1, 2</delete_memory><delete_memory>1.5</delete_memory><update_memory>1 a</update_memory>",
+		want: "delete '-1' malformed; delete '1, 2' malformed; delete '1.5' malformed; update '1 a' malformed"},
+	{name: "a huge id does not wrap round", completion: "<delete_memory>4294967297</delete_memory>", want: "delete"},
+	{name: "a full-width colon", completion: "<update_memory>1：利马</update_memory>", want: "update 1 '利马'"},
+
+	{name: "the last box, with nested braces", completion: `<answer>\boxed{a} or \boxed{ {b} c }.</answer>`, want: "answer '{b} c'"},
+	{name: "text in a box", completion: `<answer>\boxed{\text{Lima}}</answer>`, want: "answer 'Lima'"},
+	{name: "an open box", completion: `<answer>\boxed{Lima</answer>`, want: `answer '\boxed{Lima' malformed`},
+	{name: "a box outside a tag", completion: `\boxed{Lima}`},
+}
+
+func TestParse(t *testing.T) {
+	for _, c := range parseCases {
+		t.Run(c.name, func(t *testing.T) {
+			d := ops.Paper
+			if c.released {
+				d = ops.Released
+			}
+			if got := brief(ops.Parse(c.completion, d, c.thinking)); got != c.want {
+				t.Errorf("got  %s\nwant %s", got, c.want)
+			}
+		})
+	}
+}
+
+// A quadratic parser would need hours for these, and so could never pass.
+func TestParseTakesLinearTime(t *testing.T) {
+	const n = 200_000
+	for unit, want := range map[string]int{"<answer>": n, "<answer></think>": 0, "<": 0, "<think></think>": 0} {
+		if got := len(ops.Parse(strings.Repeat(unit, n), ops.Paper, false)); got != want {
+			t.Errorf("%q: %d actions, want %d", unit, got, want)
+		}
+	}
+	if got := ops.Parse("<answer>"+strings.Repeat(`\boxed{`, n)+"</answer>", ops.Paper, false); got[0].Outcome != trajectory.Malformed {
+		t.Errorf("open boxes: %s", got[0].Outcome)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for _, c := range parseCases {
+		f.Add(c.completion, c.released)
+	}
+	f.Fuzz(func(t *testing.T, text string, released bool) {
+		d := ops.Paper
+		if released {
+			d = ops.Released
+		}
+		actions := ops.Parse(text, d, false)
+		for _, a := range actions {
+			if !strings.Contains(text, a.Text) || a.ID < 0 || a.Outcome != "" && a.Outcome != trajectory.Malformed {
+				t.Fatalf("%+v is not from the completion", a)
+			}
+		}
+		lower, create := strings.ToLower(text), d.Tag(trajectory.Create)
+		if !strings.Contains(lower, "</think>") {
+			if got := ops.Parse("<think>"+text, d, false); len(got) > 0 {
+				t.Fatalf("ran %s inside a think block", brief(got))
+			}
+			if got := ops.Parse("<think>"+text+"</think>"+text, d, false); !reflect.DeepEqual(got, actions) {
+				t.Fatalf("after thinking %s, without %s", brief(got), brief(actions))
+			}
+		}
+		if !strings.Contains(lower, create) {
+			if got := ops.Parse("<"+create+">"+text+"</"+create+">", d, false); len(got) != 1 || got[0].Text != strings.TrimSpace(text) {
+				t.Fatalf("an argument became %s", brief(got))
+			}
+		}
+	})
+}
+
+func ExampleParse() {
+	completion := "<think>Or <delete_memory>3</delete_memory>?</think><update_memory>3: Ada lives in Lima.</update_memory>"
+	for _, a := range ops.Parse(completion, ops.Paper, false) {
+		fmt.Println(a.Op, a.ID, a.Text)
+	}
+	// Output: update 3 Ada lives in Lima.
+}
