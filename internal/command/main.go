@@ -3,6 +3,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,11 +13,11 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
-	"unicode"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/progress"
 )
 
 // Main runs root with the process's arguments and returns the exit status: 0
@@ -30,24 +31,27 @@ func Main(root *cli.Command) int {
 
 	root.Writer, root.ErrWriter = os.Stdout, os.Stderr
 	root.ExitErrHandler = func(context.Context, *cli.Command, error) {}
-	prepare(root)
-	err := root.Run(ctx, os.Args)
+	var noTopic error
+	prepare(root, func(_ context.Context, _ *cli.Command, name string) {
+		noTopic = fault.Inputf("there is no command %q to give help on", name)
+	})
+	err := cmp.Or(root.Run(ctx, os.Args), noTopic)
 	if err == nil {
 		return 0
 	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted; finished work is kept, and the same command goes on from there")
+	}
 	fmt.Fprintf(os.Stderr, "%s: %s\n", root.Name, OneLine(err.Error()))
-	if _, unknownHelpTopic := errors.AsType[cli.ExitCoder](err); fault.IsInput(err) || unknownHelpTopic && isBare(err) {
+	if fault.IsInput(err) {
 		return 2
 	}
 	return 1
 }
 
-// isBare tells the CLI library's own errors from a child process's exit
-// error, which has an exit code too but always reaches us wrapped.
-func isBare(err error) bool { return errors.Unwrap(err) == nil }
-
 // prepare gives every command the same handling of bad usage.
-func prepare(c *cli.Command) {
+func prepare(c *cli.Command, noTopic cli.CommandNotFoundFunc) {
+	c.CommandNotFound = noTopic
 	c.DisableSliceFlagSeparator = true // a --set value may hold commas
 	c.OnUsageError = func(_ context.Context, c *cli.Command, err error, _ bool) error {
 		hint := ""
@@ -62,7 +66,7 @@ func prepare(c *cli.Command) {
 		c.Action = needCommand
 	}
 	for _, sub := range c.Commands {
-		prepare(sub)
+		prepare(sub, noTopic)
 	}
 }
 
@@ -79,14 +83,7 @@ func needCommand(_ context.Context, c *cli.Command) error {
 }
 
 // OneLine makes s safe to show as one line of a terminal.
-func OneLine(s string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, strings.ReplaceAll(strings.TrimSpace(s), "\n", "; "))
-}
+func OneLine(s string) string { return progress.OneLine(s) }
 
 // PrintJSON writes v as indented JSON.
 func PrintJSON(w io.Writer, v any) error {

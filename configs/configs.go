@@ -1,0 +1,27 @@
+// Package configs holds the commented presets that are built into the
+// programs. It knows nothing of what their keys mean.
+package configs
+
+import (
+	"embed"
+	"io/fs"
+	"strings"
+)
+
+//go:embed *.yaml
+var files embed.FS
+
+// Names returns the presets' names, sorted.
+func Names() []string {
+	names, _ := fs.Glob(files, "*.yaml") // the pattern is valid
+	for i, name := range names {
+		names[i] = strings.TrimSuffix(name, ".yaml")
+	}
+	return names
+}
+
+// Preset returns the YAML of a preset. The one named "default" has every key.
+func Preset(name string) (yaml []byte, ok bool) {
+	yaml, err := files.ReadFile(name + ".yaml")
+	return yaml, err == nil
+}

@@ -1,0 +1,25 @@
+# Short tasks, chunks and replies, for a small model behind
+# `memroll-trainer serve` on a CPU. It shows the whole path working; a model
+# of that size earns little reward.
+
+tasks:
+  documents: 10               # one HotpotQA record's own paragraphs
+  max_questions: 1
+
+env:
+  chunk_tokens: 512
+  top_k: 3
+  scratchpad_tokens: 128
+  retrieved_tokens: 256
+  query_tokens: 32
+  extra_answer_tries: 1
+
+policy:
+  thinking: off
+  concurrency: 16
+
+sampling:
+  max_tokens: 64
+
+rollout:
+  groups_per_batch: 2

@@ -1,0 +1,137 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"reflect"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/memroll/memroll/configs"
+	"github.com/memroll/memroll/internal/fault"
+)
+
+// Default returns the settings of configs/default.yaml.
+func Default() Config {
+	var c Config
+	if err := c.applyPreset("default"); err != nil {
+		panic(err) // embedded at build time, and tested
+	}
+	return c
+}
+
+// IsDefault reports whether every setting has its default.
+func (c *Config) IsDefault() bool { return reflect.DeepEqual(*c, Default()) }
+
+// Load returns the defaults overlaid with a file or, if there is no file of
+// that name, a preset. An empty source gives the defaults.
+func Load(source string) (Config, error) {
+	c := Default()
+	if source == "" {
+		return c, nil
+	}
+	if info, err := os.Stat(source); err != nil || info.IsDir() {
+		if _, ok := configs.Preset(source); ok {
+			return c, c.applyPreset(source)
+		}
+		if err == nil || errors.Is(err, fs.ErrNotExist) {
+			return c, fault.Inputf("%s is neither a file nor a preset; the presets are %s", source, strings.Join(configs.Names(), ", "))
+		}
+	}
+	text, err := os.ReadFile(source)
+	if err == nil {
+		err = c.apply(source, text)
+	}
+	return c, fault.Input(err)
+}
+
+func (c *Config) applyPreset(name string) error {
+	text, ok := configs.Preset(name)
+	if !ok {
+		return fmt.Errorf("there is no preset %q; the presets are %s", name, strings.Join(configs.Names(), ", "))
+	}
+	return c.apply(name, text)
+}
+
+func (c *Config) apply(file string, text []byte) error {
+	var document, second yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		return fmt.Errorf("%s holds no settings", file)
+	} else if err != nil {
+		return fmt.Errorf("%s is not valid YAML: %s", file, strings.TrimPrefix(err.Error(), "yaml: "))
+	}
+	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != "!!null") {
+		return fmt.Errorf("%s holds more than one YAML document; join them", file)
+	}
+	root := document.Content[0]
+	if root.Kind != yaml.MappingNode {
+		return fmt.Errorf("%s:%d: expected `key: value` lines", file, root.Line)
+	}
+	// The preset lies under the file's own keys wherever it is named.
+	for i := 0; i < len(root.Content); i += 2 {
+		if key := root.Content[i]; key.Value == "preset" {
+			if err := c.applyPreset(root.Content[i+1].Value); err != nil {
+				return fmt.Errorf("%s:%d: %w", file, key.Line, err)
+			}
+		}
+	}
+	return c.applySection(file, "", root, map[string]int{})
+}
+
+// applySection takes the keys of one mapping. seen has the line of each key so far.
+func (c *Config) applySection(file, prefix string, section *yaml.Node, seen map[string]int) error {
+	for i := 0; i < len(section.Content); i += 2 {
+		key, line, value := prefix+section.Content[i].Value, section.Content[i].Line, resolve(section.Content[i+1])
+		if first, ok := seen[key]; ok {
+			return fmt.Errorf("%s:%d: %s is already given on line %d", file, line, key, first)
+		}
+		seen[key] = line
+		switch isSection := c.isSection(key); {
+		case key == "preset", isSection && value.Tag == "!!null":
+		case isSection && value.Kind == yaml.MappingNode:
+			if err := c.applySection(file, key+".", value, seen); err != nil {
+				return err
+			}
+		default:
+			if err := c.applyValue(key, value); err != nil {
+				return fmt.Errorf("%s:%d: %w", file, line, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Config) applyValue(key string, value *yaml.Node) error {
+	if _, err := c.find(key); err != nil {
+		return err
+	}
+	switch {
+	case value.Tag == "!!null":
+		return c.Set(key, "")
+	case value.Kind == yaml.ScalarNode:
+		return c.Set(key, value.Value)
+	case value.Kind != yaml.SequenceNode:
+		return fmt.Errorf("%s takes a value, not further keys", key)
+	}
+	items := make([]string, len(value.Content))
+	for i, item := range value.Content {
+		if item = resolve(item); item.Kind != yaml.ScalarNode || item.Tag == "!!null" {
+			return fmt.Errorf("item %d of %s must be a plain value", i+1, key)
+		}
+		items[i] = item.Value
+	}
+	return c.SetList(key, items)
+}
+
+func resolve(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
