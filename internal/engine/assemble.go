@@ -1,0 +1,69 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/memroll/memroll/reward"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// assemble turns a group's scored attempts into its record. The result does
+// not depend on the order in which they finished.
+func (e *Engine) assemble(job Job, attempts []attempt) (trajectory.Group, error) {
+	g := trajectory.Group{ID: fmt.Sprintf("g%06d", job.Place), TaskID: job.Task.ID, Place: job.Place}
+	rewards := make([]float64, len(attempts))
+	for i, a := range attempts {
+		for j, o := range a.prompts {
+			a.Steps[j].PromptIDs = o.AppendIDs(nil)
+		}
+		g.Members, rewards[i] = append(g.Members, a.Trajectory), a.Reward
+	}
+	markPrefixes(g)
+	if len(rewards) == 1 {
+		return g, nil
+	}
+	advantages, err := reward.Advantages(rewards, e.o.Baseline)
+	for i, a := range advantages {
+		g.Members[i].Advantage = a
+	}
+	return g, err
+}
+
+// markPrefixes gives one prefix id to the steps on each chunk or question, and
+// measures on their ids how much of a prompt they really share. A prompt's
+// last token is never counted in: its logits belong to the completion.
+func markPrefixes(g trajectory.Group) {
+	type position struct {
+		chunk    int
+		question string
+	}
+	ids := map[position]int{}
+	var shared [][]int32 // by prefix id
+	for _, m := range g.Members {
+		for i := range m.Steps {
+			s := &m.Steps[i]
+			most := s.PromptIDs[:len(s.PromptIDs)-1]
+			id, seen := ids[position{s.Chunk, s.QuestionID}]
+			if !seen {
+				id = len(shared)
+				ids[position{s.Chunk, s.QuestionID}], shared = id, append(shared, most)
+			}
+			s.PrefixID, shared[id] = id, commonStart(shared[id], most)
+		}
+	}
+	for _, m := range g.Members {
+		for i := range m.Steps {
+			m.Steps[i].SharedPrefixLen = len(shared[m.Steps[i].PrefixID])
+		}
+	}
+}
+
+func commonStart(a, b []int32) []int32 {
+	a = a[:min(len(a), len(b))]
+	for i, id := range a {
+		if b[i] != id {
+			return a[:i]
+		}
+	}
+	return a
+}

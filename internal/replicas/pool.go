@@ -1,0 +1,137 @@
+// Package replicas spreads policy calls over the servers of one model.
+//
+// Its invariants: no more than the allowed requests are in flight; a request
+// goes only to a replica that is up and holds known weights; and each reply
+// carries the version of the weights that wrote it.
+package replicas
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/notify"
+)
+
+// Server is one replica's way to sample.
+type Server struct {
+	URL    string
+	Sample func(context.Context, client.Request) (client.Reply, error)
+}
+
+// Options configure a [Pool].
+type Options struct {
+	// Weights are what the servers hold at the start.
+	Weights     Weights
+	Concurrency int
+	// Probe is a small request that a working replica answers.
+	Probe client.Request
+	// StallTimeout is how long a replica may finish nothing before it is
+	// probed, and how long the probe may take.
+	StallTimeout time.Duration
+	// OutageTimeout is how long callers wait while every replica is down.
+	OutageTimeout time.Duration
+	Log           *slog.Logger
+}
+
+// Pool is the replicas of one model. It is safe for concurrent use.
+type Pool struct {
+	Options
+	slots *semaphore.Weighted
+	// salt keeps this process's cached prefixes apart from those of other
+	// runs, whose weights may have the same version and name.
+	salt       string
+	life       context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
+	probes     singleflight.Group
+
+	mu        notify.Mutex
+	replicas  []*replica
+	current   Weights
+	loader    Loader
+	suspended bool
+	outage    error       // set once all have been down for too long
+	allDown   *time.Timer // runs while all are down
+}
+
+// replica's fields, but for the first three, are guarded by the pool's lock.
+type replica struct {
+	Server
+	index int
+	// admin is held across any change or check of the replica's weights.
+	admin *semaphore.Weighted
+
+	weights  Weights
+	up       bool
+	held     bool            // takes no new request while its weights change
+	life     context.Context // of this spell of being up; its end cancels the requests
+	end      context.CancelFunc
+	lastErr  error
+	load     int // unfinished trajectories of the groups seated here
+	inFlight map[*call]struct{}
+	progress time.Time // of the last reply, or of the first request after idling
+	replies  int64
+}
+
+type call struct {
+	since   time.Time
+	version int64
+}
+
+// New returns a pool of servers that are all up. It must be closed.
+func New(servers []Server, o Options) *Pool {
+	p := &Pool{Options: o, slots: semaphore.NewWeighted(int64(o.Concurrency)), salt: rand.Text()[:12], current: o.Weights}
+	p.life, p.end = context.WithCancel(context.Background())
+	for i, s := range servers {
+		r := &replica{Server: s, index: i, admin: semaphore.NewWeighted(1), weights: o.Weights, up: true, inFlight: map[*call]struct{}{}}
+		r.life, r.end = context.WithCancel(p.life)
+		p.replicas = append(p.replicas, r)
+		p.background.Go(func() { p.watchForStalls(r) })
+	}
+	return p
+}
+
+// Close stops the pool's probes.
+func (p *Pool) Close() {
+	p.mu.Change(func() {
+		p.end()
+		if p.allDown != nil {
+			p.allDown.Stop()
+		}
+	})
+	p.background.Wait()
+}
+
+// Status is a moment's view of a pool.
+type Status struct {
+	Up, Replicas, InFlight int
+	// Oldest is the age of the oldest request in flight.
+	Oldest time.Duration
+	// Replies counts the steps sampled so far.
+	Replies int64
+}
+
+// Status returns the pool's state.
+func (p *Pool) Status() Status {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s, now := Status{Replicas: len(p.replicas)}, time.Now()
+	for _, r := range p.replicas {
+		if r.up {
+			s.Up++
+		}
+		s.Replies += r.replies
+		s.InFlight += len(r.inFlight)
+		for c := range r.inFlight {
+			s.Oldest = max(s.Oldest, now.Sub(c.since))
+		}
+	}
+	return s
+}

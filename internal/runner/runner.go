@@ -1,0 +1,194 @@
+// Package runner fills a run folder with batches.
+//
+// Its invariant: each place that it passes is, on disk, exactly one of a group
+// or a record of why there is none. Batches take groups in order of place, so
+// they do not depend on timing, and nothing on disk is sampled again.
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"sync"
+
+	"github.com/memroll/memroll/internal/engine"
+	"github.com/memroll/memroll/internal/notify"
+	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// Source makes groups, as [engine.Engine.Start] describes.
+type Source interface {
+	Start(ctx context.Context, job engine.Job, done func(trajectory.Group, error)) error
+}
+
+// Unlimited is a count that never stops a run.
+const Unlimited = math.MaxInt
+
+// Options are the parts and limits of a [Runner].
+type Options struct {
+	Folder *runfolder.Run
+	Source Source
+	Task   func(place int) (task.Task, error)
+	// The run ends when it has Groups groups or has tried Places places.
+	Groups, Places int
+	GroupsPerBatch int
+	// Allowed is how many groups may be begun until [Runner.Allow] raises it.
+	Allowed int
+	// Refill is the most groups with no signal that one batch replaces.
+	Refill int
+	// MaxFailures tasks set aside in a row end the run.
+	MaxFailures int
+	// Ahead bounds how far the places begun may run ahead of the last batch.
+	Ahead int
+	// BeforeCommit, if set, is called before a batch appears, and returns
+	// further keys for its line of metrics. AfterCommit is called after.
+	BeforeCommit func(ctx context.Context, batch int, groups []runfolder.PendingGroup) (map[string]any, error)
+	AfterCommit  func(runfolder.Metrics)
+	Log          *slog.Logger
+}
+
+// Runner runs once.
+type Runner struct {
+	o Options
+
+	mu       notify.Mutex
+	allowed  int
+	open     int  // groups begun and not yet on disk
+	news     bool // the folder changed since the batcher last looked
+	finished bool // every place that the run needs is on disk
+	failures int  // in a row
+	// first is the first place after the last batch; asides has the kind of
+	// each place from there on that is set aside.
+	first  int
+	asides map[int]string
+}
+
+// New returns a runner that goes on from what the folder holds.
+func New(o Options) (*Runner, error) {
+	r := &Runner{o: o, allowed: o.Allowed, news: true, asides: map[int]string{}}
+	if o.Folder.Progress().Batches > 0 {
+		totals, err := o.Folder.Totals()
+		if err != nil {
+			return nil, err
+		}
+		r.first = totals.LastPlace + 1
+	}
+	folder, err := runfolder.Inspect(o.Folder.Dir())
+	if err != nil {
+		return nil, err
+	}
+	for a, err := range folder.Asides() {
+		if err != nil {
+			return nil, err
+		}
+		if a.Place >= r.first {
+			r.asides[a.Place] = a.Kind
+		}
+	}
+	return r, nil
+}
+
+// Allow lets the run's first n groups be begun.
+func (r *Runner) Allow(n int) { r.mu.Change(func() { r.allowed = max(r.allowed, n) }) }
+
+// Run returns when the last batch, which may be short, is written. After an
+// error, or when ctx ends, finished groups stay in the folder for a resume.
+func (r *Runner) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var batcher sync.WaitGroup
+	var batchErr error
+	batcher.Go(func() {
+		if batchErr = r.batch(ctx); batchErr != nil {
+			stop(batchErr)
+		}
+	})
+	err := r.dispatch(ctx, stop)
+	if err != nil {
+		stop(err)
+	}
+	r.mu.Lock()
+	_ = r.mu.Await(context.WithoutCancel(ctx), func() bool { return r.open == 0 })
+	r.finished = ctx.Err() == nil
+	r.mu.Broadcast()
+	r.mu.Unlock()
+	batcher.Wait()
+	if err == nil && batchErr == nil {
+		return nil
+	}
+	return context.Cause(ctx)
+}
+
+// dispatch begins places in order, until the run has all that it needs.
+func (r *Runner) dispatch(ctx context.Context, stop context.CancelCauseFunc) error {
+	for place := r.o.Folder.Progress().Next; place < r.o.Places; place++ {
+		if r.o.Folder.Done(place) {
+			continue
+		}
+		if needed, err := r.awaitTurn(ctx, place); err != nil || !needed {
+			return err
+		}
+		t, err := r.o.Task(place)
+		if err != nil {
+			return err
+		}
+		job := engine.Job{Place: place, Task: t}
+		r.mu.Change(func() { r.open++ })
+		if err := r.o.Source.Start(ctx, job, func(g trajectory.Group, err error) {
+			if err := r.record(ctx, job, g, err); err != nil {
+				stop(err)
+			}
+			r.mu.Change(func() { r.open--; r.news = true })
+		}); err != nil {
+			r.mu.Change(func() { r.open-- })
+			return err
+		}
+	}
+	return nil
+}
+
+// awaitTurn waits until a place may be begun, or is known not to be needed.
+func (r *Runner) awaitTurn(ctx context.Context, place int) (needed bool, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	err = r.mu.Await(ctx, func() bool {
+		p := r.o.Folder.Progress()
+		// The group's position in the run, if no place before it fails.
+		rank := place - p.Failed - p.NoSignal
+		if needed = rank < r.o.Groups; !needed {
+			return r.open == 0 && !r.news
+		}
+		return rank < r.allowed && rank-p.Committed < r.o.Ahead
+	})
+	return needed, err
+}
+
+// record stores what became of a job. An error ends the run.
+func (r *Runner) record(ctx context.Context, job engine.Job, g trajectory.Group, failure error) error {
+	if failure == nil {
+		r.mu.Change(func() { r.failures = 0 })
+		return r.o.Folder.Add(g, job.Task)
+	}
+	if _, ok := errors.AsType[*engine.TaskError](failure); !ok || ctx.Err() != nil {
+		return failure
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.failures >= r.o.MaxFailures {
+		return nil // the run is stopping already; leave this task to the resume
+	}
+	err := r.o.Folder.SetAside(runfolder.Aside{Place: job.Place, TaskID: job.Task.ID, Kind: runfolder.Failed, Reason: failure.Error()})
+	if err != nil {
+		return err
+	}
+	r.asides[job.Place] = runfolder.Failed
+	if r.failures++; r.failures >= r.o.MaxFailures {
+		return fmt.Errorf("%d tasks in a row failed (rollout.max_failures); the last was %s: %w", r.failures, job.Task.ID, failure)
+	}
+	r.o.Log.Warn(fmt.Sprintf("task %s is set aside, as %s records: %v", job.Task.ID, runfolder.AsideFile, failure))
+	return nil
+}
