@@ -13,6 +13,6 @@ func main() {
 	os.Exit(command.Main(&cli.Command{
 		Name:     "rollout",
 		Usage:    "build tasks and sample groups of memory trajectories",
-		Commands: []*cli.Command{},
+		Commands: []*cli.Command{dataCommand(), runCommand(), doctorCommand(), configCommand(), templatesCommand()},
 	}))
 }

@@ -1,0 +1,161 @@
+// Package preflight is `rollout doctor`: every check of a run's servers,
+// tokenizer and data, going on after a failure so that one look shows them all.
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/doctor"
+	"github.com/memroll/memroll/internal/embed"
+	"github.com/memroll/memroll/internal/rig"
+	"github.com/memroll/memroll/internal/tasklist"
+	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trainer_bridge"
+)
+
+// measured is how many tasks have their prompts measured, spread over the list.
+const measured = 32
+
+// Report is the checks in the order made, and the first failure.
+type Report struct {
+	Checks []doctor.Check
+	Err    error
+}
+
+func (r *Report) add(name, status, detail string) {
+	r.Checks = append(r.Checks, doctor.Check{Name: name, Status: status, Detail: detail})
+}
+
+// failed records err, if there is one.
+func (r *Report) failed(name string, err error) bool {
+	if err != nil {
+		r.add(name, doctor.Fail, err.Error())
+		r.Err = cmp.Or(r.Err, err)
+	}
+	return err != nil
+}
+
+// Run makes the checks. The error is for settings that allow none.
+func Run(ctx context.Context, c config.Config) (Report, error) {
+	var r Report
+	servers, err := rig.DialPolicy(&c)
+	if err != nil {
+		return r, err
+	}
+	prompts := r.prompts(ctx, &c, servers[0])
+	id, size := r.tasks(&c, prompts)
+
+	o := doctor.PolicyOptions{Model: c.Policy.Model, API: c.Policy.API, Sampling: trainer_bridge.Sampling(c.Sampling), Thorough: true}
+	if prompts != nil {
+		o.Tokenizer = prompts.Tokenizer
+	}
+	var reports []doctor.PolicyReport
+	for _, s := range servers {
+		report, checks := doctor.Policy(ctx, s, o)
+		if r.Checks, r.Err = append(r.Checks, checks...), cmp.Or(r.Err, report.Err); report.Err == nil {
+			reports = append(reports, report)
+		}
+	}
+	if len(reports) == len(servers) && !r.failed("replicas", rig.Alike(servers, reports)) && size.Longest > 0 {
+		r.fit(id, size, c.Sampling.MaxTokens, rig.Context(&c, reports))
+	}
+	r.embedder(ctx, c.Embedder)
+	r.judge(ctx, c.Judge)
+	return r, ctx.Err()
+}
+
+func (r *Report) prompts(ctx context.Context, c *config.Config, server *client.Server) *rig.Prompts {
+	assets, err := rig.ServedAssets(ctx, c, server)
+	if r.failed("prompts", err) {
+		return nil
+	}
+	prompts, err := rig.NewPrompts(c, assets, embed.Lexical(1))
+	if r.failed("prompts", err) {
+		return nil
+	}
+	r.add("prompts", doctor.OK, fmt.Sprintf("the templates render; the tokenizer from %s has %d tokens", assets.Tokenizer.Source, prompts.Tokenizer.Size()))
+	return prompts
+}
+
+// tasks returns the task with the longest prompt among those measured.
+func (r *Report) tasks(c *config.Config, prompts *rig.Prompts) (id string, largest env.Size) {
+	var sample []task.Task
+	if len(c.Tasks.Files) == 0 {
+		r.add("tasks", doctor.Skip, "no --tasks is given, so the context is checked against one full chunk")
+		filler := make([]byte, 0, 2*min(c.Env.ChunkTokens, 1<<20))
+		for len(filler) < cap(filler) {
+			filler = append(filler, " a"...)
+		}
+		sample = []task.Task{{ID: "of one full chunk", Documents: []task.Document{{Text: string(filler)}}, Questions: []task.Question{{Text: "Who?"}}}}
+	} else {
+		list, err := tasklist.Open(c.Tasks, c.Seed)
+		if r.failed("tasks", err) {
+			return "", env.Size{}
+		}
+		defer list.Close()
+		n := min(measured, list.Len())
+		for i := range n {
+			t, err := list.Task(i * list.Len() / n)
+			if r.failed("tasks", err) {
+				return "", env.Size{}
+			}
+			sample = append(sample, t)
+		}
+		r.add("tasks", doctor.OK, fmt.Sprintf("%d tasks", list.Len()))
+		for _, note := range list.Notes() {
+			r.add("tasks", doctor.Warn, note)
+		}
+	}
+	if prompts == nil {
+		return "", env.Size{}
+	}
+	for _, t := range sample {
+		size, err := prompts.Measure(t)
+		if r.failed("prompts", err) {
+			return "", env.Size{}
+		}
+		if size.Longest > largest.Longest {
+			id, largest = t.ID, size
+		}
+	}
+	return id, largest
+}
+
+func (r *Report) fit(id string, size env.Size, completion, context int) {
+	switch warning, err := rig.Fit(id, size, completion, context); {
+	case r.failed("budget", err):
+	case warning != "":
+		r.add("budget", doctor.Warn, warning)
+	default:
+		r.add("budget", doctor.OK, fmt.Sprintf("with a full memory, prompt and completion take about %d of %d tokens", size.LongestFull+completion, context))
+	}
+}
+
+func (r *Report) embedder(ctx context.Context, c config.Embedder) {
+	if c.URL == "" {
+		r.add("embedder", doctor.Skip, "no --embedder is given, so the built-in lexical embedder would serve")
+		return
+	}
+	if s, err := rig.Dial("EMBEDDER", c.URL, c.Timeout, c.Attempts); !r.failed("embedder", err) {
+		report, checks := doctor.Embedder(ctx, s, c.Model)
+		r.Checks, r.Err = append(r.Checks, checks...), cmp.Or(r.Err, report.Err)
+	}
+}
+
+func (r *Report) judge(ctx context.Context, c config.Judge) {
+	if c.URL == "" {
+		return
+	}
+	if s, err := rig.Dial("JUDGE", c.URL, c.Timeout, c.Attempts); !r.failed("judge", err) {
+		for _, check := range doctor.Judge(ctx, s, c.Model) {
+			if r.Checks = append(r.Checks, check); check.Status == doctor.Fail {
+				r.Err = cmp.Or(r.Err, fmt.Errorf("the judge: %s", check.Detail))
+			}
+		}
+	}
+}

@@ -1,0 +1,54 @@
+package rig
+
+import (
+	"fmt"
+
+	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/task"
+)
+
+// Measure returns the size of a task's episodes.
+func (p *Prompts) Measure(t task.Task) (env.Size, error) {
+	prepared, err := p.Env.Prepare(t.View())
+	if err != nil {
+		return env.Size{}, fault.Input(err)
+	}
+	size, err := prepared.Size()
+	return size, fault.Input(err)
+}
+
+// Fit compares a task's prompts, and a completion, with a context of the given
+// length. It is an error if they do not fit even with an empty memory.
+func Fit(taskID string, size env.Size, completion, context int) (warning string, err error) {
+	switch {
+	case context == 0:
+		return "the server does not give its context length, so prompts cannot be budgeted; set policy.context_tokens", nil
+	case size.Longest+completion > context:
+		return "", fault.Inputf("task %s has a prompt of %d tokens, which with sampling.max_tokens %d does not fit the context of %d; lower env.chunk_tokens or sampling.max_tokens, or raise the server's --max-model-len",
+			taskID, size.Longest, completion, context)
+	case size.LongestFull+completion > context:
+		return fmt.Sprintf("with a full memory, prompt and completion can take about %d tokens and the context has %d; such steps get a shorter completion, counted as clamped_steps",
+			size.LongestFull+completion, context), nil
+	}
+	return "", nil
+}
+
+// Announce checks that t fits, and tells the user what they should know of the rig.
+func (r *Rig) Announce(t task.Task) error {
+	size, err := r.Measure(t)
+	if err != nil {
+		return err
+	}
+	warning, err := Fit(t.ID, size, r.Config.Sampling.MaxTokens, r.ContextTokens)
+	if err != nil {
+		return err
+	}
+	if warning != "" {
+		r.Log.Warn(warning)
+	}
+	if r.EmbedderName == LexicalName {
+		r.Log.Info("no --embedder is given, so the built-in lexical embedder serves: it matches words, not meanings")
+	}
+	return nil
+}

@@ -1,0 +1,36 @@
+package rig
+
+import (
+	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/trainer_bridge"
+)
+
+// Manifest describes the run to its folder. What is pinned is all that would
+// make new groups unlike the stored ones; addresses, paths, limits on time and
+// concurrency may change from one start to the next.
+func (r *Rig) Manifest(tasks string) (runfolder.Manifest, error) {
+	c := r.Config
+	m := runfolder.Manifest{
+		GroupsPerBatch: c.Rollout.GroupsPerBatch,
+		Metadata: trainer_bridge.Metadata{
+			Model: r.Model.ID, TokenizerHash: r.Tokenizer.Hash(), API: c.Policy.API, LogprobMode: r.LogprobMode,
+			Advantage: string(c.Reward.Advantage), Reward: string(c.Reward.Metric), Sampling: trainer_bridge.Sampling(c.Sampling),
+		},
+		Pinned: c.Values("seed", "tasks.shuffle", "env", "policy.thinking", "policy.stop_token_ids", "rollout.group_size"),
+		Files:  map[string][]byte{},
+	}
+	delete(m.Pinned, "env.templates")
+	m.Pinned["env.drop"] = ""
+	for _, op := range c.Env.Dropped() {
+		m.Pinned["env.drop"] += "[" + string(op) + "]"
+	}
+	m.Pinned["tasks"] = tasks
+	m.Pinned["policy.chat_template"] = digest([]any{r.frame.Before, r.frame.After, r.frame.Trims})
+	m.Pinned["embedder.model"], m.Pinned["judge.model"] = r.EmbedderName, r.JudgeName
+	for name, source := range r.Assets.Templates {
+		m.Pinned["template "+name], m.Files["templates/"+name+".tmpl"] = digest(source), []byte(source)
+	}
+	var err error
+	m.Config, err = c.YAML()
+	return m, err
+}

@@ -1,0 +1,235 @@
+// Package rig builds a working engine from settings: it reads the files that
+// they name, connects to the servers, and checks that all of them fit together.
+package rig
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/doctor"
+	"github.com/memroll/memroll/internal/embed"
+	"github.com/memroll/memroll/internal/engine"
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/replicas"
+	"github.com/memroll/memroll/reward"
+	"github.com/memroll/memroll/store"
+	"github.com/memroll/memroll/trainer_bridge"
+)
+
+// startUp makes a server that is down fail in seconds, while a user is watching.
+var startUp = client.Options{Timeout: 20 * time.Second, Attempts: 3, Backoff: 200 * time.Millisecond}
+
+// Rig is the parts of a run, connected and checked. It must be closed.
+type Rig struct {
+	Config config.Config
+	Log    *slog.Logger
+	*Prompts
+
+	Servers []*client.Server
+	Policy  *replicas.Pool
+	Model   client.Model
+	// ContextTokens is the shortest context among the replicas; 0 if unknown.
+	ContextTokens int
+	LogprobMode   string
+
+	Embedder                store.Embedder
+	EmbedderName, JudgeName string
+	Scorer                  reward.Scorer
+
+	batcher *embed.Batcher
+	life    context.Context
+	end     context.CancelFunc
+}
+
+// DialPolicy returns the clients of the policy's replicas.
+func DialPolicy(c *config.Config) ([]*client.Server, error) {
+	if len(c.Policy.URLs) == 0 {
+		return nil, fault.Inputf("name the policy's server with --policy URL; `memroll-trainer serve` is one for a machine without vLLM")
+	}
+	var servers []*client.Server
+	seen := map[string]bool{}
+	for _, url := range c.Policy.URLs {
+		s, err := Dial("POLICY", url, c.Policy.Timeout, c.Policy.Attempts)
+		if err != nil {
+			return nil, err
+		}
+		if seen[s.URL()] {
+			return nil, fault.Inputf("the policy's server %s is named twice", s.URL())
+		}
+		seen[s.URL()], servers = true, append(servers, s)
+	}
+	return servers, nil
+}
+
+// ServedAssets is [ReadAssets] with the served model's tokenizer as the default.
+func ServedAssets(ctx context.Context, c *config.Config, server *client.Server) (Assets, error) {
+	if c.Policy.Tokenizer != "" {
+		return ReadAssets(ctx, c, c.Policy.Tokenizer)
+	}
+	model, err := server.With(startUp).Model(ctx, c.Policy.Model)
+	if err == nil && model.Parent != "" { // an adapter's folder need not hold a tokenizer
+		model, err = server.With(startUp).Model(ctx, model.Parent)
+	}
+	if err != nil {
+		return Assets{}, fmt.Errorf("the policy: %w", err)
+	}
+	a, err := ReadAssets(ctx, c, cmp.Or(model.Root, model.ID))
+	if err != nil && a.Templates != nil {
+		err = fmt.Errorf("%w; that is where the server says its model is from, and --tokenizer DIR|HUB-ID names another place", err)
+	}
+	return a, err
+}
+
+// Open connects a rig. If assets is nil, they are read from where c says.
+func Open(ctx context.Context, c config.Config, assets *Assets, log *slog.Logger) (_ *Rig, err error) {
+	r := &Rig{Config: c, Log: log}
+	r.life, r.end = context.WithCancel(context.Background())
+	defer func() {
+		if err != nil {
+			r.Close()
+		}
+	}()
+	if r.Servers, err = DialPolicy(&c); err != nil {
+		return nil, err
+	}
+	// Start-up is time in which the GPUs idle, so its three parts overlap.
+	var policyErr, embedderErr, judgeErr error
+	var parts errgroup.Group
+	parts.Go(func() error { policyErr = r.openPolicy(ctx, assets); return nil })
+	parts.Go(func() error { embedderErr = r.openEmbedder(ctx); return nil })
+	parts.Go(func() error { judgeErr = r.openJudge(ctx); return nil })
+	_ = parts.Wait()
+	if err := cmp.Or(ctx.Err(), policyErr, embedderErr, judgeErr); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *Rig) openPolicy(ctx context.Context, assets *Assets) (err error) {
+	c := &r.Config
+	if assets == nil {
+		a, err := ServedAssets(ctx, c, r.Servers[0])
+		if err != nil {
+			return err
+		}
+		assets = &a
+	}
+	// r.Embedder is being set meanwhile, and is not called before Open returns.
+	embedder := embedFunc(func(ctx context.Context, texts []string) ([][]float32, error) { return r.Embedder.Embed(ctx, texts) })
+	if r.Prompts, err = NewPrompts(c, *assets, embedder); err != nil {
+		return err
+	}
+	if err := r.checkReplicas(ctx); err != nil {
+		return err
+	}
+	servers := make([]replicas.Server, len(r.Servers))
+	for i, s := range r.Servers {
+		if servers[i] = (replicas.Server{URL: s.URL(), Sample: s.Complete}); c.Policy.API == config.APIChat {
+			servers[i].Sample = s.Chat
+		}
+	}
+	probe := r.request(c)
+	probe.User, probe.PromptIDs, probe.Sampling.MaxTokens = "Hello", r.Tokenizer.Encode(nil, "Hello", nil), 1
+	r.Policy = replicas.New(servers, replicas.Options{
+		Weights: replicas.Weights{Model: r.Model.ID}, Concurrency: c.Policy.Concurrency, Probe: probe,
+		StallTimeout: c.Policy.StallTimeout, OutageTimeout: c.Rollout.OutageTimeout, Log: r.Log,
+	})
+	return nil
+}
+
+// checkReplicas probes each replica and requires them to be alike.
+func (r *Rig) checkReplicas(ctx context.Context) error {
+	c := &r.Config
+	reports, checks := make([]doctor.PolicyReport, len(r.Servers)), make([][]doctor.Check, len(r.Servers))
+	var probes errgroup.Group
+	for i, s := range r.Servers {
+		probes.Go(func() error {
+			reports[i], checks[i] = doctor.Policy(ctx, s, doctor.PolicyOptions{
+				Model: c.Policy.Model, API: c.Policy.API, Tokenizer: r.Tokenizer, Sampling: trainer_bridge.Sampling(c.Sampling),
+			})
+			return nil
+		})
+	}
+	_ = probes.Wait()
+	for _, report := range reports {
+		if report.Err != nil {
+			return fmt.Errorf("the policy: %w", report.Err)
+		}
+	}
+	if err := Alike(r.Servers, reports); err != nil {
+		return err
+	}
+	r.Model, r.LogprobMode, r.ContextTokens = reports[0].Model, reports[0].LogprobMode, Context(c, reports)
+	for _, check := range checks[0] {
+		if check.Status == doctor.Warn {
+			r.Log.Warn(check.Detail)
+		}
+	}
+	return nil
+}
+
+// Alike refuses replicas whose samples could not be trained on together.
+func Alike(servers []*client.Server, reports []doctor.PolicyReport) error {
+	first := reports[0]
+	for i, other := range reports {
+		switch {
+		case other.Model.ID != first.Model.ID:
+			return fault.Inputf("%s serves %s but %s serves %s; replicas must serve one model under one name", servers[0], first.Model.ID, servers[i], other.Model.ID)
+		case other.LogprobMode != first.LogprobMode:
+			return fault.Inputf("%s gives %s logprobs but %s gives %s ones; start them with the same --logprobs-mode", servers[0], first.LogprobMode, servers[i], other.LogprobMode)
+		}
+	}
+	return nil
+}
+
+// Context returns the tightest of the replicas' contexts and the setting, or 0
+// if none is known.
+func Context(c *config.Config, reports []doctor.PolicyReport) int {
+	tokens := c.Policy.ContextTokens
+	for _, report := range reports {
+		if n := report.Model.MaxLen; n > 0 && (tokens == 0 || n < tokens) {
+			tokens = n
+		}
+	}
+	return tokens
+}
+
+func (r *Rig) request(c *config.Config) client.Request {
+	return client.Request{Sampling: trainer_bridge.Sampling(c.Sampling), StopTokenIDs: c.Policy.StopTokenIDs, TemplateArgs: r.TemplateArgs}
+}
+
+// EngineOptions returns the options of the run's engine, for a caller to vary.
+func (r *Rig) EngineOptions() engine.Options {
+	c := &r.Config
+	o := engine.Options{
+		Env: r.Env, Policy: r.Policy, Request: r.request(c), ContextTokens: r.ContextTokens,
+		Scorer: r.Scorer, Baseline: c.Reward.Advantage,
+		Seed: c.Seed, GroupSize: c.Rollout.GroupSize,
+		MemberAttempts: c.Rollout.MemberAttempts, TrajectoryTimeout: c.Rollout.TrajectoryTimeout, Log: r.Log,
+	}
+	if c.Policy.API == config.APIChat {
+		o.Chat = r.Tokenizer.Defuse
+	}
+	return o
+}
+
+// Close ends the rig's background work.
+func (r *Rig) Close() {
+	r.end()
+	if r.batcher != nil {
+		r.batcher.Close()
+	}
+	if r.Policy != nil {
+		r.Policy.Close()
+	}
+	for _, s := range r.Servers {
+		s.Close()
+	}
+}

@@ -1,0 +1,111 @@
+package rig
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/doctor"
+	"github.com/memroll/memroll/internal/embed"
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/judge"
+	"github.com/memroll/memroll/internal/outage"
+	"github.com/memroll/memroll/reward"
+)
+
+// Dial returns the client of a server in a role: POLICY, EMBEDDER or JUDGE.
+// Its key is MEMROLL_<role>_KEY, else OPENAI_API_KEY.
+func Dial(role, url string, timeout time.Duration, attempts int) (*client.Server, error) {
+	key := cmp.Or(os.Getenv("MEMROLL_"+role+"_KEY"), os.Getenv("OPENAI_API_KEY"))
+	s, err := client.New(url, client.Options{Timeout: timeout, Attempts: attempts, APIKey: key})
+	return s, fault.Input(err)
+}
+
+type embedFunc func(context.Context, []string) ([][]float32, error)
+
+func (f embedFunc) Embed(ctx context.Context, texts []string) ([][]float32, error) {
+	return f(ctx, texts)
+}
+
+// LexicalName stands for the built-in embedder where a model is named.
+const LexicalName = "built-in lexical"
+
+func (r *Rig) guard(service string, probe func(context.Context) error) *outage.Guard {
+	return &outage.Guard{Service: service, Probe: probe, Limit: r.Config.Rollout.OutageTimeout, Log: r.Log, Life: r.life}
+}
+
+func (r *Rig) openEmbedder(ctx context.Context) error {
+	c := r.Config.Embedder
+	if c.URL == "" {
+		r.Embedder, r.EmbedderName = embed.Lexical(embed.DefaultLexicalSize), LexicalName
+		return nil
+	}
+	server, err := Dial("EMBEDDER", c.URL, c.Timeout, c.Attempts)
+	if err != nil {
+		return err
+	}
+	report, _ := doctor.Embedder(ctx, server, c.Model)
+	if report.Err != nil {
+		return fmt.Errorf("the embedder: %w", report.Err)
+	}
+	guard := r.guard("the embedder", func(ctx context.Context) error {
+		_, err := server.With(client.Options{Attempts: 2}).Embed(ctx, report.Model, []string{"probe"}, c.Truncate)
+		return err
+	})
+	r.batcher = embed.NewBatcher(func(ctx context.Context, texts []string) (vectors [][]float32, err error) {
+		err = guard.Do(ctx, func() error {
+			vectors, err = server.Embed(ctx, report.Model, texts, c.Truncate)
+			return err
+		})
+		return vectors, err
+	}, embed.BatcherOptions{MaxBatch: c.BatchSize, InFlight: c.Concurrency, CacheBytes: c.CacheMB << 20})
+	r.Embedder, r.EmbedderName = r.batcher, report.Model
+	return nil
+}
+
+func (r *Rig) openJudge(ctx context.Context) error {
+	r.Scorer.Metric = r.Config.Reward.Metric
+	if r.Scorer.Metric != reward.MetricJudge {
+		return nil
+	}
+	c := r.Config.Judge
+	server, err := Dial("JUDGE", c.URL, c.Timeout, c.Attempts)
+	if err != nil {
+		return err
+	}
+	model, err := server.With(startUp).Model(ctx, c.Model)
+	if err != nil {
+		return fmt.Errorf("the judge: %w", err)
+	}
+	ask, err := server.Asker(ctx, model.ID)
+	if err != nil {
+		return fmt.Errorf("the judge: %w", err)
+	}
+	probe := func(ctx context.Context) error {
+		_, err := ask(ctx, "Reply with the one word OK.")
+		return err
+	}
+	// A wrong key must show now, and not when the first trajectory is over.
+	if err := probe(ctx); err != nil {
+		return fmt.Errorf("the judge: %w", err)
+	}
+	guard, slots := r.guard("the judge", probe), semaphore.NewWeighted(int64(c.Concurrency))
+	r.JudgeName = model.ID
+	r.Scorer.Judge = judge.New(func(ctx context.Context, prompt string) (reply string, err error) {
+		if err := slots.Acquire(ctx, 1); err != nil {
+			return "", err
+		}
+		defer slots.Release(1)
+		err = guard.Do(ctx, func() error {
+			reply, err = ask(ctx, prompt)
+			return err
+		})
+		return reply, err
+	})
+	return nil
+}
