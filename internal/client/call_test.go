@@ -1,0 +1,62 @@
+package client
+
+import (
+	"net/http"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// waitsBetween returns the waits, in fake time, of a call whose attempts all fail with that Retry-After.
+func waitsBetween(t *testing.T, o Options, header func() string) (waits []time.Duration) {
+	synctest.Test(t, func(t *testing.T) {
+		s, err := New("127.0.0.1", o) // never contacted
+		if err != nil {
+			t.Fatal(err)
+		}
+		last := time.Now()
+		_ = s.retry(t.Context(), "/", func() *Error {
+			waits, last = append(waits, time.Since(last)), time.Now()
+			return s.statusError(&http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {header()}}}, nil, "")
+		})
+	})
+	return waits[1:]
+}
+
+func TestWaitsDoubleWithJitterUpToACap(t *testing.T) {
+	o, none := Options{Attempts: 10, Backoff: time.Second}, func() string { return "" }
+	waits := waitsBetween(t, o, none)
+	for i, wait := range waits {
+		if middle := min(time.Second<<i, maxBackoff); wait < middle/2 || wait > middle*3/2+1 {
+			t.Errorf("wait %d is %v", i, wait)
+		}
+	}
+	if len(waits) != 9 || slices.Equal(waits, waitsBetween(t, o, none)) {
+		t.Errorf("waits = %v, twice", waits)
+	}
+}
+
+func TestRetryAfterIsHonouredWithinACap(t *testing.T) {
+	for _, tc := range []struct {
+		header string
+		want   time.Duration
+	}{{"7", 7 * time.Second}, {"0.5", time.Second / 2}, {"1e99", time.Minute}, {"date", 9 * time.Second}, {"-3", 0}, {"NaN", 0}, {"soon", 0}} {
+		wait := waitsBetween(t, Options{Attempts: 2, Backoff: time.Millisecond}, func() string {
+			if tc.header == "date" {
+				return time.Now().Add(9 * time.Second).UTC().Format(http.TimeFormat)
+			}
+			return tc.header
+		})[0]
+		if wait <= tc.want || wait > tc.want+2*time.Millisecond {
+			t.Errorf("Retry-After %q: waited %v", tc.header, wait)
+		}
+	}
+}
+
+func TestIdleConnectionsCloseBeforeVLLMClosesThem(t *testing.T) {
+	s, _ := New("127.0.0.1", Options{})
+	if idle := s.http.Transport.(*http.Transport).IdleConnTimeout; idle <= 0 || idle >= 5*time.Second {
+		t.Errorf("idle time-out = %v", idle)
+	}
+}
