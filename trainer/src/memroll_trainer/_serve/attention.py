@@ -72,15 +72,15 @@ class Step:
         self.windows: list[int | None] = []
         """The sliding window of each layer that has run."""
         self._cache = cache
-        slots = [
-            row.blocks[p // BLOCK] * BLOCK + p % BLOCK for row in rows for p in range(row.start, row.end)
-        ]
-        self._slots = _tensor(slots, device)
         self._groups: list[_Prefill | _Decode] = [
             _Prefill(group, device) for group in _prefill_groups([r for r in rows if r.end - r.start > 1])
         ]
         for shared, group in _decode_groups([r for r in rows if r.end - r.start == 1]):
             self._groups.append(_Decode(group, shared, device))
+        length = rows[-1].offset + rows[-1].end - rows[-1].start
+        self.positions, self._slots = torch.empty((2, length), dtype=torch.long, device=device)
+        for part in self._groups:
+            self.positions[part.tokens], self._slots[part.tokens] = part.positions, part.slots
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
         """Takes [1, heads, tokens, width] tensors and returns [1, tokens, heads, width]."""
@@ -105,7 +105,8 @@ class _Group:
         table = [(row.blocks[shared:width] + row.blocks[:1] * (width - len(row.blocks))) for row in rows]
         self.tokens = _tensor(offsets + steps, device)
         self._table = _tensor(table, device)
-        self._positions = _tensor(starts + steps, device)
+        self.positions = _tensor(starts + steps, device)
+        self.slots = self._table.gather(1, self.positions // BLOCK - shared) * BLOCK + self.positions % BLOCK
         self._length = width * BLOCK
         self._biases: dict[int | None, Tensor] = {}
 
@@ -117,7 +118,7 @@ class _Group:
     def _bias(self, window: int | None, dtype: torch.dtype) -> Tensor:
         """Returns [rows, queries, positions]: 0 where a query sees a position, else minus infinity."""
         if window not in self._biases:
-            distance = self._positions[..., None] - torch.arange(self._length, device=self._positions.device)
+            distance = self.positions[..., None] - torch.arange(self._length, device=self.positions.device)
             hidden = distance < 0 if window is None else (distance < 0) | (distance >= window)
             self._biases[window] = torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -math.inf)
         return self._biases[window]

@@ -4,6 +4,7 @@ import inspect
 import logging
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel
@@ -66,10 +67,9 @@ class PackedRunner:
     def _forward(self, tokens: list[int], rows: list[Row], wanted: list[int]) -> tuple[Tensor, Step]:
         device = self._model.device
         step = Step(self._cache, rows, device)
-        positions = [position for row in rows for position in range(row.start, row.end)]
         output = self._model(
-            input_ids=torch.tensor([tokens], device=device),
-            position_ids=torch.tensor([positions], device=device),
+            input_ids=torch.from_numpy(np.array([tokens], dtype=np.int64)).to(device),
+            position_ids=step.positions[None],
             logits_to_keep=torch.tensor(wanted, device=device, dtype=torch.long),
             use_cache=False,
             paged_step=step,

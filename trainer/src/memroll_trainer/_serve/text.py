@@ -9,7 +9,7 @@ _CONTEXT_TOKENS = 4
 class TextStream:
     """A completion's text. As in vLLM, it continues the prompt's, so a first word keeps its leading space."""
 
-    __slots__ = ("_keep_stop", "_offsets", "_skip_special", "_stops", "_stream", "_tokenizer", "value")
+    __slots__ = ("_keep_stop", "_skip_special", "_stops", "_stream", "_tokenizer", "offsets", "value")
 
     def __init__(
         self,
@@ -29,18 +29,14 @@ class TextStream:
         self._stops = stops
         self._skip_special = skip_special
         self._keep_stop = keep_stop
-        self._offsets: list[int] = []
-        self.value = ""
-
-    @property
-    def offsets(self) -> list[int]:
+        self.offsets: list[int] = []
         """Where each token's text starts."""
-        return self._offsets
+        self.value = ""
 
     def add(self, token: int, *, is_stop: bool, may_stop: bool) -> str | None:
         """Appends the token's text. Returns the stop string that it completes, if any, and cuts there."""
         known = len(self.value)
-        self._offsets.append(known)
+        self.offsets.append(known)
         if is_stop and not self._keep_stop:
             return None
         self.value += self._decode(token)

@@ -28,6 +28,7 @@ _ONLY_NEUTRAL: dict[str, object] = {
     "tool_choice": "none",
     "tools": [],
     "use_beam_search": False,
+    "watermarking": False,
 }
 
 
