@@ -1,8 +1,13 @@
+//go:build unix
+
 package tokenizer_test
 
 import (
+	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/memroll/memroll/internal/testenv"
 	"github.com/memroll/memroll/internal/tokenizer"
@@ -17,6 +22,13 @@ func wikipedia(b *testing.B) string {
 		}
 	}
 	return text.String()
+}
+
+// cpuTime keeps the rates comparable on a busy machine.
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	must(0, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func BenchmarkQwen3(b *testing.B) {
@@ -40,19 +52,26 @@ func BenchmarkQwen3(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			b.ReportAllocs()
-			tokens := 0
+			tokens, start := 0, cpuTime()
 			for b.Loop() {
 				tokens += c.run()
 			}
-			b.ReportMetric(float64(tokens)/b.Elapsed().Seconds(), "tokens/s")
+			b.ReportMetric(float64(tokens)/(cpuTime()-start).Seconds(), "tokens/s")
 		})
 	}
+	b.Run("HuggingFace", func(b *testing.B) {
+		path := write(b, filepath.Join(b.TempDir(), "tokenizer.json"), published(b, "qwen3").Tokenizer)
+		b.ReportMetric(oracle[float64](b, "speed", object{"path": path, "text": text}), "tokens/s")
+		b.ReportMetric(0, "ns/op")
+	})
 }
 
 func BenchmarkLoadQwen3(b *testing.B) {
 	files := published(b, "qwen3")
 	b.ReportAllocs()
+	start := cpuTime()
 	for b.Loop() {
 		must(must(tokenizer.New(files)).Frame("", nil))
 	}
+	b.ReportMetric((cpuTime()-start).Seconds()*1000/float64(b.N), "cpu-ms/op")
 }

@@ -3,6 +3,7 @@
 package tokenizer_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
@@ -204,9 +205,12 @@ func chatsEqualTransformers(t *testing.T, cases map[string][]chatCase) {
 
 func TestQwenChatsEqualTransformers(t *testing.T) {
 	cases := map[string][]chatCase{}
-	for _, name := range []string{"qwen3", "qwen2.5"} {
+	for name, added := range map[string]int{"qwen3": 26, "qwen2.5": 22} { // Qwen3 added four tokens
+		var spec object
+		must(0, json.Unmarshal(published(t, "qwen3").Tokenizer, &spec))
+		spec["added_tokens"] = spec["added_tokens"].([]any)[:added]
 		dir := t.TempDir()
-		write(t, filepath.Join(dir, "tokenizer.json"), published(t, "qwen3").Tokenizer)
+		write(t, filepath.Join(dir, "tokenizer.json"), must(json.Marshal(spec)))
 		write(t, filepath.Join(dir, "tokenizer_config.json"), must(os.ReadFile(testenv.Data(t, "tokenizers/"+name+"/tokenizer_config.json"))))
 		cases[dir] = chatCases("")
 	}

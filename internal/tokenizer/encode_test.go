@@ -83,8 +83,15 @@ func TestPlainTextIsEncodedAsIfNoTokensWereAdded(t *testing.T) {
 // continuation that could complete its character, word or added token.
 func prefixesAreSafe(t *testing.T, tok *tokenizer.Tokenizer, texts int) {
 	r := rand.New(rand.NewPCG(21, 0))
-	for range texts {
+	traps := []string{
+		"a\n \n b", "a  1", " \t\n\n", "they'll", "e\u0338\u0301", "a\u0345\u0334\u0323\u0302.", "a\u1100\u1161\u11a8",
+		"<answer>\u0338", "<answer>e\u0301", "<think>\n", "a.\u0301漢字",
+	}
+	for i := range texts {
 		whole := randomText(r, 8)
+		if i < 2*len(traps) {
+			whole = traps[i/2]
+		}
 		whole = whole[:min(len(whole), 120)]
 		var plain [][2]int
 		for at := 0; r.IntN(2) == 0 && at < len(whole); {
@@ -92,24 +99,19 @@ func prefixesAreSafe(t *testing.T, tok *tokenizer.Tokenizer, texts int) {
 			at = start + r.IntN(len(whole)-start+1)
 			plain = append(plain, [2]int{start, at})
 		}
-		want := tok.Encode(nil, whole, plain)
+		want, words := tok.Encode(nil, whole, plain), tok.WordLengths(whole)
 		for cut := range len(whole) + 1 {
 			ids, n := tok.EncodePrefix(whole[:cut], window(plain, 0, cut))
 			if got := tok.Encode(ids, whole[n:], window(plain, n, len(whole))); n > cut || !slices.Equal(got, want) {
 				t.Fatalf("%+q + %+q, plain %v: n = %d gives %v, want %v", whole[:cut], whole[cut:], plain, n, got, want)
 			}
-			if words := slices.Concat(tok.WordLengths(whole[:n]), tok.WordLengths(whole[n:])); n > 0 && sum(words) != sum(tok.WordLengths(whole)) {
-				t.Fatalf("%+q: n = %d divides what normalization joins", whole, n)
+			// A small vocabulary would hide a cut inside a word.
+			_, n = tok.EncodePrefix(whole[:cut], allOf(whole[:cut]))
+			if rest := tok.WordLengths(whole[n:]); len(rest) > len(words) || !slices.Equal(rest, words[len(words)-len(rest):]) {
+				t.Fatalf("%+q + %+q: n = %d is inside a word", whole[:cut], whole[cut:], n)
 			}
 		}
 	}
-}
-
-func sum(values []int) (total int) {
-	for _, v := range values {
-		total += v
-	}
-	return total
 }
 
 func window(plain [][2]int, from, to int) (shifted [][2]int) {

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -24,16 +25,23 @@ def encode(request: Request) -> Request:
     for text in request["texts"]:
         normal = tokenizer.normalizer.normalize_str(text) if tokenizer.normalizer else text
         words.append([len(word) for word, _ in tokenizer.pre_tokenizer.pre_tokenize_str(normal)])
-    ids = [
-        tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids
-        for text in request["texts"]
-    ]
+    ids = [tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids for text in request["texts"]]
     return {
         "hash": digest(tokenizer.get_vocab()),
         "ids": ids,
         "words": words,
         "decoded": [tokenizer.decode(i, skip_special_tokens=False) for i in request["ids"]],
     }
+
+
+def speed(request: Request) -> float:
+    """Tokens per CPU second of the fastest call, on pieces of a prompt's size, once warm."""
+    tokenizer, text = Tokenizer.from_file(request["path"]), request["text"]
+    pieces = [text[i : i + 16_000] for i in range(0, len(text), 16_000)]
+    tokenizer.encode_batch_fast(pieces, add_special_tokens=False)
+    start = time.process_time()
+    tokens = sum(len(e) for e in tokenizer.encode_batch_fast(pieces, add_special_tokens=False))
+    return tokens / (time.process_time() - start)
 
 
 def normalize(request: Request) -> list[str]:
@@ -93,5 +101,5 @@ def chat(request: Request) -> list[Request]:
 
 
 if __name__ == "__main__":
-    commands = {f.__name__: f for f in (encode, normalize, train, parquet, chat)}
+    commands = {f.__name__: f for f in (encode, speed, normalize, train, parquet, chat)}
     print(json.dumps(commands[sys.argv[1]](json.load(sys.stdin.buffer))))
