@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"maps"
 	"math"
 	"slices"
@@ -129,7 +130,8 @@ func (d *draw) read(c *completion, reply []byte) *Error {
 			} `json:"logprobs"`
 		} `json:"choices"`
 	}
-	if into(&full)(reply) != nil || len(full.Choices) != 1 || len(full.Choices[0].Logprobs.Top) != 1 {
+	_ = json.Unmarshal(reply, &full) // alternatives in another shape count as none
+	if len(full.Choices) != 1 || len(full.Choices[0].Logprobs.Top) != 1 {
 		return nil
 	}
 	d.top = slices.Sorted(maps.Values(full.Choices[0].Logprobs.Top[0]))

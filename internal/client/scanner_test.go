@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 )
 
@@ -125,9 +126,9 @@ func TestScannerAgreesWithEncodingJSONOnEveryCutAndOneByteChange(t *testing.T) {
 	}
 }
 
-func TestDeepNestingIsAnErrorNotACrash(t *testing.T) {
-	if _, err := decodeCompletion(append([]byte(`{"a":`), bytes.Repeat([]byte("["), 1<<24)...), nil, []byte("[7]")); err == nil {
-		t.Error("no error")
+func TestNestingIsBounded(t *testing.T) {
+	if _, err := decodeCompletion(append([]byte(`{"a":`), bytes.Repeat([]byte("["), 1<<12)...), nil, []byte("[7]")); err == nil || !strings.Contains(err.Error(), "nesting") {
+		t.Errorf("err = %v", err)
 	}
 }
 

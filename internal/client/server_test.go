@@ -56,7 +56,7 @@ func scripted(t *testing.T, models string, answer func(request string) (int, str
 	sc := &script{}
 	return connect(t, listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/v1/models" {
-			io.WriteString(w, models)
+			_, _ = io.WriteString(w, models)
 			return
 		}
 		body, _ := io.ReadAll(r.Body)
@@ -65,7 +65,7 @@ func scripted(t *testing.T, models string, answer func(request string) (int, str
 		sc.mu.Unlock()
 		status, reply := answer(string(body))
 		w.WriteHeader(status)
-		io.WriteString(w, reply)
+		_, _ = io.WriteString(w, reply)
 	})), quick), sc
 }
 
@@ -113,7 +113,7 @@ func TestFormsOfURL(t *testing.T) {
 	asked := make(chan string, 2)
 	url := listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		asked <- r.URL.RequestURI()
-		io.WriteString(w, openAIModels)
+		_, _ = io.WriteString(w, openAIModels)
 	}))
 	host := strings.TrimPrefix(url, "http://")
 	for _, tc := range []struct{ given, root, models, pause string }{
@@ -178,7 +178,7 @@ func TestTheStatusDecidesTheKindWhateverTheWording(t *testing.T) {
 		attempts int
 	}{
 		{400, `{"error":{"message":"try again later","param":null,"code":400}}`, client.Rejected, "400 Bad Request: try again later", 1},
-		{413, `<html>` + strings.Repeat("é", 1<<20), client.Rejected, "é…", 1},
+		{413, `<html>` + strings.Repeat("é", 1<<16), client.Rejected, "é…", 1},
 		{422, `{"detail":[{"msg":"field required"}]}`, client.Rejected, "field required", 1},
 		{401, `{"error":"Unauthorized"}`, client.Fatal, "401 Unauthorized; set OPENAI_API_KEY", 1},
 		{403, ``, client.Fatal, "403", 1},

@@ -41,6 +41,20 @@ func expect(t *testing.T, checks []doctor.Check, name, status, text string) {
 	}
 }
 
+// bytewise encodes one spelling as bytes.
+type bytewise struct {
+	doctor.Tokenizer
+	spelling string
+}
+
+func (b bytewise) Encode(dst []int32, text string, _ [][2]int) []int32 {
+	before, after, found := strings.Cut(text, b.spelling)
+	if dst = b.Tokenizer.Encode(dst, before, nil); found {
+		dst = simvllm.Bytes{}.Encode(dst, b.spelling, nil)
+	}
+	return b.Tokenizer.Encode(dst, after, nil)
+}
+
 func TestPolicy(t *testing.T) {
 	type (
 		sim = simvllm.Options
@@ -72,6 +86,8 @@ func TestPolicy(t *testing.T) {
 		{"context just long enough", func(_ *sim, r *run) { r.NeedContext = 4096 }, "context", "ok", "4096", "raw", false},
 		{"context too short", func(_ *sim, r *run) { r.NeedContext = 4097 }, "context", "fail", "4096 tokens, and a step can need 4097", "raw", true},
 		{"another tokenizer", func(s *sim, _ *run) { s.Tokenizer = nil }, "tokenizer", "fail", "--tokenizer", "raw", true},
+		{"rare text split another way", func(s *sim, _ *run) { s.Tokenizer = bytewise{tokenizer, " of"} }, "tokenizer", "ok", "same vocabulary", "raw", false},
+		{"a special token that the server lacks", func(s *sim, _ *run) { s.Tokenizer = bytewise{tokenizer, "<think>"} }, "tokenizer", "fail", "<think>", "raw", true},
 		{"another tokenizer behind chat", func(s *sim, r *run) { s.Tokenizer, r.API = nil, "chat" }, "tokenizer", "warn", "approximate", "none", false},
 		{"chat needs no completions route", func(s *sim, r *run) { s.Missing, r.API = []string{"/v1/completions"}, "chat" },
 			"replies", "ok", "chat", "none", false},

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/trainer_bridge"
@@ -156,24 +158,28 @@ func (p *policy) contextLength(context.Context) (Check, error) {
 	}
 }
 
-// awkwardText has what tokenizers differ on: runs of white space, digits,
-// contractions, composed and decomposed accents, other scripts, emoji with
-// joiners, and the spellings of common special tokens.
-const awkwardText = "Ada's naïve cafe\u0301  WON'T open\tuntil 12:05 on 1999-12-31 (3.14159; 1234567).\r\n\n\n" +
-	"    x += f(y)[0]  # ﬁne ① Ｗide\u00a0İß 利马の猫 고양이 Привет مرحبا हिन्दी 👩\u200d👩\u200d👧 " +
-	"<|im_start|>user\n<think></think><answer>Lima</answer><|im_end|><|endoftext|> \n"
+const (
+	// commonText has what tells one model's tokenizer from another's: runs of white
+	// space, digits, contractions, other scripts and the spellings of special tokens.
+	commonText = "Ada's naïve café  WON'T open\tuntil 12:05 on 1999-12-31 (3.14159; 1234567).\r\n\n\n" +
+		"    x += f(y)[0]  # 利马の猫 고양이 Привет مرحبا " +
+		"<|im_start|>user\n<think></think><answer>Lima</answer><|im_end|><|endoftext|> the end"
+	// rareText can be split in two ways by one model's tokenizer, as transformers
+	// rebuilds some tokenizers with other splitting rules than their tokenizer.json.
+	rareText = " of cafe\u0301   42 ﬁne ① Ｗide\u00a0İß हिन्दी 👩\u200d👩\u200d👧 \n"
+)
 
 func (p *policy) tokenizer(ctx context.Context) (Check, error) {
 	if p.Tokenizer == nil {
 		return result(Skip, "no tokenizer to compare"), nil
 	}
-	theirs, err := p.server.Tokenize(ctx, p.model.ID, awkwardText)
+	theirs, err := p.server.Tokenize(ctx, p.model.ID, commonText+rareText)
 	if errors.Is(err, client.ErrNoRoute) {
 		return result(Skip, "the server has no /tokenize to compare with"), nil
 	} else if err != nil {
 		return result(Warn, "not compared: %v", err), nil
 	}
-	ours := p.Tokenizer.Encode(nil, awkwardText, nil)
+	ours := p.Tokenizer.Encode(nil, commonText+rareText, nil)
 	if slices.Equal(ours, theirs) {
 		return result(OK, "equal to the server's on %d probe tokens", len(ours)), nil
 	}
@@ -182,8 +188,11 @@ func (p *policy) tokenizer(ctx context.Context) (Check, error) {
 		same++
 	}
 	next := func(ids []int32) []int32 { return ids[same:min(same+4, len(ids))] }
-	difference := fmt.Sprintf("the tokenizer is not that of %s: at %q it gives %v, and the server %v",
-		p.server.URL(), p.Tokenizer.Decode(next(ours)), next(ours), next(theirs))
+	at := p.Tokenizer.Decode(next(ours))
+	if same >= len(p.Tokenizer.Encode(nil, commonText, nil)) && norm.NFC.String(p.Tokenizer.Decode(ours)) == norm.NFC.String(p.Tokenizer.Decode(theirs)) {
+		return result(OK, "equal to the server's on common text; the server splits %q into other tokens of the same vocabulary", at), nil
+	}
+	difference := fmt.Sprintf("the tokenizer is not that of %s: at %q it gives %v, and the server %v", p.server.URL(), at, next(ours), next(theirs))
 	if p.chat() {
 		return result(Warn, "%s, so token budgets are only approximate", difference), nil
 	}
