@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strings"
 	"unicode/utf8"
@@ -32,6 +33,9 @@ func readParquet(name string, f *os.File, each func(record) error) error {
 		props := parquet.NewReaderProperties(memory.DefaultAllocator)
 		props.BufferedStreamEnabled = true // or each column of a row group is read whole
 		props.BufferSize = 1 << 16
+		// pyarrow puts 1,024 values in a page however long they are, so a page
+		// of contexts passes the library's own limits.
+		props.MaxCompressedPageSize, props.MaxUncompressedPageSize = math.MaxInt32, math.MaxInt32
 		pf, err := file.NewParquetReader(f, file.WithReadProps(props))
 		if err != nil {
 			return err
