@@ -115,14 +115,14 @@ func (s *Server) attempt(ctx context.Context, c call) *Error {
 		_, _ = reply.ReadFrom(io.LimitReader(response.Body, maxErrorReply)) // the status says enough
 		return s.statusError(response, reply.Bytes(), c.hint)
 	}
-	if response.ContentLength <= maxReply {
+	if response.ContentLength <= s.maxReply {
 		reply.Grow(int(min(max(response.ContentLength, 0), maxPooled)) + bytes.MinRead)
-		if _, err := reply.ReadFrom(io.LimitReader(response.Body, maxReply+1)); err != nil {
+		if _, err := reply.ReadFrom(io.LimitReader(response.Body, s.maxReply+1)); err != nil {
 			return transportError(ctx, err, timeout)
 		}
 	}
-	if max(response.ContentLength, int64(reply.Len())) > maxReply {
-		return failure(Transient, "the reply is larger than %d MB", maxReply>>20)
+	if max(response.ContentLength, int64(reply.Len())) > s.maxReply {
+		return failure(Transient, "the reply is larger than %d MB", s.maxReply>>20)
 	}
 	if c.read == nil {
 		return nil

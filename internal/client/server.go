@@ -52,12 +52,13 @@ type Server struct {
 
 // An endpoint is what the views of one server share.
 type endpoint struct {
-	root    string // before routes such as /tokenize
-	api     string // before OpenAI's routes
-	query   string // may hold a key, so it is never shown
-	auth    string
-	secrets []string
-	http    *http.Client
+	root     string // before routes such as /tokenize
+	api      string // before OpenAI's routes
+	query    string // may hold a key, so it is never shown
+	auth     string
+	secrets  []string
+	http     *http.Client
+	maxReply int64
 
 	family  atomic.Int32
 	refused sync.Map // refusal → nothing
@@ -72,7 +73,7 @@ func New(rawURL string, o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &endpoint{query: u.RawQuery}
+	e := &endpoint{query: u.RawQuery, maxReply: maxReply}
 
 	path := strings.TrimRight(u.EscapedPath(), "/")
 	for _, route := range []string{chatRoute, completionsRoute, embeddingsRoute, modelsRoute} {

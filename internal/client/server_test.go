@@ -237,7 +237,8 @@ func TestAnEndlessReplyIsCutOff(t *testing.T) {
 		for block := make([]byte, 1<<20); only(w.Write(block)) == nil; {
 		}
 	})), client.Options{Attempts: 1})
-	expectError(t, s.Health(t.Context()), client.Transient, "larger than 64 MB")
+	s.SetMaxReply(1 << 20)
+	expectError(t, s.Health(t.Context()), client.Transient, "larger than 1 MB")
 }
 
 func TestConnectionsAreReused(t *testing.T) {
