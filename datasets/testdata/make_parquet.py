@@ -39,7 +39,9 @@ for name, rows in {
     "hotpot": hotpot,
     "memagent": [verl("hotpotqa", PLAYS, ["cello", "violoncello"])],
     "atommem": [
-        verl("multiquery-hotpotqa", [HOME, PLAYS], [["Lima"], ["cello", "violoncello"]]),
+        verl(
+            "multiquery-hotpotqa", [HOME, PLAYS], [["Lima"], ["cello", "violoncello"]]
+        ),
         verl("multiquery-hotpotqa", [PLAYS], [["cello", "violoncello"]]),
     ],
 }.items():
