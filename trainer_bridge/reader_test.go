@@ -106,7 +106,7 @@ func TestWrongFilesAreNamed(t *testing.T) {
 
 func TestEveryCutIsAnError(t *testing.T) {
 	file := write(t, runtest.Metadata(), runtest.Group(0))
-	for n := range len(file) {
+	for n := range file {
 		if _, err := readAll(file[:n]); err == nil {
 			t.Fatalf("the first %d of %d bytes were read as a batch", n, len(file))
 		}

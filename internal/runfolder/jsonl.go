@@ -23,8 +23,16 @@ type line struct {
 	ended bool
 }
 
-// torn reports whether l is what an interrupted append leaves.
-func (l line) torn() bool { return !l.ended && !json.Valid(l.text) }
+// torn reports whether l is what an interrupted append leaves: the start of one
+// record, perhaps followed by zeros. Anything else may hold whole records.
+func (l line) torn() bool {
+	if l.ended || json.Valid(l.text) {
+		return false
+	}
+	written := bytes.TrimRight(l.text, "\x00")
+	err := json.NewDecoder(bytes.NewReader(written)).Decode(new(json.RawMessage))
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || json.Valid(written)
+}
 
 // lines yields the lines of path that are not blank.
 func lines(path string) iter.Seq2[line, error] {

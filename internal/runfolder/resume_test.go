@@ -109,6 +109,7 @@ func TestSurvivors(t *testing.T) {
 		{"pending group under another's name", before, func(f files) { f[pending4] = f[pending3] }, []int{4}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
 			state := maps.Clone(c.from)
 			c.edit(state)
 			run := open(t, restore(t, state))
@@ -130,6 +131,7 @@ func TestDamageThatNeedsAPersonIsRefused(t *testing.T) {
 		"though checkpoints/2 was trained on it":                        func(f files) { delete(f, batch2); f["checkpoints/2/memroll.json"] = "{}" },
 		"000002.arrow: the file is cut short":                           func(f files) { f[batch2] = cut(f[batch2], 1) },
 		"set_aside.jsonl:1: not a JSON record":                          func(f files) { f[aside] = "?" + f[aside] },
+		"after top-level value":                                         func(f files) { f[aside] = strings.ReplaceAll(f[aside]+f[aside], "\n", "\r") },
 		"run.json: not a JSON record":                                   func(f files) { f["run.json"] = "" },
 		"run.json: format 2 is newer":                                   func(f files) { f["run.json"] = `{"format": 2, "metadata": []}` },
 		"metrics.jsonl:1: format 2 is newer":                            func(f files) { f[metrics] = newer(f[metrics]) },
@@ -140,6 +142,7 @@ func TestDamageThatNeedsAPersonIsRefused(t *testing.T) {
 		},
 	} {
 		t.Run(want, func(t *testing.T) {
+			t.Parallel()
 			state := maps.Clone(after)
 			edit(state)
 			dir := restore(t, state)
