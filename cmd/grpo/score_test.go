@@ -1,0 +1,42 @@
+package main
+
+import (
+	"bytes"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/memroll/memroll/internal/runfolder/runtest"
+	"github.com/memroll/memroll/internal/simvllm"
+)
+
+func TestScoreAsksAJudgeOncePerDistinctAnswer(t *testing.T) {
+	sim := simvllm.New(simvllm.Options{Policy: func(c simvllm.Call) string {
+		if strings.Contains(c.Prompt, "Lima Peru") {
+			return "CORRECT"
+		}
+		return "INCORRECT"
+	}})
+	server := httptest.NewServer(sim)
+	defer server.Close()
+	dir, out := t.TempDir(), t.TempDir()
+	runtest.Write(t, dir, runtest.Manifest(), nil)
+
+	var printed bytes.Buffer
+	cmd := scoreCommand()
+	cmd.Writer = &printed
+	withSecret := strings.Replace(server.URL, "://", "://user:hunter2@", 1)
+	if err := cmd.Run(t.Context(), []string{"score", dir, "--judge", withSecret, "--concurrency", "1", "--out", out}); err != nil {
+		t.Fatal(err)
+	}
+	if !strings.Contains(printed.String(), "0.2500 -> 0.5000") {
+		t.Errorf("printed:\n%s", &printed)
+	}
+	if calls := sim.Requests("/v1/chat/completions"); calls != 2 {
+		t.Errorf("%d calls to the judge, want 2", calls)
+	}
+	config := runtest.Snapshot(t, out)["config.yaml"]
+	if !strings.Contains(config, "metric: judge") || !strings.Contains(config, server.URL) || strings.Contains(config, "hunter2") {
+		t.Errorf("config.yaml:\n%s", config)
+	}
+}
