@@ -163,7 +163,11 @@ func TestAddsAndCommitsRunTogether(t *testing.T) {
 			if err := run.Add(runtest.Group(place), runtest.Task(place)); err != nil || !run.Done(place) {
 				t.Errorf("place %d is not done: %v", place, err)
 			}
-			if _, err := run.Commit(nil); err != nil && !errors.Is(err, runfolder.ErrNothing) {
+			var err error
+			for err == nil {
+				_, err = run.Commit(nil)
+			}
+			if !errors.Is(err, runfolder.ErrNothing) {
 				t.Error(err)
 			}
 		})
