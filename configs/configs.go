@@ -5,6 +5,7 @@ package configs
 import (
 	"embed"
 	"io/fs"
+	"slices"
 	"strings"
 )
 
@@ -17,6 +18,7 @@ func Names() []string {
 	for i, name := range names {
 		names[i] = strings.TrimSuffix(name, ".yaml")
 	}
+	slices.Sort(names)
 	return names
 }
 

@@ -3,6 +3,7 @@ package scripttest
 
 import (
 	"errors"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"strconv"
@@ -10,12 +11,17 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/memroll/memroll/internal/scripted"
+	"github.com/memroll/memroll/internal/simvllm"
 	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
 )
 
 // Params runs the scripts in testdata/script. A script has:
 //
 //	exits N PROGRAM ARGS…   run a program that must end with status N
+//	serve VAR [FAULT]       start a simulated vLLM with a scripted policy; $VAR is its URL
+//	$TOKENIZER, $TASKS      that server's tokenizer, and four tasks that it can play
 //	$REPO                   the repository's root
 //	[data] and $DATA        whether there are benchmark samples, and where
 func Params(t *testing.T) testscript.Params {
@@ -24,12 +30,16 @@ func Params(t *testing.T) testscript.Params {
 	if os.Getenv("MEMROLL_DATA") != "" {
 		data = testenv.Data(t, ".")
 	}
+	tokenizer, tasks := tokenizertest.Dir(t), scripted.Tasks(t, 0, 4)
+	server := simvllm.Options{Weights: tokenizer, Tokenizer: tokenizertest.New(t), Policy: scripted.Fallible}
 	return testscript.Params{
 		Dir:                 "testdata/script",
 		RequireExplicitExec: true,
 		Setup: func(e *testscript.Env) error {
 			e.Setenv("REPO", root)
 			e.Setenv("DATA", data)
+			e.Setenv("TOKENIZER", tokenizer)
+			e.Setenv("TASKS", tasks)
 			return nil
 		},
 		Condition: func(name string) (bool, error) {
@@ -38,7 +48,10 @@ func Params(t *testing.T) testscript.Params {
 			}
 			return data != "", nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits": exits,
+			"serve": func(ts *testscript.TestScript, _ bool, args []string) { serve(ts, server, args) },
+		},
 	}
 }
 
@@ -58,5 +71,30 @@ func exits(ts *testscript.TestScript, neg bool, args []string) {
 	}
 	if got != want {
 		ts.Fatalf("exit status %d, want %d", got, want)
+	}
+}
+
+func serve(ts *testscript.TestScript, o simvllm.Options, args []string) {
+	fault := ""
+	if len(args) == 2 {
+		fault = args[1]
+	}
+	switch fault {
+	case "", "down":
+	case "no-ids":
+		o.Fault = func(simvllm.Call) simvllm.Fault { return simvllm.NoIDs }
+	case "short":
+		o.MaxLen = 512
+	case "other-tokenizer":
+		o.Tokenizer = simvllm.Bytes{}
+	case "bare":
+		o.Missing = []string{"/tokenize", "/health", "/version", "/server_info"}
+	default:
+		ts.Fatalf("unknown fault %q", fault)
+	}
+	server := httptest.NewServer(simvllm.New(o))
+	ts.Setenv(args[0], server.URL)
+	if ts.Defer(server.Close); fault == "down" {
+		server.Close()
 	}
 }

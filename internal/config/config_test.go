@@ -1,0 +1,124 @@
+package config_test
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/memroll/memroll/configs"
+	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/fault"
+)
+
+func load(t *testing.T, text string) (config.Config, error) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "c.yaml")
+	if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	c, err := config.Load(path)
+	if err == nil {
+		err = c.Check()
+	}
+	return c, err
+}
+
+func TestTheDefaultPresetHasEveryKey(t *testing.T) {
+	c := config.Default()
+	all, _ := c.YAML()
+	documented, _ := configs.Preset("default")
+	var want, got map[string]any
+	if yaml.Unmarshal(all, &want) != nil || yaml.Unmarshal(documented, &got) != nil {
+		t.Fatal("not YAML")
+	}
+	for section, keys := range want {
+		keys, _ := keys.(map[string]any)
+		have, _ := got[section].(map[string]any)
+		for key := range keys {
+			if _, ok := have[key]; !ok {
+				t.Errorf("default.yaml lacks %s.%s", section, key)
+			}
+		}
+	}
+	if c.Env.Drop = nil; !reflect.DeepEqual(c.Env.Config, env.DefaultConfig()) {
+		t.Errorf("default.yaml has %+v, but env has %+v", c.Env.Config, env.DefaultConfig())
+	}
+}
+
+func TestEveryPresetLoadsAndSurvivesBeingSaved(t *testing.T) {
+	for _, name := range configs.Names() {
+		c, err := config.Load(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		c.Tasks.Files, c.Policy.Model = []string{"a, b.json", "null"}, "1e3"
+		saved, _ := c.YAML()
+		if again, err := load(t, string(saved)); err != nil || !reflect.DeepEqual(again, c) {
+			t.Errorf("%s: %v\n%+v\n%+v", name, err, c, again)
+		}
+	}
+}
+
+func TestTheReleasedPresetBuildsOnThePapers(t *testing.T) {
+	c, _ := config.Load("atommem-released")
+	if c.Env.Dialect != "released" || c.Rollout.GroupSize != 8 || c.Policy.Thinking != "on" || !strings.HasSuffix(c.Env.QueryInstruction, "\nQuery:") {
+		t.Errorf("%+v", c)
+	}
+}
+
+func TestSpellingsOfOneFile(t *testing.T) {
+	want, _ := load(t, "env:\n  drop: [read, delete]\npolicy:\n  thinking: off\n")
+	for _, text := range []string{
+		"\ufeffenv:\r\n  drop: read, delete\r\npolicy:\r\n  thinking: false\r\n",
+		"---\nenv.drop: [read, delete]\npolicy.thinking: \"Off\t\"\njudge:\n---\n",
+		`{"env": {"drop": ["read", "delete"], "templates": null}, "policy": {"thinking": "off"}}`,
+	} {
+		if got, err := load(t, text); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%q: %v", text, err)
+		}
+	}
+}
+
+func TestBadFilesAndTheirMessages(t *testing.T) {
+	for text, want := range map[string]string{
+		"":                                "c.yaml holds no settings",
+		"- a":                             "c.yaml:1: expected `key: value` lines",
+		"env: [":                          "c.yaml is not valid YAML",
+		"seed: 1\n---\nseed: 2":           "more than one YAML document",
+		"seed: 1\nseed: 2":                "c.yaml:2: seed is already given on line 1",
+		"env.top_k: 1\nenv:\n  top_k: 2":  "c.yaml:3: env.top_k is already given on line 1",
+		"preset: paper":                   `c.yaml:1: there is no preset "paper"`,
+		"env:\n  chunk_token: 1":          `c.yaml:2: unknown setting "env.chunk_token"; did you mean env.chunk_tokens?`,
+		"group_size: 8":                   "did you mean rollout.group_size?",
+		"policy:\n  max_tokens: 8":        "did you mean sampling.max_tokens?",
+		"samplng:\n  top_p: 1":            "did you mean sampling?",
+		"env: 3":                          "env is a section",
+		"seed: [1]":                       "seed takes one value, not a list",
+		"seed: {a: 1}":                    "seed takes a value, not further keys",
+		"seed:":                           `seed is ""; it must be a whole number`,
+		"env.top_k: 2.5":                  `env.top_k is "2.5"; it must be a whole number`,
+		"env.top_k: 99999999999":          "fits in 32 bits",
+		"env.top_k: 0":                    "env.top_k is 0; it must be from 1",
+		"env.layout: first":               `env.layout is "first"; use shared-prefix or chunk-last`,
+		"env.drop: [[read]]":              "item 1 of env.drop must be a plain value",
+		"sampling.temperature: .nan":      "it must be a number",
+		"sampling.temperature: 0.001":     "use 0 or at least 0.01",
+		"sampling.top_p: 0":               "it must be above 0",
+		"policy.timeout: 30":              "with its unit",
+		"policy.api: text":                "it must be one of tokens, chat",
+		"policy.stop_token_ids: [-1]":     "it must be at least 0",
+		"embedder.truncate: maybe":        "it must be true or false",
+		"reward.metric: judge":            "--judge URL",
+		"tasks.min_questions: 11":         "above tasks.max_questions",
+		"embedder.model: Qwen3-Embedding": "--embedder URL",
+	} {
+		if _, err := load(t, text); !fault.IsInput(err) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}

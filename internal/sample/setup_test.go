@@ -1,0 +1,127 @@
+package sample_test
+
+import (
+	"context"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/memroll/memroll/internal/audit"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/sample"
+	"github.com/memroll/memroll/internal/scripted"
+	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// bench is a run's settings and folder, with simulated servers.
+type bench struct {
+	*testing.T
+	config.Config
+	dir string
+
+	mu     sync.Mutex
+	stderr strings.Builder
+}
+
+// newBench has groups of 4 and batches of 2. Each task takes 6 steps: three
+// chunks, a Read and an answer, and an answer from the same Read.
+func newBench(t *testing.T, tasks int, settings ...string) *bench {
+	b := &bench{T: t, Config: config.Default(), dir: filepath.Join(t.TempDir(), "run")}
+	b.Tasks.Files, b.Policy.Tokenizer = []string{scripted.Tasks(t, 0, tasks)}, tokenizertest.Dir(t)
+	b.set("env.chunk_documents=1", "rollout.group_size=4", "rollout.groups_per_batch=2", "policy.attempts=1", "embedder.attempts=1", "judge.attempts=1")
+	b.set(settings...)
+	return b
+}
+
+func (b *bench) set(settings ...string) {
+	b.Helper()
+	for _, s := range settings {
+		key, value, _ := strings.Cut(s, "=")
+		if err := b.Set(key, value); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
+func (b *bench) serve(o simvllm.Options) (*simvllm.Server, string) {
+	if o.Tokenizer = tokenizertest.New(b.T); o.Policy == nil {
+		o.Policy = scripted.Fallible
+	}
+	sim := simvllm.New(o)
+	server := httptest.NewServer(sim)
+	b.Cleanup(server.Close)
+	return sim, server.URL
+}
+
+// policy adds a replica.
+func (b *bench) policy(o simvllm.Options) *simvllm.Server {
+	sim, url := b.serve(o)
+	b.Policy.URLs = append(b.Policy.URLs, url)
+	return sim
+}
+
+func (b *bench) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.stderr.Write(p)
+}
+
+func (b *bench) try(ctx context.Context) (sample.Summary, error) {
+	return sample.Run(ctx, b.Config, b.dir, progress.NewDisplay(b))
+}
+
+// run requires a run to succeed and its folder to pass `grpo verify`.
+func (b *bench) run() sample.Summary {
+	b.Helper()
+	s, err := b.try(b.Context())
+	if err != nil {
+		b.Fatalf("%v\n%s", err, &b.stderr)
+	}
+	if v, err := audit.Verify(b.Context(), b.dir); err != nil || !v.OK {
+		b.Fatalf("verify: %v %q", err, v.Problems)
+	}
+	return s
+}
+
+func (b *bench) groups() (groups []trajectory.Group) {
+	b.Helper()
+	folder, err := runfolder.Inspect(b.dir)
+	if err != nil {
+		b.Fatal(err)
+	}
+	batches, _ := folder.Batches()
+	for _, n := range batches {
+		for item, err := range folder.Items(n) {
+			if err != nil {
+				b.Fatal(err)
+			}
+			groups = append(groups, item.Group)
+		}
+	}
+	return groups
+}
+
+func (b *bench) taskIDs() string {
+	var ids []string
+	for _, g := range b.groups() {
+		ids = append(ids, g.TaskID)
+	}
+	return strings.Join(ids, " ")
+}
+
+// undisturbed returns the groups of a run in which nothing goes wrong.
+func undisturbed(t *testing.T, tasks int) []trajectory.Group {
+	b := newBench(t, tasks)
+	b.policy(simvllm.Options{})
+	b.run()
+	return b.groups()
+}
+
+// isStep tells an episode's calls from probes.
+func isStep(c simvllm.Call) bool { return strings.Contains(c.Prompt, "# Actions") }
