@@ -1,4 +1,4 @@
-"""Run as a script: trains copies of a run folder, killing the Nth copy at its Nth change to the disk.
+"""Run as a script: trains copies of a run folder, each killed at another point: before or after a rename.
 
 Forking spares each trainer the seconds that PyTorch takes to import.
 """

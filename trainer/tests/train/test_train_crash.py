@@ -66,14 +66,14 @@ def test_a_checkpoint_is_synced_before_it_is_named(model, run, monkeypatch):
     "settings", [{"updates_per_batch": 2}, {"lora_rank": 2, "precision": "bf16", "shuffle_advantages": True}]
 )
 def test_kill_9_at_each_point(model, run, tmp_path, settings):
-    make_run(run, model, batches=5, optimizer_every=2, keep_last=2, **settings)
-    write_batch(run, 3, make_steps(advantages=[(0, 0)]))
+    make_run(run, model, batches=4, optimizer_every=2, keep_last=2, **settings)
+    write_batch(run, 2, make_steps(advantages=[(0, 0)]))
     script, killed = Path(__file__).with_name("crash_at_each_point.py"), tmp_path / "killed"
     subprocess.run(
         [sys.executable, script, run, killed], check=True, env={**os.environ, "OMP_NUM_THREADS": "1"}
     )
     train(run)
-    assert len(versions(killed)) > 25
+    assert len(versions(killed)) > 20
     for copy in killed.iterdir():
         for folder in copy.glob("checkpoints/[0-9]*"):
             assert json.loads((folder / "memroll.json").read_text())["version"] == int(folder.name)

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -20,7 +21,8 @@ from tiny_runs import (
     write_batch,
 )
 
-from memroll_trainer._train import settings
+from memroll_trainer._train import batch, settings
+from memroll_trainer._train.rows import Limits
 
 
 @pytest.mark.parametrize(
@@ -187,3 +189,16 @@ def test_a_run_folder_of_format_1_resumes(tmp_path):
     torch.testing.assert_close(optimizer_state(resumed), optimizer_state(fresh), rtol=0, atol=1e-4)
     assert [r["loss"] for r in lines(resumed)] == pytest.approx([r["loss"] for r in lines(fresh)], abs=1e-4)
     assert json.loads((resumed / "checkpoints" / "2" / "memroll.json").read_text())["format"] == 1
+
+
+def test_it_reads_the_batch_file_that_go_writes():
+    path = Path(__file__).parents[3] / "trainer_bridge" / "testdata" / "format1.arrow"
+    read = batch.read(path, Limits("scripted", ("sha256:0000",), vocabulary=128, positions=None))
+    steps = pa.ipc.open_file(path).read_all().to_pylist()
+    assert (read.temperature, read.incomparable, len({*read.groups})) == (1, "", 2)
+    assert read.advantages.tolist() == [step["advantage"] for step in steps]
+    assert read.versions.tolist() == [step["policy_version"] for step in steps]
+    for row, step in zip(read.rows, steps, strict=True):
+        assert (row.prompt.tolist(), row.completion.tolist()) == (step["prompt_ids"], step["completion_ids"])
+        assert (*row.family, row.shared) == (step["group_id"], step["prefix_id"], step["shared_prefix_len"])
+        assert read.sampler_logprobs[row.start :][: len(row.completion)].tolist() == step["logprobs"]

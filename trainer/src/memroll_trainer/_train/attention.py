@@ -51,7 +51,7 @@ def _attend(
     if query.is_cuda and query.dtype == torch.float32:
         # The only fused fp32 kernel wants as many key heads as query heads.
         key, value = (t.repeat_interleave(query.shape[1] // t.shape[1], dim=1) for t in (key, value))
-    options = {"scale": kwargs.get("scaling"), "enable_gqa": query.shape[1] != key.shape[1]}
+    options: dict[str, Any] = {"scale": kwargs.get("scaling"), "enable_gqa": query.shape[1] != key.shape[1]}
 
     # One split has one concatenation as its backward; each slice would fill a whole line with zeros.
     lengths = [length for prefix, suffixes in memroll_layout for length in (prefix, *suffixes)]

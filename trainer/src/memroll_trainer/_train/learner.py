@@ -61,7 +61,7 @@ class Learner:
         if self.placed:
             scorers = [scorer for scorer in (self.scorer, self._reference) if scorer is not None]
             weights = [weight for scorer in scorers for weight in scorer.parameters()]
-            moments = [t for state in self.optimizer.state.values() for k, t in state.items() if k != "step"]
+            moments = [tensor for state in self.optimizer.state.values() for tensor in state.values()]
             self.offload.leave(local(tensor) for tensor in weights + moments)
 
     def score(

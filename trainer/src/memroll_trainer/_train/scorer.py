@@ -95,7 +95,8 @@ def _logit_transform(model: PreTrainedModel, name: str) -> Callable[[torch.Tenso
 
 def _explains(model: PreTrainedModel, finish: Callable[[torch.Tensor], torch.Tensor]) -> bool:
     """Swaps the head's output for a wide ramp, on which any scale or cap shows whatever the weights are."""
-    head, seen = model.get_output_embeddings(), {}
+    head = model.get_output_embeddings()
+    seen: dict[str, torch.Tensor] = {}
     if head is None or model.base_model is model:
         return False
 

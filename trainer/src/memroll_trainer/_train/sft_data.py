@@ -25,7 +25,7 @@ def read(paths: Sequence[Path], source: Source) -> list[Row]:
                 raise InputError(f"{path} is in UTF-16; save it as UTF-8")
             found = [reader.row(line, f"{path}:{n}") for n, line in enumerate(file, 1) if line.strip()]
         if not found:
-            raise InputError(f"{path} has no examples; export it again with a lower reward threshold")
+            raise InputError(f"{path} has no examples; let `grpo export` keep more trajectories")
         rows += found
     return rows
 
@@ -42,8 +42,8 @@ class _Reader:
         try:
             fields = json.loads(line)
         except ValueError as error:
-            reason = error.msg if isinstance(error, json.JSONDecodeError) else "not UTF-8"
-            raise InputError(f"{where} is not JSON ({reason}); write one object a line") from None
+            cause = error.msg if isinstance(error, json.JSONDecodeError) else "not UTF-8"
+            raise InputError(f"{where} is not JSON ({cause}); write one object a line") from None
         if not isinstance(fields, dict):
             raise InputError(f"{where} is not a JSON object; write one object a line")
         disk.check_format(fields.get("format"), where)

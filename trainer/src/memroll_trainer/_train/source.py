@@ -2,12 +2,13 @@
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 import tokenizers
 import torch
 import transformers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig, PreTrainedModel
-from transformers.utils import cached_file
+from transformers.utils.hub import cached_file
 
 from memroll_trainer._errors import InputError, one_line
 from memroll_trainer._train.rows import Limits
@@ -81,9 +82,8 @@ class Source:
         """Loads the model on the CPU. For bf16 it stays as stored, which neither widens nor rounds it."""
         # SDPA cannot cap attention scores.
         capped = getattr(self._config.get_text_config(), "attn_logit_softcapping", None)
-        model: PreTrainedModel
         try:
-            model, report = AutoModelForCausalLM.from_pretrained(
+            loaded: Any = AutoModelForCausalLM.from_pretrained(
                 self.name,
                 dtype=dtype if dtype == torch.float32 else "auto",
                 attn_implementation="eager" if capped else None,
@@ -92,7 +92,8 @@ class Source:
             )
         except Exception as error:
             raise InputError(f"cannot load the model {self.name}: {one_line(error)}") from None
-        if missing := sorted(report["missing_keys"]):
+        model: PreTrainedModel = loaded[0]
+        if missing := sorted(loaded[1]["missing_keys"]):
             raise InputError(
                 f"{self.name} has no weights for {missing[0]}; use a whole causal language model"
             )
