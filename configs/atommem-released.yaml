@@ -20,3 +20,8 @@ rollout:
 
 eval:
   temperature: 0              # greedy, as their validation; their test script samples at 0.6
+
+trainer:
+  kl_coef: 0.001
+  warmup_batches: 20
+  keep_every: 10

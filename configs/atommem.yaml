@@ -31,3 +31,14 @@ rollout:
 
 eval:
   temperature: 0.7
+
+train:
+  placement: colocated        # on-policy, with vLLM and the trainer on the same GPUs
+
+trainer:
+  processes: 8
+  learning_rate: 1.0e-06      # full weights
+  clip_low: 0.2
+  clip_high: 0.28
+  kl_coef: 0
+  entropy_coef: 0

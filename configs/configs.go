@@ -3,13 +3,14 @@
 package configs
 
 import (
+	"bytes"
 	"embed"
 	"io/fs"
 	"slices"
 	"strings"
 )
 
-//go:embed *.yaml
+//go:embed *.yaml default/*.yaml
 var files embed.FS
 
 // Names returns the presets' names, sorted.
@@ -18,12 +19,21 @@ func Names() []string {
 	for i, name := range names {
 		names[i] = strings.TrimSuffix(name, ".yaml")
 	}
-	slices.Sort(names)
-	return names
+	return slices.Sorted(slices.Values(append(names, "default")))
 }
 
 // Preset returns the YAML of a preset. The one named "default" has every key.
 func Preset(name string) (yaml []byte, ok bool) {
-	yaml, err := files.ReadFile(name + ".yaml")
-	return yaml, err == nil
+	if !slices.Contains(Names(), name) {
+		return nil, false
+	}
+	paths := []string{name + ".yaml"}
+	if name == "default" {
+		paths, _ = fs.Glob(files, "default/*.yaml")
+	}
+	parts := make([][]byte, len(paths))
+	for i, path := range paths {
+		parts[i], _ = files.ReadFile(path) // just listed
+	}
+	return bytes.Join(parts, []byte("\n")), true
 }

@@ -23,3 +23,7 @@ sampling:
 
 rollout:
   groups_per_batch: 2
+
+trainer:
+  lora_rank: 8
+  micro_batch_tokens: 4096

@@ -72,6 +72,8 @@ type Size struct {
 	FewestSteps, MostSteps int
 	// Tokens is the sum of the prompts of the shortest episode, with an empty memory.
 	Tokens int
+	// MostTokens estimates that sum for the longest, with a memory at its limits.
+	MostTokens int
 	// Longest is the longest of those prompts.
 	Longest int
 	// LongestFull estimates the longest prompt with a memory at its limits.
@@ -79,30 +81,34 @@ type Size struct {
 }
 
 // Size measures the task's prompts.
-func (t *Task) Size() (Size, error) {
-	e, c := t.env, t.env.config
-	s := Size{
-		FewestSteps: len(t.chunks) + len(t.questions),
-		MostSteps:   len(t.chunks)*(1+e.extraTries(trajectory.PhaseRead)) + len(t.questions)*(1+c.ExtraAnswerTries),
-	}
+func (t *Task) Size() (s Size, err error) {
+	memory := t.env.memoryTokens()
 	for ep := t.Reset(); !ep.Done(); ep.advance() {
 		o, err := ep.show(nil)
 		if err != nil {
 			return Size{}, err
 		}
-		s.Tokens += o.Len()
+		tries := 1 + t.env.extraTries(o.Phase)
+		s.FewestSteps, s.MostSteps = s.FewestSteps+1, s.MostSteps+tries
+		s.Tokens, s.MostTokens = s.Tokens+o.Len(), s.MostTokens+tries*(o.Len()+memory)
 		s.Longest = max(s.Longest, o.Len())
 	}
-	const entryHeading, refusals = 8, 96 // tokens, generously, in the default templates
-	s.LongestFull = s.Longest + refusals
+	s.LongestFull = s.Longest + memory
+	return s, nil
+}
+
+// memoryTokens is the most that a memory adds to a prompt.
+func (e *Env) memoryTokens() int {
+	const entryHeading, refusals = 8, 96 // generously, in the default templates
+	c, n := e.config, refusals
 	if e.can(trajectory.Scratchpad) {
-		s.LongestFull += c.ScratchpadTokens
+		n += c.ScratchpadTokens
 	}
 	if e.settings.ShowQuery {
-		s.LongestFull += c.QueryTokens
+		n += c.QueryTokens
 	}
 	if e.can(trajectory.Read) && e.can(trajectory.Create) {
-		s.LongestFull += c.RetrievedTokens + entryHeading*min(c.TopK, c.RetrievedTokens)
+		n += c.RetrievedTokens + entryHeading*min(c.TopK, c.RetrievedTokens)
 	}
-	return s, nil
+	return n
 }

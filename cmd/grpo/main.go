@@ -13,6 +13,6 @@ func main() {
 	os.Exit(command.Main(&cli.Command{
 		Name:     "grpo",
 		Usage:    "train a memory policy; check, re-score and export run folders",
-		Commands: []*cli.Command{scoreCommand(), verifyCommand(), exportCommand()},
+		Commands: []*cli.Command{trainCommand(), scoreCommand(), verifyCommand(), exportCommand()},
 	}))
 }

@@ -9,10 +9,13 @@ import (
 	"github.com/memroll/memroll/internal/command"
 )
 
+// more are the commands that their own files register.
+var more []*cli.Command
+
 func main() {
 	os.Exit(command.Main(&cli.Command{
 		Name:     "rollout",
 		Usage:    "build tasks and sample groups of memory trajectories",
-		Commands: []*cli.Command{dataCommand(), runCommand(), doctorCommand(), configCommand(), templatesCommand()},
+		Commands: append([]*cli.Command{dataCommand(), runCommand(), doctorCommand(), configCommand(), templatesCommand()}, more...),
 	}))
 }

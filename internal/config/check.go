@@ -12,8 +12,8 @@ func (c *Config) Check() error {
 		return fault.Inputf("tasks.min_questions is %d, above tasks.max_questions, which is %d", c.Tasks.MinQuestions, c.Tasks.MaxQuestions)
 	case c.Reward.Metric == "judge" && c.Judge.URL == "":
 		return fault.Inputf("reward.metric is judge, so give the judge's server with --judge URL")
-	case c.Embedder.Model != "" && c.Embedder.URL == "":
-		return fault.Inputf("embedder.model is %s, so give its server with --embedder URL", c.Embedder.Model)
+	case c.Train.Placement == Colocated && c.Train.MaxStaleness > 0:
+		return fault.Inputf("train.max_staleness is %d, but colocated servers sleep while the trainer works; set train.placement=separate", c.Train.MaxStaleness)
 	case c.Sampling.Temperature > 0 && c.Sampling.Temperature < 0.01:
 		// The trainer would divide logits by one number and the server by another.
 		return fault.Inputf("sampling.temperature is %v, which vLLM raises to 0.01; use 0 or at least 0.01", c.Sampling.Temperature)

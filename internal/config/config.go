@@ -1,5 +1,5 @@
 // Package config reads settings from presets, files, the environment and
-// flags. configs/default.yaml holds the default and the meaning of each key.
+// flags. configs/default/ holds the default and the meaning of each key.
 package config
 
 import (
@@ -22,7 +22,12 @@ type Config struct {
 	Judge    Judge    `yaml:"judge"`
 	Reward   Reward   `yaml:"reward"`
 	Rollout  Rollout  `yaml:"rollout"`
+	Train    Train    `yaml:"train"`
+	Trainer  Trainer  `yaml:"trainer"`
 	Eval     Eval     `yaml:"eval"`
+	Systems  Systems  `yaml:"systems"`
+	Fleet    Fleet    `yaml:"fleet"`
+	Serve    Serve    `yaml:"serve"`
 }
 
 type Tasks struct {
@@ -106,8 +111,4 @@ type Rollout struct {
 	TrajectoryTimeout time.Duration `yaml:"trajectory_timeout"`
 	OutageTimeout     time.Duration `yaml:"outage_timeout"`
 	MaxFailures       int           `yaml:"max_failures" min:"1"`
-}
-
-type Eval struct {
-	Temperature float64 `yaml:"temperature" min:"0" max:"2"`
 }

@@ -41,12 +41,12 @@ func TestTheDefaultPresetHasEveryKey(t *testing.T) {
 		have, _ := got[section].(map[string]any)
 		for key := range keys {
 			if _, ok := have[key]; !ok {
-				t.Errorf("default.yaml lacks %s.%s", section, key)
+				t.Errorf("the default preset lacks %s.%s", section, key)
 			}
 		}
 	}
 	if c.Env.Drop = nil; !reflect.DeepEqual(c.Env.Config, env.DefaultConfig()) {
-		t.Errorf("default.yaml has %+v, but env has %+v", c.Env.Config, env.DefaultConfig())
+		t.Errorf("the default preset has %+v, but env has %+v", c.Env.Config, env.DefaultConfig())
 	}
 }
 
@@ -86,36 +86,36 @@ func TestSpellingsOfOneFile(t *testing.T) {
 
 func TestBadFilesAndTheirMessages(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                "c.yaml holds no settings",
-		"- a":                             "c.yaml:1: expected `key: value` lines",
-		"env: [":                          "c.yaml is not valid YAML",
-		"seed: 1\n---\nseed: 2":           "more than one YAML document",
-		"seed: 1\nseed: 2":                "c.yaml:2: seed is already given on line 1",
-		"env.top_k: 1\nenv:\n  top_k: 2":  "c.yaml:3: env.top_k is already given on line 1",
-		"preset: paper":                   `c.yaml:1: there is no preset "paper"`,
-		"env:\n  chunk_token: 1":          `c.yaml:2: unknown setting "env.chunk_token"; did you mean env.chunk_tokens?`,
-		"group_size: 8":                   "did you mean rollout.group_size?",
-		"policy:\n  max_tokens: 8":        "did you mean sampling.max_tokens?",
-		"samplng:\n  top_p: 1":            "did you mean sampling?",
-		"env: 3":                          "env is a section",
-		"seed: [1]":                       "seed takes one value, not a list",
-		"seed: {a: 1}":                    "seed takes a value, not further keys",
-		"seed:":                           `seed is ""; it must be a whole number`,
-		"env.top_k: 2.5":                  `env.top_k is "2.5"; it must be a whole number`,
-		"env.top_k: 99999999999":          "fits in 32 bits",
-		"env.top_k: 0":                    "env.top_k is 0; it must be from 1",
-		"env.layout: first":               `env.layout is "first"; use shared-prefix or chunk-last`,
-		"env.drop: [[read]]":              "item 1 of env.drop must be a plain value",
-		"sampling.temperature: .nan":      "it must be a number",
-		"sampling.temperature: 0.001":     "use 0 or at least 0.01",
-		"sampling.top_p: 0":               "it must be above 0",
-		"policy.timeout: 30":              "with its unit",
-		"policy.api: text":                "it must be one of tokens, chat",
-		"policy.stop_token_ids: [-1]":     "it must be at least 0",
-		"embedder.truncate: maybe":        "it must be true or false",
-		"reward.metric: judge":            "--judge URL",
-		"tasks.min_questions: 11":         "above tasks.max_questions",
-		"embedder.model: Qwen3-Embedding": "--embedder URL",
+		"":                               "c.yaml holds no settings",
+		"- a":                            "c.yaml:1: expected `key: value` lines",
+		"env: [":                         "c.yaml is not valid YAML",
+		"seed: 1\n---\nseed: 2":          "more than one YAML document",
+		"seed: 1\nseed: 2":               "c.yaml:2: seed is already given on line 1",
+		"env.top_k: 1\nenv:\n  top_k: 2": "c.yaml:3: env.top_k is already given on line 1",
+		"preset: paper":                  `c.yaml:1: there is no preset "paper"`,
+		"env:\n  chunk_token: 1":         `c.yaml:2: unknown setting "env.chunk_token"; did you mean env.chunk_tokens?`,
+		"group_size: 8":                  "did you mean rollout.group_size?",
+		"policy:\n  max_tokens: 8":       "did you mean sampling.max_tokens?",
+		"samplng:\n  top_p: 1":           "did you mean sampling?",
+		"env: 3":                         "env is a section",
+		"seed: [1]":                      "seed takes one value, not a list",
+		"seed: {a: 1}":                   "seed takes a value, not further keys",
+		"seed:":                          `seed is ""; it must be a whole number`,
+		"env.top_k: 2.5":                 `env.top_k is "2.5"; it must be a whole number`,
+		"env.top_k: 99999999999":         "fits in 32 bits",
+		"env.top_k: 0":                   "env.top_k is 0; it must be from 1",
+		"env.layout: first":              `env.layout is "first"; use shared-prefix or chunk-last`,
+		"env.drop: [[read]]":             "item 1 of env.drop must be a plain value",
+		"sampling.temperature: .nan":     "it must be a number",
+		"sampling.temperature: 0.001":    "use 0 or at least 0.01",
+		"sampling.top_p: 0":              "it must be above 0",
+		"policy.timeout: 30":             "with its unit",
+		"policy.api: text":               "it must be one of tokens, chat",
+		"policy.stop_token_ids: [-1]":    "it must be at least 0",
+		"embedder.truncate: maybe":       "it must be true or false",
+		"reward.metric: judge":           "--judge URL",
+		"tasks.min_questions: 11":        "above tasks.max_questions",
+		"preset: atommem\ntrain.max_staleness: 1": "set train.placement=separate",
 	} {
 		if _, err := load(t, text); !fault.IsInput(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)

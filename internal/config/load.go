@@ -16,7 +16,7 @@ import (
 	"github.com/memroll/memroll/internal/fault"
 )
 
-// Default returns the settings of configs/default.yaml.
+// Default returns the settings of the default preset.
 func Default() Config {
 	var c Config
 	if err := c.applyPreset("default"); err != nil {
@@ -93,7 +93,7 @@ func (c *Config) applySection(file, prefix string, section *yaml.Node, seen map[
 		}
 		seen[key] = line
 		switch isSection := c.isSection(key); {
-		case key == "preset", isSection && value.Tag == "!!null":
+		case key == "preset", isSection && value.Tag == "!!null", value.Kind == yaml.MappingNode && len(value.Content) == 0 && prefix == "":
 		case isSection && value.Kind == yaml.MappingNode:
 			if err := c.applySection(file, key+".", value, seen); err != nil {
 				return err

@@ -34,3 +34,10 @@ func (r *Rig) Manifest(tasks string) (runfolder.Manifest, error) {
 	m.Config, err = c.YAML()
 	return m, err
 }
+
+// Identity is a digest of all that makes this rig's episodes what they are,
+// apart from the tasks and the weights.
+func (r *Rig) Identity() string {
+	m, _ := r.Manifest("") // only writing the settings can fail, and those are not used
+	return digest([]any{m.Metadata, m.Pinned})
+}

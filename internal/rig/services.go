@@ -41,6 +41,9 @@ func (r *Rig) guard(service string, probe func(context.Context) error) *outage.G
 
 func (r *Rig) openEmbedder(ctx context.Context) error {
 	c := r.Config.Embedder
+	if c.URL == "" && c.Model != "" {
+		return fault.Inputf("embedder.model is %s, so give its server with --embedder URL", c.Model)
+	}
 	if c.URL == "" {
 		r.Embedder, r.EmbedderName = embed.Lexical(embed.DefaultLexicalSize), LexicalName
 		return nil

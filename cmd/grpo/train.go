@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/memroll/memroll/internal/command"
+	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/internal/train"
+)
+
+var trainShortcuts = slices.Concat(command.Common, []command.Shortcut{
+	{Flag: "eval-tasks", Key: "eval.files", Usage: "a `FILE` of held-out tasks, scored before, during and after; repeatable", Files: true},
+	{Flag: "batches", Key: "train.batches", Usage: "train until policy version `N`"},
+})
+
+func trainCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "train",
+		Usage:     "train a memory policy with GRPO",
+		ArgsUsage: "[MORE-TASK-FILES…]",
+		Description: `It starts the trainer and, without --policy, a local server for --model.
+Running the same command again resumes. Examples:
+
+   grpo train --config cpu --model HuggingFaceTB/SmolLM2-135M-Instruct \
+     --tasks train.jsonl --eval-tasks dev.jsonl --batches 2 --out runs/small
+   grpo train --config atommem --policy localhost:8000 --embedder localhost:8100 \
+     --tasks train.jsonl --eval-tasks dev.jsonl --batches 200 --out runs/paper`,
+		Flags: append(command.SettingsFlags(trainShortcuts), command.OutFlag(), command.JSONFlag(),
+			&cli.BoolFlag{Name: "dry-run", Usage: "print the batches, calls and tokens that the run will take, and do nothing"}),
+		Action: runTrain,
+	}
+}
+
+func runTrain(ctx context.Context, cmd *cli.Command) error {
+	c, err := command.Settings(cmd, trainShortcuts)
+	if err != nil {
+		return err
+	}
+	c.Tasks.Files = append(c.Tasks.Files, cmd.Args().Slice()...)
+	w, out := cmd.Root().Writer, cmd.String("out")
+	if cmd.Bool("dry-run") {
+		plan, err := train.DryRun(ctx, c)
+		switch {
+		case err != nil:
+			return err
+		case cmd.Bool("json"):
+			return command.PrintJSON(w, plan)
+		}
+		return plan.Print(w)
+	}
+	s, err := train.Run(ctx, c, out, progress.NewDisplay(cmd.Root().ErrWriter))
+	if err != nil {
+		return err
+	}
+	if cmd.Bool("json") {
+		return command.PrintJSON(w, s)
+	}
+	if s.EvalBefore != nil && s.EvalAfter != nil {
+		fmt.Fprintf(w, "held-out reward: %.3f before, %.3f after; the best is %.3f, at version %d\n", *s.EvalBefore, *s.EvalAfter, *s.EvalBest, *s.BestVersion)
+	}
+	_, err = fmt.Fprintf(w, "%d batches trained; the weights are in %s\n", s.Batches, filepath.Join(out, s.Checkpoint))
+	return err
+}

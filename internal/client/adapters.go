@@ -1,0 +1,16 @@
+package client
+
+import (
+	"context"
+	"errors"
+)
+
+// CanLoadAdapters returns an error that wraps [ErrNoRoute] if the server cannot
+// load adapters while it runs. It changes nothing: it asks to unload no name.
+func (s *Server) CanLoadAdapters(ctx context.Context) error {
+	err := s.do(ctx, call{route: "/v1/unload_lora_adapter", post: true, hint: loraHint, body: object(map[string]any{"lora_name": ""})})
+	if err != nil && KindOf(err) != Transient && !errors.Is(err, ErrNoRoute) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,11 @@
+package config
+
+// Eval is the settings of evaluations.
+type Eval struct {
+	Files        []string `yaml:"files"`
+	Limit        int      `yaml:"limit" min:"0"`
+	Temperature  float64  `yaml:"temperature" min:"0" max:"2"`
+	Repeats      int      `yaml:"repeats" min:"1" max:"65536"`
+	Every        int      `yaml:"every" min:"0"`
+	AllowOverlap bool     `yaml:"allow_overlap"`
+}

@@ -1,0 +1,4 @@
+package config
+
+// Fleet is the settings of a fleet.
+type Fleet struct{}

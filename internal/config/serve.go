@@ -1,0 +1,4 @@
+package config
+
+// Serve is the settings of `rollout serve`.
+type Serve struct{}

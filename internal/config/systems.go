@@ -1,0 +1,4 @@
+package config
+
+// Systems is the settings of the memory systems.
+type Systems struct{}

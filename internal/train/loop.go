@@ -1,0 +1,202 @@
+package train
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/notify"
+	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/internal/replicas"
+	"github.com/memroll/memroll/internal/rig"
+	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/runner"
+	"github.com/memroll/memroll/internal/sample"
+	"github.com/memroll/memroll/internal/tasklist"
+	"github.com/memroll/memroll/internal/weights"
+)
+
+type loop struct {
+	*rig.Rig
+	folder    *runfolder.Run
+	display   *progress.Display
+	runner    *runner.Runner
+	trainer   *trainer
+	loader    *weights.Loader
+	validator *validator
+
+	served replicas.Weights // follow's own
+
+	mu notify.Mutex
+	// settled is the last version that was served and, if due, evaluated.
+	// Colocated servers go to sleep for batch N only once it is N - 1, and the
+	// next version cannot appear until then, so the two never overlap.
+	settled int
+}
+
+func newLoop(r *rig.Rig, tasks, heldOut *tasklist.List, folder *runfolder.Run, display *progress.Display) (*loop, error) {
+	c := &r.Config
+	if done := folder.Progress().Batches; done > c.Train.Batches {
+		return nil, fault.Inputf("%s has %d batches already, more than --batches %d", folder.Dir(), done, c.Train.Batches)
+	}
+	dir, err := filepath.Abs(folder.Dir())
+	if err != nil {
+		return nil, err
+	}
+	l := &loop{
+		Rig: r, folder: folder, display: display, settled: -1,
+		trainer: newTrainer(dir, c.Train.TrainerTimeout, r.Log),
+		loader:  weights.New(r.Servers, r.Model, path.Clean(cmp.Or(c.Train.ServerFolder, dir))),
+	}
+	if l.validator, err = newValidator(r, heldOut, dir); err != nil {
+		return nil, err
+	}
+	o := sample.RunnerOptions(r, tasks, folder)
+	o.Groups, o.Allowed, o.Refill = c.Train.Batches*c.Rollout.GroupsPerBatch, 0, c.Train.Refill
+	o.BeforeCommit = l.beforeCommit
+	o.AfterCommit = func(m runfolder.Metrics) { r.Log.Info(sample.Describe(m)) }
+	l.runner, err = runner.New(o)
+	return l, err
+}
+
+func (l *loop) colocated() bool { return l.Config.Train.Placement == config.Colocated }
+
+func (l *loop) run(ctx context.Context) error {
+	c, batches := &l.Config, l.folder.Progress().Batches
+	newest, err := latest(l.trainer.dir)
+	if err != nil {
+		return err
+	}
+	if newest > batches {
+		return fault.Inputf("%s has checkpoint %d but only %d batches; restore the batches, or train from that checkpoint in a new folder", l.folder.Dir(), newest, batches)
+	}
+	if err := l.instructTrainer(0); err != nil {
+		return err
+	}
+	first := 0 // the lowest version that the servers may be woken for
+	if l.colocated() && batches > newest {
+		first = batches
+		if err := l.Policy.Suspend(ctx, l.loader); err != nil {
+			return err
+		}
+	}
+	switch {
+	case newest == c.Train.Batches:
+	case c.Train.StartTrainer:
+		if err := l.trainer.start(); err != nil {
+			return err
+		}
+		defer l.trainer.process.Stop()
+	default:
+		l.Log.Info("the trainer is expected to be started elsewhere: memroll-trainer train " + l.trainer.dir)
+	}
+
+	defer l.display.Follow("groups", func() progress.Status {
+		return sample.Status(l.Rig, l.folder, c.Train.Batches*c.Rollout.GroupsPerBatch)
+	})()
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() error { return l.runner.Run(ctx) })
+	g.Go(func() error { return l.follow(ctx, first) })
+	return g.Wait()
+}
+
+// follow serves each new checkpoint, from version first on, until the last.
+func (l *loop) follow(ctx context.Context, first int) error {
+	for served := -1; served < l.Config.Train.Batches; {
+		if _, err := l.trainer.await(ctx, max(served+1, first)); err != nil {
+			return err
+		}
+		stored, err := runfolder.Checkpoints(l.trainer.dir)
+		if err != nil {
+			return err
+		}
+		// Go to the newest, but past no version that is to be evaluated.
+		stored = slices.Insert(stored, 0, 0)
+		next := stored[len(stored)-1]
+		if i := slices.IndexFunc(stored, func(v int) bool { return v > served && l.validator.due(v) }); i >= 0 {
+			next = stored[i]
+		}
+		if err := l.serve(ctx, next); err != nil {
+			return err
+		}
+		served = next
+		l.mu.Change(func() { l.settled = served })
+	}
+	return l.trainer.awaitExit(ctx)
+}
+
+// serve gives the replicas a version, and lets the rollouts go on beside its
+// evaluation, if one is due.
+func (l *loop) serve(ctx context.Context, version int) error {
+	if l.served = l.loader.Start(); version > 0 {
+		name := runfolder.CheckpointName(version)
+		l.served = l.loader.Checkpoint(int64(version), path.Join(l.loader.Within, name), weights.IsAdapter(filepath.Join(l.trainer.dir, name)))
+	}
+	if err := l.Policy.Publish(ctx, l.served, l.loader); err != nil {
+		return fmt.Errorf("loading policy version %d: %w", version, err)
+	}
+	c := &l.Config
+	l.runner.Allow(min(version+1+c.Train.MaxStaleness, c.Train.Batches) * c.Rollout.GroupsPerBatch)
+	if l.validator.due(version) {
+		if err := l.validator.evaluate(ctx, version); err != nil {
+			return fmt.Errorf("evaluating policy version %d: %w", version, err)
+		}
+	}
+	// Requests in flight may still use the adapter before this one.
+	return l.instructTrainer(max(version-1, 0))
+}
+
+func (l *loop) instructTrainer(keepFrom int) error {
+	control := runfolder.Control{Batches: l.Config.Train.Batches, KeepFrom: keepFrom}
+	if best, ok := l.validator.best(); ok {
+		control.Keep = []int{best.Version}
+	}
+	return l.folder.WriteControl(control)
+}
+
+// beforeCommit checks a batch's staleness and, where the trainer needs the
+// servers' GPUs, frees them before it can see the batch.
+func (l *loop) beforeCommit(ctx context.Context, batch int, groups []runfolder.PendingGroup) (map[string]any, error) {
+	staleness := 0
+	for _, g := range groups {
+		staleness = max(staleness, batch-1-int(g.OldestVersion))
+	}
+	if staleness > l.Config.Train.MaxStaleness {
+		return nil, fmt.Errorf("batch %d would be %d versions stale, above train.max_staleness; remove the folder's pending/ to sample it again", batch, staleness)
+	}
+	if l.colocated() {
+		l.mu.Lock()
+		err := l.mu.Await(ctx, func() bool { return l.settled >= batch-1 })
+		l.mu.Unlock()
+		if err != nil {
+			return nil, err
+		}
+		if err := l.Policy.Suspend(ctx, l.loader); err != nil {
+			return nil, fmt.Errorf("putting the servers to sleep: %w", err)
+		}
+	}
+	return map[string]any{"staleness": staleness}, nil
+}
+
+func (l *loop) summarize(began time.Time) (Summary, error) {
+	totals, err := sample.Summarize(l.Rig, l.folder, began)
+	s := Summary{Summary: totals, Checkpoint: runfolder.CheckpointName(l.Config.Train.Batches), ServedAs: l.served.Model}
+	if before, ok := l.validator.results[0]; ok {
+		s.EvalBefore = &before.Reward
+	}
+	if after, ok := l.validator.results[l.Config.Train.Batches]; ok {
+		s.EvalAfter = &after.Reward
+	}
+	if best, ok := l.validator.best(); ok {
+		s.EvalBest, s.BestVersion = &best.Reward, &best.Version
+	}
+	return s, err
+}

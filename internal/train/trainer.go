@@ -1,0 +1,139 @@
+package train
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/memroll/memroll/internal/child"
+	"github.com/memroll/memroll/internal/runfolder"
+)
+
+// pollEvery is short because the GPUs idle between a checkpoint and our seeing it.
+const pollEvery = 10 * time.Millisecond
+
+// trainer watches the trainer through the run folder, and through its process
+// too if we started it. It is for one goroutine.
+type trainer struct {
+	dir     string
+	timeout time.Duration
+	log     *slog.Logger
+	process *child.Process // nil if it was started elsewhere
+
+	// status is the last one read, and heard is when it last changed, by our
+	// own clock: the trainer's machine may have another.
+	status runfolder.TrainerStatus
+	heard  time.Time
+}
+
+func newTrainer(dir string, timeout time.Duration, log *slog.Logger) *trainer {
+	t := &trainer{dir: dir, timeout: timeout, log: log, heard: time.Now()}
+	t.status, _ = runfolder.ReadTrainerStatus(dir) // an earlier trainer's, whose failure is not news
+	return t
+}
+
+func (t *trainer) start() (err error) {
+	t.process, err = child.Start("the trainer", func(line string) {
+		if _, warning, ok := strings.Cut(line, "WARNING "); ok {
+			t.log.Warn("the trainer: " + warning)
+		}
+	}, "train", t.dir)
+	return err
+}
+
+// latest returns the newest checkpoint's version, or 0.
+func latest(dir string) (int, error) {
+	versions, err := runfolder.Checkpoints(dir)
+	if len(versions) == 0 {
+		return 0, err
+	}
+	return versions[len(versions)-1], err
+}
+
+// await returns the newest version once it is at least the one given.
+func (t *trainer) await(ctx context.Context, version int) (newest int, err error) {
+	err = t.until(ctx, func() (bool, error) {
+		newest, err = latest(t.dir)
+		return newest >= version, err
+	})
+	return newest, err
+}
+
+// awaitExit waits for a trainer of ours to save its last state.
+func (t *trainer) awaitExit(ctx context.Context) error {
+	return t.until(ctx, func() (bool, error) { return t.process == nil || t.exited() && t.process.Succeeded(), nil })
+}
+
+func (t *trainer) until(ctx context.Context, done func() (bool, error)) error {
+	ticker := time.NewTicker(pollEvery)
+	defer ticker.Stop()
+	for {
+		// In this order, work that it finished just before it ended counts.
+		dead := t.check()
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		if dead != nil {
+			return dead
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (t *trainer) exited() bool {
+	select {
+	case <-t.process.Exited():
+		return true
+	default:
+		return false
+	}
+}
+
+// check returns an error if the trainer has ended, failed or fallen silent.
+func (t *trainer) check() error {
+	if t.process != nil && t.exited() {
+		return t.process.Death()
+	}
+	status, err := runfolder.ReadTrainerStatus(t.dir)
+	if err != nil {
+		return err
+	}
+	if status != t.status && status.State != "" {
+		t.status, t.heard = status, time.Now()
+		if status.State == "failed" && t.process == nil {
+			return &child.Death{Summary: "the trainer failed: " + status.Error, Lines: t.lastLines()}
+		}
+	}
+	if time.Since(t.heard) < t.timeout {
+		return nil
+	}
+	summary := fmt.Sprintf("the trainer has shown no sign of life for %v (train.trainer_timeout)", t.timeout)
+	if t.process == nil {
+		summary += fmt.Sprintf("; start `memroll-trainer train %s` and this command again", t.dir)
+	}
+	return &child.Death{Summary: summary, Lines: t.lastLines()}
+}
+
+func (t *trainer) lastLines() []string {
+	if t.process != nil {
+		return t.process.Lines()
+	}
+	f, err := os.Open(filepath.Join(t.dir, runfolder.TrainerLogFile))
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	_, _ = f.Seek(-8192, io.SeekEnd) // fails on a shorter file, which is then read whole
+	text, _ := io.ReadAll(f)
+	lines := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
+	return lines[max(0, len(lines)-child.TailLines):]
+}

@@ -1,0 +1,172 @@
+package train
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/memroll/memroll/internal/atomicfile"
+	"github.com/memroll/memroll/internal/engine"
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/rig"
+	"github.com/memroll/memroll/internal/tasklist"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// EvalFile has one [Evaluation] a line.
+const EvalFile = "eval.jsonl"
+
+const evalFormat = 1
+
+// Evaluation is one policy version's score on the held-out tasks.
+type Evaluation struct {
+	Format  int `json:"format"`
+	Version int `json:"version"`
+	// Reward is the mean over the tasks that were scored, and StandardError its own.
+	Reward        float64 `json:"reward"`
+	StandardError float64 `json:"standard_error"`
+	Tasks         int     `json:"tasks"`
+	Questions     int     `json:"questions"`
+	// Failed tasks got no score, and are in none of the figures above.
+	Failed  int     `json:"failed"`
+	Seconds float64 `json:"seconds"`
+	// Setup names the tasks and settings. Only lines with one setup compare.
+	Setup string `json:"setup"`
+}
+
+// validator scores versions on held-out tasks, each on the same seeds.
+type validator struct {
+	*rig.Rig
+	tasks   *tasklist.List // nil for none
+	engine  *engine.Engine
+	path    string
+	setup   string
+	text    []byte             // of the file
+	results map[int]Evaluation // under this setup
+}
+
+func newValidator(r *rig.Rig, tasks *tasklist.List, dir string) (*validator, error) {
+	v := &validator{Rig: r, tasks: tasks, path: filepath.Join(dir, EvalFile), results: map[int]Evaluation{}}
+	if tasks == nil {
+		return v, nil
+	}
+	c, o := r.Config.Eval, r.EngineOptions()
+	o.Request.Sampling.Temperature, o.GroupSize = c.Temperature, c.Repeats
+	o.Seed = engine.Seed(o.Seed, -1, 0, 0) // apart from every training request's
+	v.engine = engine.New(o)
+	// A folder with no group yet accepts another model or environment.
+	digest := fmt.Sprintf("%.4x", sha256.Sum256([]byte(r.Identity()+r.Config.Trainer.Model)))
+	v.setup = fmt.Sprintf("%s, temperature %v, %d repeats, settings %s", tasks.Fingerprint(), c.Temperature, c.Repeats, digest)
+
+	var err error
+	if v.text, err = os.ReadFile(v.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	n := 0
+	for line := range bytes.Lines(v.text) {
+		var e Evaluation
+		if n++; json.Unmarshal(line, &e) != nil || e.Format != evalFormat {
+			return nil, fault.Inputf("%s:%d is damaged, or from a newer release; remove the line to evaluate that version again", v.path, n)
+		}
+		if e.Setup == v.setup {
+			v.results[e.Version] = e
+		}
+	}
+	return v, nil
+}
+
+// due reports whether a version is to be evaluated and has not been.
+func (v *validator) due(version int) bool {
+	_, done := v.results[version]
+	every := v.Config.Eval.Every
+	return v.tasks != nil && !done && (version == 0 || version == v.Config.Train.Batches || every > 0 && version%every == 0)
+}
+
+// best returns the best result; of equals, the latest.
+func (v *validator) best() (best Evaluation, ok bool) {
+	for _, e := range v.results {
+		if !ok || e.Reward > best.Reward || e.Reward == best.Reward && e.Version > best.Version {
+			best, ok = e, true
+		}
+	}
+	return best, ok
+}
+
+// evaluate scores the version that the replicas serve, and records it.
+func (v *validator) evaluate(ctx context.Context, version int) error {
+	began := time.Now()
+	outcomes, err := v.play(ctx)
+	if err != nil {
+		return err
+	}
+	e := Evaluation{Format: evalFormat, Version: version, Setup: v.setup, Seconds: time.Since(began).Round(time.Millisecond).Seconds()}
+	var sum, squares float64
+	var failure error
+	for _, o := range outcomes {
+		if o.err != nil {
+			e.Failed, failure = e.Failed+1, o.err
+			continue
+		}
+		e.Tasks, e.Questions = e.Tasks+1, e.Questions+o.questions
+		sum, squares = sum+o.reward, squares+o.reward*o.reward
+	}
+	if e.Tasks == 0 {
+		return fmt.Errorf("every held-out task failed; the last: %w", failure)
+	}
+	n := float64(e.Tasks)
+	if e.Reward = sum / n; e.Tasks > 1 {
+		e.StandardError = math.Sqrt(max(squares-sum*sum/n, 0) / (n - 1) / n)
+	}
+	if failure != nil {
+		v.Log.Warn(fmt.Sprintf("%d held-out tasks failed and are left out of the mean; the last: %v", e.Failed, failure))
+	}
+	line, err := json.Marshal(e)
+	if err != nil {
+		return err
+	}
+	v.text, v.results[version] = append(append(v.text, line...), '\n'), e
+	v.Log.Info(fmt.Sprintf("version %d: held-out reward %.3f ± %.3f over %d tasks, %d questions", version, e.Reward, e.StandardError, e.Tasks, e.Questions))
+	return atomicfile.WriteBytes(v.path, v.text)
+}
+
+type outcome struct {
+	reward    float64
+	questions int
+	err       error
+}
+
+// play returns each task's outcome, in order, so that sums do not depend on timing.
+func (v *validator) play(ctx context.Context) ([]outcome, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	outcomes := make([]outcome, v.tasks.Len())
+	var open sync.WaitGroup
+	for place := 0; place < len(outcomes) && ctx.Err() == nil; place++ {
+		t, err := v.tasks.Task(place)
+		if err != nil {
+			stop(err)
+			break
+		}
+		open.Add(1)
+		if err := v.engine.Start(ctx, engine.Job{Place: place, Task: t}, func(g trajectory.Group, err error) {
+			defer open.Done()
+			if _, ownFault := errors.AsType[*engine.TaskError](err); err != nil && !ownFault {
+				stop(err)
+			}
+			outcomes[place] = outcome{reward: g.MeanReward(), questions: len(t.Questions), err: err}
+		}); err != nil {
+			open.Done()
+		}
+	}
+	open.Wait()
+	return outcomes, context.Cause(ctx)
+}

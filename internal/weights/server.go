@@ -1,0 +1,135 @@
+package weights
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/fault"
+)
+
+// state is what a server says of itself. One without the control routes is
+// awake and has no label.
+type state struct {
+	asleep bool // or paused
+	label  string
+}
+
+func optional(err error) error {
+	if errors.Is(err, client.ErrNoRoute) {
+		return nil
+	}
+	return err
+}
+
+func stateOf(ctx context.Context, s *client.Server) (st state, err error) {
+	if st.label, err = s.WeightVersion(ctx); optional(err) != nil {
+		return st, err
+	}
+	if st.asleep, err = s.IsSleeping(ctx); optional(err) != nil || st.asleep {
+		return st, err
+	}
+	st.asleep, err = s.IsPaused(ctx)
+	return st, optional(err)
+}
+
+func inTurn(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func wake(ctx context.Context, s *client.Server) error {
+	return inTurn(func() error { return optional(s.Wake(ctx)) }, func() error { return s.Resume(ctx) })
+}
+
+// replace loads the full weights at path into a server with no request of ours in flight.
+func replace(ctx context.Context, s *client.Server, path, label string, asleep bool) error {
+	return inTurn(
+		// If we die from here on, whoever comes next must not trust these weights.
+		func() error { return optional(s.SetWeightVersion(ctx, labelLoading)) },
+		func() error {
+			if asleep {
+				// The cache wakes last, so that loading has its memory to work in.
+				return optional(s.Wake(ctx, "weights"))
+			}
+			return s.Pause(ctx)
+		},
+		func() error { return s.ReloadWeights(ctx, path) },
+		func() error {
+			if asleep {
+				return optional(s.Wake(ctx, "kv_cache"))
+			}
+			return nil
+		},
+		func() error { return s.ResetPrefixCache(ctx) },
+		func() error { return optional(s.SetWeightVersion(ctx, label)) },
+		func() error { return s.Resume(ctx) },
+		func() error {
+			got, err := s.WeightVersion(ctx)
+			if err == nil && got != label {
+				return client.Errorf(client.Transient, "%s has the weights %q just after loading %q", s, got, label)
+			}
+			return optional(err)
+		},
+	)
+}
+
+// Rouse makes a server that a crash left asleep or paused able to answer. If
+// its weights are lost or in doubt, it gets its own model back.
+func Rouse(ctx context.Context, s *client.Server, model string) error {
+	st, err := stateOf(ctx, s)
+	switch {
+	case err != nil:
+		return err
+	case st.label == labelLoading || st.asleep && strings.HasPrefix(st.label, ours):
+		base, err := s.Model(ctx, model)
+		if err != nil {
+			return err
+		}
+		return replace(ctx, s, cmp.Or(base.Root, base.ID), labelOwn, st.asleep)
+	case st.asleep:
+		return wake(ctx, s)
+	}
+	return nil
+}
+
+// Changed reports whether a server holds full weights that a Loader put in
+// place of its own.
+func Changed(ctx context.Context, s *client.Server) bool {
+	label, err := s.WeightVersion(ctx)
+	return err == nil && strings.HasPrefix(label, ours)
+}
+
+// CheckRoutes finds out, before any work is done, whether a server has the
+// routes that loading will need. The warning is for a server with no labels.
+func CheckRoutes(ctx context.Context, s *client.Server, adapters, sleeps bool) (warning string, err error) {
+	if sleeps {
+		if _, err := s.IsSleeping(ctx); err != nil {
+			return "", missing(err, "the colocated placement puts the servers to sleep")
+		}
+	}
+	if adapters {
+		return "", missing(s.CanLoadAdapters(ctx), "LoRA checkpoints are loaded while the server runs")
+	}
+	if _, err := s.IsPaused(ctx); err != nil {
+		return "", missing(err, "full weights are reloaded while the server runs")
+	}
+	if _, err := s.WeightVersion(ctx); errors.Is(err, client.ErrNoRoute) {
+		return fmt.Sprintf("%s cannot label its weights, so a restart of it that loses a checkpoint may go unnoticed; upgrade vLLM", s), nil
+	}
+	return "", nil
+}
+
+func missing(err error, why string) error {
+	if errors.Is(err, client.ErrNoRoute) {
+		return fault.Inputf("%s, but: %w", why, err)
+	}
+	return err
+}
