@@ -1,0 +1,55 @@
+# `make help` lists the targets.
+
+PYTHON ?= python3
+VENV := .venv
+export PYTHON
+export MEMROLL_PYTHON := $(abspath $(VENV))/bin/python
+ifdef MEMROLL_DATA
+override MEMROLL_DATA := $(abspath $(MEMROLL_DATA))
+export MEMROLL_DATA
+endif
+GOLANGCI_LINT ?= golangci-lint
+
+.PHONY: help build trainer test test-slow test-all test-faiss lint
+
+include $(wildcard */*.mk)
+.DEFAULT_GOAL := help
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' $(MAKEFILE_LIST) | expand -t 20
+
+build: ## bin/rollout and bin/grpo
+	go build -o bin/ ./cmd/...
+
+trainer: $(VENV)/.trainer ## .venv/bin/memroll-trainer
+
+$(VENV)/.trainer: trainer/pyproject.toml
+	scripts/install-trainer $(VENV)
+	@touch $@
+
+$(VENV)/.test: trainer/pyproject.toml
+	scripts/install-trainer $(VENV) test
+	@touch $@
+
+test: $(VENV)/.test ## Go with the race detector, and pytest; downloads no model
+	go test -race ./...
+	cd trainer && $(MEMROLL_PYTHON) -m pytest -q -m "not slow"
+
+# A package has slow tests if one of its files is built only with the tag.
+SLOW = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.?*' '^//go:build slow' .)))
+
+test-slow: $(VENV)/.test ## tests with small pretrained models, which they download
+	go test -tags slow -p 1 -timeout 30m $(SLOW)
+	cd trainer && $(MEMROLL_PYTHON) -m pytest -q -m slow
+
+test-all: test test-slow ## both
+
+test-faiss: ## the store's contract on FAISS; needs Debian's libfaiss-dev
+	go test -race -tags faiss ./store
+
+lint: $(VENV)/.test ## golangci-lint, ruff and mypy
+	$(GOLANGCI_LINT) run ./...
+	$(GOLANGCI_LINT) run --build-tags faiss ./store
+	$(VENV)/bin/ruff check --config trainer/pyproject.toml .
+	$(VENV)/bin/ruff format --check --config trainer/pyproject.toml .
+	cd trainer && $(MEMROLL_PYTHON) -m mypy
