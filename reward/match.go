@@ -62,7 +62,11 @@ func overlap(prediction, gold []string) float64 {
 
 // words normalises s. The official scorers are Python, so lower case, word
 // boundaries and white space all follow Python's definitions and not Go's.
-func words(s string) []string {
+func words(s string) []string { return wordsWithout(s, inWord, "a", "an", "the") }
+
+// wordsWithout is words for a scorer that drops other words, or has another
+// idea of which runes continue one.
+func wordsWithout(s string, inWord func(rune) bool, dropped ...string) []string {
 	s = strings.Map(func(r rune) rune {
 		if strings.ContainsRune("!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~", r) {
 			return -1
@@ -75,7 +79,7 @@ func words(s string) []string {
 		var word, gap string
 		word, s = span(s, inWord)
 		gap, s = span(s, func(r rune) bool { return !inWord(r) })
-		if word == "a" || word == "an" || word == "the" {
+		if slices.Contains(dropped, word) {
 			word = " "
 		}
 		kept.WriteString(word)

@@ -46,10 +46,11 @@ const judgedAtOnce = 16
 // keyed by question id, and each is compared with its own question's golds
 // only, taking the best. An absent or blank prediction scores 0. An
 // unanswerable question scores 1 if the prediction abstains in words, such as
-// "unknown". F1 follows MuSiQue's rule when t.Dataset is "musique".
+// "unknown". Exact match and F1 are those of [Measure] for t.Dataset.
 //
-// The judge is not asked about a blank prediction, an exact match or a plain
-// abstention from an unanswerable question. If it fails, Score fails.
+// The judge is not asked about a blank prediction, an exact match, a plain
+// abstention from an unanswerable question, or PersonaMem's multiple choice.
+// If it fails, Score fails.
 func (s Scorer) Score(ctx context.Context, t task.Task, predictions map[string]string) (float64, error) {
 	if err := s.check(t); err != nil {
 		return 0, err
@@ -62,8 +63,11 @@ func (s Scorer) Score(ctx context.Context, t task.Task, predictions map[string]s
 		if strings.TrimSpace(prediction) == "" {
 			continue
 		}
-		scores[i] = s.byText(t.Dataset, q, prediction)
-		if s.Metric != MetricJudge || scores[i] == 1 {
+		em, f1 := Measure(t.Dataset, q, prediction)
+		if scores[i] = em; s.Metric == MetricF1 {
+			scores[i] = f1
+		}
+		if s.Metric != MetricJudge || em == 1 || t.Dataset == personaMem {
 			continue
 		}
 		judging.Go(func() error {
@@ -105,25 +109,6 @@ func (s Scorer) check(t task.Task) error {
 		}
 	}
 	return nil
-}
-
-// byText is the score that needs no judge.
-func (s Scorer) byText(dataset string, q task.Question, prediction string) float64 {
-	if q.Unanswerable {
-		return credit(abstains(q.Text, prediction))
-	}
-	best := 0.0
-	for _, gold := range q.Answers {
-		switch {
-		case s.Metric != MetricF1:
-			best = max(best, credit(ExactMatch(prediction, gold)))
-		case dataset == "musique":
-			best = max(best, musiqueF1(prediction, gold))
-		default:
-			best = max(best, F1(prediction, gold))
-		}
-	}
-	return best
 }
 
 func credit(right bool) float64 {
