@@ -1,4 +1,42 @@
 package config
 
+import "time"
+
 // Systems is the settings of the memory systems.
-type Systems struct{}
+type Systems struct {
+	TopK            int  `yaml:"top_k" min:"1" max:"100000"`
+	DenseTopK       int  `yaml:"dense_top_k" min:"1" max:"100000"`
+	ChunkChars      int  `yaml:"chunk_chars" min:"16" max:"1000000"`
+	SummaryTokens   int  `yaml:"summary_tokens" min:"1" max:"1000000"`
+	RandomRetrieval bool `yaml:"random_retrieval"`
+
+	Reranker Reranker `yaml:"reranker"`
+	Answerer Answerer `yaml:"answerer"`
+	HTTP     Adapter  `yaml:"http"`
+}
+
+type Reranker struct {
+	URL         string        `yaml:"url"`
+	Model       string        `yaml:"model"`
+	Concurrency int           `yaml:"concurrency" min:"1"`
+	Timeout     time.Duration `yaml:"timeout"`
+	Attempts    int           `yaml:"attempts" min:"1"`
+}
+
+// Answerer is a second model that answers from each system's units. What is
+// not set here is as under policy and sampling.
+type Answerer struct {
+	URL         string  `yaml:"url"`
+	Model       string  `yaml:"model"`
+	API         string  `yaml:"api" in:"tokens chat"`
+	Tokenizer   string  `yaml:"tokenizer"`
+	Temperature float64 `yaml:"temperature" min:"0" max:"2"`
+}
+
+// Adapter is the server of an outside memory system.
+type Adapter struct {
+	URL         string        `yaml:"url"`
+	Concurrency int           `yaml:"concurrency" min:"1"`
+	Timeout     time.Duration `yaml:"timeout"`
+	Attempts    int           `yaml:"attempts" min:"1"`
+}

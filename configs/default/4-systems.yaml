@@ -1,0 +1,23 @@
+systems:                      # crud's own settings are under env
+  top_k: 10                   # units that rag, each round of rag2, and http retrieve
+  dense_top_k: 6              # whole documents that rag-dense retrieves
+  chunk_chars: 1024           # rag packs the turns of a session into chunks of about this size
+  summary_tokens: 1024        # in memagent's summary
+  random_retrieval: false     # every search returns a seeded random choice, as a control
+  reranker:
+    url: ""                   # a server with vLLM's /rerank route; with none, ranks are fused
+    model: ""                 # default: the one served
+    concurrency: 32
+    timeout: 2m
+    attempts: 5
+  answerer:                   # a fixed second model that answers from each system's units
+    url: ""                   # with none, the policy answers
+    model: ""                 # default: the one served
+    api: chat                 # tokens | chat
+    tokenizer: ""             # folder or hub id; default: where its server loaded the model from
+    temperature: 0
+  http:                       # an outside system, behind the adapter protocol
+    url: ""
+    concurrency: 16
+    timeout: 30m              # for one request, which may ingest a whole task
+    attempts: 3

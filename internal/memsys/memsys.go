@@ -1,0 +1,191 @@
+// Package memsys is the interface of a memory system: anything that ingests
+// documents and answers questions about them. Its types carry no gold answer,
+// evidence label or benchmark id, so none can reach a system.
+//
+// A harness drives a system like this, once for each task and repeat:
+//
+//	documents, questions := memsys.Visible(t)
+//	m, err := system.Open(ctx, memsys.Attempt{Place: place, Repeat: repeat, Questions: questions})
+//	defer m.Close()
+//	built, err := m.Ingest(ctx, documents)
+//	for i, text := range questions { // any of them, in any order, or all at once
+//		answer, err := m.Answer(ctx, memsys.Query{Index: i, Text: text})
+//	}
+//	contents, err := m.Contents(ctx)
+//
+// A wrong or missing answer is never an error, and an error is never an answer.
+// By the time of an error, the system has retried what can be retried. If
+// [Failed] holds for it, count the question (after Open or Ingest, all of the
+// task's questions) as failed and go on. Any other error, such as an outage or
+// a refused key, would meet every task, so stop the run.
+package memsys
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/memroll/memroll/task"
+)
+
+// System makes memories of one kind. It is safe for concurrent use. It bounds
+// its model calls but not its open memories: the caller bounds those.
+type System interface {
+	// Open returns an empty memory, which shares nothing with any other.
+	Open(ctx context.Context, a Attempt) (Memory, error)
+}
+
+// Attempt is one pass of a system over one task.
+type Attempt struct {
+	// Place is the task's position in the run, and Repeat counts the attempts
+	// at it from 0. With the run's seed they decide every request's seed, as a
+	// group's place and a member's number do in training.
+	Place, Repeat int
+	// Questions are all of the task's questions, in order, also when only some
+	// will be asked. They are shown while reading only by a system whose
+	// settings say so (env.questions), and are otherwise used only for order.
+	Questions []string
+}
+
+// Memory is what a system keeps of one task or conversation. It is safe for
+// concurrent use: answers run side by side, and Ingest and Forget each run alone.
+type Memory interface {
+	// Ingest adds documents, whose sources must be new to this memory. It may
+	// be called again with more. After an error, only Close may be called.
+	Ingest(ctx context.Context, documents []Document) (Usage, error)
+	// Answer answers one question. The result does not depend on which other
+	// questions were asked, or when: where earlier questions leave traces (crud
+	// with its questions in view, and recursive memory), Answer first settles
+	// the attempt's earlier ones, each once, and keeps their answers.
+	Answer(ctx context.Context, q Query) (Answer, error)
+	// Forget removes sources and all that was derived from them: nothing of it
+	// is retrieved or reaches a prompt afterwards. An unknown source is
+	// ignored. After an error, only Close may be called.
+	Forget(ctx context.Context, sources ...Source) (Usage, error)
+	// Contents returns what is stored, without calling a model.
+	Contents(ctx context.Context) (Contents, error)
+	// Close frees the memory. It waits for no model.
+	Close() error
+}
+
+// Source names a document to a memory. Callers use numbers from 0; negative
+// ones are for the documents that wrappers add.
+type Source int
+
+// Document is a passage, or one turn of a conversation.
+type Document struct {
+	Source Source
+	// Session numbers the sessions from 1 in order of appearance; 0 is none.
+	Session int
+	task.Passage
+}
+
+// Visible returns what a system may see of t. A document's source is its
+// position in t.Documents, and a question's index its position in t.Questions.
+func Visible(t task.Task) (documents []Document, questions []string) {
+	view, sessions := t.View(), map[string]int{"": 0}
+	for i, p := range view.Passages {
+		name := t.Documents[i].Session
+		if _, seen := sessions[name]; !seen {
+			sessions[name] = len(sessions)
+		}
+		documents = append(documents, Document{Source: Source(i), Session: sessions[name], Passage: p})
+	}
+	return documents, view.Questions
+}
+
+// Query is one question.
+type Query struct {
+	// Index is the question's position in [Attempt.Questions]. A question that
+	// is not there takes any other number from 0, which decides its seeds.
+	Index int
+	Text  string
+	// UnitsOnly asks for the units and no answer. A system that searches by
+	// model, such as crud or rag2, still makes the calls that it searches with.
+	UnitsOnly bool
+}
+
+// Answer is what a question got.
+type Answer struct {
+	// Text is the prediction. It is empty if the model gave none, which is a
+	// missing answer and no failure.
+	Text string
+	// Units are those that the answering model was shown, as it was shown them.
+	Units []Unit
+	// Usage is this question's own.
+	Usage Usage
+	// Steps are the answer steps of a system that plays episodes, else nil.
+	Steps []Step
+}
+
+// Unit is a piece of memory: a document, a chunk, an entry, a summary.
+type Unit struct {
+	Text string
+	// Sources are the documents that it was made from, ascending. For a text
+	// that a model wrote, they are those that the model had in front of it.
+	Sources []Source
+	// Score is the retriever's, on a scale of its own; higher is better.
+	Score float64
+	// Entry is the id of crud's entry, else 0.
+	Entry int
+}
+
+// Usage is the work that a call took.
+type Usage struct {
+	// Calls and tokens are those of language models, a fixed answerer included.
+	Calls            int `json:"calls"`
+	PromptTokens     int `json:"prompt_tokens"`
+	CompletionTokens int `json:"completion_tokens"`
+	// Cut counts the replies that ended at their token budget.
+	Cut int `json:"cut"`
+	// Embedded and Reranked count texts, whether or not a cache served them.
+	Embedded int `json:"embedded"`
+	Reranked int `json:"reranked"`
+	// InCalls is the time spent in language model calls, without waits for a slot.
+	InCalls time.Duration `json:"in_calls_ns"`
+}
+
+// Add adds v to u.
+func (u *Usage) Add(v Usage) {
+	u.Calls += v.Calls
+	u.PromptTokens += v.PromptTokens
+	u.CompletionTokens += v.CompletionTokens
+	u.Cut += v.Cut
+	u.Embedded += v.Embedded
+	u.Reranked += v.Reranked
+	u.InCalls += v.InCalls
+}
+
+// Contents is what a memory holds. The store's size is len(Units) and Tokens.
+type Contents struct {
+	// Units are all that a question could be shown, a scratchpad included.
+	Units []Unit
+	// Tokens is their length, in the policy's tokens.
+	Tokens int
+	// Trace is set by a system that plays episodes: crud and memagent.
+	Trace *Trace
+}
+
+// Answerer answers a question from given units. It is the last step of the
+// retrieval systems, and with the gold units it is the gold-unit oracle.
+type Answerer interface {
+	// AnswerFrom shows as many of the units as fit the context, in order. Of
+	// the attempt it uses Place and Repeat, for the seed.
+	AnswerFrom(ctx context.Context, a Attempt, q Query, units []Unit) (Answer, error)
+}
+
+// Failure is an error that concerns one task or question, while the servers work.
+type Failure struct{ Err error }
+
+func (f *Failure) Error() string { return f.Err.Error() }
+func (f *Failure) Unwrap() error { return f.Err }
+
+// Failed reports whether err is a [Failure], after which a run can go on.
+func Failed(err error) bool {
+	_, ok := errors.AsType[*Failure](err)
+	return ok
+}
+
+// ErrTooLong is in the chain of a [Failure] whose input does not fit the
+// model's context. Asking again cannot help.
+var ErrTooLong = errors.New("the input does not fit the context")
