@@ -1,0 +1,105 @@
+// Package stats puts error bars on scores. Questions of one task share a
+// memory and are not independent, so the task is the unit that is resampled.
+// It knows nothing of systems, files or what a score means.
+package stats
+
+import (
+	"math"
+	"math/rand/v2"
+
+	"gonum.org/v1/gonum/mathext"
+)
+
+// Level is the coverage of every interval.
+const Level = 0.95
+
+// resamples leaves a standard error about 2% of noise of its own.
+const resamples = 1000
+
+// Cluster is one task's part in a mean: the sum of its scores and their number.
+type Cluster struct{ Sum, N float64 }
+
+// Interval is a mean over all scores, and the range that holds the true mean
+// with probability [Level].
+type Interval struct {
+	Mean float64 `json:"mean"`
+	Low  float64 `json:"low"`
+	High float64 `json:"high"`
+}
+
+// Share returns the interval of scores from 0 to 1. The bootstrap's variance
+// says how many independent scores the tasks are worth, and the result is
+// Wilson's interval for that many. Unlike the bootstrap's own percentiles, it
+// keeps its coverage with few tasks, and has a width at 0 and 1.
+func Share(clusters []Cluster, seed int64) Interval {
+	s := summarize(clusters)
+	if len(s.clusters) < 2 {
+		return Interval{Mean: s.mean, High: 1}
+	}
+	p, worth := s.mean, s.tasks
+	if v := s.variance(seed); v > 1e-15 {
+		worth = min(p*(1-p)/v, s.n)
+	}
+	t := student(s.tasks - 1)
+	k := t * t / worth
+	centre, half := (p+k/2)/(1+k), math.Sqrt(k*p*(1-p)+k*k/4)/(1+k)
+	return Interval{Mean: p, Low: max(min(centre-half, p), 0), High: min(max(centre+half, p), 1)}
+}
+
+// Difference returns the interval of paired differences, each from -1 to 1:
+// Student's, on the bootstrap's variance. As in Bonett and Price's interval,
+// the variance counts one further win and one further loss, so that a few
+// questions on which two systems happen to agree do not pass for certainty.
+func Difference(clusters []Cluster, seed int64) Interval {
+	s := summarize(clusters)
+	if len(s.clusters) < 2 {
+		return Interval{Mean: s.mean, Low: -1, High: 1}
+	}
+	half := student(s.tasks-1) * math.Sqrt(s.variance(seed)+2/((s.n+2)*(s.n+2)))
+	return Interval{Mean: s.mean, Low: max(s.mean-half, -1), High: min(s.mean+half, 1)}
+}
+
+type sample struct {
+	clusters []Cluster // those with a score
+	n, mean  float64
+	// tasks is the number of equal tasks that would weigh as evenly (Kish's
+	// measure): one long conversation among short ones counts for little more
+	// than one task.
+	tasks float64
+}
+
+func summarize(clusters []Cluster) (s sample) {
+	var sum, squares float64
+	for _, c := range clusters {
+		if c.N > 0 {
+			s.clusters = append(s.clusters, c)
+			sum, s.n, squares = sum+c.Sum, s.n+c.N, squares+c.N*c.N
+		}
+	}
+	if s.n > 0 {
+		s.mean, s.tasks = sum/s.n, max(s.n*s.n/squares, 2)
+	}
+	return s
+}
+
+// variance is that of the mean over resampled tasks, freed of the bootstrap's
+// bias for few of them.
+func (s sample) variance(seed int64) float64 {
+	rng, squares := rand.New(rand.NewPCG(uint64(seed), 0)), 0.0
+	for range resamples {
+		var total Cluster
+		for range s.clusters {
+			c := s.clusters[rng.IntN(len(s.clusters))]
+			total.Sum, total.N = total.Sum+c.Sum, total.N+c.N
+		}
+		d := total.Sum/total.N - s.mean
+		squares += d * d
+	}
+	return squares / resamples * s.tasks / (s.tasks - 1)
+}
+
+// student returns the two-sided quantile of Student's distribution at [Level].
+func student(freedom float64) float64 {
+	x := mathext.InvRegIncBeta(freedom/2, 0.5, 1-Level)
+	return math.Sqrt(freedom * (1 - x) / x)
+}
