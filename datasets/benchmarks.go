@@ -16,6 +16,10 @@ const (
 	hotpotQA = "hotpotqa"
 	twoWiki  = "2wiki"
 	musique  = "musique"
+
+	locomo      = "locomo"
+	longMemEval = "longmemeval"
+	personaMem  = "personamem"
 )
 
 // example is a benchmark's record: one question and the paragraphs given with it.

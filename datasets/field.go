@@ -127,6 +127,15 @@ func (f *field) text() string {
 	return ""
 }
 
+// required returns trimmed text that may not be blank.
+func (f *field) required() string {
+	s := strings.TrimSpace(f.text())
+	if s == "" {
+		f.fail("is blank")
+	}
+	return s
+}
+
 func (f *field) optionalText() string {
 	if f.absent() {
 		return ""
@@ -167,7 +176,8 @@ func (f *field) flag(ifAbsent bool) bool {
 // timeLayouts leaves out those, such as 01/02/2024, that mean different days
 // in different countries.
 var timeLayouts = func() []string {
-	layouts := []string{time.RFC3339, time.RFC1123Z, "Mon, 02 Jan 2006 15:04:05 GMT", "3:04 pm on 2 January, 2006", "2006/01/02 (Mon) 15:04"}
+	layouts := []string{time.RFC3339, time.RFC1123Z, "Mon, 02 Jan 2006 15:04:05 GMT", "2006/01/02 (Mon) 15:04",
+		"3:04 pm on 2 January, 2006", "3:04 PM on 2 January, 2006"}
 	for _, day := range []string{"2006-1-2", "2006/1/2", "2 January 2006", "2 Jan 2006", "2-Jan-2006", "January 2, 2006", "Jan 2, 2006"} {
 		layouts = append(layouts, day)
 		for _, clock := range []string{"T15:04:05", " 15:04:05", "T15:04", " 15:04", " 3:04 PM", " 3:04 pm", " 3:04:05 PM"} {
@@ -178,6 +188,11 @@ var timeLayouts = func() []string {
 	}
 	return layouts
 }()
+
+func (f *field) time() time.Time {
+	f.required()
+	return f.optionalTime()
+}
 
 // optionalTime takes a time without a zone as UTC.
 func (f *field) optionalTime() time.Time {

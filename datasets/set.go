@@ -15,7 +15,8 @@ import (
 )
 
 // Options say how tasks are built from a benchmark file. Of these, only Limit
-// applies to a file that already holds whole tasks.
+// applies to a file that already holds whole tasks, and only Seed,
+// ConversationQuestions and Limit to a conversation benchmark.
 type Options struct {
 	Seed int64
 	// Documents is the number of documents in a task; 0 means 200.
@@ -24,6 +25,10 @@ type Options struct {
 	// and 10. With a minimum of 1, half of the tasks have one question.
 	// Otherwise each count is equally likely.
 	MinQuestions, MaxQuestions int
+	// ConversationQuestions is the most questions in a task of a conversation
+	// benchmark; 0 means all. A conversation that has more is given several
+	// times, and its questions are shuffled and dealt out, each once.
+	ConversationQuestions int
 	// Limit keeps only the first so many tasks; 0 keeps all. It does not
 	// change the tasks that it keeps.
 	Limit int
@@ -39,6 +44,8 @@ func (o Options) withDefaults() (Options, error) {
 	case o.MinQuestions < 1 || o.MaxQuestions < o.MinQuestions || o.MaxQuestions > maxQuestions:
 		return o, fault.Inputf("cannot build tasks of %d to %d questions; give a rising range within 1 to %d",
 			o.MinQuestions, o.MaxQuestions, maxQuestions)
+	case o.ConversationQuestions < 0:
+		return o, fault.Inputf("cannot ask %d questions about a conversation; give a number, or 0 for all", o.ConversationQuestions)
 	case o.Limit < 0:
 		return o, fault.Inputf("the limit is %d; give a number of tasks, or 0 for all", o.Limit)
 	}
@@ -47,10 +54,12 @@ func (o Options) withDefaults() (Options, error) {
 
 // Set is the tasks of one input, in a fixed order. It is safe for concurrent use.
 type Set struct {
-	tasks       collection
-	fingerprint string
-	notes       []string
-	built       bool
+	tasks         collection
+	fingerprint   string
+	notes         []string
+	files         []string
+	built         bool
+	conversations bool
 }
 
 // collection takes an input's records one by one, and after finish gives its tasks.
@@ -65,7 +74,9 @@ type collection interface {
 // Open reads and checks all of path, which may be a file, a folder of shards or
 // a glob. The format is detected from the content. Task files and the Parquet
 // files of AtomMem and MemAgent are taken as they are. From HotpotQA,
-// 2WikiMultiHopQA and MuSiQue, tasks are built as o says.
+// 2WikiMultiHopQA and MuSiQue, tasks are built as o says. LoCoMo, LongMemEval
+// and PersonaMem give a task for each conversation, with a document for each
+// turn. For PersonaMem, path is the CSV file, and its contexts lie beside it.
 //
 // A fault in the input is reported in one line, with its file and its line or
 // row. The set holds at least one task, and must be closed.
@@ -106,7 +117,15 @@ func Open(path string, o Options) (_ *Set, err error) {
 	if s.Len() == 0 {
 		return nil, fault.Inputf("%s: no record can be used: %s", path, s.notes[0])
 	}
-	_, s.built = s.tasks.(*builder)
+	s.files = files
+	switch c := s.tasks.(type) {
+	case *builder:
+		s.built = true
+	case *conversations:
+		s.conversations = true
+	case *personaMemReader:
+		s.conversations, s.files = true, append(files, c.contextFiles...)
+	}
 	return s, nil
 }
 
@@ -118,6 +137,14 @@ func detect(r record, o Options, n *notes) (collection, error) {
 		return newShelf(taskFile, o.Limit, n), nil
 	case f.has("reward_model"):
 		return newShelf(verlRows, o.Limit, n), nil
+	case f.has("qa") || f.has("conversation") && f.has("sample_id"):
+		return newConversations(readLocomo, o, n), nil
+	case f.has("haystack_sessions") || f.has("haystack_dates"):
+		return newConversations(readLongMemEval, o, n), nil
+	case f.has("shared_context_id") || f.has("all_options"):
+		return newPersonaMemReader(o, n), nil
+	case isPersonaMemContext(f):
+		return nil, r.at.errorf("this looks like PersonaMem's shared contexts; name the file of questions beside it, such as questions_32k.csv")
 	case f.has("paragraphs") || f.has("question_decomposition"):
 		return newBuilder(readMusique, o, n), nil
 	case f.has("supporting_facts") || f.has("question") && f.has("context"):
@@ -125,7 +152,8 @@ func detect(r record, o Options, n *notes) (collection, error) {
 	}
 	return nil, r.at.errorf(`unknown format, with the fields %s; a task file has "documents" and "questions", `+
 		`HotpotQA and 2WikiMultiHopQA have "question" and "context", MuSiQue has "paragraphs", `+
-		`and AtomMem and MemAgent have "reward_model" and "context"`, quoteAll(f.keys()))
+		`AtomMem and MemAgent have "reward_model" and "context", LoCoMo has "qa", `+
+		`LongMemEval has "haystack_sessions", and PersonaMem has "shared_context_id"`, quoteAll(f.keys()))
 }
 
 // Len returns the number of tasks.
@@ -148,6 +176,13 @@ func (s *Set) Fingerprint() string { return s.fingerprint }
 // Built reports whether the tasks were built from a benchmark as [Options]
 // said, and not taken from the file as they were.
 func (s *Set) Built() bool { return s.built }
+
+// Conversations reports whether the input is a conversation benchmark, and not
+// a task file made from one.
+func (s *Set) Conversations() bool { return s.conversations }
+
+// Files returns the files that were read.
+func (s *Set) Files() []string { return slices.Clone(s.files) }
 
 // Notes returns, one line each, what the user should be told: records that
 // were skipped, and tasks that could not be built quite as asked.

@@ -29,7 +29,7 @@ const (
 	maxQuestions   = 100_000
 )
 
-// record is one JSON object or Parquet row. Its values have the types that
+// record is one JSON object, or a row of Parquet or CSV. Its values have the types that
 // encoding/json gives with UseNumber.
 type record struct {
 	fields map[string]any
@@ -146,6 +146,9 @@ func readRecords(file string, each func(record) error) error {
 		return fault.Inputf("%s: this is a Git LFS pointer, not the data; fetch it with git lfs pull", file)
 	case begins(in, "\xff\xfe"), begins(in, "\xfe\xff"):
 		in, verbatim = buffered(transform.NewReader(in, unicode.BOMOverride(transform.Nop))), false
+	}
+	if header, ok := findCSVHeader(in); ok {
+		return readCSV(file, in, header, each)
 	}
 	s.in, s.verbatim = in, verbatim
 	return s.read(each)

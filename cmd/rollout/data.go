@@ -32,7 +32,8 @@ func dataBuildCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "build",
 		Usage: "turn a benchmark file into a task file",
-		Description: "Reads HotpotQA, 2WikiMultiHopQA, MuSiQue, the Parquet of AtomMem and MemAgent, and task files.\n\n" +
+		Description: "Reads HotpotQA, 2WikiMultiHopQA, MuSiQue, LoCoMo, LongMemEval, PersonaMem,\n" +
+			"the Parquet of AtomMem and MemAgent, and task files.\n\n" +
 			"Example:\n  rollout data build --input hotpot_train_v1.1.json --out tasks.jsonl --docs 200 --questions 1-10",
 		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "input", Usage: "the benchmark `FILE`, or a folder or glob of shards", TakesFile: true},
@@ -56,7 +57,8 @@ var dataDecimal = cli.IntegerConfig{Base: 10}
 func dataBuildFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.IntFlag{Name: "docs", Value: 200, Config: dataDecimal, Usage: "`N` documents in a task"},
-		&cli.StringFlag{Name: "questions", Value: "1-10", Usage: "questions in a task: a number or a `RANGE`"},
+		&cli.StringFlag{Name: "questions", Value: "1-10", Usage: "questions in a task: a number or a `RANGE`",
+			DefaultText: "1-10, and all of a conversation's"},
 		&cli.IntFlag{Name: "limit", Config: dataDecimal, Usage: "keep only the first `N` tasks", DefaultText: "all"},
 		&cli.Int64Flag{Name: "seed", Value: 42, Config: dataDecimal, Usage: "the seed `N` that groups questions and draws documents"},
 		dataJSONFlag(),
@@ -80,6 +82,11 @@ func dataBuild(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	defer set.Close()
+	for _, file := range set.Files() {
+		if dataOverwrites(out, file) {
+			return fault.Inputf("--out %s would replace the input %s; choose another place", out, file)
+		}
+	}
 	return dataWrite(ctx, cmd, out, func(each func(task.Task) error) error { return dataEach(set, each) })
 }
 
@@ -98,14 +105,23 @@ func dataOpen(cmd *cli.Command, path string) (*datasets.Set, error) {
 	if o.MinQuestions < 1 || o.MaxQuestions < o.MinQuestions {
 		return nil, fault.Inputf("--questions is %q; give a number such as 3, or a rising range such as 1-10", cmd.String("questions"))
 	}
+	if cmd.IsSet("questions") {
+		o.ConversationQuestions = o.MaxQuestions
+	}
 	set, err := datasets.Open(path, o)
 	if err != nil {
 		return nil, err
 	}
 	notes := set.Notes()
 	for _, flag := range []string{"docs", "questions", "seed"} {
-		if cmd.IsSet(flag) && !set.Built() {
+		switch {
+		case !cmd.IsSet(flag) || set.Built():
+		case !set.Conversations():
 			notes = append(notes, fmt.Sprintf("--%s has no effect, as %s already holds whole tasks", flag, path))
+		case flag == "docs":
+			notes = append(notes, "--docs has no effect, as a conversation is kept whole")
+		case flag == "seed" && !cmd.IsSet("questions"):
+			notes = append(notes, "--seed has no effect on conversations without --questions")
 		}
 	}
 	for _, note := range notes {

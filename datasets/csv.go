@@ -1,0 +1,90 @@
+package datasets
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// csvHeader is where a table's header begins, and what separates its cells.
+type csvHeader struct {
+	offset, line int
+	separator    rune
+}
+
+var csvColumn = regexp.MustCompile(`(?i)shared[_ -]?context[_ -]?id|all[_ -]?options`)
+
+// findCSVHeader looks for the header of PersonaMem's questions, the one table
+// that is read, below any title that a spreadsheet has put above it.
+func findCSVHeader(in *bufio.Reader) (h csvHeader, ok bool) {
+	head, _ := in.Peek(4096)
+	if first := bytes.TrimLeft(head, byteOrderMark+" \t\r\n"); len(first) == 0 || first[0] == '{' || first[0] == '[' {
+		return h, false
+	}
+	column := csvColumn.FindIndex(head)
+	if column == nil {
+		return h, false
+	}
+	h.offset = bytes.LastIndexByte(head[:column[0]], '\n') + 1
+	h.line = bytes.Count(head[:h.offset], []byte("\n")) + 1
+	if bytes.HasPrefix(head[h.offset:], []byte(byteOrderMark)) {
+		h.offset += len(byteOrderMark)
+	}
+	line, _, _ := strings.Cut(string(head[h.offset:]), "\n")
+	h.separator = slices.MaxFunc([]rune(",;\t|"), func(a, b rune) int {
+		return strings.Count(line, string(a)) - strings.Count(line, string(b))
+	})
+	return h, true
+}
+
+// readCSV gives each row that is not blank as a record of strings. Columns are
+// named in lower case, with underscores.
+func readCSV(file string, in *bufio.Reader, h csvHeader, each func(record) error) error {
+	_, _ = in.Discard(h.offset) // they are buffered
+	r := csv.NewReader(in)
+	r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = h.separator, -1, h.separator != '\t'
+	var columns []string
+	for {
+		cells, err := r.Read()
+		if broken, ok := errors.AsType[*csv.ParseError](err); ok {
+			return place{file: file, line: h.line + broken.StartLine - 1}.errorf("broken CSV: %w; copy or download the file again", broken.Err)
+		} else if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return cannotRead(file, err)
+		}
+		line, _ := r.FieldPos(0)
+		row := record{at: place{file: file, line: h.line + line - 1}, fields: map[string]any{}}
+		switch all := strings.Join(cells, " "); {
+		case blank(all):
+			continue
+		case !utf8.ValidString(all):
+			return row.at.errorf("the text is not UTF-8; save the file as UTF-8")
+		case columns == nil && strings.Contains(all, "\r"):
+			return row.at.errorf("the lines end in CR alone; save the file with LF or CRLF")
+		case columns == nil:
+			for _, cell := range cells {
+				name := strings.Join(strings.Fields(strings.ToLower(strings.ReplaceAll(cell, "-", " "))), "_")
+				if name != "" && slices.Contains(columns, name) {
+					return row.at.errorf("the column %s comes twice; remove one", quote(name))
+				}
+				columns = append(columns, name)
+			}
+			continue
+		case len(cells) > len(columns) && !blank(strings.Join(cells[len(columns):], "")):
+			return row.at.errorf("the row has %d cells, and the header %d; put quotes around a cell that holds %q", len(cells), len(columns), h.separator)
+		}
+		for i, cell := range cells[:min(len(cells), len(columns))] {
+			row.fields[columns[i]] = cell
+		}
+		if err := each(row); err != nil {
+			return err
+		}
+	}
+}

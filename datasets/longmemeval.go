@@ -1,0 +1,74 @@
+package datasets
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/memroll/memroll/task"
+)
+
+// askedOn is the layout in which the default prompts show a document's time.
+const askedOn = "Monday, 2 January 2006, 15:04"
+
+// readLongMemEval numbers sessions and turns by position. The file's session
+// ids are never read, as those of the evidence begin with "answer_".
+func readLongMemEval(f *field, n *notes) task.Task {
+	q := readQuestion(f)
+	q.ID = f.get("question_id").required()
+	q.Category = strings.ToLower(f.get("question_type").required())
+	q.Unanswerable = strings.Contains(q.ID, "_abs")
+	t := task.Task{ID: q.ID, Dataset: longMemEval}
+
+	number := 1
+	for _, s := range longMemEvalSessions(f) {
+		before := len(t.Documents)
+		for _, turn := range s.turns {
+			d := task.Document{
+				ID: documentID(len(t.Documents)), Text: strings.TrimSpace(turn.get("content").text()), Time: s.time,
+				Speaker: turn.get("role").required(), Session: strconv.Itoa(number),
+			}
+			if d.Text == "" {
+				continue
+			}
+			if turn.get("has_answer").flag(false) {
+				q.Evidence = append(q.Evidence, d.ID)
+			}
+			t.Documents = append(t.Documents, d)
+		}
+		if len(t.Documents) > before {
+			number++
+		}
+	}
+	if !usable(q, f.state.at, n) {
+		return t
+	}
+	if len(q.Evidence) == 0 && !q.Unanswerable {
+		n.count("kept a question that has no evidence, as no turn is marked", f.state.at)
+	}
+	q.Text += " (Asked on " + f.get("question_date").time().Format(askedOn) + ".)"
+	t.Questions = []task.Question{q}
+	return t
+}
+
+type datedSession struct {
+	time  time.Time
+	turns []*field
+}
+
+// longMemEvalSessions returns the sessions by date, and in the file's order within one.
+func longMemEvalSessions(f *field) []datedSession {
+	dates := f.get("haystack_dates").unpacked()
+	times, lists := dates.list(), f.get("haystack_sessions").unpacked().list()
+	if len(times) != len(lists) {
+		dates.fail("has %d dates for %d sessions", len(times), len(lists))
+		return nil
+	}
+	sessions := make([]datedSession, len(lists))
+	for i, list := range lists {
+		sessions[i] = datedSession{times[i].time(), list.list()}
+	}
+	slices.SortStableFunc(sessions, func(a, b datedSession) int { return a.time.Compare(b.time) })
+	return sessions
+}
