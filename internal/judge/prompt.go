@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 
@@ -26,20 +27,57 @@ Reply with one word: CORRECT or INCORRECT.`
 	reminder = ` Do not explain, and write nothing but that word.`
 )
 
+// LongMemEval's rules, which go by the type of question.
+const (
+	contains = `
+The response is correct if it contains any one of the accepted answers or something equivalent, or works through every step that leads to one.
+It is incorrect if it has only some of what the accepted answer requires, gives another answer, or does not answer. Go by the accepted answers, not by your own knowledge.
+`
+	offByOne = `Where the question asks for a number of days, weeks, months or other units of time, a count that is one too high or one too low is still correct.
+`
+	updated = `The facts asked about changed over time. The response may mention earlier values too, provided that what it gives as the latest is an accepted answer.
+`
+	preference = `
+The rubric describes what a response suited to this user is like.
+The response is correct if it remembers the user's own circumstances or preferences accurately and makes use of them. It need not cover every point of the rubric. It is incorrect if it is generic, gets the user wrong, or does not answer.
+`
+	explained = `The explanation says what is missing. A response that calls the information incomplete, or that gives related facts while saying that the one asked for was not given, is correct.
+`
+)
+
+var longMemEval = map[string]string{
+	"single-session-user":       contains,
+	"single-session-assistant":  contains,
+	"multi-session":             contains,
+	"temporal-reasoning":        contains + offByOne,
+	"knowledge-update":          contains + updated,
+	"single-session-preference": preference,
+}
+
 // render puts the case in JSON strings, which text cannot close or break out
 // of, and the rules after it, so that the prediction never has the last word.
 func render(q task.Question, prediction string) string {
 	c := struct {
-		Question string   `json:"question"`
-		Accepted []string `json:"accepted_answers,omitempty"`
-		Response string   `json:"response"`
+		Question    string   `json:"question"`
+		Accepted    []string `json:"accepted_answers,omitempty"`
+		Rubric      []string `json:"rubric,omitempty"`
+		Explanation []string `json:"explanation,omitempty"`
+		Response    string   `json:"response"`
 	}{Question: tokenizer.Defuse(q.Text), Response: tokenizer.Defuse(strings.TrimSpace(prediction))}
-	rules := unanswerable
-	if !q.Unanswerable {
-		rules = answerable
-		for _, gold := range q.Answers {
-			c.Accepted = append(c.Accepted, tokenizer.Defuse(gold))
-		}
+	var golds []string
+	for _, gold := range q.Answers {
+		golds = append(golds, tokenizer.Defuse(gold))
+	}
+	rules, typed := longMemEval[strings.ToLower(q.Category)]
+	switch {
+	case q.Unanswerable && typed && len(golds) > 0:
+		rules, c.Explanation = unanswerable+explained, golds
+	case q.Unanswerable:
+		rules = unanswerable
+	case rules == preference:
+		c.Rubric = golds
+	default:
+		rules, c.Accepted = cmp.Or(rules, answerable), golds
 	}
 	var b strings.Builder
 	b.WriteString(preamble)
