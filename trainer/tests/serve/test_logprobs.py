@@ -100,7 +100,7 @@ def test_the_logprob_mode_decides_whether_temperature_shows(base, oracle, mode, 
 def test_bfloat16_is_close(base, oracle):
     with server("--model", base, "--dtype", "bfloat16") as client:
         assert client.engine.policy.shares_blocks
-        choices = client.together([{"prompt": random_ids(0, 200) + [n], "seed": n} for n in range(6)])
+        choices = client.together([{"prompt": [*random_ids(0, 200), n], "seed": n} for n in range(6)])
     assert 1e-4 < max(logprob_gap(oracle, choice) for choice in choices) < 0.5
 
 

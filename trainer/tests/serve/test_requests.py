@@ -128,7 +128,9 @@ def test_bad_and_unimplemented_fields_are_refused_by_name(client):
         for value in values:
             error = client.refused("/v1/completions", **{"prompt": "a", name: value})
             assert (error["code"], error["param"]) == (400, name), value
-    assert client.complete("a", stream=False, echo=False, logit_bias=None, user="u", top_k=-1)["token_ids"]
+    assert client.complete("a", stream=False, watermarking=False, logit_bias=None, user="u", top_k=-1)[
+        "token_ids"
+    ]
 
 
 def test_other_mistakes_have_the_error_shape(client):

@@ -200,7 +200,6 @@ def test_after_a_deep_sleep_nothing_is_generated_until_weights_are_reloaded(clie
     assert client.post("/sleep?level=2") == {"status": "sleeping", "level": 2}
     assert client.post("/wake_up?tags=weights") == {"status": "sleeping", "tags": ["weights"]}
     assert client.get("/is_sleeping") == {"is_sleeping": True}
-    assert client.refused("/v1/completions", prompt="a")["code"] == 503
     assert client.post("/wake_up?tags=kv_cache")["status"] == "awake"
     assert client.get("/is_sleeping") == {"is_sleeping": False}
     assert "reload_weights" in client.refused("/v1/completions", prompt="a")["message"]
@@ -208,11 +207,18 @@ def test_after_a_deep_sleep_nothing_is_generated_until_weights_are_reloaded(clie
     assert logprob_gap(load(tmp_path), client.complete(PROMPT)) < 1e-3
 
 
-def test_a_light_sleep_keeps_the_weights_and_drops_the_prefixes(client, oracle):
-    client.complete(PROMPT)
-    client.post("/sleep")
-    client.post("/wake_up")
-    assert logprob_gap(oracle, client.complete(PROMPT)) < 1e-3
+def test_a_request_that_arrives_during_a_sleep_waits_for_its_end(client, oracle):
+    with client.stalled(prompt=PROMPT) as (first, proceed, pool):
+        sleep = pool.submit(client.post, "/sleep?mode=wait")
+        wait_until(lambda: client.get("/is_sleeping")["is_sleeping"])
+        second = pool.submit(client.complete, PROMPT)
+        client.wait_for("num_requests_waiting", 1)
+        proceed()
+        sleep.result()
+        generated = client.metric("generation_tokens_total")
+        client.post("/wake_up")
+    assert generated == len(first.result()["token_ids"]) == 8
+    assert logprob_gap(oracle, second.result()) < 1e-3
 
 
 def test_a_restarted_server_shows_by_its_weight_version(base):

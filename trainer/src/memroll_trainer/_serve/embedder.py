@@ -30,8 +30,9 @@ class Embedder:
 
         self.source = source
         self.name = name
+        self._model: Any
         try:
-            self._model: Any = SentenceTransformer(source, device=str(device)).to(dtype).eval()
+            self._model = SentenceTransformer(source, device=str(device)).to(dtype).eval()
             self._tokenizer = self._model.tokenizer
             self.max_model_len = int(self._model.max_seq_length)
             self._embed([self._tokenizer.encode("a")])

@@ -43,6 +43,9 @@ class Engine:
         self.asleep: set[str] = set()
         """Which of "weights" and "kv_cache" have yet to wake."""
         self.weight_version = "default"
+        self._refusing = False
+        self._deferred: list[Sequence] = []
+        """Sequences that arrived while paused, which a drain must not start."""
         self._weights_discarded = False
         self._worker = worker
         self._adapter_keys = (f"adapter_{n}" for n in itertools.count())
@@ -51,14 +54,18 @@ class Engine:
         self._has_work = asyncio.Event()
         self._idle = asyncio.Event()
 
+    @property
+    def waiting(self) -> int:
+        return sum(not sequence.done.done() for sequence in (*self.scheduler.waiting, *self._deferred))
+
     def submit(self, sequences: list[Sequence]) -> None:
-        if self.paused in ("abort", "wait"):
-            raise RequestError(503, "generation is paused or asleep; POST /resume or /wake_up first")
+        if self._refusing:
+            raise RequestError(503, "generation is paused; POST /resume first")
         if self._weights_discarded and not self.paused:
             raise RequestError(503, "a level 2 sleep discarded the weights; call reload_weights first")
-        if len(self.scheduler.waiting) + len(sequences) > _MAX_WAITING:
+        if len(self.scheduler.waiting) + len(self._deferred) + len(sequences) > _MAX_WAITING:
             raise RequestError(503, f"more than {_MAX_WAITING} completions are waiting; send fewer at once")
-        self.scheduler.waiting.extend(sequences)
+        (self._deferred if self.paused else self.scheduler.waiting).extend(sequences)
         self._has_work.set()
 
     async def run(self) -> None:
@@ -74,6 +81,11 @@ class Engine:
                     self._idle.set()
 
     async def pause(self, mode: PauseMode, *, clear_cache: bool) -> None:
+        """As in vLLM, new requests are refused unless the mode is keep. During a sleep they wait."""
+        self._refusing = mode != "keep"
+        await self._stop(mode, clear_cache=clear_cache)
+
+    async def _stop(self, mode: PauseMode, *, clear_cache: bool) -> None:
         self.paused = mode
         if mode == "wait":
             self._idle.clear()
@@ -87,7 +99,9 @@ class Engine:
 
     def resume(self) -> None:
         if not self.asleep:
-            self.paused = None
+            self.paused, self._refusing = None, False
+            self.scheduler.waiting.extend(self._deferred)
+            self._deferred.clear()
             self._has_work.set()
 
     def abort(self) -> None:
@@ -96,6 +110,7 @@ class Engine:
             sequence.finish_reason = "abort"
             sequence.done.set_result(None)
         self.scheduler.waiting.clear()
+        self._deferred.clear()
 
     async def reset_prefix_cache(self, *, preempt: bool) -> bool:
         async with self._model_lock:
@@ -106,7 +121,7 @@ class Engine:
             return True
 
     async def sleep(self, level: int, mode: PauseMode) -> None:
-        await self.pause(mode, clear_cache=level > 0)
+        await self._stop(mode, clear_cache=level > 0)
         if level > 0:
             self.asleep = {"weights", "kv_cache"}
             self._weights_discarded |= level == 2
@@ -170,7 +185,8 @@ class Engine:
         self.scheduler.pool.forget()
 
     def _in_flight(self) -> list[Sequence]:
-        return [s for s in (*self.scheduler.running, *self.scheduler.waiting) if not s.done.done()]
+        sequences = (*self.scheduler.running, *self.scheduler.waiting, *self._deferred)
+        return [sequence for sequence in sequences if not sequence.done.done()]
 
     async def _drop_unused_adapters(self) -> None:
         if self._unloaded:

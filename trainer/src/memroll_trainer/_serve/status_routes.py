@@ -78,7 +78,7 @@ class StatusRoutes:
         scheduler = self._engine.scheduler
         values = {f"{name}_total": value for name, value in dataclasses.asdict(scheduler.counters).items()}
         values["num_requests_running"] = len(scheduler.running)
-        values["num_requests_waiting"] = sum(not sequence.done.done() for sequence in scheduler.waiting)
+        values["num_requests_waiting"] = self._engine.waiting
         values["kv_cache_usage_perc"] = scheduler.pool.held / scheduler.pool.size
         label = json.dumps(self._engine.name, ensure_ascii=False)
         lines = [

@@ -24,7 +24,8 @@ def load_model(source: str, dtype: torch.dtype, **options: Any) -> PreTrainedMod
     model: PreTrainedModel = loaded[0]
     if missing := sorted(loaded[1]["missing_keys"]):
         raise InputError(f"{source} lacks {len(missing)} of the model's weights, such as {missing[0]}")
-    return model.eval().requires_grad_(False)
+    model.eval().requires_grad_(False)
+    return model
 
 
 class Weights:
