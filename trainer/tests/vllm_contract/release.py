@@ -1,0 +1,50 @@
+"""The pinned vLLM release: its Python source, without its CUDA dependencies, and checks against it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+VERSION = "0.35.0"
+# What vLLM's request models and routers are made of, within the bounds that the release sets.
+_REAL_DEPENDENCIES = ["cachetools", "fastapi>=0.133,<0.137", "httpx", "openai>=2.25", "prometheus-client"]
+
+_CACHE = Path(__file__).parents[3] / ".tools" / f"vllm-{VERSION}-{sys.implementation.cache_tag}"
+
+
+def fetch():
+    """Returns a folder to put on the import path. It is made once, and appears only when whole."""
+    if _CACHE.is_dir():
+        return _CACHE
+    _CACHE.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=_CACHE.parent) as scratch:
+        target = Path(scratch, "packages")
+        wheel_only = ["--no-deps", "--only-binary", ":all:", "--platform", "manylinux_2_28_x86_64"]
+        _pip("download", *wheel_only, "--dest", scratch, f"vllm=={VERSION}")
+        _pip("install", "--no-warn-conflicts", "--no-compile", "--target", target, *_REAL_DEPENDENCIES)
+        with zipfile.ZipFile(next(Path(scratch).glob("vllm-*.whl"))) as wheel:
+            wheel.extractall(target, [name for name in wheel.namelist() if name.endswith(".py")])
+        shutil.move(target, _CACHE)
+    return _CACHE
+
+
+def _pip(*arguments):
+    subprocess.run([sys.executable, "-m", "pip", "--quiet", *map(str, arguments)], check=True)
+
+
+def problems(exchanges):
+    """Returns, for each exchange, the ways in which it departs from the release."""
+    environment = os.environ | {"PYTHONPATH": str(fetch()), "VLLM_CONFIGURE_LOGGING": "0"}
+    command = [sys.executable, Path(__file__).with_name("check.py")]
+    output = subprocess.check_output(command, input=json.dumps(exchanges), text=True, env=environment)
+    return json.loads(output.splitlines()[-1])
+
+
+def departures(exchanges):
+    """Returns every problem as a line that names its route."""
+    found = zip(exchanges, problems(exchanges), strict=True)
+    return sorted({f"{e['method']} {e['path']}: {problem}" for e, lines in found for problem in lines})
