@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 )
@@ -19,9 +20,15 @@ import (
 // it alone:
 //
 //	go test ./datasets -run '^$' -bench BuildTrainSized -benchtime 1x
-func BenchmarkBuildTrainSized(b *testing.B) {
-	path := filepath.Join(b.TempDir(), "train.json")
-	size := writeTrainSized(b, path)
+func BenchmarkBuildTrainSized(b *testing.B) { benchmarkBuild(b, writeTrainSized) }
+
+// BenchmarkBuildLongMemEvalM does the same for 500 histories of 500 sessions,
+// the shape of LongMemEval's largest file. It needs 6 GB of disk.
+func BenchmarkBuildLongMemEvalM(b *testing.B) { benchmarkBuild(b, writeLongMemEvalM) }
+
+func benchmarkBuild(b *testing.B, write func(b *testing.B, path string) (size int64)) {
+	path := filepath.Join(b.TempDir(), "input.json")
+	size := write(b, path)
 	for b.Loop() {
 		s, err := Open(path, Options{Seed: 42})
 		if err != nil {
@@ -83,4 +90,32 @@ func writeTrainSized(b *testing.B, path string) int64 {
 		b.Fatal(err)
 	}
 	return info.Size()
+}
+
+func writeLongMemEvalM(b *testing.B, path string) (size int64) {
+	f, err := os.Create(path)
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer f.Close()
+	list := func(item string, n int) string { return "[" + strings.Repeat(item+",", n-1) + item + "]" }
+	const date = `"2023/05/30 (Tue) 23:40"`
+	turn := `{"role":"user","content":"` + strings.Repeat("some text ", 100) + `"}`
+	rest := `"question_type":"multi-session","question":"Q?","answer":"A","question_date":` + date +
+		`,"haystack_dates":` + list(date, 500) + `,"haystack_sessions":` + list(list(turn, 10), 500)
+	for i := range 500 {
+		before, after := ",", ""
+		switch i {
+		case 0:
+			before = "["
+		case 499:
+			after = "]"
+		}
+		n, err := fmt.Fprintf(f, `%s{"question_id":"q%d",%s}%s`, before, i, rest, after)
+		if err != nil {
+			b.Fatal(err)
+		}
+		size += int64(n)
+	}
+	return size
 }

@@ -80,7 +80,7 @@ func contextsBeside(questions place) (string, error) {
 	if err != nil {
 		return "", cannotRead(folder, err)
 	}
-	stem, _, _ := strings.Cut(strings.ToLower(filepath.Base(questions.file)), ".")
+	stem, _, _ := strings.Cut(filepath.Base(questions.file), ".")
 	wanted := "shared_contexts" + strings.TrimPrefix(stem, "questions")
 	var found []string
 	for _, e := range entries {
@@ -88,7 +88,7 @@ func contextsBeside(questions place) (string, error) {
 		if !isJSON {
 			continue
 		}
-		if name == wanted {
+		if strings.EqualFold(name, wanted) {
 			return filepath.Join(folder, e.Name()), nil
 		} else if strings.HasPrefix(name, "shared_contexts") {
 			found = append(found, filepath.Join(folder, e.Name()))
@@ -165,7 +165,7 @@ func personaMemTurns(messages *field) (turns []task.Document, turnsAfter []int) 
 			text = strings.TrimSpace(rest)
 		}
 		if text != "" {
-			if role == "system" && len(turns) > 0 {
+			if strings.EqualFold(role, "system") && len(turns) > 0 {
 				session++
 			}
 			turns = append(turns, task.Document{ID: documentID(len(turns)), Text: text, Speaker: role, Session: strconv.Itoa(session)})

@@ -167,7 +167,7 @@ func TestAMisspeltFieldIsNoted(t *testing.T) {
 }
 
 func FuzzOpen(f *testing.F) {
-	for _, name := range []string{"tasks_v1.jsonl", "hotpot.json", "2wiki.jsonl", "musique.jsonl"} {
+	for _, name := range []string{"tasks_v1.jsonl", "hotpot.json", "2wiki.jsonl", "musique.jsonl", "locomo.json", "longmemeval.json", personaMemQuestions} {
 		f.Add(fixture(f, name))
 	}
 	f.Add(`{"context":"Document 1:\nT\nx","prompt":[{"role":"user","content":["a?"]}],"reward_model":{"ground_truth":[["a"]]}}`)
