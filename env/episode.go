@@ -31,7 +31,8 @@ type Episode struct {
 	tries    int // used at this position
 	steps    int
 	refused  []refusal
-	observed *Observation // of the step that is due, once asked for
+	observed *Observation  // of the step that is due, once asked for
+	shown    []store.Match // in the last observation
 }
 
 // Result is what a step did.
@@ -76,7 +77,7 @@ func (ep *Episode) Observe(ctx context.Context) (Observation, error) {
 		if err != nil {
 			return Observation{}, err
 		}
-		ep.observed = &o
+		ep.observed, ep.shown = &o, matches
 	}
 	return *ep.observed, nil
 }

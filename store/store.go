@@ -7,6 +7,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -104,6 +105,25 @@ func (s *Store) supersede(id int, next Version) error {
 	e := &s.history[id-1]
 	e.Versions = append(e.Versions, next)
 	return nil
+}
+
+// Clone returns an independent store with the same entries. It only reads s.
+func (s *Store) Clone() *Store {
+	c := *s
+	c.history, c.live = slices.Clone(s.history), slices.Clone(s.live)
+	for i := range c.history {
+		c.history[i].Versions = slices.Clip(c.history[i].Versions)
+	}
+	return &c
+}
+
+// Embed embeds the entries that a search has not yet needed, so that clones
+// share their vectors. It changes no result.
+func (s *Store) Embed(ctx context.Context) error {
+	if len(s.live) == 0 {
+		return nil
+	}
+	return s.embed(ctx, cmp.Or(s.query.text, s.live[0].text))
 }
 
 // History returns a copy of every entry, deleted ones too, by id. It is for

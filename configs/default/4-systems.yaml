@@ -3,6 +3,7 @@ systems:                      # crud's own settings are under env
   dense_top_k: 6              # whole documents that rag-dense retrieves
   chunk_chars: 1024           # rag packs the turns of a session into chunks of about this size
   summary_tokens: 1024        # in memagent's summary
+  record_tokens: 512          # in what +recursive keeps of one question and its evidence
   random_retrieval: false     # every search returns a seeded random choice, as a control
   reranker:
     url: ""                   # a server with vLLM's /rerank route; with none, ranks are fused

@@ -8,11 +8,19 @@ type Systems struct {
 	DenseTopK       int  `yaml:"dense_top_k" min:"1" max:"100000"`
 	ChunkChars      int  `yaml:"chunk_chars" min:"16" max:"1000000"`
 	SummaryTokens   int  `yaml:"summary_tokens" min:"1" max:"1000000"`
+	RecordTokens    int  `yaml:"record_tokens" min:"1" max:"1000000"`
 	RandomRetrieval bool `yaml:"random_retrieval"`
 
 	Reranker Reranker `yaml:"reranker"`
 	Answerer Answerer `yaml:"answerer"`
 	HTTP     Adapter  `yaml:"http"`
+}
+
+// MarshalYAML leaves out the secrets that an address may hold.
+func (s Systems) MarshalYAML() (any, error) {
+	type plain Systems
+	s.Reranker.URL, s.Answerer.URL, s.HTTP.URL = withoutSecrets(s.Reranker.URL), withoutSecrets(s.Answerer.URL), withoutSecrets(s.HTTP.URL)
+	return plain(s), nil
 }
 
 type Reranker struct {

@@ -11,23 +11,45 @@ package systems
 
 import (
 	"context"
-	"errors"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"unicode/utf8"
 
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/memsys"
+	"github.com/memroll/memroll/internal/retrieval"
 	"github.com/memroll/memroll/internal/rig"
 )
 
 // Registry builds systems that share one rig's pool of replicas, and thus
 // whatever weights that pool serves at the time of a call. It is safe for
 // concurrent use, and must be closed before the rig.
-type Registry struct{ rig *rig.Rig }
+type Registry struct {
+	rig *rig.Rig
+
+	mu   sync.Mutex
+	open map[any]interface{ Close() } // by the settings that name a server
+}
 
 // NewRegistry returns a registry over r.
-func NewRegistry(r *rig.Rig) *Registry { return &Registry{rig: r} }
+func NewRegistry(r *rig.Rig) *Registry {
+	return &Registry{rig: r, open: map[any]interface{ Close() }{}}
+}
 
 // Close ends the connections that Build made.
-func (r *Registry) Close() {}
+func (r *Registry) Close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, connection := range r.open {
+		connection.Close()
+	}
+	clear(r.open)
+}
 
 // System is a memory system with its settings fixed.
 type System struct {
@@ -42,13 +64,29 @@ type System struct {
 }
 
 // Names returns the names of the systems, without wrappers.
-func Names() []string {
-	return []string{"crud", "full-context", "http", "memagent", "rag", "rag-dense", "rag2"}
-}
+func Names() []string { return slices.Sorted(maps.Keys(kinds)) }
 
 // Check returns an input error unless name is a system's name, followed by
 // any of the wrappers +source and +recursive. It connects to nothing.
-func Check(name string) error { return nil }
+func Check(name string) error {
+	_, _, err := parse(name)
+	return err
+}
+
+func parse(name string) (k kind, wrappers []string, _ error) {
+	words := strings.Split(name, "+")
+	k, ok := kinds[words[0]]
+	if !ok {
+		return k, nil, fault.Inputf("there is no system named %q; use one of %s, with +source or +recursive after it if wanted", words[0], strings.Join(Names(), ", "))
+	}
+	for _, w := range words[1:] {
+		if w != wrapSource && w != wrapRecursive || slices.Contains(wrappers, w) {
+			return k, nil, fault.Inputf("system %q has the wrapper %q; use +source and +recursive, each at most once", name, "+"+w)
+		}
+		wrappers = append(wrappers, w)
+	}
+	return k, wrappers, nil
+}
 
 // Build returns the named system under the settings c, which may differ from
 // the rig's in seed, env, sampling, embedder, systems, policy.thinking and
@@ -62,5 +100,89 @@ func Check(name string) error { return nil }
 // checkpoint's. Otherwise they are the rig's, with any templates that c names.
 // A server that several systems name is connected to once.
 func (r *Registry) Build(ctx context.Context, name string, c config.Config, assets *rig.Assets) (*System, error) {
-	return nil, errors.New("no system is registered")
+	k, wrappers, err := parse(name)
+	if err != nil {
+		return nil, err
+	}
+	if k.adjust != nil {
+		k.adjust(&c)
+	}
+	if err := c.Env.Check(); err != nil {
+		return nil, fault.Inputf("env.%w", err)
+	}
+	augmented, identity := slices.Contains(wrappers, wrapSource), map[string]string{}
+	k.reranks = k.reranks || augmented
+	p, err := r.connect(ctx, k, c, identity)
+	if err != nil {
+		return nil, err
+	}
+	v, err := r.rig.Vary(p.Config, assets, p.search.Embedder)
+	if err != nil {
+		return nil, err
+	}
+	p.policy = &model{v, c.Env.Dialect}
+	answerer, fixed := p.policy, c.Systems.Answerer.URL != ""
+	if fixed {
+		if answerer, identity["answerer"], err = r.answerer(ctx, c.Systems.Answerer, c.Seed); err != nil {
+			return nil, err
+		}
+	}
+	own := fmt.Append(nil, answerer.Digest, answerer.answerPrompt("")(nil), p.policy.followUpPrompt("")(nil))
+	identity["prompts"] = fmt.Sprintf("%s-%.6x", v.Digest, sha256.Sum256(own))
+
+	made := &recipe{parts: p, kind: k, wrappers: wrappers, tokens: v.Tokenizer.Count}
+	if !k.answers || augmented || fixed {
+		made.answerer = answerer
+	}
+	return &System{System: made, Answerer: answerer, Identity: identity}, nil
+}
+
+// Retriever returns rag or rag-dense without a policy, for a rig that has only
+// an embedder. Its memories give units and no answers, and count characters
+// in place of tokens.
+func (r *Registry) Retriever(ctx context.Context, name string, c config.Config) (memsys.System, error) {
+	if name != "rag" && name != "rag-dense" {
+		return nil, fault.Inputf("only rag and rag-dense work without a policy, and %q does not", name)
+	}
+	p, err := r.connect(ctx, kinds[name], c, map[string]string{})
+	if err != nil {
+		return nil, err
+	}
+	return &recipe{parts: p, kind: kinds[name], tokens: utf8.RuneCountInString}, nil
+}
+
+// connect returns the parts that are not the policy, and names them in identity.
+func (r *Registry) connect(ctx context.Context, k kind, c config.Config, identity map[string]string) (p *parts, err error) {
+	p = &parts{Config: c}
+	if k.outside {
+		if c.Systems.RandomRetrieval {
+			return nil, fault.Inputf("the system http does its own searching, so systems.random_retrieval cannot apply to it")
+		}
+		if p.adapter, err = shared(r, c.Systems.HTTP, func() (*adapter, error) { return r.dialAdapter(ctx, c.Systems.HTTP) }); err != nil {
+			return nil, err
+		}
+		identity["http"] = p.adapter.name
+	}
+	if c.Systems.RandomRetrieval {
+		// An instruction keeps a query from finding the text that equals it.
+		p.Env.QueryInstruction = "query: "
+		p.search, identity["embedder"] = retrieval.Options{Embedder: retrieval.Random(c.Seed), QueryInstruction: p.Env.QueryInstruction}, "random"
+		return p, nil
+	}
+	e, err := r.embedder(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	p.search = retrieval.Options{Embedder: meteredEmbedder{e.Embedder}, QueryInstruction: c.Env.QueryInstruction, Hybrid: true}
+	identity["embedder"] = e.EmbedderName
+	if settings := c.Systems.Reranker; k.reranks && settings.URL != "" {
+		ranker, err := shared(r, settings, func() (*reranker, error) { return r.dialReranker(ctx, settings) })
+		if err != nil {
+			return nil, err
+		}
+		p.search.Reranker, identity["reranker"] = ranker, ranker.model
+	} else if k.reranks && settings.Model != "" {
+		return nil, fault.Inputf("systems.reranker.model is %s, so give its server in systems.reranker.url", settings.Model)
+	}
+	return p, nil
 }

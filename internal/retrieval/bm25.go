@@ -1,0 +1,106 @@
+package retrieval
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/blevesearch/snowballstem"
+	"github.com/blevesearch/snowballstem/english"
+	"golang.org/x/text/cases"
+	"golang.org/x/text/unicode/norm"
+)
+
+// Lucene's parameters.
+const (
+	k1 = 1.2
+	b  = 0.75
+)
+
+// BM25 is an inverted index, scored with an IDF that is never negative. The
+// zero value is empty. Searches may run together; a change must run alone.
+type BM25 struct {
+	postings map[string]map[int]int // term → id → count
+	texts    map[int]indexed
+	total    int // of the lengths
+}
+
+type indexed struct {
+	terms  []string // distinct
+	length int
+}
+
+// Add indexes text under id, in place of any text that had it.
+func (x *BM25) Add(id int, text string) {
+	if x.Remove(id); x.texts == nil {
+		x.postings, x.texts = map[string]map[int]int{}, map[int]indexed{}
+	}
+	var entry indexed
+	for _, term := range Terms(text) {
+		if x.postings[term] == nil {
+			x.postings[term] = map[int]int{}
+		}
+		if x.postings[term][id]++; x.postings[term][id] == 1 {
+			entry.terms = append(entry.terms, term)
+		}
+		entry.length++
+	}
+	x.texts[id], x.total = entry, x.total+entry.length
+}
+
+// Remove leaves the index as if id had never been added.
+func (x *BM25) Remove(id int) {
+	for _, term := range x.texts[id].terms {
+		if delete(x.postings[term], id); len(x.postings[term]) == 0 {
+			delete(x.postings, term)
+		}
+	}
+	x.total -= x.texts[id].length
+	delete(x.texts, id)
+}
+
+// Search returns the best k of the texts that share a term with query, apart
+// from the ids in skip.
+func (x *BM25) Search(query string, k int, skip ...int) []Hit {
+	terms := Terms(query)
+	slices.Sort(terms)
+	n, scores := float64(len(x.texts)), map[int]float64{}
+	for _, term := range slices.Compact(terms) {
+		with := float64(len(x.postings[term]))
+		idf := math.Log(1 + (n-with+0.5)/(with+0.5))
+		for id, count := range x.postings[term] {
+			relative := float64(x.texts[id].length) * n / float64(x.total)
+			scores[id] += idf * float64(count) * (k1 + 1) / (float64(count) + k1*(1-b+b*relative))
+		}
+	}
+	for _, id := range skip {
+		delete(scores, id)
+	}
+	return best(scores, k)
+}
+
+var unspaced = []*unicode.RangeTable{unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar}
+
+// Terms returns the words of text, case-folded and stemmed as English. In
+// scripts that are written without spaces, each character is a term.
+func Terms(text string) []string {
+	var spaced strings.Builder
+	for _, r := range cases.Fold().String(norm.NFKC.String(text)) {
+		switch {
+		case r > unicode.MaxASCII && unicode.In(r, unspaced...):
+			spaced.WriteString(" " + string(r) + " ")
+		case unicode.IsLetter(r) || unicode.IsNumber(r) || unicode.IsMark(r):
+			spaced.WriteRune(r)
+		default:
+			spaced.WriteByte(' ')
+		}
+	}
+	terms, stemmer := strings.Fields(spaced.String()), snowballstem.NewEnv("")
+	for i, word := range terms {
+		stemmer.SetCurrent(word)
+		english.Stem(stemmer)
+		terms[i] = strings.Clone(stemmer.Current()) // a term must not keep its whole text alive
+	}
+	return terms
+}

@@ -1,0 +1,91 @@
+package retrieval
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/memroll/memroll/store"
+)
+
+// Options say how an [Index] searches.
+type Options struct {
+	Embedder store.Embedder
+	// QueryInstruction is put before each query, and no text, for the embedder.
+	QueryInstruction string
+	// Hybrid merges the best of BM25 with the best by cosine; see [Merge].
+	Hybrid bool
+	// Reranker, which may be nil, serves a hybrid search.
+	Reranker Reranker
+}
+
+// Index holds texts under ids that count from 0 and are never reused. Searches
+// may run together; a change must run alone.
+type Index struct {
+	o      Options
+	texts  map[int]string
+	next   int
+	dense  Dense
+	sparse BM25
+}
+
+// NewIndex returns an empty index.
+func NewIndex(o Options) *Index { return &Index{o: o, texts: map[int]string{}} }
+
+// Add embeds texts, which must not be blank, and gives them consecutive ids
+// from the one that it returns. After an error none of them is in the index.
+func (x *Index) Add(ctx context.Context, texts []string) (first int, err error) {
+	vectors, err := x.embed(ctx, texts)
+	if err != nil {
+		return 0, err
+	}
+	first = x.next
+	for i, text := range texts {
+		if err := x.dense.Add(first+i, vectors[i]); err != nil {
+			for id := first; id < first+i; id++ {
+				x.Remove(id)
+			}
+			return 0, err
+		}
+		if x.texts[first+i] = text; x.o.Hybrid {
+			x.sparse.Add(first+i, text)
+		}
+	}
+	x.next += len(texts)
+	return first, nil
+}
+
+// Remove drops a text, its vector and its terms.
+func (x *Index) Remove(id int) {
+	delete(x.texts, id)
+	x.dense.Remove(id)
+	x.sparse.Remove(id)
+}
+
+// Search returns the best k texts, apart from the ids in skip. A blank query
+// finds nothing.
+func (x *Index) Search(ctx context.Context, query string, k int, skip ...int) ([]Hit, error) {
+	if len(x.texts) == 0 || strings.TrimSpace(query) == "" {
+		return nil, nil
+	}
+	vectors, err := x.embed(ctx, []string{x.o.QueryInstruction + query})
+	if err != nil {
+		return nil, err
+	}
+	near, err := x.dense.Search(vectors[0], k, skip...)
+	if err != nil || !x.o.Hybrid {
+		return near, err
+	}
+	return Merge(ctx, x.o.Reranker, query, func(id int) string { return x.texts[id] }, k, x.sparse.Search(query, k, skip...), near)
+}
+
+func (x *Index) embed(ctx context.Context, texts []string) ([][]float32, error) {
+	if len(texts) == 0 {
+		return nil, nil
+	}
+	vectors, err := x.o.Embedder.Embed(ctx, texts)
+	if err == nil && len(vectors) != len(texts) {
+		err = fmt.Errorf("the embedder gave %d vectors for %d texts", len(vectors), len(texts))
+	}
+	return vectors, err
+}

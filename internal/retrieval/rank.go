@@ -1,0 +1,80 @@
+// Package retrieval finds texts: by BM25, by embeddings, or by both with rank
+// fusion or a reranker. Searches are exact, and ties go to the lower id. It
+// knows nothing of documents, prompts or HTTP.
+package retrieval
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+)
+
+// Hit is a text, by the id that its owner gave it, and its score.
+type Hit struct {
+	ID    int
+	Score float64
+}
+
+// best returns the k highest scores, best first.
+func best(scores map[int]float64, k int) []Hit {
+	order := func(a, b Hit) int { return cmp.Or(cmp.Compare(b.Score, a.Score), cmp.Compare(a.ID, b.ID)) }
+	var top []Hit
+	for id, score := range scores {
+		hit := Hit{id, score}
+		if at, _ := slices.BinarySearchFunc(top, hit, order); at < k {
+			top = slices.Insert(top, at, hit)
+			top = top[:min(k, len(top))]
+		}
+	}
+	return top
+}
+
+// fusionOffset is the usual constant of reciprocal rank fusion.
+const fusionOffset = 60
+
+// Fuse merges rankings by reciprocal rank and returns the best k.
+func Fuse(k int, rankings ...[]Hit) []Hit {
+	scores := map[int]float64{}
+	for _, ranking := range rankings {
+		for i, h := range ranking {
+			scores[h.ID] += 1 / float64(fusionOffset+i+1)
+		}
+	}
+	return best(scores, k)
+}
+
+// Reranker scores each text against a query; higher is more relevant.
+type Reranker interface {
+	Rerank(ctx context.Context, query string, texts []string) ([]float64, error)
+}
+
+// Merge returns the best k of all that the rankings hold: by r's scores for
+// their texts, or with a nil r by [Fuse].
+func Merge(ctx context.Context, r Reranker, query string, text func(id int) string, k int, rankings ...[]Hit) ([]Hit, error) {
+	if r == nil {
+		return Fuse(k, rankings...), nil
+	}
+	var ids []int
+	var texts []string
+	scores := map[int]float64{}
+	for _, h := range slices.Concat(rankings...) {
+		if _, seen := scores[h.ID]; !seen {
+			scores[h.ID], ids, texts = 0, append(ids, h.ID), append(texts, text(h.ID))
+		}
+	}
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	given, err := r.Rerank(ctx, query, texts)
+	if err != nil {
+		return nil, err
+	}
+	if len(given) != len(ids) {
+		return nil, fmt.Errorf("the reranker gave %d scores for %d texts", len(given), len(ids))
+	}
+	for i, id := range ids {
+		scores[id] = given[i]
+	}
+	return best(scores, k), nil
+}

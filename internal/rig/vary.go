@@ -1,0 +1,107 @@
+package rig
+
+import (
+	"context"
+	"log/slog"
+	"reflect"
+
+	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/engine"
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/outage"
+	"github.com/memroll/memroll/internal/tokenizer"
+	"github.com/memroll/memroll/store"
+)
+
+// OpenEmbedder returns a rig that has c's embedder and no other part.
+func OpenEmbedder(ctx context.Context, c config.Config, log *slog.Logger) (*Rig, error) {
+	r := &Rig{Config: c, Log: log}
+	r.life, r.end = context.WithCancel(context.Background())
+	if err := r.openEmbedder(ctx); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// Watch returns a guard for a further service, which lasts as long as the rig.
+func (r *Rig) Watch(service string, probe func(context.Context) error) *outage.Guard {
+	return r.guard(service, probe)
+}
+
+// Variant is a rig's policy under other settings.
+type Variant struct {
+	engine.Options
+	Tokenizer *tokenizer.Tokenizer
+	// Frame goes around a prompt that is not the environment's, and so has no
+	// system message.
+	Frame env.Frame
+	// Digest names the tokenizer, the chat frame and the templates.
+	Digest string
+}
+
+// Vary returns r's policy with the seed, environment, sampling and chat frame
+// of c, on r's pool and through its API. If assets is nil they are r's, except
+// for files that c names and r's settings do not.
+func (r *Rig) Vary(c config.Config, assets *Assets, embedder store.Embedder) (*Variant, error) {
+	c.Policy.API = r.Config.Policy.API
+	if assets == nil {
+		a, err := r.assetsFor(&c)
+		if err != nil {
+			return nil, err
+		}
+		assets = &a
+	}
+	p, err := r.promptsFor(&c, *assets, embedder)
+	if err != nil {
+		return nil, err
+	}
+	varied := Rig{Config: c, Log: r.Log, Prompts: p, Policy: r.Policy, ContextTokens: r.ContextTokens}
+	if n := c.Policy.ContextTokens; n > 0 && (varied.ContextTokens == 0 || n < varied.ContextTokens) {
+		varied.ContextTokens = n
+	}
+	v := &Variant{Options: varied.EngineOptions(), Tokenizer: p.Tokenizer}
+	if c.Policy.ChatTemplate != noChatTemplate {
+		f, err := p.Tokenizer.Frame("", p.TemplateArgs)
+		if err != nil {
+			return nil, err
+		}
+		f.OpensThinking = f.OpensThinking && c.Policy.API != config.APIChat // as in [Prompts.EnvFor]
+		v.Frame = env.Frame(f)
+	}
+	v.Digest = digest([]any{p.Tokenizer.Hash(), p.frame, assets.Templates})
+	return v, nil
+}
+
+func (r *Rig) assetsFor(c *config.Config) (a Assets, err error) {
+	a = r.Assets
+	if c.Env.Templates != r.Config.Env.Templates {
+		if a.Templates, err = readTemplates(c.Env.Templates); err != nil {
+			return a, fault.Inputf("env.templates: %w", err)
+		}
+	}
+	switch file := c.Policy.ChatTemplate; file {
+	case r.Config.Policy.ChatTemplate:
+	case "", noChatTemplate:
+		a.ChatTemplate = ""
+	default:
+		if a.ChatTemplate, err = readText(file); err != nil {
+			return a, fault.Inputf("policy.chat_template: %w", err)
+		}
+	}
+	return a, nil
+}
+
+// promptsFor is [NewPrompts], but shares r's tokenizer if it is the same.
+func (r *Rig) promptsFor(c *config.Config, a Assets, embedder store.Embedder) (_ *Prompts, err error) {
+	if len(a.Tokenizer.Tokenizer) == 0 {
+		a.Tokenizer = r.Assets.Tokenizer
+	}
+	if a.ChatTemplate != r.Assets.ChatTemplate || c.Policy.Thinking != r.Config.Policy.Thinking || !reflect.DeepEqual(a.Tokenizer, r.Assets.Tokenizer) {
+		return NewPrompts(c, a, embedder)
+	}
+	p := &Prompts{Assets: a, Tokenizer: r.Tokenizer, TemplateArgs: r.TemplateArgs}
+	p.Env, err = p.EnvFor(c, embedder)
+	return p, err
+}

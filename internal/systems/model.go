@@ -1,0 +1,139 @@
+package systems
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/engine"
+	"github.com/memroll/memroll/internal/memsys"
+	"github.com/memroll/memroll/internal/replicas"
+	"github.com/memroll/memroll/internal/rig"
+	"github.com/memroll/memroll/ops"
+	"github.com/memroll/memroll/scratchpad"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// model is the policy, or a fixed answerer.
+type model struct {
+	*rig.Variant
+	dialect ops.Dialect
+}
+
+// sample sends a request whose prompt has that many tokens, and counts it.
+func (m *model) sample(ctx context.Context, seat *replicas.Seat, req client.Request, tokens int) (client.Reply, error) {
+	reply, err := seat.Sample(ctx, req)
+	if err != nil {
+		return client.Reply{}, err
+	}
+	u := memsys.Usage{Calls: 1, PromptTokens: tokens, CompletionTokens: len(reply.IDs), InCalls: reply.Took}
+	if m.Chat != nil {
+		u.CompletionTokens = m.Tokenizer.Count(reply.Text)
+	}
+	if reply.FinishReason == trajectory.FinishLength {
+		u.Cut = 1
+	}
+	charge(ctx, u)
+	return reply.Reply, nil
+}
+
+// prompt is a message in which we know which bytes are data. It must begin and
+// end with text that is not data or white space, so that trimming changes nothing.
+type prompt []piece
+
+type piece struct {
+	text string
+	data bool
+}
+
+// request returns the request for p, with no seed, and its prompt's length.
+func (m *model) request(p prompt) (req client.Request, tokens int) {
+	var user strings.Builder
+	var plain [][2]int
+	for _, piece := range p {
+		if piece.data && m.Chat != nil {
+			piece.text = m.Chat(piece.text)
+		}
+		if at := len(m.Frame.Before) + user.Len(); piece.data && piece.text != "" {
+			plain = append(plain, [2]int{at, at + len(piece.text)})
+		}
+		user.WriteString(piece.text)
+	}
+	ids := m.Tokenizer.Encode(nil, m.Frame.Before+user.String()+m.Frame.After, plain)
+	if req = m.Request; m.Chat != nil {
+		req.User = user.String()
+	} else {
+		req.PromptIDs = ids
+	}
+	return req, len(ids)
+}
+
+// inquiry is one call about some units.
+type inquiry struct {
+	attempt memsys.Attempt
+	// step decides the seed. It is negative, apart from the steps of episodes.
+	step   int
+	prompt func([]memsys.Unit) prompt
+	units  []memsys.Unit
+	// whole refuses to leave any of the units out.
+	whole bool
+}
+
+// inquire makes the call, and returns the reply and the units that were shown.
+func (m *model) inquire(ctx context.Context, q inquiry) (reply client.Reply, shown []memsys.Unit, err error) {
+	req, tokens, shown, err := m.fit(q)
+	if err != nil {
+		return reply, nil, err
+	}
+	req.Seed = engine.Seed(m.Seed, q.attempt.Place, q.attempt.Repeat, q.step)
+	err = m.Solo(q.attempt.Place, q.attempt.Repeat).Do(ctx, func(seat *replicas.Seat) error {
+		reply, err = m.sample(ctx, seat, req, tokens)
+		return err
+	})
+	return reply, shown, err
+}
+
+// fit cuts the units from their end until the reply has room: all of its
+// budget, or a quarter of the context if that is less.
+func (m *model) fit(q inquiry) (req client.Request, tokens int, shown []memsys.Unit, err error) {
+	reserve := max(min(m.Request.Sampling.MaxTokens, m.ContextTokens/4), 1)
+	for shown = slices.Clone(q.units); ; {
+		if req, tokens = m.request(q.prompt(shown)); m.ContextTokens == 0 {
+			return req, tokens, shown, nil
+		}
+		excess := tokens + reserve - m.ContextTokens
+		if excess <= 0 {
+			req.Sampling.MaxTokens = min(req.Sampling.MaxTokens, m.ContextTokens-tokens)
+			return req, tokens, shown, nil
+		}
+		if q.whole || len(shown) == 0 {
+			return req, 0, nil, fmt.Errorf("%w: the prompt has %d tokens, the reply needs %d and the context has %d; raise the server's --max-model-len, with YaRN if the model needs it",
+				memsys.ErrTooLong, tokens, reserve, m.ContextTokens)
+		}
+		for excess > 0 && len(shown) > 0 {
+			last := &shown[len(shown)-1]
+			size := m.Tokenizer.Count(last.Text)
+			if last.Text, _ = scratchpad.Clip(m.Tokenizer, last.Text, max(size-excess, 0)); last.Text == "" {
+				shown = shown[:len(shown)-1]
+			}
+			excess -= size + headingTokens
+		}
+	}
+}
+
+// headingTokens is about what a unit adds to a prompt besides its text.
+const headingTokens = 6
+
+// action returns the argument of the first well-formed action of a kind in a
+// reply, and whether the reply has any action at all.
+func (m *model) action(reply string, op trajectory.Op) (argument string, acted bool) {
+	actions := ops.Parse(reply, m.dialect, m.Frame.OpensThinking)
+	for _, a := range actions {
+		if a.Op == op && a.Outcome != trajectory.Malformed {
+			return a.Text, true
+		}
+	}
+	return "", len(actions) > 0
+}

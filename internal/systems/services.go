@@ -1,0 +1,127 @@
+package systems
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/memsys"
+	"github.com/memroll/memroll/internal/outage"
+	"github.com/memroll/memroll/internal/rig"
+	"github.com/memroll/memroll/internal/tokenizer"
+	"github.com/memroll/memroll/ops"
+	"github.com/memroll/memroll/reward"
+)
+
+// startUp makes a server that is down fail in seconds, while a user is watching.
+var startUp = client.Options{Timeout: 20 * time.Second, Attempts: 3, Backoff: 200 * time.Millisecond}
+
+// shared returns the connection that the registry has for some settings, and
+// makes it if there is none.
+func shared[K comparable, V interface{ Close() }](r *Registry, settings K, dial func() (V, error)) (V, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if open, ok := r.open[settings]; ok {
+		return open.(V), nil
+	}
+	v, err := dial()
+	if err == nil {
+		r.open[settings] = v
+	}
+	return v, err
+}
+
+// service is a server with a bound on its requests, whose outages are waited out.
+type service struct {
+	server *client.Server
+	slots  *semaphore.Weighted
+	guard  *outage.Guard
+}
+
+func (r *Registry) service(name string, server *client.Server, concurrency int, probe func(context.Context) error) service {
+	return service{server, semaphore.NewWeighted(int64(concurrency)), r.rig.Watch(name, probe)}
+}
+
+func (s service) do(ctx context.Context, call func() error) error {
+	if err := s.slots.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.slots.Release(1)
+	return s.guard.Do(ctx, call)
+}
+
+func (s service) Close() { s.server.Close() }
+
+type reranker struct {
+	service
+	model string
+}
+
+func (r *Registry) dialReranker(ctx context.Context, c config.Reranker) (*reranker, error) {
+	server, err := rig.Dial("RERANKER", c.URL, c.Timeout, c.Attempts)
+	if err != nil {
+		return nil, fmt.Errorf("systems.reranker.url: %w", err)
+	}
+	model, err := server.With(startUp).Model(ctx, c.Model)
+	probe := func(ctx context.Context) error {
+		_, err := server.With(startUp).Rerank(ctx, model.ID, "probe", []string{"probe"})
+		return err
+	}
+	if err == nil {
+		err = probe(ctx)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the reranker: %w", err)
+	}
+	return &reranker{r.service("the reranker", server, c.Concurrency, probe), model.ID}, nil
+}
+
+// Rerank keeps its texts from ending a turn of the reranker's own template.
+func (r *reranker) Rerank(ctx context.Context, query string, texts []string) (scores []float64, err error) {
+	charge(ctx, memsys.Usage{Reranked: len(texts)})
+	texts = slices.Clone(texts)
+	for i := range texts {
+		texts[i] = tokenizer.Defuse(texts[i])
+	}
+	err = r.do(ctx, func() error {
+		scores, err = r.server.Rerank(ctx, r.model, tokenizer.Defuse(query), texts)
+		return err
+	})
+	return scores, err
+}
+
+// embedder returns the rig that has c's embedder.
+func (r *Registry) embedder(ctx context.Context, c config.Config) (*rig.Rig, error) {
+	if c.Embedder == r.rig.Config.Embedder {
+		return r.rig, nil
+	}
+	return shared(r, c.Embedder, func() (*rig.Rig, error) { return rig.OpenEmbedder(ctx, c, r.rig.Log) })
+}
+
+// answerer returns the fixed model and its name. It is fixed in that no
+// variant's settings reach it, apart from the seed.
+func (r *Registry) answerer(ctx context.Context, a config.Answerer, seed int64) (*model, string, error) {
+	own, c := r.rig.Config, config.Default()
+	c.Policy, c.Rollout, c.Reward.Metric = own.Policy, own.Rollout, reward.MetricEM
+	p := &c.Policy
+	p.URLs, p.Model, p.API, p.Tokenizer = []string{a.URL}, a.Model, a.API, a.Tokenizer
+	p.ChatTemplate, p.StopTokenIDs, p.ContextTokens = "", nil, 0
+	c.Seed, c.Sampling.Temperature, c.Sampling.MaxTokens = seed, a.Temperature, own.Sampling.MaxTokens
+	second, err := shared(r, a, func() (*rig.Rig, error) {
+		second, err := rig.Open(ctx, c, nil, r.rig.Log)
+		if err == nil && slices.ContainsFunc(r.rig.Servers, func(s *client.Server) bool { return s.URL() == second.Servers[0].URL() }) {
+			r.rig.Log.Warn("the answerer is on one of the policy's servers, so a checkpoint of full weights would replace it too")
+		}
+		return second, err
+	})
+	if err != nil {
+		return nil, "", fmt.Errorf("systems.answerer, which is opened as a second policy: %w", err)
+	}
+	v, err := second.Vary(c, nil, second.Embedder)
+	return &model{v, ops.Paper}, second.Model.ID, err
+}
