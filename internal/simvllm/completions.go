@@ -25,11 +25,14 @@ type completionRequest struct {
 
 func (s *Server) completions(x *exchange) reply {
 	var r completionRequest
-	if err := json.Unmarshal(x.body, &r); err != nil {
+	rest, array, ids := cutPrompt(x.body)
+	if err := json.Unmarshal(rest, &r); err != nil {
 		return badBody(err)
 	}
 	c := Call{MaxTokens: or(r.MaxTokens, 16)}
-	if bytes.HasPrefix(r.Prompt, []byte(`"`)) {
+	if ids != nil {
+		c.PromptIDs, c.Prompt = ids, s.o.Tokenizer.Decode(ids)
+	} else if bytes.HasPrefix(r.Prompt, []byte(`"`)) {
 		_ = json.Unmarshal(r.Prompt, &c.Prompt) // valid, as part of the body
 		c.PromptIDs = s.o.Tokenizer.Encode(nil, c.Prompt, nil)
 	} else {
@@ -40,7 +43,7 @@ func (s *Server) completions(x *exchange) reply {
 		c.Prompt = s.o.Tokenizer.Decode(c.PromptIDs)
 	}
 	return s.generate(x, &r.sampling, c, func(o *output) reply {
-		b := make([]byte, 0, len(r.Prompt)+len(o.text)+96*len(o.ids)+1024)
+		b := room(len(x.body) + len(o.text) + 96*len(o.ids) + 1024)
 		b = fmt.Appendf(b, `{"id":"cmpl-sim","object":"text_completion","created":%d,"model":`, time.Now().Unix())
 		b = appendJSON(b, o.Model)
 		b = appendJSON(append(b, `,"choices":[{"index":0,"text":`...), o.text)
@@ -60,11 +63,40 @@ func (s *Server) completions(x *exchange) reply {
 			ids, echo = nil, nil
 		}
 		b = appendIDs(append(b, `,"token_ids":`...), ids)
-		b = appendIDs(append(b, `,"prompt_logprobs":null,"prompt_token_ids":`...), echo)
+		if b = append(b, `,"prompt_logprobs":null,"prompt_token_ids":`...); array != nil && echo != nil && x.fault != WrongEcho {
+			b = append(b, array...)
+		} else {
+			b = appendIDs(b, echo)
+		}
 		b = append(b, `,"routed_experts":null,"weight_versions":null}],"service_tier":null,"system_fingerprint":null,"usage":`...)
 		b = append(appendJSON(b, o.usage()), `,"kv_transfer_params":null,"ec_transfer_params":null,"metrics":null}`...)
 		return reply{status: http.StatusOK, body: b}
 	})
+}
+
+// cutPrompt takes a prompt that is a compact array of ids out of a request, so
+// that encoding/json need not read it. Any other request is returned whole.
+func cutPrompt(body []byte) (rest, array []byte, ids []int32) {
+	const key = `"prompt":`
+	start := bytes.Index(body, []byte(key+"[")) + len(key)
+	length := bytes.IndexByte(body[min(start, len(body)):], ']') + 1
+	if start < len(key) || length == 0 {
+		return body, nil, nil
+	}
+	array = body[start : start+length]
+	ids = make([]int32, 0, bytes.Count(array, []byte(","))+1)
+	id, digits := int32(0), 0
+	for _, c := range array[1:] {
+		switch {
+		case c-'0' <= 9 && digits < 9 && (id > 0 || digits == 0):
+			id, digits = 10*id+int32(c-'0'), digits+1
+		case (c == ',' || c == ']') && digits > 0:
+			ids, id, digits = append(ids, id), 0, 0
+		default:
+			return body, nil, nil
+		}
+	}
+	return slices.Concat(body[:start], []byte("null"), body[start+length:]), array, ids
 }
 
 // parseIDs reads valid JSON as a flat array of ids.
@@ -110,9 +142,10 @@ func (s *Server) appendLogprobs(b []byte, o *output, r *completionRequest, fault
 	weights.Write([]byte(o.Weights))
 	logprob := func(i, rank int) float64 { return s.logprob(weights.Sum64(), o.ids[i], i, rank, o.Temperature, r.TopK) }
 	n := len(o.ids)
-	written := make([][]byte, n)
+	const width = 24
+	written, space := make([][]byte, n), make([]byte, width*n)
 	for i := range written {
-		written[i] = strconv.AppendFloat(make([]byte, 0, 24), logprob(i, 0), 'g', -1, 64)
+		written[i] = strconv.AppendFloat(space[width*i:width*i:width*(i+1)], logprob(i, 0), 'g', -1, 64)
 	}
 	token := func(b []byte, id int32) []byte {
 		return append(strconv.AppendInt(append(b, `"token_id:`...), int64(id), 10), '"')

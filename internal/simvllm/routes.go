@@ -2,16 +2,15 @@ package simvllm
 
 import (
 	"cmp"
+	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
+	"fmt"
 	"maps"
-	"math"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/memroll/memroll/internal/embed"
 )
 
 func (s *Server) chat(x *exchange) reply {
@@ -94,22 +93,19 @@ func (s *Server) embeddings(x *exchange) reply {
 	s.stats.EmbeddedTexts += len(r.Input)
 	s.mu.Unlock()
 
-	vectors, _ := embed.Lexical(s.o.EmbedSize).Embed(x.Context(), r.Input) // it never fails
-	data := make([]fields, len(vectors))
-	for i, vector := range vectors {
-		data[i] = fields{"index": i, "object": "embedding", "embedding": vector}
-		if r.Format == "base64" {
-			raw := make([]byte, 0, 4*len(vector))
-			for _, value := range vector {
-				raw = binary.LittleEndian.AppendUint32(raw, math.Float32bits(value))
-			}
-			data[i]["embedding"] = raw // which encoding/json writes in base64
+	b := fmt.Appendf(room(len(r.Input)*6*1024), `{"id":"embd-sim","object":"list","created":%d,"model":`, time.Now().Unix())
+	b = appendArray(append(appendJSON(b, c.Model), `,"data":`...), len(r.Input), func(b []byte, i int) []byte {
+		b = fmt.Appendf(b, `{"index":%d,"object":"embedding","embedding":`, i)
+		vector := s.o.Embed(r.Input[i])
+		if r.Format != "base64" {
+			return append(appendJSON(b, vector), '}')
 		}
-	}
-	return ok(fields{
-		"id": "embd-sim", "object": "list", "created": time.Now().Unix(), "model": c.Model, "data": data,
-		"usage": fields{"prompt_tokens": tokens, "total_tokens": tokens, "completion_tokens": 0},
+		raw, _ := binary.Append(room(4*len(vector)), binary.LittleEndian, vector) // cannot fail for floats
+		defer reuse(raw)
+		return append(base64.StdEncoding.AppendEncode(append(b, '"'), raw), `"}`...)
 	})
+	b = fmt.Appendf(b, `,"usage":{"prompt_tokens":%d,"total_tokens":%[1]d,"completion_tokens":0}}`, tokens)
+	return reply{status: http.StatusOK, body: b}
 }
 
 func (s *Server) models(*exchange) reply {

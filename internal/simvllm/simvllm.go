@@ -7,16 +7,19 @@
 package simvllm
 
 import (
+	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/memroll/memroll/internal/embed"
 )
 
 // A Tokenizer turns text into ids and back.
@@ -44,6 +47,8 @@ type Options struct {
 
 	// EmbedSize is the size of the lexical vectors served; 1,024.
 	EmbedSize int
+	// Embed, if set, gives each text's vector in place of the lexical one.
+	Embed func(text string) []float32
 	// EmbedModel, if set, is listed after Model and is the only model that embeds.
 	EmbedModel string
 
@@ -111,6 +116,12 @@ func New(o Options) *Server {
 	}
 	if o.Policy == nil {
 		o.Policy = func(Call) string { return "ok" }
+	}
+	if o.Embed == nil {
+		o.Embed = func(text string) []float32 {
+			vectors, _ := embed.Lexical(o.EmbedSize).Embed(context.Background(), []string{text}) // it never fails
+			return vectors[0]
+		}
 	}
 	s := &Server{o: o, cache: newPrefixCache(o.CacheTokens), engine: newEngine(o.Weights), stats: Stats{Requests: map[string]int{}}}
 	if o.Capacity > 0 {
@@ -184,11 +195,12 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.stats.Requests[r.URL.Path]++
 	s.mu.Unlock()
 
-	x := &exchange{Request: r}
-	var err error
-	if x.body, err = io.ReadAll(r.Body); err != nil {
+	body := bytes.NewBuffer(room(int(min(max(r.ContentLength, 0), 1<<20)) + bytes.MinRead))
+	if _, err := body.ReadFrom(r.Body); err != nil {
 		return
 	}
+	x := &exchange{Request: r, body: body.Bytes()}
+	defer reuse(x.body)
 	var answer reply
 	switch handle := s.routes[r.Method+" "+r.URL.Path]; {
 	case s.o.APIKey != "" && strings.HasPrefix(r.URL.Path, "/v1") && r.Header.Get("Authorization") != "Bearer "+s.o.APIKey:
@@ -199,7 +211,21 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		answer = handle(x)
 	}
 	deliver(w, answer, x.fault)
+	reuse(answer.body)
 }
+
+var buffers sync.Pool
+
+// room returns an empty buffer of at least n bytes.
+func room(n int) []byte {
+	if b, ok := buffers.Get().(*[]byte); ok && cap(*b) >= n {
+		return (*b)[:0]
+	}
+	return make([]byte, 0, n)
+}
+
+// reuse takes a buffer that nothing refers to any more.
+func reuse(b []byte) { buffers.Put(&b) }
 
 type fields = map[string]any
 

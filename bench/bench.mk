@@ -1,0 +1,27 @@
+# docs/performance.md explains the rows, and where to get the two inputs.
+
+HOTPOT ?= $(if $(MEMROLL_DATA),$(MEMROLL_DATA)/hotpotqa/hotpot_dev_distractor_sample.json)
+TOKENIZER ?= $(if $(MEMROLL_DATA),$(MEMROLL_DATA)/tokenizers/qwen3)
+ROWS ?=
+BASELINE := .tools/bench
+
+# Each Python environment is installed only for the rows that use it.
+bench_needs = $(if $(and $(HOTPOT),$(TOKENIZER)),$(if $(if $(ROWS),$(filter $(1),$(ROWS)),all),$(2)))
+BENCH_NEEDS = build $(call bench_needs,cpu,$(BASELINE)/.installed) $(call bench_needs,real-prefill trainer,trainer)
+BENCH = go build -o .tools/bin/bench ./bench && .tools/bin/bench --hotpot '$(HOTPOT)' --tokenizer '$(TOKENIZER)'
+
+.PHONY: bench bench-doc lint-bench
+
+bench: $(BENCH_NEEDS) ## speed and memory against their targets; ROWS="cpu wall" picks rows
+	@$(BENCH) $(ROWS)
+
+bench-doc: $(BENCH_NEEDS) ## the same, and writes the table into docs/performance.md
+	@$(BENCH) --doc docs/performance.md $(ROWS)
+
+lint-bench: $(BASELINE)/.installed $(VENV)/.test ## mypy on the benchmark's Python baseline
+	$(VENV)/bin/mypy --config-file bench/baseline/mypy.ini --python-executable $(BASELINE)/bin/python bench/baseline
+
+$(BASELINE)/.installed: bench/baseline/requirements.txt
+	[ -x $(BASELINE)/bin/pip ] || $(PYTHON) -m venv --clear $(BASELINE)
+	$(BASELINE)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@

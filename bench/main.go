@@ -1,0 +1,107 @@
+// Command bench measures the rollout and grpo programs against simulated
+// servers, beside a Python baseline, and prints a table of figures and targets.
+// `make bench` runs it from the repository's root; docs/performance.md explains each row.
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/memroll/memroll/internal/command"
+	"github.com/memroll/memroll/internal/fault"
+)
+
+type bench struct {
+	ctx                    context.Context
+	bin, hotpot, tokenizer string
+	baselinePython, python string
+	scratch                string
+	results                map[string]result
+	err                    error // the first failure of the row being measured
+}
+
+func main() {
+	text := func(name, value, usage string) cli.Flag {
+		return &cli.StringFlag{Name: name, Value: value, Usage: usage}
+	}
+	os.Exit(command.Main(&cli.Command{
+		Name: "bench", Usage: "measure speed and memory", ArgsUsage: "[" + strings.Join(rowNames(), "|") + "]…",
+		Flags: []cli.Flag{
+			text("hotpot", "", "a HotpotQA `FILE` of at least 375 records"),
+			text("tokenizer", "", "Qwen3's tokenizer, `DIR|HUB-ID`"),
+			text("bin", "bin", "the `DIR` that holds rollout and grpo"),
+			text("baseline-python", ".tools/bench/bin/python", "a `PYTHON` with the baseline's requirements"),
+			text("python", ".venv/bin/python", "a `PYTHON` with the trainer"),
+			text("doc", "", "also write the table between the markers of this `FILE`"),
+		},
+		Action: func(ctx context.Context, cmd *cli.Command) error {
+			if spec := os.Getenv(serverVariable); spec != "" {
+				return serve(ctx, spec)
+			}
+			return measure(ctx, cmd)
+		},
+	}))
+}
+
+func measure(ctx context.Context, cmd *cli.Command) (err error) {
+	chosen, doc := cmd.Args().Slice(), cmd.String("doc")
+	for _, name := range chosen {
+		if !slices.Contains(rowNames(), name) {
+			return fault.Inputf("there is no row %q; choose from %s", name, strings.Join(rowNames(), ", "))
+		}
+	}
+	switch {
+	case cmd.String("hotpot") == "" || cmd.String("tokenizer") == "":
+		return fault.Inputf("name the inputs: make bench HOTPOT=hotpot_dev_distractor_v1.json TOKENIZER=Qwen/Qwen3-8B; docs/performance.md says where to get them")
+	case doc != "" && len(chosen) > 0:
+		return fault.Inputf("the table in %s comes from one run of every row, so choose none", doc)
+	case doc != "":
+		if _, err := withTable(doc, ""); err != nil {
+			return err
+		}
+	}
+	b := &bench{
+		ctx: ctx, bin: cmd.String("bin"), hotpot: cmd.String("hotpot"), results: map[string]result{},
+		baselinePython: cmd.String("baseline-python"), python: cmd.String("python"),
+	}
+	if b.scratch, err = os.MkdirTemp("", "memroll-bench-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(b.scratch)
+	if _, err := b.build(taskFile{}); err != nil {
+		return fault.Input(err)
+	}
+	if err := cmp.Or(b.unpackTokenizer(cmd.String("tokenizer")), b.writeInstructions()); err != nil {
+		return err
+	}
+
+	// One row's failure, such as a model that cannot be downloaded, does not cost the others.
+	t := newTable()
+	var failure error
+	for _, r := range rows {
+		if len(chosen) > 0 && !slices.Contains(chosen, r.name) {
+			continue
+		}
+		figures := r.measure(b)
+		if ctx.Err() != nil {
+			return fmt.Errorf("interrupted in the row %s", r.name)
+		} else if b.err != nil {
+			figures, failure = []figure{{what: "not measured", value: "failed"}}, cmp.Or(failure, b.err)
+			fmt.Fprintln(os.Stderr, b.err)
+			b.err = nil
+		}
+		t.add(r.name, figures)
+	}
+	text := t.finish()
+	fmt.Fprint(cmd.Writer, text)
+	if failure != nil || doc == "" {
+		return failure
+	}
+	return writeTable(doc, text)
+}

@@ -1,0 +1,172 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/memroll/memroll/bench/internal/workload"
+)
+
+// A row measures one target. What it returns is dropped if b.err is set.
+type row struct {
+	name    string
+	measure func(*bench) []figure
+}
+
+var rows = []row{
+	{"cpu", cpuRow}, {"flat", flatRow}, {"wall", wallRow}, {"busy", busyRow}, {"loop", loopRow},
+	{"prefill", prefillRow}, {"real-prefill", realPrefillRow}, {"embedding", embeddingRow},
+	{"memory", memoryRow}, {"documents", documentsRow}, {"trainer", trainerRow},
+}
+
+func rowNames() (names []string) {
+	for _, r := range rows {
+		names = append(names, r.name)
+	}
+	return names
+}
+
+const (
+	embedLatency = 10 * time.Millisecond
+	// level is the most that a figure may rise and still count as flat.
+	level = 1.2
+)
+
+func servers(o workload.Options) serverSpec { return serverSpec{Options: o} }
+
+// The scenarios that several rows read. Latencies are as short as keeps the
+// stated number of trajectories in flight.
+var (
+	paced = scenario{name: "128 trajectories", groups: 8, inFlight: 128, servers: servers(workload.Options{Median: 500 * time.Millisecond, Traced: 8})}
+	short = scenario{name: "128 in flight", groups: 20, inFlight: 128, servers: servers(workload.Options{Median: 50 * time.Millisecond})}
+	long  = scenario{name: "128 in flight, ten times as long", groups: 200, inFlight: 128, servers: short.servers}
+	wide  = scenario{name: "4,096 in flight", groups: 288, inFlight: 4096, servers: servers(workload.Options{Median: 1500 * time.Millisecond})}
+)
+
+func (s scenario) by(client string) scenario {
+	s.name, s.client = s.name+", "+client, client
+	return s
+}
+
+func cpuRow(b *bench) []figure {
+	ours, theirs, raw := b.run(paced), b.run(paced.by(baseline)), b.run(paced.by(rawBaseline))
+	same := 0
+	for seed, prompt := range ours.Prompts {
+		if theirs.Prompts[seed] == prompt && raw.Prompts[seed] == prompt {
+			same++
+		}
+	}
+	against := func(what string, r result) figure {
+		return note(what, "1/%.1f (%.2f against %.2f ms)", r.msPerStep()/ours.msPerStep(), ours.msPerStep(), r.msPerStep())
+	}
+	steps := max(ours.Steps, theirs.Steps, raw.Steps)
+	return []figure{
+		against("client CPU per step, against the baseline", theirs).wants("at most 1/10", 10*ours.msPerStep() <= theirs.msPerStep()),
+		against("against the baseline without the `openai` client's typed models", raw),
+		note("steps in which all three send the same prompt ids", "%d of %d", same, steps).wants("all", same == steps),
+	}
+}
+
+func flatRow(b *bench) []figure {
+	few, many := b.run(long), b.run(wide)
+	ratio := many.msPerStep() / few.msPerStep()
+	return []figure{
+		note("CPU per step, 4,096 trajectories in flight against 128", "%.2f × (%.2f against %.2f ms)", ratio, many.msPerStep(), few.msPerStep()).
+			wants(fmt.Sprintf("at most %v ×", level), ratio <= level),
+		note("most requests that the server held at once", "%d and %d", many.PeakInFlight, few.PeakInFlight),
+		note("digests of the first 8 groups", "`%s` and `%s`", many.digest, few.digest).wants("equal", many.digest == few.digest),
+	}
+}
+
+func wallRow(b *bench) []figure {
+	r := b.run(paced)
+	if b.err != nil {
+		return nil
+	}
+	ratio := r.wall.Seconds() / r.Longest.Seconds()
+	return []figure{
+		note("wall time against the slowest trajectory's latencies", "%.3f × (%.1f against %.1f s)", ratio, r.wall.Seconds(), r.Longest.Seconds()).
+			wants("at most 1.1 ×", ratio <= 1.1),
+		note("of which before the first step", "%.2f s", r.Working[0].From.Sub(r.began).Seconds()),
+	}
+}
+
+func busyRow(b *bench) []figure {
+	const capacity = 16
+	r := b.run(scenario{name: "limited capacity", groups: 96, inFlight: 2 * capacity, servers: servers(workload.Options{Median: 25 * time.Millisecond, Capacity: capacity})})
+	busy := 100 * r.Busy.Seconds() / (capacity * r.wall.Seconds())
+	return []figure{note("a limited server's slots in use, from the client's start to its exit", "%.1f%%", busy).wants("at least 97%", busy >= 97)}
+}
+
+func embeddingRow(b *bench) []figure {
+	few, many := b.run(paced), b.run(wide)
+	trips := max(few.RoundTrips, many.RoundTrips)
+	calls := func(r result) float64 { return float64(r.EmbedCalls) / float64(r.Steps) }
+	return []figure{
+		note("most embedding calls in a row for one step", "%d", trips).wants("at most 1", trips <= 1),
+		note("embedding calls per step, at 128 and 4,096 in flight", "%.2f and %.2f", calls(few), calls(many)).
+			wants("below 1", max(calls(few), calls(many)) < 1),
+	}
+}
+
+func memoryRow(b *bench) []figure {
+	large := short
+	large.name, large.tasks.copies = short.name+", large task file", 20
+	first, longer, larger, many := b.run(short), b.run(long), b.run(large), b.run(wide)
+	growth := func(what string, r result) figure {
+		ratio := r.peakMB / first.peakMB
+		return note(what, "%.2f × (%.0f against %.0f MB)", ratio, r.peakMB, first.peakMB).wants(fmt.Sprintf("at most %v ×", level), ratio <= level)
+	}
+	peak := max(first.peakMB, longer.peakMB, larger.peakMB)
+	return []figure{
+		note("peak resident memory, 128 in flight", "%.0f MB", peak).wants("under 500 MB", peak < 500),
+		note("4,096 in flight", "%.0f MB", many.peakMB).wants("under 3,000 MB", many.peakMB < 3000),
+		growth("a run ten times as long", longer),
+		growth("a task file twenty times as large", larger),
+	}
+}
+
+func documentsRow(b *bench) []figure {
+	of := func(documents, groups int) result {
+		return b.run(scenario{
+			name: fmt.Sprint(documents, " documents"), tasks: taskFile{documents: documents, questions: 1},
+			groups: groups, inFlight: 128, servers: short.servers,
+		})
+	}
+	few, many := of(200, 48), of(800, 16)
+	ratio := many.msPerStep() / few.msPerStep()
+	return []figure{
+		note("CPU per step, 800 documents against 200", "%.2f × (%.2f against %.2f ms)", ratio, many.msPerStep(), few.msPerStep()).wants("at most 1.2 ×", ratio <= 1.2),
+	}
+}
+
+// layouts plays a scenario in the default layout and in chunk-last.
+func layouts[T any](s scenario, play func(scenario) T) (shared, last T) {
+	other := s
+	other.name, other.settings = s.name+", chunk-last", append(slices.Clone(s.settings), "env.layout=chunk-last")
+	return play(s), play(other)
+}
+
+func prefillRow(b *bench) (figures []figure) {
+	for _, c := range []struct {
+		name             string
+		replicas, groups int
+		replies          workload.Replies
+	}{
+		{"1 replica", 1, 12, workload.Usual}, {"4 replicas", 4, 24, workload.Usual}, {"memories at their limits", 1, 4, workload.Full},
+	} {
+		shared, last := layouts(scenario{
+			name: c.name, groups: c.groups, inFlight: 64 * c.replicas, settings: []string{"sampling.max_tokens=8192"},
+			servers: servers(workload.Options{Median: 50 * time.Millisecond, Replicas: c.replicas, Replies: c.replies, CacheTokens: workload.CacheTokens}),
+		}, b.run)
+		read := float64(last.Read.Prefilled) / float64(shared.Read.Prefilled)
+		whole := float64(last.Read.Prefilled+last.Answer.Prefilled) / float64(shared.Read.Prefilled+shared.Answer.Prefilled)
+		f := note("fewer tokens prefilled than with `chunk-last`, "+c.name, "%.2f × in the read phase, %.2f × in the whole episode", read, whole)
+		if c.replies == workload.Usual {
+			f = f.wants("at least 4.5 × in the read phase", read >= 4.5)
+		}
+		figures = append(figures, f)
+	}
+	return figures
+}
