@@ -1,0 +1,47 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/memroll/memroll/internal/command"
+	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/internal/service"
+)
+
+func init() { more = append(more, serveCommand()) }
+
+func serveCommand() *cli.Command {
+	shortcuts := append(
+		slices.DeleteFunc(slices.Clone(command.Common), func(s command.Shortcut) bool {
+			return s.Key == "tasks.files" || s.Key == "rollout.groups_per_batch"
+		}),
+		command.Shortcut{Flag: "listen", Key: "serve.listen", Usage: "listen on `ADDR` (default: 127.0.0.1:8700); any but loopback needs " + service.TokenVariable},
+	)
+	return &cli.Command{
+		Name:  "serve",
+		Usage: "serve scored groups and environments over HTTP, for a trainer of your own",
+		Description: `It prints its URL once it is ready; /openapi.yaml there describes it. Examples:
+
+   rollout serve --config atommem --policy localhost:8000 --embedder localhost:8001
+   rollout serve --tokenizer Qwen/Qwen3-8B      # environments only: you sample`,
+		Flags: append(command.SettingsFlags(shortcuts), command.JSONFlag()),
+		Action: func(ctx context.Context, cmd *cli.Command) error {
+			c, err := command.Settings(cmd, shortcuts)
+			if err != nil {
+				return err
+			}
+			log := progress.NewDisplay(cmd.Root().ErrWriter).Logger()
+			return service.Run(ctx, c, os.Getenv(service.TokenVariable), log, func(url string) {
+				if cmd.Bool("json") {
+					url = fmt.Sprintf(`{"url": %q}`, url)
+				}
+				fmt.Fprintln(cmd.Root().Writer, url)
+			})
+		},
+	}
+}

@@ -1,0 +1,115 @@
+package service
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"mime"
+	"net/http"
+	"os"
+	"reflect"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/memroll/memroll/datasets"
+	"github.com/memroll/memroll/task"
+)
+
+func (s *service) maxBody() int64 { return int64(s.config.Serve.MaxBodyMB) << 20 }
+
+// read fills a struct from a request's body. An unknown field is refused: a
+// misspelt policy_version must not pass for none.
+func (s *service) read(r *http.Request, into any) error {
+	// A web page cannot send this type without the server's consent.
+	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != jsonType {
+		return refuse(http.StatusUnsupportedMediaType, "wrong_content_type", "send JSON, with the header Content-Type: %s", jsonType)
+	}
+	if coding := r.Header.Get("Content-Encoding"); coding != "" && coding != "identity" {
+		return refuse(http.StatusUnsupportedMediaType, "wrong_content_type", "send the body uncompressed, with no Content-Encoding")
+	}
+	tooLarge := refuse(http.StatusRequestEntityTooLarge, "too_large", "the body is larger than %d MiB (serve.max_body_mb)", s.config.Serve.MaxBodyMB)
+	if r.ContentLength > s.maxBody() {
+		return tooLarge
+	}
+	body, err := io.ReadAll(io.LimitReader(r.Body, s.maxBody()+1))
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return refuse(http.StatusRequestTimeout, "too_slow", "the body did not arrive within %v (serve.transfer_timeout)", s.config.Serve.TransferTimeout)
+	case err != nil:
+		return badRequest("cannot read the body: %v", err)
+	case int64(len(body)) > s.maxBody():
+		return tooLarge
+	case !utf8.Valid(body): // encoding/json would replace the bad bytes without a word
+		return badRequest("the body is not UTF-8")
+	}
+	return decode(bytes.TrimPrefix(body, []byte("\ufeff")), into)
+}
+
+func decode(body []byte, into any) error {
+	d := json.NewDecoder(bytes.NewReader(body))
+	d.DisallowUnknownFields()
+	err := d.Decode(into)
+	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		if e.Field == "" {
+			return badRequest("the body must be a JSON object")
+		}
+		want := map[reflect.Kind]string{reflect.String: "text", reflect.Slice: "a list"}[e.Type.Kind()]
+		if want == "" {
+			return badRequest("%q must hold a whole number of up to %d bits, not the JSON %.40s", e.Field, e.Type.Bits(), e.Value)
+		}
+		return badRequest("%q must be %s, not a JSON %.40s", e.Field, want, e.Value)
+	}
+	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return badRequest("broken JSON at byte %d: %v", e.Offset, e)
+	}
+	switch {
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return badRequest("the body is empty or cut short")
+	case err != nil:
+		var known []string
+		for field := range reflect.TypeOf(into).Elem().Fields() {
+			known = append(known, field.Tag.Get("json"))
+		}
+		return badRequest("%.100s; this request takes %s", strings.TrimPrefix(err.Error(), "json: "), strings.Join(known, ", "))
+	case len(bytes.TrimSpace(body[d.InputOffset():])) > 0:
+		return badRequest("more follows the JSON object; send one in each request")
+	}
+	return nil
+}
+
+func (s *service) task(raw json.RawMessage) (task.Task, error) {
+	t, warnings, err := datasets.Decode("task", raw)
+	if err != nil {
+		return t, refuse(http.StatusBadRequest, "bad_task", "%v", err)
+	}
+	for _, w := range warnings {
+		s.warnings.warn(w)
+	}
+	return t, nil
+}
+
+// onceLog logs each kind of warning about tasks once, and few kinds.
+type onceLog struct {
+	log  *slog.Logger
+	mu   sync.Mutex
+	seen map[string]bool
+}
+
+func (o *onceLog) warn(warning string) {
+	const most = 20
+	if at := strings.LastIndex(warning, " ("); at >= 0 { // where, and how often
+		warning = warning[:at]
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.seen == nil {
+		o.seen = map[string]bool{}
+	}
+	if !o.seen[warning] && len(o.seen) < most {
+		o.seen[warning] = true
+		o.log.Warn("in a posted task, " + warning)
+	}
+}
