@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from memroll_trainer import __version__
 from memroll_trainer._errors import InputError, RunError, one_line
+from memroll_trainer._init import command as init_command
 from memroll_trainer._serve import command as serve_command
 from memroll_trainer._train import command as train_command
 
@@ -29,6 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)  # type: ignore[assignment]
     train_command.register(subparsers)
     serve_command.register(subparsers)
+    init_command.register(subparsers)
     try:
         args = parser.parse_args(argv)
         return args.run(args) or 0

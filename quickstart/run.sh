@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# Trains a tiny memory policy from nothing, with the commands of a GPU run.
+# Usage: make quickstart [OUT=dir] [SEED=n] [CONTROL=shuffled|no-memory]
+# A step whose result is there is skipped, so running it again resumes.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+seed=${SEED:-1}
+out=${OUT:-runs/quickstart-$seed}
+control=${CONTROL:-}
+# Defines say, refuse, claim_out, and run, which logs a command and its output.
+source quickstart/setup.sh
+
+case $control in
+  "") ;;
+  shuffled) change=(--set trainer.shuffle_advantages=true) ;;
+  no-memory) change=(--drop memory) ;;
+  *) refuse "CONTROL is $control; choose shuffled or no-memory" ;;
+esac
+claim_out
+
+# A task is three facts such as "ada lives in lima", shown one at a time, and a
+# question about one of them. The two splits never share a task.
+say "1/5 Generating tasks"
+[ -e "$out/train.jsonl" ] ||
+  run rollout data synth --preset tiny --seed "$seed" --tasks 1000 --out "$out/train.jsonl"
+[ -e "$out/eval.jsonl" ] ||
+  run rollout data synth --preset tiny --seed "$seed" --tasks 500 --split eval --out "$out/eval.jsonl"
+
+say "2/5 Making a tiny random model and its tokenizer"
+[ -e "$out/random" ] ||
+  run memroll-trainer init --tasks "$out/train.jsonl" --text quickstart/templates/*.tmpl \
+    --seed "$seed" --out "$out/random"
+
+# A random model never writes a valid action, so GRPO would have nothing to
+# reward. Any chat model can demonstrate the syntax. Here a script stands in for
+# one, and as it picks its actions by coin, we keep its failures too.
+say "3/5 Recording a scripted teacher, which knows the syntax and no strategy"
+if [ ! -e "$out/demos.jsonl" ]; then
+  exec 3< <(go run ./quickstart/teacher "$out/train.jsonl")
+  read -r teacher <&3
+  run rollout run --config quickstart/config.yaml --seed "$seed" --tasks "$out/train.jsonl" \
+    --api chat --policy "$teacher" --tokenizer "$out/random" --set policy.context_tokens=1024 \
+    --group-size 4 --groups-per-batch 250 --out "$out/teacher"
+  exec 3<&- # the teacher exits, and has no further part
+  run grpo export "$out/teacher" --format sft --min-reward 0 --tokenizer "$out/random" --out "$out/demos.jsonl"
+fi
+
+say "4/5 Warm-starting the model on those demonstrations"
+[ -e "$out/warm" ] ||
+  run memroll-trainer sft --model "$out/random" --data "$out/demos.jsonl" --seed "$seed" \
+    --steps 600 --learning-rate 2e-3 --device cpu --threads 1 --set gradient_checkpointing=false --out "$out/warm"
+
+# This starts the local model server and the trainer, and stops them at the end.
+say "5/5 Training with GRPO${control:+ (control: $control)}"
+folder=$out/grpo${control:+-$control}
+run grpo train --config quickstart/config.yaml --seed "$seed" --model "$out/warm" \
+  --tasks "$out/train.jsonl" --eval-tasks "$out/eval.jsonl" ${change+"${change[@]}"} --out "$folder"
+
+say "Done in $SECONDS s. The run folder is $folder; docs/quickstart.md explains it."

@@ -1,0 +1,73 @@
+# shellcheck shell=bash
+# Sourced by run.sh, which sets $seed and $out: its environment, log and clean-up.
+
+say() { printf '%s\n' "$1"; }
+
+refuse() {
+  say "quickstart: $1" >&2
+  exit 2
+}
+
+[[ $seed =~ ^(0|[1-9][0-9]{0,17})$ ]] || refuse "SEED is $seed; choose a whole number, such as SEED=2"
+case $out in
+  \~/*) out=$HOME/${out#\~/} ;; # some shells leave the tilde in OUT=~/dir
+  -*) out=./$out ;;
+esac
+out=${out%/}
+log=$out/quickstart.log
+
+# Settings meant for real runs, such as MEMROLL_POLICY, would beat config.yaml.
+python=${MEMROLL_PYTHON:-$PWD/.venv/bin/python}
+for name in ${!MEMROLL_*}; do unset "$name"; done
+export MEMROLL_PYTHON=$python PATH=$PWD/bin:$(dirname "$python"):$PATH
+export HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1
+
+# Finished steps are skipped, so the folder must hold this seed's files and no others.
+claim_out() {
+  if [ -s "$out/quickstart.seed" ]; then
+    [ "$(<"$out/quickstart.seed")" = "$seed" ] ||
+      refuse "$out was made with SEED=$(<"$out/quickstart.seed"); give that seed, or choose another OUT"
+  elif [ -e "$out" ] && [ ! -e "$out/quickstart.seed" ] && [ -n "$(ls -A "$out")" ]; then
+    refuse "$out holds other files; choose a new or empty folder as OUT"
+  else
+    { mkdir -p "$out" && say "$seed" >"$out/quickstart.seed"; } 2>/dev/null || refuse "cannot write in $out; choose another OUT"
+  fi
+}
+
+# Copies its input to the log, and shows the lines that give a result.
+record() {
+  local line
+  while IFS= read -r line; do
+    say "$line" >>"$log"
+    case $line in
+      "mean reward "*) say "    ${line%%;*}" ;;
+      *"held-out reward"* | *"the weights are in"* | warning:*) say "    $line" ;;
+    esac
+  done
+}
+
+# The command runs in the background because bash holds a signal back until a
+# foreground command has ended.
+run() {
+  local status=0
+  say "\$$(printf ' %q' "$@")" >>"$log"
+  "$@" 2>&1 | record &
+  wait $! || status=$?
+  if [ $status != 0 ]; then
+    awk '/^\$ / { n = 0 } { lines[++n] = $0 } END { for (i = (n > 20 ? n - 19 : 1); i <= n; i++) print "    " lines[i] }' <"$log" >&2
+    say "quickstart: $1 failed; the whole log is $log" >&2
+    exit $status
+  fi
+}
+
+stop() {
+  trap '' INT TERM HUP
+  exec 3<&-
+  for job in $(jobs -p); do kill "$job" 2>/dev/null || true; done
+  wait
+  say "quickstart: stopped; the same command resumes" >&2
+  exit "$1"
+}
+trap 'stop 129' HUP
+trap 'stop 130' INT
+trap 'stop 143' TERM

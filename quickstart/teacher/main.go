@@ -1,0 +1,118 @@
+// Teacher is the quickstart's scripted stand-in for a chat model. It is no
+// model: it knows the syntax of the actions and how to copy, and no strategy.
+//
+//	teacher TASK-FILE | { read -r url; rollout run --api chat --policy "$url" …; }
+//
+// It serves OpenAI's chat route on loopback, prints its URL, and exits once
+// nobody reads its standard output, so it cannot outlive the pipeline. The task
+// file only tells it which words can be answers, for when it has to guess.
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/memroll/memroll/datasets"
+)
+
+const modelName = "scripted-teacher"
+
+func main() {
+	signal.Ignore(syscall.SIGPIPE)
+	if err := run(os.Args[1:], os.Stdout); err != nil {
+		fmt.Fprintln(os.Stderr, "teacher:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string, out io.Writer) error {
+	if len(args) != 1 {
+		return errors.New("name one task file")
+	}
+	guesses, err := answers(args[0])
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	server := &http.Server{Handler: routes(guesses), ReadHeaderTimeout: time.Minute}
+	defer server.Close()
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+
+	// Only a write shows that a pipe's reader has gone.
+	for line := "http://" + listener.Addr().String(); ; line = "" {
+		if _, gone := fmt.Fprintln(out, line); gone != nil {
+			return nil //nolint:nilerr // this is how it is told to stop
+		}
+		select {
+		case err := <-failed:
+			return err
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+// answers returns the distinct answers in a task file, apart from their questions.
+func answers(path string) ([]string, error) {
+	tasks, err := datasets.Open(path, datasets.Options{})
+	if err != nil {
+		return nil, err
+	}
+	defer tasks.Close()
+	var all []string
+	for i := range tasks.Len() {
+		t, err := tasks.Task(i)
+		if err != nil {
+			return nil, err
+		}
+		for _, q := range t.Questions {
+			all = append(all, q.Answers...)
+		}
+	}
+	if len(all) == 0 {
+		return nil, fmt.Errorf("%s has no answers to guess from", path)
+	}
+	slices.Sort(all)
+	return slices.Compact(all), nil
+}
+
+func routes(guesses []string) http.Handler {
+	type object = map[string]any
+	send := func(w http.ResponseWriter, body object) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(body) // the client reports a reply that does not arrive
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
+		send(w, object{"data": []object{{"id": modelName}}})
+	})
+	mux.HandleFunc("POST /v1/chat/completions", func(w http.ResponseWriter, r *http.Request) {
+		var request struct {
+			Messages []struct{ Content string }
+			Seed     int64
+		}
+		if err := json.NewDecoder(r.Body).Decode(&request); err != nil || len(request.Messages) == 0 {
+			http.Error(w, "send a JSON object with messages", http.StatusBadRequest)
+			return
+		}
+		coins := rand.New(rand.NewPCG(uint64(request.Seed), 0))
+		text := reply(request.Messages[len(request.Messages)-1].Content, guesses, coins)
+		send(w, object{"model": modelName, "choices": []object{
+			{"message": object{"role": "assistant", "content": text}, "finish_reason": "stop"},
+		}})
+	})
+	return mux
+}

@@ -1,0 +1,1 @@
+"""`memroll-trainer init`: a small random model with a tokenizer of its own."""
