@@ -13,7 +13,7 @@ import (
 	"github.com/memroll/memroll/internal/train"
 )
 
-var trainShortcuts = slices.Concat(command.Common, []command.Shortcut{
+var trainShortcuts = slices.Concat(command.Common, command.Sampling, []command.Shortcut{
 	{Flag: "eval-tasks", Key: "eval.files", Usage: "a `FILE` of held-out tasks, scored before, during and after; repeatable", Files: true},
 	{Flag: "batches", Key: "train.batches", Usage: "train until policy version `N`"},
 })

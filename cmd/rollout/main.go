@@ -16,6 +16,6 @@ func main() {
 	os.Exit(command.Main(&cli.Command{
 		Name:     "rollout",
 		Usage:    "build tasks and sample groups of memory trajectories",
-		Commands: append([]*cli.Command{dataCommand(), runCommand(), doctorCommand(), configCommand(), templatesCommand()}, more...),
+		Commands: append([]*cli.Command{dataCommand(), runCommand(), workerCommand(), statusCommand(), doctorCommand(), configCommand(), templatesCommand()}, more...),
 	}))
 }

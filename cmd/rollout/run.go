@@ -12,7 +12,7 @@ import (
 	"github.com/memroll/memroll/internal/sample"
 )
 
-var runShortcuts = slices.Concat(command.Common, []command.Shortcut{
+var runShortcuts = slices.Concat(command.Common, command.Sampling, []command.Shortcut{
 	{Flag: "groups", Key: "rollout.groups", Usage: "sample `N` groups (default: one pass over the tasks)"},
 })
 

@@ -83,3 +83,4 @@ rollout:
   trajectory_timeout: 2h      # time that one attempt at a trajectory may spend in policy calls
   outage_timeout: 5m          # wait this long for a server that is down, then stop resumably
   max_failures: 8             # stop when this many tasks in a row are set aside
+  metrics: ""                 # HOST:PORT on which to serve Prometheus metrics and pprof

@@ -18,6 +18,7 @@ import (
 
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/internal/release"
 )
 
 // Main runs root with the process's arguments and returns the exit status: 0
@@ -29,6 +30,7 @@ func Main(root *cli.Command) int {
 	// The first signal asks for an orderly end; a second one kills.
 	context.AfterFunc(ctx, stop)
 
+	root.Version = release.Name
 	root.Writer, root.ErrWriter = os.Stdout, os.Stderr
 	root.ExitErrHandler = func(context.Context, *cli.Command, error) {}
 	var noTopic error

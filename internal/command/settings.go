@@ -37,6 +37,12 @@ var Common = []Shortcut{
 	{Flag: "groups-per-batch", Key: "rollout.groups_per_batch", Usage: "`N` groups in each batch file"},
 }
 
+// Sampling are the further shortcuts of the commands that fill a run folder.
+var Sampling = []Shortcut{
+	{Flag: "fleet", Key: "fleet.address", Usage: "hand groups to workers: `HOST:PORT` embeds a NATS server, nats://… uses a cluster"},
+	{Flag: "metrics", Key: "rollout.metrics", Usage: "serve Prometheus metrics and pprof on `HOST:PORT`"},
+}
+
 func (s Shortcut) variable() string {
 	return "MEMROLL_" + strings.ToUpper(strings.ReplaceAll(s.Flag, "-", "_"))
 }

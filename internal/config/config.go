@@ -111,4 +111,5 @@ type Rollout struct {
 	TrajectoryTimeout time.Duration `yaml:"trajectory_timeout"`
 	OutageTimeout     time.Duration `yaml:"outage_timeout"`
 	MaxFailures       int           `yaml:"max_failures" min:"1"`
+	Metrics           string        `yaml:"metrics"`
 }

@@ -50,6 +50,13 @@ func Load(source string) (Config, error) {
 	return c, fault.Input(err)
 }
 
+// Parse is [Load] for the text of a file.
+func Parse(name string, text []byte) (Config, error) {
+	c := Default()
+	err := c.apply(name, text)
+	return c, fault.Input(err)
+}
+
 func (c *Config) applyPreset(name string) error {
 	text, ok := configs.Preset(name)
 	if !ok {

@@ -16,6 +16,7 @@ func (c *Config) YAML() ([]byte, error) {
 		public.Policy.URLs = append(public.Policy.URLs, withoutSecrets(u))
 	}
 	public.Embedder.URL, public.Judge.URL = withoutSecrets(c.Embedder.URL), withoutSecrets(c.Judge.URL)
+	public.Fleet.Address = withoutSecrets(c.Fleet.Address)
 
 	var b bytes.Buffer
 	e := yaml.NewEncoder(&b)
@@ -31,6 +32,9 @@ func (c *Config) YAML() ([]byte, error) {
 func withoutSecrets(address string) string {
 	if !strings.ContainsAny(address, "@?#") {
 		return address
+	}
+	if first, rest, list := strings.Cut(address, ","); list && strings.Contains(rest, "://") {
+		return withoutSecrets(first) + "," + withoutSecrets(strings.TrimSpace(rest))
 	}
 	if !strings.Contains(address, "://") {
 		address = "http://" + address

@@ -11,43 +11,43 @@ import (
 )
 
 // works probes a replica, takes it out if it fails, and reports whether the
-// given spell of being up goes on. Concurrent callers share one probe.
-func (p *Pool) works(ctx context.Context, r *replica, spell context.Context) bool {
+// given life of it goes on. Concurrent callers share one probe.
+func (p *Pool) works(ctx context.Context, r *replica, life context.Context) bool {
 	select {
 	case <-p.probes.DoChan(strconv.Itoa(r.index), func() (any, error) { p.examine(r); return nil, nil }):
 	case <-ctx.Done():
 	}
-	return spell.Err() == nil
+	return life.Err() == nil
 }
 
 func (p *Pool) examine(r *replica) {
 	p.mu.Lock()
-	if !r.up || r.held && len(r.inFlight) == 0 { // out already, or in its loader's hands
+	if !r.up || r.held && len(r.inFlight) == 0 || p.cutOff() { // out already, or in its loader's hands
 		p.mu.Unlock()
 		return
 	}
 	// The probe counts as a request, so that a change of weights waits for it.
-	spell, w, replies, c := r.life, r.weights, r.replies, r.begin()
+	t, replies := p.issue(r, r.weights), r.replies
 	p.mu.Unlock()
 
-	err := p.probe(spell, r, w)
+	err := p.probe(t.life, t)
 	p.mu.Change(func() {
-		delete(r.inFlight, c)
+		delete(r.inFlight, t.call)
 		// A probe can time out in the queue of a replica that is only busy.
 		if err == nil || r.replies > replies {
 			r.progress = time.Now()
-		} else if spell.Err() == nil {
+		} else if t.life.Err() == nil {
 			p.takeOut(r, err)
 		}
 	})
 }
 
-func (p *Pool) probe(ctx context.Context, r *replica, w Weights) error {
+func (p *Pool) probe(ctx context.Context, t ticket) error {
 	limited, cancel := context.WithTimeout(ctx, p.StallTimeout)
 	defer cancel()
-	_, err := r.Sample(limited, p.address(p.Probe, w))
+	_, err := t.replica.Sample(limited, t.address(p.Probe))
 	if err != nil && limited.Err() != nil && ctx.Err() == nil {
-		return fmt.Errorf("%s wrote no token in %v", r.URL, p.StallTimeout)
+		return fmt.Errorf("%s wrote no token in %v", t.replica.URL, p.StallTimeout)
 	}
 	return err
 }
@@ -62,10 +62,10 @@ func (p *Pool) watchForStalls(r *replica) {
 			return
 		}
 		p.mu.Lock()
-		spell, stalled := r.life, r.up && len(r.inFlight) > 0 && time.Since(r.progress) >= p.StallTimeout
+		life, stalled := r.life, r.up && len(r.inFlight) > 0 && time.Since(r.progress) >= p.StallTimeout
 		p.mu.Unlock()
 		if stalled {
-			p.works(p.life, r, spell)
+			p.works(p.life, r, life)
 		}
 	}
 }
@@ -82,7 +82,13 @@ func (p *Pool) takeOut(r *replica, cause error) {
 	}
 	r.up, r.lastErr = false, cause
 	r.end()
-	p.background.Go(func() { p.revive(r) })
+	if p.loader != nil {
+		r.spell++
+	}
+	if !r.reviving {
+		r.reviving = true
+		p.background.Go(func() { p.revive(r) })
+	}
 	if p.anyUp() {
 		p.Log.Warn(fmt.Sprintf("the replica at %s is out until it answers again: %v", r.URL, cause))
 		return
@@ -109,47 +115,73 @@ func (p *Pool) startOutageClock(last *replica) {
 func (p *Pool) revive(r *replica) {
 	for n := 0; outage.Pause(p.life, n); n++ {
 		p.mu.Lock()
-		err := p.mu.Await(p.life, func() bool { return !p.suspended })
+		err := p.mu.Await(p.life, func() bool { return r.up || p.mayRevive(r) })
 		p.mu.Unlock()
-		if err != nil || p.tryReviving(r) {
+		if err != nil || r.admin.Acquire(p.life, 1) != nil {
+			return
+		}
+		back := p.tryReviving(r)
+		if r.admin.Release(1); back {
 			return
 		}
 	}
 }
 
+func (p *Pool) mayRevive(r *replica) bool {
+	if p.leader != nil {
+		return !r.barred && !r.held && !p.cutOff()
+	}
+	return !p.suspended
+}
+
 func (p *Pool) tryReviving(r *replica) bool {
-	if r.admin.Acquire(p.life, 1) != nil {
-		return false
-	}
-	defer r.admin.Release(1)
-	p.mu.Lock()
-	w, loader, suspended := p.current, p.loader, p.suspended
-	p.mu.Unlock()
-	if suspended {
-		return false
-	}
-	var err error
-	if loader != nil {
-		err = loader.Load(p.life, r.index, w, Gate{p, r})
-	}
-	if err == nil {
-		err = p.probe(p.life, r, w)
-	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err != nil {
-		r.lastErr = err
-		return false
+	if !r.up && p.mayRevive(r) {
+		w, loader := p.current, p.loader
+		if p.leader != nil {
+			w = r.weights
+		}
+		var err error
+		if loader != nil {
+			p.mu.Unlock()
+			err = loader.Load(p.life, r.index, w, Gate{p, r})
+			p.mu.Lock()
+		}
+		if err == nil {
+			t := p.issue(r, w)
+			p.mu.Unlock()
+			err = p.probe(p.life, t)
+			p.mu.Lock()
+			delete(r.inFlight, t.call)
+		}
+		switch {
+		case err != nil:
+			r.lastErr = err
+		case p.leader == nil:
+			// If newer weights were published meanwhile, their Publish is waiting
+			// for r.admin, and must find the replica up but not serving.
+			r.weights, r.held = w, w != p.current || p.suspended
+			p.bringBack(r)
+		case !r.barred:
+			p.bringBack(r)
+		}
+		p.mu.Broadcast()
 	}
-	// If newer weights were published meanwhile, their Publish is waiting for
-	// r.admin, and must find the replica up but not serving.
-	r.weights, r.up, r.held = w, true, w != p.current || p.suspended
+	r.reviving = !r.up
+	return r.up
+}
+
+// bringBack ends a replica's time out. The caller holds the lock, and broadcasts.
+func (p *Pool) bringBack(r *replica) {
+	if r.up {
+		return
+	}
+	r.up = true
 	r.life, r.end = context.WithCancel(p.life)
 	if p.allDown != nil {
 		p.allDown.Stop()
 	}
 	p.allDown, p.outage = nil, nil
-	p.mu.Broadcast()
-	p.Log.Info(fmt.Sprintf("the replica at %s is back, with policy version %d", r.URL, w.Version))
-	return true
+	p.Log.Info(fmt.Sprintf("the replica at %s is back, with policy version %d", r.URL, r.weights.Version))
 }

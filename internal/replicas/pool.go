@@ -17,6 +17,7 @@ import (
 
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/notify"
+	"github.com/memroll/memroll/internal/timeuse"
 )
 
 // Server is one replica's way to sample.
@@ -37,28 +38,30 @@ type Options struct {
 	StallTimeout time.Duration
 	// OutageTimeout is how long callers wait while every replica is down.
 	OutageTimeout time.Duration
+	Clock         *timeuse.Clock // may be nil
 	Log           *slog.Logger
 }
 
 // Pool is the replicas of one model. It is safe for concurrent use.
 type Pool struct {
 	Options
-	slots *semaphore.Weighted
-	// salt keeps this process's cached prefixes apart from those of other
-	// runs, whose weights may have the same version and name.
-	salt       string
+	slots      *semaphore.Weighted
 	life       context.Context
 	end        context.CancelFunc
 	background sync.WaitGroup
 	probes     singleflight.Group
 
-	mu        notify.Mutex
+	mu notify.Mutex
+	// salt keeps this process's cached prefixes apart from those of other
+	// runs, whose weights may have the same version and name.
+	salt      string
 	replicas  []*replica
 	current   Weights
 	loader    Loader
 	suspended bool
 	outage    error       // set once all have been down for too long
 	allDown   *time.Timer // runs while all are down
+	fleet
 }
 
 // replica's fields, but for the first three, are guarded by the pool's lock.
@@ -70,14 +73,20 @@ type replica struct {
 
 	weights  Weights
 	up       bool
-	held     bool            // takes no new request while its weights change
-	life     context.Context // of this spell of being up; its end cancels the requests
+	held     bool // takes no new request while its weights change
+	reviving bool
+	// spell changes whenever the replica may have lost its weights.
+	spell    int
+	life     context.Context // ends, and cancels the requests, when it is taken out
 	end      context.CancelFunc
 	lastErr  error
 	load     int // unfinished trajectories of the groups seated here
 	inFlight map[*call]struct{}
 	progress time.Time // of the last reply, or of the first request after idling
 	replies  int64
+	// In a follower: the leader has taken it out; the load of other followers.
+	barred    bool
+	elsewhere int
 }
 
 type call struct {
@@ -112,6 +121,8 @@ func (p *Pool) Close() {
 // Status is a moment's view of a pool.
 type Status struct {
 	Up, Replicas, InFlight int
+	// Seated counts the unfinished trajectories.
+	Seated int
 	// Oldest is the age of the oldest request in flight.
 	Oldest time.Duration
 	// Replies counts the steps sampled so far.
@@ -128,6 +139,7 @@ func (p *Pool) Status() Status {
 			s.Up++
 		}
 		s.Replies += r.replies
+		s.Seated += r.load
 		s.InFlight += len(r.inFlight)
 		for c := range r.inFlight {
 			s.Oldest = max(s.Oldest, now.Sub(c.since))

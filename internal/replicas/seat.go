@@ -2,11 +2,13 @@ package replicas
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/outage"
+	"github.com/memroll/memroll/internal/timeuse"
 )
 
 // Seat keeps a group's requests on one replica, where their shared prefix is
@@ -17,7 +19,7 @@ type Seat struct {
 	members int
 	// unproven has each spell of a replica in which it served this seat from
 	// weights that a reply does not name; see [Seat.Confirm].
-	unproven map[context.Context]*replica
+	unproven []Use
 }
 
 // Seat places a group of members on the replica with the fewest unfinished
@@ -32,9 +34,10 @@ func (p *Pool) Seat(members int) *Seat {
 
 // lightest returns the least loaded replica, one that is up if there is any.
 func (p *Pool) lightest() *replica {
-	best := p.replicas[0]
-	for _, r := range p.replicas[1:] {
-		if r.up && !best.up || r.up == best.up && r.load < best.load {
+	best := p.replicas[p.favourite]
+	for i := range p.replicas {
+		r := p.replicas[(p.favourite+i)%len(p.replicas)]
+		if r.up && !best.up || r.up == best.up && r.load+r.elsewhere < best.load+best.elsewhere {
 			best = r
 		}
 	}
@@ -62,14 +65,16 @@ type Sampled struct {
 // one. The error is an [*outage.Error] if none came back in time.
 func (s *Seat) Sample(ctx context.Context, req client.Request) (Sampled, error) {
 	p := s.pool
+	p.Clock.Add(timeuse.Policy, 1)
+	defer p.Clock.Add(timeuse.Policy, -1)
 	for repeats := 0; ; repeats++ {
 		t, err := s.enter(ctx)
 		if err != nil {
 			return Sampled{}, err
 		}
 		callCtx, cancel := context.WithCancel(ctx)
-		unlink := context.AfterFunc(t.spell, cancel)
-		reply, err := t.replica.Sample(callCtx, p.address(req, t.weights))
+		unlink := context.AfterFunc(t.life, cancel)
+		reply, err := t.replica.Sample(callCtx, t.address(req))
 		unlink()
 		cancel()
 		p.leave(t, err == nil)
@@ -80,30 +85,41 @@ func (s *Seat) Sample(ctx context.Context, req client.Request) (Sampled, error) 
 			return Sampled{}, context.Cause(ctx)
 		case repeats == outage.MostRepeats:
 			return Sampled{}, err
-		case t.spell.Err() != nil: // taken out under us
+		case t.life.Err() != nil: // taken out under us
 			continue
 		}
 		// A restart loses an adapter, so an unknown model is mendable once training has begun.
 		mendable := client.KindOf(err) == client.Transient || client.KindOf(err) == client.Fatal && t.weights.Version > 0
-		if !mendable || p.works(ctx, t.replica, t.spell) {
+		if !mendable || p.works(ctx, t.replica, t.life) {
 			return Sampled{}, err
 		}
 	}
 }
 
-// address names the weights in a request. The salt changes with their version,
-// so no prefix is served from the cache of older ones.
-func (p *Pool) address(req client.Request, w Weights) client.Request {
-	req.Model, req.CacheSalt = w.Model, "v"+strconv.FormatInt(w.Version, 10)+"-"+p.salt
-	return req
-}
-
 // ticket is the right to have one request in flight.
 type ticket struct {
 	replica *replica
-	spell   context.Context
+	life    context.Context
 	weights Weights
+	salt    string
 	call    *call
+}
+
+// issue counts a request for w as in flight. The salt changes with the version
+// and the spell, so no prefix is served from the cache of other weights.
+func (p *Pool) issue(r *replica, w Weights) ticket {
+	c := &call{since: time.Now(), version: w.Version}
+	if len(r.inFlight) == 0 {
+		r.progress = c.since
+	}
+	r.inFlight[c] = struct{}{}
+	salt := "v" + strconv.FormatInt(w.Version, 10) + "-" + p.salt + "-" + strconv.Itoa(r.spell)
+	return ticket{replica: r, life: r.life, weights: w, salt: salt, call: c}
+}
+
+func (t ticket) address(req client.Request) client.Request {
+	req.Model, req.CacheSalt = t.weights.Model, t.salt
+	return req
 }
 
 func (s *Seat) enter(ctx context.Context) (ticket, error) {
@@ -115,12 +131,9 @@ func (s *Seat) enter(ctx context.Context) (ticket, error) {
 		p.mu.Lock()
 		if s.settle() {
 			r := s.replica
-			t := ticket{replica: r, spell: r.life, weights: r.weights, call: r.begin()}
-			if t.weights.Unnamed {
-				if s.unproven == nil {
-					s.unproven = map[context.Context]*replica{}
-				}
-				s.unproven[t.spell] = r
+			t := p.issue(r, r.weights)
+			if use := (Use{r.index, r.spell}); t.weights.Unnamed && !slices.Contains(s.unproven, use) {
+				s.unproven = append(s.unproven, use)
 			}
 			p.mu.Unlock()
 			return t, nil
@@ -146,16 +159,7 @@ func (s *Seat) settle() bool {
 		s.replica = s.pool.lightest()
 		s.replica.load += s.members
 	}
-	return s.replica.up && !s.replica.held
-}
-
-func (r *replica) begin() *call {
-	c := &call{since: time.Now(), version: r.weights.Version}
-	if len(r.inFlight) == 0 {
-		r.progress = c.since
-	}
-	r.inFlight[c] = struct{}{}
-	return c
+	return s.replica.up && !s.replica.held && !s.pool.cutOff()
 }
 
 func (p *Pool) leave(t ticket, replied bool) {

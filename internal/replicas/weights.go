@@ -2,8 +2,6 @@ package replicas
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"golang.org/x/sync/errgroup"
 
@@ -12,14 +10,14 @@ import (
 
 // Weights is one version of the policy.
 type Weights struct {
-	Version int64
+	Version int64 `json:"version"`
 	// Model is the name under which the servers offer it.
-	Model string
+	Model string `json:"model"`
 	// Path is the checkpoint's folder, as the servers see it.
-	Path string
+	Path string `json:"-"`
 	// Unnamed says that other weights go by the same name, so that a server
 	// which restarted would answer from those with no sign of it.
-	Unnamed bool
+	Unnamed bool `json:"unnamed,omitempty"`
 }
 
 // Loader changes what the replicas hold. Each method takes a replica's index,
@@ -41,27 +39,33 @@ type Gate struct {
 
 // Drain stops new requests until the load is over, and waits for those in flight.
 func (g Gate) Drain(ctx context.Context) error {
-	g.pool.mu.Lock()
-	defer g.pool.mu.Unlock()
-	g.replica.held = true
-	return g.pool.mu.Await(ctx, func() bool { return len(g.replica.inFlight) == 0 })
+	g.pool.mu.Change(func() { g.replica.held = true })
+	_, err := g.DrainOlder(ctx)
+	return err
 }
 
 // DrainOlder waits until every request in flight uses the weights that new
 // requests get, and returns those. Requests keep flowing.
 func (g Gate) DrainOlder(ctx context.Context) (Weights, error) {
-	r := g.replica
-	g.pool.mu.Lock()
-	defer g.pool.mu.Unlock()
-	err := g.pool.mu.Await(ctx, func() bool {
-		for c := range r.inFlight {
-			if c.version != r.weights.Version {
-				return false
-			}
+	p, r := g.pool, g.replica
+	p.mu.Lock()
+	err := p.mu.Await(ctx, r.settled)
+	w, followers := r.weights, p.followers
+	p.mu.Unlock()
+	if err == nil && followers != nil {
+		err = followers(ctx, r.index)
+	}
+	return w, err
+}
+
+// settled reports whether every request in flight could be sent now.
+func (r *replica) settled() bool {
+	for c := range r.inFlight {
+		if r.held || c.version != r.weights.Version {
+			return false
 		}
-		return true
-	})
-	return r.weights, err
+	}
+	return true
 }
 
 // Publish has every replica that is up load w, and returns when no new request
@@ -128,59 +132,4 @@ func (p *Pool) each(ctx context.Context, f func(context.Context, *replica) error
 		})
 	}
 	return g.Wait()
-}
-
-// Verify is for a [Loader] that has drained a replica and is about to replace
-// its unnamed weights. If they are gone already, the groups that it served
-// cannot be confirmed any more.
-func (g Gate) Verify(ctx context.Context) {
-	p, r := g.pool, g.replica
-	p.mu.Lock()
-	w, loader, up := r.weights, p.loader, r.up
-	p.mu.Unlock()
-	if !up || !w.Unnamed {
-		return
-	}
-	if ok, err := loader.Holds(ctx, r.index, w); err != nil || !ok {
-		p.mu.Change(func() {
-			if r.up {
-				r.end()
-				r.life, r.end = context.WithCancel(p.life)
-			}
-		})
-	}
-}
-
-// ErrUnconfirmed is the error of [Seat.Confirm].
-var ErrUnconfirmed = errors.New("a replica may have restarted with other weights while it served this group")
-
-// Confirm checks that the replies given to a seat came from the versions that
-// they carry. It costs one small call for full weights, and none otherwise.
-func (s *Seat) Confirm(ctx context.Context) error {
-	p := s.pool
-	for spell, r := range s.unproven {
-		if err := r.admin.Acquire(ctx, 1); err != nil {
-			return context.Cause(ctx)
-		}
-		p.mu.Lock()
-		w, loader := r.weights, p.loader
-		p.mu.Unlock()
-		if spell.Err() == nil {
-			ok, err := loader.Holds(ctx, r.index, w)
-			if err == nil && !ok {
-				err = fmt.Errorf("%s no longer holds policy version %d", r.URL, w.Version)
-			}
-			if err != nil && ctx.Err() == nil {
-				p.mu.Change(func() { p.takeOut(r, err) })
-			}
-		}
-		r.admin.Release(1)
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		if spell.Err() != nil {
-			return ErrUnconfirmed
-		}
-	}
-	return nil
 }

@@ -5,6 +5,15 @@ import (
 	"github.com/memroll/memroll/trainer_bridge"
 )
 
+// Metadata says how the rig's groups are sampled and scored.
+func (r *Rig) Metadata() trainer_bridge.Metadata {
+	c := &r.Config
+	return trainer_bridge.Metadata{
+		Model: r.Model.ID, TokenizerHash: r.Tokenizer.Hash(), API: c.Policy.API, LogprobMode: r.LogprobMode,
+		Advantage: string(c.Reward.Advantage), Reward: string(c.Reward.Metric), Sampling: trainer_bridge.Sampling(c.Sampling),
+	}
+}
+
 // Manifest describes the run to its folder. What is pinned is all that would
 // make new groups unlike the stored ones; addresses, paths, limits on time and
 // concurrency may change from one start to the next.
@@ -12,12 +21,9 @@ func (r *Rig) Manifest(tasks string) (runfolder.Manifest, error) {
 	c := r.Config
 	m := runfolder.Manifest{
 		GroupsPerBatch: c.Rollout.GroupsPerBatch,
-		Metadata: trainer_bridge.Metadata{
-			Model: r.Model.ID, TokenizerHash: r.Tokenizer.Hash(), API: c.Policy.API, LogprobMode: r.LogprobMode,
-			Advantage: string(c.Reward.Advantage), Reward: string(c.Reward.Metric), Sampling: trainer_bridge.Sampling(c.Sampling),
-		},
-		Pinned: c.Values("seed", "tasks.shuffle", "env", "policy.thinking", "policy.stop_token_ids", "rollout.group_size"),
-		Files:  map[string][]byte{},
+		Metadata:       r.Metadata(),
+		Pinned:         c.Values("seed", "tasks.shuffle", "env", "policy.thinking", "policy.stop_token_ids", "rollout.group_size"),
+		Files:          map[string][]byte{},
 	}
 	delete(m.Pinned, "env.templates")
 	m.Pinned["env.drop"] = ""

@@ -18,6 +18,7 @@ import (
 	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/replicas"
+	"github.com/memroll/memroll/internal/timeuse"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/store"
 	"github.com/memroll/memroll/trainer_bridge"
@@ -43,9 +44,13 @@ type Rig struct {
 	EmbedderName, JudgeName string
 	Scorer                  reward.Scorer
 
-	batcher *embed.Batcher
-	life    context.Context
-	end     context.CancelFunc
+	// Clock accounts for the time since the rig was opened.
+	Clock *timeuse.Clock
+
+	embedderURL string
+	batcher     *embed.Batcher
+	life        context.Context
+	end         context.CancelFunc
 }
 
 // DialPolicy returns the clients of the policy's replicas.
@@ -88,8 +93,24 @@ func ServedAssets(ctx context.Context, c *config.Config, server *client.Server) 
 }
 
 // Open connects a rig. If assets is nil, they are read from where c says.
-func Open(ctx context.Context, c config.Config, assets *Assets, log *slog.Logger) (_ *Rig, err error) {
-	r := &Rig{Config: c, Log: log}
+func Open(ctx context.Context, c config.Config, assets *Assets, log *slog.Logger) (*Rig, error) {
+	return open(ctx, c, log, func(r *Rig) error {
+		if assets == nil {
+			a, err := ServedAssets(ctx, &c, r.Servers[0])
+			if err != nil {
+				return err
+			}
+			assets = &a
+		}
+		if err := r.openPrompts(*assets); err != nil {
+			return err
+		}
+		return r.checkReplicas(ctx)
+	})
+}
+
+func open(ctx context.Context, c config.Config, log *slog.Logger, openPolicy func(*Rig) error) (_ *Rig, err error) {
+	r := &Rig{Config: c, Log: log, Clock: timeuse.Start()}
 	r.life, r.end = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
@@ -102,46 +123,38 @@ func Open(ctx context.Context, c config.Config, assets *Assets, log *slog.Logger
 	// Start-up is time in which the GPUs idle, so its three parts overlap.
 	var policyErr, embedderErr, judgeErr error
 	var parts errgroup.Group
-	parts.Go(func() error { policyErr = r.openPolicy(ctx, assets); return nil })
+	parts.Go(func() error { policyErr = openPolicy(r); return nil })
 	parts.Go(func() error { embedderErr = r.openEmbedder(ctx); return nil })
 	parts.Go(func() error { judgeErr = r.openJudge(ctx); return nil })
 	_ = parts.Wait()
 	if err := cmp.Or(ctx.Err(), policyErr, embedderErr, judgeErr); err != nil {
 		return nil, err
 	}
+	r.openPool()
 	return r, nil
 }
 
-func (r *Rig) openPolicy(ctx context.Context, assets *Assets) (err error) {
-	c := &r.Config
-	if assets == nil {
-		a, err := ServedAssets(ctx, c, r.Servers[0])
-		if err != nil {
-			return err
-		}
-		assets = &a
-	}
+func (r *Rig) openPrompts(a Assets) (err error) {
 	// r.Embedder is being set meanwhile, and is not called before Open returns.
 	embedder := embedFunc(func(ctx context.Context, texts []string) ([][]float32, error) { return r.Embedder.Embed(ctx, texts) })
-	if r.Prompts, err = NewPrompts(c, *assets, embedder); err != nil {
-		return err
-	}
-	if err := r.checkReplicas(ctx); err != nil {
-		return err
-	}
+	r.Prompts, err = NewPrompts(&r.Config, a, embedder)
+	return err
+}
+
+func (r *Rig) openPool() {
+	c := &r.Config
 	servers := make([]replicas.Server, len(r.Servers))
 	for i, s := range r.Servers {
-		if servers[i] = (replicas.Server{URL: s.URL(), Sample: s.Complete}); c.Policy.API == config.APIChat {
-			servers[i].Sample = s.Chat
+		if servers[i] = introduced(s, s.Complete); c.Policy.API == config.APIChat {
+			servers[i] = introduced(s, s.Chat)
 		}
 	}
 	probe := r.request(c)
 	probe.User, probe.PromptIDs, probe.Sampling.MaxTokens = "Hello", r.Tokenizer.Encode(nil, "Hello", nil), 1
 	r.Policy = replicas.New(servers, replicas.Options{
 		Weights: replicas.Weights{Model: r.Model.ID}, Concurrency: c.Policy.Concurrency, Probe: probe,
-		StallTimeout: c.Policy.StallTimeout, OutageTimeout: c.Rollout.OutageTimeout, Log: r.Log,
+		StallTimeout: c.Policy.StallTimeout, OutageTimeout: c.Rollout.OutageTimeout, Clock: r.Clock, Log: r.Log,
 	})
-	return nil
 }
 
 // checkReplicas probes each replica and requires them to be alike.

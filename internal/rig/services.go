@@ -15,6 +15,7 @@ import (
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/judge"
 	"github.com/memroll/memroll/internal/outage"
+	"github.com/memroll/memroll/internal/timeuse"
 	"github.com/memroll/memroll/reward"
 )
 
@@ -67,7 +68,12 @@ func (r *Rig) openEmbedder(ctx context.Context) error {
 		})
 		return vectors, err
 	}, embed.BatcherOptions{MaxBatch: c.BatchSize, InFlight: c.Concurrency, CacheBytes: c.CacheMB << 20})
-	r.Embedder, r.EmbedderName = r.batcher, report.Model
+	r.EmbedderName, r.embedderURL = report.Model, server.URL()
+	r.Embedder = embedFunc(func(ctx context.Context, texts []string) ([][]float32, error) {
+		r.Clock.Add(timeuse.Embedder, 1)
+		defer r.Clock.Add(timeuse.Embedder, -1)
+		return r.batcher.Embed(ctx, texts)
+	})
 	return nil
 }
 
@@ -100,6 +106,8 @@ func (r *Rig) openJudge(ctx context.Context) error {
 	guard, slots := r.guard("the judge", probe), semaphore.NewWeighted(int64(c.Concurrency))
 	r.JudgeName = model.ID
 	r.Scorer.Judge = judge.New(func(ctx context.Context, prompt string) (reply string, err error) {
+		r.Clock.Add(timeuse.Judge, 1)
+		defer r.Clock.Add(timeuse.Judge, -1)
 		if err := slots.Acquire(ctx, 1); err != nil {
 			return "", err
 		}

@@ -16,17 +16,16 @@ import (
 	"github.com/memroll/memroll/internal/notify"
 	"github.com/memroll/memroll/internal/progress"
 	"github.com/memroll/memroll/internal/replicas"
-	"github.com/memroll/memroll/internal/rig"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/runner"
 	"github.com/memroll/memroll/internal/sample"
 	"github.com/memroll/memroll/internal/tasklist"
+	"github.com/memroll/memroll/internal/timeuse"
 	"github.com/memroll/memroll/internal/weights"
 )
 
 type loop struct {
-	*rig.Rig
-	folder    *runfolder.Run
+	*sample.Sampler
 	display   *progress.Display
 	runner    *runner.Runner
 	trainer   *trainer
@@ -42,8 +41,8 @@ type loop struct {
 	settled int
 }
 
-func newLoop(r *rig.Rig, tasks, heldOut *tasklist.List, folder *runfolder.Run, display *progress.Display) (*loop, error) {
-	c := &r.Config
+func newLoop(s *sample.Sampler, heldOut *tasklist.List, display *progress.Display) (*loop, error) {
+	r, c, folder := s.Rig, &s.Config, s.Folder
 	if done := folder.Progress().Batches; done > c.Train.Batches {
 		return nil, fault.Inputf("%s has %d batches already, more than --batches %d", folder.Dir(), done, c.Train.Batches)
 	}
@@ -52,17 +51,25 @@ func newLoop(r *rig.Rig, tasks, heldOut *tasklist.List, folder *runfolder.Run, d
 		return nil, err
 	}
 	l := &loop{
-		Rig: r, folder: folder, display: display, settled: -1,
+		Sampler: s, display: display, settled: -1,
 		trainer: newTrainer(dir, c.Train.TrainerTimeout, r.Log),
 		loader:  weights.New(r.Servers, r.Model, path.Clean(cmp.Or(c.Train.ServerFolder, dir))),
 	}
 	if l.validator, err = newValidator(r, heldOut, dir); err != nil {
 		return nil, err
 	}
-	o := sample.RunnerOptions(r, tasks, folder)
+	o := s.RunnerOptions()
 	o.Groups, o.Allowed, o.Refill = c.Train.Batches*c.Rollout.GroupsPerBatch, 0, c.Train.Refill
-	o.BeforeCommit = l.beforeCommit
-	o.AfterCommit = func(m runfolder.Metrics) { r.Log.Info(sample.Describe(m)) }
+	timed := o.BeforeCommit
+	o.BeforeCommit = func(ctx context.Context, batch int, groups []runfolder.PendingGroup) (map[string]any, error) {
+		staleness, err := l.handOver(ctx, batch, groups)
+		if err != nil {
+			return nil, err
+		}
+		extra, err := timed(ctx, batch, groups)
+		extra["staleness"] = staleness
+		return extra, err
+	}
 	l.runner, err = runner.New(o)
 	return l, err
 }
@@ -70,13 +77,13 @@ func newLoop(r *rig.Rig, tasks, heldOut *tasklist.List, folder *runfolder.Run, d
 func (l *loop) colocated() bool { return l.Config.Train.Placement == config.Colocated }
 
 func (l *loop) run(ctx context.Context) error {
-	c, batches := &l.Config, l.folder.Progress().Batches
+	c, batches := &l.Config, l.Folder.Progress().Batches
 	newest, err := latest(l.trainer.dir)
 	if err != nil {
 		return err
 	}
 	if newest > batches {
-		return fault.Inputf("%s has checkpoint %d but only %d batches; restore the batches, or train from that checkpoint in a new folder", l.folder.Dir(), newest, batches)
+		return fault.Inputf("%s has checkpoint %d but only %d batches; restore the batches, or train from that checkpoint in a new folder", l.Folder.Dir(), newest, batches)
 	}
 	if err := l.instructTrainer(0); err != nil {
 		return err
@@ -100,7 +107,7 @@ func (l *loop) run(ctx context.Context) error {
 	}
 
 	defer l.display.Follow("groups", func() progress.Status {
-		return sample.Status(l.Rig, l.folder, c.Train.Batches*c.Rollout.GroupsPerBatch)
+		return l.Status(c.Train.Batches * c.Rollout.GroupsPerBatch)
 	})()
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return l.runner.Run(ctx) })
@@ -111,7 +118,7 @@ func (l *loop) run(ctx context.Context) error {
 // follow serves each new checkpoint, from version first on, until the last.
 func (l *loop) follow(ctx context.Context, first int) error {
 	for served := -1; served < l.Config.Train.Batches; {
-		if _, err := l.trainer.await(ctx, max(served+1, first)); err != nil {
+		if err := l.Clock.During(timeuse.Trainer, func() error { return l.trainer.await(ctx, max(served+1, first)) }); err != nil {
 			return err
 		}
 		stored, err := runfolder.Checkpoints(l.trainer.dir)
@@ -140,7 +147,7 @@ func (l *loop) serve(ctx context.Context, version int) error {
 		name := runfolder.CheckpointName(version)
 		l.served = l.loader.Checkpoint(int64(version), path.Join(l.loader.Within, name), weights.IsAdapter(filepath.Join(l.trainer.dir, name)))
 	}
-	if err := l.Policy.Publish(ctx, l.served, l.loader); err != nil {
+	if err := l.Clock.During(timeuse.Weights, func() error { return l.Policy.Publish(ctx, l.served, l.loader) }); err != nil {
 		return fmt.Errorf("loading policy version %d: %w", version, err)
 	}
 	c := &l.Config
@@ -159,35 +166,34 @@ func (l *loop) instructTrainer(keepFrom int) error {
 	if best, ok := l.validator.best(); ok {
 		control.Keep = []int{best.Version}
 	}
-	return l.folder.WriteControl(control)
+	return l.Folder.WriteControl(control)
 }
 
-// beforeCommit checks a batch's staleness and, where the trainer needs the
+// handOver checks a batch's staleness and, where the trainer needs the
 // servers' GPUs, frees them before it can see the batch.
-func (l *loop) beforeCommit(ctx context.Context, batch int, groups []runfolder.PendingGroup) (map[string]any, error) {
-	staleness := 0
+func (l *loop) handOver(ctx context.Context, batch int, groups []runfolder.PendingGroup) (staleness int, err error) {
 	for _, g := range groups {
 		staleness = max(staleness, batch-1-int(g.OldestVersion))
 	}
 	if staleness > l.Config.Train.MaxStaleness {
-		return nil, fmt.Errorf("batch %d would be %d versions stale, above train.max_staleness; remove the folder's pending/ to sample it again", batch, staleness)
+		return 0, fmt.Errorf("batch %d would be %d versions stale, above train.max_staleness; remove the folder's pending/ to sample it again", batch, staleness)
 	}
 	if l.colocated() {
 		l.mu.Lock()
 		err := l.mu.Await(ctx, func() bool { return l.settled >= batch-1 })
 		l.mu.Unlock()
 		if err != nil {
-			return nil, err
+			return 0, err
 		}
-		if err := l.Policy.Suspend(ctx, l.loader); err != nil {
-			return nil, fmt.Errorf("putting the servers to sleep: %w", err)
+		if err := l.Clock.During(timeuse.Weights, func() error { return l.Policy.Suspend(ctx, l.loader) }); err != nil {
+			return 0, fmt.Errorf("putting the servers to sleep: %w", err)
 		}
 	}
-	return map[string]any{"staleness": staleness}, nil
+	return staleness, nil
 }
 
 func (l *loop) summarize(began time.Time) (Summary, error) {
-	totals, err := sample.Summarize(l.Rig, l.folder, began)
+	totals, err := l.Summarize(began)
 	s := Summary{Summary: totals, Checkpoint: runfolder.CheckpointName(l.Config.Train.Batches), ServedAs: l.served.Model}
 	if before, ok := l.validator.results[0]; ok {
 		s.EvalBefore = &before.Reward

@@ -62,7 +62,7 @@ func rouseServers(ctx context.Context, c *config.Config, dir string, log *slog.L
 		if err != nil {
 			return err
 		}
-		if _, err := newTrainer(dir, c.Train.TrainerTimeout, log).await(ctx, len(batches)); err != nil {
+		if err := newTrainer(dir, c.Train.TrainerTimeout, log).await(ctx, len(batches)); err != nil {
 			return err
 		}
 	}

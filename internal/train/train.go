@@ -46,7 +46,7 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	s, err := run(ctx, c, dir, display)
 	if death, ok := errors.AsType[*child.Death](err); ok && len(death.Lines) > 1 {
 		for _, line := range death.Lines {
-			display.Logger().Info("  | " + line)
+			display.Logger().Info("| " + line)
 		}
 	}
 	return s, err
@@ -55,6 +55,9 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 func run(ctx context.Context, c config.Config, dir string, display *progress.Display) (_ Summary, err error) {
 	began, log := time.Now(), display.Logger()
 	if err := settle(&c); err != nil {
+		return Summary{}, err
+	}
+	if err := sample.CheckAddresses(&c); err != nil {
 		return Summary{}, err
 	}
 	if c.Train.StartTrainer {
@@ -91,12 +94,12 @@ func run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	defer r.Close()
 
 	pinned := r.Config.Values("trainer.model", "trainer.lora_rank", "trainer.lora_alpha", "train.max_staleness")
-	folder, err := sample.OpenFolder(r, tasks, dir, pinned)
+	sampler, err := sample.Open(ctx, r, tasks, dir, pinned)
 	if err != nil {
 		return Summary{}, err
 	}
-	defer func() { err = errors.Join(err, folder.Close()) }()
-	l, err := newLoop(r, tasks, heldOut, folder, display)
+	defer func() { err = errors.Join(err, sampler.Close(err == nil)) }()
+	l, err := newLoop(sampler, heldOut, display)
 	if err != nil {
 		return Summary{}, err
 	}
@@ -107,7 +110,7 @@ func run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	if err != nil {
 		return s, err
 	}
-	return s, folder.WriteSummary(s)
+	return s, sampler.Folder.WriteSummary(s)
 }
 
 // settle refuses settings that cannot train, and fills in those that follow from others.

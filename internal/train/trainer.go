@@ -55,13 +55,12 @@ func latest(dir string) (int, error) {
 	return versions[len(versions)-1], err
 }
 
-// await returns the newest version once it is at least the one given.
-func (t *trainer) await(ctx context.Context, version int) (newest int, err error) {
-	err = t.until(ctx, func() (bool, error) {
-		newest, err = latest(t.dir)
+// await returns once the given version, or a later one, is published.
+func (t *trainer) await(ctx context.Context, version int) error {
+	return t.until(ctx, func() (bool, error) {
+		newest, err := latest(t.dir)
 		return newest >= version, err
 	})
-	return newest, err
 }
 
 // awaitExit waits for a trainer of ours to save its last state.

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/memroll/memroll/internal/command"
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/fleet"
+	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/internal/telemetry"
+)
+
+func fleetFlags(more ...cli.Flag) []cli.Flag {
+	return append([]cli.Flag{
+		&cli.StringFlag{Name: "fleet", Usage: "the fleet's `URL`, such as nats://head:4222; its token is " + fleet.TokenVariable, Required: true, Sources: cli.EnvVars("MEMROLL_FLEET")},
+		&cli.StringFlag{Name: "name", Usage: "the run's fleet.name, `NAME`", Value: fleet.DefaultName},
+	}, more...)
+}
+
+func workerCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "worker",
+		Usage: "join a fleet and sample its groups",
+		Description: `Settings, prompts, tokenizer and tasks come from the fleet. It waits for a fleet
+that is not up yet, and exits when the run is finished. Example:
+
+   rollout worker --fleet nats://head:4222`,
+		Flags: fleetFlags(
+			&cli.IntFlag{Name: "concurrency", Usage: "`N` policy requests in flight from this worker (default: the run's)", HideDefault: true, Sources: cli.EnvVars("MEMROLL_CONCURRENCY")},
+			&cli.BoolFlag{Name: "stay", Usage: "wait for further runs when one is finished"},
+			&cli.StringFlag{Name: "metrics", Usage: "serve Prometheus metrics and pprof on `HOST:PORT`", Sources: cli.EnvVars("MEMROLL_METRICS")},
+		),
+		Action: func(ctx context.Context, cmd *cli.Command) error {
+			if cmd.Args().Present() || cmd.IsSet("concurrency") && cmd.Int("concurrency") < 1 {
+				return fault.Inputf("usage: rollout worker --fleet URL [--concurrency N], with N at least 1")
+			}
+			log := progress.NewDisplay(cmd.Root().ErrWriter).Logger()
+			w := &fleet.Worker{Address: cmd.String("fleet"), Fleet: cmd.String("name"), Concurrency: cmd.Int("concurrency"), Stay: cmd.Bool("stay"), Log: log}
+			stop, err := telemetry.Serve(cmd.String("metrics"), func() telemetry.Reading {
+				if r := w.Rig(); r != nil {
+					return telemetry.Reading{Policy: new(r.Policy.Status()), Seconds: new(r.Clock.Total())}
+				}
+				return telemetry.Reading{}
+			}, log)
+			if err != nil {
+				return err
+			}
+			defer stop()
+			return w.Run(ctx)
+		},
+	}
+}
+
+func statusCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "status",
+		Usage: "show a fleet's workers, groups in flight, rate and failures",
+		Description: `Example:
+
+   rollout status --fleet nats://head:4222`,
+		Flags: fleetFlags(command.JSONFlag()),
+		Action: func(ctx context.Context, cmd *cli.Command) error {
+			s, err := fleet.Ask(ctx, cmd.String("fleet"), cmd.String("name"), progress.NewDisplay(cmd.Root().ErrWriter).Logger())
+			switch {
+			case err != nil:
+				return err
+			case cmd.Bool("json"):
+				return command.PrintJSON(cmd.Root().Writer, s)
+			}
+			return s.Print(cmd.Root().Writer)
+		},
+	}
+}

@@ -1,0 +1,250 @@
+package fleet
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/listen"
+	"github.com/memroll/memroll/internal/notify"
+	"github.com/memroll/memroll/internal/outage"
+	"github.com/memroll/memroll/internal/replicas"
+	"github.com/memroll/memroll/internal/rig"
+	"github.com/memroll/memroll/internal/runfolder"
+)
+
+// Options describe a coordinator's run.
+type Options struct {
+	Rig *rig.Rig
+	// Training says that the weights will change.
+	Training bool
+	// Progress is shown by `rollout status`.
+	Progress func() runfolder.Progress
+}
+
+// Coordinator hands groups to workers. It is a runner's source.
+type Coordinator struct {
+	*rig.Rig
+	training bool
+	progress func() runfolder.Progress
+
+	server  *embedded // nil with an existing cluster
+	link    *link
+	session string
+	setup   []byte
+	storing atomic.Bool // the setup, again
+
+	life       context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
+	collecting chan struct{} // bounds the groups being decoded
+
+	mu notify.Mutex
+	ledger
+}
+
+// Coordinate opens the fleet that the rig's settings name. It must be closed.
+func Coordinate(ctx context.Context, o Options) (_ *Coordinator, err error) {
+	c := &Coordinator{Rig: o.Rig, training: o.Training, progress: o.Progress, session: rand.Text()[:12], collecting: make(chan struct{}, 4)}
+	c.ledger = newLedger(len(c.Servers))
+	c.life, c.end = context.WithCancel(context.Background())
+	defer func() {
+		if err != nil {
+			c.Close(false)
+		}
+	}()
+	blueprint, err := c.Blueprint()
+	if err == nil {
+		c.setup, err = json.Marshal(blueprint)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := c.connect(ctx); err != nil {
+		return nil, err
+	}
+	for subject, handle := range map[string]nats.MsgHandler{beatSubject: c.onBeat, confirmSubject: c.onConfirm, statusSubject: c.onStatus} {
+		if _, err := c.link.conn.Subscribe(c.link.subject(subject), handle); err != nil {
+			return nil, err
+		}
+	}
+	c.Policy.Lead(c.settle)
+	c.background.Go(c.watchWorkers)
+	c.background.Go(c.watchReplicas)
+	c.nudge("")
+	c.Log.Info("the fleet is up; join it with: rollout worker --fleet " + c.joinFlags())
+	c.warnOfLoopback()
+	return c, nil
+}
+
+func (c *Coordinator) connect(ctx context.Context) (err error) {
+	settings, address := c.Config.Fleet, c.Config.Fleet.Address
+	var options []nats.Option
+	if embeds(address) {
+		if c.server, err = embed(settings); err != nil {
+			return err
+		}
+		// In process, so that we need not be able to verify our own certificate.
+		address, options = "nats://in-process", []nats.Option{nats.InProcessServer(c.server), func(o *nats.Options) error {
+			o.Secure, o.TLSConfig, o.RootCAsCB = false, nil, nil
+			return nil
+		}}
+	}
+	if c.link, err = dial(ctx, address, settings.Name, false, c.Log, options...); err != nil {
+		return err
+	}
+	if c.link.ask(ctx, statusSubject, 2*time.Second, nil, &Status{}) == nil {
+		return fault.Inputf("another run coordinates the fleet %q at %s; give this one its own fleet.name", settings.Name, c.link.where)
+	}
+	_ = c.link.js.DeleteObjectStore(ctx, c.link.bucketName()) // an earlier coordinator's, if there is one
+	if err := c.link.makeBucket(ctx, c.storage()); err != nil {
+		return fmt.Errorf("the fleet at %s gives no object store; is JetStream on? %w", c.link.where, err)
+	}
+	return c.store(ctx, setupObject(c.session), c.setup)
+}
+
+func (c *Coordinator) storage() jetstream.StorageType {
+	if c.server != nil {
+		return jetstream.MemoryStorage
+	}
+	return jetstream.FileStorage
+}
+
+// store puts an object, waiting for the cluster as for any server that is down.
+func (c *Coordinator) store(ctx context.Context, name string, data []byte) error {
+	limit := c.Config.Rollout.OutageTimeout
+	var last error
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	err := c.link.put(limited, name, data, func(err error) {
+		last = err
+		_ = c.link.makeBucket(limited, c.storage()) // the next attempt tells how it went
+	})
+	if err != nil && ctx.Err() == nil {
+		return c.outage(last)
+	}
+	return err
+}
+
+func (c *Coordinator) outage(last error) error {
+	return &outage.Error{Service: "the fleet at " + c.link.where, Waited: c.Config.Rollout.OutageTimeout, Last: last}
+}
+
+// URL returns the address that workers join.
+func (c *Coordinator) URL() string {
+	if c.server != nil {
+		return c.server.url
+	}
+	return c.link.where
+}
+
+func (c *Coordinator) joinFlags() string {
+	if name := c.Config.Fleet.Name; name != DefaultName {
+		return c.URL() + " --name " + name
+	}
+	return c.URL()
+}
+
+func (c *Coordinator) warnOfLoopback() {
+	if c.server == nil || c.server.loopback {
+		return
+	}
+	for _, s := range c.Servers {
+		if u, err := url.Parse(s.URL()); err == nil && listen.IsLoopback(u.Hostname()) {
+			c.Log.Warn(fmt.Sprintf("workers call the policy at %s, which on another machine is not this one", s.URL()))
+		}
+	}
+}
+
+// nudge asks one worker, or with no id all, for a beat now.
+func (c *Coordinator) nudge(id string) {
+	subject := nudgeSubject
+	if id != "" {
+		subject += "." + id
+	}
+	_ = c.link.conn.Publish(c.link.subject(subject), nil) // they beat soon anyway
+}
+
+// settle waits until no worker has a request on a replica that the present
+// view does not allow. A silent worker is waited for until it is given up.
+func (c *Coordinator) settle(ctx context.Context, replica int) error {
+	seq := c.Policy.View().Seq
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.mu.Await(ctx, func() bool {
+		for _, w := range c.workers {
+			// One that is not set up has no lease, and gets the view with its first.
+			if r := w.last.Replicas; r != nil && (r.Seq < seq || !r.Settled[replica]) {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// watchReplicas tells the workers of each change, and ends the run in an outage.
+func (c *Coordinator) watchReplicas() {
+	var view replicas.View
+	for {
+		var err error
+		if view, err = c.Policy.AwaitChange(c.life, view.Seq); err != nil {
+			if c.life.Err() == nil {
+				c.mu.Change(func() { c.abort(err) })
+			}
+			return
+		}
+		c.nudge("")
+	}
+}
+
+func (c *Coordinator) onConfirm(m *nats.Msg) {
+	var request confirmation
+	if json.Unmarshal(m.Data, &request) != nil || request.Session != c.session || !c.training {
+		respond(m, verdict{})
+		return
+	}
+	go func() {
+		if err := c.Policy.Confirm(c.life, request.Uses); err == nil || errors.Is(err, replicas.ErrUnconfirmed) {
+			respond(m, verdict{Confirmed: err == nil})
+		}
+	}()
+}
+
+// Close leaves the fleet. If the run is finished the workers are told so;
+// otherwise they wait for a coordinator to resume it.
+func (c *Coordinator) Close(finished bool) {
+	if c.link != nil {
+		c.mu.Change(func() { c.closed, c.finished = true, finished })
+		// A last beat tells each worker to stop sampling.
+		c.nudge("")
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		c.mu.Lock()
+		_ = c.mu.Await(ctx, func() bool { return len(c.workers) == 0 })
+		c.mu.Unlock()
+		cancel()
+	}
+	c.end()
+	c.background.Wait()
+	if c.link != nil {
+		if c.server == nil && finished {
+			ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+			_ = c.link.js.DeleteObjectStore(ctx, c.link.bucketName()) // else its objects expire
+			cancel()
+		}
+		_ = c.link.conn.FlushTimeout(time.Second)
+		c.link.conn.Close()
+	}
+	if c.server != nil {
+		c.server.stop()
+	}
+}

@@ -1,0 +1,104 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/memroll/memroll/internal/outage"
+)
+
+const (
+	// transferLimit bounds one attempt at moving one object.
+	transferLimit = 30 * time.Second
+	// objectLife clears away what dead workers leave. Anything still needed is stored again.
+	objectLife = time.Hour
+)
+
+func (l *link) bucketName() string { return "memroll-" + l.name }
+
+// makeBucket is the coordinator's, at the start and after the store is lost.
+func (l *link) makeBucket(ctx context.Context, storage jetstream.StorageType) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	_, err := l.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: l.bucketName(), TTL: objectLife, Storage: storage})
+	if errors.Is(err, jetstream.ErrBucketExists) {
+		return nil
+	}
+	return err
+}
+
+// withBucket makes one attempt at f, which ends early if the connection does.
+func (l *link) withBucket(ctx context.Context, f func(context.Context, jetstream.ObjectStore) error) error {
+	ctx, cancel := context.WithTimeout(ctx, transferLimit)
+	defer cancel()
+	reconnects := l.conn.Stats().Reconnects
+	go func() {
+		for tick := time.Tick(250 * time.Millisecond); l.conn.IsConnected() && l.conn.Stats().Reconnects == reconnects; {
+			select {
+			case <-tick:
+			case <-ctx.Done():
+				return
+			}
+		}
+		cancel()
+	}()
+	l.mu.Lock()
+	bucket := l.bucket
+	l.mu.Unlock()
+	if bucket == nil {
+		var err error
+		if bucket, err = l.js.ObjectStore(ctx, l.bucketName()); err != nil {
+			return err
+		}
+		l.mu.Lock()
+		l.bucket = bucket
+		l.mu.Unlock()
+	}
+	return f(ctx, bucket)
+}
+
+// put stores an object, trying until ctx ends. onFailure sees each error.
+func (l *link) put(ctx context.Context, name string, data []byte, onFailure func(error)) error {
+	for n := 0; ; n++ {
+		err := l.withBucket(ctx, func(ctx context.Context, b jetstream.ObjectStore) error {
+			_, err := b.PutBytes(ctx, name, data)
+			return err
+		})
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() == nil {
+			onFailure(err)
+		}
+		if !outage.Pause(ctx, min(n, 2)) {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// get fetches an object, checked against its digest. It waits out a lost
+// connection, and gives up on an object that a live server does not deliver.
+func (l *link) get(ctx context.Context, name string) (data []byte, err error) {
+	for failures := 0; ; {
+		err = l.withBucket(ctx, func(ctx context.Context, b jetstream.ObjectStore) error {
+			data, err = b.GetBytes(ctx, name)
+			return err
+		})
+		if l.conn.IsConnected() {
+			failures++
+		}
+		if err == nil || failures == 3 || errors.Is(err, jetstream.ErrObjectNotFound) || !outage.Pause(ctx, failures) {
+			return data, err
+		}
+	}
+}
+
+// remove deletes objects. One that stays behind expires.
+func (l *link) remove(ctx context.Context, names ...string) {
+	for _, name := range names {
+		_ = l.withBucket(ctx, func(ctx context.Context, b jetstream.ObjectStore) error { return b.Delete(ctx, name) })
+	}
+}

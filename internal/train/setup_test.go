@@ -1,0 +1,194 @@
+package train_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/memroll/memroll/internal/atomicfile"
+	"github.com/memroll/memroll/internal/audit"
+	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/scripted"
+	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/train"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// world is a training run with simulated replicas and a simulated trainer.
+type world struct {
+	*testing.T
+	config.Config
+	dir      string
+	replicas []*replica
+	// onBatch is called by the trainer between reading a batch and publishing.
+	onBatch func(batch int)
+
+	mu     sync.Mutex
+	stderr strings.Builder
+}
+
+// replica is a simulated vLLM that can be restarted at the same address.
+type replica struct {
+	atomic.Pointer[simvllm.Server]
+	options simvllm.Options
+	client  *client.Server
+}
+
+func (r *replica) restart()                                         { r.Store(simvllm.New(r.options)) }
+func (r *replica) ServeHTTP(w http.ResponseWriter, q *http.Request) { r.Load().ServeHTTP(w, q) }
+
+// signed signs each completion with the weights that wrote it.
+func signed(policy func(simvllm.Call) string) func(simvllm.Call) string {
+	return func(c simvllm.Call) string { return policy(c) + " by " + filepath.Base(c.Weights) }
+}
+
+func newWorld(t *testing.T, o simvllm.Options, settings ...string) *world {
+	w := &world{T: t, Config: config.Default(), dir: filepath.Join(t.TempDir(), "run")}
+	w.Tasks.Files, w.Policy.Tokenizer = []string{scripted.Tasks(t, 0, 20)}, tokenizertest.Dir(t)
+	w.set("rollout.group_size=3", "rollout.groups_per_batch=2", "train.batches=4", "train.start_trainer=false", "policy.attempts=2", "eval.every=2")
+	w.set(settings...)
+	if o.Tokenizer, o.Weights = tokenizertest.New(t), "start/0"; o.Policy == nil {
+		o.Policy = scripted.Fallible
+	}
+	o.Policy = signed(o.Policy)
+	if o.Latency == nil {
+		o.Latency = func(c simvllm.Call) time.Duration { return time.Duration(c.Seed%4) * time.Millisecond }
+	}
+	for range 2 {
+		r := &replica{options: o}
+		r.restart()
+		server := httptest.NewServer(r)
+		t.Cleanup(server.Close)
+		r.client, _ = client.New(server.URL, client.Options{})
+		w.replicas, w.Policy.URLs = append(w.replicas, r), append(w.Policy.URLs, server.URL)
+	}
+	return w
+}
+
+func (w *world) set(settings ...string) {
+	for _, s := range settings {
+		key, value, _ := strings.Cut(s, "=")
+		if err := w.Set(key, value); err != nil {
+			w.Fatal(err)
+		}
+	}
+}
+
+func (w *world) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.stderr.Write(p)
+}
+
+func (w *world) path(name string) string { return filepath.Join(w.dir, name) }
+
+func (w *world) exists(name string) bool {
+	_, err := os.Stat(w.path(name))
+	return err == nil
+}
+
+func (w *world) control() (c runfolder.Control) {
+	text, _ := os.ReadFile(w.path("control.json"))
+	_ = json.Unmarshal(text, &c)
+	return c
+}
+
+// trainer publishes a checkpoint for each batch until ctx ends.
+func (w *world) trainer(ctx context.Context) {
+	for version := 1; ctx.Err() == nil; time.Sleep(time.Millisecond) {
+		if w.exists(runfolder.CheckpointName(version)) {
+			version++
+		} else if w.exists(runfolder.BatchName(version)) {
+			if w.onBatch != nil {
+				w.onBatch(version)
+			}
+			if ctx.Err() != nil {
+				return
+			}
+			partial := w.path("checkpoints/.partial")
+			_ = os.MkdirAll(partial, 0o777)
+			if w.Trainer.LoRARank > 0 {
+				_ = os.WriteFile(filepath.Join(partial, "adapter_config.json"), []byte("{}"), 0o666)
+			}
+			_ = os.Rename(partial, w.path(runfolder.CheckpointName(version)))
+		}
+	}
+}
+
+func (w *world) status(state, failure string) {
+	text, _ := json.Marshal(runfolder.TrainerStatus{Format: 1, State: state, Error: failure})
+	_ = atomicfile.WriteBytes(w.path("trainer.status.json"), text)
+}
+
+func (w *world) try(ctx context.Context) (train.Summary, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	var trainer sync.WaitGroup
+	defer trainer.Wait()
+	defer cancel()
+	trainer.Go(func() { w.trainer(ctx) })
+	return train.Run(ctx, w.Config, w.dir, progress.NewDisplay(w))
+}
+
+// run requires a run to succeed with no request out of order, each step marked
+// with the version that really wrote it, and no batch staler than allowed. It
+// returns the batches.
+func (w *world) run() (train.Summary, [][]trajectory.Group) {
+	w.Helper()
+	s, err := w.try(w.Context())
+	if err != nil {
+		w.Fatalf("%v\n%s", err, &w.stderr)
+	}
+	if v, err := audit.Verify(w.Context(), w.dir); err != nil || !v.OK {
+		w.Fatalf("verify: %v %q", err, v.Problems)
+	}
+	for _, r := range w.replicas {
+		if violations := r.Load().Violations(); len(violations) > 0 {
+			w.Errorf("out of order: %q", violations)
+		}
+	}
+	folder, _ := runfolder.Inspect(w.dir)
+	batches := make([][]trajectory.Group, w.Train.Batches)
+	for i := range batches {
+		for item, err := range folder.Items(i + 1) {
+			if err != nil {
+				w.Fatal(err)
+			}
+			batches[i] = append(batches[i], item.Group)
+			for _, m := range item.Group.Members {
+				for _, step := range m.Steps {
+					if staleness := i - int(step.PolicyVersion); staleness < 0 || staleness > w.Train.MaxStaleness || !strings.HasSuffix(step.Completion, fmt.Sprint(" by ", step.PolicyVersion)) {
+						w.Fatalf("batch %d has a step marked version %d: %q\n%s", i+1, step.PolicyVersion, step.Completion, &w.stderr)
+					}
+				}
+			}
+		}
+	}
+	return s, batches
+}
+
+func taskIDs(batches [][]trajectory.Group) string {
+	var each []string
+	for _, groups := range batches {
+		var ids []string
+		for _, g := range groups {
+			ids = append(ids, g.TaskID)
+		}
+		each = append(each, strings.Join(ids, " "))
+	}
+	return strings.Join(each, ", ")
+}
+
+const inOrder = "t0 t1, t2 t3, t4 t5, t6 t7"
