@@ -8,4 +8,11 @@ type Eval struct {
 	Repeats      int      `yaml:"repeats" min:"1" max:"65536"`
 	Every        int      `yaml:"every" min:"0"`
 	AllowOverlap bool     `yaml:"allow_overlap"`
+
+	Systems     []string `yaml:"systems"`
+	Documents   []int    `yaml:"documents" min:"1"`
+	Environment string   `yaml:"environment" in:"checkpoint settings"`
+	ServerPath  string   `yaml:"server_path"`
+	Oracle      bool     `yaml:"oracle"`
+	Diagnose    string   `yaml:"diagnose" in:"strings judge"`
 }

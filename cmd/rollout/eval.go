@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/memroll/memroll/internal/command"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/eval"
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/progress"
+)
+
+func init() { more = append(more, evalCommand()) }
+
+var evalShortcuts = slices.Concat(
+	[]command.Shortcut{
+		{Flag: "tasks", Key: "eval.files", Usage: "a task `FILE` or a raw benchmark file; repeat for several datasets", Files: true},
+		{Flag: "system", Key: "eval.systems", Usage: "a `LIST` of memory systems, such as crud,rag (default: crud)"},
+		{Flag: "docs", Key: "eval.documents", Usage: "build tasks at each of a `LIST` of sizes, such as 200,800"},
+		{Flag: "limit", Key: "eval.limit", Usage: "take only the first `N` tasks of each file"},
+		{Flag: "repeats", Key: "eval.repeats", Usage: "play each task `N` times, which gives pass@k"},
+		{Flag: "temperature", Key: "eval.temperature", Usage: "sample at `T`; 0 is greedy"},
+		{Flag: "judge", Key: "judge.url", Usage: "the judge's `URL`; its verdict then decides what is correct"},
+		{Flag: "answerer", Key: "systems.answerer.url", Usage: "the `URL` of a fixed second model that answers from each system's units"},
+		{Flag: "reranker", Key: "systems.reranker.url", Usage: "the `URL` of rag's reranker (default: ranks are fused)"},
+	},
+	slices.DeleteFunc(slices.Clone(command.Common), func(s command.Shortcut) bool {
+		return slices.Contains([]string{"tasks", "judge", "group-size", "groups-per-batch"}, s.Flag)
+	}),
+)
+
+func evalFlags(shortcuts []command.Shortcut, own ...cli.Flag) []cli.Flag {
+	return slices.Concat(command.SettingsFlags(shortcuts), own, []cli.Flag{
+		&cli.BoolFlag{Name: "oracle", Usage: "also answer each question from the units made from its evidence"},
+		command.OutFlag(), command.JSONFlag(),
+	})
+}
+
+func evalCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "eval",
+		Usage:     "score memory systems and checkpoints",
+		ArgsUsage: "[MORE-CHECKPOINTS…]",
+		Description: `Without --policy it starts a local server. Running it again in the same folder
+reuses every answer whose weights and settings are the same. Examples:
+
+   rollout eval --tasks dev.jsonl --checkpoint runs/first --out evals/first
+   rollout eval --config atommem --tasks hotpot_dev_distractor_v1.json --docs 200,800 \
+     --system crud,rag --policy localhost:8000 --embedder localhost:8100 --out evals/tax`,
+		Flags: evalFlags(evalShortcuts,
+			&cli.StringSliceFlag{Name: "checkpoint", Usage: "a checkpoint's `DIR`, or a run's for all of its checkpoints; repeatable"}),
+		Action: func(ctx context.Context, cmd *cli.Command) error {
+			if cmd.Args().Present() && !cmd.IsSet("checkpoint") {
+				return fault.Inputf("unexpected argument %q; each file needs its flag, as in --tasks A --tasks B", cmd.Args().First())
+			}
+			c, given, err := evalSettings(cmd, evalShortcuts)
+			if err != nil {
+				return err
+			}
+			p, err := eval.NewPlan(c, append(cmd.StringSlice("checkpoint"), cmd.Args().Slice()...), given)
+			if err != nil {
+				return err
+			}
+			s, err := eval.Run(ctx, p, cmd.String("out"), progress.NewDisplay(cmd.Root().ErrWriter))
+			if err != nil {
+				return err
+			}
+			return printEvaluation(cmd, s)
+		},
+	}
+}
+
+// evalSettings also returns the keys that were set by name, and not by --config.
+func evalSettings(cmd *cli.Command, shortcuts []command.Shortcut) (c config.Config, given []string, err error) {
+	if c, err = command.Settings(cmd, shortcuts); err != nil {
+		return c, nil, err
+	}
+	for flag, key := range map[string]string{"system": "eval.systems", "docs": "eval.documents"} {
+		if lists := cmd.StringSlice(flag); len(lists) > 1 {
+			if err := c.Set(key, strings.Join(lists, ",")); err != nil {
+				return c, nil, fault.Inputf("--%s: %w", flag, err)
+			}
+		}
+	}
+	if cmd.IsSet("oracle") {
+		c.Eval.Oracle = cmd.Bool("oracle")
+	}
+	for _, assignment := range cmd.StringSlice("set") {
+		key, _, _ := strings.Cut(assignment, "=")
+		given = append(given, strings.TrimSpace(key))
+	}
+	if cmd.IsSet("drop") || os.Getenv("MEMROLL_DROP") != "" {
+		given = append(given, "env.drop")
+	}
+	return c, given, nil
+}
+
+func printEvaluation(cmd *cli.Command, s eval.Summary) error {
+	w := cmd.Root().Writer
+	if cmd.Bool("json") {
+		return command.PrintJSON(w, s)
+	}
+	if err := s.Print(w); err != nil {
+		return err
+	}
+	var scored, failed int
+	for _, r := range s.Systems {
+		scored, failed = scored+r.Scored, failed+r.Failed
+	}
+	_, err := fmt.Fprintf(w, "%s: %d answers scored, %d failed; %d were on record already\n", cmd.String("out"), scored, failed, s.Reused)
+	return err
+}

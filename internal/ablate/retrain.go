@@ -1,0 +1,105 @@
+package ablate
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/memroll/memroll/internal/eval"
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/internal/train"
+)
+
+// trainDir holds a run folder for each variant.
+const trainDir = "train"
+
+// Bill is what retraining will take.
+type Bill struct {
+	Names []string
+	Plans []train.Plan
+}
+
+// Print writes the bill as a table.
+func (b Bill) Print(w io.Writer) error {
+	fmt.Fprintf(w, "Retraining %d variants, one after another, takes at most this; what the folder already holds is not done again:\n", len(b.Names))
+	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "  variant\tbatches\ttrajectories\tpolicy calls\tprompt tokens\tcompletion tokens")
+	line := func(name string, p train.Plan) {
+		c := p.Rollouts
+		fmt.Fprintf(table, "  %s\t%d\t%d\t%d to %d\t%.1fM to %.1fM\tup to %.1fM\n", progress.OneLine(name), p.Batches, c.Trajectories,
+			c.LeastCalls, c.MostCalls, float64(c.LeastPromptTokens)/1e6, float64(c.MostPromptTokens)/1e6, float64(c.MostCompletionTokens)/1e6)
+	}
+	var total train.Plan
+	for i, p := range b.Plans {
+		line(b.Names[i], p)
+		c, sum := p.Rollouts, &total.Rollouts
+		total.Batches, sum.Trajectories = total.Batches+p.Batches, sum.Trajectories+c.Trajectories
+		sum.LeastCalls, sum.MostCalls = sum.LeastCalls+c.LeastCalls, sum.MostCalls+c.MostCalls
+		sum.LeastPromptTokens, sum.MostPromptTokens = sum.LeastPromptTokens+c.LeastPromptTokens, sum.MostPromptTokens+c.MostPromptTokens
+		sum.MostCompletionTokens += c.MostCompletionTokens
+		total.MostRefilled += p.MostRefilled
+	}
+	line("in all", total)
+	err := table.Flush()
+	if total.MostRefilled > 0 {
+		fmt.Fprintf(w, "The refill may sample up to %d more groups.\n", total.MostRefilled)
+	}
+	return err
+}
+
+var unfitForPath = regexp.MustCompile(`[^\pL\pN_=,+-]`)
+
+// retrain gives each row the last checkpoint of a run under its own settings.
+func retrain(ctx context.Context, rows []eval.Row, approve func(Bill) error, dir string, display *progress.Display) error {
+	var bill Bill
+	folders, checked := make([]string, len(rows)), map[string]bool{}
+	for i, r := range rows {
+		folders[i] = unfitForPath.ReplaceAllString(r.Name, "_")
+		for earlier := range i {
+			if strings.EqualFold(folders[earlier], folders[i]) {
+				return fault.Inputf("the variants %s and %s would share the folder %s; name them with --variant NAME:key=value", rows[earlier].Name, r.Name, folders[i])
+			}
+		}
+		// The dry run also refuses scored questions that are among the training tasks, which is slow.
+		c, tasks := r.Config, fmt.Sprint(r.Config.Values("seed", "tasks"))
+		if checked[tasks] {
+			c.Eval.Files = nil
+		}
+		p, err := train.DryRun(ctx, c)
+		if err != nil {
+			return err
+		}
+		checked[tasks], bill.Names, bill.Plans = true, append(bill.Names, r.Name), append(bill.Plans, p)
+	}
+	if err := approve(bill); err != nil {
+		return err
+	}
+	for i := range rows {
+		r, c := &rows[i], rows[i].Config
+		c.Eval.Files = nil // the scored tasks have no say in training
+		run := filepath.Join(dir, trainDir, folders[i])
+		if base := c.Train.ServerFolder; base != "" {
+			c.Train.ServerFolder, r.Config.Eval.ServerPath = path.Join(base, trainDir, folders[i]), dir+"="+base
+		} else {
+			c.Train.ServerFolder, _ = eval.ServerPath(&c, run) // checked with the row
+		}
+		display.Logger().Info(fmt.Sprintf("training %s (%d of %d) in %s", r.Name, i+1, len(rows), run))
+		s, err := train.Run(ctx, c, run, display)
+		if err != nil {
+			return fmt.Errorf("training %s: %w", r.Name, err)
+		}
+		found, err := eval.Checkpoints([]string{filepath.Join(run, s.Checkpoint)})
+		if err != nil {
+			return err
+		}
+		r.Checkpoint, r.Config.Tasks.Limit = found[0], 0
+		r.Checkpoint.Label = r.Name + "/" + r.Checkpoint.Label
+	}
+	return nil
+}

@@ -1,0 +1,161 @@
+package eval
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/gofrs/flock"
+
+	"github.com/memroll/memroll/internal/atomicfile"
+	"github.com/memroll/memroll/internal/fault"
+)
+
+// The names in an evaluation's folder, which docs/evaluation.md specifies.
+const (
+	ManifestFile  = "eval.json"
+	SummaryFile   = "summary.json"
+	ResultsFile   = "results.jsonl"
+	QuestionsFile = "questions.jsonl"
+	answersDir    = "answers"
+	verdictsFile  = "verdicts.jsonl"
+	lockFile      = "eval.lock"
+)
+
+// format is the version of every file in the folder.
+const format = 1
+
+func newerFormat(where string, version int) error {
+	return fault.Inputf("%s has format %d, and this release reads format %d; use a newer release", where, version, format)
+}
+
+// Folder is an evaluation's folder, locked. It must be closed.
+type Folder struct {
+	dir      string
+	lock     *flock.Flock
+	created  bool
+	journals map[string]*journal // by path within the folder
+}
+
+// Claim creates or reopens an evaluation's folder. It refuses one that holds anything else.
+func Claim(dir string) (*Folder, error) {
+	entries, err := os.ReadDir(dir)
+	f := &Folder{dir: dir, created: errors.Is(err, fs.ErrNotExist), journals: map[string]*journal{}}
+	if err != nil && !f.created {
+		return nil, fault.Inputf("cannot use --out: %w", err)
+	}
+	var manifest struct{ Format int }
+	switch err := readJSON(f.path(ManifestFile), &manifest); {
+	case errors.Is(err, fs.ErrNotExist):
+		if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != lockFile && e.Name()[0] != '.' }) {
+			return nil, fault.Inputf("%s holds files that are not an evaluation's; choose another --out", dir)
+		}
+	case err != nil:
+		return nil, err
+	case manifest.Format > format:
+		return nil, newerFormat(f.path(ManifestFile), manifest.Format)
+	case manifest.Format != format:
+		return nil, fault.Inputf("%s is not an evaluation's; choose another --out", f.path(ManifestFile))
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, fault.Inputf("cannot use --out: %w", err)
+	}
+	// NFS grants an exclusive lock only on a file that is open for writing.
+	f.lock = flock.New(f.path(lockFile), flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
+	if ok, err := f.lock.TryLock(); err != nil {
+		return nil, fault.Inputf("cannot use --out: %w", err)
+	} else if !ok {
+		return nil, fault.Inputf("%s is in use by another evaluation; wait for it, or choose another --out", dir)
+	}
+	for _, e := range entries {
+		if atomicfile.IsPartial(e.Name()) {
+			_ = os.Remove(f.path(e.Name()))
+		}
+	}
+	if err := f.writeJSON(ManifestFile, map[string]int{"format": format}); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
+// Close frees the folder. One that got no work is left as it was found.
+func (f *Folder) Close() error {
+	var errs []error
+	for _, j := range f.journals {
+		errs = append(errs, j.close())
+	}
+	if entries, err := os.ReadDir(f.dir); err == nil && f.created && len(entries) <= 2 {
+		_, _, _ = os.Remove(f.path(ManifestFile)), os.Remove(f.path(lockFile)), os.Remove(f.dir)
+	}
+	return errors.Join(append(errs, f.lock.Close())...)
+}
+
+func (f *Folder) path(name string) string { return filepath.Join(f.dir, name) }
+
+func (f *Folder) journal(name string, log *slog.Logger) (*journal, error) {
+	if j := f.journals[name]; j != nil {
+		return j, nil
+	}
+	if err := os.MkdirAll(filepath.Dir(f.path(name)), 0o777); err != nil {
+		return nil, err
+	}
+	j, err := openJournal(f.path(name), log)
+	if err == nil {
+		f.journals[name] = j
+	}
+	return j, err
+}
+
+// spool returns a file with no name, which holds the results until they can be put in order.
+func (f *Folder) spool() (*lineFile, error) {
+	file, err := os.CreateTemp(f.dir, ".results.*.partial")
+	if err != nil {
+		return nil, err
+	}
+	_ = os.Remove(file.Name()) // else the next Claim does
+	return &lineFile{file: file}, nil
+}
+
+func (f *Folder) writeJSON(name string, v any) error {
+	return atomicfile.Write(f.path(name), func(w io.Writer) error {
+		e := json.NewEncoder(w)
+		e.SetIndent("", "  ")
+		e.SetEscapeHTML(false)
+		return e.Encode(v)
+	})
+}
+
+func readJSON(path string, v any) error {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return fault.Input(err)
+	}
+	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), v); err != nil {
+		return fault.Inputf("%s is damaged: %w", path, err)
+	}
+	return nil
+}
+
+// ReadSummary returns the summary of the finished evaluation in dir.
+func ReadSummary(dir string) (s Summary, err error) {
+	path := filepath.Join(dir, SummaryFile)
+	var header struct {
+		Format int
+		Order  []string
+	}
+	switch err := readJSON(path, &header); {
+	case err != nil:
+		return s, err
+	case header.Format > format:
+		return s, newerFormat(path, header.Format)
+	case header.Format != format || len(header.Order) == 0:
+		return s, fault.Inputf("%s is not an evaluation's summary", path)
+	}
+	return s, readJSON(path, &s)
+}

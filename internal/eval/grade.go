@@ -1,0 +1,142 @@
+package eval
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/diagnose"
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/memsys"
+	"github.com/memroll/memroll/internal/outage"
+	"github.com/memroll/memroll/reward"
+)
+
+// attempt is what stays in memory of a job.
+type attempt struct {
+	outcomes []outcome // by question
+	cost     *Cost     // nil unless every question was answered
+}
+
+// outcome is the figures of a [Result], and where its line is.
+type outcome struct {
+	line              span
+	failure           string
+	tooLong, blank    bool
+	correct           bool
+	em, f1            float64
+	why               diagnose.Class
+	oracle            *bool
+	recall, preserved *float64
+}
+
+func (o outcome) failed() bool { return o.failure != "" }
+
+// grade scores the job's answers, and spools a line for each question.
+func (j *job) grade(ctx context.Context) (attempt, error) {
+	memories := map[string]*Memory{}
+	for _, a := range j.answers {
+		if a == nil || memories[a.Memory] != nil {
+			continue
+		}
+		m, err := get[Memory](j.row.journal, a.Memory)
+		if err != nil {
+			return attempt{}, err
+		} else if m == nil {
+			return attempt{}, fault.Inputf("%s has lost the line with the key %s; remove the file to answer its questions again", j.folder.path(j.row.file), a.Memory)
+		}
+		memories[a.Memory] = m
+	}
+	done := attempt{outcomes: make([]outcome, len(j.answers)), cost: j.cost(memories)}
+	return done, inLanes(ctx, j.grading, all(len(j.answers)), func(ctx context.Context, q int) (err error) {
+		question, a, failure, o := j.task.Questions[q], j.answers[q], j.failures[q], &done.outcomes[q]
+		line := Result{
+			Format: format, System: j.row.Name, TaskID: j.set.heads[j.place].id, QuestionID: question.ID,
+			Dataset: j.set.Name, Documents: j.set.Documents, Repeat: j.repeat, Category: question.Category,
+		}
+		if a != nil {
+			line.Prediction, line.Key = a.Text, answerKey(j.key(), q)
+			if *o, failure = j.score(ctx, q, memories[a.Memory].Trace); failure != nil && !concernsOneQuestion(ctx, failure) {
+				return failure
+			}
+		}
+		if failure != nil {
+			*o = outcome{failure: failure.Error(), tooLong: errors.Is(failure, memsys.ErrTooLong)}
+			line.Error = o.failure
+		} else {
+			line.EM, line.F1, line.Correct, line.Why = &o.em, &o.f1, &o.correct, o.why
+			line.OracleCorrect, line.EvidenceRecall, line.EvidencePreserved = o.oracle, o.recall, o.preserved
+		}
+		o.line, err = j.results.append(line)
+		return err
+	})
+}
+
+// concernsOneQuestion tells a judge that fails on one answer from one that would fail on all.
+func concernsOneQuestion(ctx context.Context, err error) bool {
+	_, down := errors.AsType[*outage.Error](err)
+	_, asked := errors.AsType[judgeError](err)
+	return asked && !down && ctx.Err() == nil && client.KindOf(err) != client.Fatal
+}
+
+func (j *job) score(ctx context.Context, q int, trace *Trace) (o outcome, err error) {
+	question, a := j.task.Questions[q], j.answers[q]
+	o.blank, o.recall, o.preserved = a.Text == "", a.Recall, a.Preserved
+	o.em, o.f1 = reward.Measure(j.task.Dataset, question, a.Text)
+	if o.correct, err = j.judge.correct(ctx, j.task, question, a.Text); err != nil {
+		return o, err
+	}
+	// The oracle and the class are extras, whose failure must not cost the answer its score.
+	extra := func(what string, err error) error {
+		if err == nil || !concernsOneQuestion(ctx, err) {
+			return err
+		}
+		j.log.Warn(fmt.Sprintf("%s, task %s: %s is left out: %v", j.row.Name, j.task.ID, what, err))
+		return nil
+	}
+	if oracle := j.oracles[q]; oracle != nil {
+		correct, err := j.judge.correct(ctx, j.task, question, oracle.Text)
+		if err == nil {
+			o.oracle = &correct
+		} else if err := extra("the oracle's answer", err); err != nil {
+			return o, err
+		}
+	}
+	switch {
+	case o.correct || trace == nil:
+		return o, nil
+	case question.Unanswerable: // there was nothing to keep
+		o.why = diagnose.AnsweredWrongly
+		return o, nil
+	}
+	enough := j.corpus().ByStrings(question)
+	if j.row.Config.Eval.Diagnose == byJudge {
+		enough = diagnose.ByModel(j.task, question, j.judge.agrees)
+	}
+	why, err := diagnose.Classify(ctx, trace.texts(a), enough)
+	if err == nil {
+		o.why = why
+	}
+	return o, extra("the class of a wrong answer", err)
+}
+
+// cost counts one building of the memory, even if a resume took two.
+func (j *job) cost(memories map[string]*Memory) *Cost {
+	var answering memsys.Usage
+	longest := 0.0
+	for _, a := range j.answers {
+		if a == nil {
+			return nil
+		}
+		answering.Add(a.Usage)
+		longest = max(longest, a.WallSeconds)
+	}
+	m, u := memories[j.answers[0].Memory], answering
+	u.Add(m.Usage)
+	return &Cost{
+		Calls: float64(u.Calls), ReadingCalls: float64(m.Usage.Calls), PromptTokens: float64(u.PromptTokens), CompletionTokens: float64(u.CompletionTokens),
+		Cut: float64(u.Cut), Embedded: float64(u.Embedded), Reranked: float64(u.Reranked),
+		Seconds: u.InCalls.Seconds(), WallSeconds: m.WallSeconds + longest, StoreUnits: float64(m.Units), StoreTokens: float64(m.Tokens),
+	}
+}

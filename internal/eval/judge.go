@@ -1,0 +1,129 @@
+package eval
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/diagnose"
+	judging "github.com/memroll/memroll/internal/judge"
+	"github.com/memroll/memroll/internal/rig"
+	"github.com/memroll/memroll/reward"
+	"github.com/memroll/memroll/task"
+)
+
+// byJudge is the value of eval.diagnose that has a model decide.
+const byJudge = "judge"
+
+// judge decides what is correct, by exact match if there is no model. It keeps
+// each verdict under the judge's weights and the very prompt that it was sent.
+type judge struct {
+	scorer      reward.Scorer
+	concurrency int
+
+	model    reward.Judge
+	identity string
+	verdicts *journal
+	server   *client.Server
+	ask      func(ctx context.Context, prompt string) (string, error)
+	slots    *semaphore.Weighted
+}
+
+type verdict struct {
+	Yes bool `json:"yes"`
+}
+
+// judgeError is a failure of the judge's model, as opposed to one of the disk.
+type judgeError struct{ error }
+
+func (e judgeError) Unwrap() error { return e.error }
+
+func newJudge(ctx context.Context, s *servers, f *Folder, log *slog.Logger) (_ *judge, err error) {
+	j, c := &judge{scorer: s.Scorer, concurrency: runtime.GOMAXPROCS(0)}, s.Config.Judge
+	if s.Scorer.Judge == nil {
+		return j, nil
+	}
+	j.model, j.scorer.Judge, j.concurrency, j.slots = s.Scorer.Judge, j, c.Concurrency, semaphore.NewWeighted(int64(c.Concurrency))
+	if j.server, err = rig.Dial("JUDGE", c.URL, c.Timeout, c.Attempts); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			j.close()
+		}
+	}()
+	model, err := j.server.Model(ctx, s.JudgeName)
+	if err == nil {
+		j.ask, err = j.server.Asker(ctx, model.ID)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the judge: %w", err)
+	}
+	if j.identity = cmp.Or(model.Root, model.ID); isDir(j.identity) {
+		if j.identity, err = contentDigest(ctx, j.identity); err != nil {
+			return nil, err
+		}
+	}
+	j.verdicts, err = f.journal(verdictsFile, log)
+	return j, err
+}
+
+func (j *judge) close() {
+	if j.server != nil {
+		j.server.Close()
+	}
+}
+
+// correct follows the reward's own rules for when the model is asked.
+func (j *judge) correct(ctx context.Context, t task.Task, q task.Question, prediction string) (bool, error) {
+	t.Questions = []task.Question{q}
+	score, err := j.scorer.Score(ctx, t, map[string]string{q.ID: prediction})
+	return score == 1, err
+}
+
+// Correct makes j a [reward.Judge].
+func (j *judge) Correct(ctx context.Context, q task.Question, prediction string) (bool, error) {
+	// A judge that hangs up at once shows what it would have sent.
+	sent := make(chan string, 1)
+	_, _ = judging.New(func(_ context.Context, prompt string) (string, error) {
+		sent <- prompt
+		return "", errors.ErrUnsupported
+	}).Correct(context.WithoutCancel(ctx), q, prediction)
+	return j.remember(<-sent, func() (bool, error) { return j.model.Correct(ctx, q, prediction) })
+}
+
+// agrees puts a question of the diagnosis to the model.
+func (j *judge) agrees(ctx context.Context, prompt string) (bool, error) {
+	return j.remember(prompt, func() (bool, error) {
+		if err := j.slots.Acquire(ctx, 1); err != nil {
+			return false, err
+		}
+		defer j.slots.Release(1)
+		reply, err := j.ask(ctx, prompt)
+		yes, ok := diagnose.Yes(reply)
+		if err == nil && !ok {
+			err = fmt.Errorf("the judge said neither yes nor no, but %.80q", reply)
+		}
+		return yes, err
+	})
+}
+
+func (j *judge) remember(prompt string, ask func() (bool, error)) (bool, error) {
+	key := digest([]string{j.identity, prompt})
+	if v, err := get[verdict](j.verdicts, key); err != nil {
+		return false, err
+	} else if v != nil {
+		return v.Yes, nil
+	}
+	yes, err := ask()
+	if err != nil {
+		return false, judgeError{err}
+	}
+	return yes, j.verdicts.put(key, verdict{yes})
+}

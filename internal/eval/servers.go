@@ -1,0 +1,332 @@
+package eval
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/memroll/memroll/internal/child"
+	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/rig"
+	"github.com/memroll/memroll/internal/systems"
+	"github.com/memroll/memroll/internal/tokenizer"
+	"github.com/memroll/memroll/internal/weights"
+	"github.com/memroll/memroll/reward"
+)
+
+// restoreTimeout bounds the reloading of the servers' own model, which also follows an interrupt.
+const restoreTimeout = 10 * time.Minute
+
+// servers are a rig whose replicas are given one checkpoint after another.
+type servers struct {
+	*rig.Rig
+	registry *systems.Registry
+	local    *child.Process  // nil if the user named the servers
+	loader   *weights.Loader // nil if no row has a checkpoint
+	loaded   []string        // the model name of each version published
+	own      string          // names the servers' own weights
+}
+
+// connectionKey is alike for rows that can share servers.
+func connectionKey(r *row) string {
+	c := r.Config
+	if c.Policy.Thinking, c.Policy.ChatTemplate = "", ""; len(c.Policy.URLs) > 0 {
+		return digest([]any{c.Policy, c.Judge})
+	}
+	return digest([]any{c.Policy, c.Judge, c.Train.ServerArgs, embedsLocally(&c), localModel(r)})
+}
+
+// embedsLocally returns the embedding model that the local server must load, if any.
+func embedsLocally(c *config.Config) string {
+	if c.Embedder.URL != "" {
+		return ""
+	}
+	return c.Embedder.Model
+}
+
+// localModel returns what the local server is started with for a row.
+func localModel(r *row) string {
+	named, k := cmp.Or(r.Config.Trainer.Model, r.Config.Policy.Model), r.Checkpoint
+	switch {
+	case named != "" || k == nil:
+		return named
+	case k.Dir != "" && !k.adapter && (k.base == "" || filepath.IsAbs(k.base) && !isDir(k.base)):
+		return k.Dir // full weights need no base, which may have stayed on another machine
+	}
+	return k.base
+}
+
+// connect readies the servers of rows that share them. If the local server dies, it calls fail.
+func connect(ctx context.Context, fail context.CancelCauseFunc, rows []*row, dir string, log *slog.Logger) (_ *servers, err error) {
+	s, c := &servers{}, rows[0].Config
+	defer func() {
+		if err != nil {
+			_ = s.close(ctx)
+		}
+	}()
+	// Each row has its own prompts and sampling; the rig's would only draw warnings meant for training.
+	c.Env.Templates, c.Sampling.Temperature = "", 1
+	if c.Reward.Metric = reward.MetricEM; c.Judge.URL != "" {
+		c.Reward.Metric = reward.MetricJudge
+	}
+	loads := slices.ContainsFunc(rows, func(r *row) bool { return r.Checkpoint != nil })
+	if len(c.Policy.URLs) == 0 {
+		err = s.startLocal(ctx, fail, &c, localModel(rows[0]), log)
+	} else if loads {
+		err = rouse(ctx, &c)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if s.Rig, err = rig.Open(ctx, c, nil, log); err != nil {
+		return nil, err
+	}
+	s.registry = systems.NewRegistry(s.Rig)
+	if s.EmbedderName == rig.LexicalName {
+		log.Info("no --embedder is given, so the built-in lexical embedder serves: it matches words, not meanings")
+	}
+	if loads {
+		within, err := ServerPath(&c, dir)
+		if err != nil {
+			return nil, err
+		}
+		if err := s.admit(ctx, rows); err != nil {
+			return nil, err
+		}
+		s.loader = weights.New(s.Servers, s.Model, within)
+	}
+	s.own, err = s.ownWeights(ctx)
+	return s, err
+}
+
+func (s *servers) startLocal(ctx context.Context, fail context.CancelCauseFunc, c *config.Config, model string, log *slog.Logger) (err error) {
+	if model == "" {
+		return fault.Inputf("name vLLM's servers with --policy URL, or a model for the local server with --model DIR|HUB-ID")
+	}
+	args := []string{"serve", "--model=" + model, "--port=0"}
+	if embedder := embedsLocally(c); embedder != "" {
+		args = append(args, "--embedding-model="+embedder)
+	}
+	log.Info("starting the local server with " + model)
+	if s.local, err = child.Start("the local server", nil, append(args, c.Train.ServerArgs...)...); err != nil {
+		return err
+	}
+	url, err := s.local.URL(ctx)
+	if c.Policy.URLs, c.Policy.Model = []string{url}, ""; embedsLocally(c) != "" {
+		c.Embedder.URL = url
+	}
+	go func() {
+		select {
+		case <-s.local.Exited():
+			fail(s.local.Death())
+		case <-ctx.Done():
+		}
+	}()
+	return err
+}
+
+// rouse mends servers that a killed run or evaluation left asleep or half loaded.
+func rouse(ctx context.Context, c *config.Config) error {
+	dialled, err := rig.DialPolicy(c)
+	for _, s := range dialled {
+		if err == nil {
+			if err = s.With(client.Options{Timeout: 20 * time.Second, Attempts: 3}).Health(ctx); err == nil {
+				err = weights.Rouse(ctx, s, c.Policy.Model)
+			}
+			if err != nil {
+				err = fmt.Errorf("the policy: %w", err)
+			}
+		}
+		s.Close()
+	}
+	return err
+}
+
+// admit finds out, before any work, whether the servers can take the rows' checkpoints.
+func (s *servers) admit(ctx context.Context, rows []*row) error {
+	if s.Model.Parent != "" {
+		return fault.Inputf("%s is an adapter; with --checkpoint, name its base model %s", s.Model.ID, s.Model.Parent)
+	}
+	seen := map[any]bool{}
+	first := func(what any) bool {
+		defer func() { seen[what] = true }()
+		return !seen[what]
+	}
+	for _, r := range rows {
+		k := r.Checkpoint
+		if k == nil || !first(k) {
+			continue
+		}
+		if root := cmp.Or(s.Model.Root, s.Model.ID); (k.adapter || k.Dir == "") && k.base != "" && !samePlace(k.base, root) && first(k.base) {
+			s.Log.Warn(fmt.Sprintf("the servers loaded %s and checkpoint %s builds on %s; these must be the same weights", root, k.Label, k.base))
+		}
+		if exists(filepath.Join(k.from, "tokenizer.json")) && first(filepath.Dir(k.from)+k.base) {
+			files, err := tokenizer.Fetch(ctx, k.from)
+			if err != nil {
+				return err
+			}
+			own, err := tokenizer.New(files)
+			if err != nil {
+				return err
+			}
+			if own.Hash() != s.Tokenizer.Hash() {
+				return fault.Inputf("%s has another tokenizer than the served model %s; serve the model that it was trained from", k.from, s.Model.ID)
+			}
+		}
+		if k.Dir == "" || !first(k.adapter) {
+			continue
+		}
+		for _, server := range s.Servers {
+			warning, err := weights.CheckRoutes(ctx, server, k.adapter, false)
+			if err != nil {
+				return err
+			} else if warning != "" {
+				s.Log.Warn(warning)
+			}
+		}
+	}
+	return nil
+}
+
+func samePlace(a, b string) bool {
+	if isDir(a) && isDir(b) {
+		a, _ = filepath.Abs(a)
+		b, _ = filepath.Abs(b)
+	}
+	return a == b
+}
+
+// ownWeights names the served model: by content if its folder can be seen from
+// here, else by the name that it was loaded under.
+func (s *servers) ownWeights(ctx context.Context) (name string, err error) {
+	models := []client.Model{s.Model}
+	if s.Model.Parent != "" {
+		parent, err := s.Servers[0].Model(ctx, s.Model.Parent)
+		if err != nil {
+			return "", err
+		}
+		models = append(models, parent)
+	}
+	var parts []string
+	for _, m := range models {
+		part := cmp.Or(m.Root, m.ID)
+		if isDir(part) {
+			if part, err = contentDigest(ctx, part); err != nil {
+				return "", err
+			}
+		}
+		parts = append(parts, part)
+	}
+	for _, server := range s.Servers {
+		if s.loader == nil && weights.Changed(ctx, server) {
+			label, err := server.WeightVersion(ctx)
+			if err != nil {
+				return "", err
+			}
+			s.Log.Warn(fmt.Sprintf("%s holds a checkpoint (%s) in place of its own model, and that is what is evaluated; --checkpoint chooses the weights", server, label))
+			parts = append(parts, label)
+		}
+	}
+	return strings.Join(slices.Compact(parts), " on "), nil
+}
+
+// weightsOf names what the servers hold once they have k.
+func (s *servers) weightsOf(ctx context.Context, k *Checkpoint) (string, error) {
+	if k == nil || k.Dir == "" {
+		return s.own, nil
+	}
+	name, err := contentDigest(ctx, k.Dir)
+	if k.adapter {
+		name += " on " + s.own
+	}
+	return name, err
+}
+
+// load returns when no new request can get other weights than k's.
+func (s *servers) load(ctx context.Context, k *Checkpoint) error {
+	if s.loader == nil {
+		return nil
+	}
+	w := s.loader.Start()
+	if k != nil && k.Dir != "" {
+		there, err := ServerPath(&s.Config, k.Dir)
+		if err != nil {
+			return err
+		}
+		s.Log.Info("loading checkpoint " + k.Label)
+		w = s.loader.Checkpoint(int64(len(s.loaded)+1), there, k.adapter)
+	}
+	s.loaded = append(s.loaded, w.Model)
+	if err := s.Policy.Publish(ctx, w, s.loader); err != nil {
+		return fmt.Errorf("loading %s: %w", cmp.Or(w.Path, w.Model), err)
+	}
+	return nil
+}
+
+// ServerPath returns a folder's path as the servers see it.
+func ServerPath(c *config.Config, dir string) (string, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil || c.Eval.ServerPath == "" {
+		return dir, err
+	}
+	here, there, ok := strings.Cut(c.Eval.ServerPath, "=")
+	if !ok || here == "" || there == "" {
+		return "", fault.Inputf("eval.server_path is %q; write it as HERE=THERE, two folders", c.Eval.ServerPath)
+	}
+	if here, err = filepath.Abs(here); err != nil {
+		return "", err
+	}
+	if rest, err := filepath.Rel(here, dir); err == nil && filepath.IsLocal(rest) {
+		return path.Join(there, filepath.ToSlash(rest)), nil
+	}
+	return dir, nil
+}
+
+// restore gives the servers their own model back, and unloads our adapters.
+func (s *servers) restore(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restoreTimeout)
+	defer cancel()
+	if s.Policy.Status().Up == 0 {
+		return errors.New("they are down")
+	}
+	if err := s.load(ctx, nil); err != nil {
+		return err
+	}
+	for _, server := range s.Servers {
+		models, err := server.Models(ctx)
+		for _, m := range models {
+			if ours := slices.Contains(s.loaded, m.ID) || strings.HasPrefix(m.Root, s.loader.Within+"/"); ours && m.Parent != "" {
+				err = errors.Join(err, server.UnloadAdapter(ctx, m.ID))
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *servers) close(ctx context.Context) (err error) {
+	if s.loader != nil && s.local == nil {
+		if err = s.restore(ctx); err != nil {
+			err = fmt.Errorf("the servers may still hold a checkpoint, as their own model could not be loaded again: %w", err)
+		}
+	}
+	if s.Rig != nil {
+		s.registry.Close()
+		s.Close()
+	}
+	if s.local != nil {
+		s.local.Stop()
+	}
+	return err
+}

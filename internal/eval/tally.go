@@ -1,0 +1,214 @@
+package eval
+
+import (
+	"slices"
+
+	"github.com/memroll/memroll/internal/diagnose"
+	"github.com/memroll/memroll/internal/stats"
+)
+
+// tally works out a row's scores. The rows that it is compared with may be nil.
+type tally struct {
+	row, baseline, reference *row
+	seed                     int64
+}
+
+// spot is one question of a row's sets.
+type spot struct{ set, task, question int }
+
+type mean stats.Cluster
+
+func (m *mean) add(x *float64) {
+	if x != nil {
+		m.Sum, m.N = m.Sum+*x, m.N+1
+	}
+}
+
+func (m mean) value() *float64 {
+	if m.N == 0 {
+		return nil
+	}
+	return new(m.Sum / m.N)
+}
+
+// clusters sums scores by task. A task counts as one at all of its document
+// counts, as its questions are the same.
+type clusters struct {
+	index map[[2]int]int
+	sums  []stats.Cluster
+}
+
+func (c *clusters) add(r *row, at spot, x float64) {
+	key := [2]int{r.sets[at.set].file, at.task}
+	i, ok := c.index[key]
+	if !ok {
+		if c.index == nil {
+			c.index = map[[2]int]int{}
+		}
+		i, c.index[key], c.sums = len(c.sums), len(c.sums), append(c.sums, stats.Cluster{})
+	}
+	c.sums[i].Sum += x
+	c.sums[i].N++
+}
+
+func (c *clusters) share(seed int64) (*float64, *Range) {
+	if len(c.sums) == 0 {
+		return nil, nil
+	}
+	i := stats.Share(c.sums, seed)
+	return &i.Mean, &Range{i.Low, i.High}
+}
+
+func credit(right bool) float64 {
+	if right {
+		return 1
+	}
+	return 0
+}
+
+// over returns the scores on some of the row's sets, with cost and categories.
+func (t tally) over(sets []int) *Scores {
+	var spots []spot
+	categories := map[string][]spot{}
+	var total Cost
+	var whole float64
+	for _, i := range sets {
+		for place, h := range t.row.sets[i].heads {
+			for q, question := range h.questions {
+				if spots = append(spots, spot{i, place, q}); question.Category != "" {
+					categories[question.Category] = append(categories[question.Category], spot{i, place, q})
+				}
+			}
+			for _, a := range t.row.attempts[i][place] {
+				if a.cost != nil {
+					whole++
+					for f, field := range a.cost.fields() {
+						*total.fields()[f] += *field
+					}
+				}
+			}
+		}
+	}
+	s := t.scores(spots)
+	if whole > 0 {
+		for _, field := range total.fields() {
+			*field /= whole
+		}
+		s.Cost = &total
+	}
+	if len(categories) > 0 {
+		s.Categories = map[string]*Scores{}
+	}
+	for name, spots := range categories {
+		s.Categories[name] = t.scores(spots)
+	}
+	return s
+}
+
+func (t tally) scores(spots []spot) *Scores {
+	s := &Scores{Questions: len(spots)}
+	var accuracy, em, f1 clusters
+	var recall, preserved, oracle mean
+	var complete []int // the right answers of each question with no failure
+	repeats := 0
+	for i, at := range spots {
+		if i == 0 || spots[i-1].set != at.set || spots[i-1].task != at.task {
+			s.Tasks++
+		}
+		attempts, right, failed := t.row.attempts[at.set][at.task], 0, s.Failed
+		for _, a := range attempts {
+			o := a.outcomes[at.question]
+			if o.failed() {
+				s.Failed, s.TooLong, s.LastError = s.Failed+1, s.TooLong+int(credit(o.tooLong)), o.failure
+				continue
+			}
+			s.Scored, s.Unanswered, right = s.Scored+1, s.Unanswered+int(credit(o.blank)), right+int(credit(o.correct))
+			accuracy.add(t.row, at, credit(o.correct))
+			em.add(t.row, at, o.em)
+			f1.add(t.row, at, o.f1)
+			recall.add(o.recall)
+			preserved.add(o.preserved)
+			if o.oracle != nil {
+				oracle.add(new(credit(*o.oracle)))
+			}
+			if o.why != "" {
+				if s.Why == nil {
+					s.Why = map[diagnose.Class]int{}
+					for _, class := range diagnose.Classes() {
+						s.Why[class] = 0
+					}
+				}
+				s.Why[o.why]++
+			}
+		}
+		if repeats = len(attempts); s.Failed == failed {
+			complete = append(complete, right)
+		}
+	}
+	s.Accuracy, s.AccuracyInterval = accuracy.share(t.seed)
+	s.EM, s.EMInterval = em.share(t.seed)
+	s.F1, s.F1Interval = f1.share(t.seed)
+	s.EvidenceRecall, s.EvidencePreserved, s.PassAt = recall.value(), preserved.value(), passAt(complete, repeats)
+	own := func(o outcome) *bool { return &o.correct }
+	s.Comparison = t.compare(spots, t.baseline, own)
+	if t.reference != nil {
+		s.Versus = new(t.compare(spots, t.reference, own))
+	}
+	if oracle.N > 0 {
+		s.Oracle = &Oracle{Scored: int(oracle.N), Accuracy: *oracle.value(), Tax: t.compare(spots, t.baseline, func(o outcome) *bool { return o.oracle }).Tax}
+	}
+	return s
+}
+
+// passAt is for 1, 2, 4… tries, and all of them.
+func passAt(right []int, repeats int) map[int]float64 {
+	if repeats < 2 || len(right) == 0 {
+		return nil
+	}
+	pass := map[int]float64{}
+	for k := 1; k < 2*repeats; k *= 2 {
+		k, sum := min(k, repeats), 0.0
+		for _, n := range right {
+			sum += stats.PassAt(k, repeats, n)
+		}
+		pass[k] = sum / float64(len(right))
+	}
+	return pass
+}
+
+// compare pairs each answer with the other row's to the same question, in the same repeat.
+func (t tally) compare(spots []spot, other *row, correct func(outcome) *bool) Comparison {
+	var tax stats.Tax
+	var differences clusters
+	for _, at := range spots {
+		if other == nil || !sameQuestion(t.row, other, at) {
+			continue
+		}
+		for repeat, a := range t.row.attempts[at.set][at.task] {
+			ours, theirs := a.outcomes[at.question], other.attempts[at.set][at.task][repeat].outcomes[at.question]
+			if right := correct(ours); right != nil && !ours.failed() && !theirs.failed() {
+				tax.Add(credit(*right), credit(theirs.correct))
+				differences.add(t.row, at, credit(*right)-credit(theirs.correct))
+			}
+		}
+	}
+	if tax.Questions == 0 {
+		return Comparison{}
+	}
+	benefit, paid, net := tax.Shares()
+	c := Comparison{Paired: int(tax.Questions), Benefit: &benefit, Tax: &paid, Net: &net}
+	if other != t.row {
+		i := stats.Difference(differences.sums, t.seed)
+		c.NetInterval, c.P = &Range{i.Low, i.High}, new(stats.PairedP(differences.sums, t.seed))
+	}
+	return c
+}
+
+// sameQuestion is false where a sweep, such as one over the seed, built other tasks.
+func sameQuestion(r, other *row, at spot) bool {
+	if at.set >= len(other.sets) || at.task >= len(other.sets[at.set].heads) {
+		return false
+	}
+	ours, theirs := r.sets[at.set].heads[at.task].questions[at.question], other.sets[at.set].heads[at.task].questions
+	return at.question < len(theirs) && ours.Text == theirs[at.question].Text && slices.Equal(ours.Answers, theirs[at.question].Answers)
+}
