@@ -124,7 +124,7 @@ func Open(path string, o Options) (_ *Set, err error) {
 	case *conversations:
 		s.conversations = true
 	case *personaMemReader:
-		s.conversations, s.files = true, append(files, c.contextFiles...)
+		s.conversations, s.files = true, slices.Concat(files, c.contextFiles)
 	}
 	return s, nil
 }

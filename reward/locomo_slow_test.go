@@ -56,7 +56,7 @@ func TestLocomoEqualsNLTKOnTheSample(t *testing.T) {
 	// Chat has few of the rarer suffixes, so each is also put on a range of stems.
 	suffixes := slices.Concat(doubleSuffixes, lastSuffixes,
 		strings.Fields("alli ally logi logy icate ative alize iciti ical ful ness ion sion tion ies ied eed sses y ll e at bl iz"))
-	for _, root := range strings.Fields("a b y ab by yy ayy hop box fizz fall geo é aéé café rel relat condit gener controll 9") {
+	for _, root := range strings.Fields("a b y ab by yy ayy hop box fizz fall geo é aéé café rel relat condit gener patroll 9") {
 		for _, first := range append(suffixes, "") {
 			first, _, _ = strings.Cut(first, ">")
 			for _, second := range []string{"", "s", "ed", "ing", "ly", "ally", "ness", "e"} {

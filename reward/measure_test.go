@@ -12,7 +12,7 @@ import (
 // The stems and LoCoMo's scores in this file are from testdata/locomo_oracle.py.
 
 func TestStem(t *testing.T) {
-	for pair := range strings.FieldsSeq(`days>day dying>die hopefully>hope caresses>caress ponies>poni ties>tie died>die spied>spi agreed>agre feed>feed
+	for pair := range strings.FieldsSeq(`days>day dying>die hopefully>hope caresses>caress ponies>poni ties>tie died>die spied>spi freed>freed feed>feed
 		hopping>hop falling>fall filing>file conflated>conflat troubled>troubl sized>size happy>happi enjoy>enjoy
 		relational>relat conditionally>condit geology>geolog generalization>gener electrical>electr adoption>adopt
 		opinion>opinion controlling>control cease>ceas rate>rate news>news skies>sky as>as is>is ate>ate cafés>café
