@@ -122,7 +122,8 @@ type Answer struct {
 type Unit struct {
 	Text string
 	// Sources are the documents that it was made from, ascending. For a text
-	// that a model wrote, they are those that the model had in front of it.
+	// that a model wrote, they are those that the model had in front of it,
+	// which for a scratchpad is all that were read.
 	Sources []Source
 	// Score is the retriever's, on a scale of its own; higher is better.
 	Score float64
