@@ -11,6 +11,7 @@ tasks:
   min_questions: 1            # a task has this many half of the time,
   max_questions: 10           # else more, up to this
   limit: 0                    # tasks taken from each file; 0 is all
+  conversation_questions: 0   # deal a conversation's questions out to tasks of this many; 0 keeps them together
 
 env:
   dialect: paper              # paper | released: the tags, and how entries are numbered

@@ -31,12 +31,13 @@ type Config struct {
 }
 
 type Tasks struct {
-	Files        []string `yaml:"files"`
-	Shuffle      bool     `yaml:"shuffle"`
-	Documents    int      `yaml:"documents" min:"1"`
-	MinQuestions int      `yaml:"min_questions" min:"1"`
-	MaxQuestions int      `yaml:"max_questions" min:"1"`
-	Limit        int      `yaml:"limit" min:"0"`
+	Files                 []string `yaml:"files"`
+	Shuffle               bool     `yaml:"shuffle"`
+	Documents             int      `yaml:"documents" min:"1"`
+	MinQuestions          int      `yaml:"min_questions" min:"1"`
+	MaxQuestions          int      `yaml:"max_questions" min:"1"`
+	Limit                 int      `yaml:"limit" min:"0"`
+	ConversationQuestions int      `yaml:"conversation_questions" min:"0"`
 }
 
 type Env struct {

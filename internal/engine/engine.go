@@ -19,6 +19,7 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/outage"
 	"github.com/memroll/memroll/internal/replicas"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
@@ -109,7 +110,7 @@ func (e *Engine) confirmedGroup(ctx context.Context, job Job, seat *replicas.Sea
 		if err == nil {
 			err = seat.Confirm(ctx)
 		}
-		if !errors.Is(err, replicas.ErrUnconfirmed) || attempt >= max(e.o.MemberAttempts, 2) {
+		if !errors.Is(err, replicas.ErrUnconfirmed) || attempt == outage.MostRepeats {
 			return g, err
 		}
 		e.o.Log.Warn(fmt.Sprintf("sampling task %s again: %v", job.Task.ID, err))

@@ -210,12 +210,11 @@ func (c *Coordinator) watchReplicas() {
 func (c *Coordinator) onConfirm(m *nats.Msg) {
 	var request confirmation
 	if json.Unmarshal(m.Data, &request) != nil || request.Session != c.session || !c.training {
-		respond(m, verdict{})
-		return
+		return // the worker's next beat tells it to drop that group
 	}
 	go func() {
 		if err := c.Policy.Confirm(c.life, request.Uses); err == nil || errors.Is(err, replicas.ErrUnconfirmed) {
-			respond(m, verdict{Confirmed: err == nil})
+			respond(m, verdict{Confirmed: err == nil, View: c.Policy.View().Seq})
 		}
 	}()
 }

@@ -100,4 +100,6 @@ type confirmation struct {
 
 type verdict struct {
 	Confirmed bool `json:"confirmed"`
+	// View numbers the view that shows what the check found.
+	View int64 `json:"view"`
 }

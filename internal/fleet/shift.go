@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -94,10 +95,11 @@ func (s *shift) confirm(ctx context.Context, uses []replicas.Use) error {
 	for n := 0; ; n++ {
 		var v verdict
 		if s.link.ask(ctx, confirmSubject, 15*time.Second, confirmation{s.session, uses}, &v) == nil {
-			if !v.Confirmed {
-				return replicas.ErrUnconfirmed
+			if v.Confirmed {
+				return nil
 			}
-			return nil
+			// Else the group would be sampled again from the very same weights.
+			return cmp.Or(s.rig.Load().Policy.AwaitView(ctx, v.View), replicas.ErrUnconfirmed)
 		}
 		if !outage.Pause(ctx, min(n, 2)) {
 			return context.Cause(ctx)

@@ -47,7 +47,7 @@ func Run(ctx context.Context, c config.Config) (Report, error) {
 	if err != nil {
 		return r, err
 	}
-	prompts := r.prompts(ctx, &c, servers[0])
+	prompts := r.prompts(ctx, &c, servers)
 	id, size := r.tasks(&c, prompts)
 
 	o := doctor.PolicyOptions{Model: c.Policy.Model, API: c.Policy.API, Sampling: trainer_bridge.Sampling(c.Sampling), Thorough: true}
@@ -69,8 +69,8 @@ func Run(ctx context.Context, c config.Config) (Report, error) {
 	return r, ctx.Err()
 }
 
-func (r *Report) prompts(ctx context.Context, c *config.Config, server *client.Server) *rig.Prompts {
-	assets, err := rig.ServedAssets(ctx, c, server)
+func (r *Report) prompts(ctx context.Context, c *config.Config, servers []*client.Server) *rig.Prompts {
+	assets, err := rig.ServedAssets(ctx, c, servers...)
 	if r.failed("prompts", err) {
 		return nil
 	}

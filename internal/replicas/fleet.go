@@ -76,8 +76,7 @@ func (p *Pool) Suspect(replica int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if r := p.replicas[replica]; r.up && p.life.Err() == nil {
-		life := r.life
-		p.background.Go(func() { p.works(p.life, r, life) })
+		p.background.Go(func() { p.works(p.life, r) })
 	}
 }
 
@@ -111,6 +110,13 @@ func (p *Pool) Mirror(v View, elsewhere []int, until time.Time) {
 }
 
 func (p *Pool) cutOff() bool { return !p.until.IsZero() && time.Now().After(p.until) }
+
+// AwaitView returns once a follower has the view numbered seq, or a later one.
+func (p *Pool) AwaitView(ctx context.Context, seq int64) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.mu.Await(ctx, func() bool { return p.view.Seq >= seq })
+}
 
 // Report is a follower's state of the replicas, under the view numbered Seq.
 type Report struct {

@@ -7,24 +7,26 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/outage"
 )
 
-// works probes a replica, takes it out if it fails, and reports whether the
-// given life of it goes on. Concurrent callers share one probe.
-func (p *Pool) works(ctx context.Context, r *replica, life context.Context) bool {
+// works probes a replica, takes it out if it fails, and reports whether it
+// passed. Concurrent callers share one probe.
+func (p *Pool) works(ctx context.Context, r *replica) bool {
 	select {
-	case <-p.probes.DoChan(strconv.Itoa(r.index), func() (any, error) { p.examine(r); return nil, nil }):
+	case result := <-p.probes.DoChan(strconv.Itoa(r.index), func() (any, error) { return p.examine(r), nil }):
+		return result.Val == true
 	case <-ctx.Done():
+		return false
 	}
-	return life.Err() == nil
 }
 
-func (p *Pool) examine(r *replica) {
+func (p *Pool) examine(r *replica) (passed bool) {
 	p.mu.Lock()
 	if !r.up || r.held && len(r.inFlight) == 0 || p.cutOff() { // out already, or in its loader's hands
 		p.mu.Unlock()
-		return
+		return false
 	}
 	// The probe counts as a request, so that a change of weights waits for it.
 	t, replies := p.issue(r, r.weights), r.replies
@@ -34,12 +36,13 @@ func (p *Pool) examine(r *replica) {
 	p.mu.Change(func() {
 		delete(r.inFlight, t.call)
 		// A probe can time out in the queue of a replica that is only busy.
-		if err == nil || r.replies > replies {
+		if passed = err == nil || r.replies > replies && client.KindOf(err) == client.Transient; passed {
 			r.progress = time.Now()
 		} else if t.life.Err() == nil {
 			p.takeOut(r, err)
 		}
 	})
+	return passed
 }
 
 func (p *Pool) probe(ctx context.Context, t ticket) error {
@@ -62,10 +65,10 @@ func (p *Pool) watchForStalls(r *replica) {
 			return
 		}
 		p.mu.Lock()
-		life, stalled := r.life, r.up && len(r.inFlight) > 0 && time.Since(r.progress) >= p.StallTimeout
+		stalled := r.up && len(r.inFlight) > 0 && time.Since(r.progress) >= p.StallTimeout
 		p.mu.Unlock()
 		if stalled {
-			p.works(p.life, r, life)
+			p.works(p.life, r)
 		}
 	}
 }

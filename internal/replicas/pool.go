@@ -24,6 +24,8 @@ import (
 type Server struct {
 	URL    string
 	Sample func(context.Context, client.Request) (client.Reply, error)
+	// Down, if not nil, is why the replica is out from the start.
+	Down error
 }
 
 // Options configure a [Pool].
@@ -94,7 +96,7 @@ type call struct {
 	version int64
 }
 
-// New returns a pool of servers that are all up. It must be closed.
+// New returns a pool of servers. It must be closed.
 func New(servers []Server, o Options) *Pool {
 	p := &Pool{Options: o, slots: semaphore.NewWeighted(int64(o.Concurrency)), salt: rand.Text()[:12], current: o.Weights}
 	p.life, p.end = context.WithCancel(context.Background())
@@ -104,6 +106,13 @@ func New(servers []Server, o Options) *Pool {
 		p.replicas = append(p.replicas, r)
 		p.background.Go(func() { p.watchForStalls(r) })
 	}
+	p.mu.Change(func() {
+		for _, r := range p.replicas {
+			if r.Down != nil {
+				p.takeOut(r, r.Down)
+			}
+		}
+	})
 	return p
 }
 

@@ -89,9 +89,12 @@ func (s *Seat) Sample(ctx context.Context, req client.Request) (Sampled, error) 
 			continue
 		}
 		// A restart loses an adapter, so an unknown model is mendable once training has begun.
-		mendable := client.KindOf(err) == client.Transient || client.KindOf(err) == client.Fatal && t.weights.Version > 0
-		if !mendable || p.works(ctx, t.replica, t.life) {
+		kind := client.KindOf(err)
+		if kind == client.Rejected || kind == client.Fatal && t.weights.Version == 0 {
 			return Sampled{}, err
+		}
+		if p.works(ctx, t.replica) && kind == client.Transient {
+			return Sampled{}, err // so the fault is this request's
 		}
 	}
 }

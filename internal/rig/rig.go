@@ -13,7 +13,6 @@ import (
 
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/doctor"
 	"github.com/memroll/memroll/internal/embed"
 	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/internal/fault"
@@ -47,6 +46,10 @@ type Rig struct {
 	// Clock accounts for the time since the rig was opened.
 	Clock *timeuse.Clock
 
+	// Down has, for each server, why it could not be reached at the start, or nil.
+	Down []error
+
+	joined      bool // built from a blueprint
 	embedderURL string
 	batcher     *embed.Batcher
 	life        context.Context
@@ -74,13 +77,20 @@ func DialPolicy(c *config.Config) ([]*client.Server, error) {
 }
 
 // ServedAssets is [ReadAssets] with the served model's tokenizer as the default.
-func ServedAssets(ctx context.Context, c *config.Config, server *client.Server) (Assets, error) {
+func ServedAssets(ctx context.Context, c *config.Config, servers ...*client.Server) (Assets, error) {
 	if c.Policy.Tokenizer != "" {
 		return ReadAssets(ctx, c, c.Policy.Tokenizer)
 	}
-	model, err := server.With(startUp).Model(ctx, c.Policy.Model)
-	if err == nil && model.Parent != "" { // an adapter's folder need not hold a tokenizer
-		model, err = server.With(startUp).Model(ctx, model.Parent)
+	var model client.Model
+	var err error
+	for _, server := range servers {
+		model, err = server.With(startUp).Model(ctx, c.Policy.Model)
+		if err == nil && model.Parent != "" { // an adapter's folder need not hold a tokenizer
+			model, err = server.With(startUp).Model(ctx, model.Parent)
+		}
+		if !IsDown(err) {
+			break
+		}
 	}
 	if err != nil {
 		return Assets{}, fmt.Errorf("the policy: %w", err)
@@ -96,7 +106,7 @@ func ServedAssets(ctx context.Context, c *config.Config, server *client.Server) 
 func Open(ctx context.Context, c config.Config, assets *Assets, log *slog.Logger) (*Rig, error) {
 	return open(ctx, c, log, func(r *Rig) error {
 		if assets == nil {
-			a, err := ServedAssets(ctx, &c, r.Servers[0])
+			a, err := ServedAssets(ctx, &c, r.Servers...)
 			if err != nil {
 				return err
 			}
@@ -120,6 +130,7 @@ func open(ctx context.Context, c config.Config, log *slog.Logger, openPolicy fun
 	if r.Servers, err = DialPolicy(&c); err != nil {
 		return nil, err
 	}
+	r.Down = make([]error, len(r.Servers))
 	// Start-up is time in which the GPUs idle, so its three parts overlap.
 	var policyErr, embedderErr, judgeErr error
 	var parts errgroup.Group
@@ -139,79 +150,6 @@ func (r *Rig) openPrompts(a Assets) (err error) {
 	embedder := embedFunc(func(ctx context.Context, texts []string) ([][]float32, error) { return r.Embedder.Embed(ctx, texts) })
 	r.Prompts, err = NewPrompts(&r.Config, a, embedder)
 	return err
-}
-
-func (r *Rig) openPool() {
-	c := &r.Config
-	servers := make([]replicas.Server, len(r.Servers))
-	for i, s := range r.Servers {
-		if servers[i] = introduced(s, s.Complete); c.Policy.API == config.APIChat {
-			servers[i] = introduced(s, s.Chat)
-		}
-	}
-	probe := r.request(c)
-	probe.User, probe.PromptIDs, probe.Sampling.MaxTokens = "Hello", r.Tokenizer.Encode(nil, "Hello", nil), 1
-	r.Policy = replicas.New(servers, replicas.Options{
-		Weights: replicas.Weights{Model: r.Model.ID}, Concurrency: c.Policy.Concurrency, Probe: probe,
-		StallTimeout: c.Policy.StallTimeout, OutageTimeout: c.Rollout.OutageTimeout, Clock: r.Clock, Log: r.Log,
-	})
-}
-
-// checkReplicas probes each replica and requires them to be alike.
-func (r *Rig) checkReplicas(ctx context.Context) error {
-	c := &r.Config
-	reports, checks := make([]doctor.PolicyReport, len(r.Servers)), make([][]doctor.Check, len(r.Servers))
-	var probes errgroup.Group
-	for i, s := range r.Servers {
-		probes.Go(func() error {
-			reports[i], checks[i] = doctor.Policy(ctx, s, doctor.PolicyOptions{
-				Model: c.Policy.Model, API: c.Policy.API, Tokenizer: r.Tokenizer, Sampling: trainer_bridge.Sampling(c.Sampling),
-			})
-			return nil
-		})
-	}
-	_ = probes.Wait()
-	for _, report := range reports {
-		if report.Err != nil {
-			return fmt.Errorf("the policy: %w", report.Err)
-		}
-	}
-	if err := Alike(r.Servers, reports); err != nil {
-		return err
-	}
-	r.Model, r.LogprobMode, r.ContextTokens = reports[0].Model, reports[0].LogprobMode, Context(c, reports)
-	for _, check := range checks[0] {
-		if check.Status == doctor.Warn {
-			r.Log.Warn(check.Detail)
-		}
-	}
-	return nil
-}
-
-// Alike refuses replicas whose samples could not be trained on together.
-func Alike(servers []*client.Server, reports []doctor.PolicyReport) error {
-	first := reports[0]
-	for i, other := range reports {
-		switch {
-		case other.Model.ID != first.Model.ID:
-			return fault.Inputf("%s serves %s but %s serves %s; replicas must serve one model under one name", servers[0], first.Model.ID, servers[i], other.Model.ID)
-		case other.LogprobMode != first.LogprobMode:
-			return fault.Inputf("%s gives %s logprobs but %s gives %s ones; start them with the same --logprobs-mode", servers[0], first.LogprobMode, servers[i], other.LogprobMode)
-		}
-	}
-	return nil
-}
-
-// Context returns the tightest of the replicas' contexts and the setting, or 0
-// if none is known.
-func Context(c *config.Config, reports []doctor.PolicyReport) int {
-	tokens := c.Policy.ContextTokens
-	for _, report := range reports {
-		if n := report.Model.MaxLen; n > 0 && (tokens == 0 || n < tokens) {
-			tokens = n
-		}
-	}
-	return tokens
 }
 
 func (r *Rig) request(c *config.Config) client.Request {

@@ -20,6 +20,7 @@ import (
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/scripted"
 	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
 )
 
 func when(f simvllm.Fault, holds func(simvllm.Call) bool) func(simvllm.Call) simvllm.Fault {
@@ -274,5 +275,38 @@ func TestPromptAndCompletionAreBudgetedBeforeSending(t *testing.T) {
 	_, err := b.try(t.Context())
 	if _, statErr := os.Stat(b.dir); !fault.IsInput(err) || !strings.Contains(err.Error(), "does not fit the context of 2400") || statErr == nil {
 		t.Errorf("got %v, and a folder: %v", err, statErr == nil)
+	}
+}
+
+func TestAReplicaThatIsDownAtTheStartJoinsOnlyIfItIsLikeTheOthers(t *testing.T) {
+	for mode, joins := range map[string]bool{"raw": true, "processed": false} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			b := newBench(t, 6, "policy.concurrency=4", "policy.tokenizer=")
+			var started, used atomic.Bool
+			var probes atomic.Int32
+			b.policy(simvllm.Options{LogprobMode: mode, Fault: when(simvllm.Status500, func(c simvllm.Call) bool {
+				if started.Load() && c.Path == "/tokenize" {
+					probes.Add(1)
+				}
+				if isStep(c) {
+					used.Store(true)
+				}
+				return !started.Load()
+			})})
+			// The other replica works only once the first is back, or has been turned away.
+			b.policy(simvllm.Options{Weights: tokenizertest.Dir(t), Policy: func(c simvllm.Call) string {
+				if isStep(c) {
+					started.Store(true)
+				}
+				for isStep(c) && probes.Load() < 6 && !strings.Contains(b.logged(), "is back") {
+					time.Sleep(time.Millisecond)
+				}
+				return scripted.Fallible(c)
+			}})
+			if b.run(); used.Load() != joins {
+				t.Errorf("used: %v\n%s", used.Load(), b.logged())
+			}
+		})
 	}
 }

@@ -72,6 +72,12 @@ func (b *bench) Write(p []byte) (int, error) {
 	return b.stderr.Write(p)
 }
 
+func (b *bench) logged() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.stderr.String()
+}
+
 func (b *bench) try(ctx context.Context) (sample.Summary, error) {
 	return sample.Run(ctx, b.Config, b.dir, progress.NewDisplay(b))
 }

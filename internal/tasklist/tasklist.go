@@ -41,6 +41,7 @@ func Open(c config.Tasks, seed int64) (*List, error) {
 	for n, file := range c.Files {
 		set, err := datasets.Open(file, datasets.Options{
 			Seed: seed, Documents: c.Documents, MinQuestions: c.MinQuestions, MaxQuestions: c.MaxQuestions, Limit: c.Limit,
+			ConversationQuestions: c.ConversationQuestions,
 		})
 		if err != nil {
 			return nil, errors.Join(err, l.Close())

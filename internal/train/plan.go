@@ -79,7 +79,7 @@ func offlinePrompts(ctx context.Context, c *config.Config) (*rig.Prompts, error)
 		assets, err = rig.ReadAssets(ctx, c, source)
 	} else if servers, dialErr := rig.DialPolicy(c); dialErr != nil {
 		return nil, dialErr
-	} else if assets, err = rig.ServedAssets(ctx, c, servers[0]); err != nil {
+	} else if assets, err = rig.ServedAssets(ctx, c, servers...); err != nil {
 		err = fmt.Errorf("%w; with --tokenizer a dry run needs no server", err)
 	}
 	if err != nil {

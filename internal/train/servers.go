@@ -71,7 +71,7 @@ func rouseServers(ctx context.Context, c *config.Config, dir string, log *slog.L
 		g.Go(func() error {
 			defer s.Close()
 			if err := s.With(client.Options{Timeout: 20 * time.Second, Attempts: 3}).Health(ctx); err != nil {
-				return err
+				return nil //nolint:nilerr // the rig's probes report it, and decide whether the run can do without
 			}
 			return weights.Rouse(ctx, s, c.Policy.Model)
 		})

@@ -192,7 +192,10 @@ func checkServers(ctx context.Context, r *rig.Rig) error {
 	if r.Model.Root != "" && r.Model.Root != c.Trainer.Model {
 		r.Log.Warn(fmt.Sprintf("the servers loaded %s and the trainer starts from %s; these must be the same weights", r.Model.Root, c.Trainer.Model))
 	}
-	for _, s := range r.Servers {
+	for i, s := range r.Servers {
+		if r.Down[i] != nil {
+			continue
+		}
 		warning, err := weights.CheckRoutes(ctx, s, c.Trainer.LoRARank > 0, c.Train.Placement == config.Colocated)
 		if err != nil {
 			return err

@@ -1,0 +1,90 @@
+package fleet_test
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/fleet"
+	"github.com/memroll/memroll/internal/simvllm"
+)
+
+// certificate writes the loopback certificate of Go's test servers, and its key.
+func certificate(t *testing.T) (cert, key string) {
+	server := httptest.NewTLSServer(nil)
+	defer server.Close()
+	pair := server.TLS.Certificates[0]
+	secret, _ := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
+	cert, key = filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
+	_ = os.WriteFile(cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}), 0o600)
+	_ = os.WriteFile(key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret}), 0o600)
+	return cert, key
+}
+
+func TestAWrongOrMissingTokenGetsNothing(t *testing.T) {
+	const token = "s3cret-token"
+	t.Setenv(fleet.TokenVariable, token)
+	s := newSite(t, 2, simvllm.Options{})
+	s.Fleet.TLSCert, s.Fleet.TLSKey = certificate(t)
+	run := s.coordinator()
+	s.awaitLog("the fleet is up; join it with: rollout worker --fleet tls://")
+
+	if err := s.worker().wait(); !fault.IsInput(err) || !strings.Contains(err.Error(), "MEMROLL_FLEET_CA") {
+		t.Errorf("a worker that cannot verify the fleet got %v", err)
+	}
+	t.Setenv("MEMROLL_FLEET_CA", s.Fleet.TLSCert)
+	for _, wrong := range []string{"", "guess"} {
+		t.Setenv(fleet.TokenVariable, wrong)
+		_, statusErr := s.status()
+		for _, err := range []error{s.worker().wait(), statusErr} {
+			if !fault.IsInput(err) || !strings.Contains(err.Error(), "refused our credentials") {
+				t.Errorf("with the token %q: %v", wrong, err)
+			}
+		}
+	}
+	t.Setenv(fleet.TokenVariable, token)
+	s.succeed(s.worker(), run)
+	if settings, _ := os.ReadFile(filepath.Join(s.dir, "config.yaml")); strings.Contains(string(settings)+s.logged(), token) {
+		t.Error("the token is in the run folder or the log")
+	}
+}
+
+func TestAnAddressBeyondLoopbackNeedsAToken(t *testing.T) {
+	t.Setenv(fleet.TokenVariable, "")
+	s := newSite(t, 1, simvllm.Options{})
+	s.Fleet.Address = "0.0.0.0:4222"
+	if err := s.coordinator().wait(); !fault.IsInput(err) || !strings.Contains(err.Error(), fleet.TokenVariable) || len(s.sim.Stats().Requests) > 0 {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestNoKeyTravelsThroughTheFleet(t *testing.T) {
+	t.Setenv("OPENAI_API_KEY", "hunter2")
+	s, port := newSite(t, 1, simvllm.Options{APIKey: "hunter2"}), freePort(t)
+	cluster(t, port)
+	s.Fleet.Address = fmt.Sprint("nats://user:hunter2@127.0.0.1:", port)
+	s.Judge.URL = "http://user:hunter2@127.0.0.1:1" // named, and not used by this reward
+	conn, err := nats.Connect(s.Fleet.Address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	all, _ := conn.SubscribeSync(">")
+	_ = conn.Flush()
+	s.succeed(s.worker(), s.coordinator())
+	var traffic strings.Builder
+	for m, err := all.NextMsg(1e8); err == nil; m, err = all.NextMsg(1e8) {
+		traffic.Write(m.Data)
+	}
+	if seen := traffic.String(); !strings.Contains(seen, "group_size: 3") || !strings.Contains(seen, "Ada0") || strings.Contains(seen+s.logged(), "hunter2") {
+		t.Errorf("of %d bytes, a key among them: %v", len(seen), strings.Contains(seen+s.logged(), "hunter2"))
+	}
+}

@@ -1,0 +1,191 @@
+package fleet_test
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/fleet"
+	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/sample"
+	"github.com/memroll/memroll/internal/scripted"
+	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// site is a run with a simulated policy, and the log of all its members.
+type site struct {
+	testing.TB
+	config.Config
+	dir string
+	sim *simvllm.Server
+
+	mu  sync.Mutex
+	log strings.Builder
+}
+
+func freePort(t testing.TB) int {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	return l.Addr().(*net.TCPAddr).Port
+}
+
+func newSite(t testing.TB, tasks int, o simvllm.Options) *site {
+	s := &site{TB: t, Config: config.Default(), dir: filepath.Join(t.TempDir(), "run")}
+	if o.Tokenizer = tokenizertest.New(t); o.Policy == nil {
+		o.Policy = scripted.Fallible
+	}
+	s.sim = simvllm.New(o)
+	policy := httptest.NewServer(s.sim)
+	t.Cleanup(policy.Close)
+	s.Tasks.Files, s.Policy.Tokenizer, s.Policy.URLs = []string{scripted.Tasks(t, 0, tasks)}, tokenizertest.Dir(t), []string{policy.URL}
+	s.Rollout.GroupSize, s.Rollout.GroupsPerBatch, s.Policy.Concurrency = 3, 2, 3
+	s.Fleet.Address = fmt.Sprint("127.0.0.1:", freePort(t))
+	return s
+}
+
+func (s *site) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.log.Write(p)
+}
+
+func (s *site) logged() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.log.String()
+}
+
+func (s *site) await(what string, holds func() bool) {
+	s.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			s.Fatalf("gave up waiting for %s:\n%s", what, s.logged())
+		}
+	}
+}
+
+func (s *site) awaitLog(text string) {
+	s.Helper()
+	s.await(text, func() bool { return strings.Contains(s.logged(), text) })
+}
+
+// process is a coordinator or a worker, in a goroutine.
+type process struct {
+	stop func()
+	wait func() error
+}
+
+func (s *site) spawn(run func(context.Context) error) process {
+	ctx, stop := context.WithCancel(s.Context())
+	ended := make(chan error, 1)
+	go func() { ended <- run(ctx) }()
+	wait := sync.OnceValue(func() error { return <-ended })
+	s.Cleanup(func() { stop(); _ = wait() })
+	return process{stop, wait}
+}
+
+func (s *site) coordinator() process {
+	c := s.Config
+	return s.spawn(func(ctx context.Context) error {
+		_, err := sample.Run(ctx, c, s.dir, progress.NewDisplay(s))
+		return err
+	})
+}
+
+func (s *site) workerAt(address string) process {
+	w := &fleet.Worker{Address: address, Fleet: s.Fleet.Name, Log: progress.NewDisplay(s).Logger()}
+	return s.spawn(w.Run)
+}
+
+func (s *site) worker() process { return s.workerAt(s.Fleet.Address) }
+
+func (s *site) succeed(all ...process) {
+	s.Helper()
+	for _, p := range all {
+		if err := p.wait(); err != nil {
+			s.Fatalf("%v\n%s", err, s.logged())
+		}
+	}
+}
+
+func (s *site) status() (fleet.Status, error) {
+	return fleet.Ask(s.Context(), s.Fleet.Address, s.Fleet.Name, progress.NewDisplay(s).Logger())
+}
+
+func (s *site) groups() (groups []trajectory.Group) {
+	folder, err := runfolder.Inspect(s.dir)
+	if err != nil {
+		s.Fatal(err)
+	}
+	batches, _ := folder.Batches()
+	for _, n := range batches {
+		for item, err := range folder.Items(n) {
+			if err != nil {
+				s.Fatal(err)
+			}
+			groups = append(groups, item.Group)
+		}
+	}
+	return groups
+}
+
+// alone returns the groups of the same run in one process, with no faults.
+func (s *site) alone() []trajectory.Group {
+	other := newSite(s.TB, 1, simvllm.Options{})
+	other.Tasks, other.Env, other.Fleet.Address = s.Tasks, s.Env, ""
+	other.succeed(other.coordinator())
+	return other.groups()
+}
+
+// cluster starts a NATS server that is no part of the run. Each start has an empty store.
+func cluster(t testing.TB, port int) (stop func()) {
+	ns, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: port, JetStream: true, StoreDir: t.TempDir(), NoSigs: true, NoLog: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if ns.Start(); !ns.ReadyForConnections(time.Minute) {
+		t.Fatal("NATS did not start")
+	}
+	stop = func() { ns.Shutdown(); ns.WaitForShutdown() }
+	t.Cleanup(stop)
+	return stop
+}
+
+// gate holds the policy's replies about one task until it is opened.
+type gate struct {
+	reached, opened chan struct{}
+	open            func()
+	policy          func(simvllm.Call) string
+}
+
+func newGate(t testing.TB, task int) *gate {
+	g := &gate{reached: make(chan struct{}), opened: make(chan struct{})}
+	g.open = sync.OnceFunc(func() { close(g.opened) })
+	reach := sync.OnceFunc(func() { close(g.reached) })
+	g.policy = func(c simvllm.Call) string {
+		if strings.Contains(c.Prompt, fmt.Sprintf("Ada%d live?", task)) {
+			reach()
+			select {
+			case <-g.opened:
+			case <-t.Context().Done():
+			}
+		}
+		return scripted.Fallible(c)
+	}
+	return g
+}
