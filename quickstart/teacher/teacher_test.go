@@ -1,0 +1,89 @@
+package main
+
+import (
+	"bufio"
+	"io"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/scripted"
+	"github.com/memroll/memroll/ops"
+	"github.com/memroll/memroll/trainer_bridge"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// shares returns how often each action is written, as its operation and text.
+func shares(t *testing.T, prompt string) map[string]float64 {
+	const n = 4000
+	coins, seen := rand.New(rand.NewPCG(1, 2)), map[string]float64{}
+	for range n {
+		text := reply(prompt, []string{"rome", "riga"}, coins)
+		for _, a := range ops.Parse(text, ops.Paper, false) {
+			if a.Outcome == trajectory.Malformed {
+				t.Fatalf("%q is malformed", text)
+			}
+			seen[strings.TrimSpace(string(a.Op)+" "+a.Text)] += 1.0 / n
+		}
+	}
+	return seen
+}
+
+func TestCoinsChooseTheActions(t *testing.T) {
+	const question = "question where does ada live\n"
+	for name, c := range map[string]struct {
+		prompt string
+		want   map[string]float64
+	}{
+		"a fact that was asked for": {"text ada lives in lima", map[string]float64{
+			"create ada lives in lima": 0.3, "scratchpad ada lives in lima": 0.3, "read ada": 0.3,
+		}},
+		"any other fact is stored as often": {"text bo lives in oslo\n2 ada lives in lima", map[string]float64{
+			"create bo lives in oslo": 0.3, "scratchpad bo lives in oslo": 0.3, "read ada": 0.15, "read bo": 0.15,
+			"update bo lives in oslo": 0.15, "delete": 0.15,
+		}},
+		"the entry is copied, whomever it is about": {"tries 1\nnotes ada lives in lima\n1 bo lives in oslo", map[string]float64{
+			"read ada": 0.5, "answer oslo": 0.5,
+		}},
+		"else the notes": {"tries 0\nnotes bo lives in oslo", map[string]float64{"answer oslo": 1}},
+		"else a guess":   {"tries 0", map[string]float64{"answer rome": 0.5, "answer riga": 0.5}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := shares(t, question+c.prompt)
+			for action, share := range c.want {
+				if math.Abs(got[action]-share) > 0.03 || len(got) != len(c.want) {
+					t.Fatalf("got %v, want %v", got, c.want)
+				}
+			}
+		})
+	}
+}
+
+func TestItServesChatUntilNobodyReadsItsOutput(t *testing.T) {
+	tasks, ended := scripted.Tasks(t, 0, 1), make(chan error)
+	reader, writer := io.Pipe()
+	go func() { ended <- run([]string{tasks}, writer) }()
+	url, err := bufio.NewReader(reader).ReadString('\n')
+	if err != nil {
+		t.Fatal(err)
+	}
+	server, err := client.New(strings.TrimSpace(url), client.Options{Attempts: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	request := client.Request{Model: modelName, User: "tries 0\nnotes bo lives in oslo", Sampling: trainer_bridge.Sampling{MaxTokens: 8}}
+	if got, err := server.Chat(t.Context(), request); err != nil || got.Text != "<answer> oslo</answer>" {
+		t.Errorf("got %q, %v", got.Text, err)
+	}
+
+	reader.Close()
+	if err := <-ended; err != nil {
+		t.Fatal(err)
+	}
+	if _, err := server.Chat(t.Context(), request); err == nil {
+		t.Error("it still answers")
+	}
+}
