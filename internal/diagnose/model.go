@@ -44,8 +44,10 @@ func ByModel(t task.Task, q task.Question, ask func(ctx context.Context, prompt 
 
 // Yes reads the reply to a prompt of [ByModel].
 func Yes(reply string) (yes, ok bool) {
+	parts := strings.Split(reply, "</think>")
+	reply = parts[len(parts)-1]
 	w := words(reply)
-	if len(w) == 0 {
+	if len(w) == 0 || strings.Contains(reply, "<think>") {
 		return false, false
 	}
 	for _, word := range []string{w[len(w)-1], w[0]} {

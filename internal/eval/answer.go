@@ -36,7 +36,7 @@ func (j *job) answer(ctx context.Context) (err error) {
 	j.answers, j.oracles, j.failures = make([]*Answer, n), make([]*Answer, n), make([]error, n)
 	var missing []int
 	for q := range n {
-		if j.answers[q], err = get[Answer](j.row.journal, answerKey(j.key(), q)); err != nil {
+		if j.answers[q], err = j.row.recorded(j.key(), q); err != nil {
 			return err
 		} else if j.answers[q] == nil {
 			missing = append(missing, q)
@@ -149,7 +149,7 @@ func (j *job) watchStreak(asked []int) error {
 // askOracle answers a question again, from the units made from its evidence alone.
 func (j *job) askOracle(ctx context.Context, q int) (err error) {
 	a := j.answers[q]
-	if a == nil || a.Preserved == nil {
+	if a == nil || !j.row.wantsOracle(a) {
 		return nil
 	}
 	if j.oracles[q], err = get[Answer](j.row.journal, oracleKey(a, q)); err != nil || j.oracles[q] != nil {

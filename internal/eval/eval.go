@@ -223,20 +223,27 @@ func (e *evaluation) openAnswers(r *row, weights string) (err error) {
 	return e.folder.writeJSON(stem+".json", map[string]any{"format": format, "settings": r.settings})
 }
 
-// unfinished reports whether the row may need the policy.
+// recorded returns a finished answer, or nil. One whose memory's line was damaged does not count.
+func (r *row) recorded(attempt string, question int) (*Answer, error) {
+	a, err := get[Answer](r.journal, answerKey(attempt, question))
+	if err != nil || a == nil || !r.journal.has(a.Memory) {
+		return nil, err
+	}
+	return a, nil
+}
+
+func (r *row) wantsOracle(a *Answer) bool { return r.Config.Eval.Oracle && a.Preserved != nil }
+
+// unfinished reports whether any of the row's jobs will call the policy. If
+// none will, its checkpoint is not loaded, so this must decide as the jobs do.
 func (r *row) unfinished() bool {
 	for i, s := range r.sets {
 		for place, h := range s.heads {
 			for repeat := range r.attempts[i][place] {
 				for q := range h.questions {
-					key := answerKey(attemptKey(h, place, repeat), q)
-					if !r.journal.has(key) {
+					a, _ := r.recorded(attemptKey(h, place, repeat), q) // the job reports an error
+					if a == nil || r.wantsOracle(a) && !r.journal.has(oracleKey(a, q)) {
 						return true
-					}
-					if r.Config.Eval.Oracle {
-						if a, err := get[Answer](r.journal, key); err != nil || a.Preserved != nil && !r.journal.has(oracleKey(a, q)) {
-							return true
-						}
 					}
 				}
 			}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/diagnose"
-	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/memsys"
 	"github.com/memroll/memroll/internal/outage"
 	"github.com/memroll/memroll/reward"
@@ -43,8 +42,6 @@ func (j *job) grade(ctx context.Context) (attempt, error) {
 		m, err := get[Memory](j.row.journal, a.Memory)
 		if err != nil {
 			return attempt{}, err
-		} else if m == nil {
-			return attempt{}, fault.Inputf("%s has lost the line with the key %s; remove the file to answer its questions again", j.folder.path(j.row.file), a.Memory)
 		}
 		memories[a.Memory] = m
 	}

@@ -103,7 +103,7 @@ func openJournal(path string, log *slog.Logger) (_ *journal, err error) {
 		j.size += int64(len(raw))
 	}
 	if damaged > 0 {
-		log.Warn(fmt.Sprintf("%s has %d damaged lines; their work is done again", path, damaged))
+		log.Warn(fmt.Sprintf("%s has %d damaged line(s), whose work is done again", path, damaged))
 	}
 	// What follows the last newline is an append that was interrupted.
 	if err := file.Truncate(j.size); err != nil {
@@ -134,11 +134,11 @@ func get[T any](j *journal, key string) (*T, error) {
 	if err != nil {
 		return nil, err
 	}
-	var l journalLine[*T]
+	var l journalLine[T]
 	if err := json.Unmarshal(raw, &l); err != nil {
 		return nil, fault.Inputf("%s: the line with the key %s is damaged (%w); remove it to do its work again", j.file.Name(), key, err)
 	}
-	return l.Value, nil
+	return &l.Value, nil
 }
 
 func (j *journal) put(key string, value any) error {

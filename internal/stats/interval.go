@@ -36,11 +36,11 @@ func Share(clusters []Cluster, seed int64) Interval {
 	if len(s.clusters) < 2 {
 		return Interval{Mean: s.mean, High: 1}
 	}
-	p, worth := s.mean, s.tasks
+	// Tasks that all score alike show no variance, and count as one score each.
+	p, worth, t := s.mean, s.tasks, math.Sqrt2*math.Erfinv(Level)
 	if v := s.variance(seed); v > 1e-15 {
-		worth = min(p*(1-p)/v, s.n)
+		worth, t = min(p*(1-p)/v, s.n), student(s.tasks-1)
 	}
-	t := student(s.tasks - 1)
 	k := t * t / worth
 	centre, half := (p+k/2)/(1+k), math.Sqrt(k*p*(1-p)+k*k/4)/(1+k)
 	return Interval{Mean: p, Low: max(min(centre-half, p), 0), High: min(max(centre+half, p), 1)}

@@ -1,0 +1,169 @@
+package ablate_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/memroll/memroll/internal/ablate"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/eval"
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/scripted"
+	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
+)
+
+func serve(t *testing.T, o simvllm.Options) (*simvllm.Server, string) {
+	o.Tokenizer = tokenizertest.New(t)
+	sim := simvllm.New(o)
+	server := httptest.NewServer(sim)
+	t.Cleanup(server.Close)
+	return sim, server.URL
+}
+
+func setUp(t *testing.T, policy func(simvllm.Call) string) (config.Config, *simvllm.Server) {
+	t.Parallel()
+	sim, url := serve(t, simvllm.Options{Policy: policy})
+	c := config.Default()
+	c.Policy.URLs, c.Policy.Tokenizer, c.Eval.Files = []string{url}, tokenizertest.Dir(t), []string{scripted.Tasks(t, 0, 6)}
+	return c, sim
+}
+
+func run(t *testing.T, c config.Config, o ablate.Options, dir string) eval.Summary {
+	t.Helper()
+	s, err := ablate.Run(t.Context(), c, o, dir, progress.NewDisplay(io.Discard))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestDroppingWhatThePolicyUsesCostsItEverything(t *testing.T) {
+	c, _ := setUp(t, scripted.Fallible)
+	s := run(t, c, ablate.Options{}, t.TempDir())
+	if want := strings.Fields("full no-create no-read no-update no-delete no-scratchpad no-store no-memory"); !slices.Equal(s.Order, want) {
+		t.Fatalf("the variants are %q", s.Order)
+	}
+	full := *s.Systems["full"].Accuracy
+	if full == 0 || full == 1 {
+		t.Fatalf("an accuracy of %v cannot show that the seeds are shared", full)
+	}
+	for name, r := range s.Systems {
+		// The policy errs by its seed alone, so what it does not use must change no answer.
+		tax := 0.0
+		if slices.Contains([]string{"no-create", "no-read", "no-store", "no-memory"}, name) {
+			tax = full
+		}
+		if r.Baseline != "full" || *r.Tax != tax || *r.Benefit != 0 || r.Questions != 12 {
+			t.Errorf("%s: benefit %v, tax %v against %s; want a tax of %v", name, *r.Benefit, *r.Tax, r.Baseline, tax)
+		}
+	}
+}
+
+func TestSweepsAreCrossedAndComparedWithTheSettingsAsTheyAre(t *testing.T) {
+	c, _ := setUp(t, scripted.Retriever)
+	s := run(t, c, ablate.Options{Sweeps: []string{"env.capacity=1,0", "env.top_k=1, 6"}}, t.TempDir())
+	if want := []string{"capacity=1,top_k=1", "capacity=1,top_k=6", "capacity=0,top_k=1", "capacity=0,top_k=6"}; !slices.Equal(s.Order, want) {
+		t.Fatalf("the variants are %q", s.Order)
+	}
+	if r := s.Systems[s.Order[0]]; r.Baseline != s.Order[3] || *r.Net != -0.5 {
+		t.Errorf("%v against %s", *r.Net, r.Baseline)
+	}
+}
+
+func TestEmbeddersAndRandomRetrievalInOneCommand(t *testing.T) {
+	c, _ := setUp(t, scripted.Retriever)
+	c.Env.TopK, c.Env.ExtraAnswerTries = 1, 1
+	small, first := serve(t, simvllm.Options{Model: "small"})
+	large, second := serve(t, simvllm.Options{Model: "large"})
+	s := run(t, c, ablate.Options{
+		Sweeps: []string{"embedder.url=" + first + "," + second}, Variants: []string{"random:systems.random_retrieval=true"},
+	}, t.TempDir())
+	for i, embedder := range []string{"small", "large", "random"} {
+		if r := s.Systems[s.Order[i]]; r.Settings["uses embedder"] != embedder || (*r.Accuracy == 1) == (embedder == "random") {
+			t.Errorf("%s: accuracy %v with %s", s.Order[i], *r.Accuracy, r.Settings["uses embedder"])
+		}
+	}
+	if small.Stats().EmbeddedTexts < 18 || large.Stats().EmbeddedTexts < 18 {
+		t.Error("an embedder was not used")
+	}
+}
+
+func TestASweepOverServers(t *testing.T) {
+	c, _ := setUp(t, scripted.Retriever)
+	_, mute := serve(t, simvllm.Options{Model: "mute"})
+	s := run(t, c, ablate.Options{Variants: []string{"other:policy.urls=" + mute}}, t.TempDir())
+	if r := s.Systems["other"]; *r.Net != -1 || r.Unanswered != 12 {
+		t.Errorf("%+v", r.Scores)
+	}
+}
+
+// trainer publishes an adapter for each batch of each variant until ctx ends.
+func trainer(ctx context.Context, dir string) {
+	for ; ctx.Err() == nil; time.Sleep(2 * time.Millisecond) {
+		batches, _ := filepath.Glob(filepath.Join(dir, "train", "*", runfolder.BatchName(1)))
+		for _, batch := range batches {
+			run := filepath.Dir(filepath.Dir(batch))
+			if done, _ := runfolder.Checkpoints(run); len(done) == 0 {
+				draft := filepath.Join(run, runfolder.CheckpointsDir, ".draft")
+				_ = os.MkdirAll(draft, 0o777)
+				_ = os.WriteFile(filepath.Join(draft, "adapter_config.json"), []byte(`{"of": "`+filepath.Base(run)+`"}`), 0o666)
+				_ = os.Rename(draft, filepath.Join(run, runfolder.CheckpointName(1)))
+			}
+		}
+	}
+}
+
+func TestRetrainingShowsItsCostAndScoresEachVariantsOwnWeights(t *testing.T) {
+	c, sim := setUp(t, func(c simvllm.Call) string {
+		if strings.HasSuffix(c.Weights, "/no-delete/checkpoints/1") && !strings.Contains(c.Prompt, "<delete_memory>") {
+			return scripted.Retriever(c)
+		}
+		return "<answer>no</answer>"
+	})
+	c.Tasks.Files, c.Eval.Limit = []string{scripted.Tasks(t, 10, 12)}, 2
+	c.Train.Batches, c.Train.StartTrainer, c.Trainer.LoRARank, c.Rollout.GroupSize, c.Rollout.GroupsPerBatch = 1, false, 4, 2, 1
+	dir, refused := filepath.Join(t.TempDir(), "out"), errors.New("too dear")
+
+	var bill ablate.Bill
+	o := ablate.Options{Train: true, Approve: func(b ablate.Bill) error { bill = b; return refused }}
+	_, err := ablate.Run(t.Context(), c, o, dir, progress.NewDisplay(io.Discard))
+	if _, left := os.Stat(dir); !errors.Is(err, refused) || left == nil || len(sim.Stats().Requests) > 0 {
+		t.Fatalf("%v, after the requests %v", err, sim.Stats().Requests)
+	}
+	if want := strings.Fields("full no-update no-delete no-scratchpad no-store no-memory"); !slices.Equal(bill.Names, want) || bill.Plans[5].Rollouts.Trajectories != 2 {
+		t.Errorf("%+v", bill)
+	}
+
+	overlapping := c
+	overlapping.Tasks.Files = c.Eval.Files
+	if _, err := ablate.Run(t.Context(), overlapping, o, dir, progress.NewDisplay(io.Discard)); !fault.IsInput(err) {
+		t.Errorf("training on the scored tasks: %v", err)
+	}
+
+	ctx, stop := context.WithCancel(t.Context())
+	var training sync.WaitGroup
+	defer training.Wait()
+	defer stop()
+	training.Go(func() { trainer(ctx, dir) })
+	o.Variants, o.Approve = []string{"no-delete"}, func(ablate.Bill) error { return nil }
+	s := run(t, c, o, dir)
+	settings, _ := config.Load(filepath.Join(dir, "train", "no-delete", runfolder.ConfigFile))
+	if *s.Systems["no-delete"].Net != 1 || !slices.Equal(settings.Env.Drop, []string{"delete"}) || len(sim.Adapters()) > 0 {
+		t.Errorf("net %v, trained without %v, adapters left: %v", *s.Systems["no-delete"].Net, settings.Env.Drop, sim.Adapters())
+	}
+	if again := run(t, c, o, dir); again.Reused != 8 {
+		t.Errorf("%d answers were reused", again.Reused)
+	}
+}
