@@ -1,0 +1,125 @@
+#!/usr/bin/env bash
+#SBATCH --job-name=memroll
+#SBATCH --nodes=2
+#SBATCH --gpus-per-node=8
+#SBATCH --exclusive
+#SBATCH --mem=0
+#SBATCH --time=24:00:00
+#SBATCH --no-kill
+#SBATCH --requeue
+#SBATCH --signal=B:USR1@180
+#SBATCH --open-mode=append
+#
+# Trains on two or more nodes. The first has the coordinator and the trainer; each other has
+# a vLLM replica on every GPU, and a worker. The arguments go to `grpo train`:
+#
+#   sbatch --nodes=4 deploy/train.sbatch --tasks train.jsonl --eval-tasks dev.jsonl --batches 200 --out runs/first
+#
+# deploy/README.md lists the variables below.
+set -euo pipefail
+
+model=${MODEL:-Qwen/Qwen3-8B}
+embedding_model=${EMBEDDING_MODEL:-Qwen/Qwen3-Embedding-0.6B}
+vllm=${VLLM:-vllm}
+read -ra vllm_args <<<"${VLLM_ARGS:-}"
+per_replica=${REQUESTS_PER_REPLICA:-128}
+start_seconds=${START_SECONDS:-1800}
+export MEMROLL_CONFIG=${MEMROLL_CONFIG:-atommem}
+
+refuse() {
+  echo "train.sbatch: $*" >&2
+  exit 2
+}
+[[ -n ${SLURM_JOB_ID:-} && $# -gt 0 ]] || refuse "submit it with sbatch, followed by the arguments of grpo train"
+for program in grpo rollout "$vllm" curl; do
+  command -v "$program" >/dev/null || refuse "$program is not on PATH"
+done
+head=$SLURMD_NODENAME
+gpus=${SLURM_GPUS_PER_NODE##*:} # it may be TYPE:COUNT
+mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST" | grep -vxF "$head")
+((${#nodes[@]} > 0)) || refuse "it needs at least 2 nodes; on one, run grpo train without a fleet"
+logs=$PWD/memroll-$SLURM_JOB_ID
+mkdir -p "$logs"
+
+# Secrets travel in the environment, since every user of a node can read command lines.
+secret() { od -An -N24 -tx1 /dev/urandom | tr -d ' \n'; }
+MEMROLL_FLEET_TOKEN=${MEMROLL_FLEET_TOKEN:-$(secret)}
+VLLM_API_KEY=$(secret)
+export MEMROLL_FLEET_TOKEN VLLM_API_KEY MEMROLL_POLICY_KEY=$VLLM_API_KEY MEMROLL_EMBEDDER_KEY=$VLLM_API_KEY
+
+steps=()
+trap 'kill "${steps[@]}" 2>/dev/null || true; wait' EXIT
+
+# keep NAME NODE COMMAND… runs a command on a node, and again when it fails, up to 5 times in all.
+keep() {
+  local name=$1 node=$2
+  shift 2
+  (
+    trap 'kill $! 2>/dev/null; wait; exit' TERM
+    for _ in 1 2 3 4 5; do
+      srun --overlap --nodes=1 --ntasks=1 --nodelist="$node" --gpus-per-node="$gpus" --cpu-bind=none --export=ALL \
+        "$@" >>"$logs/$name.log" 2>&1 &
+      wait $! && exit
+      echo "train.sbatch: $name failed; see $logs/$name.log" >&2
+      sleep "${RESTART_SECONDS:-10}" &
+      wait $!
+    done
+  ) &
+  steps+=($!)
+}
+
+# "${on_gpu[@]}" N COMMAND… gives a command the Nth of the GPUs that Slurm gave its step.
+# shellcheck disable=SC2016 # expanded on the node
+on_gpu=(bash -c 'IFS=, read -ra all <<<"$CUDA_VISIBLE_DEVICES"; CUDA_VISIBLE_DEVICES=${all[$0]:?no such GPU} exec "$@"')
+
+# await URL STEP returns once a server answers, and ends the job if it never will.
+await() {
+  until curl --silent --fail --noproxy '*' --max-time 5 --output /dev/null "$1/health"; do
+    if ((SECONDS > start_seconds)) || ! kill -0 "$2" 2>/dev/null; then
+      echo "train.sbatch: $1 did not start; see $logs" >&2
+      exit 1
+    fi
+    sleep 1
+  done
+}
+
+# The embedder shares a GPU with a replica, and each measures the free memory as it starts.
+embedder=http://${nodes[0]}:8100
+keep embedder "${nodes[0]}" "${on_gpu[@]}" 0 "$vllm" serve "$embedding_model" --host "${nodes[0]}" --port 8100 \
+  --runner pooling --max-model-len 2048 --gpu-memory-utilization 0.05
+await "$embedder" "${steps[-1]}"
+
+declare -A replica_step
+replicas=()
+for node in "${nodes[@]}"; do
+  for ((gpu = 0; gpu < gpus; gpu++)); do
+    port=$((8000 + gpu))
+    keep "policy-$node-$gpu" "$node" "${on_gpu[@]}" "$gpu" env VLLM_SERVER_DEV_MODE=1 "$vllm" serve "$model" \
+      --host "$node" --port "$port" --max-model-len 16384 --gpu-memory-utilization 0.85 --generation-config vllm \
+      --logprobs-mode processed_logprobs --enable-prompt-tokens-details "${vllm_args[@]}"
+    replicas+=("http://$node:$port")
+    replica_step[${replicas[-1]}]=${steps[-1]}
+  done
+  keep "worker-$node" "$node" rollout worker --fleet "nats://$head:4222" --concurrency $((per_replica * gpus))
+done
+for url in "${replicas[@]}"; do
+  await "$url" "${replica_step[$url]}"
+done
+
+grpo train --fleet "$head:4222" --metrics 127.0.0.1:9090 --policy "$(IFS=,; echo "${replicas[*]}")" --embedder "$embedder" \
+  --set train.placement=separate --set train.max_staleness=1 --set trainer.processes="$gpus" "$@" &
+coordinator=$!
+
+# USR1 comes three minutes before the time limit: stop in order, and go on in a new allocation.
+requeue=false
+trap 'requeue=true; kill $coordinator || true' USR1
+trap 'kill $coordinator || true' TERM INT
+while kill -0 $coordinator 2>/dev/null; do
+  wait $coordinator || true # a signal ends a wait early
+done
+status=0
+wait $coordinator || status=$?
+if $requeue && ((status != 0)); then
+  scontrol requeue "$SLURM_JOB_ID"
+fi
+exit $status
