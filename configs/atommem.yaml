@@ -42,3 +42,4 @@ trainer:
   clip_high: 0.28
   kl_coef: 0
   entropy_coef: 0
+  micro_batch_tokens: 24576   # holds a chunk and all 16 members of a typical step, so it is computed once
