@@ -1,9 +1,7 @@
 package env
 
 import (
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"unicode"
@@ -74,33 +72,17 @@ func (ep *Episode) show(matches []store.Match) (Observation, error) {
 	e := ep.task.env
 	o := Observation{system: e.system}
 	o.Phase, o.Index = ep.at()
+	o.Retrieved = slices.Grow(o.Retrieved, len(matches))
 	for _, m := range matches {
 		o.Retrieved = append(o.Retrieved, trajectory.Hit{ID: m.ID, Score: m.Score})
 	}
 	view, texts := ep.view(matches)
-	skeleton, err := e.templates.render(string(o.Phase), view)
+	sk, err := ep.skeleton(o.Phase, view, texts)
 	if err != nil {
 		return Observation{}, err
 	}
-
-	// The shared part ends with the last shared text that no own text precedes.
-	key, sharedPieces := prefixKey{position: ep.position}, 0
-	offset, own := 0, false
-	for i, part := range strings.Split(skeleton, mark) {
-		offset += len(part) + len(mark)
-		if i%2 == 0 {
-			o.pieces = append(o.pieces, piece{text: part})
-			continue
-		}
-		n, err := strconv.Atoi(part)
-		if err != nil || n < 0 || n >= len(texts) || offset > len(skeleton) {
-			return Observation{}, fmt.Errorf("template %s writes a NUL byte", o.Phase)
-		}
-		o.pieces = append(o.pieces, piece{text: texts[n].text, data: true})
-		if own = own || !texts[n].shared; !own {
-			key.skeleton, sharedPieces = skeleton[:offset], len(o.pieces)
-		}
-	}
+	o.pieces = sk.fill(view, texts)
+	key, sharedPieces := prefixKey{position: ep.position, skeleton: sk.sharedText}, sk.sharedParts
 	if e.frame.Trims {
 		trim(o.pieces)
 	}
@@ -109,10 +91,16 @@ func (ep *Episode) show(matches []store.Match) (Observation, error) {
 	}
 
 	start := ep.task.prefix(key, o.pieces[:sharedPieces])
-	text, plain := join(slices.Concat(start.rest, o.pieces[sharedPieces:], []piece{{text: e.frame.After}}))
-	o.head, o.tail = start.ids, e.tokenizer.Encode(make([]int32, 0, len(text)/3), text, plain)
+	text, plain := join(start.rest, o.pieces[sharedPieces:], []piece{{text: e.frame.After}})
+	// The tail is kept until its group is over, so it gets no spare room.
+	room := scratchIDs.Get().(*[]int32)
+	defer scratchIDs.Put(room)
+	*room = e.tokenizer.Encode((*room)[:0], text, plain)
+	o.head, o.tail = start.ids, slices.Clone(*room)
 	return o, nil
 }
+
+var scratchIDs = sync.Pool{New: func() any { return new([]int32) }}
 
 // prefix encodes the shared start of a prompt once for all of a task's episodes.
 func (t *Task) prefix(key prefixKey, pieces []piece) prefix {
@@ -136,19 +124,26 @@ func (t *Task) prefix(key prefixKey, pieces []piece) prefix {
 	return get()
 }
 
-// join returns the text of pieces and the ranges of it that are data.
-func join(pieces []piece) (text string, plain [][2]int) {
-	size := 0
-	for _, p := range pieces {
-		size += len(p.text)
+// join returns the text of runs of pieces and the ranges of it that are data.
+func join(runs ...[]piece) (text string, plain [][2]int) {
+	size, count := 0, 0
+	for _, pieces := range runs {
+		for _, p := range pieces {
+			if size += len(p.text); p.data {
+				count++
+			}
+		}
 	}
 	var b strings.Builder
 	b.Grow(size)
-	for _, p := range pieces {
-		if p.data && p.text != "" {
-			plain = append(plain, [2]int{b.Len(), b.Len() + len(p.text)})
+	plain = slices.Grow(plain, count)
+	for _, pieces := range runs {
+		for _, p := range pieces {
+			if p.data && p.text != "" {
+				plain = append(plain, [2]int{b.Len(), b.Len() + len(p.text)})
+			}
+			b.WriteString(p.text)
 		}
-		b.WriteString(p.text)
 	}
 	return b.String(), plain
 }

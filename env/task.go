@@ -19,6 +19,8 @@ type Task struct {
 
 	mu       sync.Mutex
 	prefixes map[prefixKey]func() prefix
+	// skeletons holds a *skeleton for each shape met so far.
+	skeletons sync.Map
 }
 
 // Prepare cuts a task into chunks.

@@ -36,7 +36,11 @@ func DefaultTemplates() map[string]string {
 	return sources
 }
 
-type templates struct{ root *template.Template }
+type templates struct {
+	root *template.Template
+	// onlyPrintNumbers says that no template decides anything by an entry's number.
+	onlyPrintNumbers bool
+}
 
 func parseTemplates(custom map[string]string) (*templates, error) {
 	sources := DefaultTemplates()
@@ -55,7 +59,10 @@ func parseTemplates(custom map[string]string) (*templates, error) {
 		}
 	}
 	root := template.New("").Option("missingkey=error").Funcs(refused)
+	onlyPrint := true
 	for _, name := range templateNames {
+		other := strings.ReplaceAll(sources[name], "{{.Number}}", "")
+		onlyPrint = onlyPrint && !strings.Contains(other, ".Number")
 		if strings.Contains(sources[name], mark) {
 			return nil, fmt.Errorf("template %s holds a NUL byte; save it as UTF-8", name)
 		}
@@ -64,7 +71,7 @@ func parseTemplates(custom map[string]string) (*templates, error) {
 			return nil, err
 		}
 	}
-	return &templates{root}, nil
+	return &templates{root, onlyPrint}, nil
 }
 
 func (t *templates) render(name string, data any) (string, error) {
@@ -92,9 +99,24 @@ func (s *slots) add(next slot) string {
 	if next.text == "" {
 		return "" // so that {{if}} works
 	}
+	if *s == nil {
+		*s = make(slots, 0, 16)
+	}
 	*s = append(*s, next)
-	return mark + strconv.Itoa(len(*s)-1) + mark
+	if len(*s) <= len(firstMarks) {
+		return firstMarks[len(*s)-1]
+	}
+	return markOf(len(*s) - 1)
 }
+
+func markOf(slot int) string { return mark + strconv.Itoa(slot) + mark }
+
+var firstMarks = func() (marks [32]string) {
+	for i := range marks {
+		marks[i] = markOf(i)
+	}
+	return marks
+}()
 
 // tryTemplates renders both phases with an empty and with a busy memory, so
 // that a mistake shows before any model is called.
