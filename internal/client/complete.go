@@ -94,16 +94,6 @@ func appendString(b []byte, s string) []byte {
 	return append(b, quoted...)
 }
 
-// appendIDs appends a JSON array of at least one id.
-func appendIDs(b []byte, ids []int32) []byte {
-	b = append(b, '[')
-	for _, id := range ids {
-		b = append(strconv.AppendInt(b, int64(id), 10), ',')
-	}
-	b[len(b)-1] = ']'
-	return b
-}
-
 // A completion is what matters in a reply of /v1/completions. The fields of a
 // choice are the last one's.
 type completion struct {

@@ -23,6 +23,8 @@ func (s *Server) Embed(ctx context.Context, model string, texts []string, trunca
 		server: s,
 		call:   call{route: embeddingsRoute, hint: "an embedding model needs a vLLM of its own, started with --runner pooling"},
 		extra:  map[string]any{},
+
+		onlyAdds: true,
 	}
 	if truncate {
 		via.extra["truncate_prompt_tokens"] = -1 // the model's own limit

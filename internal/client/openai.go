@@ -20,17 +20,15 @@ type relay struct {
 	server *Server
 	call   call
 	extra  map[string]any
+	// onlyAdds says that the library writes none of the extra fields, so its
+	// request need not be decoded.
+	onlyAdds bool
 	// read sees the reply first, and returns what go-openai is to decode.
 	read func(reply []byte) ([]byte, *Error)
 }
 
 func (r *relay) Do(request *http.Request) (*http.Response, error) {
-	var fields map[string]any
-	if err := json.NewDecoder(request.Body).Decode(&fields); err != nil {
-		return nil, err
-	}
-	maps.Copy(fields, r.extra)
-	body, err := json.Marshal(fields)
+	body, err := r.extend(request)
 	if err != nil {
 		return nil, failure(Rejected, "the request cannot be written as JSON: %v", err)
 	}
@@ -42,6 +40,27 @@ func (r *relay) Do(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(passed))}, nil
+}
+
+// extend returns a request's body, an object that is not empty, with the extra fields.
+func (r *relay) extend(request *http.Request) ([]byte, error) {
+	if !r.onlyAdds {
+		var fields map[string]any
+		if err := json.NewDecoder(request.Body).Decode(&fields); err != nil {
+			return nil, err
+		}
+		maps.Copy(fields, r.extra)
+		return json.Marshal(fields)
+	}
+	body := make([]byte, request.ContentLength, request.ContentLength+64)
+	if _, err := io.ReadFull(request.Body, body); err != nil || len(r.extra) == 0 {
+		return body, err
+	}
+	extra, err := json.Marshal(r.extra)
+	if err != nil {
+		return nil, err
+	}
+	return append(append(body[:bytes.LastIndexByte(body, '}')], ','), extra[1:]...), nil
 }
 
 // A refusal is an optional field that a model does not take.

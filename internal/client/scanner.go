@@ -2,14 +2,17 @@ package client
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"math"
+	"math/bits"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 )
 
-// maxDepth bounds the recursion of skip.
+// maxDepth bounds the nesting of a reply.
 const maxDepth = 200
 
 // A scanner reads JSON in one pass without reflection, for replies that are
@@ -116,28 +119,48 @@ func (s *scanner) sequence(open, shut byte, element func()) {
 	}
 }
 
+// skip passes over a value. Most of a reply is skipped, so this is one loop.
 func (s *scanner) skip() {
-	switch s.peek() {
-	case '{':
-		s.sequence('{', '}', s.skipMember)
-	case '[':
-		s.array(s.skip)
-	case '"':
-		s.quoted()
-	case 'n', 't', 'f':
-		if !s.null() && !s.literal([]byte("true")) && !s.literal([]byte("false")) {
-			s.fail("a value")
+	var room [16]byte
+	open := room[:0] // the bracket that will shut each container entered
+	for s.err == nil {
+		switch c := s.peek(); c {
+		case '"':
+			s.quoted()
+		case '{', '[':
+			s.pos++
+			if shut := c + 2; !s.take(shut) { // in ASCII, for both kinds
+				if open = append(open, shut); s.depth+len(open) > maxDepth {
+					s.fail("less nesting")
+				} else if shut == '}' {
+					s.skipKey()
+				}
+				continue
+			}
+		case 'n', 't', 'f':
+			if !s.null() && !s.literal([]byte("true")) && !s.literal([]byte("false")) {
+				s.fail("a value")
+			}
+		default:
+			s.number()
 		}
-	default:
-		s.number()
+		for ; len(open) > 0 && !s.take(','); open = open[:len(open)-1] {
+			if shut := open[len(open)-1]; !s.take(shut) {
+				s.fail(strconv.QuoteRune(rune(shut)))
+			}
+		}
+		if len(open) == 0 {
+			return
+		} else if open[len(open)-1] == '}' {
+			s.skipKey()
+		}
 	}
 }
 
-func (s *scanner) skipMember() {
+func (s *scanner) skipKey() {
 	if s.quoted(); !s.take(':') {
 		s.fail("a colon")
 	}
-	s.skip()
 }
 
 // quoted returns the next string as written, with its quotes.
@@ -147,27 +170,42 @@ func (s *scanner) quoted() (raw []byte, escaped bool) {
 		return nil, false
 	}
 	data, start := s.data, s.pos
-	for i := start + 1; i < len(data) && data[i] >= ' '; i++ {
-		switch data[i] {
-		case '"':
+	for i := plainEnd(data, start+1); i < len(data) && data[i] >= ' '; {
+		if data[i] == '"' {
 			s.pos = i + 1
 			return data[start:s.pos], escaped
-		case '\\':
-			n := escapeLength(data[i+1:])
-			if n == 0 {
-				s.fail("a valid escape")
-				return nil, false
-			}
-			i, escaped = i+n, true
 		}
+		n := escapeLength(data[i+1:])
+		if n == 0 {
+			s.fail("a valid escape")
+			return nil, false
+		}
+		i, escaped = plainEnd(data, i+1+n), true
 	}
 	s.fail("the end of a string")
 	return nil, false
 }
 
+// plainEnd returns the place of the first quote, backslash or control character from data[i] on.
+func plainEnd(data []byte, i int) int {
+	for ; i+8 <= len(data); i += 8 {
+		// A subtraction first borrows at the first such byte.
+		w := binary.LittleEndian.Uint64(data[i:])
+		if found := ((w ^ '"'*ones - ones) | (w ^ '\\'*ones - ones) | (w - ' '*ones)) &^ w & highs; found != 0 {
+			return i + bits.TrailingZeros64(found)/8
+		}
+	}
+	for i < len(data) && data[i] >= ' ' && data[i] != '"' && data[i] != '\\' {
+		i++
+	}
+	return i
+}
+
+const shortEscapes = `"\/bfnrt`
+
 // escapeLength returns how many bytes belong to the backslash before rest, or 0.
 func escapeLength(rest []byte) int {
-	if len(rest) > 0 && bytes.IndexByte([]byte(`"\/bfnrt`), rest[0]) >= 0 {
+	if len(rest) > 0 && strings.IndexByte(shortEscapes, rest[0]) >= 0 {
 		return 1
 	}
 	if len(rest) > 4 && rest[0] == 'u' {
@@ -187,9 +225,19 @@ func (s *scanner) textBytes() []byte {
 	if !escaped && utf8.Valid(raw) {
 		return raw[1 : len(raw)-1]
 	}
-	var text string
-	_ = json.Unmarshal(raw, &text) // quoted has checked it
-	return []byte(text)
+	if bytes.Contains(raw, []byte(`\u`)) || !utf8.Valid(raw) {
+		var text string
+		_ = json.Unmarshal(raw, &text) // quoted has checked it
+		return []byte(text)
+	}
+	text := make([]byte, 0, len(raw))
+	for raw = raw[1 : len(raw)-1]; ; {
+		plain, rest, found := bytes.Cut(raw, []byte(`\`))
+		if text = append(text, plain...); !found {
+			return text
+		}
+		text, raw = append(text, "\"\\/\b\f\n\r\t"[strings.IndexByte(shortEscapes, rest[0])]), rest[1:]
+	}
 }
 
 // text returns the next string, or "" for null.
@@ -203,44 +251,21 @@ func (s *scanner) text() string {
 // number returns the next number as written.
 func (s *scanner) number() []byte {
 	s.peek()
-	data, start, i := s.data, s.pos, s.pos
-	is := func(a, b byte) bool {
-		if i < len(data) && (data[i] == a || data[i] == b) {
-			i++
-			return true
-		}
-		return false
-	}
-	digits := func() bool {
-		from := i
-		for i < len(data) && data[i]-'0' <= 9 {
-			i++
-		}
-		return i > from
-	}
-	is('-', '-')
-	ok := is('0', '0') || digits()
-	if ok && is('.', '.') {
-		ok = digits()
-	}
-	if ok && is('e', 'E') {
-		is('+', '-')
-		ok = digits()
-	}
-	if !ok {
+	start, end := s.pos, numberEnd(s.data, s.pos)
+	if end < 0 {
 		s.fail("a number")
 		return nil
 	}
-	s.pos = i
-	return data[start:i]
+	s.pos = end
+	return s.data[start:end]
 }
 
 func (s *scanner) int32() int32 {
-	n, err := strconv.ParseInt(string(s.number()), 10, 32)
-	if err != nil {
+	n, ok := parseInt32(s.number())
+	if !ok {
 		s.fail("a 32-bit integer")
 	}
-	return int32(n)
+	return n
 }
 
 // int32s returns the next array, or nil for null.
@@ -264,11 +289,11 @@ func (s *scanner) float32s() []float32 {
 			values = append(values, float32(math.NaN()))
 			return
 		}
-		value, err := strconv.ParseFloat(string(s.number()), 32)
-		if err != nil {
+		value, ok := parseFloat32(s.number())
+		if !ok {
 			s.fail("a 32-bit float")
 		}
-		values = append(values, float32(value))
+		values = append(values, value)
 	})
 	return values
 }

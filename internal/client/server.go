@@ -100,6 +100,7 @@ func New(rawURL string, o Options) (*Server, error) {
 			IdleConnTimeout:     idleTimeout,
 			MaxIdleConnsPerHost: cmp.Or(max(o.Connections, 0), defaults.Connections),
 			DisableCompression:  true,
+			WriteBufferSize:     32 << 10, // a step's request then leaves in one system call
 		},
 		// Following one would turn a POST into a GET, or send the prompt elsewhere.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
