@@ -3,17 +3,15 @@ package service
 import (
 	"context"
 	"fmt"
+	"log/slog"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/doctor"
-	"github.com/memroll/memroll/internal/embed"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/judge"
 	"github.com/memroll/memroll/internal/rig"
 	"github.com/memroll/memroll/reward"
-	"github.com/memroll/memroll/store"
 )
 
 // parts are all that an environment needs.
@@ -25,53 +23,35 @@ type parts struct {
 	release       func()
 }
 
-// partsWithoutPolicy is for callers who sample themselves. Unlike a rig's, its
-// embedder and judge do not wait out an outage: the caller repeats the request.
-func partsWithoutPolicy(ctx context.Context, c *config.Config) (p parts, err error) {
-	if c.Policy.Tokenizer == "" {
-		return p, fault.Inputf("give --policy URL to serve groups and environments, or --tokenizer DIR|HUB-ID for environments alone")
-	}
-	assets, err := rig.ReadAssets(ctx, c, c.Policy.Tokenizer)
-	if err != nil {
-		return p, err
-	}
-	p = parts{scorer: reward.Scorer{Metric: c.Reward.Metric}, contextTokens: c.Policy.ContextTokens, release: func() {}}
-	if c.Reward.Metric == reward.MetricJudge {
-		if p.scorer.Judge, err = openJudge(ctx, c.Judge); err != nil {
-			return p, fmt.Errorf("the judge: %w", err)
-		}
-	}
-	embedder, err := p.openEmbedder(ctx, c.Embedder)
-	if err != nil {
-		return p, fmt.Errorf("the embedder: %w", err)
-	}
-	if p.Prompts, err = rig.NewPrompts(c, assets, embedder); err != nil {
-		p.release()
-	}
-	return p, err
+func partsOf(r *rig.Rig) parts {
+	return parts{Prompts: r.Prompts, scorer: r.Scorer, contextTokens: r.ContextTokens, embedderName: r.EmbedderName, release: r.Close}
 }
 
-func (p *parts) openEmbedder(ctx context.Context, c config.Embedder) (store.Embedder, error) {
-	if c.URL == "" && c.Model != "" {
-		return nil, fault.Inputf("embedder.model is %s, so give its server with --embedder URL", c.Model)
+// partsWithoutPolicy is for callers who sample themselves. Unlike a rig's, its
+// judge does not wait out an outage: the caller repeats the request.
+func partsWithoutPolicy(ctx context.Context, c config.Config, log *slog.Logger) (parts, error) {
+	if c.Policy.Tokenizer == "" {
+		return parts{}, fault.Inputf("give --policy URL to serve groups and environments, or --tokenizer DIR|HUB-ID for environments alone")
 	}
-	if c.URL == "" {
-		p.embedderName = rig.LexicalName
-		return embed.Lexical(embed.DefaultLexicalSize), nil
-	}
-	server, err := rig.Dial("EMBEDDER", c.URL, c.Timeout, c.Attempts)
+	assets, err := rig.ReadAssets(ctx, &c, c.Policy.Tokenizer)
 	if err != nil {
-		return nil, err
+		return parts{}, err
 	}
-	report, _ := doctor.Embedder(ctx, server, c.Model)
-	if report.Err != nil {
-		return nil, report.Err
+	scorer := reward.Scorer{Metric: c.Reward.Metric}
+	if c.Reward.Metric == reward.MetricJudge {
+		if scorer.Judge, err = openJudge(ctx, c.Judge); err != nil {
+			return parts{}, fmt.Errorf("the judge: %w", err)
+		}
 	}
-	batcher := embed.NewBatcher(func(ctx context.Context, texts []string) ([][]float32, error) {
-		return server.Embed(ctx, report.Model, texts, c.Truncate)
-	}, embed.BatcherOptions{MaxBatch: c.BatchSize, InFlight: c.Concurrency, CacheBytes: c.CacheMB << 20})
-	p.embedderName, p.release = report.Model, batcher.Close
-	return batcher, nil
+	r, err := rig.OpenEmbedder(ctx, c, log)
+	if err != nil {
+		return parts{}, err
+	}
+	r.Scorer, r.ContextTokens = scorer, c.Policy.ContextTokens
+	if r.Prompts, err = rig.NewPrompts(&c, assets, r.Embedder); err != nil {
+		r.Close()
+	}
+	return partsOf(r), err
 }
 
 func openJudge(ctx context.Context, c config.Judge) (reward.Judge, error) {

@@ -41,9 +41,9 @@ type address struct{ model, salt string }
 type addressKey struct{}
 
 func newSampler(r *rig.Rig) (*sampler, error) {
-	m, err := r.Manifest("")
-	if err != nil {
-		return nil, err
+	// This pool would take a latecomer in without the checks that the others passed.
+	if err := cmp.Or(r.Down...); err != nil {
+		return nil, fmt.Errorf("the policy: %w; start that replica, or leave it out of --policy", err)
 	}
 	servers := make([]replicas.Server, len(r.Servers))
 	for i, s := range r.Servers {
@@ -61,7 +61,7 @@ func newSampler(r *rig.Rig) (*sampler, error) {
 	o := r.EngineOptions()
 	o.Policy = replicas.New(servers, r.Policy.Options)
 	return &sampler{
-		servers: r.Servers, base: r.Model, pool: o.Policy, engine: engine.New(o), metadata: m.Metadata,
+		servers: r.Servers, base: r.Model, pool: o.Policy, engine: engine.New(o), metadata: r.Metadata(),
 		listed: expirable.NewLRU[string, struct{}](64, nil, time.Minute),
 	}, nil
 }

@@ -123,7 +123,7 @@ func open(ctx context.Context, c config.Config, log *slog.Logger) (s *service, e
 		groups: newGate("serve.max_groups", c.Serve.MaxGroups), requests: newGate("serve.max_requests", c.Serve.MaxRequests),
 	}
 	if len(c.Policy.URLs) == 0 {
-		s.parts, err = partsWithoutPolicy(ctx, &c)
+		s.parts, err = partsWithoutPolicy(ctx, c, log)
 	} else {
 		err = s.openPolicy(ctx)
 	}
@@ -148,7 +148,7 @@ func (s *service) openPolicy(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.parts = parts{Prompts: r.Prompts, scorer: r.Scorer, contextTokens: r.ContextTokens, embedderName: r.EmbedderName, release: r.Close}
+	s.parts = partsOf(r)
 	if s.sampler, err = newSampler(r); err != nil {
 		r.Close()
 	}

@@ -3,9 +3,11 @@ package service
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 
+	"github.com/memroll/memroll/internal/outage"
 	"github.com/memroll/memroll/task"
 )
 
@@ -117,7 +119,9 @@ func (s *service) show(ctx context.Context, status int, e *entry) (reply, error)
 		v.Observation = s.observationOf(o, e.golds)
 	} else if e.reward == nil {
 		score, err := s.scorer.Score(ctx, e.golds, e.predictions)
-		if err != nil {
+		if _, down := errors.AsType[*outage.Error](err); down {
+			return reply{}, err
+		} else if err != nil {
 			return reply{}, serverFailed(fmt.Errorf("cannot score the episode: %w", err))
 		}
 		e.reward = &score

@@ -133,7 +133,7 @@ func TestAStepThatComesTwiceIsAppliedOnce(t *testing.T) {
 }
 
 func TestAStepSurvivesAFailedEmbedderOrJudge(t *testing.T) {
-	b := newBench(t, "reward.metric=judge")
+	b := newBench(t, "reward.metric=judge", "rollout.outage_timeout=50ms")
 	var broken atomic.Bool
 	o := simvllm.Options{Policy: func(simvllm.Call) string { return "correct" }, Fault: func(simvllm.Call) simvllm.Fault {
 		if broken.Load() {
@@ -143,17 +143,17 @@ func TestAStepSurvivesAFailedEmbedderOrJudge(t *testing.T) {
 	}}
 	b.Embedder.URL, b.Judge.URL = b.simulate(o).URL, b.simulate(o).URL
 	b.start()
-	failThenRepeat := func(s state, completion, cause string) state {
+	failThenRepeat := func(s state, completion string, status int, code, cause string) state {
 		broken.Store(true)
-		b.refused(b.do("POST", s.path()+"/step", object{"step": s.Step, "completion": completion}), 502, "server_failed", cause)
+		b.refused(b.do("POST", s.path()+"/step", object{"step": s.Step, "completion": completion}), status, code, cause)
 		broken.Store(false)
 		return b.step(s, completion)
 	}
-	s := failThenRepeat(b.reset(scripted.Task(1)), "<create_memory>Ada</create_memory><read_memory>Ada</read_memory>", "embeddings")
+	s := failThenRepeat(b.reset(scripted.Task(1)), "<create_memory>Ada</create_memory><read_memory>Ada</read_memory>", 503, "server_down", "the embedder")
 	if s.Step != 1 || s.Result.StoreSize != 1 || len(s.Observation.Retrieved) != 1 {
 		t.Errorf("step %d, %+v", s.Step, s.Result)
 	}
-	s = failThenRepeat(b.step(s, "", "", "<answer>Lima1</answer>"), "<answer>in Norway</answer>", "cannot score")
+	s = failThenRepeat(b.step(s, "", "", "<answer>Lima1</answer>"), "<answer>in Norway</answer>", 502, "server_failed", "cannot score")
 	if !s.Done || *s.Reward != 1 {
 		t.Errorf("%+v", s)
 	}
