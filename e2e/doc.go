@@ -1,0 +1,3 @@
+// Package e2e holds tests that run the built programs, with the trainer and
+// real models, as a user does. They are in the slow tier: `make test-slow`.
+package e2e
