@@ -27,13 +27,13 @@ type Bill struct {
 
 // Print writes the bill as a table.
 func (b Bill) Print(w io.Writer) error {
-	fmt.Fprintf(w, "Retraining %d variants, one after another, takes at most this; what the folder already holds is not done again:\n", len(b.Names))
+	fmt.Fprintf(w, "Retraining %d variants, one after another, takes this, less what the folder already holds:\n", len(b.Names))
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "  variant\tbatches\ttrajectories\tpolicy calls\tprompt tokens\tcompletion tokens")
 	line := func(name string, p train.Plan) {
 		c := p.Rollouts
-		fmt.Fprintf(table, "  %s\t%d\t%d\t%d to %d\t%.1fM to %.1fM\tup to %.1fM\n", progress.OneLine(name), p.Batches, c.Trajectories,
-			c.LeastCalls, c.MostCalls, float64(c.LeastPromptTokens)/1e6, float64(c.MostPromptTokens)/1e6, float64(c.MostCompletionTokens)/1e6)
+		fmt.Fprintf(table, "  %s\t%d\t%d\t%d to %d\t%s to %s\tup to %s\n", progress.OneLine(name), p.Batches, c.Trajectories,
+			c.LeastCalls, c.MostCalls, millions(c.LeastPromptTokens), millions(c.MostPromptTokens), millions(c.MostCompletionTokens))
 	}
 	var total train.Plan
 	for i, p := range b.Plans {
@@ -51,6 +51,13 @@ func (b Bill) Print(w io.Writer) error {
 		fmt.Fprintf(w, "The refill may sample up to %d more groups.\n", total.MostRefilled)
 	}
 	return err
+}
+
+func millions(n int64) string {
+	if n < 1e6 {
+		return fmt.Sprint(n)
+	}
+	return fmt.Sprintf("%.1fM", float64(n)/1e6)
 }
 
 var unfitForPath = regexp.MustCompile(`[^\pL\pN_=,+-]`)
