@@ -107,9 +107,11 @@ func (j *job) score(ctx context.Context, q int, trace *Trace) (o outcome, err er
 		o.why = diagnose.AnsweredWrongly
 		return o, nil
 	}
-	enough := j.corpus().ByStrings(question)
+	var enough diagnose.Test
 	if j.row.Config.Eval.Diagnose == byJudge {
 		enough = diagnose.ByModel(j.task, question, j.judge.agrees)
+	} else {
+		enough = j.corpus().ByStrings(question)
 	}
 	why, err := diagnose.Classify(ctx, trace.texts(a), enough)
 	if err == nil {
