@@ -196,7 +196,7 @@ func TestBadNamesAndSettingsAreInputErrors(t *testing.T) {
 }
 
 func TestSavedSettingsHoldNoSecretOfTheseServers(t *testing.T) {
-	c := with(t, newBench(t, simvllm.Options{}).rig.Config, "systems.http.url=http://u:hush@127.0.0.1:1",
+	c := with(t, defaults(), "systems.http.url=http://u:hush@127.0.0.1:1",
 		"systems.reranker.url=127.0.0.1:2?key=hush", "systems.answerer.url=http://hush@127.0.0.1:3")
 	if saved, err := c.YAML(); err != nil || strings.Contains(string(saved), "hush") || !strings.Contains(string(saved), "http://127.0.0.1:3") {
 		t.Errorf("saved as %s (%v)", saved, err)

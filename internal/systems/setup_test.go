@@ -34,9 +34,11 @@ type bench struct {
 	calls []simvllm.Call
 }
 
+var defaults = sync.OnceValue(config.Default)
+
 func newBench(t *testing.T, o simvllm.Options, settings ...string) *bench {
 	b := &bench{T: t}
-	c := with(t, config.Default(), "env.chunk_documents=2", "env.top_k=2", "systems.top_k=2", "systems.dense_top_k=2", "systems.chunk_chars=48",
+	c := with(t, defaults(), "env.chunk_documents=2", "env.top_k=2", "systems.top_k=2", "systems.dense_top_k=2", "systems.chunk_chars=48",
 		"sampling.max_tokens=512", "policy.attempts=1", "embedder.attempts=1", "systems.reranker.attempts=1", "systems.http.attempts=1",
 		"policy.urls="+b.serve(o), "policy.tokenizer="+tokenizertest.Dir(t))
 	var err error
