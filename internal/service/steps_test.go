@@ -48,7 +48,7 @@ func (b *bench) step(s state, completions ...string) state {
 
 func TestAnEnvironmentReplaysAGroupsMembers(t *testing.T) {
 	b := newBench(t, "policy.context_tokens=4200")
-	b.policy(simvllm.Options{EOS: int32(tokenizertest.New(t).Encode(nil, "<|im_end|>", nil)[0])})
+	b.policy(simvllm.Options{EOS: tokenizertest.New(t).Encode(nil, "<|im_end|>", nil)[0]})
 	b.start()
 	g, _ := b.group(object{"place": 1})
 	b.Policy.URLs = nil
