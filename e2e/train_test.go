@@ -102,7 +102,7 @@ func TestAfterKillingEachProcessTheWeightsHoldEveryBatchOnce(t *testing.T) {
 	out := filepath.Join(dir, "run")
 	settings := []string{"--config", "../quickstart/config.yaml", "--set", "env.templates=../quickstart/templates", "--tasks", filepath.Join(dir, "tasks.jsonl"), "--groups-per-batch", "4"}
 	command := append([]string{"train", "--model", warmModel(t, dir, settings), "--batches", fmt.Sprint(batches), "--out", out,
-		"--set", "trainer.optimizer_every=3", "--set", "train.max_staleness=1"}, settings...)
+		"--set", "trainer.optimizer_every=3", "--set", "train.placement=colocated"}, settings...)
 
 	// Each dies at another point of the cycle, with batches since the last optimizer state.
 	for _, c := range []struct{ victim, once, message string }{

@@ -92,7 +92,13 @@ func (ep *Episode) retrieve(ctx context.Context) ([]store.Match, error) {
 	if err != nil {
 		return nil, err
 	}
-	left := e.config.RetrievedTokens
+	left, texts := e.config.RetrievedTokens, make([]string, 0, 8)
+	for _, m := range matches {
+		texts = append(texts, m.Text)
+	}
+	if scratchpad.SurelyFits(left, texts...) {
+		return matches, nil
+	}
 	for i, m := range matches {
 		text, tokens := scratchpad.Clip(e.tokenizer, m.Text, left)
 		if text == "" {

@@ -50,3 +50,10 @@ func Example() {
 	fmt.Println(pad.Text())
 	// Output: Ada lives
 }
+
+func TestSurelyFitsAllowsForWhatNormalizationAdds(t *testing.T) {
+	const note = "\U0001d160" // 4 bytes, and 12 in NFC
+	if !scratchpad.SurelyFits(15, "abc", note) || scratchpad.SurelyFits(14, "abc", note) {
+		t.Error("the bound is not one token for an ASCII byte and three for any other")
+	}
+}

@@ -5,6 +5,7 @@ train:                        # the loop of `grpo train`
   refill: 0                   # most groups with no signal that a batch replaces with new tasks
   start_trainer: true         # false waits for a `memroll-trainer train DIR` started elsewhere
   trainer_timeout: 10m        # end the run when the trainer shows no sign of life for this long
+  load_timeout: 10m           # for each call that loads weights into a server, wakes it or puts it to sleep
   server_folder: ""           # the run folder's path on the policy's servers, if it differs there
   server_args: []             # for the local server, which is started when policy.urls is empty
 

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -25,6 +26,11 @@ import (
 // on success, 2 for bad usage or input, 1 for a failure at run time. An error
 // is one line on standard error.
 func Main(root *cli.Command) int {
+	// Nearly all of the heap is ids, vectors and text, which the collector need not
+	// scan, so collecting twice as often costs little and saves a quarter of the memory.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	// The first signal asks for an orderly end; a second one kills.

@@ -16,6 +16,7 @@ type Train struct {
 	Refill         int           `yaml:"refill" min:"0"`
 	StartTrainer   bool          `yaml:"start_trainer"`
 	TrainerTimeout time.Duration `yaml:"trainer_timeout"`
+	LoadTimeout    time.Duration `yaml:"load_timeout"`
 	ServerFolder   string        `yaml:"server_folder"`
 	ServerArgs     []string      `yaml:"server_args"`
 }

@@ -1,6 +1,7 @@
 package replicas
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,8 +42,15 @@ func (p *Pool) Confirm(ctx context.Context, uses []Use) error {
 }
 
 func (p *Pool) confirm(ctx context.Context, r *replica, spell int) error {
-	if err := r.admin.Acquire(ctx, 1); err != nil {
-		return context.Cause(ctx)
+	p.mu.Lock()
+	life, lasts := r.life, r.spell == spell
+	p.mu.Unlock()
+	// A replica that is out may hold its lock for long, and its spell is over.
+	whileUp, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(life, cancel)()
+	if !lasts || r.admin.Acquire(whileUp, 1) != nil {
+		return cmp.Or(context.Cause(ctx), ErrUnconfirmed)
 	}
 	defer r.admin.Release(1)
 	p.mu.Lock()
@@ -51,7 +59,7 @@ func (p *Pool) confirm(ctx context.Context, r *replica, spell int) error {
 	if !lasts {
 		return ErrUnconfirmed
 	}
-	ok, err := loader.Holds(ctx, r.index, w)
+	ok, err := loader.Holds(whileUp, r.index, w)
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)

@@ -123,9 +123,11 @@ func (p *Pool) revive(r *replica) {
 		if err != nil || r.admin.Acquire(p.life, 1) != nil {
 			return
 		}
-		back := p.tryReviving(r)
+		back, answers := p.tryReviving(r)
 		if r.admin.Release(1); back {
 			return
+		} else if answers {
+			n = -1
 		}
 	}
 }
@@ -137,7 +139,7 @@ func (p *Pool) mayRevive(r *replica) bool {
 	return !p.suspended
 }
 
-func (p *Pool) tryReviving(r *replica) bool {
+func (p *Pool) tryReviving(r *replica) (back, answers bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !r.up && p.mayRevive(r) {
@@ -145,34 +147,37 @@ func (p *Pool) tryReviving(r *replica) bool {
 		if p.leader != nil {
 			w = r.weights
 		}
+		var ctx context.Context
+		ctx, r.stopReviving = context.WithCancel(p.life)
+		defer r.stopReviving()
 		var err error
 		if loader != nil {
 			p.mu.Unlock()
-			err = loader.Load(p.life, r.index, w, Gate{p, r})
+			err = loader.Load(ctx, r.index, w, Gate{p, r})
 			p.mu.Lock()
 		}
 		if err == nil {
 			t := p.issue(r, w)
 			p.mu.Unlock()
-			err = p.probe(p.life, t)
+			err = p.probe(ctx, t)
 			p.mu.Lock()
 			delete(r.inFlight, t.call)
 		}
-		switch {
+		switch answers = err == nil; {
 		case err != nil:
 			r.lastErr = err
-		case p.leader == nil:
-			// If newer weights were published meanwhile, their Publish is waiting
-			// for r.admin, and must find the replica up but not serving.
-			r.weights, r.held = w, w != p.current || p.suspended
-			p.bringBack(r)
-		case !r.barred:
+		case p.leader != nil:
+			if !r.barred {
+				p.bringBack(r)
+			}
+		case w == p.current && loader == p.loader && !p.suspended: // else it was passed over meanwhile
+			r.weights, r.held = w, false
 			p.bringBack(r)
 		}
 		p.mu.Broadcast()
 	}
 	r.reviving = !r.up
-	return r.up
+	return r.up, answers
 }
 
 // bringBack ends a replica's time out. The caller holds the lock, and broadcasts.

@@ -77,6 +77,8 @@ type replica struct {
 	up       bool
 	held     bool // takes no new request while its weights change
 	reviving bool
+	// stopReviving ends the attempt at bringing it back that is under way.
+	stopReviving context.CancelFunc
 	// spell changes whenever the replica may have lost its weights.
 	spell    int
 	life     context.Context // ends, and cancels the requests, when it is taken out

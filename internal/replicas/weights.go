@@ -1,6 +1,7 @@
 package replicas
 
 import (
+	"cmp"
 	"context"
 
 	"golang.org/x/sync/errgroup"
@@ -69,8 +70,8 @@ func (r *replica) settled() bool {
 }
 
 // Publish has every replica that is up load w, and returns when no new request
-// can get older weights. A replica that is down gets w before it comes back.
-// Calls of Publish and [Pool.Suspend] must not overlap.
+// can get older weights. A replica that is down is not waited for: it gets w
+// before it comes back. Calls of Publish and [Pool.Suspend] must not overlap.
 func (p *Pool) Publish(ctx context.Context, w Weights, l Loader) error {
 	p.mu.Change(func() {
 		if p.suspended && !p.anyUp() {
@@ -78,14 +79,11 @@ func (p *Pool) Publish(ctx context.Context, w Weights, l Loader) error {
 		}
 		p.current, p.loader, p.suspended = w, l, false
 	})
-	err := p.each(ctx, func(ctx context.Context, r *replica) error {
-		if err := l.Load(ctx, r.index, w, Gate{p, r}); err != nil {
-			return err
-		}
-		p.mu.Change(func() { r.weights, r.held = w, false })
-		return nil
-	})
-	if err != nil {
+	g, loading := errgroup.WithContext(ctx)
+	for _, r := range p.replicas {
+		g.Go(func() error { return p.load(loading, r, w, l) })
+	}
+	if err := g.Wait(); err != nil {
 		return err
 	}
 	p.mu.Lock()
@@ -96,20 +94,46 @@ func (p *Pool) Publish(ctx context.Context, w Weights, l Loader) error {
 	return p.outage
 }
 
-// Suspend drains the replicas and puts them to sleep until the next [Pool.Publish].
-func (p *Pool) Suspend(ctx context.Context, l Loader) error {
-	p.mu.Change(func() { p.suspended = true })
-	return p.each(ctx, func(ctx context.Context, r *replica) error {
-		if err := (Gate{p, r}).Drain(ctx); err != nil {
-			return err
+// load takes out a replica for which loading fails in a way that may pass.
+func (p *Pool) load(ctx context.Context, r *replica, w Weights, l Loader) error {
+	p.mu.Lock()
+	life := r.life
+	p.mu.Unlock()
+	whileUp, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(life, cancel)()
+	if life.Err() != nil || r.admin.Acquire(whileUp, 1) != nil {
+		return context.Cause(ctx)
+	}
+	defer r.admin.Release(1)
+	err := l.Load(whileUp, r.index, w, Gate{p, r})
+	if ctx.Err() != nil || err != nil && life.Err() == nil && client.KindOf(err) != client.Transient {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	p.mu.Change(func() {
+		switch {
+		case life.Err() != nil: // taken out meanwhile; it may even be back, with w
+		case err != nil:
+			p.takeOut(r, err)
+		default:
+			r.weights, r.held = w, false
 		}
-		return l.Sleep(ctx, r.index)
 	})
+	return nil
 }
 
-// each runs f on the replicas that are up, all at once, and takes out those
-// for which it fails in a way that may pass.
-func (p *Pool) each(ctx context.Context, f func(context.Context, *replica) error) error {
+// Suspend drains the replicas and puts them to sleep until the next
+// [Pool.Publish]. One that is down may still hold its GPU, so it is asked too,
+// and it is an error if any stays awake.
+func (p *Pool) Suspend(ctx context.Context, l Loader) error {
+	p.mu.Change(func() {
+		p.suspended = true
+		for _, r := range p.replicas {
+			if r.stopReviving != nil {
+				r.stopReviving()
+			}
+		}
+	})
 	g, ctx := errgroup.WithContext(ctx)
 	for _, r := range p.replicas {
 		g.Go(func() error {
@@ -117,18 +141,10 @@ func (p *Pool) each(ctx context.Context, f func(context.Context, *replica) error
 				return context.Cause(ctx)
 			}
 			defer r.admin.Release(1)
-			p.mu.Lock()
-			up := r.up
-			p.mu.Unlock()
-			if !up {
-				return nil
-			}
-			err := f(ctx, r)
-			if err == nil || ctx.Err() != nil || client.KindOf(err) != client.Transient {
+			if err := (Gate{p, r}).Drain(ctx); err != nil {
 				return err
 			}
-			p.mu.Change(func() { p.takeOut(r, err) })
-			return nil
+			return l.Sleep(ctx, r.index)
 		})
 	}
 	return g.Wait()

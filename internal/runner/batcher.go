@@ -20,7 +20,9 @@ func (r *Runner) batch(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if len(groups) == r.o.GroupsPerBatch || r.finished && len(groups) > 0 {
+		// A resume that asks for fewer groups leaves the surplus pending.
+		wanted := r.o.Folder.Progress().Committed < r.o.Groups
+		if wanted && (len(groups) == r.o.GroupsPerBatch || r.finished && len(groups) > 0) {
 			r.mu.Unlock()
 			last, err := r.commit(ctx, groups)
 			r.mu.Lock()

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/notify"
@@ -50,10 +51,14 @@ func newLoop(s *sample.Sampler, heldOut *tasklist.List, display *progress.Displa
 	if err != nil {
 		return nil, err
 	}
+	var servers []*client.Server
+	for _, server := range r.Servers {
+		servers = append(servers, server.With(client.Options{Timeout: c.Train.LoadTimeout, Attempts: min(c.Policy.Attempts, 3)}))
+	}
 	l := &loop{
 		Sampler: s, display: display, settled: -1,
 		trainer: newTrainer(dir, c.Train.TrainerTimeout, r.Log),
-		loader:  weights.New(r.Servers, r.Model, path.Clean(cmp.Or(c.Train.ServerFolder, dir))),
+		loader:  weights.New(servers, r.Model, path.Clean(cmp.Or(c.Train.ServerFolder, dir))),
 	}
 	if l.validator, err = newValidator(r, heldOut, dir); err != nil {
 		return nil, err
@@ -111,6 +116,7 @@ func (l *loop) run(ctx context.Context) error {
 	})()
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return l.runner.Run(ctx) })
+	g.Go(func() error { return l.trainer.watch(ctx, c.Train.Batches) })
 	g.Go(func() error { return l.follow(ctx, first) })
 	return g.Wait()
 }
@@ -118,7 +124,7 @@ func (l *loop) run(ctx context.Context) error {
 // follow serves each new checkpoint, from version first on, until the last.
 func (l *loop) follow(ctx context.Context, first int) error {
 	for served := -1; served < l.Config.Train.Batches; {
-		if err := l.Clock.During(timeuse.Trainer, func() error { return l.trainer.await(ctx, max(served+1, first)) }); err != nil {
+		if err := l.Clock.During(timeuse.Trainer, func() error { return awaitVersion(ctx, l.trainer.dir, max(served+1, first)) }); err != nil {
 			return err
 		}
 		stored, err := runfolder.Checkpoints(l.trainer.dir)
@@ -137,7 +143,7 @@ func (l *loop) follow(ctx context.Context, first int) error {
 		served = next
 		l.mu.Change(func() { l.settled = served })
 	}
-	return l.trainer.awaitExit(ctx)
+	return nil
 }
 
 // serve gives the replicas a version, and lets the rollouts go on beside its
@@ -162,11 +168,7 @@ func (l *loop) serve(ctx context.Context, version int) error {
 }
 
 func (l *loop) instructTrainer(keepFrom int) error {
-	control := runfolder.Control{Batches: l.Config.Train.Batches, KeepFrom: keepFrom}
-	if best, ok := l.validator.best(); ok {
-		control.Keep = []int{best.Version}
-	}
-	return l.Folder.WriteControl(control)
+	return l.Folder.WriteControl(runfolder.Control{Batches: l.Config.Train.Batches, KeepFrom: keepFrom, Keep: l.validator.keep()})
 }
 
 // handOver checks a batch's staleness and, where the trainer needs the
@@ -201,7 +203,7 @@ func (l *loop) summarize(began time.Time) (Summary, error) {
 	if after, ok := l.validator.results[l.Config.Train.Batches]; ok {
 		s.EvalAfter = &after.Reward
 	}
-	if best, ok := l.validator.best(); ok {
+	if best, ok := l.validator.best[l.validator.setup]; ok {
 		s.EvalBest, s.BestVersion = &best.Reward, &best.Version
 	}
 	return s, err

@@ -62,7 +62,10 @@ func rouseServers(ctx context.Context, c *config.Config, dir string, log *slog.L
 		if err != nil {
 			return err
 		}
-		if err := newTrainer(dir, c.Train.TrainerTimeout, log).await(ctx, len(batches)); err != nil {
+		if newest, _ := latest(dir); newest < len(batches) {
+			log.Info(fmt.Sprintf("waiting for the trainer to publish version %d before the servers are woken", len(batches)))
+		}
+		if err := newTrainer(dir, c.Train.TrainerTimeout, log).watch(ctx, len(batches)); err != nil {
 			return err
 		}
 	}

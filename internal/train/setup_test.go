@@ -78,6 +78,17 @@ func newWorld(t *testing.T, o simvllm.Options, settings ...string) *world {
 	return w
 }
 
+// intercept lets h answer a replica's requests first; it reports whether it did.
+func (w *world) intercept(i int, h func(http.ResponseWriter, *http.Request) bool) {
+	s := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, q *http.Request) {
+		if !h(rw, q) {
+			w.replicas[i].ServeHTTP(rw, q)
+		}
+	}))
+	w.Cleanup(s.Close)
+	w.Policy.URLs[i] = s.URL
+}
+
 func (w *world) set(settings ...string) {
 	for _, s := range settings {
 		key, value, _ := strings.Cut(s, "=")

@@ -197,6 +197,9 @@ func checkServers(ctx context.Context, r *rig.Rig) error {
 			continue
 		}
 		warning, err := weights.CheckRoutes(ctx, s, c.Trainer.LoRARank > 0, c.Train.Placement == config.Colocated)
+		if err == nil {
+			err = weights.CheckLaunch(ctx, s, c.Trainer.LoRARank, c.Train.Placement == config.Colocated)
+		}
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -55,33 +56,35 @@ func latest(dir string) (int, error) {
 	return versions[len(versions)-1], err
 }
 
-// await returns once the given version, or a later one, is published.
-func (t *trainer) await(ctx context.Context, version int) error {
-	return t.until(ctx, func() (bool, error) {
-		newest, err := latest(t.dir)
+// awaitVersion returns once the given version, or a later one, is published.
+func awaitVersion(ctx context.Context, dir string, version int) error {
+	return poll(ctx, pollEvery, func() (bool, error) {
+		newest, err := latest(dir)
 		return newest >= version, err
 	})
 }
 
-// awaitExit waits for a trainer of ours to save its last state.
-func (t *trainer) awaitExit(ctx context.Context) error {
-	return t.until(ctx, func() (bool, error) { return t.process == nil || t.exited() && t.process.Succeeded(), nil })
-}
-
-func (t *trainer) until(ctx context.Context, done func() (bool, error)) error {
-	ticker := time.NewTicker(pollEvery)
-	defer ticker.Stop()
-	for {
+// watch returns when the trainer has published the given version and, if it is
+// ours, has saved its last state and exited; or as soon as it cannot any more.
+func (t *trainer) watch(ctx context.Context, version int) error {
+	return poll(ctx, 5*pollEvery, func() (bool, error) {
 		// In this order, work that it finished just before it ended counts.
 		dead := t.check()
+		newest, err := latest(t.dir)
+		if newest >= version && (t.process == nil || t.exited() && t.process.Succeeded()) {
+			return true, nil
+		}
+		return false, cmp.Or(err, dead)
+	})
+}
+
+func poll(ctx context.Context, every time.Duration, done func() (bool, error)) error {
+	for tick := time.Tick(every); ; {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		if dead != nil {
-			return dead
-		}
 		select {
-		case <-ticker.C:
+		case <-tick:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -108,8 +111,12 @@ func (t *trainer) check() error {
 	}
 	if status != t.status && status.State != "" {
 		t.status, t.heard = status, time.Now()
-		if status.State == "failed" && t.process == nil {
+		switch {
+		case t.process != nil: // its exit says more
+		case status.State == "failed":
 			return &child.Death{Summary: "the trainer failed: " + status.Error, Lines: t.lastLines()}
+		case status.State == "done":
+			return fmt.Errorf("the trainer stopped at version %d, as it was started before it could be told the number of batches; start it after this command", status.Version)
 		}
 	}
 	if time.Since(t.heard) < t.timeout {

@@ -11,6 +11,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -50,23 +51,22 @@ type validator struct {
 	engine  *engine.Engine
 	path    string
 	setup   string
-	text    []byte             // of the file
-	results map[int]Evaluation // under this setup
+	text    []byte                // of the file
+	results map[int]Evaluation    // under this setup
+	best    map[string]Evaluation // by setup; of equals, the latest
 }
 
 func newValidator(r *rig.Rig, tasks *tasklist.List, dir string) (*validator, error) {
-	v := &validator{Rig: r, tasks: tasks, path: filepath.Join(dir, EvalFile), results: map[int]Evaluation{}}
-	if tasks == nil {
-		return v, nil
+	v := &validator{Rig: r, tasks: tasks, path: filepath.Join(dir, EvalFile), results: map[int]Evaluation{}, best: map[string]Evaluation{}}
+	if tasks != nil {
+		c, o := r.Config.Eval, r.EngineOptions()
+		o.Request.Sampling.Temperature, o.GroupSize = c.Temperature, c.Repeats
+		o.Seed = engine.Seed(o.Seed, -1, 0, 0) // apart from every training request's
+		v.engine = engine.New(o)
+		// A folder with no group yet accepts another model or environment.
+		digest := fmt.Sprintf("%.4x", sha256.Sum256([]byte(r.Identity()+r.Config.Trainer.Model)))
+		v.setup = fmt.Sprintf("%s, temperature %v, %d repeats, settings %s", tasks.Fingerprint(), c.Temperature, c.Repeats, digest)
 	}
-	c, o := r.Config.Eval, r.EngineOptions()
-	o.Request.Sampling.Temperature, o.GroupSize = c.Temperature, c.Repeats
-	o.Seed = engine.Seed(o.Seed, -1, 0, 0) // apart from every training request's
-	v.engine = engine.New(o)
-	// A folder with no group yet accepts another model or environment.
-	digest := fmt.Sprintf("%.4x", sha256.Sum256([]byte(r.Identity()+r.Config.Trainer.Model)))
-	v.setup = fmt.Sprintf("%s, temperature %v, %d repeats, settings %s", tasks.Fingerprint(), c.Temperature, c.Repeats, digest)
-
 	var err error
 	if v.text, err = os.ReadFile(v.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -77,9 +77,7 @@ func newValidator(r *rig.Rig, tasks *tasklist.List, dir string) (*validator, err
 		if n++; json.Unmarshal(line, &e) != nil || e.Format != evalFormat {
 			return nil, fault.Inputf("%s:%d is damaged, or from a newer release; remove the line to evaluate that version again", v.path, n)
 		}
-		if e.Setup == v.setup {
-			v.results[e.Version] = e
-		}
+		v.note(e)
 	}
 	return v, nil
 }
@@ -91,14 +89,22 @@ func (v *validator) due(version int) bool {
 	return v.tasks != nil && !done && (version == 0 || version == v.Config.Train.Batches || every > 0 && version%every == 0)
 }
 
-// best returns the best result; of equals, the latest.
-func (v *validator) best() (best Evaluation, ok bool) {
-	for _, e := range v.results {
-		if !ok || e.Reward > best.Reward || e.Reward == best.Reward && e.Version > best.Version {
-			best, ok = e, true
-		}
+func (v *validator) note(e Evaluation) {
+	if e.Setup == v.setup {
+		v.results[e.Version] = e
 	}
-	return best, ok
+	if best, ok := v.best[e.Setup]; !ok || e.Reward > best.Reward || e.Reward == best.Reward && e.Version > best.Version {
+		v.best[e.Setup] = e
+	}
+}
+
+// keep returns the best version under each setup that the run has ever had.
+func (v *validator) keep() (versions []int) {
+	for _, e := range v.best {
+		versions = append(versions, e.Version)
+	}
+	slices.Sort(versions)
+	return slices.Compact(versions)
 }
 
 // evaluate scores the version that the replicas serve, and records it.
@@ -133,7 +139,8 @@ func (v *validator) evaluate(ctx context.Context, version int) error {
 	if err != nil {
 		return err
 	}
-	v.text, v.results[version] = append(append(v.text, line...), '\n'), e
+	v.text = append(append(v.text, line...), '\n')
+	v.note(e)
 	v.Log.Info(fmt.Sprintf("version %d: held-out reward %.3f ± %.3f over %d tasks, %d questions", version, e.Reward, e.StandardError, e.Tasks, e.Questions))
 	return atomicfile.WriteBytes(v.path, v.text)
 }

@@ -69,16 +69,22 @@ func replace(ctx context.Context, s *client.Server, path, label string, asleep b
 			return nil
 		},
 		func() error { return s.ResetPrefixCache(ctx) },
-		func() error { return optional(s.SetWeightVersion(ctx, label)) },
+		// Any call above may have been repeated on a server that had restarted.
+		// Only the label set before them shows that one process saw them all,
+		// and the new label must not be repeated on another.
+		func() error { return expect(ctx, s, labelLoading) },
+		func() error { return optional(s.With(client.Options{Attempts: 1}).SetWeightVersion(ctx, label)) },
 		func() error { return s.Resume(ctx) },
-		func() error {
-			got, err := s.WeightVersion(ctx)
-			if err == nil && got != label {
-				return client.Errorf(client.Transient, "%s has the weights %q just after loading %q", s, got, label)
-			}
-			return optional(err)
-		},
+		func() error { return expect(ctx, s, label) },
 	)
+}
+
+func expect(ctx context.Context, s *client.Server, label string) error {
+	got, err := s.WeightVersion(ctx)
+	if err == nil && got != label {
+		return client.Errorf(client.Transient, "%s restarted while it was loading weights", s)
+	}
+	return optional(err)
 }
 
 // Rouse makes a server that a crash left asleep or paused able to answer. If
@@ -125,6 +131,21 @@ func CheckRoutes(ctx context.Context, s *client.Server, adapters, sleeps bool) (
 		return fmt.Sprintf("%s cannot label its weights, so a restart of it that loses a checkpoint may go unnoticed; upgrade vLLM", s), nil
 	}
 	return "", nil
+}
+
+// CheckLaunch finds the flags whose absence would show only after a whole
+// batch. rank is 0 for full weights. A server that does not tell passes.
+func CheckLaunch(ctx context.Context, s *client.Server, rank int, sleeps bool) error {
+	if rank == 0 && !sleeps {
+		return nil
+	}
+	switch l, _ := s.Launch(ctx); {
+	case sleeps && l.SleepMode != nil && !*l.SleepMode:
+		return fault.Inputf("%s would keep its GPU while asleep; the colocated placement needs vLLM's --enable-sleep-mode", s)
+	case l.MaxLoRARank > 0 && l.MaxLoRARank < rank:
+		return fault.Inputf("trainer.lora_rank is %d, but %s was started with --max-lora-rank %d", rank, s, l.MaxLoRARank)
+	}
+	return nil
 }
 
 func missing(err error, why string) error {

@@ -129,9 +129,20 @@ func (l *Loader) Holds(ctx context.Context, replica int, w replicas.Weights) (bo
 }
 
 // Sleep frees a replica's GPU. Weights that the next Load will replace anyway
-// are discarded, and others are parked in host memory.
+// are discarded, and others are parked in host memory. A replica whose process
+// has ended holds no GPU, and is no error.
 func (l *Loader) Sleep(ctx context.Context, replica int) error {
 	s := l.Servers[replica]
+	if s.Gone(ctx) {
+		return nil
+	}
+	if err := sleep(ctx, s); err != nil && !s.Gone(ctx) {
+		return err
+	}
+	return nil
+}
+
+func sleep(ctx context.Context, s *client.Server) error {
 	state, err := stateOf(ctx, s)
 	if err != nil {
 		return err
