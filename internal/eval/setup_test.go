@@ -57,9 +57,11 @@ func isStep(c simvllm.Call) bool {
 
 func isCRUD(c simvllm.Call) bool { return strings.Contains(c.Prompt, "# Actions") }
 
+var defaults = sync.OnceValue(config.Default)
+
 func newBench(t *testing.T, tasks int, o simvllm.Options, settings ...string) *bench {
 	t.Parallel()
-	b := &bench{T: t, Config: config.Default(), dir: filepath.Join(t.TempDir(), "eval")}
+	b := &bench{T: t, Config: defaults(), dir: filepath.Join(t.TempDir(), "eval")}
 	b.Eval.Files, b.Policy.Tokenizer = []string{scripted.Tasks(t, 0, tasks)}, tokenizertest.Dir(t)
 	b.set("env.chunk_documents=1", "env.top_k=1", "policy.attempts=1", "judge.attempts=1", "rollout.member_attempts=1")
 	b.set(settings...)
