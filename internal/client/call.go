@@ -109,8 +109,8 @@ func (s *Server) attempt(ctx context.Context, c call) *Error {
 	}
 	defer response.Body.Close()
 
-	reply := getBuffer()
-	defer putBuffer(reply)
+	reply := replyBuffers.get()
+	defer replyBuffers.put(reply)
 	if response.StatusCode/100 != 2 {
 		_, _ = reply.ReadFrom(io.LimitReader(response.Body, maxErrorReply)) // the status says enough
 		return s.statusError(response, reply.Bytes(), c.hint)
@@ -172,13 +172,22 @@ func object(fields map[string]any) []byte {
 	return body
 }
 
-var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+// A bufferPool holds buffers of one use. A request keeps its buffer for as long
+// as it is in flight, and must not be given one that grew for a large reply.
+type bufferPool struct{ pool sync.Pool }
 
-func getBuffer() *bytes.Buffer { return buffers.Get().(*bytes.Buffer) }
+var requestBuffers, replyBuffers, vectorBuffers bufferPool
 
-func putBuffer(b *bytes.Buffer) {
+func (p *bufferPool) get() *bytes.Buffer {
+	if b, ok := p.pool.Get().(*bytes.Buffer); ok {
+		return b
+	}
+	return new(bytes.Buffer)
+}
+
+func (p *bufferPool) put(b *bytes.Buffer) {
 	if b.Cap() <= maxPooled {
 		b.Reset()
-		buffers.Put(b)
+		p.pool.Put(b)
 	}
 }

@@ -36,7 +36,7 @@ func (s *Server) complete(ctx context.Context, r *Request, alternatives int, use
 	if len(r.PromptIDs) == 0 || slices.Min(r.PromptIDs) < 0 {
 		return s.at(completionsRoute, failure(Rejected, "the prompt is empty or holds a negative token id"))
 	}
-	buffer := getBuffer()
+	buffer := requestBuffers.get()
 	buffer.Grow(7*len(r.PromptIDs) + 1024)
 	body, prompt := encodeCompletion(buffer.AvailableBuffer(), r, alternatives, s.family.Load() == familyVLLM)
 
@@ -56,7 +56,7 @@ func (s *Server) complete(ctx context.Context, r *Request, alternatives int, use
 	// net/http may still be reading the body of a failed attempt. An echoed
 	// prompt proves that it has finished with this one.
 	if err == nil && attempts == 1 {
-		putBuffer(buffer)
+		requestBuffers.put(buffer)
 	}
 	return err
 }

@@ -98,8 +98,8 @@ func decodeVector(s *scanner) []float32 {
 		return s.float32s()
 	}
 	encoded := s.textBytes()
-	buffer := getBuffer()
-	defer putBuffer(buffer)
+	buffer := vectorBuffers.get()
+	defer vectorBuffers.put(buffer)
 	buffer.Grow(len(encoded))
 	raw, err := base64.StdEncoding.AppendDecode(buffer.AvailableBuffer(), encoded)
 	if err != nil || len(raw)%4 != 0 {

@@ -53,7 +53,7 @@ func TestFloatsAreReadAsStrconvReadsThem(t *testing.T) {
 
 // The scanner reads eight bytes at a time, so each byte is tried at each place in a word.
 func TestEveryByteInLongStringsAndNumbers(t *testing.T) {
-	for _, around := range [][3]string{{`{"choices":[{"text":"`, `é\n\"\\\/abcdefg`, `"}]}`}, {`{"choices":[{"logprobs":{"token_logprobs":[-0.`, "12345678901", `]}}]}`}} {
+	for _, around := range [][3]string{{`{"choices":[{"text":"`, `é\n\"\\\/\u003cabc\u20ac`, `"}]}`}, {`{"choices":[{"logprobs":{"token_logprobs":[-0.`, "12345678901", `]}}]}`}} {
 		for at := range len(around[1]) {
 			for c := range 256 {
 				agreesWithEncodingJSON(t, []byte(around[0]+around[1][:at]+string([]byte{byte(c)})+around[1][at:]+around[2]))

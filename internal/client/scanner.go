@@ -225,7 +225,7 @@ func (s *scanner) textBytes() []byte {
 	if !escaped && utf8.Valid(raw) {
 		return raw[1 : len(raw)-1]
 	}
-	if bytes.Contains(raw, []byte(`\u`)) || !utf8.Valid(raw) {
+	if bytes.Contains(raw, []byte(`\ud`)) || bytes.Contains(raw, []byte(`\uD`)) || !utf8.Valid(raw) { // surrogates
 		var text string
 		_ = json.Unmarshal(raw, &text) // quoted has checked it
 		return []byte(text)
@@ -235,6 +235,11 @@ func (s *scanner) textBytes() []byte {
 		plain, rest, found := bytes.Cut(raw, []byte(`\`))
 		if text = append(text, plain...); !found {
 			return text
+		}
+		if rest[0] == 'u' {
+			char, _ := strconv.ParseUint(string(rest[1:5]), 16, 16)
+			text, raw = utf8.AppendRune(text, rune(char)), rest[5:]
+			continue
 		}
 		text, raw = append(text, "\"\\/\b\f\n\r\t"[strings.IndexByte(shortEscapes, rest[0])]), rest[1:]
 	}

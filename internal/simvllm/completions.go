@@ -116,7 +116,15 @@ func parseIDs(array []byte) ([]int32, error) {
 	return ids, nil
 }
 
-func appendJSON(b []byte, value any) []byte { return append(b, ok(value).body...) }
+// appendJSON leaves angle brackets as they are, as vLLM does.
+func appendJSON(b []byte, value any) []byte {
+	out := bytes.NewBuffer(b)
+	e := json.NewEncoder(out)
+	if e.SetEscapeHTML(false); e.Encode(value) != nil {
+		panic("a reply cannot be written as JSON")
+	}
+	return out.Bytes()[:out.Len()-1] // without the newline
+}
 
 func appendIDs(b []byte, ids []int32) []byte {
 	if ids == nil {
