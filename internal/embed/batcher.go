@@ -52,6 +52,7 @@ type Batcher struct {
 type job struct {
 	text    string
 	waiters int
+	follows bool    // a text of the same caller
 	flight  *flight // nil while queued
 	done    chan struct{}
 	vector  []float32
@@ -89,11 +90,15 @@ func (b *Batcher) Embed(ctx context.Context, texts []string) ([][]float32, error
 		b.mu.Unlock()
 		return nil, ErrClosed
 	}
+	queued := len(b.queue)
 	for i, text := range texts {
 		var ok bool
 		if vectors[i], ok = b.cache.Get(text); !ok {
 			jobs[i] = b.join(text)
 		}
+	}
+	for _, j := range b.queue[min(queued+1, len(b.queue)):] {
+		j.follows = true
 	}
 	b.dispatch()
 	b.mu.Unlock()
@@ -175,7 +180,7 @@ func (b *Batcher) forget(jobs ...*job) {
 // dispatch fills the free flights from the queue. It needs b.mu.
 func (b *Batcher) dispatch() {
 	for len(b.queue) > 0 && b.flights < b.options.InFlight && b.ctx.Err() == nil {
-		n := min(len(b.queue), b.options.MaxBatch)
+		n := b.nextBatch()
 		ctx, cancel := context.WithCancel(b.ctx)
 		f := &flight{jobs: slices.Clone(b.queue[:n]), cancel: cancel}
 		b.queue = slices.Delete(b.queue, 0, n)
@@ -193,6 +198,19 @@ func (b *Batcher) dispatch() {
 			b.dispatch()
 		})
 	}
+}
+
+// nextBatch returns how many jobs the next flight takes. It ends between two
+// callers' texts where it can, as the rest would cost their caller a second
+// round trip. It needs b.mu.
+func (b *Batcher) nextBatch() int {
+	most := min(len(b.queue), b.options.MaxBatch)
+	for n := most; n > 0; n-- {
+		if n == len(b.queue) || !b.queue[n].follows {
+			return n
+		}
+	}
+	return most
 }
 
 // send finishes every one of jobs.

@@ -228,3 +228,10 @@ func TestEveryPatientCallerGetsItsOwnVectorsAmidCancellations(t *testing.T) {
 		r.mu.Unlock()
 	})
 }
+
+func TestAFullBatchEndsBetweenTwoCallersTexts(t *testing.T) {
+	withBatcher(t, embed.BatcherOptions{MaxBatch: 4, InFlight: 1}, func(r rig) {
+		r.succeed(r.embed("1"), r.embed("2 3 4"), r.embed("5 6"), r.embed("7 8"))
+		r.expectCalls("1", "2 3 4", "5 6 7 8")
+	})
+}
