@@ -45,8 +45,13 @@ func (t *Tokenizer) Ends(text string) []int {
 	ends := make([]int, 0, len(text)/bytesPerToken+1)
 	var room [64]int32
 	ids := room[:0]
-	for at := 0; at < len(n.text); {
-		end := at + t.splitter.word(n.text[at:])
+	var batch [wordBatch]int
+	var lengths []int
+	for at := 0; at < len(n.text); lengths = lengths[1:] {
+		if len(lengths) == 0 {
+			lengths = t.nextWords(&batch, n.text[at:], false)
+		}
+		end := at + lengths[0]
 		ids = t.bpe.encode(ids[:0], n.text[at:], end-at)
 		for _, id := range ids[:max(0, len(ids)-1)] {
 			// A byte that the vocabulary lacks is in the text but in no token.
@@ -66,6 +71,31 @@ func (t *Tokenizer) Ends(text string) []int {
 		ends[len(ends)-1] = len(text)
 	}
 	return ends
+}
+
+const wordBatch = 32
+
+// nextWords returns the lengths of the first words of text, short of one that
+// more text could change if it is unfinished. It fetches their slots of the
+// cache together: waiting for memory word by word is most of an encoding's time.
+func (m *model) nextWords(room *[wordBatch]int, text string, unfinished bool) []int {
+	var slots [wordBatch]*cacheSlot
+	words, cached := 0, 0
+	for ; words < wordBatch && text != ""; words++ {
+		length := m.splitter.word(text)
+		if unfinished && !m.splitter.settled(text, length) {
+			break
+		}
+		if 1 < length && length <= maxCachedBytes {
+			slots[cached] = m.bpe.cache.slot(wordKey(text, length))
+			cached++
+		}
+		room[words], text = length, text[length:]
+	}
+	for _, slot := range slots[:cached] {
+		slot.version.Load()
+	}
+	return room[:words]
 }
 
 // bytesPerToken is a guess for sizing buffers, a little under English prose's.
@@ -111,16 +141,16 @@ func (e *encoding) stretch(source string, base int, open bool) int {
 	for at := 0; ; {
 		m := e.normalizedTokens.find(&n, at, e.plain, base, open)
 		unfinished := open && m.id == noID
-		for at < m.start {
-			rest := n.text[at:m.start]
-			length := e.splitter.word(rest)
-			if unfinished && !e.splitter.settled(rest, length) {
-				break
+		for more := true; more && at < m.start; {
+			var room [wordBatch]int
+			lengths := e.nextWords(&room, n.text[at:m.start], unfinished)
+			for _, length := range lengths {
+				e.ids, at = e.bpe.encode(e.ids, n.text[at:m.start], length), at+length
+				if open {
+					checkpoint(at)
+				}
 			}
-			e.ids, at = e.bpe.encode(e.ids, rest, length), at+length
-			if open {
-				checkpoint(at)
-			}
+			more = len(lengths) == wordBatch
 		}
 		if m.id == noID {
 			break

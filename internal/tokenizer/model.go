@@ -31,13 +31,13 @@ func newModel(s *spec, cfg *config) (*model, error) {
 	if d := stageNames(s.Decoder.flatten()); d != "ByteLevel" {
 		return nil, unsupported("decoder %q", d)
 	}
-	index := tokenIndex{ids: make(map[string]int32, len(s.vocab)), tokens: make([]string, 0, len(s.vocab))}
+	index := tokenIndex{ids: make(map[string]int32, len(s.vocab)), tokens: make([]string, 0, len(s.vocab)+len(s.AddedTokens))}
 	for _, e := range s.vocab {
 		if err := index.add(e.token, e.id); err != nil {
 			return nil, err
 		}
 	}
-	if err := m.bpe.init(s, index.ids); err != nil {
+	if err := m.bpe.init(s, &index); err != nil {
 		return nil, err
 	}
 	if err := m.addTokens(&index, s.AddedTokens, cfg); err != nil {
@@ -124,7 +124,8 @@ func newSplitter(stages []stage) (p splitter, err error) {
 	return p, nil
 }
 
-func (b *bpe) init(s *spec, ids map[string]int32) error {
+func (b *bpe) init(s *spec, index *tokenIndex) error {
+	ids := index.ids
 	for char, value := range byteOfChar {
 		if value < 0 {
 			continue
@@ -141,11 +142,16 @@ func (b *bpe) init(s *spec, ids map[string]int32) error {
 	}
 	b.merges = newMergeTable(len(s.merges))
 	var buf []byte
+	id := int32(0)
 	for rank, pair := range s.merges {
 		buf = append(append(buf[:0], pair[0]...), pair[1]...)
 		left, hasLeft := ids[pair[0]]
 		right, hasRight := ids[pair[1]]
-		id, hasJoined := ids[string(buf)]
+		// Most vocabularies number their tokens in the order of the merges.
+		hasJoined := len(buf) > 0 && int(id)+1 < len(index.tokens) && index.tokens[id+1] == string(buf)
+		if id++; !hasJoined {
+			id, hasJoined = ids[string(buf)]
+		}
 		if !hasLeft || !hasRight || !hasJoined {
 			return fmt.Errorf("merge %d, %q, needs a token that the vocabulary lacks; copy or download the file again", rank+1, pair)
 		}

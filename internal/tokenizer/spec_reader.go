@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -32,6 +33,8 @@ func (r *specReader) readTables(s *spec) (rest []byte) {
 			start := r.at
 			switch {
 			case key == "vocab" && first == '{':
+				// Each entry has a colon, and those in later tokens are few.
+				s.vocab = slices.Grow(s.vocab, min(strings.Count(r.text[start:], ":"), 1<<20))
 				r.object(func(token string) { s.vocab = append(s.vocab, vocabEntry{token, r.id()}) })
 			case key == "merges" && first == '[':
 				s.merges = make([][2]string, 0, len(s.vocab))

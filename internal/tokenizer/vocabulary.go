@@ -20,7 +20,11 @@ type vocabulary struct {
 func newVocabulary(tokens []string) vocabulary {
 	v := vocabulary{starts: make([]uint32, 1, len(tokens)+1)}
 	sum := sha256.New()
-	var all, line []byte
+	size := 0
+	for _, token := range tokens {
+		size += len(token)
+	}
+	all, line := make([]byte, 0, size), []byte(nil)
 	for id, token := range tokens {
 		if token != "" {
 			line = append(strconv.AppendInt(line[:0], int64(id), 10), '\t')
