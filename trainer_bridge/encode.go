@@ -1,6 +1,7 @@
 package trainer_bridge
 
 import (
+	"slices"
 	"sync"
 	"unicode/utf8"
 
@@ -84,6 +85,29 @@ type encoder struct {
 	builder                  *array.RecordBuilder
 	promptIDs, completionIDs tokenColumn[int32]
 	logprobs                 tokenColumn[float32]
+	room                     compressionRoom
+}
+
+// compressionRoom is an allocator that gives the same memory to each group's
+// largest buffers. Arrow asks for room for the worst case, of which compressed
+// prompts touch a tenth, and fresh memory would all have to be cleared.
+type compressionRoom struct {
+	memory.GoAllocator
+	kept, free []byte
+}
+
+func (r *compressionRoom) Allocate(size int) []byte {
+	const large = 256 << 10
+	if size < large {
+		return r.GoAllocator.Allocate(size)
+	}
+	if len(r.free) < size {
+		r.kept = r.GoAllocator.Allocate(len(r.kept) + 2*size)
+		r.free = r.kept
+	}
+	b := r.free[:size:size]
+	r.free = r.free[size:] // Arrow's sizes are multiples of its alignment
+	return b
 }
 
 var encoders = sync.Pool{New: func() any {
@@ -92,9 +116,16 @@ var encoders = sync.Pool{New: func() any {
 
 // encode's result is valid until the next call.
 func (e *encoder) encode(g trajectory.Group) arrow.RecordBatch {
-	e.promptIDs.reset()
-	e.completionIDs.reset()
-	e.logprobs.reset()
+	e.room.free = e.room.kept
+	prompts, completions := 0, 0
+	for _, member := range g.Members {
+		for j := range member.Steps {
+			prompts, completions = prompts+len(member.Steps[j].PromptIDs), completions+len(member.Steps[j].CompletionIDs)
+		}
+	}
+	e.promptIDs.reset(prompts)
+	e.completionIDs.reset(completions)
+	e.logprobs.reset(completions)
 	b, rows := e.builder.Fields(), 0
 	for i, member := range g.Members {
 		for j := range member.Steps {
@@ -197,8 +228,8 @@ type tokenColumn[T int32 | float32] struct {
 	values  []T
 }
 
-func (c *tokenColumn[T]) reset() {
-	c.offsets, c.values = append(c.offsets[:0], 0), c.values[:0]
+func (c *tokenColumn[T]) reset(values int) {
+	c.offsets, c.values = append(c.offsets[:0], 0), slices.Grow(c.values[:0], values)
 }
 
 func (c *tokenColumn[T]) put(row []T) {

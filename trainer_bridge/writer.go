@@ -54,7 +54,7 @@ func (w *Writer) Write(g trajectory.Group) error {
 	}
 	e := encoders.Get().(*encoder)
 	defer encoders.Put(e)
-	payload, err := ipc.GetRecordBatchPayload(e.encode(g), ipc.WithZstdLevel(zstdLevel))
+	payload, err := ipc.GetRecordBatchPayload(e.encode(g), ipc.WithZstdLevel(zstdLevel), ipc.WithAllocator(&e.room))
 	if err != nil {
 		return fmt.Errorf("group %q: %w", g.ID, err)
 	}

@@ -60,10 +60,14 @@ func markPrefixes(g trajectory.Group) {
 
 func commonStart(a, b []int32) []int32 {
 	a = a[:min(len(a), len(b))]
-	for i, id := range a {
-		if b[i] != id {
-			return a[:i]
-		}
+	// Arrays are compared many ids at a time.
+	const block = 64
+	i := 0
+	for i+block <= len(a) && *(*[block]int32)(a[i:]) == *(*[block]int32)(b[i:]) {
+		i += block
 	}
-	return a
+	for i < len(a) && a[i] == b[i] {
+		i++
+	}
+	return a[:i]
 }
