@@ -30,18 +30,18 @@ const (
 
 // A taskFile is built from the HotpotQA file. Zero values are the usual ones.
 type taskFile struct {
-	documents, questions int
+	tasks, documents, questions int
 	// copies repeats the tasks under further ids.
 	copies int
 }
 
 func (b *bench) build(f taskFile) (string, error) {
-	path := filepath.Join(b.scratch, fmt.Sprintf("tasks-%d-%d-%d.jsonl", f.documents, f.questions, f.copies))
+	path := filepath.Join(b.scratch, fmt.Sprintf("tasks-%d-%d-%d-%d.jsonl", f.tasks, f.documents, f.questions, f.copies))
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
 	if f.copies > 0 {
-		source, err := b.build(taskFile{documents: f.documents, questions: f.questions})
+		source, err := b.build(taskFile{tasks: f.tasks, documents: f.documents, questions: f.questions})
 		if err != nil {
 			return "", err
 		}
@@ -52,7 +52,7 @@ func (b *bench) build(f taskFile) (string, error) {
 		questions = strconv.Itoa(f.questions)
 	}
 	_, _, err := execute(b.ctx, filepath.Join(b.bin, "rollout"), "data", "build", "--input", b.hotpot, "--out", path,
-		"--docs", strconv.Itoa(cmp.Or(f.documents, 200)), "--questions", questions, "--limit", strconv.Itoa(usualTasks))
+		"--docs", strconv.Itoa(cmp.Or(f.documents, 200)), "--questions", questions, "--limit", strconv.Itoa(cmp.Or(f.tasks, usualTasks)))
 	return path, err
 }
 

@@ -20,7 +20,7 @@ func loopRow(b *bench) []figure {
 	play := func(staleness, batches int, t *simulatedTrainer) result {
 		return b.run(scenario{
 			name: fmt.Sprint("the loop, max_staleness ", staleness), client: grpoTrain, beside: t.run,
-			tasks: taskFile{questions: 3}, groups: batches * loopGroups, inFlight: 128,
+			tasks: even, groups: batches * loopGroups, inFlight: 128,
 			servers:  servers(workload.Options{Median: 100 * time.Millisecond, Capacity: loopCapacity}),
 			settings: []string{"train.start_trainer=false", fmt.Sprint("train.max_staleness=", staleness), fmt.Sprint("rollout.groups_per_batch=", loopGroups)},
 		})
@@ -34,12 +34,12 @@ func loopRow(b *bench) []figure {
 	idle := 100 - 100*covered(whole, slices.Concat(strict.Working, inTurn.work))
 
 	alongside := simulatedTrainer{takes: time.Duration(covered(whole, inTurn.work) * float64(whole.To.Sub(whole.From)) / float64(len(inTurn.work)))}
-	stale := play(1, 8, &alongside)
+	stale := play(1, 9, &alongside)
 	if b.err != nil {
 		return nil
 	}
-	// Before the first batch the trainer has nothing to do, and after the last the servers have not.
-	steady := workload.Span{From: alongside.work[0].From, To: stale.Working[len(stale.Working)-1].To}
+	// The two sides fall into step at the first checkpoint, and after the last batch the servers have nothing to do.
+	steady := workload.Span{From: alongside.work[0].To, To: stale.Working[len(stale.Working)-1].To}
 	policy, trainer := 100*covered(steady, stale.Working), 100*covered(steady, alongside.work)
 	return []figure{
 		note("time in which neither the servers nor the trainer work", "%.1f%%", idle).wants("under 3%", idle < 3),

@@ -3,9 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"math"
-	"net/http"
 	"os"
 	"regexp"
 	"strconv"
@@ -33,9 +31,10 @@ func realPrefillRow(b *bench) []figure {
 		return nil
 	}
 	type outcome struct{ counted, simulated, seconds float64 }
-	// A quarter of the usual chunk and memory, and a text of two chunks.
+	// Two chunks, and about a quarter of the usual chunk and memory.
 	shared, last := layouts(scenario{
-		name: "a real model", groups: 1, inFlight: 16, tasks: taskFile{documents: 12, questions: 1}, settings: []string{"env.chunk_tokens=1024", "sampling.max_tokens=512"},
+		name: "a real model", groups: 1, inFlight: 16, tasks: taskFile{documents: 14, questions: 1},
+		settings: []string{"env.chunk_documents=7", "sampling.max_tokens=512"},
 		servers: serverSpec{Tokenizer: smallModel, Real: url, Options: workload.Options{
 			Replies: workload.Replies{Scratchpad: 38, Query: 3, Entry: 8}, CacheTokens: workload.CacheTokens,
 		}},
@@ -55,14 +54,7 @@ var cacheCounter = regexp.MustCompile(`(?m)^vllm:prefix_cache_(queries|hits)_tot
 
 // prefilled returns how many prompt tokens a server has not found in its cache so far.
 func (b *bench) prefilled(url string) (tokens float64) {
-	text, err := func() ([]byte, error) {
-		response, err := http.Get(url + "/metrics")
-		if err != nil {
-			return nil, err
-		}
-		defer response.Body.Close()
-		return io.ReadAll(response.Body)
-	}()
+	text, err := get(url + "/metrics")
 	counters := cacheCounter.FindAllStringSubmatch(string(text), -1)
 	if len(counters) != 2 && b.err == nil {
 		b.err = errors.Join(fmt.Errorf("%s/metrics gave no counters of the prefix cache", url), err)

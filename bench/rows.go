@@ -15,7 +15,7 @@ type row struct {
 }
 
 var rows = []row{
-	{"cpu", cpuRow}, {"flat", flatRow}, {"wall", wallRow}, {"busy", busyRow}, {"loop", loopRow},
+	{"cpu", cpuRow}, {"profile", profileRow}, {"flat", flatRow}, {"wall", wallRow}, {"busy", busyRow}, {"loop", loopRow},
 	{"prefill", prefillRow}, {"real-prefill", realPrefillRow}, {"embedding", embeddingRow},
 	{"memory", memoryRow}, {"documents", documentsRow}, {"trainer", trainerRow},
 }
@@ -38,10 +38,18 @@ func servers(o workload.Options) serverSpec { return serverSpec{Options: o} }
 // The scenarios that several rows read. Latencies are as short as keeps the
 // stated number of trajectories in flight.
 var (
-	paced = scenario{name: "128 trajectories", groups: 8, inFlight: 128, servers: servers(workload.Options{Median: 500 * time.Millisecond, Traced: 8})}
-	short = scenario{name: "128 in flight", groups: 20, inFlight: 128, servers: servers(workload.Options{Median: 50 * time.Millisecond})}
-	long  = scenario{name: "128 in flight, ten times as long", groups: 200, inFlight: 128, servers: short.servers}
-	wide  = scenario{name: "4,096 in flight", groups: 288, inFlight: 4096, servers: servers(workload.Options{Median: 1500 * time.Millisecond})}
+	paced = scenario{
+		name: "128 trajectories", tasks: taskFile{tasks: 8}, groups: 8, inFlight: 128,
+		servers: servers(workload.Options{Median: 500 * time.Millisecond, Traced: 8}),
+	}
+	short = scenario{name: "128 in flight", tasks: even, groups: 32, inFlight: 128, servers: quick}
+	long  = scenario{name: "128 in flight, ten times as long", tasks: even, groups: 320, inFlight: 128, servers: quick}
+	wide  = scenario{name: "4,096 in flight", tasks: even, groups: 288, inFlight: 4096, servers: servers(workload.Options{Median: 2500 * time.Millisecond})}
+
+	quick = servers(workload.Options{Median: 50 * time.Millisecond})
+	// even has about the mean number of questions in each task, so that runs of
+	// different lengths do the same work, and none waits for one long task.
+	even = taskFile{questions: 3}
 )
 
 func (s scenario) by(client string) scenario {
@@ -131,7 +139,7 @@ func documentsRow(b *bench) []figure {
 	of := func(documents, groups int) result {
 		return b.run(scenario{
 			name: fmt.Sprint(documents, " documents"), tasks: taskFile{documents: documents, questions: 1},
-			groups: groups, inFlight: 128, servers: short.servers,
+			groups: groups, inFlight: 128, servers: quick,
 		})
 	}
 	few, many := of(200, 48), of(800, 16)

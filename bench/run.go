@@ -65,8 +65,8 @@ func (b *bench) run(s scenario) result {
 			b.err = fmt.Errorf("%s: %w", s.name, err)
 		} else {
 			b.results[s.name] = r
-			fmt.Fprintf(os.Stderr, "%d steps in %.1f s, %.2f ms of CPU each, %.0f MB, up to %d requests at once\n",
-				r.Steps, r.wall.Seconds(), r.msPerStep(), r.peakMB, r.PeakInFlight)
+			fmt.Fprintf(os.Stderr, "%d steps in %.1f s, %.2f ms of CPU each, %.0f MB, up to %d requests at once %s\n",
+				r.Steps, r.wall.Seconds(), r.msPerStep(), r.peakMB, r.PeakInFlight, r.digest)
 		}
 	}
 	return b.results[s.name]

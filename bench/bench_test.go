@@ -1,0 +1,61 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/memroll/memroll/bench/internal/workload"
+	"github.com/memroll/memroll/internal/testenv"
+)
+
+func TestCoveredCountsOverlapsOnceAndNothingOutsideTheWindow(t *testing.T) {
+	span := func(from, to int64) workload.Span {
+		return workload.Span{From: time.Unix(from, 0), To: time.Unix(to, 0)}
+	}
+	spans := []workload.Span{span(18, 30), span(0, 12), span(11, 14), span(12, 13), span(40, 50)}
+	if got := covered(span(10, 20), spans); got != 0.6 {
+		t.Errorf("covered = %v, want 0.6", got)
+	}
+}
+
+func TestWritingTheTableKeepsTheRestOfThePage(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "page.md")
+	if err := os.WriteFile(path, []byte("above\n"+beginMarker+"old\n"+endMarker+"below\n"), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	tab := &table{}
+	tab.add("a", []figure{note("x", "1").wants("2", false), note("y", "2").wants("2", true), note("z", "3")})
+	if err := writeTable(path, tab.String()); err != nil {
+		t.Fatal(err)
+	}
+	want := "above\n" + beginMarker + "| `a` | x | 1 | 2 | **missed** |\n| `a` | y | 2 | 2 | met |\n| `a` | z | 3 |  |  |\n" + endMarker + "below\n"
+	if got, _ := os.ReadFile(path); string(got) != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if _, err := withTable("bench.mk", ""); err == nil {
+		t.Error("a file with no markers was accepted")
+	}
+}
+
+func TestTheManualTakesTheTableAndExplainsEachRow(t *testing.T) {
+	page, err := withTable(filepath.Join(testenv.Root(t), "docs/performance.md"), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range rowNames() {
+		if !strings.Contains(string(page), "| `"+name+"` |") {
+			t.Errorf("the row %s is not explained", name)
+		}
+	}
+}
+
+func TestASampleGoesToItsInnermostPart(t *testing.T) {
+	const rule = "-----------+-------\n"
+	traces := "File: rollout\n" + rule + "  30ms runtime.memmove\n m/internal/tokenizer.(*bpe).encode (inline)\n m/memroll/env.(*Episode).show\n" + rule + "  10ms main.main\n" + rule
+	if got, want := shares(traces), "tokenizer 75%; other 25%"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
