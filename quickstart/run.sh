@@ -12,7 +12,7 @@ control=${CONTROL:-}
 source quickstart/setup.sh
 
 case $control in
-  "") ;;
+  "") change=() ;;
   shuffled) change=(--set trainer.shuffle_advantages=true) ;;
   no-memory) change=(--drop memory) ;;
   *) refuse "CONTROL is $control; choose shuffled or no-memory" ;;
