@@ -19,7 +19,7 @@ log=$out/quickstart.log
 # Settings meant for real runs, such as MEMROLL_POLICY, would beat config.yaml.
 python=${MEMROLL_PYTHON:-$PWD/.venv/bin/python}
 for name in ${!MEMROLL_*}; do unset "$name"; done
-export MEMROLL_PYTHON=$python PATH=$PWD/bin:$(dirname "$python"):$PATH
+export MEMROLL_PYTHON=$python PATH=$PWD/bin:${python%/*}:$PATH
 export HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1
 
 # Finished steps are skipped, so the folder must hold this seed's files and no others.
