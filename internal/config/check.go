@@ -20,3 +20,12 @@ func (c *Config) Check() error {
 	}
 	return nil
 }
+
+// QueryInstruction returns env.query_instruction, or nothing for the lexical
+// embedder, to which an instruction is only more words to match.
+func (c *Config) QueryInstruction() string {
+	if c.Embedder.URL == "" && c.Embedder.Model == "" {
+		return ""
+	}
+	return c.Env.QueryInstruction
+}

@@ -173,7 +173,7 @@ func (r *Registry) connect(ctx context.Context, k kind, c config.Config, identit
 	if err != nil {
 		return nil, err
 	}
-	p.search = retrieval.Options{Embedder: meteredEmbedder{e.Embedder}, QueryInstruction: c.Env.QueryInstruction, Hybrid: true}
+	p.search = retrieval.Options{Embedder: meteredEmbedder{e.Embedder}, QueryInstruction: c.QueryInstruction(), Hybrid: true}
 	identity["embedder"] = e.EmbedderName
 	if settings := c.Systems.Reranker; k.reranks && settings.URL != "" {
 		ranker, err := shared(r, settings, func() (*reranker, error) { return r.dialReranker(ctx, settings) })
