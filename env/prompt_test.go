@@ -230,6 +230,8 @@ func TestBadTemplatesAreRefusedAtTheStart(t *testing.T) {
 		{"read", "Read {chunk}.", "template read never shows {{.Chunk}}"},
 		{"answer", "Answer.", "template answer never shows {{.Question}}"},
 		{"document", "{{.Title}}", "template document never shows {{.Text}}"},
+		{"read", "{{.Chunk}}{{len .Chunk}}", "only whether it is empty"},
+		{"read", `{{.Chunk}}{{if eq .Scratchpad "done"}}.{{end}}`, "only whether it is empty"},
 		{"read", `{{printf "%q" .Chunk}}`, "printf is not available"},
 		{"read", `{{.Chunk}}{{"\x00"}}`, "writes a NUL byte"},
 		{"system", "{{.Chunk}}", "can't evaluate field Chunk"},

@@ -2,8 +2,10 @@ package env
 
 import (
 	"embed"
+	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,6 +60,8 @@ func parseTemplates(custom map[string]string) (*templates, error) {
 			return "", fmt.Errorf("%s is not available: a prompt template places texts and cannot change them", name)
 		}
 	}
+	refused["len"], refused["eq"] = length, equal
+	refused["ne"] = func(a, b any) (bool, error) { same, err := equal(a, b); return !same, err }
 	root := template.New("").Option("missingkey=error").Funcs(refused)
 	onlyPrint := true
 	for _, name := range templateNames {
@@ -72,6 +76,32 @@ func parseTemplates(custom map[string]string) (*templates, error) {
 		}
 	}
 	return &templates{root, onlyPrint}, nil
+}
+
+var errUnreadable = errors.New("a prompt template can ask of a text only whether it is empty")
+
+func isMark(v any) bool {
+	s, _ := v.(string)
+	return strings.HasPrefix(s, mark)
+}
+
+func length(v any) (int, error) {
+	if isMark(v) {
+		return 0, errUnreadable
+	}
+	return reflect.ValueOf(v).Len(), nil // the template turns a panic into an error
+}
+
+func equal(a any, others ...any) (bool, error) {
+	for _, b := range others {
+		if (isMark(a) || isMark(b)) && a != "" && b != "" {
+			return false, errUnreadable
+		}
+		if fmt.Sprint(a) == fmt.Sprint(b) {
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 func (t *templates) render(name string, data any) (string, error) {

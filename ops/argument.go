@@ -37,11 +37,14 @@ func action(op trajectory.Op, argument string) trajectory.Action {
 	return a
 }
 
-// cutID reads "3" or "Memory 3" from the start of s. A number too large for
+// cutID reads "3", "Memory 3" or "ID 3" from the start of s. A number too large for
 // any entry becomes 0, which names none.
 func cutID(s string) (id int, rest string, ok bool) {
 	s, _ = cutFold(s, "memory")
 	s = strings.TrimSpace(s)
+	if number, labelled := cutFold(s, "id"); labelled {
+		s = strings.TrimLeft(number, ": ")
+	}
 	rest = strings.TrimLeft(s, "0123456789")
 	if len(rest) == len(s) {
 		return 0, s, false

@@ -40,9 +40,10 @@ type parser struct {
 
 	opened  int  // the tag whose argument rest begins with
 	thought bool // a think block has ended
-	// unclosed marks tags with no closing tag in rest, so that a run of
-	// opening tags does not search the rest once each.
-	unclosed [opCount]bool
+	// closers has, for each tag, the length of the completion from its next
+	// closing tag on, or -1 if there is none, so that a run of opening tags
+	// does not search the rest once each.
+	closers [opCount]int
 }
 
 // A state consumes some of the completion and returns the next state, or nil
@@ -82,12 +83,8 @@ func inThought(p *parser) state {
 }
 
 func inAction(p *parser) state {
-	t, end := p.tags[p.opened], -1
-	if !p.unclosed[p.opened] {
-		end = indexTag(p.rest, t.close)
-	}
+	t, end := p.tags[p.opened], p.closer()
 	if end < 0 {
-		p.unclosed[p.opened] = true
 		p.actions = append(p.actions, trajectory.Action{Op: t.op, Outcome: trajectory.Malformed})
 		return inText
 	}
@@ -100,9 +97,38 @@ func inAction(p *parser) state {
 			return inText
 		}
 	}
+	// So it was in "…<answer> tags. <think>Is it <answer>Oslo</answer>?…".
+	if at := indexTag(argument, thinkOpen); at >= 0 && indexTag(argument[at:], t.open) >= 0 {
+		p.rest = p.rest[at:]
+		return inText
+	}
+	// And in "…in <answer> tags: <answer>Lima</answer>". Only an answer is read
+	// so, since what is passed over here must not be able to act.
+	for t.op == trajectory.Answer {
+		at := indexTag(argument, t.open)
+		if at < 0 {
+			break
+		}
+		argument = argument[at+len(t.open):]
+	}
 	p.actions = append(p.actions, action(t.op, argument))
 	p.rest = p.rest[end+len(t.close):]
 	return inText
+}
+
+// closer returns the offset in rest of the opened tag's closing tag, or -1.
+func (p *parser) closer() int {
+	known := &p.closers[p.opened]
+	if *known == 0 || *known > len(p.rest) {
+		*known = -1
+		if at := indexTag(p.rest, p.tags[p.opened].close); at >= 0 {
+			*known = len(p.rest) - at
+		}
+	}
+	if *known < 0 {
+		return -1
+	}
+	return len(p.rest) - *known
 }
 
 func (p *parser) take(tag string) (ok bool) {

@@ -51,6 +51,9 @@ var parseCases = []struct {
 	{name: "the prompt's block can be closed", thinking: true, completion: "<answer>no</think><answer>yes</answer>", want: "answer 'yes'"},
 	{name: "a tag mentioned before a bare end of thought", completion: "I use <answer> tags.</think><answer>yes</answer>", want: "answer 'yes'"},
 	{name: "another tag mentioned there", completion: "no <read_memory> needed</think><answer>yes</answer>", want: "answer 'yes'"},
+	{name: "a tag mentioned before a think block", completion: "<answer> tags <think>or <answer>no</answer> <read_memory>q</read_memory>"},
+	{name: "a tag mentioned before the answer", completion: "<think></think>in <answer> tags: <answer>Lima</answer>", want: "answer 'Lima'"},
+	{name: "the prompt's own word for a number", completion: "<delete_memory>ID: 3</delete_memory><update_memory>ID 4: a</update_memory>", want: "delete 3; update 4 'a'"},
 
 	{name: "tags inside an action are its text", completion: "<create_memory><delete_memory>1</delete_memory></create_memory>", want: "create '<delete_memory>1</delete_memory>'"},
 	{name: "think tags too", completion: "<read_memory>q</read_memory><create_memory>a </think> b <think></create_memory><answer>x</answer>", want: "read 'q'; create 'a </think> b <think>'; answer 'x'"},
@@ -92,6 +95,9 @@ func TestParseTakesLinearTime(t *testing.T) {
 		if got := len(ops.Parse(strings.Repeat(unit, n), ops.Paper, false)); got != want {
 			t.Errorf("%q: %d actions, want %d", unit, got, want)
 		}
+	}
+	if got := ops.Parse(strings.Repeat("<answer><think><answer></think>", n)+"<answer>x</answer>", ops.Paper, false); brief(got) != "answer 'x'" {
+		t.Errorf("mentions before thoughts: %d actions", len(got))
 	}
 	if got := ops.Parse("<answer>"+strings.Repeat(`\boxed{`, n)+"</answer>", ops.Paper, false); got[0].Outcome != trajectory.Malformed {
 		t.Errorf("open boxes: %s", got[0].Outcome)
