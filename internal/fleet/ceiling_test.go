@@ -116,8 +116,8 @@ func TestInstantWorker(t *testing.T) {
 	ctx, g := context.Background(), paperSizedGroup()
 	l := must(dial(ctx, os.Getenv("INSTANT_WORKER"), DefaultName, false, progress.NewDisplay(io.Discard).Logger()))
 	b := beat{
-		greeting: greeting{release.Name, "instant"}, ID: "instant", Capacity: 8,
-		Replicas: &replicas.Report{Settled: []bool{true}, Down: []bool{false}, Load: []int{0}},
+		greeting: greeting{Release: release.Name, Name: "instant"}, ID: "instant", Capacity: 8,
+		Replicas: &replicas.Report{Settled: []bool{true}, Down: []bool{false}},
 	}
 	for o := (orders{}); !o.Finished; {
 		b.Seq, b.Session, b.Outcomes = b.Seq+1, o.Session, map[string]outcome{}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,7 +15,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/listen"
 	"github.com/memroll/memroll/internal/notify"
 	"github.com/memroll/memroll/internal/outage"
@@ -73,7 +73,7 @@ func Coordinate(ctx context.Context, o Options) (_ *Coordinator, err error) {
 	if err := c.connect(ctx); err != nil {
 		return nil, err
 	}
-	for subject, handle := range map[string]nats.MsgHandler{beatSubject: c.onBeat, confirmSubject: c.onConfirm, statusSubject: c.onStatus} {
+	for subject, handle := range map[string]nats.MsgHandler{beatSubject: c.onBeat, confirmSubject: c.onConfirm} {
 		if _, err := c.link.conn.Subscribe(c.link.subject(subject), handle); err != nil {
 			return nil, err
 		}
@@ -83,7 +83,7 @@ func Coordinate(ctx context.Context, o Options) (_ *Coordinator, err error) {
 	c.background.Go(c.watchReplicas)
 	c.nudge("")
 	c.Log.Info("the fleet is up; join it with: rollout worker --fleet " + c.joinFlags())
-	c.warnOfLoopback()
+	c.warn()
 	return c, nil
 }
 
@@ -103,8 +103,11 @@ func (c *Coordinator) connect(ctx context.Context) (err error) {
 	if c.link, err = dial(ctx, address, settings.Name, false, c.Log, options...); err != nil {
 		return err
 	}
-	if c.link.ask(ctx, statusSubject, 2*time.Second, nil, &Status{}) == nil {
-		return fault.Inputf("another run coordinates the fleet %q at %s; give this one its own fleet.name", settings.Name, c.link.where)
+	if err := c.claimName(ctx); err != nil {
+		return err
+	}
+	if _, err := c.link.conn.Subscribe(c.link.subject(statusSubject), c.onStatus); err != nil {
+		return err
 	}
 	_ = c.link.js.DeleteObjectStore(ctx, c.link.bucketName()) // an earlier coordinator's, if there is one
 	if err := c.link.makeBucket(ctx, c.storage()); err != nil {
@@ -155,9 +158,24 @@ func (c *Coordinator) joinFlags() string {
 	return c.URL()
 }
 
-func (c *Coordinator) warnOfLoopback() {
+// mend makes the object store, and the setup in it, anew if they are lost.
+func (c *Coordinator) mend() {
+	defer c.storing.Store(false)
+	// The workers go on asking for as long as this has not helped.
+	if c.link.makeBucket(c.life, c.storage()) == nil && c.link.lacks(c.life, setupObject(c.session)) {
+		_ = c.store(c.life, setupObject(c.session), c.setup)
+	}
+}
+
+func (c *Coordinator) warn() {
+	if strings.ContainsAny(strings.Join(c.Config.Policy.URLs, "")+c.Config.Embedder.URL+c.Config.Judge.URL, "@?") {
+		c.Log.Warn("a key in a server's address does not reach the workers; give it to them in OPENAI_API_KEY")
+	}
 	if c.server == nil || c.server.loopback {
 		return
+	}
+	if c.Config.Fleet.TLSCert == "" {
+		c.Log.Warn("without fleet.tls_cert, the fleet's token and the tasks cross the network in the clear")
 	}
 	for _, s := range c.Servers {
 		if u, err := url.Parse(s.URL()); err == nil && listen.IsLoopback(u.Hostname()) {

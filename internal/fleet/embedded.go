@@ -89,6 +89,11 @@ func embed(c config.Fleet) (*embedded, error) {
 		return nil, fmt.Errorf("the fleet's server did not start on %s", c.Address)
 	}
 	e.url = e.ClientURL()
+	if host, err := os.Hostname(); err == nil && net.ParseIP(o.Host).IsUnspecified() {
+		_, port, _ := net.SplitHostPort(e.Addr().String())
+		scheme, _, _ := strings.Cut(e.url, "://")
+		e.url = scheme + "://" + net.JoinHostPort(host, port)
+	}
 	return e, nil
 }
 

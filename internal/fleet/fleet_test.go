@@ -147,8 +147,9 @@ func TestWorkersOutliveTheirCoordinator(t *testing.T) {
 
 func TestARunSurvivesTheRestartOfAnExternalServerThatLosesAll(t *testing.T) {
 	t.Parallel()
+	// Its last task: with none left to hand out, the coordinator stores nothing more itself.
 	g := newGate(t, 2)
-	s, port := newSite(t, 8, simvllm.Options{Policy: g.policy}), freePort(t)
+	s, port := newSite(t, 3, simvllm.Options{Policy: g.policy}), freePort(t)
 	stop := cluster(t, port)
 	s.Fleet.Address = fmt.Sprint("nats://127.0.0.1:", port)
 	run, worker := s.coordinator(), s.worker()
@@ -165,6 +166,27 @@ func TestARunSurvivesTheRestartOfAnExternalServerThatLosesAll(t *testing.T) {
 	s.awaitLog("lost the connection")
 	cluster(t, port)
 	s.succeed(run, worker)
+	s.sameAsAlone()
+}
+
+func TestACoordinatorThatWasCutOffGivesWayToTheOneThatTookItsName(t *testing.T) {
+	t.Parallel()
+	port := freePort(t)
+	cluster(t, port)
+	var line cable
+	old, s := newSite(t, 1, simvllm.Options{}), newSite(t, 2, simvllm.Options{})
+	old.Fleet.Address = "nats://" + line.to(t, fmt.Sprint("127.0.0.1:", port))
+	s.Fleet.Address = fmt.Sprint("nats://127.0.0.1:", port)
+	first := old.coordinator()
+	old.awaitLog("the fleet is up")
+	line.Lock()
+	second := s.coordinator()
+	s.awaitLog("the fleet is up")
+	line.Unlock()
+	if err := first.wait(); err == nil || !strings.Contains(err.Error(), "has taken over") {
+		t.Errorf("the first got %v", err)
+	}
+	s.succeed(s.worker(), second)
 	s.sameAsAlone()
 }
 

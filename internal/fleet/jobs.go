@@ -7,24 +7,38 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"
 )
 
-// mostReturns bounds how often a group may go astray in transit. A worker's
-// death does not count, as it says nothing about the group.
-const mostReturns = 20
+const (
+	// mostReturns bounds how often a group may go astray in transit.
+	mostReturns = 20
+	// A group under which so many workers fell silent may be what kills them. It
+	// is then leased alone, and after mostDeaths its task is set aside.
+	suspectDeaths, mostDeaths = 3, 5
+	// mostBlame is how many tasks a worker may fail that another then plays.
+	mostBlame = 3
+	// mostInTransit groups may wait to be stored before no more are leased.
+	mostInTransit = 16
+	// transitGrace is how long a run that is ending waits for those.
+	transitGrace = 3 * time.Second
+)
 
 // job is a group that the run is waiting for. At any time it is in the queue,
 // under one lease, or in transit. The coordinator's lock guards it.
 type job struct {
 	engine.Job
-	done    func(trajectory.Group, error)
-	unwatch func() bool
-	returns int
-	over    bool
+	done            func(trajectory.Group, error)
+	unwatch         func() bool
+	replica         int // chosen with its lease
+	returns, deaths int
+	// failedOn is the worker that could not play it; another is to have a try.
+	failedOn        *member
+	inTransit, over bool
 }
 
 func (c *Coordinator) taskObject(j *job) string { return fmt.Sprintf("task-%s-%d", c.session, j.Place) }
@@ -51,7 +65,12 @@ func (c *Coordinator) Start(ctx context.Context, next engine.Job, done func(traj
 	}
 	c.jobs[j] = struct{}{}
 	j.unwatch = context.AfterFunc(ctx, func() {
-		c.mu.Change(func() { c.finish(j, trajectory.Group{}, context.Cause(ctx)) })
+		grace, cancel := context.WithTimeout(context.Background(), transitGrace)
+		defer cancel()
+		c.mu.Change(func() {
+			_ = c.mu.Await(grace, func() bool { return !j.inTransit })
+			c.finish(j, trajectory.Group{}, context.Cause(ctx))
+		})
 	})
 	c.enqueue(j)
 	// From here on done reports any failure, the end of ctx too.
@@ -88,32 +107,45 @@ func (c *Coordinator) abort(err error) {
 	}
 }
 
-// collect deals with the outcome of a lease that stood until now.
+// fail sets a task aside only once it is known not to be the worker's fault.
+func (c *Coordinator) fail(j *job, w *member, why string) {
+	if j.failedOn == nil && len(c.workers) > 1 && !j.over {
+		j.failedOn = w
+		c.reassigned++
+		c.enqueue(j)
+		return
+	}
+	c.finish(j, trajectory.Group{}, &engine.TaskError{Err: fmt.Errorf("on the worker %s: %s", w.last.Name, why)})
+}
+
+// collect stores the group of a lease that stood until now, or hands it out again.
 func (c *Coordinator) collect(lease string, j *job, o outcome) {
 	c.collecting <- struct{}{}
-	defer func() { <-c.collecting }()
-	var g trajectory.Group
-	var err error
-	switch {
-	case o.Failed != "":
-		err = &engine.TaskError{Err: errors.New(o.Failed)}
-	case o.Returned != "":
+	defer c.mu.Change(func() {
+		<-c.collecting
+		c.inTransit--
+		c.assign()
+	})
+	if o.Returned != "" {
 		c.retry(j, errors.New(o.Returned))
 		return
-	default:
-		if g, err = c.fetchGroup(lease, j); err != nil {
-			c.retry(j, err)
-			return
-		}
+	}
+	g, err := c.fetchGroup(lease, j)
+	if err != nil {
+		c.retry(j, err)
+		return
 	}
 	c.mu.Lock()
 	first := c.withdraw(j)
-	if first && err == nil {
+	if first {
 		c.delivered++
+	}
+	if j.inTransit = false; j.failedOn != nil {
+		j.failedOn.blame++
 	}
 	c.mu.Unlock()
 	if first {
-		j.done(g, err) // here, so that a slow disk slows the decoding
+		j.done(g, nil) // here, so that a slow disk slows the fleet
 	}
 	c.link.remove(c.life, groupObject(lease), c.taskObject(j))
 }
@@ -141,6 +173,7 @@ func (c *Coordinator) fetchGroup(lease string, j *job) (trajectory.Group, error)
 func (c *Coordinator) retry(j *job, cause error) {
 	err := c.storeTask(c.life, j)
 	c.mu.Change(func() {
+		j.inTransit = false
 		switch j.returns++; {
 		case j.over:
 		case err != nil:

@@ -12,7 +12,7 @@ import (
 
 const (
 	// transferLimit bounds one attempt at moving one object.
-	transferLimit = 30 * time.Second
+	transferLimit = 2 * time.Minute
 	// objectLife clears away what dead workers leave. Anything still needed is stored again.
 	objectLife = time.Hour
 )
@@ -57,7 +57,15 @@ func (l *link) withBucket(ctx context.Context, f func(context.Context, jetstream
 		l.bucket = bucket
 		l.mu.Unlock()
 	}
-	return f(ctx, bucket)
+	// A download heeds its deadline, but not its cancellation.
+	finished := make(chan error, 1)
+	go func() { finished <- f(ctx, bucket) }()
+	select {
+	case err := <-finished:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // put stores an object, trying until ctx ends. onFailure sees each error.
@@ -81,19 +89,31 @@ func (l *link) put(ctx context.Context, name string, data []byte, onFailure func
 
 // get fetches an object, checked against its digest. It waits out a lost
 // connection, and gives up on an object that a live server does not deliver.
-func (l *link) get(ctx context.Context, name string) (data []byte, err error) {
+func (l *link) get(ctx context.Context, name string) ([]byte, error) {
 	for failures := 0; ; {
-		err = l.withBucket(ctx, func(ctx context.Context, b jetstream.ObjectStore) error {
+		var data []byte
+		err := l.withBucket(ctx, func(ctx context.Context, b jetstream.ObjectStore) (err error) {
 			data, err = b.GetBytes(ctx, name)
 			return err
 		})
+		if err == nil {
+			return data, nil
+		}
 		if l.conn.IsConnected() {
 			failures++
 		}
-		if err == nil || failures == 3 || errors.Is(err, jetstream.ErrObjectNotFound) || !outage.Pause(ctx, failures) {
-			return data, err
+		if failures == 3 || errors.Is(err, jetstream.ErrObjectNotFound) || !outage.Pause(ctx, failures) {
+			return nil, err
 		}
 	}
+}
+
+// lacks reports whether the store is known not to have an object.
+func (l *link) lacks(ctx context.Context, name string) bool {
+	return errors.Is(l.withBucket(ctx, func(ctx context.Context, b jetstream.ObjectStore) error {
+		_, err := b.GetInfo(ctx, name)
+		return err
+	}), jetstream.ErrObjectNotFound)
 }
 
 // remove deletes objects. One that stays behind expires.

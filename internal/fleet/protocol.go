@@ -22,6 +22,7 @@ const (
 	beatSubject    = "beat"
 	confirmSubject = "confirm"
 	statusSubject  = "status"
+	claimSubject   = "claim"
 	// nudgeSubject asks all workers for a beat now; with ".<id>", one worker.
 	nudgeSubject = "nudge"
 )
@@ -33,6 +34,7 @@ func groupObject(lease string) string   { return "group-" + lease }
 // every release, so that any two releases can tell that they differ.
 type greeting struct {
 	Release string `json:"release"`
+	Commit  string `json:"commit,omitempty"`
 	Name    string `json:"name"`
 }
 
@@ -48,8 +50,8 @@ type beat struct {
 	Seq int64 `json:"seq"`
 	// Session is the coordinator that the rest concerns.
 	Session string `json:"session"`
-	// NeedsSetup asks for the setup object to be stored again.
-	NeedsSetup bool `json:"needs_setup,omitempty"`
+	// StoreFails asks for the object store and its setup to be looked after.
+	StoreFails bool `json:"store_fails,omitempty"`
 	// Capacity is how many unfinished groups it would hold.
 	Capacity int                `json:"capacity"`
 	Outcomes map[string]outcome `json:"outcomes,omitempty"` // by lease
@@ -78,9 +80,8 @@ type orders struct {
 	Session  string `json:"session"`
 	Finished bool   `json:"finished,omitempty"`
 	// Leases are all the groups that the worker should be sampling.
-	Leases    []grant       `json:"leases,omitempty"`
-	View      replicas.View `json:"view"`
-	Elsewhere []int         `json:"elsewhere"`
+	Leases []grant       `json:"leases,omitempty"`
+	View   replicas.View `json:"view"`
 	// Silence is how long the coordinator waits for a worker. With Fenced the
 	// weights may change once it has given up, so the worker must stop sooner.
 	Silence time.Duration `json:"silence"`
@@ -88,9 +89,10 @@ type orders struct {
 }
 
 type grant struct {
-	Lease string `json:"lease"`
-	Place int    `json:"place"`
-	Task  string `json:"task"` // an object
+	Lease   string `json:"lease"`
+	Place   int    `json:"place"`
+	Task    string `json:"task"` // an object
+	Replica int    `json:"replica"`
 }
 
 type confirmation struct {

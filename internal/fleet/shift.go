@@ -36,10 +36,12 @@ type shift struct {
 	end, stopSampling context.CancelFunc
 	running           sync.WaitGroup
 
-	mu         sync.Mutex
-	leases     map[string]*lease
-	needsSetup bool
-	fatal      error
+	mu          sync.Mutex
+	leases      map[string]*lease
+	storeFailed time.Time // the last time that it did
+	// stranded is since when the coordinator has had replicas and we have none.
+	stranded time.Time
+	fatal    error
 }
 
 // lease is a group that this worker holds. The shift's lock guards it.
@@ -65,13 +67,10 @@ func (s *shift) setUp(ctx context.Context, concurrency int) error {
 	var data []byte
 	for n := 0; ; n++ {
 		var err error
-		data, err = s.link.get(ctx, setupObject(s.session))
-		s.mu.Lock()
-		s.needsSetup = err != nil
-		s.mu.Unlock()
-		if err == nil {
+		if data, err = s.link.get(ctx, setupObject(s.session)); err == nil {
 			break
-		} else if !outage.Pause(ctx, min(n, 3)) {
+		}
+		if s.noteStoreFailure(); !outage.Pause(ctx, min(n, 3)) {
 			return err
 		}
 	}
@@ -125,7 +124,7 @@ func (s *shift) failure() error {
 func (s *shift) describe(b *beat) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	b.Session, b.NeedsSetup = s.session, s.needsSetup
+	b.Session, b.StoreFails = s.session, time.Since(s.storeFailed) < 2*time.Second
 	r := s.rig.Load()
 	if r == nil {
 		return
@@ -146,7 +145,9 @@ func (s *shift) describe(b *beat) {
 	// Only as many groups as can start now: another worker may be idle.
 	size, slots := r.Config.Rollout.GroupSize, r.Config.Policy.Concurrency
 	room := max(slots+slots/8-b.Policy.Seated+size-1, 0) / size
-	b.Capacity = held + max(room-waiting, 0)
+	if b.Policy.Up > 0 {
+		b.Capacity = held + max(room-waiting, 0)
+	}
 }
 
 // obey starts the leases that are new and drops those that are no longer ours.
@@ -155,9 +156,10 @@ func (s *shift) obey(o orders, until time.Time) {
 	if r == nil {
 		return
 	}
-	r.Policy.Mirror(o.View, o.Elsewhere, until)
+	r.Policy.Mirror(o.View, until)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer s.giveBackIfStranded(r, o)
 	for id, l := range s.leases {
 		if !slices.ContainsFunc(o.Leases, func(g grant) bool { return g.Lease == id }) {
 			l.cancel()
@@ -174,6 +176,47 @@ func (s *shift) obey(o orders, until time.Time) {
 	}
 }
 
+// giveBackIfStranded lets other workers have the groups of one that cannot
+// reach the replicas, and ends it if that lasts.
+func (s *shift) giveBackIfStranded(r *rig.Rig, o orders) {
+	switch {
+	case r.Policy.Status().Up > 0 || !slices.ContainsFunc(o.View.Replicas, func(v replicas.ReplicaView) bool { return v.Up }):
+		s.stranded = time.Time{}
+	case s.stranded.IsZero():
+		s.stranded = time.Now()
+	case time.Since(s.stranded) > o.Silence:
+		s.fatal = cmp.Or(s.fatal, r.Policy.Outage())
+		for _, l := range s.leases {
+			if l.outcome == nil {
+				l.cancel()
+				l.outcome = &outcome{Returned: "its worker cannot reach any replica"}
+			}
+		}
+	}
+}
+
+func (s *shift) noteStoreFailure() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.storeFailed = time.Now()
+}
+
+// send stores a group, waiting for the store as for any server that is down.
+func (s *shift) send(ctx context.Context, lease string, data []byte) error {
+	limit := s.rig.Load().Config.Rollout.OutageTimeout
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	var last error
+	err := s.link.put(limited, groupObject(lease), data, func(err error) {
+		last = err
+		s.noteStoreFailure()
+	})
+	if err != nil && ctx.Err() == nil {
+		return &outage.Error{Service: "the fleet's object store", Waited: limit, Last: last}
+	}
+	return err
+}
+
 // serve samples one lease's group and stores it.
 func (s *shift) serve(ctx context.Context, g grant, l *lease) {
 	sampling, cancel := context.WithCancel(ctx)
@@ -188,8 +231,11 @@ func (s *shift) serve(ctx context.Context, g grant, l *lease) {
 	}
 	if err != nil {
 		o.Returned = "fetching the task: " + err.Error()
-	} else if data, err = s.sample(sampling, engine.Job{Place: g.Place, Task: t}, l); err == nil {
-		err = s.link.put(ctx, groupObject(g.Lease), data, func(error) {})
+	} else if data, err = s.sample(sampling, engine.Job{Place: g.Place, Task: t, Replica: &g.Replica}, l); err == nil {
+		if err = s.send(ctx, g.Lease, data); err != nil && ctx.Err() == nil {
+			s.fail(err)
+			return
+		}
 	} else if _, own := errors.AsType[*engine.TaskError](err); own {
 		o.Failed = err.Error()
 	} else if sampling.Err() == nil {
@@ -199,7 +245,7 @@ func (s *shift) serve(ctx context.Context, g grant, l *lease) {
 	if err == nil || sampling.Err() == nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		l.outcome = &o
+		l.outcome = cmp.Or(l.outcome, &o)
 	}
 }
 

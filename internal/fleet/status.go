@@ -52,6 +52,8 @@ type WorkerStatus struct {
 	Requests      int     `json:"requests_in_flight"`
 	OldestSeconds float64 `json:"oldest_request_seconds"`
 	SilentSeconds float64 `json:"silent_seconds"`
+	// ReplicasUp counts those that this worker can use.
+	ReplicasUp int `json:"replicas_up"`
 }
 
 type moment struct {
@@ -99,7 +101,7 @@ func (c *Coordinator) Status() Status {
 	}
 	for _, w := range c.workers {
 		s.Workers = append(s.Workers, WorkerStatus{
-			Name: w.last.Name, InFlight: len(w.leases), Delivered: w.delivered,
+			Name: w.last.Name, InFlight: len(w.leases), Delivered: w.delivered, ReplicasUp: w.last.Policy.Up,
 			Requests: w.last.Policy.InFlight, OldestSeconds: w.last.Policy.Oldest.Seconds(), SilentSeconds: time.Since(w.heard).Seconds(),
 		})
 	}
@@ -133,10 +135,10 @@ func (s Status) Print(w io.Writer) error {
 	fmt.Fprintf(t, "failures\t%d tasks set aside, %d groups reassigned, %d workers lost\n", s.SetAside, s.Reassigned, s.WorkersLost)
 	fmt.Fprintf(t, "workers\t%d\n", len(s.Workers))
 	if len(s.Workers) > 0 {
-		fmt.Fprintln(t, "\nworker\tgroups\tdelivered\trequests\toldest\tsilent")
+		fmt.Fprintln(t, "\nworker\tgroups\tdelivered\trequests\toldest\tsilent\treplicas")
 	}
 	for _, w := range s.Workers {
-		fmt.Fprintf(t, "%s\t%d\t%d\t%d\t%.1f s\t%.1f s\n", progress.OneLine(w.Name), w.InFlight, w.Delivered, w.Requests, w.OldestSeconds, w.SilentSeconds)
+		fmt.Fprintf(t, "%s\t%d\t%d\t%d\t%.1f s\t%.1f s\t%d\n", progress.OneLine(w.Name), w.InFlight, w.Delivered, w.Requests, w.OldestSeconds, w.SilentSeconds, w.ReplicasUp)
 	}
 	return t.Flush()
 }

@@ -54,7 +54,7 @@ func (w *Worker) Run(ctx context.Context) (err error) {
 	}
 	defer w.link.conn.Close()
 	host, _ := os.Hostname()
-	w.hello, w.every = beat{greeting: greeting{release.Name, fmt.Sprintf("%s-%d", host, os.Getpid())}, ID: rand.Text()}, time.Second
+	w.hello, w.every = beat{greeting: greeting{release.Name, release.Commit(), fmt.Sprintf("%s-%d", host, os.Getpid())}, ID: rand.Text()}, time.Second
 	nudged := make(chan *nats.Msg, 1) // a full channel drops nudges, as one stands for all
 	for _, subject := range []string{nudgeSubject, nudgeSubject + "." + w.hello.ID} {
 		if _, err := w.link.conn.ChanSubscribe(w.link.subject(subject), nudged); err != nil {
@@ -111,7 +111,7 @@ func (w *Worker) beat() beat {
 // coordinator something that it may be waiting for.
 func (w *Worker) awaitNews(ctx context.Context, sent beat, nudged <-chan *nats.Msg) {
 	urgent := func(b beat) []any {
-		news := []any{b.Session, b.NeedsSetup, b.Capacity, b.Outcomes}
+		news := []any{b.Session, b.StoreFails, b.Capacity, b.Outcomes}
 		if r := b.Replicas; r != nil {
 			news = append(news, r.Seq, r.Settled, r.Down)
 		}
