@@ -58,20 +58,25 @@ func (s scenario) by(client string) scenario {
 }
 
 func cpuRow(b *bench) []figure {
-	ours, theirs, raw := b.run(paced), b.run(paced.by(baseline)), b.run(paced.by(rawBaseline))
+	batch := scenario{
+		name: "one batch", tasks: taskFile{tasks: 16}, groups: 16, inFlight: 128,
+		servers: servers(workload.Options{Median: quick.Median, Traced: 16}),
+	}
+	ours, theirs, raw := b.run(batch), b.run(batch.by(baseline)), b.run(batch.by(rawBaseline))
 	same := 0
 	for seed, prompt := range ours.Prompts {
 		if theirs.Prompts[seed] == prompt && raw.Prompts[seed] == prompt {
 			same++
 		}
 	}
-	against := func(what string, r result) figure {
+	compare := func(what string, ours, r result) figure {
 		return note(what, "1/%.1f (%.2f against %.2f ms)", r.msPerStep()/ours.msPerStep(), ours.msPerStep(), r.msPerStep())
 	}
 	steps := max(ours.Steps, theirs.Steps, raw.Steps)
 	return []figure{
-		against("client CPU per step, against the baseline", theirs).wants("at most 1/10", 10*ours.msPerStep() <= theirs.msPerStep()),
-		against("against the baseline without the `openai` client's typed models", raw),
+		compare("client CPU per step, against the baseline", ours, theirs).wants("at most 1/10", 10*ours.msPerStep() <= theirs.msPerStep()),
+		compare("against the baseline without the `openai` client's typed models", ours, raw),
+		compare("memroll in the `wall` row's run, where it is mostly idle, against the same baseline", b.run(paced), theirs),
 		note("steps in which all three send the same prompt ids", "%d of %d", same, steps).wants("all", same == steps),
 	}
 }

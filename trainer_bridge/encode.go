@@ -117,12 +117,17 @@ var encoders = sync.Pool{New: func() any {
 // encode's result is valid until the next call.
 func (e *encoder) encode(g trajectory.Group) arrow.RecordBatch {
 	e.room.free = e.room.kept
-	prompts, completions := 0, 0
+	prompts, completions, text := 0, 0, 0
 	for _, member := range g.Members {
 		for j := range member.Steps {
-			prompts, completions = prompts+len(member.Steps[j].PromptIDs), completions+len(member.Steps[j].CompletionIDs)
+			s := &member.Steps[j]
+			prompts, completions, text = prompts+len(s.PromptIDs), completions+len(s.CompletionIDs), text+len(s.Completion)
 		}
 	}
+	// The actions' texts are parts of the completions.
+	e.builder.Field(colCompletion).(*array.StringBuilder).ReserveData(text)
+	actions := e.builder.Field(colActions).(*array.ListBuilder).ValueBuilder().(*array.StructBuilder)
+	actions.FieldBuilder(2).(*array.StringBuilder).ReserveData(text)
 	e.promptIDs.reset(prompts)
 	e.completionIDs.reset(completions)
 	e.logprobs.reset(completions)

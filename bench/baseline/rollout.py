@@ -62,6 +62,7 @@ class Rollouts:
             for url in (args.policy, args.embedder)
         )
         self.slots = asyncio.Semaphore(args.concurrency)
+        self.open_groups = asyncio.Semaphore(args.concurrency // GROUP_SIZE + 2)
         self.model = self.embedding_model = ""
 
     def clip(self, text: str, limit: int) -> tuple[str, int]:
@@ -163,7 +164,10 @@ class Rollouts:
             f"{self.instructions['read']}{questions}\n\n# Text, part {n} of {len(chunks)}\n<text>\n{c}\n</text>"
             for n, c in enumerate(chunks, 1)
         ]
-        members = await asyncio.gather(*(self.trajectory(task, reads, place, m) for m in range(GROUP_SIZE)))
+        async with self.open_groups:
+            members = await asyncio.gather(
+                *(self.trajectory(task, reads, place, m) for m in range(GROUP_SIZE))
+            )
         mean = sum(rows[0]["reward"] for rows in members) / GROUP_SIZE
         steps = [row | {"advantage": row["reward"] - mean} for rows in members for row in rows]
         return pa.RecordBatch.from_pylist(steps, SCHEMA)
