@@ -9,6 +9,7 @@ import (
 	"github.com/memroll/memroll/internal/audit"
 	"github.com/memroll/memroll/internal/command"
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/progress"
 )
 
 func verifyCommand() *cli.Command {
@@ -38,10 +39,10 @@ func verify(ctx context.Context, cmd *cli.Command) error {
 		err = command.PrintJSON(w, v)
 	} else {
 		for _, problem := range v.Problems {
-			fmt.Fprintln(w, "problem:", command.OneLine(problem))
+			fmt.Fprintln(w, "problem:", progress.OneLine(problem))
 		}
 		for _, note := range v.Notes {
-			fmt.Fprintln(w, "note:", command.OneLine(note))
+			fmt.Fprintln(w, "note:", progress.OneLine(note))
 		}
 		_, err = fmt.Fprintln(w, v.Summary())
 	}

@@ -17,8 +17,6 @@ import (
 	"github.com/memroll/memroll/internal/progress"
 )
 
-func init() { more = append(more, ablateCommand()) }
-
 var ablateShortcuts = slices.Concat(evalShortcuts, []command.Shortcut{
 	{Flag: "train-tasks", Key: "tasks.files", Usage: "with --train, a `FILE` of tasks to train on; repeatable", Files: true},
 	{Flag: "batches", Key: "train.batches", Usage: "with --train, train each variant for `N` batches"},

@@ -16,6 +16,7 @@ import (
 	"github.com/memroll/memroll/internal/atomicfile"
 	"github.com/memroll/memroll/internal/command"
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/progress"
 	"github.com/memroll/memroll/task"
 )
 
@@ -125,7 +126,7 @@ func dataOpen(cmd *cli.Command, path string) (*datasets.Set, error) {
 		}
 	}
 	for _, note := range notes {
-		fmt.Fprintln(cmd.Root().ErrWriter, "note:", command.OneLine(note))
+		fmt.Fprintln(cmd.Root().ErrWriter, "note:", progress.OneLine(note))
 	}
 	return set, nil
 }

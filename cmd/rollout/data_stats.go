@@ -14,6 +14,7 @@ import (
 
 	"github.com/memroll/memroll/internal/command"
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/progress"
 	"github.com/memroll/memroll/internal/tokenizer"
 	"github.com/memroll/memroll/task"
 )
@@ -140,7 +141,7 @@ func (s *taskStats) print(out io.Writer) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	breakdown := func(counts map[string]int) {
 		for _, name := range slices.Sorted(maps.Keys(counts)) {
-			fmt.Fprintf(w, "  %s\t%d\n", command.OneLine(name), counts[name])
+			fmt.Fprintf(w, "  %s\t%d\n", progress.OneLine(name), counts[name])
 		}
 	}
 	fmt.Fprintf(w, "tasks\t%d\n", s.Tasks)

@@ -16,8 +16,6 @@ import (
 	"github.com/memroll/memroll/internal/progress"
 )
 
-func init() { more = append(more, evalCommand()) }
-
 var evalShortcuts = slices.Concat(
 	[]command.Shortcut{
 		{Flag: "tasks", Key: "eval.files", Usage: "a task `FILE` or a raw benchmark file; repeat for several datasets", Files: true},

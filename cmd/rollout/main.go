@@ -9,13 +9,13 @@ import (
 	"github.com/memroll/memroll/internal/command"
 )
 
-// more are the commands that their own files register.
-var more []*cli.Command
-
 func main() {
 	os.Exit(command.Main(&cli.Command{
-		Name:     "rollout",
-		Usage:    "build tasks and sample groups of memory trajectories",
-		Commands: append([]*cli.Command{dataCommand(), runCommand(), workerCommand(), statusCommand(), doctorCommand(), configCommand(), templatesCommand()}, more...),
+		Name:  "rollout",
+		Usage: "build tasks and sample groups of memory trajectories",
+		Commands: []*cli.Command{
+			dataCommand(), doctorCommand(), runCommand(), evalCommand(), ablateCommand(),
+			workerCommand(), statusCommand(), serveCommand(), configCommand(), templatesCommand(),
+		},
 	}))
 }

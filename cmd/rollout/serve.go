@@ -13,8 +13,6 @@ import (
 	"github.com/memroll/memroll/internal/service"
 )
 
-func init() { more = append(more, serveCommand()) }
-
 func serveCommand() *cli.Command {
 	shortcuts := append(
 		slices.DeleteFunc(slices.Clone(command.Common), func(s command.Shortcut) bool {

@@ -50,7 +50,7 @@ func Main(root *cli.Command) int {
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted; finished work is kept, and the same command goes on from there")
 	}
-	fmt.Fprintf(os.Stderr, "%s: %s\n", root.Name, OneLine(err.Error()))
+	fmt.Fprintf(os.Stderr, "%s: %s\n", root.Name, progress.OneLine(err.Error()))
 	if fault.IsInput(err) {
 		return 2
 	}
@@ -89,9 +89,6 @@ func needCommand(_ context.Context, c *cli.Command) error {
 	}
 	return fault.Inputf("name a command: %s; see %s --help", choices, c.FullName())
 }
-
-// OneLine makes s safe to show as one line of a terminal.
-func OneLine(s string) string { return progress.OneLine(s) }
 
 // PrintJSON writes v as indented JSON.
 func PrintJSON(w io.Writer, v any) error {

@@ -79,7 +79,7 @@ func Settings(cmd *cli.Command, shortcuts []Shortcut) (config.Config, error) {
 			}
 		}
 	}
-	if cmd.IsSet("judge") {
+	if cmd.IsSet("judge") || os.Getenv("MEMROLL_JUDGE") != "" {
 		c.Reward.Metric = "judge" // before --set, which may still choose another
 	}
 	for _, assignment := range cmd.StringSlice("set") {
