@@ -24,7 +24,7 @@ func (c *Config) Check() error {
 // QueryInstruction returns env.query_instruction, or nothing for the lexical
 // embedder, to which an instruction is only more words to match.
 func (c *Config) QueryInstruction() string {
-	if c.Embedder.URL == "" && c.Embedder.Model == "" {
+	if c.Embedder.URL == "" && c.Embedder.Model == "" && !c.Systems.RandomRetrieval {
 		return ""
 	}
 	return c.Env.QueryInstruction

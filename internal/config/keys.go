@@ -58,16 +58,18 @@ func (c *Config) isSection(key string) bool {
 
 // find returns the setting with a key, or an error that suggests the nearest.
 func (c *Config) find(key string) (setting, error) {
+	for k, s := range c.settings() {
+		if k == key {
+			return s, nil
+		}
+	}
 	if c.isSection(key) {
 		return setting{}, fmt.Errorf("%s is a section; give one of its keys, as `rollout config` lists them", key)
 	}
 	leaf := func(k string) string { return k[strings.LastIndexByte(k, '.')+1:] }
 	typed := strings.ToLower(key[:min(len(key), 200)])
 	nearest, least := "", math.MaxInt
-	for k, s := range c.settings() {
-		if k == key {
-			return s, nil
-		}
+	for k := range c.settings() {
 		// A right name in a wrong section is as near as a slip of the finger.
 		section, _, _ := strings.Cut(k, ".")
 		for _, candidate := range []struct {

@@ -121,6 +121,8 @@ func (c *Config) applyValue(key string, value *yaml.Node) error {
 	switch {
 	case value.Tag == "!!null":
 		return c.Set(key, "")
+	case value.Kind == yaml.ScalarNode && strings.HasSuffix(key, ".files") && value.Value != "": // a name may hold a comma
+		return c.SetList(key, []string{value.Value})
 	case value.Kind == yaml.ScalarNode:
 		return c.Set(key, value.Value)
 	case value.Kind != yaml.SequenceNode:

@@ -52,6 +52,8 @@ type Options struct {
 type Job struct {
 	Place int
 	Task  task.Task
+	// Replica, unless nil, is the one that a fleet's coordinator chose for it.
+	Replica *int
 }
 
 // Engine is safe for concurrent use.
@@ -83,6 +85,9 @@ func (e *Engine) Start(ctx context.Context, job Job, done func(trajectory.Group,
 		return context.Cause(ctx)
 	}
 	seat := e.o.Policy.Seat(e.o.GroupSize)
+	if job.Replica != nil {
+		seat.MoveTo(*job.Replica)
+	}
 	go func() {
 		defer e.open.Release(1)
 		done(e.confirmedGroup(ctx, job, seat))

@@ -26,7 +26,7 @@ func (e *TaskError) Unwrap() error { return e.Err }
 type OverflowError struct{ Prompt, Context int }
 
 func (e *OverflowError) Error() string {
-	return fmt.Sprintf("a prompt of %d tokens leaves no room for a reply in a context of %d", e.Prompt, e.Context)
+	return fmt.Sprintf("a prompt of %d tokens leaves no room for a whole reply in a context of %d", e.Prompt, e.Context)
 }
 
 // member is one of a group's trajectories in the making.
@@ -86,9 +86,6 @@ func (m member) episode(ctx context.Context) (attempt, error) {
 	var a attempt
 	var inCalls time.Duration
 	for ep := m.task.Reset(); !ep.Done(); {
-		if inCalls > m.TrajectoryTimeout {
-			return a, fmt.Errorf("its policy calls took more than rollout.trajectory_timeout, %v", m.TrajectoryTimeout)
-		}
 		o, err := ep.Observe(ctx)
 		if err != nil {
 			return a, err
@@ -97,8 +94,10 @@ func (m member) episode(ctx context.Context) (attempt, error) {
 		if err != nil {
 			return a, err
 		}
-		reply, err := m.seat.Sample(ctx, req)
-		if err != nil {
+		reply, err := m.seat.SampleWithin(ctx, req, m.TrajectoryTimeout-inCalls)
+		if errors.Is(err, replicas.ErrOutOfTime) {
+			return a, fmt.Errorf("its policy calls took more than rollout.trajectory_timeout, %v", m.TrajectoryTimeout)
+		} else if err != nil {
 			return a, err
 		}
 		inCalls += reply.Took
@@ -125,11 +124,17 @@ func (m member) episode(ctx context.Context) (attempt, error) {
 // completion's budget; it does not cut the prompt.
 func (m member) request(o env.Observation, step int) (client.Request, error) {
 	req := m.Request
-	req.Seed = Seed(m.Options.Seed, m.job.Place, m.index, step)
+	req.Seed = Seed(m.Seed, m.job.Place, m.index, step)
 	if m.ContextTokens > 0 {
 		room := m.ContextTokens - o.Len()
 		if room < 1 {
 			return req, &OverflowError{Prompt: o.Len(), Context: m.ContextTokens}
+		}
+		// Only the policy's own memory may shorten its reply, never the task.
+		if room < req.Sampling.MaxTokens && m.task != nil {
+			if size, err := m.task.Size(); err == nil && size.Longest+req.Sampling.MaxTokens > m.ContextTokens {
+				return req, &OverflowError{Prompt: size.Longest, Context: m.ContextTokens}
+			}
 		}
 		req.Sampling.MaxTokens = min(req.Sampling.MaxTokens, room)
 	}

@@ -79,6 +79,9 @@ func (r *Report) prompts(ctx context.Context, c *config.Config, servers []*clien
 		return nil
 	}
 	r.add("prompts", doctor.OK, fmt.Sprintf("the templates render; the tokenizer from %s has %d tokens", assets.Tokenizer.Source, prompts.Tokenizer.Size()))
+	if warning := prompts.MemoryWarning(c); warning != "" {
+		r.add("prompts", doctor.Warn, warning)
+	}
 	return prompts
 }
 
@@ -137,6 +140,9 @@ func (r *Report) fit(id string, size env.Size, completion, context int) {
 }
 
 func (r *Report) embedder(ctx context.Context, c config.Embedder) {
+	if r.failed("embedder", rig.CheckEmbedder(c)) {
+		return
+	}
 	if c.URL == "" {
 		r.add("embedder", doctor.Skip, "no --embedder is given, so the built-in lexical embedder would serve")
 		return

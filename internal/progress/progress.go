@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/vbauerster/mpb/v8"
@@ -34,13 +35,17 @@ const lineEvery = 30 * time.Second
 
 // Display is standard error. It is safe for concurrent use.
 type Display struct {
-	mu   sync.Mutex
-	out  io.Writer
-	bars *mpb.Progress // while one is shown
+	mu       sync.Mutex
+	out      io.Writer
+	terminal bool
+	bars     *mpb.Progress // while one is shown
 }
 
 // NewDisplay returns a display on out.
-func NewDisplay(out io.Writer) *Display { return &Display{out: out} }
+func NewDisplay(out io.Writer) *Display {
+	f, ok := out.(*os.File)
+	return &Display{out: out, terminal: ok && term.IsTerminal(int(f.Fd()))}
+}
 
 // Write prints whole lines, above the bar if there is one.
 func (d *Display) Write(p []byte) (int, error) {
@@ -58,12 +63,17 @@ func (d *Display) Follow(unit string, status func() Status) (stop func()) {
 	describe := func(s Status) string { return describe(unit, first, s, time.Since(began)) }
 	every, show, finish := lineEvery, func(s Status) { fmt.Fprintln(d, describe(s)) }, func() {}
 
-	if f, ok := d.out.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
-		bars := mpb.New(mpb.WithOutput(f), mpb.WithWidth(20))
-		bar := bars.AddBar(0, mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return describe(status()) })))
+	if d.terminal {
+		bars := mpb.New(mpb.WithOutput(d.out), mpb.WithWidth(20), mpb.WithAutoRefresh())
+		// Drawing must not call status: it takes locks under which messages are
+		// logged, and a message waits for the drawing.
+		var text atomic.Value
+		text.Store(describe(first))
+		bar := bars.AddBar(0, mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return fmt.Sprint(text.Load()) })))
 		d.setBars(bars)
 		every = 200 * time.Millisecond
 		show = func(s Status) {
+			text.Store(describe(s))
 			bar.SetTotal(int64(s.Total), false)
 			bar.SetCurrent(int64(s.Done))
 		}

@@ -91,15 +91,19 @@ func (p *Pool) Follow(confirm func(context.Context, []Use) error) {
 	})
 }
 
-// Mirror takes on the leader's view, and the other followers' load on each
-// replica. Unless until is zero, nothing is sent after it without a newer
+// Mirror takes on the leader's view.
+// Unless until is zero, nothing is sent after it without a newer
 // Mirror: by then the leader may have stopped waiting for us.
-func (p *Pool) Mirror(v View, elsewhere []int, until time.Time) {
+func (p *Pool) Mirror(v View, until time.Time) {
 	p.mu.Change(func() {
 		p.view, p.salt, p.until = v, v.Salt, until
 		for i, r := range p.replicas {
 			seen, wasBarred := v.Replicas[i], r.barred
-			r.weights, r.held, r.spell, r.barred, r.elsewhere = seen.Weights, seen.Held, seen.Spell, !seen.Up, elsewhere[i]
+			// A probe that hangs must not hold up the leader's change of weights.
+			if r.stopReviving != nil && (seen.Held || seen.Weights != r.weights) {
+				r.stopReviving()
+			}
+			r.weights, r.held, r.spell, r.barred = seen.Weights, seen.Held, seen.Spell, !seen.Up
 			if r.barred {
 				p.takeOut(r, errors.New("the coordinator has taken it out"))
 			} else if wasBarred {
@@ -124,7 +128,13 @@ type Report struct {
 	Settled []bool `json:"settled"`
 	// Down marks those that the leader has up and this follower cannot use.
 	Down []bool `json:"down"`
-	Load []int  `json:"load"`
+}
+
+// Outage returns the error of a pool whose replicas have all been down for too long.
+func (p *Pool) Outage() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.outage
 }
 
 // Report returns a follower's state.
@@ -135,7 +145,6 @@ func (p *Pool) Report() Report {
 	for _, r := range p.replicas {
 		report.Settled = append(report.Settled, r.settled())
 		report.Down = append(report.Down, !r.up && !r.barred)
-		report.Load = append(report.Load, r.load)
 	}
 	return report
 }

@@ -193,3 +193,36 @@ func (p *Pool) bringBack(r *replica) {
 	p.allDown, p.outage = nil, nil
 	p.Log.Info(fmt.Sprintf("the replica at %s is back, with policy version %d", r.URL, r.weights.Version))
 }
+
+// shunFor is how long a replica gets no new group after it failed a request
+// that another then answered.
+const shunFor = time.Minute
+
+// moveOn seats the group at a replica that has not failed this request yet,
+// and reports whether there is one.
+func (s *Seat) moveOn(failed []*replica) bool {
+	p := s.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, r := range append([]*replica{s.replica}, p.replicas...) {
+		if r.up && !slices.Contains(failed, r) {
+			s.move(r)
+			return true
+		}
+	}
+	return false
+}
+
+func (p *Pool) shun(failed []*replica, answered *replica) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, r := range failed {
+		if r == answered {
+			continue
+		}
+		if time.Now().After(r.shunned) {
+			p.Log.Warn(fmt.Sprintf("the replica at %s failed a request that another answered; it gets no new group for %v", r.URL, shunFor))
+		}
+		r.shunned = time.Now().Add(shunFor)
+	}
+}

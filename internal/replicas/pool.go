@@ -88,9 +88,8 @@ type replica struct {
 	inFlight map[*call]struct{}
 	progress time.Time // of the last reply, or of the first request after idling
 	replies  int64
-	// In a follower: the leader has taken it out; the load of other followers.
-	barred    bool
-	elsewhere int
+	shunned  time.Time // until then it gets new groups only if no other can
+	barred   bool      // in a follower: the leader has taken it out
 }
 
 type call struct {

@@ -1,7 +1,10 @@
 package replicas
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -32,16 +35,42 @@ func (p *Pool) Seat(members int) *Seat {
 	return s
 }
 
-// lightest returns the least loaded replica, one that is up if there is any.
+// lightest returns the least loaded replica of those in the best standing.
 func (p *Pool) lightest() *replica {
-	best := p.replicas[p.favourite]
+	best, now := p.replicas[p.favourite], time.Now()
 	for i := range p.replicas {
 		r := p.replicas[(p.favourite+i)%len(p.replicas)]
-		if r.up && !best.up || r.up == best.up && r.load+r.elsewhere < best.load+best.elsewhere {
+		if cmp.Or(best.standing(now)-r.standing(now), r.load-best.load) < 0 {
 			best = r
 		}
 	}
 	return best
+}
+
+func (r *replica) standing(now time.Time) int {
+	switch {
+	case !r.up:
+		return 0
+	case now.Before(r.shunned):
+		return 1
+	}
+	return 2
+}
+
+// MoveTo seats the group at the given replica, unless that is in poor standing.
+func (s *Seat) MoveTo(replica int) {
+	p := s.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if r, now := p.replicas[replica], time.Now(); r.standing(now) >= s.replica.standing(now) {
+		s.move(r)
+	}
+}
+
+func (s *Seat) move(to *replica) {
+	s.replica.load -= s.members
+	s.replica = to
+	s.replica.load += s.members
 }
 
 // Leave says that one member has finished.
@@ -64,7 +93,16 @@ type Sampled struct {
 // replica turns out to be down, the same request goes to another, or waits for
 // one. The error is an [*outage.Error] if none came back in time.
 func (s *Seat) Sample(ctx context.Context, req client.Request) (Sampled, error) {
+	return s.SampleWithin(ctx, req, math.MaxInt64)
+}
+
+// ErrOutOfTime is the error of [Seat.SampleWithin].
+var ErrOutOfTime = errors.New("the call ran out of time")
+
+// SampleWithin is [Seat.Sample] with a limit on the call itself.
+func (s *Seat) SampleWithin(ctx context.Context, req client.Request, limit time.Duration) (Sampled, error) {
 	p := s.pool
+	var failed []*replica // on this request, though they pass their probe
 	p.Clock.Add(timeuse.Policy, 1)
 	defer p.Clock.Add(timeuse.Policy, -1)
 	for repeats := 0; ; repeats++ {
@@ -72,17 +110,23 @@ func (s *Seat) Sample(ctx context.Context, req client.Request) (Sampled, error) 
 		if err != nil {
 			return Sampled{}, err
 		}
-		callCtx, cancel := context.WithCancel(ctx)
+		callCtx, cancel := context.WithTimeout(ctx, limit)
 		unlink := context.AfterFunc(t.life, cancel)
 		reply, err := t.replica.Sample(callCtx, t.address(req))
 		unlink()
+		expired := errors.Is(callCtx.Err(), context.DeadlineExceeded)
 		cancel()
 		p.leave(t, err == nil)
 		switch {
 		case err == nil:
+			if failed != nil {
+				p.shun(failed, t.replica)
+			}
 			return Sampled{Reply: reply, Version: t.weights.Version, Took: time.Since(t.call.since)}, nil
 		case ctx.Err() != nil:
 			return Sampled{}, context.Cause(ctx)
+		case expired:
+			return Sampled{}, ErrOutOfTime
 		case repeats == outage.MostRepeats:
 			return Sampled{}, err
 		case t.life.Err() != nil: // taken out under us
@@ -94,7 +138,10 @@ func (s *Seat) Sample(ctx context.Context, req client.Request) (Sampled, error) 
 			return Sampled{}, err
 		}
 		if p.works(ctx, t.replica) && kind == client.Transient {
-			return Sampled{}, err // so the fault is this request's
+			// One other replica tells whether the fault is this one's or the request's.
+			if failed = append(failed, t.replica); len(failed) > 1 || !s.moveOn(failed) {
+				return Sampled{}, err
+			}
 		}
 	}
 }
@@ -158,9 +205,7 @@ func (s *Seat) enter(ctx context.Context) (ticket, error) {
 // replica takes requests.
 func (s *Seat) settle() bool {
 	if !s.replica.up {
-		s.replica.load -= s.members
-		s.replica = s.pool.lightest()
-		s.replica.load += s.members
+		s.move(s.pool.lightest())
 	}
 	return s.replica.up && !s.replica.held && !s.pool.cutOff()
 }

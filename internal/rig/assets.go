@@ -56,6 +56,9 @@ func readTemplates(dir string) (map[string]string, error) {
 	}
 	own := map[string]string{}
 	for _, entry := range entries {
+		if strings.HasSuffix(entry.Name(), ".tmpl.txt") {
+			return nil, fmt.Errorf("%s would be ignored; remove the .txt from its name", filepath.Join(dir, entry.Name()))
+		}
 		if name, ok := strings.CutSuffix(entry.Name(), ".tmpl"); ok && !strings.HasPrefix(name, ".") {
 			if own[name], err = readText(filepath.Join(dir, entry.Name())); err != nil {
 				return nil, err
@@ -87,8 +90,9 @@ type Prompts struct {
 	Tokenizer *tokenizer.Tokenizer
 	Env       *env.Env
 	// TemplateArgs are the chat template's switches.
-	TemplateArgs map[string]any
-	frame        env.Frame
+	TemplateArgs      map[string]any
+	frame             env.Frame
+	chatOpensThinking bool
 }
 
 // NewPrompts builds the environment that c and a describe.
@@ -124,6 +128,9 @@ func (p *Prompts) EnvFor(c *config.Config, embedder store.Embedder) (*env.Env, e
 			case chat:
 				// A chat server applies a template of its own, and may return
 				// the reply without the thinking that ours would open.
+				if f.OpensThinking && p.Env == nil {
+					p.chatOpensThinking = true
+				}
 				f.OpensThinking = false
 			}
 			if p.Env == nil {
@@ -132,7 +139,9 @@ func (p *Prompts) EnvFor(c *config.Config, embedder store.Embedder) (*env.Env, e
 			return env.Frame(f), err
 		}
 	}
-	e, err := env.New(c.Env.Config, parts)
+	rules := c.Env.Config
+	rules.QueryInstruction = c.QueryInstruction()
+	e, err := env.New(rules, parts)
 	return e, fault.Input(err)
 }
 

@@ -2,8 +2,11 @@ package rig
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/task"
 )
@@ -34,6 +37,20 @@ func Fit(taskID string, size env.Size, completion, context int) (warning string,
 	return "", nil
 }
 
+// MemoryWarning is for templates under which nothing saved is ever shown.
+func (p *Prompts) MemoryWarning(c *config.Config) string {
+	used := p.Assets.Templates["read"] + p.Assets.Templates["answer"]
+	for _, part := range []string{"actions", "memory"} {
+		if strings.Contains(used, `"`+part+`"`) {
+			used += p.Assets.Templates[part]
+		}
+	}
+	if strings.Contains(used, ".Scratchpad") || strings.Contains(used, ".Entries") || slices.Contains(c.Env.Drop, "memory") {
+		return ""
+	}
+	return "the templates show neither {{.Scratchpad}} nor {{.Entries}}, so the policy never sees its memory"
+}
+
 // Announce checks that t fits, and tells the user what they should know of the rig.
 func (r *Rig) Announce(t task.Task) error {
 	size, err := r.Measure(t)
@@ -45,6 +62,9 @@ func (r *Rig) Announce(t task.Task) error {
 		return err
 	}
 	if warning != "" {
+		r.Log.Warn(warning)
+	}
+	if warning := r.MemoryWarning(&r.Config); warning != "" {
 		r.Log.Warn(warning)
 	}
 	if r.EmbedderName == LexicalName {

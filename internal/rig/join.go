@@ -2,11 +2,14 @@ package rig
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/outage"
 )
 
 // Blueprint is all that another machine needs to build the same rig. It holds no secret.
@@ -43,12 +46,18 @@ func Join(ctx context.Context, b Blueprint, concurrency int, log *slog.Logger) (
 	if concurrency > 0 {
 		c.Policy.Concurrency = concurrency
 	}
-	r, err := open(ctx, c, log, func(r *Rig) error {
-		r.joined, r.Model, r.ContextTokens, r.LogprobMode = true, b.Model, b.ContextTokens, b.LogprobMode
-		return r.openPrompts(b.Assets)
-	})
-	if err != nil {
-		return nil, err
+	var r *Rig
+	for n, began := 0, time.Now(); r == nil; n++ {
+		r, err = open(ctx, c, log, func(r *Rig) error {
+			r.joined, r.Model, r.ContextTokens, r.LogprobMode = true, b.Model, b.ContextTokens, b.LogprobMode
+			return r.openPrompts(b.Assets)
+		})
+		if IsDown(err) && n == 0 && ctx.Err() == nil {
+			log.Warn(fmt.Sprintf("waiting up to %v: %v", c.Rollout.OutageTimeout, err))
+		}
+		if err != nil && (!IsDown(err) || time.Since(began) > c.Rollout.OutageTimeout || !outage.Pause(ctx, n)) {
+			return nil, err
+		}
 	}
 	if r.Identity() != b.Identity {
 		r.Close()

@@ -22,7 +22,7 @@ func (r *Rig) Manifest(tasks string) (runfolder.Manifest, error) {
 	m := runfolder.Manifest{
 		GroupsPerBatch: c.Rollout.GroupsPerBatch,
 		Metadata:       r.Metadata(),
-		Pinned:         c.Values("seed", "tasks.shuffle", "env", "policy.thinking", "policy.stop_token_ids", "rollout.group_size"),
+		Pinned:         c.Values("seed", "tasks.shuffle", "env", "policy.thinking", "policy.stop_token_ids", "embedder.truncate", "rollout.group_size"),
 		Files:          map[string][]byte{},
 	}
 	delete(m.Pinned, "env.templates")
@@ -30,7 +30,7 @@ func (r *Rig) Manifest(tasks string) (runfolder.Manifest, error) {
 	for _, op := range c.Env.Dropped() {
 		m.Pinned["env.drop"] += "[" + string(op) + "]"
 	}
-	m.Pinned["tasks"] = tasks
+	m.Pinned["tasks"], m.Pinned["the served weights"] = tasks, origin(r.Model)
 	m.Pinned["policy.chat_template"] = digest([]any{r.frame.Before, r.frame.After, r.frame.Trims})
 	m.Pinned["embedder.model"], m.Pinned["judge.model"] = r.EmbedderName, r.JudgeName
 	for name, source := range r.Assets.Templates {

@@ -1,9 +1,12 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -15,6 +18,7 @@ import (
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/replicas"
 	"github.com/memroll/memroll/trainer_bridge"
+	"github.com/memroll/memroll/trajectory"
 )
 
 // IsDown reports whether err is that of a server which may yet come up, and
@@ -68,7 +72,7 @@ func (r *Rig) checkLatecomer(ctx context.Context, s *client.Server) error {
 	switch n := report.Model.MaxLen; {
 	case report.Err != nil:
 		return report.Err
-	case report.Model.ID != r.Model.ID || report.LogprobMode != r.LogprobMode || n > 0 && n < r.ContextTokens:
+	case report.Model.ID != r.Model.ID || origin(report.Model) != origin(r.Model) || report.LogprobMode != r.LogprobMode || n > 0 && n < r.ContextTokens:
 		return fmt.Errorf("%s has another model, logprob mode or a shorter context than the other replicas", s)
 	}
 	return nil
@@ -80,7 +84,7 @@ func (r *Rig) openPool() {
 	for i, s := range r.Servers {
 		sample := s.Complete
 		if c.Policy.API == config.APIChat {
-			sample = s.Chat
+			sample = r.chat(s)
 		}
 		servers[i] = replicas.Server{URL: s.URL(), Sample: sample, Down: r.Down[i]}
 		if r.Down[i] != nil {
@@ -104,6 +108,22 @@ func (r *Rig) openPool() {
 }
 
 type sampleFunc = func(context.Context, client.Request) (client.Reply, error)
+
+// chat marks as thinking a reply that was cut off inside a block which the
+// server's template opened, and of which the reply therefore shows no sign.
+func (r *Rig) chat(s *client.Server) sampleFunc {
+	return func(ctx context.Context, req client.Request) (client.Reply, error) {
+		reply, err := s.Chat(ctx, req)
+		if r.chatOpensThinking && reply.FinishReason == trajectory.FinishLength && !strings.Contains(reply.Text, "</think>") {
+			reply.Text = "<think>" + reply.Text
+		}
+		return reply, err
+	}
+}
+
+// origin is the last part of the place that a model was loaded from. It tells
+// checkpoints apart that are served under one name, and lets a folder move.
+func origin(m client.Model) string { return path.Base(cmp.Or(m.Root, m.ID)) }
 
 // after makes sample fail until prepare has succeeded once.
 func after(prepare func() error, sample sampleFunc) sampleFunc {
@@ -132,6 +152,8 @@ func Alike(servers []*client.Server, reports []doctor.PolicyReport) error {
 		switch {
 		case other.Model.ID != first.Model.ID:
 			return fault.Inputf("%s serves %s but %s serves %s; replicas must serve one model under one name", servers[0], first.Model.ID, servers[i], other.Model.ID)
+		case origin(other.Model) != origin(first.Model):
+			return fault.Inputf("%s loaded %s but %s loaded %s; replicas must hold the same weights, from folders of one name", servers[0], first.Model.Root, servers[i], other.Model.Root)
 		case other.LogprobMode != first.LogprobMode:
 			return fault.Inputf("%s gives %s logprobs but %s gives %s ones; start them with the same --logprobs-mode", servers[0], first.LogprobMode, servers[i], other.LogprobMode)
 		}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/doctor"
 	"github.com/memroll/memroll/internal/embed"
 	"github.com/memroll/memroll/internal/fault"
@@ -40,10 +41,18 @@ func (r *Rig) guard(service string, probe func(context.Context) error) *outage.G
 	return &outage.Guard{Service: service, Probe: probe, Limit: r.Config.Rollout.OutageTimeout, Log: r.Log, Life: r.life}
 }
 
-func (r *Rig) openEmbedder(ctx context.Context) error {
-	c := r.Config.Embedder
+// CheckEmbedder refuses a model with no server.
+func CheckEmbedder(c config.Embedder) error {
 	if c.URL == "" && c.Model != "" {
 		return fault.Inputf("embedder.model is %s, so give its server with --embedder URL", c.Model)
+	}
+	return nil
+}
+
+func (r *Rig) openEmbedder(ctx context.Context) error {
+	c := r.Config.Embedder
+	if err := CheckEmbedder(c); err != nil {
+		return err
 	}
 	if c.URL == "" {
 		r.Embedder, r.EmbedderName = embed.Lexical(embed.DefaultLexicalSize), LexicalName

@@ -30,6 +30,7 @@ func (r *Runner) batch(ctx context.Context) error {
 				return err
 			}
 			r.first = last + 1
+			maps.DeleteFunc(r.failed, func(place int, _ bool) bool { return place <= last })
 			maps.DeleteFunc(r.asides, func(place int, _ string) bool { return place <= last })
 		} else if r.news = false; r.finished {
 			return nil

@@ -7,8 +7,6 @@ package runner
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"math"
 	"sync"
@@ -40,7 +38,7 @@ type Options struct {
 	Allowed int
 	// Refill is the most groups with no signal that one batch replaces.
 	Refill int
-	// MaxFailures tasks set aside in a row end the run.
+	// MaxFailures tasks that fail at neighbouring places end the run.
 	MaxFailures int
 	// Ahead bounds how far the places begun may run ahead of the last batch.
 	Ahead int
@@ -60,7 +58,7 @@ type Runner struct {
 	open     int  // groups begun and not yet on disk
 	news     bool // the folder changed since the batcher last looked
 	finished bool // every place that the run needs is on disk
-	failures int  // in a row
+	failures
 	// first is the first place after the last batch; asides has the kind of
 	// each place from there on that is set aside.
 	first  int
@@ -70,6 +68,7 @@ type Runner struct {
 // New returns a runner that goes on from what the folder holds.
 func New(o Options) (*Runner, error) {
 	r := &Runner{o: o, allowed: o.Allowed, news: true, asides: map[int]string{}}
+	r.failed = map[int]bool{}
 	if o.Folder.Progress().Batches > 0 {
 		totals, err := o.Folder.Totals()
 		if err != nil {
@@ -113,6 +112,11 @@ func (r *Runner) Run(ctx context.Context) error {
 	}
 	r.mu.Lock()
 	_ = r.mu.Await(context.WithoutCancel(ctx), func() bool { return r.open == 0 })
+	if ctx.Err() == nil {
+		if err = r.settleFailures(); err != nil {
+			stop(err)
+		}
+	}
 	r.finished = ctx.Err() == nil
 	r.mu.Broadcast()
 	r.mu.Unlock()
@@ -158,37 +162,11 @@ func (r *Runner) awaitTurn(ctx context.Context, place int) (needed bool, err err
 	err = r.mu.Await(ctx, func() bool {
 		p := r.o.Folder.Progress()
 		// The group's position in the run, if no place before it fails.
-		rank := place - p.Failed - p.NoSignal
+		rank := place - p.Failed - p.NoSignal - len(r.unrecorded)
 		if needed = rank < r.o.Groups; !needed {
 			return r.open == 0 && !r.news
 		}
 		return rank < r.allowed && rank-p.Committed < r.o.Ahead
 	})
 	return needed, err
-}
-
-// record stores what became of a job. An error ends the run.
-func (r *Runner) record(ctx context.Context, job engine.Job, g trajectory.Group, failure error) error {
-	if failure == nil {
-		r.mu.Change(func() { r.failures = 0 })
-		return r.o.Folder.Add(g, job.Task)
-	}
-	if _, ok := errors.AsType[*engine.TaskError](failure); !ok || ctx.Err() != nil {
-		return failure
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.failures >= r.o.MaxFailures {
-		return nil // the run is stopping already; leave this task to the resume
-	}
-	err := r.o.Folder.SetAside(runfolder.Aside{Place: job.Place, TaskID: job.Task.ID, Kind: runfolder.Failed, Reason: failure.Error()})
-	if err != nil {
-		return err
-	}
-	r.asides[job.Place] = runfolder.Failed
-	if r.failures++; r.failures >= r.o.MaxFailures {
-		return fmt.Errorf("%d tasks in a row failed (rollout.max_failures); the last was %s: %w", r.failures, job.Task.ID, failure)
-	}
-	r.o.Log.Warn(fmt.Sprintf("task %s is set aside, as %s records: %v", job.Task.ID, runfolder.AsideFile, failure))
-	return nil
 }

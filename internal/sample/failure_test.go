@@ -107,24 +107,6 @@ func TestATaskThatKeepsFailingIsSetAsideAndTheNextTakesItsPlace(t *testing.T) {
 	}
 }
 
-func TestARunInWhichEveryTaskFailsStops(t *testing.T) {
-	for tasks, want := range map[int]string{50: "3 tasks in a row failed", 2: "no task gave a group"} {
-		b := newBench(t, tasks, "rollout.max_failures=3")
-		b.policy(simvllm.Options{Fault: when(simvllm.Status400, isStep)})
-		if _, err := b.try(t.Context()); err == nil || !strings.Contains(err.Error(), want) || strings.Count(b.read(runfolder.AsideFile), "\n") > 3 {
-			t.Errorf("got %v, want %q; set aside:\n%s", err, want, b.read(runfolder.AsideFile))
-		}
-	}
-}
-
-func TestATrajectoryIsBoundedInTime(t *testing.T) {
-	b := newBench(t, 1, "rollout.trajectory_timeout=1ns")
-	b.policy(simvllm.Options{})
-	if _, err := b.try(t.Context()); err == nil || !strings.Contains(b.read(runfolder.AsideFile), "rollout.trajectory_timeout") {
-		t.Errorf("got %v; set aside: %s", err, b.read(runfolder.AsideFile))
-	}
-}
-
 // Each service goes down in mid-run. The run must stop with no task set aside
 // and no reward made up, and a resume must give what an undisturbed run does.
 func TestAnOutageStopsTheRunResumably(t *testing.T) {
@@ -219,12 +201,13 @@ func TestAResumeRefusesUnlikeSettingsByName(t *testing.T) {
 	}
 	_, embedder := b.serve(simvllm.Options{Model: "vectors"})
 	_, other := b.serve(simvllm.Options{Model: "other"})
+	_, tuned := b.serve(simvllm.Options{Weights: "runs/a/checkpoints/100"})
 	original := b.Config
 	for setting, named := range map[string]string{
 		"seed=1": "seed", "env.top_k=2": "env.top_k", "env.drop=": "env.drop", "sampling.temperature=0.5": "temperature",
 		"rollout.group_size=8": "rollout.group_size", "rollout.groups_per_batch=1": "groups_per_batch", "reward.metric=f1": "reward",
 		"policy.thinking=off": "policy.thinking", "env.templates=" + templates: "template read", "embedder.url=" + embedder: "embedder.model",
-		"policy.urls=" + other: "model", "tasks.files=" + scripted.Tasks(t, 1, 3): "tasks",
+		"policy.urls=" + other: `is now "other"`, "policy.urls=" + tuned: "the served weights", "tasks.files=" + scripted.Tasks(t, 1, 3): "tasks",
 	} {
 		b.Config = original
 		b.set(setting)
@@ -240,9 +223,9 @@ func TestAResumeRefusesUnlikeSettingsByName(t *testing.T) {
 func TestPromptAndCompletionAreBudgetedBeforeSending(t *testing.T) {
 	const room = 2400
 	b := newBench(t, 3, "sampling.max_tokens=900", "rollout.group_size=2")
-	// Task 1 keeps a long note, and task 2 has a question that fills the context.
+	// Task 1 keeps a long note, and task 2 has a question that leaves too little for a reply.
 	huge := scripted.Task(2)
-	huge.Questions[0].Text = strings.Repeat("7", room)
+	huge.Questions[0].Text = strings.Repeat("7", 700)
 	line, _ := json.Marshal(huge)
 	b.Tasks.Files[0] = scripted.Tasks(t, 0, 2)
 	first, _ := os.ReadFile(b.Tasks.Files[0])
@@ -266,7 +249,7 @@ func TestPromptAndCompletionAreBudgetedBeforeSending(t *testing.T) {
 	})
 	s := b.run()
 	// A cut reply, a shortened budget and an overflow are each counted apart.
-	if b.taskIDs() != "t0 t1" || s.ClampedSteps == 0 || s.CutCompletions == 0 || !strings.Contains(b.read(runfolder.AsideFile), "leaves no room for a reply") {
+	if b.taskIDs() != "t0 t1" || s.ClampedSteps == 0 || s.CutCompletions == 0 || !strings.Contains(b.read(runfolder.AsideFile), "leaves no room for a whole reply") {
 		t.Errorf("tasks %s, summary %+v, set aside: %s", b.taskIDs(), s, b.read(runfolder.AsideFile))
 	}
 
@@ -285,7 +268,8 @@ func TestAReplicaThatIsDownAtTheStartJoinsOnlyIfItIsLikeTheOthers(t *testing.T) 
 			b := newBench(t, 6, "policy.concurrency=4", "policy.tokenizer=")
 			var started, used atomic.Bool
 			var probes atomic.Int32
-			b.policy(simvllm.Options{LogprobMode: mode, Fault: when(simvllm.Status500, func(c simvllm.Call) bool {
+			tokenizer := tokenizertest.Dir(t)
+			b.policy(simvllm.Options{Weights: tokenizer, LogprobMode: mode, Fault: when(simvllm.Status500, func(c simvllm.Call) bool {
 				if started.Load() && c.Path == "/tokenize" {
 					probes.Add(1)
 				}
@@ -295,7 +279,7 @@ func TestAReplicaThatIsDownAtTheStartJoinsOnlyIfItIsLikeTheOthers(t *testing.T) 
 				return !started.Load()
 			})})
 			// The other replica works only once the first is back, or has been turned away.
-			b.policy(simvllm.Options{Weights: tokenizertest.Dir(t), Policy: func(c simvllm.Call) string {
+			b.policy(simvllm.Options{Weights: tokenizer, Policy: func(c simvllm.Call) string {
 				if isStep(c) {
 					started.Store(true)
 				}

@@ -104,6 +104,9 @@ func (s *Sampler) RunnerOptions() runner.Options {
 			return map[string]any{"seconds": lap.Map()}, nil
 		},
 		AfterCommit: func(m runfolder.Metrics) {
+			if m.ClampedSteps > 0 {
+				s.Log.Warn(fmt.Sprintf("%d steps of batch %d had less than sampling.max_tokens left of the context", m.ClampedSteps, m.Batch))
+			}
 			s.Log.Info(fmt.Sprintf("batch %d: reward %.3f, %d of %d groups with no signal, %d steps, %d cut off, %v",
 				m.Batch, m.Reward, m.NoSignalGroups, m.Groups, m.Steps, m.CutCompletions, spent))
 		},
@@ -140,12 +143,9 @@ func (s *Sampler) reading() telemetry.Reading {
 	return r
 }
 
-// Summarize totals a finished run. One with no group at all is a failure.
+// Summarize totals a finished run.
 func (s *Sampler) Summarize(began time.Time) (Summary, error) {
 	totals, err := s.Folder.Totals()
-	if err == nil && totals.Groups == 0 {
-		err = fmt.Errorf("no task gave a group; %s in %s has the reasons", runfolder.AsideFile, s.Folder.Dir())
-	}
 	return Summary{
 		Metrics: totals, Batches: s.Folder.Progress().Batches, Model: s.Model.ID, Embedder: s.EmbedderName,
 		Seconds: time.Since(began).Round(time.Millisecond).Seconds(),

@@ -1,0 +1,60 @@
+package runner_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+
+	"github.com/memroll/memroll/internal/engine"
+	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/runner"
+	"github.com/memroll/memroll/internal/scripted"
+	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trainer_bridge"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// stuck takes any number of groups and finishes none.
+type stuck struct{ begun atomic.Int32 }
+
+func (s *stuck) Start(ctx context.Context, _ engine.Job, done func(trajectory.Group, error)) error {
+	s.begun.Add(1)
+	context.AfterFunc(ctx, func() { done(trajectory.Group{}, ctx.Err()) })
+	return nil
+}
+
+func TestNoMoreIsBegunThanIsAllowedOrFitsAheadOfTheLastBatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		folder, err := runfolder.Open(t.TempDir(), runfolder.Manifest{GroupsPerBatch: 2, Metadata: trainer_bridge.Metadata{
+			Model: "m", TokenizerHash: "h", API: "tokens", LogprobMode: "raw", Advantage: "mean", Reward: "em",
+		}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer folder.Close()
+		var source stuck
+		r, err := runner.New(runner.Options{
+			Folder: folder, Source: &source, Task: func(n int) (task.Task, error) { return scripted.Task(n), nil },
+			Groups: 100, Places: 100, GroupsPerBatch: 2, Allowed: 4, Ahead: 10, Log: slog.New(slog.NewTextHandler(io.Discard, nil)),
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		ended := make(chan error)
+		go func() { ended <- r.Run(ctx) }()
+		for _, step := range []struct{ allow, want int }{{0, 4}, {6, 6}, {50, 10}} {
+			r.Allow(step.allow)
+			if synctest.Wait(); int(source.begun.Load()) != step.want {
+				t.Errorf("with %d allowed, %d were begun, want %d", step.allow, source.begun.Load(), step.want)
+			}
+		}
+		if cancel(); !errors.Is(<-ended, context.Canceled) {
+			t.Error("the run did not end with its context")
+		}
+	})
+}
