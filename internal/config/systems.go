@@ -14,6 +14,9 @@ type Systems struct {
 	Reranker Reranker `yaml:"reranker"`
 	Answerer Answerer `yaml:"answerer"`
 	HTTP     Adapter  `yaml:"http"`
+
+	MemForest MemForest `yaml:"memforest"`
+	FluxMem   FluxMem   `yaml:"fluxmem"`
 }
 
 // MarshalYAML leaves out the secrets that an address may hold.

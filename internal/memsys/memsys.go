@@ -45,6 +45,12 @@ type Attempt struct {
 	// will be asked. They are shown while reading only by a system whose
 	// settings say so (env.questions), and are otherwise used only for order.
 	Questions []string
+	// Saved, unless empty, is a file in which a system that can save keeps this
+	// attempt's memory. Open takes up what is there, and Ingest then skips the
+	// documents that the memory has, and reports what they cost at the time.
+	Saved string
+	// Web says that the task has no documents, and is answered by searching.
+	Web bool
 }
 
 // Memory is what a system keeps of one task or conversation. It is safe for
@@ -139,6 +145,10 @@ type Usage struct {
 	CompletionTokens int `json:"completion_tokens"`
 	// Cut counts the replies that ended at their token budget.
 	Cut int `json:"cut"`
+	// Unparsed counts the requests for JSON that got none that could be used, also when asked again.
+	Unparsed int `json:"unparsed,omitempty"`
+	// WebCalls counts searches and pages, whether or not a cache served them.
+	WebCalls int `json:"web_calls,omitempty"`
 	// Embedded and Reranked count texts, whether or not a cache served them.
 	Embedded int `json:"embedded"`
 	Reranked int `json:"reranked"`
@@ -152,6 +162,8 @@ func (u *Usage) Add(v Usage) {
 	u.PromptTokens += v.PromptTokens
 	u.CompletionTokens += v.CompletionTokens
 	u.Cut += v.Cut
+	u.Unparsed += v.Unparsed
+	u.WebCalls += v.WebCalls
 	u.Embedded += v.Embedded
 	u.Reranked += v.Reranked
 	u.InCalls += v.InCalls

@@ -1,0 +1,2 @@
+  fluxmem:
+    rounds: 5                 # T: the most edits of one context
