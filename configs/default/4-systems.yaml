@@ -5,6 +5,11 @@ systems:                      # crud's own settings are under env
   summary_tokens: 1024        # in memagent's summary
   record_tokens: 512          # in what +recursive keeps of one question and its evidence
   random_retrieval: false     # every search returns a seeded random choice, as a control
+  calls:                      # in which memforest and fluxmem extract, summarise, rank and verify
+    temperature: 0            # a reply that cannot be used is asked for again at 0.7 or more
+    max_tokens: 4096          # the most for any one reply, with its thinking
+    thinking: off             # on | off | auto (the chat template's own choice); with thinking, no schema is sent
+    schema: auto              # auto (hold JSON replies to a schema, where the server can) | off
   reranker:
     url: ""                   # a server with vLLM's /rerank route; with none, ranks are fused
     model: ""                 # default: the one served

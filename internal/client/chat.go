@@ -18,7 +18,9 @@ const chatRoute = "/v1/chat/completions"
 // Reasoning that the server returns apart comes first in Text, as a closed
 // <think> block.
 func (s *Server) Chat(ctx context.Context, r Request) (Reply, error) {
-	return s.chat(ctx, r, []string{"max_tokens", "seed", "chat_template_kwargs"})
+	return s.constrained(ctx, r, func(ctx context.Context, r Request) (Reply, error) {
+		return s.chat(ctx, r, []string{"max_tokens", "seed", "chat_template_kwargs"})
+	})
 }
 
 func (s *Server) chat(ctx context.Context, r Request, optional []string) (Reply, error) {
@@ -87,6 +89,9 @@ func chatFields(r *Request, vllm bool) map[string]any {
 	}
 	if len(r.TemplateArgs) > 0 {
 		fields["chat_template_kwargs"] = r.TemplateArgs
+	}
+	if len(r.Schema) > 0 {
+		fields["response_format"] = responseFormat(r.Schema)
 	}
 	if vllm {
 		fields["skip_special_tokens"] = false // action and think tags may be special tokens

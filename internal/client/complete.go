@@ -20,6 +20,13 @@ const (
 // Complete samples a continuation of r.PromptIDs. The ids and logprobs of the
 // reply are the server's own, and the prompt that it read is the one sent.
 func (s *Server) Complete(ctx context.Context, r Request) (Reply, error) {
+	if len(r.Schema) > 0 {
+		return s.constrained(ctx, r, s.completeAsIs)
+	}
+	return s.completeAsIs(ctx, r)
+}
+
+func (s *Server) completeAsIs(ctx context.Context, r Request) (Reply, error) {
 	var reply Reply
 	err := s.complete(ctx, &r, 0, func(c *completion, _ []byte) *Error {
 		reply = Reply{Text: c.text, FinishReason: c.finishReason, IDs: c.ids, Logprobs: c.logprobs, CachedTokens: c.cachedTokens}
@@ -82,6 +89,9 @@ func encodeCompletion(b []byte, r *Request, alternatives int, vllm bool) (body, 
 	}
 	if len(r.StopTokenIDs) > 0 {
 		b = appendIDs(append(b, `,"stop_token_ids":`...), r.StopTokenIDs)
+	}
+	if len(r.Schema) > 0 {
+		b = append(append(b, `,"response_format":`...), responseFormat(r.Schema)...)
 	}
 	b = append(b, `,"prompt":`...)
 	start := len(b)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"math"
 	"strings"
 
@@ -17,6 +18,9 @@ type Request struct {
 	Seed     int64
 	// CacheSalt keeps the server's prefix cache of other weights from matching.
 	CacheSalt string
+	// Schema, unless empty, is a JSON Schema for the completion. It is left out
+	// for a server that refuses it. Nothing sampled under one can be trained on.
+	Schema json.RawMessage
 
 	// For Complete.
 	PromptIDs    []int32
@@ -34,6 +38,8 @@ type Reply struct {
 	IDs          []int32
 	Logprobs     []float32
 	CachedTokens int // of the prompt; 0 also if the server does not say
+	// Notice is for the user. The first reply after a schema was refused has one.
+	Notice string
 }
 
 // A setting is one sampling field of a request.
@@ -61,6 +67,9 @@ func (r *Request) settings() [7]setting {
 func (r *Request) check() *Error {
 	if r.Sampling.MaxTokens < 1 {
 		return failure(Rejected, "max_tokens is %d, which leaves no room for a completion", r.Sampling.MaxTokens)
+	}
+	if len(r.Schema) > 0 && !json.Valid(r.Schema) {
+		return failure(Rejected, "the schema is not valid JSON")
 	}
 	for _, s := range r.settings() {
 		if math.IsNaN(s.value) || math.IsInf(s.value, 0) {

@@ -62,6 +62,7 @@ type endpoint struct {
 
 	family  atomic.Int32
 	refused sync.Map // refusal → nothing
+	schemas atomic.Int32
 }
 
 var versionSegment = regexp.MustCompile(`/v\d[a-z0-9]*(/|$)`)

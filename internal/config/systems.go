@@ -11,6 +11,7 @@ type Systems struct {
 	RecordTokens    int  `yaml:"record_tokens" min:"1" max:"1000000"`
 	RandomRetrieval bool `yaml:"random_retrieval"`
 
+	Calls    Calls    `yaml:"calls"`
 	Reranker Reranker `yaml:"reranker"`
 	Answerer Answerer `yaml:"answerer"`
 	HTTP     Adapter  `yaml:"http"`
@@ -24,6 +25,15 @@ func (s Systems) MarshalYAML() (any, error) {
 	type plain Systems
 	s.Reranker.URL, s.Answerer.URL, s.HTTP.URL = withoutSecrets(s.Reranker.URL), withoutSecrets(s.Answerer.URL), withoutSecrets(s.HTTP.URL)
 	return plain(s), nil
+}
+
+// Calls is how the policy is asked to do a system's bookkeeping, such as
+// extracting facts. Nothing under sampling applies to those calls.
+type Calls struct {
+	Temperature float64 `yaml:"temperature" min:"0" max:"2"`
+	MaxTokens   int     `yaml:"max_tokens" min:"1" max:"1000000"`
+	Thinking    string  `yaml:"thinking" in:"on off auto"`
+	Schema      string  `yaml:"schema" in:"auto off"`
 }
 
 type Reranker struct {

@@ -2,6 +2,7 @@ package simvllm
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/http"
 	"slices"
 	"strings"
@@ -19,6 +20,9 @@ type sampling struct {
 	Seed              int64    `json:"seed"`
 	CacheSalt         *string  `json:"cache_salt"`
 	StopTokenIDs      []int32  `json:"stop_token_ids"`
+	ResponseFormat    struct {
+		JSONSchema struct{ Schema json.RawMessage } `json:"json_schema"`
+	} `json:"response_format"`
 }
 
 func or[T any](p *T, otherwise T) T {
@@ -73,6 +77,9 @@ func (s *Server) generate(x *exchange, r *sampling, c Call, render func(*output)
 	c.Temperature, c.CacheSalt = or(r.Temperature, 1), or(r.CacheSalt, "")
 	if field := r.invalid(c, s.o.MaxLen); field != "" {
 		return refuse(http.StatusBadRequest, field, "%s is out of range: the prompt has %d tokens and the context %d", field, len(c.PromptIDs), s.o.MaxLen)
+	}
+	if c.Schema = string(r.ResponseFormat.JSONSchema.Schema); c.Schema != "" && s.o.RefusesSchema != nil && s.o.RefusesSchema(c.Schema) {
+		return refuse(http.StatusBadRequest, nil, "this schema is not supported")
 	}
 	g, refusal := s.admit(&c)
 	if g == nil {

@@ -42,6 +42,8 @@ type Options struct {
 	LogprobMode string
 	// Reasoning moves a chat reply's thinking to a field of its own, as a reasoning parser does.
 	Reasoning bool
+	// RefusesSchema picks the schemas that get a 400. Policy is not held to the others.
+	RefusesSchema func(schema string) bool
 	// OutputCeiling is a server-wide max_new_tokens; 0 for none.
 	OutputCeiling int
 
@@ -76,6 +78,8 @@ type Call struct {
 	MaxTokens   int
 	Temperature float64
 	CacheSalt   string
+	// Schema is the JSON Schema that the reply is asked to fit, as it was sent.
+	Schema string
 	// Weights is the path of the adapter or weights that serve it.
 	Weights string
 	// CachedTokens is how much of the prompt is in the prefix cache. Fault sees 0.

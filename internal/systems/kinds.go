@@ -16,6 +16,8 @@ import (
 type parts struct {
 	config.Config
 	policy  *model
+	// clerk is the policy under systems.calls, for a kind that has prompts.
+	clerk *clerk
 	search  retrieval.Options
 	adapter *adapter
 }
@@ -27,6 +29,21 @@ type kind struct {
 	budget func(*parts) budget
 	// adjust, unless nil, changes the settings before anything is built.
 	adjust func(*config.Config)
+
+	// prepare, unless nil, runs once when the system is built. It adds to
+	// identity what else decides the answers, such as the content of a file.
+	prepare func(ctx context.Context, p *parts, identity map[string]string) error
+
+	// prompts is the text of the kind's own prompts and schemas, or a digest of
+	// it. A kind needs it to use [parts.asker].
+	prompts string
+	// saves, unless empty, says that the kind keeps its memory in
+	// [memsys.Attempt.Saved], and names its section under systems. Kinds with the
+	// same saves and prompts share their files.
+	saves string
+	// queryOnly has the keys in that section which do not change what Ingest
+	// builds, such as "beam". Systems that differ only in those share their files.
+	queryOnly []string
 
 	// answers says that the memory gives an answer, and not only units.
 	answers bool
@@ -112,6 +129,9 @@ func (r *recipe) Open(ctx context.Context, a memsys.Attempt) (memsys.Memory, err
 	m, err := r.kind.open(ctx, r.parts, a)
 	if err != nil {
 		return nil, classify(ctx, err)
+	}
+	if a.Saved != "" && r.kind.saves != "" && slices.Contains(r.wrappers, wrapRecursive) {
+		m = &forked{Memory: m, recipe: r, attempt: a}
 	}
 	for _, wrapper := range r.wrappers {
 		switch wrapper {

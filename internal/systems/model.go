@@ -6,11 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/memroll/memroll/internal/ask"
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/internal/memsys"
 	"github.com/memroll/memroll/internal/replicas"
 	"github.com/memroll/memroll/internal/rig"
+	"github.com/memroll/memroll/internal/tokenizer"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/scratchpad"
 	"github.com/memroll/memroll/trajectory"
@@ -35,31 +37,25 @@ func (m *model) sample(ctx context.Context, seat *replicas.Seat, req client.Requ
 	if reply.FinishReason == trajectory.FinishLength {
 		u.Cut = 1
 	}
-	charge(ctx, u)
+	ask.Charge(ctx, u)
+	if reply.Notice != "" {
+		m.Log.Warn(reply.Notice)
+	}
 	return reply.Reply, nil
 }
 
-// prompt is a message in which we know which bytes are data. It must begin and
-// end with text that is not data or white space, so that trimming changes nothing.
-type prompt []piece
-
-type piece struct {
-	text string
-	data bool
-}
-
 // request returns the request for p, with no seed, and its prompt's length.
-func (m *model) request(p prompt) (req client.Request, tokens int) {
+func (m *model) request(p ask.Prompt) (req client.Request, tokens int) {
 	var user strings.Builder
 	var plain [][2]int
-	for _, piece := range p {
-		if piece.data && m.Chat != nil {
-			piece.text = m.Chat(piece.text)
+	for _, piece := range tidy(p) {
+		if piece.Data && m.Chat != nil {
+			piece.Text = m.Chat(piece.Text)
 		}
-		if at := len(m.Frame.Before) + user.Len(); piece.data && piece.text != "" {
-			plain = append(plain, [2]int{at, at + len(piece.text)})
+		if at := len(m.Frame.Before) + user.Len(); piece.Data {
+			plain = append(plain, [2]int{at, at + len(piece.Text)})
 		}
-		user.WriteString(piece.text)
+		user.WriteString(piece.Text)
 	}
 	ids := m.Tokenizer.Encode(nil, m.Frame.Before+user.String()+m.Frame.After, plain)
 	if req = m.Request; m.Chat != nil {
@@ -70,12 +66,34 @@ func (m *model) request(p prompt) (req client.Request, tokens int) {
 	return req, len(ids)
 }
 
+// tidy joins data that touch, which could spell a control token between them,
+// and trims the prompt, so that a template which trims changes nothing.
+func tidy(p ask.Prompt) (tidied ask.Prompt) {
+	for _, piece := range p {
+		if len(tidied) == 0 {
+			piece.Text = strings.TrimLeftFunc(piece.Text, tokenizer.IsTrimmed)
+		}
+		if last := len(tidied) - 1; last >= 0 && piece.Data && tidied[last].Data {
+			tidied[last].Text += piece.Text
+		} else if piece.Text != "" {
+			tidied = append(tidied, piece)
+		}
+	}
+	for ; len(tidied) > 0; tidied = tidied[:len(tidied)-1] {
+		last := &tidied[len(tidied)-1]
+		if last.Text = strings.TrimRightFunc(last.Text, tokenizer.IsTrimmed); last.Text != "" {
+			break
+		}
+	}
+	return tidied
+}
+
 // inquiry is one call about some units.
 type inquiry struct {
 	attempt memsys.Attempt
 	// step decides the seed. It is negative, apart from the steps of episodes.
 	step   int
-	prompt func([]memsys.Unit) prompt
+	prompt func([]memsys.Unit) ask.Prompt
 	units  []memsys.Unit
 	// whole refuses to leave any of the units out.
 	whole bool

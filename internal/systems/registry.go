@@ -19,6 +19,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/memroll/memroll/internal/ask"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/memsys"
@@ -61,6 +62,13 @@ type System struct {
 	// policy's weights: the models that the other servers turned out to serve,
 	// and a digest of the prompts. Answers can be reused only if it is the same.
 	Identity map[string]string
+	// Settings are those under systems that apply to it: none of another
+	// system's own section.
+	Settings map[string]string
+	// Builds, for a system that saves, has all that decides what it saves, but
+	// for the policy's weights, the attempt and its documents. Systems in which
+	// it is the same may be given one [memsys.Attempt.Saved]. Otherwise it is nil.
+	Builds map[string]string
 }
 
 // Names returns the names of the systems, without wrappers.
@@ -127,14 +135,25 @@ func (r *Registry) Build(ctx context.Context, name string, c config.Config, asse
 			return nil, err
 		}
 	}
-	own := fmt.Append(nil, answerer.Digest, answerer.answerPrompt("")(nil), p.policy.followUpPrompt("")(nil))
+	own := fmt.Append(nil, answerer.Digest, []ask.Piece(answerer.answerPrompt("")(nil)), []ask.Piece(p.policy.followUpPrompt("")(nil)))
 	identity["prompts"] = fmt.Sprintf("%s-%.6x", v.Digest, sha256.Sum256(own))
+	if k.prompts != "" {
+		if p.clerk, err = newClerk(p.policy, &c); err != nil {
+			return nil, err
+		}
+		identity["own prompts"] = fmt.Sprintf("%.6x", sha256.Sum256(fmt.Append(nil, k.prompts, v.Tokenizer.Hash(), p.clerk.Frame, p.clerk.Request.TemplateArgs)))
+	}
+	if k.prepare != nil {
+		if err := k.prepare(ctx, p, identity); err != nil {
+			return nil, err
+		}
+	}
 
 	made := &recipe{parts: p, kind: k, wrappers: wrappers, tokens: v.Tokenizer.Count}
 	if !k.answers || augmented || fixed {
 		made.answerer = answerer
 	}
-	return &System{System: made, Answerer: answerer, Identity: identity}, nil
+	return &System{System: made, Answerer: answerer, Identity: identity, Settings: settingsOf(name, k, &c), Builds: made.builds(identity)}, nil
 }
 
 // Retriever returns rag or rag-dense without a policy, for a rig that has only

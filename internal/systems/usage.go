@@ -3,24 +3,13 @@ package systems
 import (
 	"context"
 
+	"github.com/memroll/memroll/internal/ask"
 	"github.com/memroll/memroll/internal/memsys"
 	"github.com/memroll/memroll/store"
 )
 
-type meterKey struct{}
-
-// meter has the work done under the returned context added to u. It travels by
-// context because the embedder is shared, and is called from inside the
-// environment. Only one goroutine at a time may work under it.
-func meter(ctx context.Context, u *memsys.Usage) context.Context {
-	return context.WithValue(ctx, meterKey{}, u)
-}
-
-func charge(ctx context.Context, work memsys.Usage) {
-	if u, ok := ctx.Value(meterKey{}).(*memsys.Usage); ok {
-		u.Add(work)
-	}
-}
+// Short names for what nearly every memory does.
+var meter, charge = ask.MeterInto, ask.Charge
 
 type meteredEmbedder struct{ store.Embedder }
 

@@ -56,6 +56,8 @@ func run(ctx context.Context, w io.Writer) error {
 		}
 	}
 	const question = "Where does Ada live?"
+	bySchema := request("sim", question, 64)
+	bySchema.Schema = json.RawMessage(`{"type":"object","properties":{"city":{"type":"string"}},"required":["city"],"additionalProperties":false}`)
 	ask, err := s.Asker(ctx, "")
 	if err != nil {
 		return err
@@ -71,6 +73,8 @@ func run(ctx context.Context, w io.Writer) error {
 		only(s.LogprobMode(ctx, "sim", []int32{72, 105})),
 		only(s.Chat(ctx, request("sim", question, 64))),
 		only(s.Chat(ctx, request("sim", question, 8))),
+		only(s.Complete(ctx, bySchema)),
+		only(s.Chat(ctx, bySchema)),
 		only(ask(ctx, question)),
 		only(s.EmbeddingModel(ctx, "")),
 		only(s.Embed(ctx, "embedder", []string{"Ada lives in Lima.", "利马"}, true)),

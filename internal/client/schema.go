@@ -1,0 +1,58 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+)
+
+// What is known of how a server takes schemas.
+const (
+	schemasUnrefused = iota
+	schemasSomeRefused
+	schemasAllRefused
+)
+
+// plainSchema is one that any server with schemas takes.
+var plainSchema = json.RawMessage(`{"type":"object","properties":{"ok":{"type":"boolean"}},"required":["ok"],"additionalProperties":false}`)
+
+// responseFormat is OpenAI's field, which vLLM takes on both of its routes. The
+// schema's bytes are kept, as the order of its properties is the order of writing.
+func responseFormat(schema json.RawMessage) json.RawMessage {
+	return slices.Concat([]byte(`{"type":"json_schema","json_schema":{"name":"reply","strict":true,"schema":`), schema, []byte(`}}`))
+}
+
+// constrained sends r, without its schema if the server refuses that. Servers
+// word a refusal in many ways, so the sign of one is that the same request
+// passes without the schema. A plain schema then tells whether to give up on
+// all of them, so that one odd schema does not cost the others.
+func (s *Server) constrained(ctx context.Context, r Request, send func(context.Context, Request) (Reply, error)) (Reply, error) {
+	if s.schemas.Load() == schemasAllRefused {
+		r.Schema = nil
+	}
+	reply, refusal := send(ctx, r)
+	if len(r.Schema) == 0 || !turnedDown(refusal) {
+		return reply, refusal
+	}
+	r.Schema = nil
+	reply, err := send(ctx, r)
+	if err != nil || s.schemas.Load() != schemasUnrefused {
+		return reply, err
+	}
+	r.Schema, r.Sampling.MaxTokens = plainSchema, min(r.Sampling.MaxTokens, 16)
+	switch _, err := send(ctx, r); {
+	case err == nil && s.schemas.CompareAndSwap(schemasUnrefused, schemasSomeRefused):
+		reply.Notice = fmt.Sprintf("a server refuses some JSON schemas, so those requests are sent again without: %v", refusal)
+	case turnedDown(err) && s.schemas.CompareAndSwap(schemasUnrefused, schemasAllRefused):
+		reply.Notice = fmt.Sprintf("a server refuses JSON schemas, so it is asked without them from now on: %v", refusal)
+	}
+	return reply, nil
+}
+
+func turnedDown(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && (e.Kind == Rejected && e.Status != 0 || e.Status == http.StatusNotImplemented)
+}
