@@ -15,9 +15,9 @@ import (
 // parts are what a system's memories are made from.
 type parts struct {
 	config.Config
-	policy  *model
+	policy *model
 	// clerk is the policy under systems.calls, for a kind that has prompts.
-	clerk *clerk
+	clerk   *clerk
 	search  retrieval.Options
 	adapter *adapter
 }
