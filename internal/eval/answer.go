@@ -74,30 +74,25 @@ func all(n int) []int {
 // play builds a memory and asks it the given questions.
 func (j *job) play(ctx context.Context, missing []int) (err error) {
 	documents, questions := memsys.Visible(j.task)
-	began := time.Now()
-	m, err := j.row.system.Open(ctx, memsys.Attempt{Place: j.place, Repeat: j.repeat, Questions: questions})
+	m, built, err := j.build(ctx, memsys.Attempt{Place: j.place, Repeat: j.repeat, Questions: questions}, documents)
+	if m != nil {
+		defer func() {
+			if err := m.Close(); err != nil && ctx.Err() == nil {
+				j.log.Warn(fmt.Sprintf("%s, task %s: the memory could not be freed: %v", j.row.Name, j.task.ID, err))
+			}
+		}()
+	}
 	if err != nil {
 		return err
 	}
-	defer func() {
-		if err := m.Close(); err != nil && ctx.Err() == nil {
-			j.log.Warn(fmt.Sprintf("%s, task %s: the memory could not be freed: %v", j.row.Name, j.task.ID, err))
-		}
-	}()
-	usage, err := m.Ingest(ctx, documents)
-	if err != nil {
-		return err
-	}
-	took := time.Since(began).Seconds()
 	contents, err := m.Contents(ctx)
 	if err != nil {
 		return err
 	}
 	// A memory that is built again for the questions left may come out otherwise, so each has its own key.
 	key := j.key() + "/m" + strings.ToLower(rand.Text()[:8])
-	if err := j.row.journal.put(key, Memory{
-		Usage: usage, WallSeconds: took, Units: len(contents.Units), Tokens: contents.Tokens, Trace: recordTrace(contents.Trace),
-	}); err != nil {
+	built.Units, built.Tokens, built.Trace = len(contents.Units), contents.Tokens, recordTrace(contents.Trace)
+	if err := j.row.journal.put(key, built); err != nil {
 		return err
 	}
 	derived := diagnose.NewDerived(contents.Units)

@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -36,6 +35,8 @@ type row struct {
 	settings map[string]string // all that decides an answer, but for its task
 	file     string            // the journal's path within the folder
 	journal  *journal
+	memories string       // the path of builds within the folder
+	builds   *builds      // nil unless the system saves
 	streak   atomic.Int32 // of tasks that failed
 }
 
@@ -46,6 +47,7 @@ type evaluation struct {
 	log     *slog.Logger
 	rows    []*row
 	results *lineFile
+	builds  map[string]*builds // by path within the folder
 
 	total                  int
 	done, reused, replies  atomic.Int64
@@ -66,7 +68,7 @@ func Run(ctx context.Context, p Plan, dir string, display *progress.Display) (_ 
 // Run is [Run] in a folder that is already claimed.
 func (f *Folder) Run(ctx context.Context, p Plan, display *progress.Display) (_ Summary, err error) {
 	began := time.Now()
-	e := &evaluation{Plan: p, folder: f, log: display.Logger()}
+	e := &evaluation{Plan: p, folder: f, log: display.Logger(), builds: map[string]*builds{}}
 	for i, note := range p.Notes {
 		if slices.Index(p.Notes, note) == i {
 			e.log.Info(note)
@@ -196,7 +198,8 @@ func (r *row) build(ctx context.Context, s *servers) (err error) {
 	if r.system, err = s.registry.Build(ctx, r.System, c, nil); err != nil {
 		return err
 	}
-	r.settings = c.Values("env", "sampling", "systems", "embedder.truncate", "policy.api", "policy.thinking", "policy.stop_token_ids")
+	r.settings = c.Values("env", "sampling", "embedder.truncate", "policy.api", "policy.thinking", "policy.stop_token_ids")
+	maps.Copy(r.settings, r.system.Settings)
 	maps.DeleteFunc(r.settings, func(key, _ string) bool {
 		return slices.Contains([]string{"url", "model", "tokenizer", "templates", "concurrency", "timeout", "attempts"}, key[strings.LastIndexByte(key, '.')+1:])
 	})
@@ -217,10 +220,10 @@ func (e *evaluation) openAnswers(r *row, weights string) (err error) {
 	if r.journal, err = e.folder.journal(r.file, e.log); err != nil {
 		return err
 	}
-	if _, err := os.Stat(e.folder.path(stem + ".json")); err == nil {
-		return nil
+	if err := e.openBuilds(r, weights); err != nil {
+		return err
 	}
-	return e.folder.writeJSON(stem+".json", map[string]any{"format": format, "settings": r.settings})
+	return e.folder.writeSettings(stem+".json", r.settings)
 }
 
 // recorded returns a finished answer, or nil. One whose memory's line was damaged does not count.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/gofrs/flock"
 
@@ -24,6 +25,7 @@ const (
 	ResultsFile   = "results.jsonl"
 	QuestionsFile = "questions.jsonl"
 	answersDir    = "answers"
+	memoriesDir   = "memories"
 	verdictsFile  = "verdicts.jsonl"
 	lockFile      = "eval.lock"
 )
@@ -73,9 +75,13 @@ func Claim(dir string) (*Folder, error) {
 	} else if !ok {
 		return nil, fault.Inputf("%s is in use by another evaluation; wait for it, or choose another --out", dir)
 	}
-	for _, e := range entries {
-		if atomicfile.IsPartial(e.Name()) {
-			_ = os.Remove(f.path(e.Name()))
+	for _, pattern := range []string{".*", memoriesDir + "/*/.*"} {
+		hidden, _ := fs.Glob(os.DirFS(dir), pattern) // the patterns are sound
+		for _, name := range hidden {
+			// A partial memory may have SQLite's journal beside it.
+			if atomicfile.IsPartial(strings.TrimSuffix(filepath.Base(name), "-journal")) {
+				_ = os.Remove(f.path(name))
+			}
 		}
 	}
 	if err := f.writeJSON(ManifestFile, map[string]int{"format": format}); err != nil {
@@ -129,6 +135,14 @@ func (f *Folder) writeJSON(name string, v any) error {
 		e.SetEscapeHTML(false)
 		return e.Encode(v)
 	})
+}
+
+// writeSettings says, once, what the digest in a name stands for.
+func (f *Folder) writeSettings(name string, settings map[string]string) error {
+	if _, err := os.Stat(f.path(name)); err == nil {
+		return nil
+	}
+	return f.writeJSON(name, map[string]any{"format": format, "settings": settings})
 }
 
 func readJSON(path string, v any) error {

@@ -16,6 +16,7 @@ import (
 type attempt struct {
 	outcomes []outcome // by question
 	cost     *Cost     // nil unless every question was answered
+	unparsed Unparsed
 }
 
 // outcome is the figures of a [Result], and where its line is.
@@ -46,6 +47,12 @@ func (j *job) grade(ctx context.Context) (attempt, error) {
 		memories[a.Memory] = m
 	}
 	done := attempt{outcomes: make([]outcome, len(j.answers)), cost: j.cost(memories)}
+	for _, a := range j.answers {
+		if a != nil { // one building counts, as in the cost
+			done.unparsed.Reading = memories[a.Memory].Usage.Unparsed
+			done.unparsed.Answering += a.Usage.Unparsed
+		}
+	}
 	return done, inLanes(ctx, j.grading, all(len(j.answers)), func(ctx context.Context, q int) (err error) {
 		question, a, failure, o := j.task.Questions[q], j.answers[q], j.failures[q], &done.outcomes[q]
 		line := Result{

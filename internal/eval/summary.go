@@ -36,6 +36,8 @@ type System struct {
 	// Answers is the file with its records, and Settings all that decided them.
 	Answers  string            `json:"answers"`
 	Settings map[string]string `json:"settings"`
+	// Memories is the folder with its saved memories, if it saves any.
+	Memories string `json:"memories,omitempty"`
 	// Baseline is the row that benefit, tax and net are against, and Reference that of versus.
 	Baseline  string `json:"baseline,omitempty"`
 	Reference string `json:"reference,omitempty"`
@@ -75,8 +77,17 @@ type Scores struct {
 	EvidencePreserved *float64               `json:"evidence_preserved"`
 	Oracle            *Oracle                `json:"oracle,omitempty"`
 
+	// Unparsed counts the requests for JSON that got none that could be used, also when asked again.
+	Unparsed *Unparsed `json:"unparsed,omitempty"`
+
 	Cost       *Cost              `json:"cost,omitempty"`
 	Categories map[string]*Scores `json:"categories,omitempty"`
+}
+
+// Unparsed counts unusable replies by when they came.
+type Unparsed struct {
+	Reading   int `json:"reading"`
+	Answering int `json:"answering"`
 }
 
 // Range is the low and the high end of an interval.
@@ -115,10 +126,16 @@ type Cost struct {
 	WallSeconds float64 `json:"wall_seconds"`
 	StoreUnits  float64 `json:"store_units"`
 	StoreTokens float64 `json:"store_tokens"`
+	// These two are means over those tasks' questions.
+	ReadingCallsPerQuestion   float64 `json:"reading_calls_per_question"`
+	AnsweringCallsPerQuestion float64 `json:"answering_calls_per_question"`
 }
 
 func (c *Cost) fields() []*float64 {
-	return []*float64{&c.Calls, &c.ReadingCalls, &c.PromptTokens, &c.CompletionTokens, &c.Cut, &c.Embedded, &c.Reranked, &c.Seconds, &c.WallSeconds, &c.StoreUnits, &c.StoreTokens}
+	return []*float64{
+		&c.Calls, &c.ReadingCalls, &c.PromptTokens, &c.CompletionTokens, &c.Cut, &c.Embedded, &c.Reranked, &c.Seconds, &c.WallSeconds, &c.StoreUnits, &c.StoreTokens,
+		&c.ReadingCallsPerQuestion, &c.AnsweringCallsPerQuestion,
+	}
 }
 
 func (e *evaluation) summarize() Summary {
@@ -147,7 +164,8 @@ func (e *evaluation) summarize() Summary {
 	for _, r := range e.rows {
 		t := tally{row: r, baseline: named[r.Baseline], reference: named[r.Reference], seed: c.Seed}
 		result := &System{
-			System: r.System, Answers: r.file, Settings: r.settings, Baseline: r.Baseline, Reference: r.Reference, Datasets: map[string]*Scores{},
+			System: r.System, Answers: r.file, Settings: r.settings, Memories: r.memories,
+			Baseline: r.Baseline, Reference: r.Reference, Datasets: map[string]*Scores{},
 		}
 		if k := r.Checkpoint; k != nil {
 			result.Checkpoint, result.Version = k.Label, k.version

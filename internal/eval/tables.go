@@ -202,14 +202,25 @@ func (s Summary) evidenceTable() table {
 }
 
 func (s Summary) costTable() table {
-	header := []string{"calls", "prompt tokens", "completion tokens", "cut off", "seconds in calls", "units stored", "tokens stored"}
+	header := []string{"calls", "in reading", "to answer a question", "prompt tokens", "completion tokens", "cut off", "seconds in calls", "units stored", "tokens stored"}
 	return s.byLine("Cost of a task", header, func(l line) [][]string {
 		c := l.Cost
 		if c == nil || l.dataset == allDatasets {
 			return nil
 		}
-		return [][]string{strings.Fields(fmt.Sprintf("%.1f %.0f %.0f %.1f %.2f %.1f %.0f", c.Calls, c.PromptTokens, c.CompletionTokens, c.Cut, c.Seconds, c.StoreUnits, c.StoreTokens))}
+		return [][]string{strings.Fields(fmt.Sprintf("%.1f %.1f %.1f %.0f %.0f %.1f %.2f %.1f %.0f",
+			c.Calls, c.ReadingCalls, c.AnsweringCallsPerQuestion, c.PromptTokens, c.CompletionTokens, c.Cut, c.Seconds, c.StoreUnits, c.StoreTokens))}
 	})
+}
+
+// notes go below the tables.
+func (s Summary) notes() (notes []string) {
+	for _, name := range s.Order {
+		if u := s.Systems[name].Unparsed; u != nil {
+			notes = append(notes, fmt.Sprintf("%s: requests that got no usable JSON in two tries: %d in reading and %d in answering. It went on without those replies.", name, u.Reading, u.Answering))
+		}
+	}
+	return notes
 }
 
 // Print writes the tables for a terminal.
@@ -223,6 +234,9 @@ func (s Summary) Print(w io.Writer) error {
 		}
 		_ = columns.Flush() // a Builder cannot fail
 		fmt.Fprintln(&b)
+	}
+	for _, note := range s.notes() {
+		fmt.Fprintln(&b, progress.OneLine(note))
 	}
 	_, err := io.WriteString(w, b.String())
 	return err
@@ -246,6 +260,9 @@ func (s Summary) Markdown(w io.Writer) error {
 				fmt.Fprintln(&b, strings.Repeat("| --- ", len(cells))+"|")
 			}
 		}
+	}
+	for _, note := range s.notes() {
+		fmt.Fprintf(&b, "\n%s\n", plain(note))
 	}
 	_, err := io.WriteString(w, b.String())
 	return err

@@ -71,7 +71,8 @@ func (t tally) over(sets []int) *Scores {
 	var spots []spot
 	categories := map[string][]spot{}
 	var total Cost
-	var whole float64
+	var whole, questions float64
+	var unparsed Unparsed
 	for _, i := range sets {
 		for place, h := range t.row.sets[i].heads {
 			for q, question := range h.questions {
@@ -80,8 +81,10 @@ func (t tally) over(sets []int) *Scores {
 				}
 			}
 			for _, a := range t.row.attempts[i][place] {
+				unparsed.Reading += a.unparsed.Reading
+				unparsed.Answering += a.unparsed.Answering
 				if a.cost != nil {
-					whole++
+					whole, questions = whole+1, questions+float64(len(h.questions))
 					for f, field := range a.cost.fields() {
 						*total.fields()[f] += *field
 					}
@@ -91,10 +94,15 @@ func (t tally) over(sets []int) *Scores {
 	}
 	s := t.scores(spots)
 	if whole > 0 {
+		reading, answering := total.ReadingCalls, total.Calls-total.ReadingCalls
 		for _, field := range total.fields() {
 			*field /= whole
 		}
+		total.ReadingCallsPerQuestion, total.AnsweringCallsPerQuestion = reading/questions, answering/questions
 		s.Cost = &total
+	}
+	if unparsed != (Unparsed{}) {
+		s.Unparsed = &unparsed
 	}
 	if len(categories) > 0 {
 		s.Categories = map[string]*Scores{}
