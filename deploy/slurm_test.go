@@ -102,10 +102,21 @@ func TestSlurmRequeuesAtTheTimeLimitAfterAnOrderlyStop(t *testing.T) {
 	}
 }
 
-func TestSlurmGivesUpOnAServerThatCannotStart(t *testing.T) {
-	j := submit(t, "BROKEN=--host c --port 8001")
-	if j.status() != 1 || !strings.Contains(j.stderr.String(), "http://c:8001 did not start") ||
-		strings.Count(j.stderr.String(), "policy-c-1 failed") != 5 || strings.Contains(j.calls(), "grpo") {
+func TestSlurmGoesOnWithoutAReplicaThatCannotStart(t *testing.T) {
+	j := submit(t, "BROKEN=--host c --port 8001", "GRPO_STATUS=3")
+	if j.status() != 3 || !strings.Contains(j.stderr.String(), "http://c:8001 did not start") ||
+		strings.Count(j.stderr.String(), "policy-c-1 failed") != 5 {
 		t.Errorf("%s%s", j.calls(), &j.stderr)
+	}
+}
+
+func TestSlurmGivesUpWithoutTheEmbedderOrAnyReplica(t *testing.T) {
+	for _, broken := range []string{"--port 8100", "--port 800"} {
+		t.Run(broken, func(t *testing.T) {
+			j := submit(t, "BROKEN="+broken)
+			if j.status() != 1 || !strings.Contains(j.stderr.String(), "did not start") || strings.Contains(j.calls(), "grpo") {
+				t.Errorf("%s%s", j.calls(), &j.stderr)
+			}
+		})
 	}
 }

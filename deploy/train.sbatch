@@ -72,12 +72,12 @@ keep() {
 # shellcheck disable=SC2016 # expanded on the node
 on_gpu=(bash -c 'IFS=, read -ra all <<<"$CUDA_VISIBLE_DEVICES"; CUDA_VISIBLE_DEVICES=${all[$0]:?no such GPU} exec "$@"')
 
-# await URL STEP returns once a server answers, and ends the job if it never will.
+# await URL STEP returns once a server answers, and fails if it never will.
 await() {
   until curl --silent --fail --noproxy '*' --max-time 5 --output /dev/null "$1/health"; do
     if ((SECONDS > start_seconds)) || ! kill -0 "$2" 2>/dev/null; then
       echo "train.sbatch: $1 did not start; see $logs" >&2
-      exit 1
+      return 1
     fi
     sleep 1
   done
@@ -87,7 +87,7 @@ await() {
 embedder=http://${nodes[0]}:8100
 keep embedder "${nodes[0]}" "${on_gpu[@]}" 0 "$vllm" serve "$embedding_model" --host "${nodes[0]}" --port 8100 \
   --runner pooling --max-model-len 2048 --gpu-memory-utilization 0.05
-await "$embedder" "${steps[-1]}"
+await "$embedder" "${steps[-1]}" || exit 1
 
 declare -A replica_step
 replicas=()
@@ -102,9 +102,12 @@ for node in "${nodes[@]}"; do
   done
   keep "worker-$node" "$node" rollout worker --fleet "nats://$head:4222" --concurrency $((per_replica * gpus))
 done
+# One bad GPU must not idle the rest: the run takes in a replica that comes up later.
+serving=false
 for url in "${replicas[@]}"; do
-  await "$url" "${replica_step[$url]}"
+  if await "$url" "${replica_step[$url]}"; then serving=true; fi
 done
+$serving || exit 1
 
 grpo train --fleet "$head:4222" --metrics 127.0.0.1:9090 --policy "$(IFS=,; echo "${replicas[*]}")" --embedder "$embedder" \
   --set train.placement=separate --set train.max_staleness=1 --set trainer.processes="$gpus" "$@" &

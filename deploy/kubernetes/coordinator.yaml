@@ -42,9 +42,11 @@ spec:
             - bash
             - -c
             - |
-              for url in ${MEMROLL_POLICY//,/ } $MEMROLL_EMBEDDER; do
-                echo "waiting for $url"
-                until curl --silent --fail --max-time 5 --output /dev/null "$url/health"; do sleep 5; done
+              up() { for url; do curl --silent --fail --max-time 5 --output /dev/null "$url/health" && return; done; }
+              # One replica is enough: the run takes in the others as they come up.
+              until up $MEMROLL_EMBEDDER && up ${MEMROLL_POLICY//,/ }; do
+                echo "waiting for the embedder and a replica"
+                sleep 5
               done
           envFrom:
             - configMapRef: {name: servers}
