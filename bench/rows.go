@@ -59,8 +59,8 @@ func (s scenario) by(client string) scenario {
 
 func cpuRow(b *bench) []figure {
 	batch := scenario{
-		name: "one batch", tasks: taskFile{tasks: 16}, groups: 16, inFlight: 128,
-		servers: servers(workload.Options{Median: quick.Median, Traced: 16}),
+		name: "two batches", tasks: taskFile{tasks: 32}, groups: 32, inFlight: 128,
+		servers: servers(workload.Options{Median: quick.Median, Traced: 32}),
 	}
 	ours, theirs, raw := b.run(batch), b.run(batch.by(baseline)), b.run(batch.by(rawBaseline))
 	same := 0
@@ -82,11 +82,19 @@ func cpuRow(b *bench) []figure {
 }
 
 func flatRow(b *bench) []figure {
-	few, many := b.run(long), b.run(wide)
-	ratio := many.msPerStep() / few.msPerStep()
+	// A step costs less on busy cores than on idle ones, so both runs are offered the same steps a second.
+	narrow := scenario{
+		name: "128 in flight at the same rate", tasks: even, groups: 96, inFlight: 128,
+		servers: servers(workload.Options{Median: wide.servers.Median * 128 / 4096}),
+	}
+	few, saturated, many := b.run(narrow), b.run(long), b.run(wide)
+	against := func(what string, r result) figure {
+		return note(what, "%.2f × (%.2f against %.2f ms)", many.msPerStep()/r.msPerStep(), many.msPerStep(), r.msPerStep())
+	}
 	return []figure{
-		note("CPU per step, 4,096 trajectories in flight against 128", "%.2f × (%.2f against %.2f ms)", ratio, many.msPerStep(), few.msPerStep()).
-			wants(fmt.Sprintf("at most %v ×", level), ratio <= level),
+		against("CPU per step, 4,096 trajectories in flight against 128", few).
+			wants(fmt.Sprintf("at most %v ×", level), many.msPerStep() <= level*few.msPerStep()),
+		against("against 128 at a latency that leaves the cores no rest", saturated),
 		note("most requests that the server held at once", "%d and %d", many.PeakInFlight, few.PeakInFlight),
 		note("digests of the first 8 groups", "`%s` and `%s`", many.digest, few.digest).wants("equal", many.digest == few.digest),
 	}
@@ -107,7 +115,7 @@ func wallRow(b *bench) []figure {
 
 func busyRow(b *bench) []figure {
 	const capacity = 16
-	r := b.run(scenario{name: "limited capacity", groups: 96, inFlight: 2 * capacity, servers: servers(workload.Options{Median: 25 * time.Millisecond, Capacity: capacity})})
+	r := b.run(scenario{name: "limited capacity", groups: 224, inFlight: 2 * capacity, servers: servers(workload.Options{Median: 25 * time.Millisecond, Capacity: capacity})})
 	busy := 100 * r.Busy.Seconds() / (capacity * r.wall.Seconds())
 	return []figure{note("a limited server's slots in use, from the client's start to its exit", "%.1f%%", busy).wants("at least 97%", busy >= 97)}
 }
@@ -143,11 +151,11 @@ func memoryRow(b *bench) []figure {
 func documentsRow(b *bench) []figure {
 	of := func(documents, groups int) result {
 		return b.run(scenario{
-			name: fmt.Sprint(documents, " documents"), tasks: taskFile{documents: documents, questions: 1},
+			name: fmt.Sprint(documents, " documents"), tasks: taskFile{tasks: groups, documents: documents, questions: 1},
 			groups: groups, inFlight: 128, servers: quick,
 		})
 	}
-	few, many := of(200, 48), of(800, 16)
+	few, many := of(200, 128), of(800, 40)
 	ratio := many.msPerStep() / few.msPerStep()
 	return []figure{
 		note("CPU per step, 800 documents against 200", "%.2f × (%.2f against %.2f ms)", ratio, many.msPerStep(), few.msPerStep()).wants("at most 1.2 ×", ratio <= 1.2),

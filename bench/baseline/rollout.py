@@ -161,7 +161,8 @@ class Rollouts:
         questions = "\n".join(f"{n}. {q['text']}" for n, q in enumerate(task["questions"], 1))
         chunks = self.chunks(task)
         reads = [
-            f"{self.instructions['read']}{questions}\n\n# Text, part {n} of {len(chunks)}\n<text>\n{c}\n</text>"
+            f"{self.instructions['read']}{questions}\n\n"
+            f"# Text, part {n} of {len(chunks)}\n<text>\n{c}\n</text>"
             for n, c in enumerate(chunks, 1)
         ]
         async with self.open_groups:

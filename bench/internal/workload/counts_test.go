@@ -92,8 +92,8 @@ func TestCounts(t *testing.T) {
 	steps := got.Summary.Steps
 
 	t.Run("one policy request for each step", func(t *testing.T) {
-		if got.Report.Steps != steps {
-			t.Errorf("%d requests for %d steps", got.Report.Steps, steps)
+		if got.Steps != steps {
+			t.Errorf("%d requests for %d steps", got.Steps, steps)
 		}
 	})
 	t.Run("one embedding round trip before a step", func(t *testing.T) {
