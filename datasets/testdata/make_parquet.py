@@ -39,9 +39,7 @@ for name, rows in {
     "hotpot": hotpot,
     "memagent": [verl("hotpotqa", PLAYS, ["cello", "violoncello"])],
     "atommem": [
-        verl(
-            "multiquery-hotpotqa", [HOME, PLAYS], [["Lima"], ["cello", "violoncello"]]
-        ),
+        verl("multiquery-hotpotqa", [HOME, PLAYS], [["Lima"], ["cello", "violoncello"]]),
         verl("multiquery-hotpotqa", [PLAYS], [["cello", "violoncello"]]),
     ],
 }.items():

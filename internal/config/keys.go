@@ -27,7 +27,7 @@ func (c *Config) settings() iter.Seq2[string, setting] {
 		walk = func(prefix string, v reflect.Value) bool {
 			for field, value := range v.Fields() {
 				key := prefix + field.Tag.Get("yaml")
-				more := false
+				var more bool
 				switch {
 				case field.Anonymous:
 					more = walk(prefix, value)

@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -93,7 +94,7 @@ func paperSizedGroup() trajectory.Group {
 		}
 		shared := ids(s.SharedPrefixLen)
 		for m := range g.Members {
-			s.PromptIDs, s.CompletionIDs, s.Logprobs = append(shared[:len(shared):len(shared)], ids(600)...), ids(570), nil
+			s.PromptIDs, s.CompletionIDs, s.Logprobs = slices.Concat(shared, ids(600)), ids(570), nil
 			for range s.CompletionIDs {
 				s.Logprobs = append(s.Logprobs, -r.Float32())
 			}

@@ -30,12 +30,13 @@ func (s *Server) completions(x *exchange) reply {
 		return badBody(err)
 	}
 	c := Call{MaxTokens: or(r.MaxTokens, 16)}
-	if ids != nil {
+	switch {
+	case ids != nil:
 		c.PromptIDs, c.Prompt = ids, s.o.Tokenizer.Decode(ids)
-	} else if bytes.HasPrefix(r.Prompt, []byte(`"`)) {
+	case bytes.HasPrefix(r.Prompt, []byte(`"`)):
 		_ = json.Unmarshal(r.Prompt, &c.Prompt) // valid, as part of the body
 		c.PromptIDs = s.o.Tokenizer.Encode(nil, c.Prompt, nil)
-	} else {
+	default:
 		var err error
 		if c.PromptIDs, err = parseIDs(r.Prompt); err != nil {
 			return badBody(err)

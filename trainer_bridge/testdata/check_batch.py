@@ -64,7 +64,8 @@ table.validate(full=True)
 
 with open(sys.argv[1], "rb") as raw:
     data = raw.read()
-assert len(data) < table.nbytes / 2 and b"\x28\xb5\x2f\xfd" in data, "not zstd"
+assert len(data) < table.nbytes / 2, "not compressed"
+assert b"\x28\xb5\x2f\xfd" in data, "not zstd"
 # An Arrow file holds a whole Arrow stream after its first 8 bytes.
 assert pa.ipc.open_stream(data[8:]).read_all().equals(table)
 
@@ -98,6 +99,4 @@ assert rows[1] == {
 odd = rows[8]
 assert (odd["chunk"], odd["question_id"], odd["prediction"]) == (0, None, None), odd
 assert odd["completion"] == "cut \ufffd\ufffd", odd
-assert [(a["id"], a["text"]) for a in odd["actions"]] == [(1, "\ufffd"), (None, "")], (
-    odd
-)
+assert [(a["id"], a["text"]) for a in odd["actions"]] == [(1, "\ufffd"), (None, "")], odd
