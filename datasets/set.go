@@ -32,6 +32,9 @@ type Options struct {
 	// Limit keeps only the first so many tasks; 0 keeps all. It does not
 	// change the tasks that it keeps.
 	Limit int
+	// Web makes a web task of each question of HotpotQA, 2WikiMultiHopQA or
+	// MuSiQue, and leaves its paragraphs out.
+	Web bool
 }
 
 func (o Options) withDefaults() (Options, error) {
@@ -60,6 +63,7 @@ type Set struct {
 	files         []string
 	built         bool
 	conversations bool
+	web           bool
 }
 
 // collection takes an input's records one by one, and after finish gives its tasks.
@@ -77,6 +81,8 @@ type collection interface {
 // 2WikiMultiHopQA and MuSiQue, tasks are built as o says. LoCoMo, LongMemEval
 // and PersonaMem give a task for each conversation, with a document for each
 // turn. For PersonaMem, path is the CSV file, and its contexts lie beside it.
+// ASearcher, WebWalkerQA, GAIA, FlashRAG and verl's rows with no context give a
+// web task for each question.
 //
 // A fault in the input is reported in one line, with its file and its line or
 // row. The set holds at least one task, and must be closed.
@@ -119,6 +125,8 @@ func Open(path string, o Options) (_ *Set, err error) {
 	}
 	s.files = files
 	switch c := s.tasks.(type) {
+	case *shelf:
+		s.web = c.web
 	case *builder:
 		s.built = true
 	case *conversations:
@@ -126,15 +134,29 @@ func Open(path string, o Options) (_ *Set, err error) {
 	case *personaMemReader:
 		s.conversations, s.files = true, slices.Concat(files, c.contextFiles)
 	}
+	if o.Web && !s.web {
+		return nil, fault.Inputf("%s: web tasks are made from HotpotQA, 2WikiMultiHopQA, MuSiQue and files of questions, and this is none of those", path)
+	}
 	return s, nil
 }
 
 // detect chooses the reader for an input from its first record.
 func detect(r record, o Options, n *notes) (collection, error) {
 	f := r.root()
+	web := func(read func(*field) example) collection {
+		s := newShelf(questionRows, o.Limit, n)
+		s.question = read
+		return s
+	}
+	build := func(read func(*field) example) collection { return newBuilder(read, o, n) }
+	if o.Web {
+		build = web
+	}
 	switch {
 	case f.has("documents") || f.has("questions") || f.has("format"):
 		return newShelf(taskFile, o.Limit, n), nil
+	case f.has("reward_model") && !f.has("context"):
+		return web(func(f *field) example { return readVerlQuestion(f, n) }), nil
 	case f.has("reward_model"):
 		return newShelf(verlRows, o.Limit, n), nil
 	case f.has("qa") || f.has("conversation") && f.has("sample_id"):
@@ -146,14 +168,23 @@ func detect(r record, o Options, n *notes) (collection, error) {
 	case isPersonaMemContext(f):
 		return nil, r.at.errorf("this looks like PersonaMem's shared contexts; name the file of questions beside it, such as questions_32k.csv")
 	case f.has("paragraphs") || f.has("question_decomposition"):
-		return newBuilder(readMusique, o, n), nil
+		return build(readMusique), nil
 	case f.has("supporting_facts") || f.has("question") && f.has("context"):
-		return newBuilder(readHotpot, o, n), nil
+		return build(readHotpot), nil
+	case f.has("Final answer") || f.has("Question") && f.has("task_id"):
+		return web(readGAIA), nil
+	case f.has("root_url") || f.has("Root_Url"):
+		return web(readWebWalker), nil
+	case f.has("golden_answers"):
+		return web(readFlashRAG), nil
+	case f.has("question") && (f.has("answer") || f.has("answers")):
+		return web(func(f *field) example { return readASearcher(f, n) }), nil
 	}
 	return nil, r.at.errorf(`unknown format, with the fields %s; a task file has "documents" and "questions", `+
 		`HotpotQA and 2WikiMultiHopQA have "question" and "context", MuSiQue has "paragraphs", `+
 		`AtomMem and MemAgent have "reward_model" and "context", LoCoMo has "qa", `+
-		`LongMemEval has "haystack_sessions", and PersonaMem has "shared_context_id"`, quoteAll(f.keys()))
+		`LongMemEval has "haystack_sessions", PersonaMem has "shared_context_id", GAIA has "Final answer", `+
+		`WebWalkerQA has "root_url", FlashRAG has "golden_answers", and ASearcher has "question" and "answer"`, quoteAll(f.keys()))
 }
 
 // Len returns the number of tasks.
@@ -180,6 +211,9 @@ func (s *Set) Built() bool { return s.built }
 // Conversations reports whether the input is a conversation benchmark, and not
 // a task file made from one.
 func (s *Set) Conversations() bool { return s.conversations }
+
+// Web reports whether any of the tasks is a web task.
+func (s *Set) Web() bool { return s.web }
 
 // Files returns the files that were read.
 func (s *Set) Files() []string { return slices.Clone(s.files) }

@@ -19,8 +19,11 @@ import (
 // other file, or from further shards, are spooled as lines of a task file.
 type shelf struct {
 	layout layout
-	limit  int
-	notes  *notes
+	// question reads a record of the layout questionRows.
+	question func(*field) example
+	limit    int
+	notes    *notes
+	web      bool // some task is
 
 	seen map[string]place // by task id, until finish
 	hash hash.Hash
@@ -42,6 +45,7 @@ type layout int
 const (
 	taskFile layout = iota
 	verlRows
+	questionRows
 )
 
 func newShelf(l layout, limit int, n *notes) *shelf {
@@ -52,13 +56,21 @@ func (s *shelf) add(r record) error {
 	f := r.root()
 	isTaskFile := s.layout == taskFile
 	var t task.Task
-	if isTaskFile {
+	var skip string
+	switch s.layout {
+	case taskFile:
 		t = readTask(f, s.notes)
-	} else {
+	case verlRows:
 		t = readVerl(f)
+	case questionRows:
+		t, skip = s.question(f).webTask()
 	}
 	if err := f.err(); err != nil {
 		return err
+	}
+	if skip != "" {
+		s.notes.count("skipped a question "+skip, r.at)
+		return nil
 	}
 	if err := checkTask(t); err != nil {
 		return r.at.errorf("%w", err)
@@ -74,6 +86,7 @@ func (s *shelf) add(r record) error {
 		return nil
 	}
 	hashTask(s.hash, t, digestAll(t.Documents))
+	s.web = s.web || t.Web
 
 	if isTaskFile && r.raw != nil && (s.original == nil || s.original.Name() == r.at.file) {
 		return s.keepInPlace(r)

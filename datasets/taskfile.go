@@ -13,9 +13,10 @@ import (
 	"github.com/memroll/memroll/task"
 )
 
-// formatVersion is the newest version of task files that can be read, and the
-// one that is written.
-const formatVersion = 1
+// formatVersion is the newest version of task files that can be read. It added
+// web tasks, and only they are written in it, so that older releases still read
+// every other task.
+const formatVersion = 2
 
 // Write writes t as one line of a task file. It refuses, and writes nothing
 // of, a task that [Open] would refuse.
@@ -41,13 +42,17 @@ func encodeTask(t task.Task) ([]byte, error) {
 			t.Questions[i].Answers = []string{} // not null
 		}
 	}
+	format := 1
+	if t.Web {
+		format, t.Documents = formatVersion, []task.Document{}
+	}
 	var line bytes.Buffer
 	e := json.NewEncoder(&line)
 	e.SetEscapeHTML(false)
 	err := e.Encode(struct {
 		Format int `json:"format"`
 		task.Task
-	}{formatVersion, t})
+	}{format, t})
 	return line.Bytes(), err
 }
 
@@ -55,14 +60,18 @@ func encodeTask(t task.Task) ([]byte, error) {
 func readTask(f *field, n *notes) task.Task {
 	if format := f.get("format"); !format.absent() {
 		if v, err := strconv.Atoi(format.text()); err != nil || v < 1 {
-			format.want(strconv.Itoa(formatVersion))
+			format.want("from 1 to " + strconv.Itoa(formatVersion))
 		} else if v > formatVersion {
 			format.fail("is %d, and this version of memroll reads task files up to format %d; upgrade memroll", v, formatVersion)
 		}
 	}
-	noteUnknown(f, n, "format", "id", "dataset", "documents", "questions")
-	t := task.Task{ID: f.get("id").text(), Dataset: f.get("dataset").label()}
-	for _, d := range f.get("documents").list() {
+	noteUnknown(f, n, "format", "id", "dataset", "web", "documents", "questions")
+	t := task.Task{ID: f.get("id").text(), Dataset: f.get("dataset").label(), Web: f.get("web").flag(false)}
+	var documents []*field
+	if !t.Web || f.has("documents") {
+		documents = f.get("documents").list()
+	}
+	for _, d := range documents {
 		noteUnknown(d, n, "id", "title", "text", "time", "speaker", "session")
 		t.Documents = append(t.Documents, task.Document{
 			ID:      d.get("id").text(),
@@ -106,8 +115,10 @@ func checkTask(t task.Task) error {
 	switch {
 	case blank(t.ID):
 		return errors.New(`the task's "id" is blank`)
-	case len(t.Documents) == 0:
-		return errors.New("the task has no documents")
+	case t.Web && (len(t.Documents) > 0 || len(t.Questions) > 1):
+		return errors.New(`a "web" task has one question and no documents`)
+	case len(t.Documents) == 0 && !t.Web:
+		return errors.New(`the task has no documents; if it is to be answered by searching, mark it "web"`)
 	case len(t.Questions) == 0:
 		return errors.New("the task has no questions")
 	case len(t.Documents) > maxDocuments:

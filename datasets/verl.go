@@ -15,7 +15,7 @@ import (
 func readVerl(f *field) task.Task {
 	t := task.Task{Dataset: datasetOf(f.get("data_source").label())}
 	if context := f.get("context"); context.absent() {
-		context.fail("is missing, so there is nothing to read; of verl's layouts, AtomMem's and MemAgent's have it")
+		context.fail("is missing, and the first row has it; keep rows with and without documents in separate files")
 	} else {
 		t.Documents = splitContext(context.text())
 	}

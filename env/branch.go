@@ -24,7 +24,7 @@ func (t *Task) Continue(from *Episode) *Episode {
 // Ask returns an episode that has only question left to answer, from a copy of
 // ep's memory. Any number of calls may run together while ep takes no step.
 func (ep *Episode) Ask(question string) *Episode {
-	t := &Task{env: ep.task.env, chunks: ep.task.chunks, questions: []string{question}, prefixes: map[prefixKey]func() prefix{}}
+	t := &Task{env: ep.task.env, chunks: ep.task.chunks, questions: []string{question}, web: ep.task.web, prefixes: map[prefixKey]func() prefix{}}
 	asked := t.Continue(ep)
 	asked.position = len(t.chunks)
 	return asked
@@ -52,6 +52,8 @@ type State struct {
 	Scratchpad, Query string
 	// Shown are the entries in the last observation, cut as they were there.
 	Shown []store.Match
+	// Found is the search results, or the part of a page, in that observation.
+	Found string
 }
 
 // State returns where the episode stands.
@@ -60,5 +62,6 @@ func (ep *Episode) State() State {
 	return State{
 		Reading:    phase == trajectory.PhaseRead,
 		Scratchpad: ep.memory.Scratchpad.Text(), Query: ep.memory.Query.Text(), Shown: slices.Clone(ep.shown),
+		Found: ep.browser.last.Text,
 	}
 }

@@ -57,10 +57,13 @@ type Config struct {
 	// QueryInstruction is put before each query, and no entry, for the embedder.
 	QueryInstruction string `yaml:"query_instruction"`
 
-	// ExtraAnswerTries is how many steps a question gets beyond its first.
+	// ExtraAnswerTries is how many steps a question gets beyond its first. In
+	// a web task each call starts the count anew.
 	ExtraAnswerTries int `yaml:"extra_answer_tries"`
 	// ExtraChunkTries is the same for a chunk, in the released dialect.
 	ExtraChunkTries int `yaml:"extra_chunk_tries"`
+	// WebCalls is the most searches and parts of pages in a web task.
+	WebCalls int `yaml:"web_calls"`
 }
 
 // DefaultConfig returns the AtomMem paper's environment, in the shared-prefix layout.
@@ -69,7 +72,7 @@ func DefaultConfig() Config {
 		Dialect: ops.Paper, Layout: SharedPrefix, Questions: Auto,
 		ChunkTokens: 4096, TopK: 6,
 		ScratchpadTokens: 2048, RetrievedTokens: 2048, QueryTokens: 256,
-		ExtraAnswerTries: 3, ExtraChunkTries: 3,
+		ExtraAnswerTries: 3, ExtraChunkTries: 3, WebCalls: 40,
 	}
 }
 
@@ -113,7 +116,7 @@ func (c Config) Check() error {
 		{"chunk_tokens", c.ChunkTokens, 1}, {"chunk_overlap", c.ChunkOverlap, 0}, {"chunk_documents", c.ChunkDocuments, 0},
 		{"top_k", c.TopK, 1}, {"capacity", c.Capacity, 0},
 		{"scratchpad_tokens", c.ScratchpadTokens, 1}, {"retrieved_tokens", c.RetrievedTokens, 1}, {"query_tokens", c.QueryTokens, 1},
-		{"extra_answer_tries", c.ExtraAnswerTries, 0}, {"extra_chunk_tries", c.ExtraChunkTries, 0},
+		{"extra_answer_tries", c.ExtraAnswerTries, 0}, {"extra_chunk_tries", c.ExtraChunkTries, 0}, {"web_calls", c.WebCalls, 0},
 	} {
 		if s.value < s.least || s.value > most {
 			return fmt.Errorf("%s is %d; it must be from %d to %d", s.key, s.value, s.least, most)

@@ -40,7 +40,7 @@ func (e *Env) Coverage(v task.View) ([][]int, error) {
 	return covered, nil
 }
 
-// spans returns the byte range of each chunk that [Env.cut] makes of text.
+// spans returns the byte range of each chunk that [Env.Cut] makes of text.
 func (e *Env) spans(text string) (spans [][2]int) {
 	size, overlap := e.config.ChunkTokens, e.config.ChunkOverlap
 	edges := append([]int{0}, e.tokenizer.Ends(text)...)

@@ -1,6 +1,7 @@
 // Package env is the environment of a memory policy: a task is read chunk by
 // chunk and its questions are then answered, with nothing but memory carried
-// from step to step. It knows nothing of HTTP, gold answers or rewards.
+// from step to step. In a web task the policy finds its own text to read, with
+// the [Tools] that are handed in. It knows nothing of HTTP, gold answers or rewards.
 //
 // An [Env] holds the rules. [Env.Prepare] does the work that all attempts at
 // one task share, and [Task.Reset] starts an attempt. An [Episode] alternates
@@ -41,6 +42,8 @@ type Parts struct {
 	Tokenizer Tokenizer
 	// Embedder must be safe for concurrent use if episodes run concurrently.
 	Embedder store.Embedder
+	// Tools serve web tasks. If it is nil, those are refused.
+	Tools Tools
 	// Frame gives the chat frame for a system message, which may be empty.
 	// If it is nil, prompts have no frame.
 	Frame func(system string) (Frame, error)
@@ -54,6 +57,7 @@ type Env struct {
 	dropped   []trajectory.Op
 	tokenizer Tokenizer
 	embedder  store.Embedder
+	tools     Tools
 	templates *templates
 	settings  settings
 	system    string
@@ -68,7 +72,7 @@ func New(c Config, p Parts) (*Env, error) {
 	if p.Tokenizer == nil || p.Embedder == nil {
 		return nil, errors.New("an environment needs a tokenizer and an embedder")
 	}
-	e := &Env{config: c, dropped: c.Dropped(), tokenizer: p.Tokenizer, embedder: p.Embedder}
+	e := &Env{config: c, dropped: c.Dropped(), tokenizer: p.Tokenizer, embedder: p.Embedder, tools: p.Tools}
 	e.settings = e.describe()
 	var err error
 	if e.templates, err = parseTemplates(p.Templates); err != nil {

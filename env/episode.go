@@ -18,8 +18,8 @@ var (
 )
 
 // Episode is one attempt at a task, with a memory of its own. It always ends:
-// each chunk and each question has a bounded number of steps. It is not safe
-// for concurrent use.
+// each chunk, question and web call has a bounded number of steps. It is not
+// safe for concurrent use.
 type Episode struct {
 	task   *Task
 	memory ops.Memory
@@ -33,6 +33,7 @@ type Episode struct {
 	refused  []refusal
 	observed *Observation  // of the step that is due, once asked for
 	shown    []store.Match // in the last observation
+	browser  browser
 }
 
 // Result is what a step did.
@@ -62,13 +63,17 @@ func (ep *Episode) Done() bool { return ep.position >= len(ep.task.chunks)+len(e
 // History returns all that was written to the store, for diagnosis.
 func (ep *Episode) History() []store.Entry { return ep.memory.Store.History() }
 
-// Observe returns the prompt of the step that is due. It calls the embedder at
-// most once. After an error the episode is unchanged and Observe may be tried again.
+// Observe returns the prompt of the step that is due. It makes the web call
+// that the last step asked for, and calls the embedder at most once. After an
+// error Observe may be tried again, and gives what it would have given.
 func (ep *Episode) Observe(ctx context.Context) (Observation, error) {
 	if ep.Done() {
 		return Observation{}, ErrDone
 	}
 	if ep.observed == nil {
+		if err := ep.browser.call(ctx, ep.task.env); err != nil {
+			return Observation{}, err
+		}
 		matches, err := ep.retrieve(ctx)
 		if err != nil {
 			return Observation{}, err
@@ -123,18 +128,25 @@ func (ep *Episode) Step(completion string) (Result, error) {
 		return Result{}, ErrNotObserved
 	}
 	e, o := ep.task.env, ep.observed
-	r := Result{Actions: ops.Parse(completion, e.config.Dialect, e.frame.OpensThinking)}
+	parse := ops.Parse
+	if ep.task.web {
+		parse = ops.ParseWeb
+	}
+	r := Result{Actions: parse(completion, e.config.Dialect, e.frame.OpensThinking)}
 	r.Answer = ops.Apply(&ep.memory, r.Actions, ops.Rules{
 		Dialect: e.config.Dialect, Phase: o.Phase, Dropped: e.dropped, Shown: o.Retrieved,
-		Source: store.Source{Step: ep.steps, Chunk: o.Index},
+		Source: store.Source{Step: ep.steps, Chunk: o.Index}, NoCalls: ep.browser.calls >= e.config.WebCalls,
 	})
 	r.StoreSize = ep.memory.Store.Len()
 
 	ep.observed, ep.refused = nil, e.refusals(r.Actions)
 	ep.steps++
-	if r.Answer != "" || slices.ContainsFunc(r.Actions, wrote) || ep.tries >= e.extraTries(o.Phase) {
+	switch {
+	case ep.browser.take(r.Actions):
+		ep.tries = 0
+	case r.Answer != "", o.Phase == trajectory.PhaseRead && slices.ContainsFunc(r.Actions, wrote), ep.tries >= e.extraTries(o.Phase):
 		ep.advance()
-	} else {
+	default:
 		ep.tries++
 	}
 	return r, nil
@@ -149,7 +161,7 @@ func wrote(a trajectory.Action) bool {
 
 func (e *Env) extraTries(p trajectory.Phase) int {
 	switch {
-	case p == trajectory.PhaseAnswer:
+	case p != trajectory.PhaseRead:
 		return e.config.ExtraAnswerTries
 	case e.config.Dialect == ops.Released && e.can(trajectory.Create):
 		return e.config.ExtraChunkTries
@@ -175,11 +187,16 @@ func (ep *Episode) advance() {
 
 // at returns the phase, and the chunk or question within it.
 func (ep *Episode) at() (trajectory.Phase, int) {
+	if ep.task.web {
+		return trajectory.PhaseAct, ep.position
+	}
 	if n := len(ep.task.chunks); ep.position >= n {
 		return trajectory.PhaseAnswer, ep.position - n
 	}
 	return trajectory.PhaseRead, ep.position
 }
+
+var everyOp = append(trajectory.Ops(), trajectory.WebOps()...)
 
 // refusal names a kind of refused action. It has no argument, order or count,
 // any of which a policy could learn to keep notes in.
@@ -196,7 +213,7 @@ func (e *Env) refusals(actions []trajectory.Action) []refusal {
 		return nil
 	}
 	var named []refusal
-	for _, op := range trajectory.Ops() {
+	for _, op := range everyOp {
 		for _, outcome := range []trajectory.Outcome{trajectory.UnknownID, trajectory.Malformed, trajectory.Full, trajectory.WrongPhase} {
 			if slices.ContainsFunc(actions, func(a trajectory.Action) bool { return a.Op == op && a.Outcome == outcome }) {
 				named = append(named, refusal{Tag: e.config.Dialect.Tag(op), Outcome: outcome})

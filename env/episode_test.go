@@ -31,7 +31,7 @@ func must[T any](v T, err error) T {
 }
 
 func parts(tok *tokenizer.Tokenizer) env.Parts {
-	return env.Parts{Tokenizer: tok, Embedder: embed.Lexical(1024), Frame: func(system string) (env.Frame, error) {
+	return env.Parts{Tokenizer: tok, Embedder: embed.Lexical(1024), Tools: &site{}, Frame: func(system string) (env.Frame, error) {
 		f, err := tok.Frame(system, nil)
 		return env.Frame(f), err
 	}}

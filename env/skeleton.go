@@ -40,6 +40,8 @@ type shape struct {
 	position, triesLeft int
 	scratchpad, query   string // marks
 	entries, storeSize  int
+	callsLeft           int
+	last                finding // with marks
 }
 
 // skeleton returns that of the step that is due.
@@ -48,7 +50,7 @@ func (ep *Episode) skeleton(phase trajectory.Phase, v *stepView, texts slots) (*
 	if len(v.Refused) > 0 || !templates.onlyPrintNumbers || slices.ContainsFunc(v.Entries, func(e numbered) bool { return e.Text == "" }) {
 		return templates.skeleton(phase, v, texts)
 	}
-	key := shape{ep.position, v.TriesLeft, v.Scratchpad, v.Query, len(v.Entries), v.StoreSize}
+	key := shape{ep.position, v.TriesLeft, v.Scratchpad, v.Query, len(v.Entries), v.StoreSize, v.CallsLeft, v.Last}
 	known, ok := t.skeletons.Load(key)
 	if !ok {
 		general, err := templates.generalSkeleton(phase, *v, texts)

@@ -1,6 +1,7 @@
 package env
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +17,7 @@ type Task struct {
 	chunks    []string
 	questions []string
 	hidden    bool // the questions, while reading
+	web       bool
 
 	mu       sync.Mutex
 	prefixes map[prefixKey]func() prefix
@@ -25,7 +27,13 @@ type Task struct {
 
 // Prepare cuts a task into chunks.
 func (e *Env) Prepare(v task.View) (*Task, error) {
-	t := &Task{env: e, questions: v.Questions, prefixes: map[prefixKey]func() prefix{}}
+	t := &Task{env: e, questions: v.Questions, web: v.Web, prefixes: map[prefixKey]func() prefix{}}
+	switch {
+	case v.Web && e.tools == nil:
+		return nil, errors.New("a web task needs an environment with tools")
+	case v.Web && (len(v.Passages) > 0 || len(v.Questions) != 1):
+		return nil, errors.New("a web task has one question and no documents")
+	}
 	t.hidden = e.config.Questions == After ||
 		e.config.Questions == Auto && slices.ContainsFunc(v.Passages, func(p task.Passage) bool { return p.Speaker != "" })
 
@@ -41,13 +49,13 @@ func (e *Env) Prepare(v task.View) (*Task, error) {
 		together = max(len(documents), 1)
 	}
 	for run := range slices.Chunk(documents, together) {
-		t.chunks = append(t.chunks, e.cut(strings.Join(run, "\n\n"))...)
+		t.chunks = append(t.chunks, e.Cut(strings.Join(run, "\n\n"))...)
 	}
 	return t, nil
 }
 
-// cut splits text into chunks, between tokens and between characters.
-func (e *Env) cut(text string) []string {
+// Cut splits text into chunks, between tokens and between characters.
+func (e *Env) Cut(text string) []string {
 	size, overlap := e.config.ChunkTokens, e.config.ChunkOverlap
 	ends := e.tokenizer.Ends(text)
 	offset := func(tokens int) int {
@@ -76,10 +84,13 @@ type Size struct {
 	Tokens int
 	// MostTokens estimates that sum for the longest, with a memory at its limits.
 	MostTokens int
-	// Longest is the longest of those prompts.
+	// Longest is the longest prompt with an empty memory. That of a web task
+	// is an estimate, with a whole part of a page.
 	Longest int
 	// LongestFull estimates the longest prompt with a memory at its limits.
 	LongestFull int
+	// WebCalls is the most searches and parts of pages.
+	WebCalls int
 }
 
 // Size measures the task's prompts.
@@ -90,10 +101,14 @@ func (t *Task) Size() (s Size, err error) {
 		if err != nil {
 			return Size{}, err
 		}
-		tries := 1 + t.env.extraTries(o.Phase)
+		tries, longest := 1+t.env.extraTries(o.Phase), o.Len()
+		if t.web {
+			s.WebCalls = t.env.config.WebCalls
+			tries, longest = tries*(1+s.WebCalls), longest+t.env.findingTokens()
+		}
 		s.FewestSteps, s.MostSteps = s.FewestSteps+1, s.MostSteps+tries
-		s.Tokens, s.MostTokens = s.Tokens+o.Len(), s.MostTokens+tries*(o.Len()+memory)
-		s.Longest = max(s.Longest, o.Len())
+		s.Tokens, s.MostTokens = s.Tokens+o.Len(), s.MostTokens+tries*(longest+memory)
+		s.Longest = max(s.Longest, longest)
 	}
 	s.LongestFull = s.Longest + memory
 	return s, nil

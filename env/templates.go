@@ -20,12 +20,12 @@ import (
 //go:embed templates/*.tmpl
 var templateFiles embed.FS
 
-var templateNames = []string{"system", "document", "read", "answer", "actions", "memory"}
+var templateNames = []string{"system", "document", "read", "answer", "actions", "memory", "act"}
 
 // DefaultTemplates returns the built-in prompts by name, in the syntax of
-// text/template: "read" and "answer" are the two kinds of step, and include
-// "actions" and "memory"; "document" is one document; "system" is the system
-// message, which is left out when empty.
+// text/template: "read" and "answer" are the steps of a task with documents,
+// and include "actions" and "memory"; "act" is a step of a web task; "document"
+// is one document; "system" is the system message, which is left out when empty.
 func DefaultTemplates() map[string]string {
 	sources := map[string]string{}
 	for _, name := range templateNames {
@@ -148,7 +148,7 @@ var firstMarks = func() (marks [32]string) {
 	return marks
 }()
 
-// tryTemplates renders both phases with an empty and with a busy memory, so
+// tryTemplates renders each phase with an empty and with a busy memory, so
 // that a mistake shows before any model is called.
 func (e *Env) tryTemplates() error {
 	const passage, question = "\ue000", "\ue001"
@@ -178,6 +178,29 @@ func (e *Env) tryTemplates() error {
 			}
 			ep.advance()
 		}
+	}
+	return e.tryAct(question, passage)
+}
+
+// tryAct renders a web task's step after each kind of call, and with none left.
+func (e *Env) tryAct(question, found string) error {
+	ep := (&Task{env: e, questions: []string{question}, web: true, prefixes: map[prefixKey]func() prefix{}}).Reset()
+	var matches []store.Match
+	for _, b := range []browser{
+		{},
+		{last: finding{Searched: true, Asked: "a", Text: found}},
+		{last: finding{Opened: true, Asked: "a", Problem: "a"}},
+		{last: finding{Opened: true, Asked: "a", Text: found, Part: 1, Parts: 2}, calls: e.config.WebCalls},
+	} {
+		ep.browser = b
+		o, err := ep.show(matches)
+		if err != nil {
+			return err
+		}
+		if _, user := o.Messages(nil); !strings.Contains(user, question) || !strings.Contains(user, b.last.Text) {
+			return fmt.Errorf("template act must show %s and %s", "{{.Question}}", "{{.Last.Text}}")
+		}
+		matches, ep.refused = []store.Match{{ID: 1, Text: "a"}}, []refusal{{"a", trajectory.Malformed}}
 	}
 	return nil
 }

@@ -17,6 +17,7 @@ type settings struct {
 	HasStore, ShowQuery bool
 	TopK, Capacity      int
 	ScratchpadTokens    int
+	WebCalls            int
 }
 
 type document struct {
@@ -34,12 +35,23 @@ type stepView struct {
 	Chunk               string
 	ChunkNumber, Chunks int
 	Question            string
+	CallsLeft           int
+	Last                finding
 
 	Scratchpad string
 	Query      string
 	Entries    []numbered
 	StoreSize  int
 	Refused    []refusal
+}
+
+// finding is what the last web call gave.
+type finding struct {
+	Searched, Opened bool
+	// Asked is the query or the URL.
+	Asked         string
+	Text, Problem string
+	Part, Parts   int
 }
 
 type numbered struct {
@@ -55,9 +67,9 @@ func (e *Env) describe() settings {
 		HasStore: e.can(trajectory.Create) || e.can(trajectory.Read) || e.can(trajectory.Update) || e.can(trajectory.Delete),
 		// A query that is shown is a second scratchpad.
 		ShowQuery: e.can(trajectory.Read) && e.can(trajectory.Scratchpad),
-		TopK:      c.TopK, Capacity: c.Capacity, ScratchpadTokens: c.ScratchpadTokens,
+		TopK:      c.TopK, Capacity: c.Capacity, ScratchpadTokens: c.ScratchpadTokens, WebCalls: c.WebCalls,
 	}
-	for _, op := range trajectory.Ops() {
+	for _, op := range everyOp {
 		s.Tags[string(op)], s.Can[string(op)] = c.Dialect.Tag(op), e.can(op)
 	}
 	return s
@@ -72,7 +84,7 @@ func (ep *Episode) view(matches []store.Match) (*stepView, slots) {
 		settings: e.settings, Answering: phase == trajectory.PhaseAnswer,
 		TriesLeft: e.extraTries(phase) - ep.tries, Chunks: len(t.chunks), Refused: ep.refused,
 	}
-	if v.Answering {
+	if phase != trajectory.PhaseRead {
 		v.Question = texts.shared(t.questions[index])
 	} else {
 		v.Chunk, v.ChunkNumber = texts.shared(t.chunks[index]), index+1
@@ -81,6 +93,14 @@ func (ep *Episode) view(matches []store.Match) (*stepView, slots) {
 				v.Questions = append(v.Questions, numbered{Number: i + 1, Text: texts.shared(q)})
 			}
 		}
+	}
+	if t.web {
+		last := ep.browser.last
+		if !e.can(trajectory.Scratchpad) {
+			last.Asked = "" // or it would be one
+		}
+		last.Asked, last.Text, last.Problem = texts.own(last.Asked), texts.own(last.Text), texts.own(last.Problem)
+		v.Last, v.CallsLeft = last, e.config.WebCalls-ep.browser.calls
 	}
 	v.Scratchpad = texts.own(ep.memory.Scratchpad.Text())
 	if v.ShowQuery {

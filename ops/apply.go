@@ -25,22 +25,31 @@ type Rules struct {
 	Shown []trajectory.Hit
 	// Source is recorded with each write.
 	Source store.Source
+	// NoCalls says that a web task has used up its searches and pages.
+	NoCalls bool
 }
 
 // Apply carries out parsed actions in order and sets the outcome of each. A
 // refused action changes nothing and does not stop those after it. Apply
-// returns the first answer given in the answer phase, if any.
+// returns the answer given, if any.
+//
+// A step has one move: its first answer, search or open_url. Apply only marks
+// the last two as applied, and the caller makes the call.
 func Apply(m *Memory, actions []trajectory.Action, r Rules) (answer string) {
+	moved := false
 	for i := range actions {
 		a := &actions[i]
+		move := a.Op == trajectory.Answer || a.Op == trajectory.Search || a.Op == trajectory.OpenURL
 		switch {
 		case slices.Contains(r.Dropped, a.Op):
 			a.Outcome = trajectory.Dropped
-		case !r.allows(a.Op), a.Op == trajectory.Answer && answer != "":
+		case !r.allows(a.Op), move && moved:
 			a.Outcome = trajectory.WrongPhase
 		case a.Outcome == trajectory.Malformed:
-		case a.Op == trajectory.Answer:
-			a.Outcome, answer = trajectory.Applied, a.Text
+		case move:
+			if a.Outcome, moved = trajectory.Applied, true; a.Op == trajectory.Answer {
+				answer = a.Text
+			}
 		default:
 			a.Outcome = m.change(a, r)
 		}
@@ -54,6 +63,8 @@ func (r Rules) allows(op trajectory.Op) bool {
 		return r.Phase != trajectory.PhaseAnswer
 	case trajectory.Answer:
 		return r.Phase != trajectory.PhaseRead
+	case trajectory.Search, trajectory.OpenURL:
+		return r.Phase == trajectory.PhaseAct && !r.NoCalls
 	}
 	return true
 }

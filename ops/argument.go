@@ -30,11 +30,27 @@ func action(op trajectory.Op, argument string) trajectory.Action {
 	case trajectory.Answer:
 		a.Text = unbox(argument)
 		ok = a.Text != ""
+	case trajectory.OpenURL:
+		_, _, ok = Target(argument)
 	}
 	if !ok {
 		return trajectory.Action{Op: op, Text: argument, Outcome: trajectory.Malformed}
 	}
 	return a
+}
+
+// Target reads the argument of an open_url action: an http or https URL, the
+// number of a part from 1, or the one and then the other. With no URL the part
+// is of the page that is open.
+func Target(argument string) (url string, part int, ok bool) {
+	url, part = argument, 1
+	last := strings.LastIndexAny(argument, " \t\n") + 1
+	if n, err := strconv.Atoi(argument[last:]); err == nil {
+		url, part = strings.TrimSpace(argument[:last]), n
+	}
+	_, plain := cutFold(url, "http://")
+	_, secure := cutFold(url, "https://")
+	return url, part, argument != "" && part > 0 && (url == "" || plain || secure)
 }
 
 // cutID reads "3", "Memory 3" or "ID 3" from the start of s. A number too large for

@@ -21,10 +21,12 @@ type tag struct {
 	open, close string
 }
 
-const opCount = 6
+// The tags of web tasks come last.
+const opCount, webOpCount = 8, 2
 
 func tagsOf(names ...string) (tags [opCount]tag) {
-	for i, op := range trajectory.Ops() {
+	names = append(names, "search", "open_url")
+	for i, op := range append(trajectory.Ops(), trajectory.WebOps()...) {
 		tags[i] = tag{op: op, open: "<" + names[i] + ">", close: "</" + names[i] + ">"}
 	}
 	return tags

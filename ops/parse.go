@@ -22,7 +22,17 @@ const (
 //   - An opening tag that is never closed is malformed, and parsing goes on after it.
 //   - Tags may be in any letter case. Unknown tags are text.
 func Parse(completion string, d Dialect, thinking bool) []trajectory.Action {
-	p := parser{rest: completion, tags: d.tags()}
+	return parse(completion, d.tags()[:opCount-webOpCount], thinking)
+}
+
+// ParseWeb is [Parse] for a web task, in which <search> and <open_url> are
+// actions too.
+func ParseWeb(completion string, d Dialect, thinking bool) []trajectory.Action {
+	return parse(completion, d.tags()[:], thinking)
+}
+
+func parse(completion string, tags []tag, thinking bool) []trajectory.Action {
+	p := parser{rest: completion, tags: tags}
 	next := state(inText)
 	if thinking {
 		next = inThought
@@ -35,7 +45,7 @@ func Parse(completion string, d Dialect, thinking bool) []trajectory.Action {
 
 type parser struct {
 	rest    string // not yet consumed
-	tags    *[opCount]tag
+	tags    []tag
 	actions []trajectory.Action
 
 	opened  int  // the tag whose argument rest begins with

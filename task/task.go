@@ -7,12 +7,15 @@ package task
 
 import "time"
 
-// Task is documents to read and questions about them.
+// Task is documents to read and questions about them, or a question to look up.
 type Task struct {
 	ID string `json:"id"`
 	// Dataset names the benchmark that the task was built from, such as
 	// "hotpotqa" or "musique". It selects that benchmark's scoring rules.
-	Dataset   string     `json:"dataset,omitempty"`
+	Dataset string `json:"dataset,omitempty"`
+	// Web marks a task of one question and no documents, which is answered by
+	// searching and opening pages.
+	Web       bool       `json:"web,omitempty"`
 	Documents []Document `json:"documents"`
 	Questions []Question `json:"questions"`
 }
@@ -43,6 +46,7 @@ type Question struct {
 // View is the part of a task that a policy may see. It has no ids either,
 // because some benchmarks spell their labels into them.
 type View struct {
+	Web       bool
 	Passages  []Passage
 	Questions []string
 }
@@ -58,6 +62,7 @@ type Passage struct {
 // View returns what a policy may see of t, in t's order.
 func (t Task) View() View {
 	v := View{
+		Web:       t.Web,
 		Passages:  make([]Passage, len(t.Documents)),
 		Questions: make([]string, len(t.Questions)),
 	}

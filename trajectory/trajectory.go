@@ -5,10 +5,11 @@ package trajectory
 // Phase is the part of an episode that a step belongs to.
 type Phase string
 
-// The phases of an episode.
+// The phases of an episode. A web task has only the last.
 const (
 	PhaseRead   Phase = "read"
 	PhaseAnswer Phase = "answer"
+	PhaseAct    Phase = "act"
 )
 
 // Op is the kind of an action.
@@ -22,10 +23,15 @@ const (
 	Delete     Op = "delete"
 	Scratchpad Op = "scratchpad"
 	Answer     Op = "answer"
+	Search     Op = "search"
+	OpenURL    Op = "open_url"
 )
 
-// Ops returns every operation, in the order in which reports list them.
+// Ops returns the operations of every task, in the order in which reports list them.
 func Ops() []Op { return []Op{Create, Read, Update, Delete, Scratchpad, Answer} }
+
+// WebOps returns the operations that web tasks add.
+func WebOps() []Op { return []Op{Search, OpenURL} }
 
 // Outcome says what became of an action.
 type Outcome string
@@ -74,7 +80,7 @@ type Step struct {
 	Phase Phase
 	// Chunk is the chunk shown, from 0. It has a meaning in the read phase only.
 	Chunk int
-	// QuestionID is the question asked, in the answer phase.
+	// QuestionID is the question asked, in any other phase.
 	QuestionID string
 	// Prediction is the answer given in this step; empty if there was none.
 	Prediction string

@@ -34,7 +34,8 @@ func dataBuildCommand() *cli.Command {
 		Name:  "build",
 		Usage: "turn a benchmark file into a task file",
 		Description: "Reads HotpotQA, 2WikiMultiHopQA, MuSiQue, LoCoMo, LongMemEval, PersonaMem,\n" +
-			"the Parquet of AtomMem and MemAgent, and task files.\n\n" +
+			"the Parquet of AtomMem and MemAgent, and task files. ASearcher, WebWalkerQA,\n" +
+			"GAIA, FlashRAG and verl question files give web tasks.\n\n" +
 			"Example:\n  rollout data build --input hotpot_train_v1.1.json --out tasks.jsonl --docs 200 --questions 1-10",
 		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "input", Usage: "the benchmark `FILE`, or a folder or glob of shards", TakesFile: true},
@@ -62,6 +63,7 @@ func dataBuildFlags() []cli.Flag {
 			DefaultText: "1-10, and all of a conversation's"},
 		&cli.IntFlag{Name: "limit", Config: dataDecimal, Usage: "keep only the first `N` tasks", DefaultText: "all"},
 		&cli.Int64Flag{Name: "seed", Value: 42, Config: dataDecimal, Usage: "the seed `N` that groups questions and draws documents"},
+		&cli.BoolFlag{Name: "web", Usage: "make a web task of each question of HotpotQA, 2WikiMultiHopQA or MuSiQue"},
 		dataJSONFlag(),
 	}
 }
@@ -93,7 +95,7 @@ func dataBuild(ctx context.Context, cmd *cli.Command) error {
 
 // dataOpen opens path as the flags of dataBuildFlags say, and prints its notes.
 func dataOpen(cmd *cli.Command, path string) (*datasets.Set, error) {
-	o := datasets.Options{Seed: cmd.Int64("seed"), Documents: cmd.Int("docs"), Limit: cmd.Int("limit")}
+	o := datasets.Options{Seed: cmd.Int64("seed"), Documents: cmd.Int("docs"), Limit: cmd.Int("limit"), Web: cmd.Bool("web")}
 	if o.Documents < 1 {
 		return nil, fault.Inputf("--docs is %d; a task needs at least 1", o.Documents)
 	}
@@ -117,6 +119,8 @@ func dataOpen(cmd *cli.Command, path string) (*datasets.Set, error) {
 	for _, flag := range []string{"docs", "questions", "seed"} {
 		switch {
 		case !cmd.IsSet(flag) || set.Built():
+		case set.Web():
+			notes = append(notes, fmt.Sprintf("--%s has no effect, as a web task is one question", flag))
 		case !set.Conversations():
 			notes = append(notes, fmt.Sprintf("--%s has no effect, as %s already holds whole tasks", flag, path))
 		case flag == "docs":

@@ -73,6 +73,7 @@ func dataStats(ctx context.Context, cmd *cli.Command) (err error) {
 
 type taskStats struct {
 	Tasks        int            `json:"tasks"`
+	WebTasks     int            `json:"web_tasks,omitempty"`
 	Questions    int            `json:"questions"`
 	Documents    int            `json:"documents"`
 	WithEvidence int            `json:"with_evidence"`
@@ -105,7 +106,9 @@ func (s *taskSpread) add(n int) {
 
 // add counts t, and its tokens unless tok is nil.
 func (s *taskStats) add(t task.Task, tok *tokenizer.Tokenizer) {
-	s.Tasks++
+	if s.Tasks++; t.Web {
+		s.WebTasks++
+	}
 	s.Questions += len(t.Questions)
 	s.Documents += len(t.Documents)
 	if t.Dataset != "" {
@@ -146,6 +149,9 @@ func (s *taskStats) print(out io.Writer) error {
 	}
 	fmt.Fprintf(w, "tasks\t%d\n", s.Tasks)
 	breakdown(s.Datasets)
+	if s.WebTasks > 0 {
+		fmt.Fprintf(w, "web tasks\t%d\n", s.WebTasks)
+	}
 	fmt.Fprintf(w, "questions\t%d\n", s.Questions)
 	breakdown(s.Categories)
 	fmt.Fprintf(w, "with evidence\t%d\nunanswerable\t%d\ndocuments\t%d\nfingerprint\t%s\n", s.WithEvidence, s.Unanswerable, s.Documents, s.Fingerprint)

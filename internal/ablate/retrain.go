@@ -43,12 +43,16 @@ func (b Bill) Print(w io.Writer) error {
 		sum.LeastCalls, sum.MostCalls = sum.LeastCalls+c.LeastCalls, sum.MostCalls+c.MostCalls
 		sum.LeastPromptTokens, sum.MostPromptTokens = sum.LeastPromptTokens+c.LeastPromptTokens, sum.MostPromptTokens+c.MostPromptTokens
 		sum.MostCompletionTokens += c.MostCompletionTokens
+		sum.MostWebCalls += c.MostWebCalls
 		total.MostRefilled += p.MostRefilled
 	}
 	line("in all", total)
 	err := table.Flush()
 	if total.MostRefilled > 0 {
 		fmt.Fprintf(w, "The refill may sample up to %d more groups.\n", total.MostRefilled)
+	}
+	if n := total.Rollouts.MostWebCalls; n > 0 {
+		fmt.Fprintf(w, "It makes up to %s web calls.\n", millions(n))
 	}
 	return err
 }

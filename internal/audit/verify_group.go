@@ -96,9 +96,11 @@ func checkAnswers(g trajectory.Group, t task.Task) error {
 			clear(answered)
 		}
 		switch {
+		case t.Web != (s.Phase == trajectory.PhaseAct):
+			return fmt.Errorf("task %q has no phase %q", t.ID, s.Phase)
 		case s.Prediction != "" && s.Phase == trajectory.PhaseRead:
 			return errors.New("it answers in the read phase")
-		case (s.Phase == trajectory.PhaseAnswer || s.Prediction != "") && !questions[s.QuestionID]:
+		case s.Phase != trajectory.PhaseRead && !questions[s.QuestionID]:
 			return fmt.Errorf("task %q has no question %q", t.ID, s.QuestionID)
 		case s.Prediction != "" && answered[s.QuestionID]:
 			return fmt.Errorf("it answers question %q a second time", s.QuestionID)

@@ -18,7 +18,7 @@ func (c *Config) Check() error {
 		// The trainer would divide logits by one number and the server by another.
 		return fault.Inputf("sampling.temperature is %v, which vLLM raises to 0.01; use 0 or at least 0.01", c.Sampling.Temperature)
 	}
-	return nil
+	return c.Web.check()
 }
 
 // QueryInstruction returns env.query_instruction, or nothing for the lexical

@@ -28,6 +28,7 @@ type Config struct {
 	Systems  Systems  `yaml:"systems"`
 	Fleet    Fleet    `yaml:"fleet"`
 	Serve    Serve    `yaml:"serve"`
+	Web      Web      `yaml:"web"`
 }
 
 type Tasks struct {

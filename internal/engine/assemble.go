@@ -18,7 +18,9 @@ func (e *Engine) assemble(job Job, attempts []attempt) (trajectory.Group, error)
 		}
 		g.Members, rewards[i] = append(g.Members, a.Trajectory), a.Reward
 	}
-	markPrefixes(g)
+	if markPrefixes(g); job.Task.Web {
+		splitPrefix(g)
+	}
 	if len(rewards) == 1 {
 		return g, nil
 	}
@@ -54,6 +56,42 @@ func markPrefixes(g trajectory.Group) {
 	for _, m := range g.Members {
 		for i := range m.Steps {
 			m.Steps[i].SharedPrefixLen = len(shared[m.Steps[i].PrefixID])
+		}
+	}
+}
+
+// splitPrefix is for a web task, whose steps all have one prefix: the
+// instructions and the question. Steps that go on alike, as those on one page
+// do, get a longer prefix of their own where that leaves fewer tokens to compute.
+func splitPrefix(g trajectory.Group) {
+	// The start of a result tells it from others; what is shared is then measured.
+	type start [96]int32
+	var order []start
+	alike := map[start][]*trajectory.Step{}
+	for _, m := range g.Members {
+		for i := range m.Steps {
+			s := &m.Steps[i]
+			if own := s.PromptIDs[s.SharedPrefixLen:]; len(own) > len(start{}) {
+				key := start(own)
+				if alike[key] = append(alike[key], s); len(alike[key]) == 2 {
+					order = append(order, key)
+				}
+			}
+		}
+	}
+	id := 0
+	for _, key := range order {
+		steps := alike[key]
+		shared, before := steps[0].PromptIDs, steps[0].SharedPrefixLen
+		for _, s := range steps {
+			shared = commonStart(shared, s.PromptIDs[:len(s.PromptIDs)-1])
+		}
+		// The new prefix computes the old one once more.
+		if (len(steps)-1)*(len(shared)-before) > before {
+			id++
+			for _, s := range steps {
+				s.PrefixID, s.SharedPrefixLen = id, len(shared)
+			}
 		}
 	}
 }

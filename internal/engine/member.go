@@ -110,10 +110,10 @@ func (m member) episode(ctx context.Context) (attempt, error) {
 			CompletionIDs: reply.IDs, Logprobs: reply.Logprobs, Completion: reply.Text, FinishReason: reply.FinishReason,
 			Actions: result.Actions, Retrieved: o.Retrieved, StoreSize: result.StoreSize,
 		}
-		if o.Phase == trajectory.PhaseAnswer {
-			step.QuestionID, step.Prediction = m.job.Task.Questions[o.Index].ID, result.Answer
-		} else {
+		if o.Phase == trajectory.PhaseRead {
 			step.Chunk = o.Index
+		} else {
+			step.QuestionID, step.Prediction = m.job.Task.Questions[o.Index].ID, result.Answer
 		}
 		a.Steps, a.prompts = append(a.Steps, step), append(a.prompts, o)
 	}

@@ -73,7 +73,7 @@ func Coordinate(ctx context.Context, o Options) (_ *Coordinator, err error) {
 	if err := c.connect(ctx); err != nil {
 		return nil, err
 	}
-	for subject, handle := range map[string]nats.MsgHandler{beatSubject: c.onBeat, confirmSubject: c.onConfirm} {
+	for subject, handle := range map[string]nats.MsgHandler{beatSubject: c.onBeat, confirmSubject: c.onConfirm, webSubject: c.onWeb} {
 		if _, err := c.link.conn.Subscribe(c.link.subject(subject), handle); err != nil {
 			return nil, err
 		}

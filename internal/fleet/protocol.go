@@ -21,6 +21,7 @@ import (
 const (
 	beatSubject    = "beat"
 	confirmSubject = "confirm"
+	webSubject     = "web"
 	statusSubject  = "status"
 	claimSubject   = "claim"
 	// nudgeSubject asks all workers for a beat now; with ".<id>", one worker.

@@ -78,7 +78,7 @@ func (s *shift) setUp(ctx context.Context, concurrency int) error {
 	if err := json.Unmarshal(data, &blueprint); err != nil {
 		return fmt.Errorf("the fleet's settings cannot be read: %w", err)
 	}
-	r, err := rig.Join(ctx, blueprint, concurrency, s.log)
+	r, err := rig.Join(ctx, blueprint, concurrency, relayedTools{s.link, s.session}, s.log)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/client"
@@ -66,6 +67,7 @@ func Run(ctx context.Context, c config.Config) (Report, error) {
 	}
 	r.embedder(ctx, c.Embedder)
 	r.judge(ctx, c.Judge)
+	r.web(ctx, c)
 	return r, ctx.Err()
 }
 
@@ -110,6 +112,7 @@ func (r *Report) tasks(c *config.Config, prompts *rig.Prompts) (id string, large
 			sample = append(sample, t)
 		}
 		r.add("tasks", doctor.OK, fmt.Sprintf("%d tasks", list.Len()))
+		r.failed("web", c.Web.Serves(list.Web()))
 		for _, note := range list.Notes() {
 			r.add("tasks", doctor.Warn, note)
 		}
@@ -164,4 +167,33 @@ func (r *Report) judge(ctx context.Context, c config.Judge) {
 			}
 		}
 	}
+}
+
+// web opens the back end as a run does. On the live web that makes two paid calls.
+func (r *Report) web(ctx context.Context, c config.Config) {
+	if !c.Web.On() {
+		return
+	}
+	parts, err := rig.OpenEmbedder(ctx, c, slog.New(warnings{slog.DiscardHandler, r}))
+	if err != nil {
+		r.add("web", doctor.Skip, "needs the embedder")
+		return
+	}
+	defer parts.Close()
+	if !r.failed("web", parts.OpenWeb(ctx)) {
+		r.add("web", doctor.OK, parts.WebAbout)
+	}
+}
+
+// warnings makes checks of what opening the web warns of.
+type warnings struct {
+	slog.Handler
+	report *Report
+}
+
+func (warnings) Enabled(_ context.Context, l slog.Level) bool { return l >= slog.LevelWarn }
+
+func (w warnings) Handle(_ context.Context, record slog.Record) error {
+	w.report.add("web", doctor.Warn, record.Message)
+	return nil
 }

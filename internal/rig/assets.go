@@ -93,11 +93,18 @@ type Prompts struct {
 	TemplateArgs      map[string]any
 	frame             env.Frame
 	chatOpensThinking bool
+	tools             env.Tools
 }
 
-// NewPrompts builds the environment that c and a describe.
+// NewPrompts builds the environment that c and a describe. It can measure web
+// tasks, but not play them.
 func NewPrompts(c *config.Config, a Assets, embedder store.Embedder) (*Prompts, error) {
-	p := &Prompts{Assets: a}
+	return NewPromptsWith(c, a, embedder, unconnected{})
+}
+
+// NewPromptsWith is [NewPrompts] with tools, which may be nil.
+func NewPromptsWith(c *config.Config, a Assets, embedder store.Embedder, tools env.Tools) (*Prompts, error) {
+	p := &Prompts{Assets: a, tools: tools}
 	var err error
 	if p.Tokenizer, err = tokenizer.New(a.Tokenizer); err != nil {
 		return nil, err
@@ -117,7 +124,7 @@ func NewPrompts(c *config.Config, a Assets, embedder store.Embedder) (*Prompts, 
 // EnvFor returns the environment for other env settings than p's own, with the
 // same tokenizer and templates.
 func (p *Prompts) EnvFor(c *config.Config, embedder store.Embedder) (*env.Env, error) {
-	parts := env.Parts{Tokenizer: p.Tokenizer, Embedder: embedder, Templates: p.Assets.Templates}
+	parts := env.Parts{Tokenizer: p.Tokenizer, Embedder: embedder, Tools: p.tools, Templates: p.Assets.Templates}
 	chat := c.Policy.API == config.APIChat
 	if c.Policy.ChatTemplate != noChatTemplate {
 		parts.Frame = func(system string) (env.Frame, error) {

@@ -8,6 +8,7 @@ import (
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
 )
 
@@ -40,6 +41,9 @@ func Fit(taskID string, size env.Size, completion, context int) (warning string,
 // MemoryWarning is for templates under which nothing saved is ever shown.
 func (p *Prompts) MemoryWarning(c *config.Config) string {
 	used := p.Assets.Templates["read"] + p.Assets.Templates["answer"]
+	if c.Web.On() {
+		used = p.Assets.Templates["act"]
+	}
 	for _, part := range []string{"actions", "memory"} {
 		if strings.Contains(used, `"`+part+`"`) {
 			used += p.Assets.Templates[part]
@@ -66,6 +70,12 @@ func (r *Rig) Announce(t task.Task) error {
 	}
 	if warning := r.MemoryWarning(&r.Config); warning != "" {
 		r.Log.Warn(warning)
+	}
+	if t.Web && r.Config.Reward.Metric != reward.MetricJudge {
+		r.Log.Warn("with no --judge, an answer earns its reward only by its wording; WebWalkerQA's answers are often sentences")
+	}
+	if r.Web != nil {
+		r.Log.Info("web tasks search " + r.WebAbout)
 	}
 	if r.EmbedderName == LexicalName {
 		r.Log.Info("no --embedder is given, so the built-in lexical embedder serves: it matches words, not meanings")

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
@@ -20,6 +21,7 @@ type Blueprint struct {
 	Model         client.Model `json:"model"`
 	ContextTokens int          `json:"context_tokens"`
 	LogprobMode   string       `json:"logprob_mode"`
+	WebName       string       `json:"web_name,omitempty"`
 	Identity      string       `json:"identity"`
 }
 
@@ -32,13 +34,14 @@ func (r *Rig) Blueprint() (Blueprint, error) {
 	}
 	text, err := c.YAML()
 	return Blueprint{
-		Config: string(text), Assets: r.Assets, Model: r.Model, ContextTokens: r.ContextTokens, LogprobMode: r.LogprobMode, Identity: r.Identity(),
+		Config: string(text), Assets: r.Assets, Model: r.Model, ContextTokens: r.ContextTokens, LogprobMode: r.LogprobMode,
+		WebName: r.WebName, Identity: r.Identity(),
 	}, err
 }
 
 // Join builds the rig that b describes, reading no file. concurrency, unless
-// 0, replaces the blueprint's.
-func Join(ctx context.Context, b Blueprint, concurrency int, log *slog.Logger) (*Rig, error) {
+// 0, replaces the blueprint's. tools stand for those of the rig described.
+func Join(ctx context.Context, b Blueprint, concurrency int, tools env.Tools, log *slog.Logger) (*Rig, error) {
 	c, err := config.Parse("the fleet's settings", []byte(b.Config))
 	if err != nil {
 		return nil, err
@@ -46,9 +49,13 @@ func Join(ctx context.Context, b Blueprint, concurrency int, log *slog.Logger) (
 	if concurrency > 0 {
 		c.Policy.Concurrency = concurrency
 	}
+	takeWeb := func(r *Rig, _ context.Context) error {
+		r.Web, r.WebName = tools, b.WebName
+		return nil
+	}
 	var r *Rig
 	for n, began := 0, time.Now(); r == nil; n++ {
-		r, err = open(ctx, c, log, func(r *Rig) error {
+		r, err = open(ctx, c, log, takeWeb, func(r *Rig) error {
 			r.joined, r.Model, r.ContextTokens, r.LogprobMode = true, b.Model, b.ContextTokens, b.LogprobMode
 			return r.openPrompts(b.Assets)
 		})

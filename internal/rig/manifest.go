@@ -1,6 +1,8 @@
 package rig
 
 import (
+	"maps"
+
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/trainer_bridge"
 )
@@ -33,7 +35,13 @@ func (r *Rig) Manifest(tasks string) (runfolder.Manifest, error) {
 	m.Pinned["tasks"], m.Pinned["the served weights"] = tasks, origin(r.Model)
 	m.Pinned["policy.chat_template"] = digest([]any{r.frame.Before, r.frame.After, r.frame.Trims})
 	m.Pinned["embedder.model"], m.Pinned["judge.model"] = r.EmbedderName, r.JudgeName
-	for name, source := range r.Assets.Templates {
+	if c.Web.On() {
+		maps.Copy(m.Pinned, c.Values("web.results", "web.page_kb"))
+		m.Pinned["what is searched"] = r.WebName
+	} else {
+		delete(m.Pinned, "env.web_calls")
+	}
+	for name, source := range r.usedTemplates(r.Assets.Templates) {
 		m.Pinned["template "+name], m.Files["templates/"+name+".tmpl"] = digest(source), []byte(source)
 	}
 	var err error

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/embed"
@@ -42,6 +43,10 @@ type Rig struct {
 	Embedder                store.Embedder
 	EmbedderName, JudgeName string
 	Scorer                  reward.Scorer
+
+	// Web is nil without a back end. WebName identifies it, and WebAbout describes it.
+	Web               env.Tools
+	WebName, WebAbout string
 
 	// Clock accounts for the time since the rig was opened.
 	Clock *timeuse.Clock
@@ -104,7 +109,7 @@ func ServedAssets(ctx context.Context, c *config.Config, servers ...*client.Serv
 
 // Open connects a rig. If assets is nil, they are read from where c says.
 func Open(ctx context.Context, c config.Config, assets *Assets, log *slog.Logger) (*Rig, error) {
-	return open(ctx, c, log, func(r *Rig) error {
+	return open(ctx, c, log, (*Rig).OpenWeb, func(r *Rig) error {
 		if assets == nil {
 			a, err := ServedAssets(ctx, &c, r.Servers...)
 			if err != nil {
@@ -119,7 +124,7 @@ func Open(ctx context.Context, c config.Config, assets *Assets, log *slog.Logger
 	})
 }
 
-func open(ctx context.Context, c config.Config, log *slog.Logger, openPolicy func(*Rig) error) (_ *Rig, err error) {
+func open(ctx context.Context, c config.Config, log *slog.Logger, openWeb func(*Rig, context.Context) error, openPolicy func(*Rig) error) (_ *Rig, err error) {
 	r := &Rig{Config: c, Log: log, Clock: timeuse.Start()}
 	r.life, r.end = context.WithCancel(context.Background())
 	defer func() {
@@ -132,13 +137,18 @@ func open(ctx context.Context, c config.Config, log *slog.Logger, openPolicy fun
 	}
 	r.Down = make([]error, len(r.Servers))
 	// Start-up is time in which the GPUs idle, so its three parts overlap.
-	var policyErr, embedderErr, judgeErr error
+	var policyErr, embedderErr, judgeErr, webErr error
 	var parts errgroup.Group
 	parts.Go(func() error { policyErr = openPolicy(r); return nil })
-	parts.Go(func() error { embedderErr = r.openEmbedder(ctx); return nil })
+	parts.Go(func() error {
+		if embedderErr = r.openEmbedder(ctx); embedderErr == nil {
+			webErr = openWeb(r, ctx)
+		}
+		return nil
+	})
 	parts.Go(func() error { judgeErr = r.openJudge(ctx); return nil })
 	_ = parts.Wait()
-	if err := cmp.Or(ctx.Err(), policyErr, embedderErr, judgeErr); err != nil {
+	if err := cmp.Or(ctx.Err(), policyErr, embedderErr, judgeErr, webErr); err != nil {
 		return nil, err
 	}
 	r.openPool()
@@ -148,7 +158,7 @@ func open(ctx context.Context, c config.Config, log *slog.Logger, openPolicy fun
 func (r *Rig) openPrompts(a Assets) (err error) {
 	// r.Embedder is being set meanwhile, and is not called before Open returns.
 	embedder := embedFunc(func(ctx context.Context, texts []string) ([][]float32, error) { return r.Embedder.Embed(ctx, texts) })
-	r.Prompts, err = NewPrompts(&r.Config, a, embedder)
+	r.Prompts, err = NewPromptsWith(&r.Config, a, embedder, r.Tools())
 	return err
 }
 

@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"reflect"
 
 	"github.com/memroll/memroll/env"
@@ -12,6 +13,7 @@ import (
 	"github.com/memroll/memroll/internal/outage"
 	"github.com/memroll/memroll/internal/tokenizer"
 	"github.com/memroll/memroll/store"
+	"github.com/memroll/memroll/trajectory"
 )
 
 // OpenEmbedder returns a rig that has c's embedder and no other part.
@@ -37,6 +39,8 @@ type Variant struct {
 	// Frame goes around a prompt that is not the environment's, and so has no
 	// system message.
 	Frame env.Frame
+	// Web is nil without a back end.
+	Web env.Tools
 	// Digest names the tokenizer, the chat frame and the templates.
 	Digest string
 }
@@ -61,7 +65,7 @@ func (r *Rig) Vary(c config.Config, assets *Assets, embedder store.Embedder) (*V
 	if n := c.Policy.ContextTokens; n > 0 && (varied.ContextTokens == 0 || n < varied.ContextTokens) {
 		varied.ContextTokens = n
 	}
-	v := &Variant{Options: varied.EngineOptions(), Tokenizer: p.Tokenizer}
+	v := &Variant{Options: varied.EngineOptions(), Tokenizer: p.Tokenizer, Web: r.tools}
 	if c.Policy.ChatTemplate != noChatTemplate {
 		f, err := p.Tokenizer.Frame("", p.TemplateArgs)
 		if err != nil {
@@ -70,8 +74,17 @@ func (r *Rig) Vary(c config.Config, assets *Assets, embedder store.Embedder) (*V
 		f.OpensThinking = f.OpensThinking && c.Policy.API != config.APIChat // as in [Prompts.EnvFor]
 		v.Frame = env.Frame(f)
 	}
-	v.Digest = digest([]any{p.Tokenizer.Hash(), p.frame, assets.Templates})
+	v.Digest = digest([]any{p.Tokenizer.Hash(), p.frame, r.usedTemplates(assets.Templates)})
 	return v, nil
+}
+
+// usedTemplates leaves out that of web tasks if r cannot play them.
+func (r *Rig) usedTemplates(all map[string]string) map[string]string {
+	used := maps.Clone(all)
+	if !r.Config.Web.On() {
+		delete(used, string(trajectory.PhaseAct))
+	}
+	return used
 }
 
 func (r *Rig) assetsFor(c *config.Config) (a Assets, err error) {
@@ -99,9 +112,9 @@ func (r *Rig) promptsFor(c *config.Config, a Assets, embedder store.Embedder) (_
 		a.Tokenizer = r.Assets.Tokenizer
 	}
 	if a.ChatTemplate != r.Assets.ChatTemplate || c.Policy.Thinking != r.Config.Policy.Thinking || !reflect.DeepEqual(a.Tokenizer, r.Assets.Tokenizer) {
-		return NewPrompts(c, a, embedder)
+		return NewPromptsWith(c, a, embedder, r.tools)
 	}
-	p := &Prompts{Assets: a, Tokenizer: r.Tokenizer, TemplateArgs: r.TemplateArgs}
+	p := &Prompts{Assets: a, Tokenizer: r.Tokenizer, TemplateArgs: r.TemplateArgs, tools: r.tools}
 	p.Env, err = p.EnvFor(c, embedder)
 	return p, err
 }

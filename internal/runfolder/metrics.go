@@ -56,15 +56,19 @@ type OpMetrics struct {
 	Outcomes map[trajectory.Outcome]int `json:"outcomes"`
 }
 
-// newMetrics has every operation and outcome, so that all lines have the same keys.
 func newMetrics() Metrics {
 	m := Metrics{Format: format, Ops: map[trajectory.Op]OpMetrics{}}
-	for _, op := range trajectory.Ops() {
+	m.list(trajectory.Ops())
+	return m
+}
+
+// list gives operations every outcome, so that all lines of a run have the same keys.
+func (m *Metrics) list(ops []trajectory.Op) {
+	for _, op := range ops {
 		for _, outcome := range trajectory.Outcomes() {
 			m.count(op, outcome, 0)
 		}
 	}
-	return m
 }
 
 func (m *Metrics) count(op trajectory.Op, outcome trajectory.Outcome, n int) {
@@ -83,6 +87,9 @@ func Measure(g trajectory.Group, t task.Task, maxTokens int) Metrics {
 	m := newMetrics()
 	m.Groups, m.Trajectories, m.FirstPlace, m.LastPlace = 1, len(g.Members), g.Place, g.Place
 	m.Reward = g.MeanReward()
+	if t.Web {
+		m.list(trajectory.WebOps())
+	}
 	if !g.HasSignal() {
 		m.NoSignalGroups = 1
 	}

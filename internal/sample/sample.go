@@ -36,6 +36,9 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 		return Summary{}, err
 	}
 	defer tasks.Close()
+	if err := c.Web.Serves(tasks.Web()); err != nil {
+		return Summary{}, err
+	}
 	r, err := rig.Open(ctx, c, nil, log)
 	if err != nil {
 		return Summary{}, err

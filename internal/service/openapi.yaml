@@ -201,14 +201,15 @@ components:
     Task:
       type: object
       description: One line of a task file.
-      required: [id, documents, questions]
+      required: [id, questions]
       properties:
-        format: {type: integer, enum: [1]}
+        format: {type: integer, enum: [1, 2]}
         id: {type: string}
         dataset: {type: string, description: Selects a benchmark's scoring rules.}
+        web: {type: boolean, description: The task is one question that is answered by searching. The service needs a web.backend.}
         documents:
           type: array
-          minItems: 1
+          description: At least one, or none in a web task.
           items:
             type: object
             required: [id, text]
@@ -365,7 +366,7 @@ components:
             prediction: {type: string, nullable: true}
             store_size: {type: integer}
         reward: {type: number, nullable: true, minimum: 0, maximum: 1, description: Null until done.}
-    Phase: {type: string, enum: [read, answer]}
+    Phase: {type: string, enum: [read, answer, act]}
     IDs: {type: array, items: {type: integer, format: int32, minimum: 0}}
     Actions:
       type: array
@@ -373,7 +374,7 @@ components:
         type: object
         required: [op, id, text, outcome]
         properties:
-          op: {type: string, enum: [create, read, update, delete, scratchpad, answer]}
+          op: {type: string, enum: [create, read, update, delete, scratchpad, answer, search, open_url]}
           id: {type: integer, nullable: true}
           text: {type: string}
           outcome: {type: string, enum: [applied, unknown_id, malformed, dropped, full, wrong_phase]}

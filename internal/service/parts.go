@@ -48,7 +48,10 @@ func partsWithoutPolicy(ctx context.Context, c config.Config, log *slog.Logger) 
 		return parts{}, err
 	}
 	r.Scorer, r.ContextTokens = scorer, c.Policy.ContextTokens
-	if r.Prompts, err = rig.NewPrompts(&c, assets, r.Embedder); err != nil {
+	if r.Prompts, err = rig.NewPromptsWith(&c, assets, r.Embedder, r.Tools()); err == nil {
+		err = r.OpenWeb(ctx)
+	}
+	if err != nil {
 		r.Close()
 	}
 	return partsOf(r), err

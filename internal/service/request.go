@@ -82,6 +82,9 @@ func decode(body []byte, into any) error {
 
 func (s *service) task(raw json.RawMessage) (task.Task, error) {
 	t, warnings, err := datasets.Decode("task", raw)
+	if err == nil {
+		err = s.config.Web.Serves(t.Web)
+	}
 	if err != nil {
 		return t, refuse(http.StatusBadRequest, "bad_task", "%v", err)
 	}

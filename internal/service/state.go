@@ -54,10 +54,10 @@ type action struct {
 
 func (s *service) observationOf(o env.Observation, t task.Task) *observation {
 	v := &observation{Phase: o.Phase, PromptIDs: o.AppendIDs(nil), MaxTokens: s.config.Sampling.MaxTokens, Retrieved: []hit{}}
-	if o.Phase == trajectory.PhaseAnswer {
-		v.QuestionID = &t.Questions[o.Index].ID
-	} else {
+	if o.Phase == trajectory.PhaseRead {
 		v.Chunk = &o.Index
+	} else {
+		v.QuestionID = &t.Questions[o.Index].ID
 	}
 	if s.contextTokens > 0 {
 		v.MaxTokens = max(0, min(v.MaxTokens, s.contextTokens-o.Len()))

@@ -93,6 +93,9 @@ func (l *List) Fingerprint() string {
 	return fmt.Sprintf("%d tasks, %.8x", l.Len(), sha256.Sum256([]byte(strings.Join(each, "\n"))))
 }
 
+// Web reports whether any of the tasks is a web task.
+func (l *List) Web() bool { return slices.ContainsFunc(l.sets, (*datasets.Set).Web) }
+
 // Notes returns what the user should be told about the files.
 func (l *List) Notes() []string {
 	var notes []string

@@ -1,9 +1,9 @@
 // Package timeuse accounts for a run's wall time.
 //
-// Each instant is shared among the policy, the embedder and the judge, by how
-// many trajectories are waiting for each. An instant in which none is waiting
-// goes to loading weights, else to the trainer, else to us. So the parts add
-// up to the wall time.
+// Each instant is shared among the policy, the embedder, the judge and the web,
+// by how many trajectories are waiting for each. An instant in which none is
+// waiting goes to loading weights, else to the trainer, else to us. So the parts
+// add up to the wall time.
 package timeuse
 
 import (
@@ -17,11 +17,12 @@ import (
 // Part is something that time goes to.
 type Part int
 
-// The parts. The first three are what a trajectory waits for.
+// The parts. The first four are what a trajectory waits for.
 const (
 	Policy Part = iota
 	Embedder
 	Judge
+	Web
 	Weights
 	Trainer
 	Us
@@ -29,7 +30,7 @@ const (
 )
 
 func (p Part) String() string {
-	return [parts]string{"policy", "embedder", "judge", "weights", "trainer", "us"}[p]
+	return [parts]string{"policy", "embedder", "judge", "web", "weights", "trainer", "us"}[p]
 }
 
 // Waiting counts those who wait for each part.

@@ -40,6 +40,7 @@ type Cost struct {
 	LeastPromptTokens    int64 `json:"least_prompt_tokens"`
 	MostPromptTokens     int64 `json:"most_prompt_tokens"`
 	MostCompletionTokens int64 `json:"most_completion_tokens"`
+	MostWebCalls         int64 `json:"most_web_calls,omitempty"`
 }
 
 // DryRun checks the tasks and works out a run's size. It calls no model, starts
@@ -104,8 +105,9 @@ func cost(prompts *rig.Prompts, tasks *tasklist.List, places, times, completion 
 		c.MostCalls += int64(size.MostSteps)
 		c.LeastPromptTokens += int64(size.Tokens)
 		c.MostPromptTokens += int64(size.MostTokens)
+		c.MostWebCalls += int64(size.WebCalls)
 	}
-	for _, n := range []*int64{&c.LeastCalls, &c.MostCalls, &c.LeastPromptTokens, &c.MostPromptTokens} {
+	for _, n := range []*int64{&c.LeastCalls, &c.MostCalls, &c.LeastPromptTokens, &c.MostPromptTokens, &c.MostWebCalls} {
 		*n = int64(float64(*n)*float64(c.Trajectories)/float64(c.Measured) + 0.5)
 	}
 	c.MostCompletionTokens = c.MostCalls * int64(completion)
@@ -117,6 +119,9 @@ func (p Plan) Print(w io.Writer) error {
 	fmt.Fprintf(w, "%d batches, %d groups: %.2f passes over %d tasks\n", p.Batches, p.Groups, p.Passes, p.Tasks)
 	if p.MostRefilled > 0 {
 		fmt.Fprintf(w, "the refill may sample up to %d more groups\n", p.MostRefilled)
+	}
+	if n := p.Rollouts.MostWebCalls + p.Evaluation.MostWebCalls; n > 0 {
+		fmt.Fprintf(w, "up to %s web calls; on the live web, those not cached are paid for and count against web.max_paid_calls\n", short(n))
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "\ttrajectories\tpolicy calls\tprompt tokens\tcompletion tokens\ttasks measured")

@@ -142,12 +142,22 @@ func settle(c *config.Config) error {
 
 // openTasks returns no held-out list if no file is named for it.
 func openTasks(c *config.Config) (tasks, heldOut *tasklist.List, err error) {
-	if tasks, err = tasklist.Open(c.Tasks, c.Seed); err != nil || len(c.Eval.Files) == 0 {
+	open := func(files config.Tasks) (*tasklist.List, error) {
+		l, err := tasklist.Open(files, c.Seed)
+		if err != nil {
+			return nil, err
+		}
+		if err := c.Web.Serves(l.Web()); err != nil {
+			return nil, errors.Join(err, l.Close())
+		}
+		return l, nil
+	}
+	if tasks, err = open(c.Tasks); err != nil || len(c.Eval.Files) == 0 {
 		return tasks, nil, err
 	}
 	held := c.Tasks
 	held.Files, held.Limit, held.Shuffle = c.Eval.Files, c.Eval.Limit, false
-	if heldOut, err = tasklist.Open(held, c.Seed); err != nil {
+	if heldOut, err = open(held); err != nil {
 		return nil, nil, errors.Join(err, tasks.Close())
 	}
 	if !c.Eval.AllowOverlap {

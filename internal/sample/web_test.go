@@ -1,0 +1,158 @@
+package sample_test
+
+import (
+	"errors"
+	"net/http"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/memroll/memroll/datasets"
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/outage"
+	"github.com/memroll/memroll/internal/scripted"
+	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/web/webtest"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// bridges returns the questions that name one of their two evidence pages,
+// which names the other, which alone has the answer.
+func bridges(t *testing.T, file string) (all []scripted.Hops) {
+	set, err := datasets.Open(file, datasets.Options{Documents: 2, MaxQuestions: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer set.Close()
+	for i := range set.Len() {
+		built, _ := set.Task(i)
+		for j, first := range built.Documents {
+			q, second, has := built.Questions[0], built.Documents[1-j], strings.Contains
+			if has(q.Text, first.Title) && !has(q.Text, second.Title) && has(first.Text, second.Title) && has(second.Text, q.Answers[0]) && !has(first.Text, q.Answers[0]) {
+				all = append(all, scripted.Hops{Question: q.Text, First: first.Title, Second: second.Title, Answer: q.Answers[0]})
+			}
+		}
+	}
+	return all
+}
+
+func TestTwoHopsOverHotpotQANeedMemory(t *testing.T) {
+	corpus := testenv.Data(t, "hotpotqa/hotpot_dev_distractor_sample.json")
+	hops := bridges(t, corpus)
+	if len(hops) < 20 {
+		t.Fatalf("only %d questions", len(hops))
+	}
+	for drop, want := range map[string]float64{"scratchpad": 1, "store": 1, "memory": 0} {
+		b := newBench(t, 1, "web.backend=local", "web.corpus="+corpus, "web.results=5", "env.web_calls=6", "env.drop="+drop, "rollout.group_size=2", "rollout.groups_per_batch=64")
+		b.Tasks.Files = []string{scripted.WebTasks(t, hops)}
+		b.policy(simvllm.Options{Policy: scripted.Browser(hops)})
+		if s := b.run(); s.Reward != want || s.Groups != len(hops) {
+			t.Errorf("without %s: reward %v over %d of %d questions", drop, s.Reward, s.Groups, len(hops))
+		}
+	}
+	t.Logf("%d questions", len(hops))
+}
+
+func newWebBench(t *testing.T, tasks int) (*bench, *webtest.Services) {
+	b, w := newBench(t, 1, "web.attempts=1"), scripted.NewWeb(t, tasks)
+	b.Tasks.Files = []string{w.Tasks}
+	b.policy(simvllm.Options{Policy: w.Policy})
+	return b, webtest.New(t, &b.Web, w.Pages)
+}
+
+func TestAWebRunIsRecordedAndReplays(t *testing.T) {
+	b, services := newWebBench(t, 2)
+	s, live := b.run(), b.groups()
+	if s.Steps != 2*4*5 || s.Ops[trajectory.Search].PerStep != 0.4 || s.Ops[trajectory.OpenURL].Count != 16 || s.Reward == 0 || s.Reward == 1 {
+		t.Errorf("%+v", s)
+	}
+	for _, step := range live[0].Members[0].Steps {
+		if step.Phase != trajectory.PhaseAct || step.QuestionID != "q" || !strings.Contains(tokenizertest.New(t).Decode(step.PromptIDs[:step.SharedPrefixLen]), "Ada0 live?") {
+			t.Errorf("%+v", step)
+		}
+	}
+	b.dir += "-again"
+	b.set("web.backend=replay")
+	if b.run(); !reflect.DeepEqual(b.groups(), live) {
+		t.Error("the replay differs")
+	}
+	for asked, n := range services.Asked() {
+		if n != 1 {
+			t.Errorf("%s was asked for %d times", asked, n)
+		}
+	}
+
+	b.dir += "-further"
+	b.Policy.URLs = nil
+	more := scripted.NewWeb(t, 3)
+	b.Tasks.Files = []string{more.Tasks}
+	b.policy(simvllm.Options{Policy: more.Policy})
+	if b.run(); !reflect.DeepEqual(b.groups(), live) || !strings.Contains(b.logged(), `does not hold "search Ada2"`) {
+		t.Errorf("a miss must set its task aside:\n%s", b.logged())
+	}
+}
+
+func TestStepsOnOneLongPageShareIt(t *testing.T) {
+	b, w := newBench(t, 1), scripted.NewWeb(t, 1)
+	w.Pages["Ada0"] += strings.Repeat(" 7", 1000)
+	b.Tasks.Files = []string{w.Tasks}
+	b.policy(simvllm.Options{Policy: w.Policy})
+	webtest.New(t, &b.Web, w.Pages)
+	b.run()
+	if steps := b.groups()[0].Members[3].Steps; steps[2].SharedPrefixLen < steps[0].SharedPrefixLen+1000 || steps[2].PrefixID == steps[0].PrefixID {
+		t.Errorf("the page's step shares %d tokens, and the first %d", steps[2].SharedPrefixLen, steps[0].SharedPrefixLen)
+	}
+}
+
+func TestAnOutageOrASpentCapStopsARunAndCostsNoReward(t *testing.T) {
+	calm, _ := newWebBench(t, 2)
+	calm.run()
+
+	b, services := newWebBench(t, 2)
+	b.set("web.max_paid_calls=3", "rollout.outage_timeout=50ms")
+	if _, err := b.try(t.Context()); err == nil || !strings.Contains(err.Error(), "web.max_paid_calls is 3") {
+		t.Fatal(err)
+	}
+	b.set("web.max_paid_calls=0")
+	down := make(chan struct{})
+	services.Inject(func(w http.ResponseWriter, _ *http.Request, asked string, n int) bool {
+		if asked == "Bo1" && n == 1 {
+			close(down)
+		}
+		select {
+		case <-down:
+			return webtest.Reply(w, http.StatusServiceUnavailable, "")
+		default:
+			return false
+		}
+	})
+	if _, err := b.try(t.Context()); !isOutage(err) {
+		t.Fatal(err)
+	}
+	services.Inject(nil)
+	if b.run(); !reflect.DeepEqual(b.groups(), calm.groups()) {
+		t.Error("the groups differ from an undisturbed run's")
+	}
+}
+
+func isOutage(err error) bool {
+	_, ok := errors.AsType[*outage.Error](err)
+	return ok
+}
+
+func TestWebTasksNeedABackEndAndKeepIt(t *testing.T) {
+	b, w := newBench(t, 1), scripted.NewWeb(t, 1)
+	b.Tasks.Files = append(b.Tasks.Files, w.Tasks)
+	b.policy(simvllm.Options{})
+	if _, err := b.try(t.Context()); !fault.IsInput(err) || !strings.Contains(err.Error(), "web.backend") {
+		t.Fatal(err)
+	}
+	b.set("web.backend=local", "web.corpus="+w.Corpus)
+	b.run()
+	b.set("web.corpus=" + scripted.NewWeb(t, 2).Corpus)
+	if _, err := b.try(t.Context()); err == nil || !strings.Contains(err.Error(), "what is searched was") {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,94 @@
+package web
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/memroll/memroll/internal/atomicfile"
+	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/fault"
+)
+
+const (
+	cacheFormat = 1
+	// passingLife lets a group's members see one failure of a site, and pay
+	// for it once. A replay takes it at any age, as it is what the run saw.
+	passingLife = 10 * time.Minute
+)
+
+// cache keeps each result in a file of its own, so processes can share it.
+type cache struct {
+	c    config.Web
+	live *live // nil in a replay
+}
+
+// entry is a file of the cache.
+type entry struct {
+	Format int       `json:"format"`
+	Asked  string    `json:"asked"`
+	Time   time.Time `json:"time"`
+	result
+}
+
+func openCache(c config.Web) (*cache, error) {
+	if c.Backend == config.WebLive {
+		if err := os.MkdirAll(c.Cache, 0o777); err != nil {
+			return nil, fault.Inputf("web.cache: %w", err)
+		}
+	} else if info, err := os.Stat(c.Cache); err != nil || !info.IsDir() {
+		return nil, fault.Inputf("web.cache: there is no folder %s to replay; a run with web.backend=live fills one", c.Cache)
+	}
+	return &cache{c: c}, nil
+}
+
+func (c *cache) search(ctx context.Context, query string) (result, error) {
+	return c.through("search "+query, func() (result, error) { return c.live.search(ctx, query) })
+}
+
+func (c *cache) open(ctx context.Context, url string) (result, error) {
+	return c.through(fmt.Sprintf("open %s (%d KB)", url, c.c.PageKB), func() (result, error) { return c.live.open(ctx, url) })
+}
+
+// through returns what is stored for a request, or fetches and stores it.
+func (c *cache) through(asked string, fetch func() (result, error)) (result, error) {
+	name := fmt.Sprintf("%.16x", sha256.Sum256([]byte(asked)))
+	path := filepath.Join(c.c.Cache, name[:2], name+".json")
+	text, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return result{}, client.Errorf(client.Fatal, "web.cache: %v", err)
+	}
+	var e entry
+	whole := json.Unmarshal(text, &e) == nil && e.Format == cacheFormat && e.Asked == asked
+	switch {
+	case e.Format > cacheFormat:
+		return result{}, client.Errorf(client.Fatal, "%s has format %d, and this memroll reads web caches up to format %d; upgrade memroll", path, e.Format, cacheFormat)
+	case whole && (c.live == nil || !e.Passing || time.Since(e.Time) < passingLife):
+		return e.result, nil
+	case c.live == nil && err == nil:
+		return result{}, client.Errorf(client.Rejected, "%s is damaged; a run with web.backend=live replaces it", path)
+	case c.live == nil:
+		return result{}, client.Errorf(client.Rejected, "web.backend is replay, and %s does not hold %.200q", c.c.Cache, asked)
+	}
+	r, err := fetch()
+	if err != nil {
+		return result{}, err
+	}
+	if text, err = json.Marshal(entry{cacheFormat, asked, time.Now().UTC().Truncate(time.Second), r}); err == nil {
+		err = os.MkdirAll(filepath.Dir(path), 0o777)
+	}
+	if err == nil {
+		err = atomicfile.WriteBytes(path, append(text, '\n'))
+	}
+	if err != nil { // going on would pay for each result again and again
+		return result{}, client.Errorf(client.Fatal, "web.cache: %v", err)
+	}
+	return r, nil
+}

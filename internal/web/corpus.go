@@ -1,0 +1,94 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/memroll/memroll/datasets"
+	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/retrieval"
+	"github.com/memroll/memroll/task"
+)
+
+const (
+	// corpusSite is under a name that is reserved never to exist.
+	corpusSite = "https://corpus.invalid/"
+	// snippetBytes is about what Google shows, so that pages are worth opening.
+	snippetBytes = 200
+	// embeddedAtOnce keeps a server's batches full without queueing a whole corpus.
+	embeddedAtOnce = 4096
+)
+
+// corpus is a web of its own, which does not change. Passages are what is
+// searched, and those of one title make a page.
+type corpus struct {
+	o           Options
+	passages    []task.Passage
+	pages       map[string][]int // passages, by their page's name
+	index       *retrieval.Index
+	fingerprint string
+}
+
+func openCorpus(ctx context.Context, o Options) (_ *corpus, err error) {
+	c := &corpus{o: o, pages: map[string][]int{}, index: retrieval.NewIndex(o.Retrieval)}
+	if c.passages, err = datasets.ReadCorpus(o.Corpus); err != nil {
+		return nil, err
+	}
+	hash, texts := sha256.New(), make([]string, len(c.passages))
+	for i, p := range c.passages {
+		c.pages[c.pageName(i)], texts[i] = append(c.pages[c.pageName(i)], i), strings.TrimSpace(p.Title+"\n"+p.Text)
+		fmt.Fprintf(hash, "%d %d %s%s", len(p.Title), len(p.Text), p.Title, p.Text)
+	}
+	c.fingerprint = fmt.Sprintf("%.8x", hash.Sum(nil))
+	if len(texts) > embeddedAtOnce {
+		o.Log.Info(fmt.Sprintf("indexing the %d passages of %s", len(texts), o.Corpus))
+	}
+	for block := range slices.Chunk(texts, embeddedAtOnce) {
+		if _, err := c.index.Add(ctx, block); cmp.Or(err, ctx.Err()) != nil {
+			return nil, cmp.Or(err, ctx.Err())
+		}
+	}
+	return c, nil
+}
+
+func (c *corpus) pageName(passage int) string {
+	return strings.ReplaceAll(cmp.Or(clip(oneLine(c.passages[passage].Title), 512), fmt.Sprint("untitled ", passage+1)), " ", "_")
+}
+
+// inPath escapes only what would end or break a path, as a policy must copy it.
+var inPath = strings.NewReplacer("%", "%25", "?", "%3F", "#", "%23", "<", "%3C", ">", "%3E")
+
+func (c *corpus) search(ctx context.Context, query string) (r result, err error) {
+	// Several of the best passages may be on one page.
+	hits, err := c.index.Search(ctx, query, 4*c.o.Results)
+	for _, h := range hits {
+		p := c.passages[h.ID]
+		link := env.Link{Title: clip(oneLine(p.Title), 512), URL: corpusSite + inPath.Replace(c.pageName(h.ID)), Snippet: oneLine(p.Text)}
+		if len(link.Snippet) > snippetBytes {
+			link.Snippet = clip(link.Snippet, snippetBytes) + "…"
+		}
+		if !slices.ContainsFunc(r.Links, func(l env.Link) bool { return l.URL == link.URL }) {
+			r.Links = append(r.Links, link)
+		}
+	}
+	return r, err
+}
+
+func (c *corpus) open(_ context.Context, address string) (result, error) {
+	path, ours := strings.CutPrefix(address, corpusSite)
+	name, _ := url.PathUnescape(path)
+	passages := c.pages[strings.ReplaceAll(name, " ", "_")]
+	if !ours || len(passages) == 0 {
+		return result{Page: env.Page{Problem: "There is no such page."}}, nil
+	}
+	texts := make([]string, len(passages))
+	for i, at := range passages {
+		texts[i] = c.passages[at].Text
+	}
+	return result{Page: pageOf(c.passages[passages[0]].Title, strings.Join(texts, "\n\n"), c.o.PageKB)}, nil
+}

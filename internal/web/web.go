@@ -1,0 +1,149 @@
+// Package web has the tools of web tasks: search and pages, from a local corpus,
+// from Serper and Jina Reader, or from a cache of those two.
+//
+// Its invariant: one query or URL has at most one call under way, which all who
+// ask for it share, and only what a working service said is stored. The only
+// hosts that it connects to are the two in its settings.
+package web
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+	"unicode"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/retrieval"
+)
+
+// Options are the settings and parts of [Tools].
+type Options struct {
+	config.Web
+	// Retrieval is how a local corpus is searched.
+	Retrieval retrieval.Options
+	// OutageTimeout is how long a service that is down or busy is waited for.
+	OutageTimeout time.Duration
+	Log           *slog.Logger
+}
+
+// Tools implements [env.Tools]. An error has a kind, as package client gives
+// it: a miss in a replay is Rejected, and a refused key or a spent cap is Fatal.
+type Tools struct {
+	// Name says what is searched: runs under one name see the same web.
+	Name string
+	// About describes it for the user.
+	About string
+
+	c       config.Web
+	source  source
+	flights singleflight.Group
+	life    context.Context
+}
+
+// source is a back end. It is given plain queries and URLs in their normal form.
+type source interface {
+	search(ctx context.Context, query string) (result, error)
+	open(ctx context.Context, url string) (result, error)
+}
+
+// result is what a search or a page gave.
+type result struct {
+	Links []env.Link `json:"links,omitempty"`
+	Page  env.Page   `json:"page,omitzero"`
+	// Passing marks a site's failure that may not last.
+	Passing bool `json:"passing,omitempty"`
+}
+
+// Open readies the back end that o names, which must not be none. ctx bounds
+// that, and the tools' calls last no longer than life.
+func Open(ctx, life context.Context, o Options) (*Tools, error) {
+	t := &Tools{c: o.Web, life: life}
+	if o.Backend == config.WebLocal {
+		c, err := openCorpus(ctx, o)
+		if err != nil {
+			return nil, fmt.Errorf("web.corpus: %w", err)
+		}
+		t.source, t.Name = c, fmt.Sprintf("a corpus of %d passages, %s", len(c.passages), c.fingerprint)
+		t.About = fmt.Sprintf("a local corpus of %d passages on %d pages", len(c.passages), len(c.pages))
+		return t, nil
+	}
+	c, err := openCache(o.Web)
+	if err != nil {
+		return nil, err
+	}
+	t.source, t.Name, t.About = c, "the live web", "a replay of "+o.Cache
+	if o.Backend == config.WebLive {
+		if c.live, err = openLive(ctx, life, o); err != nil {
+			return nil, err
+		}
+		t.About = fmt.Sprintf("the live web, cached in %s, %s", o.Cache, c.live.bill)
+	}
+	return t, nil
+}
+
+// Search returns the best results for a query, which may be none.
+func (t *Tools) Search(ctx context.Context, query string) ([]env.Link, error) {
+	const longest = 2048 // Google reads far less
+	if query = clip(oneLine(query), longest); query == "" {
+		return nil, nil
+	}
+	r, err := t.share(ctx, "search "+query, func() (result, error) { return t.source.search(t.life, query) })
+	return append([]env.Link(nil), r.Links[:min(len(r.Links), t.c.Results)]...), err
+}
+
+// Open returns the text at a URL, or why there is none.
+func (t *Tools) Open(ctx context.Context, url string) (env.Page, error) {
+	url, ok := normalURL(url)
+	if !ok {
+		return env.Page{Problem: "That is not the http or https address of a public page."}, nil
+	}
+	r, err := t.share(ctx, "open "+url, func() (result, error) { return t.source.open(t.life, url) })
+	return r.Page, err
+}
+
+// share lets a call finish when its callers leave, as it may be paid for already.
+func (t *Tools) share(ctx context.Context, key string, call func() (result, error)) (result, error) {
+	if ctx.Err() != nil {
+		return result{}, context.Cause(ctx)
+	}
+	select {
+	case done := <-t.flights.DoChan(key, func() (any, error) { return call() }):
+		r, _ := done.Val.(result)
+		return r, done.Err
+	case <-ctx.Done():
+		return result{}, context.Cause(ctx)
+	}
+}
+
+// pageOf returns a page of at most that many kilobytes of text, and a note if it was cut.
+func pageOf(title, text string, kb int) env.Page {
+	if text = strings.TrimSpace(printable(text)); text == "" {
+		return env.Page{}
+	}
+	if text = strings.TrimSpace(oneLine(title) + "\n\n" + text); len(text) > kb<<10 {
+		text = clip(text, kb<<10) + "\n\n(The rest of this page is left out.)"
+	}
+	return env.Page{Text: text}
+}
+
+// printable makes text UTF-8 with no control character but newline and tab.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return -1
+		}
+		return r
+	}, text)
+}
+
+func oneLine(text string) string { return strings.Join(strings.Fields(printable(text)), " ") }
+
+// clip cuts text to at most that many bytes, between characters.
+func clip(text string, size int) string {
+	return strings.ToValidUTF8(text[:min(len(text), size)], "")
+}
