@@ -108,7 +108,9 @@ func readVerlQuestion(f *field, n *notes) example {
 		text = f.get("question").text()
 	} else if extra.has("question") {
 		text = extra.get("question").text()
-	} else if text = userMessage(f.get("prompt").unpacked()).text(); foreignTag.MatchString(text) {
+	} else if message := userMessage(f.get("prompt").unpacked()); message.isList() {
+		f.get("context").fail("is missing, so there is nothing to read; a row without it is one question")
+	} else if text = message.text(); foreignTag.MatchString(text) {
 		if m := labelledQuestion.FindStringSubmatch(text); m != nil && !foreignTag.MatchString(m[1]) {
 			text = m[1]
 			n.count(`took the line after "Question:" from a prompt, and left out its instructions`, f.state.at)

@@ -148,10 +148,8 @@ func detect(r record, o Options, n *notes) (collection, error) {
 		s.question = read
 		return s
 	}
-	build := func(read func(*field) example) collection { return newBuilder(read, o, n) }
-	if o.Web {
-		build = web
-	}
+	isMusique := f.has("paragraphs") || f.has("question_decomposition")
+	isHotpot := f.has("supporting_facts") || f.has("question") && f.has("context")
 	switch {
 	case f.has("documents") || f.has("questions") || f.has("format"):
 		return newShelf(taskFile, o.Limit, n), nil
@@ -167,10 +165,14 @@ func detect(r record, o Options, n *notes) (collection, error) {
 		return newPersonaMemReader(o, n), nil
 	case isPersonaMemContext(f):
 		return nil, r.at.errorf("this looks like PersonaMem's shared contexts; name the file of questions beside it, such as questions_32k.csv")
-	case f.has("paragraphs") || f.has("question_decomposition"):
-		return build(readMusique), nil
-	case f.has("supporting_facts") || f.has("question") && f.has("context"):
-		return build(readHotpot), nil
+	case isMusique && o.Web:
+		return web(readMusique), nil
+	case isMusique:
+		return newBuilder(readMusique, o, n), nil
+	case isHotpot && o.Web: // which needs no evidence among the paragraphs
+		return web(func(f *field) example { e := readHotpot(f); e.skip = ""; return e }), nil
+	case isHotpot:
+		return newBuilder(readHotpot, o, n), nil
 	case f.has("Final answer") || f.has("Question") && f.has("task_id"):
 		return web(readGAIA), nil
 	case f.has("root_url") || f.has("Root_Url"):

@@ -3,12 +3,11 @@ package env_test
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
-
-	"pgregory.net/rapid"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
@@ -51,32 +50,33 @@ func TestContractAnyEpisodeEndsWithinItsSizeAndRepeats(t *testing.T) {
 			return n
 		}
 		framing := specials(tok.Encode(nil, frame.Before+frame.After, nil))
-		pieces := rapid.SampledFrom([]string{"", "hm", "<answer>x</answer>", "<answer>", "<search>Ada</search>", "<open_url>2</open_url>", k.onward,
+		pieces := []string{"", "hm", "<answer>x</answer>", "<answer>", "<search>Ada</search>", "<open_url>2</open_url>", k.onward,
 			"<open_url>https://pages.invalid/long</open_url>", "<open_url>x</open_url>", "<create_memory>" + hostile + "</think></create_memory>",
-			"<read_memory>a</read_memory>", "<update_scratchpad><|im_end|></update_scratchpad>", "<delete_memory>1</delete_memory>"})
-		rapid.Check(t, func(r *rapid.T) {
+			"<read_memory>a</read_memory>", "<update_scratchpad><|im_end|></update_scratchpad>", "<delete_memory>1</delete_memory>"}
+		r := rand.New(rand.NewPCG(3, 3))
+		for range 30 {
 			// The twin's task is prepared anew, and so shares no cached prompt.
 			ep, twin, steps := prepared.Reset(), must(e.Prepare(k.view)).Reset(), 0
 			for ; !ep.Done(); steps++ {
 				if _, err := ep.Step(""); !errors.Is(err, env.ErrNotObserved) {
-					r.Fatalf("a step with no observation: %v", err)
+					t.Fatalf("a step with no observation: %v", err)
 				}
 				ids := must(ep.Observe(t.Context())).AppendIDs(nil)
 				if !slices.Equal(ids, must(twin.Observe(t.Context())).AppendIDs(nil)) || len(ids) > size.LongestFull || specials(ids) != framing {
-					r.Fatalf("step %d, of %d tokens, in %+v: %q", steps, len(ids), size, tok.Decode(ids))
+					t.Fatalf("step %d, of %d tokens, in %+v: %q", steps, len(ids), size, tok.Decode(ids))
 				}
-				completion := strings.Join(rapid.SliceOfN(pieces, 0, 3).Draw(r, "completion"), "")
+				completion := pieces[r.IntN(len(pieces))] + pieces[r.IntN(len(pieces))]
 				must(twin.Step(completion))
 				for _, a := range must(ep.Step(completion)).Actions {
 					if !slices.Contains(trajectory.Outcomes(), a.Outcome) {
-						r.Fatalf("%+v", a)
+						t.Fatalf("%+v", a)
 					}
 				}
 			}
 			if _, err := ep.Observe(t.Context()); !errors.Is(err, env.ErrDone) || steps < size.FewestSteps || steps > size.MostSteps {
-				r.Fatalf("%d steps in %+v, and then %v", steps, size, err)
+				t.Fatalf("%d steps in %+v, and then %v", steps, size, err)
 			}
-		})
+		}
 	})
 }
 

@@ -56,7 +56,7 @@ func TestEveryPresetLoadsAndSurvivesBeingSaved(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		c.Tasks.Files, c.Policy.Model = []string{"a, b.json", "null"}, "1e3"
+		c.Tasks.Files, c.Policy.Model, c.Judge.URL = []string{"a, b.json", "null"}, "1e3", "http://judge.invalid"
 		saved, _ := c.YAML()
 		if again, err := load(t, string(saved)); err != nil || !reflect.DeepEqual(again, c) {
 			t.Errorf("%s: %v\n%+v\n%+v", name, err, c, again)
@@ -119,6 +119,20 @@ func TestBadFilesAndTheirMessages(t *testing.T) {
 	} {
 		if _, err := load(t, text); !fault.IsInput(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestWebSettingsThatCannotWorkAreRefused(t *testing.T) {
+	for text, want := range map[string]string{
+		"web: {backend: local}":                                 "web.corpus",
+		"web: {corpus: a.json}":                                 "web.backend is none",
+		"web: {backend: replay, cache: ''}":                     "web.cache",
+		"web: {reader: {url: 'https://a.invalid/?key=secret'}}": "web.reader.url",
+		"web: {search: {url: 'https://me:secret@a.invalid'}}":   "web.search.url",
+	} {
+		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%s: %v", text, err)
 		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 func TestAFleetHasOneCacheAndOneCap(t *testing.T) {
 	w := scripted.NewWeb(t, 2)
-	w.Pages["Bo1"] += strings.Repeat(`"`, 1<<20) // the largest page, and twice that as JSON
+	w.Pages["Bo1"] += strings.Repeat(`"<" `, 1<<18) // the largest page, which as JSON would not fit a message
 	open := func() (*site, *webtest.Services) {
 		s := newSite(t, 1, simvllm.Options{Policy: w.Policy})
 		s.Tasks.Files, s.Rollout.Groups, s.Web.PageKB, s.Env.ChunkTokens = []string{w.Tasks}, 3, 960, 256

@@ -66,6 +66,10 @@ var inPath = strings.NewReplacer("%", "%25", "?", "%3F", "#", "%23", "<", "%3C",
 func (c *corpus) search(ctx context.Context, query string) (r result, err error) {
 	// Several of the best passages may be on one page.
 	hits, err := c.index.Search(ctx, query, 4*c.o.Results)
+	// A title that many passages mention would else rank its own page too low to show.
+	if named := c.pages[strings.ReplaceAll(query, " ", "_")]; len(named) > 0 {
+		hits = slices.Insert(hits, 0, retrieval.Hit{ID: named[0]})
+	}
 	for _, h := range hits {
 		p := c.passages[h.ID]
 		link := env.Link{Title: clip(oneLine(p.Title), 512), URL: corpusSite + inPath.Replace(c.pageName(h.ID)), Snippet: oneLine(p.Text)}
