@@ -2,6 +2,7 @@ package service_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"slices"
 	"strings"
 	"sync"
@@ -47,7 +48,7 @@ func (b *bench) step(s state, completions ...string) state {
 }
 
 func TestAnEnvironmentReplaysAGroupsMembers(t *testing.T) {
-	b := newBench(t, "policy.context_tokens=4200")
+	b := newBench(t, "policy.context_tokens=5207") // just room for the task and a whole reply
 	b.policy(simvllm.Options{EOS: tokenizertest.New(t).Encode(nil, "<|im_end|>", nil)[0]})
 	b.start()
 	g, _ := b.group(object{"place": 1})
@@ -182,4 +183,23 @@ func TestEnvironmentsShareATaskButNoMemoryAndAreBounded(t *testing.T) {
 		t.Error("closing did not free the task")
 	}
 	b.reset(sameID)
+}
+
+func TestAWebTaskIsSteppedAndSampled(t *testing.T) {
+	b, w := newBench(t), scripted.NewWeb(t, 1)
+	lookup := json.RawMessage(`{"id":"w","web":true,"questions":[{"id":"q","text":"Where does Bo0 live?","answers":["Lima0"]}]}`)
+	b.start()
+	b.refused(b.do("POST", "/v1/environments", object{"task": lookup}), 400, "bad_task", "web.backend")
+
+	b.set("web.backend=local", "web.corpus="+w.Corpus)
+	b.start()
+	s := b.step(parse[state](b, b.ok("POST", "/v1/environments", object{"task": lookup})), "<search>Bo0</search>", "<open_url>https://corpus.invalid/Bo0</open_url>")
+	if prompt := s.Observation.Messages[0].Content; !strings.Contains(prompt, "<text>\nBo0\n\nBo0 lives in Lima0.") || *b.step(s, "<answer>Lima0</answer>").Reward != 1 {
+		t.Error(prompt)
+	}
+	b.policy(simvllm.Options{})
+	b.start()
+	if group := b.ok("POST", "/v1/groups", object{"task": lookup}); !bytes.Contains(group, []byte(`"phase":"act"`)) {
+		t.Errorf("%.300s", group)
+	}
 }

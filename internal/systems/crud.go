@@ -15,13 +15,14 @@ import (
 )
 
 // crud is the policy in its environment. Each Ingest is a read phase, and each
-// Answer one question's steps.
+// Answer one question's steps. In a web task each Answer is a whole episode.
 type crud struct {
 	model     *model
 	solo      engine.Solo
 	questions []string
 	// mostSteps is the most that a question can take.
 	mostSteps int
+	web       bool
 
 	// batches are kept only to be read again after a Forget.
 	batches [][]memsys.Document
@@ -36,11 +37,18 @@ type crud struct {
 
 func (p *parts) crud(a memsys.Attempt) (*crud, error) {
 	m := &crud{model: p.policy, solo: p.policy.Solo(a.Place, a.Repeat), questions: a.Questions, mostSteps: 1 + p.Env.ExtraAnswerTries}
+	if m.web = a.Web; m.web {
+		m.mostSteps *= 1 + p.Env.WebCalls
+	}
 	return m, m.clear()
 }
 
 func (m *crud) clear() error {
-	empty, err := m.model.Env.Prepare(task.View{})
+	var view task.View
+	if m.web {
+		view = task.View{Web: true, Questions: []string{""}} // each Ask brings its own
+	}
+	empty, err := m.model.Env.Prepare(view)
 	if err == nil {
 		m.settle(reading{episode: empty.Reset()})
 	}
@@ -158,6 +166,11 @@ func (m *crud) step(ctx context.Context, seat *replicas.Seat, ep *env.Episode, n
 	}
 	result, err := ep.Step(s.Completion)
 	s.Actions, s.answer = result.Actions, result.Answer
+	for _, a := range s.Actions {
+		if a.Outcome == trajectory.Applied && slices.Contains(trajectory.WebOps(), a.Op) {
+			charge(ctx, memsys.Usage{WebCalls: 1})
+		}
+	}
 	return s, err
 }
 
@@ -188,12 +201,20 @@ func (m *crud) ask(ctx context.Context, from *env.Episode, question string, firs
 			s.Shown = m.read.units(s.state.Shown)
 			a.Text, a.Steps = s.answer, append(a.Steps, s.Step)
 			a.Units = slices.Concat(m.read.scratchpad(s.Scratchpad), s.Shown)
+			if found := s.state.Found; found != "" {
+				a.Units = append(a.Units, memsys.Unit{Text: found})
+			}
 		}
 		return nil
 	})
 	return a, ep, err
 }
 
-func (m *crud) Contents(context.Context) (memsys.Contents, error) { return m.read.contents(), nil }
+func (m *crud) Contents(context.Context) (memsys.Contents, error) {
+	if m.web { // nothing was read, and with no evidence there is nothing to trace
+		return memsys.Contents{}, nil
+	}
+	return m.read.contents(), nil
+}
 
 func (m *crud) Close() error { return nil }

@@ -270,3 +270,20 @@ func TestADryRunBoundsTheRealOneAndDoesNothing(t *testing.T) {
 		t.Errorf("%d prompt tokens, against %+v", s.PromptTokens, plan.Rollouts)
 	}
 }
+
+func TestWebTasksArePlannedAndTrainedOn(t *testing.T) {
+	web := scripted.NewWeb(t, 2)
+	w := newWorld(t, simvllm.Options{Policy: web.Policy}, "train.batches=2", "eval.allow_overlap=true")
+	w.Eval.Files = []string{web.Tasks}
+	if _, err := train.DryRun(t.Context(), w.Config); !fault.IsInput(err) {
+		t.Errorf("held-out web tasks with no back end: %v", err)
+	}
+	w.set("tasks.files="+web.Tasks, "web.backend=local", "web.corpus="+web.Corpus)
+	plan, err := train.DryRun(t.Context(), w.Config)
+	if c := plan.Rollouts; err != nil || c.MostWebCalls != 12*40 || c.LeastCalls != 12 || c.MostCalls != 12*41*4 {
+		t.Errorf("%+v, %v", c, err)
+	}
+	if s, _ := w.run(); s.Steps != 12*5 || s.MaxPolicyVersion != 1 || s.Ops["search"].Count != 24 || s.EvalAfter == nil {
+		t.Errorf("%+v", s)
+	}
+}
