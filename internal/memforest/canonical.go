@@ -1,0 +1,141 @@
+package memforest
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/memroll/memroll/internal/ask"
+)
+
+// Of a fact's nearest neighbours, the model judges the first few whose dates allow it.
+const nearestFacts, judgedFacts = 8, 4
+
+// canonicalise merges each new fact into an earlier one that says the same, and
+// routes those that are left.
+func (s *settler) canonicalise(ctx context.Context) error {
+	s.mergeEqual()
+	if err := s.embedFacts(ctx); err != nil {
+		return err
+	}
+	stored, fresh := s.byStanding()
+	same := make([]*fact, len(fresh))
+	var jobs []job
+	for i, x := range fresh {
+		near := s.neighbours(x, stored)
+		if len(near) == 0 {
+			near = s.neighbours(x, fresh[:i])
+		}
+		if len(near) == 0 {
+			continue
+		}
+		jobs = append(jobs, func(ctx context.Context) (func() error, error) {
+			type verdict struct{ Same int }
+			v, _, err := ask.JSON(ctx, s.Model, judgeCall(x, near), func(v *verdict) error {
+				if v.Same < 0 || v.Same > len(near) {
+					return fmt.Errorf("the number must be from 0 to %d", len(near))
+				}
+				return nil
+			})
+			return func() error {
+				if v.Same > 0 {
+					same[i] = near[v.Same-1]
+				}
+				return nil
+			}, err
+		})
+	}
+	if err := s.run(ctx, fmt.Sprintf("facts to compare with their neighbours: %d", len(jobs)), jobs); err != nil {
+		return err
+	}
+	absorbed := map[*fact]*fact{}
+	var batch []*fact
+	for i, x := range fresh {
+		into := same[i]
+		if absorbed[into] != nil {
+			into = absorbed[into]
+		}
+		// Verdicts on pairs could join two dates by way of a fact that has none.
+		if into != nil && !into.dated().Apart(x.dated()) {
+			s.absorb(into, x)
+			absorbed[x] = into
+			continue
+		}
+		x.Canonical, x.Batch, s.changed[x.id] = true, 0, true
+		s.index(x)
+		batch = append(batch, x)
+	}
+	s.review()
+	s.routeScenes(batch)
+	return s.save(ctx)
+}
+
+// byStanding returns the facts that are canonical and those that are not, by id.
+func (f *Forest) byStanding() (stored, fresh []*fact) {
+	for _, x := range inOrder(f.facts) {
+		if x.Canonical {
+			stored = append(stored, x)
+		} else {
+			fresh = append(fresh, x)
+		}
+	}
+	return stored, fresh
+}
+
+// knownDistinct reports whether two facts differ, whatever their words.
+func knownDistinct(x, y *fact) bool {
+	return x.Batch != 0 && x.Batch == y.Batch || x.dated().Apart(y.dated())
+}
+
+// mergeEqual merges the facts that differ only in case and white space, which takes no call.
+func (f *Forest) mergeEqual() {
+	stored, fresh := f.byStanding()
+	byWording := map[string][]*fact{}
+	for _, x := range slices.Concat(stored, fresh) {
+		equal, kept := byWording[strings.ToLower(x.text())], x
+		if at := slices.IndexFunc(equal, func(y *fact) bool { return !knownDistinct(x, y) }); at >= 0 && !x.Canonical {
+			kept = equal[at]
+			f.absorb(kept, x)
+		}
+		for _, m := range x.Mentions {
+			if wording := strings.ToLower(m.Text); !slices.Contains(byWording[wording], kept) {
+				byWording[wording] = append(byWording[wording], kept)
+			}
+		}
+	}
+	f.review()
+}
+
+func (f *Forest) absorb(into, x *fact) {
+	f.dropFact(x)
+	f.amend(into, slices.Concat(into.Mentions, x.Mentions))
+}
+
+func (f *Forest) neighbours(x *fact, among []*fact) (near []*fact) {
+	var alike []*fact
+	for _, y := range among {
+		if cosine(x.vector, y.vector) >= f.settings.SameFact {
+			alike = append(alike, y)
+		}
+	}
+	for _, y := range top(alike, nearestFacts, func(y *fact) float64 { return cosine(x.vector, y.vector) }) {
+		if len(near) < judgedFacts && !knownDistinct(x, y.item) {
+			near = append(near, y.item)
+		}
+	}
+	return near
+}
+
+func (s *settler) embedFacts(ctx context.Context) error {
+	var missing []embedding
+	for _, x := range inOrder(s.facts) {
+		if x.vector == nil {
+			missing = append(missing, embedding{x.text(), func(v []float32) { x.vector, s.changed[x.id] = v, true }})
+		}
+		if x.sceneVector == nil {
+			missing = append(missing, embedding{x.sceneText(), func(v []float32) { x.sceneVector, s.changed[x.id] = v, true }})
+		}
+	}
+	return s.embedAll(ctx, missing)
+}
