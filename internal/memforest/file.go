@@ -5,13 +5,11 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/memfile"
-	"github.com/memroll/memroll/internal/memforest/tree"
 )
 
 // A body is the JSON of the type that its table is named for.

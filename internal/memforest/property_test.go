@@ -17,11 +17,11 @@ import (
 	"github.com/memroll/memroll/task"
 )
 
-// world is a saved forest, and what it should hold.
+// world is a forest, and what it should hold.
 type world struct {
 	spy
 	*Forest
-	path string
+	path string // empty if it is not saved
 	// Each turn has a secret of its own, which is its id.
 	held      map[string]bool
 	forgotten []string
@@ -77,14 +77,17 @@ func (w *world) change(t *rapid.T) {
 // check compares the forest with its file, and may go on from the file.
 func (w *world) check(t *rapid.T) {
 	sound(t, w.Forest)
-	back, all := must(Open(t.Context(), w.path, w.settings))(t), dump(w.Forest)
-	if dump(back) != all {
-		t.Fatalf("the file has\n%s\nand the forest has\n%s", dump(back), all)
+	all, bytes := dump(w.Forest), ""
+	if w.path != "" {
+		back := must(Open(t.Context(), w.path, w.settings))(t)
+		if bytes = string(must(os.ReadFile(w.path))(t)); dump(back) != all {
+			t.Fatalf("the file has\n%s\nand the forest has\n%s", dump(back), all)
+		}
+		if rapid.Bool().Draw(t, "reopen") {
+			w.Forest, back = back, w.Forest
+		}
+		must(0, back.Close())(t)
 	}
-	if rapid.Bool().Draw(t, "reopen") {
-		w.Forest, back = back, w.Forest
-	}
-	must(0, back.Close())(t)
 	contents := strings.Join(texts(w.Contents()), "\n")
 	for _, secret := range slices.Sorted(maps.Keys(w.held)) {
 		// A bare question is no fact, and a cell that gave facts is not shown.
@@ -92,7 +95,7 @@ func (w *world) check(t *rapid.T) {
 			t.Fatalf("%s is lost", secret)
 		}
 	}
-	everything := all + string(must(os.ReadFile(w.path))(t)) + strings.Join(w.heard, "\n")
+	everything := all + bytes + strings.Join(w.heard, "\n")
 	for _, secret := range w.forgotten {
 		if strings.Contains(everything, secret) {
 			t.Fatalf("%s was forgotten, and is still in the forest, its file or a prompt", secret)
@@ -101,13 +104,17 @@ func (w *world) check(t *rapid.T) {
 }
 
 func TestRandomInsertsDeletesAndMergesEqualAFullRebuild(t *testing.T) {
-	dir, n := t.TempDir(), 0
+	dir, saved, scenes := t.TempDir(), 0, 0
 	rapid.Check(t, func(t *rapid.T) {
-		n++
 		settings := defaults()
 		settings.EntityFanout, settings.SceneFanout, settings.SummaryWords, settings.EntityWords = 3, 4, 20, 20
-		w := &world{spy: spy{size: 32}, path: filepath.Join(dir, fmt.Sprint(n)), held: map[string]bool{}}
-		w.Forest = must(Create(t.Context(), w.path, settings))(t)
+		w := &world{spy: spy{size: 32}, Forest: New(settings), held: map[string]bool{}}
+		// Only some are saved, as a disk is slow.
+		if rapid.IntRange(0, 7).Draw(t, "saved") == 7 {
+			saved++
+			w.path = filepath.Join(dir, fmt.Sprint(saved))
+			w.Forest = must(Create(t.Context(), w.path, settings))(t)
+		}
 		defer func() { _ = w.Close() }()
 		for range 7 {
 			w.change(t)
@@ -130,10 +137,14 @@ func TestRandomInsertsDeletesAndMergesEqualAFullRebuild(t *testing.T) {
 		w.settle(t, w.Forest)
 		w.check(t)
 		incremental := dump(w.Forest)
+		scenes += w.Counts().Scenes
 		must(0, w.Close())(t)
 		must(0, w.Rebuild(t.Context(), w.models().EmbedderName))(t)
 		if w.settle(t, w.Forest); dump(w.Forest) != incremental || w.calls["extract"] > 0 || w.calls["summarise"] < len(w.cells) {
 			t.Fatalf("after the calls %v, a rebuild gave\n%s\nand not\n%s", w.calls, dump(w.Forest), incremental)
 		}
 	})
+	if t.Logf("%d forests were saved, and there were %d scenes", saved, scenes); saved == 0 || scenes == 0 {
+		t.Error("the cases are too few")
+	}
 }

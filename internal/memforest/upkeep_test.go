@@ -142,12 +142,15 @@ func TestMergingKeepsSummariesRenamesClashesAndCanBeRepeated(t *testing.T) {
 	s, path := &spy{size: 128}, filepath.Join(t.TempDir(), "f.db")
 	moves := foresttest.Moves()
 	s.ingest(t, create(t, path), slices.Concat(append(moves[5:], said("chat", 2, "Ada likes tea. Bo likes rum."))...)...)
-	fromScratch, bytes := s.calls["summarise"], folder(t, path)
+	bytes := folder(t, path)
 	f := s.ingest(t, New(defaults()), slices.Concat(append(moves[:6:6], said("chat", 1, "Ada likes tea."))...)...)
 
 	merged := must(f.Merge(t.Context(), create(t, path), "lexical128"))(t)
-	if s.settle(t, f); !reflect.DeepEqual(merged, Merged{25, map[string]string{"chat": "chat~2"}}) || s.calls["extract"] > 0 || 2*s.calls["summarise"] > fromScratch {
-		t.Errorf("got %+v after %v, where ingesting took %d summaries", merged, s.calls, fromScratch)
+	if s.settle(t, f); !reflect.DeepEqual(merged, Merged{25, map[string]string{"chat": "chat~2"}}) || s.calls["extract"] > 0 {
+		t.Errorf("got %+v after %v", merged, s.calls)
+	}
+	if heard := strings.Join(s.heard, "\n"); strings.Contains(heard, "# Subject\nsession") || !strings.Contains(heard, "# Subject\nentity ada") {
+		t.Error("a copied tree was summarised again, or a shared one was not")
 	}
 	sound(t, f)
 	got := texts(f.Contents())
@@ -209,14 +212,14 @@ func TestFormat1Opens(t *testing.T) {
 
 func TestANewerOrDamagedFileIsRefusedByName(t *testing.T) {
 	for change, want := range map[string]string{
-		"PRAGMA user_version = 2":                      "has memforest format 2",
-		"DELETE FROM cells WHERE id = 1":               "a cell that it came from is missing",
-		"DELETE FROM facts":                            "is missing or repeated",
-		"DELETE FROM nodes":                            "it has 0 nodes",
-		"DELETE FROM scopes":                           "not in its session's tree",
-		"UPDATE facts SET vector = x'00000000'":        "a vector has 1 values",
-		"UPDATE nodes SET vector = x''":                "a vector has 0 values",
-		"UPDATE cells SET body = 'nonsense'":           "cells 1: invalid character",
+		"PRAGMA user_version = 2":                       "has memforest format 2",
+		"DELETE FROM cells WHERE id = 1":                "a cell that it came from is missing",
+		"DELETE FROM facts":                             "is missing or repeated",
+		"DELETE FROM nodes":                             "it has 0 nodes",
+		"DELETE FROM scopes":                            "not in its session's tree",
+		"UPDATE facts SET vector = x'00000000'":         "a vector has 1 values",
+		"UPDATE nodes SET vector = x''":                 "a vector has 0 values",
+		"UPDATE cells SET body = 'nonsense'":            "cells 1: invalid character",
 		"UPDATE scopes SET kind = 'shrub' WHERE id > 0": `the kind "shrub"`,
 	} {
 		path := fixture(t, change)

@@ -59,9 +59,13 @@ func (m *model) AnswerFrom(ctx context.Context, a memsys.Attempt, q memsys.Query
 
 // answer gives found its text, from its units, and adds to its usage.
 func (m *model) answer(ctx context.Context, a memsys.Attempt, q memsys.Query, found *memsys.Answer, whole bool) error {
-	reply, shown, err := m.inquire(meter(ctx, &found.Usage), inquiry{
-		attempt: a, step: answerStep(q), prompt: m.answerPrompt(q.Text), units: found.Units, whole: whole,
-	})
+	return m.answerWith(ctx, inquiry{attempt: a, step: answerStep(q), prompt: m.answerPrompt(q.Text), whole: whole}, found)
+}
+
+// answerWith is answer for a system that has a prompt of its own.
+func (m *model) answerWith(ctx context.Context, q inquiry, found *memsys.Answer) error {
+	q.units = found.Units
+	reply, shown, err := m.inquire(meter(ctx, &found.Usage), q)
 	if err != nil {
 		return err
 	}
@@ -95,7 +99,7 @@ type answered struct {
 }
 
 func (m answered) Answer(ctx context.Context, q memsys.Query) (memsys.Answer, error) {
-	found, err := m.Memory.Answer(ctx, q)
+	found, err := m.Memory.Answer(ctx, memsys.Query{Index: q.Index, Text: q.Text, UnitsOnly: true})
 	if found.Text = ""; err == nil && !q.UnitsOnly {
 		err = m.model.answer(ctx, m.attempt, q, &found, m.whole)
 	}

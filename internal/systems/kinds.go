@@ -20,6 +20,8 @@ type parts struct {
 	clerk   *clerk
 	search  retrieval.Options
 	adapter *adapter
+	// embedderName is for a kind that saves vectors.
+	embedderName string
 }
 
 // kind is a system without its wrappers.

@@ -23,6 +23,10 @@ func init() {
 			open: func(ctx context.Context, p *parts, a memsys.Attempt) (memsys.Memory, error) {
 				return p.forester(a, mode).open(ctx)
 			},
+			prepare: func(_ context.Context, p *parts, identity map[string]string) error {
+				p.embedderName = identity["embedder"]
+				return nil
+			},
 			budget:  func(*parts) budget { return budget{} },
 			prompts: memforest.PromptDigest() + forestOpening + forestToday, answers: true,
 			saves: "memforest", queryOnly: []string{"concurrency", "trees", "beam", "emb_beam", "emb_facts"},

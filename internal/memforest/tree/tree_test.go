@@ -122,7 +122,9 @@ func TestRandomChangesKeepBalanceOrderSpansAndTrueSummaries(t *testing.T) {
 }
 
 func TestRowsThatMakeNoTreeAreRefused(t *testing.T) {
-	row := func(id, level int, children ...int) tree.Row { return tree.Row{ID: id, Level: level, Children: children} }
+	row := func(id, level int, children ...int) tree.Row {
+		return tree.Row{ID: id, Level: level, Children: children}
+	}
 	for want, rows := range map[string][]tree.Row{
 		"it has 0 nodes":                nil,
 		"item 99 is missing":            {row(1, 1, 99)},

@@ -1,0 +1,111 @@
+package systems_test
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/memroll/memroll/internal/memforest/foresttest"
+	"github.com/memroll/memroll/internal/memsys"
+	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/task"
+)
+
+var forests = []string{"memforest", "memforest-emb"}
+
+func forestBench(t *testing.T) *bench {
+	return newBench(t, simvllm.Options{Policy: func(c simvllm.Call) string { return foresttest.Reply(c.Prompt) }})
+}
+
+func TestMemForestKeepsTheContractWhenFactsAreExtracted(t *testing.T) {
+	t.Parallel()
+	b := forestBench(t)
+	for _, name := range []string{"memforest", "memforest-emb+source", "memforest+recursive"} {
+		b.contract(t, name)
+	}
+}
+
+func movesTask(order ...int) (t task.Task) {
+	for _, i := range order {
+		t.Documents = append(t.Documents, foresttest.Moves()[i]...)
+	}
+	for _, q := range foresttest.Homes {
+		t.Questions = append(t.Questions, task.Question{Text: q[0]})
+	}
+	return t
+}
+
+func (b *bench) openSaved(s memsys.System, path string, questions []string) held {
+	m, err := s.Open(b.Context(), memsys.Attempt{Saved: path, Questions: questions})
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() { _ = m.Close() })
+	return held{Memory: m, T: b.T, questions: questions}
+}
+
+func (h held) add(documents []memsys.Document) memsys.Usage {
+	h.Helper()
+	u, err := h.Ingest(h.Context(), documents)
+	if err != nil {
+		h.Fatal(err)
+	}
+	return u
+}
+
+func TestMemForestPlacesAPersonWhoMovedThreeTimes(t *testing.T) {
+	t.Parallel()
+	b := forestBench(t)
+	for _, name := range forests {
+		// With 3 of some 17 trees recalled, the search has to find the moves.
+		system := b.build(name, "systems.memforest.trees=3", "systems.memforest.summary_words=60", "systems.memforest.entity_words=60")
+		for _, order := range [][]int{{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}, {8, 11, 3, 10, 0, 7, 5, 1, 9, 6, 4, 2}} {
+			documents, questions := memsys.Visible(movesTask(order...))
+			m := b.openSaved(system, "", questions)
+			for session := range slices.Chunk(documents, 4) {
+				m.add(session)
+			}
+			for i, home := range foresttest.Homes {
+				if a := m.ask(i); a.Text != home[1] || len(a.Units) >= len(m.contents().Units) || a.Usage.Unparsed > 0 || (a.Usage.Calls == 1) != (name == "memforest-emb") {
+					t.Errorf("%s, order %v: %s got %q with %+v from %q", name, order, home[0], a.Text, a.Usage, texts(a.Units))
+				}
+			}
+			if calls := b.heard(); !strings.Contains(calls[len(calls)-1].Prompt, "today is 2021-12-05") {
+				t.Errorf("the answer has no reference date: %s", calls[len(calls)-1].Prompt)
+			}
+		}
+	}
+}
+
+func TestASavedForestIsBuiltOnceForBothModesAndForgetsOnDisk(t *testing.T) {
+	t.Parallel()
+	b, path := forestBench(t), filepath.Join(t.TempDir(), "forest.db")
+	documents, questions := memsys.Visible(movesTask(0, 2, 8, 10))
+	first, second := b.build("memforest"), b.build("memforest-emb+recursive", "systems.memforest.emb_beam=4")
+	if !reflect.DeepEqual(first.Builds, second.Builds) {
+		t.Errorf("the modes build %v and %v", first.Builds, second.Builds)
+	}
+	cost := b.openSaved(first, path, questions).add(documents)
+	b.heard()
+	m := b.openSaved(second, path, questions)
+	if again := m.add(documents); again != cost || cost.Calls == 0 || len(b.heard()) > 0 || m.ask(1).Text != "Pune" {
+		t.Errorf("it was built for %+v, and taken up for %+v", cost, again)
+	}
+	if _, err := m.Forget(t.Context(), 12); err != nil {
+		t.Fatal(err)
+	}
+	if saved, err := os.ReadFile(path); err != nil || strings.Contains(string(saved), "Pune") || !strings.Contains(string(saved), "Lima") || m.ask(1).Text != "Lima" {
+		t.Errorf("the move to Pune is not forgotten (%v)", err)
+	}
+}
+
+func TestAWrappedForestIsAnsweredOnce(t *testing.T) {
+	t.Parallel()
+	b := forestBench(t)
+	if a := b.ingest(b.build("memforest-emb+source"), movesTask(8)).ask(0); a.Text != "Miami" || a.Usage.Calls != 1 {
+		t.Errorf("got %q for %+v", a.Text, a.Usage)
+	}
+}
