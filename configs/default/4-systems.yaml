@@ -22,6 +22,8 @@ systems:                      # crud's own settings are under env
     api: chat                 # tokens | chat
     tokenizer: ""             # folder or hub id; default: where its server loaded the model from
     temperature: 0
+    max_tokens: 4096
+    thinking: auto            # on | off | auto
   http:                       # an outside system, behind the adapter protocol
     url: ""
     concurrency: 16

@@ -3,6 +3,7 @@
 package ablate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -81,10 +82,13 @@ func (o Options) plan(c config.Config) (p eval.Plan, err error) {
 		if r.System = names[0]; v.drop != "" && !playsCRUD(r.System) {
 			return p, fault.Inputf("%s has no operations to drop; give --sweep or --variant NAME:key=value", r.System)
 		}
-		if err := r.Check(); err != nil {
+		if err := cmp.Or(r.Check(), o.mayTrain(r)); err != nil {
 			return p, err
 		}
 		p.Rows = append(p.Rows, r)
+	}
+	if err := effective(variants, p.Rows); err != nil {
+		return p, err
 	}
 	if o.Train && slices.ContainsFunc(p.Rows, func(r eval.Row) bool { return len(r.Config.Eval.Files) == 0 || len(r.Config.Tasks.Files) == 0 }) {
 		return p, fault.Inputf("--train needs the tasks to train on, as --train-tasks FILE, and those to score, as --tasks FILE")

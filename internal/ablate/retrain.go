@@ -13,6 +13,7 @@ import (
 	"github.com/memroll/memroll/internal/eval"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/internal/systems"
 	"github.com/memroll/memroll/internal/train"
 )
 
@@ -66,6 +67,21 @@ func millions(n int64) string {
 
 var unfitForPath = regexp.MustCompile(`[^\pL\pN_=,+-]`)
 
+// mayTrain refuses a row that would be trained otherwise than it is scored.
+func (o Options) mayTrain(r eval.Row) error {
+	switch {
+	case !o.Train:
+		return nil
+	case !systems.Trainable(r.System):
+		return fault.Inputf("--train is for crud and memagent; %s has no policy to train", r.System)
+	case r.Config.Systems.RandomRetrieval:
+		return fault.Inputf("systems.random_retrieval acts only in evaluation; leave out --train")
+	case r.Config.Trainer.LoRARank == 0:
+		return eval.Apart(&r.Config)
+	}
+	return nil
+}
+
 // retrain gives each row the last checkpoint of a run under its own settings.
 func retrain(ctx context.Context, rows []eval.Row, approve func(Bill) error, dir string, display *progress.Display) error {
 	var bill Bill
@@ -78,7 +94,7 @@ func retrain(ctx context.Context, rows []eval.Row, approve func(Bill) error, dir
 			}
 		}
 		// The dry run also refuses scored questions that are among the training tasks, which is slow.
-		c, tasks := r.Config, fmt.Sprint(r.Config.Values("seed", "tasks"))
+		c, tasks := systems.Adjusted(r.System, r.Config), fmt.Sprint(r.Config.Values("seed", "tasks"))
 		if checked[tasks] {
 			c.Eval.Files = nil
 		}
@@ -92,7 +108,7 @@ func retrain(ctx context.Context, rows []eval.Row, approve func(Bill) error, dir
 		return err
 	}
 	for i := range rows {
-		r, c := &rows[i], rows[i].Config
+		r, c := &rows[i], systems.Adjusted(rows[i].System, rows[i].Config)
 		c.Eval.Files = nil // the scored tasks have no say in training
 		run := filepath.Join(dir, trainDir, folders[i])
 		if base := c.Train.ServerFolder; base != "" {

@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/eval"
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/systems"
 )
 
 // full is the variant that changes nothing.
@@ -158,6 +160,22 @@ func (o Options) mayVary(key string) error {
 		return fault.Inputf("sampling.temperature acts only in training; vary eval.temperature")
 	case slices.Contains([]string{"train", "trainer", "rollout", "reward"}, section) && !o.Train:
 		return fault.Inputf("%s acts only in training; add --train", key)
+	}
+	return nil
+}
+
+// effective refuses a setting that no row heeds, whose variants would be paid
+// for in full and then pass for making no difference.
+func effective(variants []variant, rows []eval.Row) error {
+	for _, v := range variants {
+		for _, c := range v.changes {
+			if c.key == "tasks.documents" && len(rows[0].Config.Eval.Documents) > 0 {
+				return fault.Inputf("--docs overrides tasks.documents; give one of them")
+			}
+			if !slices.ContainsFunc(rows, func(r eval.Row) bool { return !systems.Ignores(r.System, c.key) }) {
+				return fault.Inputf("%s has no effect on the system %s; `rollout config` says what each setting is for", c.key, rows[0].System)
+			}
+		}
 	}
 	return nil
 }

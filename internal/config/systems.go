@@ -44,14 +44,16 @@ type Reranker struct {
 	Attempts    int           `yaml:"attempts" min:"1"`
 }
 
-// Answerer is a second model that answers from each system's units. What is
-// not set here is as under policy and sampling.
+// Answerer is a second model that answers from each system's units. Its
+// time limits and concurrency are the policy's.
 type Answerer struct {
 	URL         string  `yaml:"url"`
 	Model       string  `yaml:"model"`
 	API         string  `yaml:"api" in:"tokens chat"`
 	Tokenizer   string  `yaml:"tokenizer"`
 	Temperature float64 `yaml:"temperature" min:"0" max:"2"`
+	MaxTokens   int     `yaml:"max_tokens" min:"1" max:"1000000"`
+	Thinking    string  `yaml:"thinking" in:"on off auto"`
 }
 
 // Adapter is the server of an outside memory system.

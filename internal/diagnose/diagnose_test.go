@@ -71,8 +71,11 @@ func TestGoldUnitsAreThoseAboutTheEvidence(t *testing.T) {
 	if !slices.Equal(gold, []string{"Quill studied law"}) || preserved != 3.0/7/2 {
 		t.Errorf("%q, %v preserved", gold, preserved)
 	}
-	if got := Recall(units[2:], []int{1, 2}); got != 0.5 {
-		t.Errorf("recall %v", got)
+	// The first note was made from document 1 too, and has nothing of it.
+	for i, want := range []float64{0, 0.5} {
+		if got := Recall(units[i:i+1], story, []int{1, 2}, func() *Corpus { return NewCorpus(story) }); got != want {
+			t.Errorf("recall of %q is %v", units[i].Text, got)
+		}
 	}
 }
 

@@ -53,11 +53,20 @@ func (d Derived) Gold(t task.Task, evidence []int) (units []string, preserved fl
 	return units, preserved / float64(len(evidence))
 }
 
-// Recall returns the share of the evidence documents from which a shown unit was made.
-func Recall(shown []memsys.Unit, evidence []int) float64 {
+// Recall returns the share of the evidence documents that a shown unit was made
+// from and holds. A model's note counts as made from all that it was reading,
+// so unless a unit quotes the document, one of its sentences must trace back to it.
+func Recall(shown []memsys.Unit, t task.Task, evidence []int, corpus func() *Corpus) float64 {
 	found := 0
 	for _, i := range evidence {
-		if slices.ContainsFunc(shown, func(u memsys.Unit) bool { return slices.Contains(u.Sources, memsys.Source(i)) }) {
+		var texts []string
+		for _, u := range shown {
+			if slices.Contains(u.Sources, memsys.Source(i)) {
+				texts = append(texts, u.Text)
+			}
+		}
+		quotes := func(text string) bool { return strings.Contains(text, strings.TrimSpace(t.Documents[i].Text)) }
+		if slices.ContainsFunc(texts, quotes) || len(texts) > 0 && corpus().cover(texts, []int{i}) {
 			found++
 		}
 	}

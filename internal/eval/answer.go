@@ -113,7 +113,7 @@ func (j *job) play(ctx context.Context, missing []int) (err error) {
 		}
 		if evidence := diagnose.Evidence(j.task, j.task.Questions[q]); traceable && len(evidence) > 0 {
 			units, preserved := derived.Gold(j.task, evidence)
-			a.GoldUnits, a.Preserved, a.Recall = units, &preserved, new(diagnose.Recall(got.Units, evidence))
+			a.GoldUnits, a.Preserved, a.Recall = units, &preserved, new(diagnose.Recall(got.Units, j.task, evidence, j.corpus))
 		}
 		j.answers[q] = a
 		return j.row.journal.put(answerKey(j.key(), q), a)

@@ -266,7 +266,7 @@ func (e *evaluation) reportFailures(s Summary) error {
 			if r.TooLong == r.Failed {
 				advice = "they need a longer context"
 			}
-			e.log.Warn(fmt.Sprintf("%s: %d of %d answers failed and are in no score; %s. The last: %s", name, r.Failed, r.Failed+r.Scored, advice, last))
+			e.log.Warn(fmt.Sprintf("%s: %d of %d answers failed and are not in its accuracy; %s. The last: %s", name, r.Failed, r.Failed+r.Scored, advice, last))
 		}
 	}
 	if scored == 0 {

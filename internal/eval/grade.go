@@ -21,9 +21,11 @@ type attempt struct {
 
 // outcome is the figures of a [Result], and where its line is.
 type outcome struct {
-	line              span
-	failure           string
-	tooLong, blank    bool
+	line           span
+	failure        string
+	tooLong, blank bool
+	// unjudged marks a failure that has an answer, and thus em and f1.
+	unjudged          bool
 	correct           bool
 	em, f1            float64
 	why               diagnose.Class
@@ -57,19 +59,19 @@ func (j *job) grade(ctx context.Context) (attempt, error) {
 		question, a, failure, o := j.task.Questions[q], j.answers[q], j.failures[q], &done.outcomes[q]
 		line := Result{
 			Format: format, System: j.row.Name, TaskID: j.set.heads[j.place].id, QuestionID: question.ID,
-			Dataset: j.set.Name, Documents: j.set.Documents, Repeat: j.repeat, Category: question.Category,
+			Dataset: j.set.Name, Documents: j.set.Documents, Repeat: j.repeat, Category: question.Category, Unanswerable: question.Unanswerable,
 		}
 		if a != nil {
-			line.Prediction, line.Key = a.Text, answerKey(j.key(), q)
+			line.Prediction, line.Key, line.EM, line.F1 = a.Text, answerKey(j.key(), q), &o.em, &o.f1
 			if *o, failure = j.score(ctx, q, memories[a.Memory].Trace); failure != nil && !concernsOneQuestion(ctx, failure) {
 				return failure
 			}
 		}
 		if failure != nil {
-			*o = outcome{failure: failure.Error(), tooLong: errors.Is(failure, memsys.ErrTooLong)}
+			*o = outcome{failure: failure.Error(), tooLong: errors.Is(failure, memsys.ErrTooLong), unjudged: a != nil, em: o.em, f1: o.f1}
 			line.Error = o.failure
 		} else {
-			line.EM, line.F1, line.Correct, line.Why = &o.em, &o.f1, &o.correct, o.why
+			line.Correct, line.Why = &o.correct, o.why
 			line.OracleCorrect, line.EvidenceRecall, line.EvidencePreserved = o.oracle, o.recall, o.preserved
 		}
 		o.line, err = j.results.append(line)
@@ -120,7 +122,7 @@ func (j *job) score(ctx context.Context, q int, trace *Trace) (o outcome, err er
 	} else {
 		enough = j.corpus().ByStrings(question)
 	}
-	why, err := diagnose.Classify(ctx, trace.texts(a), enough)
+	why, err := diagnose.Classify(ctx, trace.texts(a, j.row.system.AnswersItself), enough)
 	if err == nil {
 		o.why = why
 	}

@@ -7,13 +7,16 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/diagnose"
+	"github.com/memroll/memroll/internal/fault"
 	judging "github.com/memroll/memroll/internal/judge"
 	"github.com/memroll/memroll/internal/rig"
+	"github.com/memroll/memroll/internal/weights"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
 )
@@ -33,6 +36,10 @@ type judge struct {
 	server   *client.Server
 	ask      func(ctx context.Context, prompt string) (string, error)
 	slots    *semaphore.Weighted
+
+	// patience is how many failures it takes to give up on a judge that has given no verdict.
+	patience atomic.Int64
+	proven   atomic.Bool
 }
 
 type verdict struct {
@@ -50,6 +57,7 @@ func newJudge(ctx context.Context, s *servers, f *Folder, log *slog.Logger) (_ *
 		return j, nil
 	}
 	j.model, j.scorer.Judge, j.concurrency, j.slots = s.Scorer.Judge, j, c.Concurrency, semaphore.NewWeighted(int64(c.Concurrency))
+	j.patience.Store(int64(s.Config.Rollout.MaxFailures))
 	if j.server, err = rig.Dial("JUDGE", c.URL, c.Timeout, c.Attempts); err != nil {
 		return nil, err
 	}
@@ -69,6 +77,9 @@ func newJudge(ctx context.Context, s *servers, f *Folder, log *slog.Logger) (_ *
 		if j.identity, err = contentDigest(ctx, j.identity); err != nil {
 			return nil, err
 		}
+	}
+	if weights.Changed(ctx, j.server) {
+		return nil, fault.Inputf("the judge's server %s holds a checkpoint in place of its own model; restart it", j.server)
 	}
 	j.verdicts, err = f.journal(verdictsFile, log)
 	return j, err
@@ -119,11 +130,16 @@ func (j *judge) remember(prompt string, ask func() (bool, error)) (bool, error) 
 	if v, err := get[verdict](j.verdicts, key); err != nil {
 		return false, err
 	} else if v != nil {
+		j.proven.Store(true)
 		return v.Yes, nil
 	}
 	yes, err := ask()
 	if err != nil {
+		if j.patience.Add(-1) <= 0 && !j.proven.Load() {
+			return false, fmt.Errorf("the judge keeps failing and has given no verdict, so the answers are kept unscored: %w", err)
+		}
 		return false, judgeError{err}
 	}
+	j.proven.Store(true)
 	return yes, j.verdicts.put(key, verdict{yes})
 }

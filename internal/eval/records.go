@@ -17,16 +17,17 @@ type Result struct {
 	TaskID     string `json:"task_id"`
 	QuestionID string `json:"question_id"`
 	Prediction string `json:"prediction"`
-	// The three scores are null for a failure, which is not a wrong answer.
+	// The scores are null for a failure, which is not a wrong answer. If it is the judge's, only Correct is.
 	EM      *float64 `json:"em"`
 	F1      *float64 `json:"f1"`
 	Correct *bool    `json:"correct"`
 	Error   string   `json:"error,omitempty"`
 
-	Dataset   string `json:"dataset"`
-	Documents int    `json:"documents"`
-	Repeat    int    `json:"repeat"`
-	Category  string `json:"category,omitempty"`
+	Dataset      string `json:"dataset"`
+	Documents    int    `json:"documents"`
+	Repeat       int    `json:"repeat"`
+	Category     string `json:"category,omitempty"`
+	Unanswerable bool   `json:"unanswerable,omitempty"`
 
 	Why               diagnose.Class `json:"why,omitempty"`
 	OracleCorrect     *bool          `json:"oracle_correct,omitempty"`
@@ -171,13 +172,17 @@ func recordEntry(e store.Entry) Entry {
 }
 
 // texts sorts all that the policy wrote by what had become of it when a was given.
-func (t *Trace) texts(a *Answer) (texts diagnose.Texts) {
+// If another model gave it, that one saw only its units.
+func (t *Trace) texts(a *Answer, byPolicy bool) (texts diagnose.Texts) {
 	add := func(to *[]string, text string) {
 		if text != "" {
 			*to = append(*to, text)
 		}
 	}
 	for _, s := range a.Steps {
+		if !byPolicy {
+			break
+		}
 		add(&texts.Shown, s.Scratchpad)
 		for _, u := range s.Shown {
 			add(&texts.Shown, u.Text)

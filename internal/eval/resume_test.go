@@ -111,6 +111,9 @@ func TestVerdictsAreKeptUnderTheirJudge(t *testing.T) {
 	if b.want("accuracy", s.Systems["crud"].Accuracy, 2.0/3); s.Systems["crud"].Failed != 1 || s.Methods["accuracy"] != "model-judged" || b.calls.Load() != 0 {
 		t.Errorf("%d calls, %+v", b.calls.Load(), s.Systems["crud"].Scores)
 	}
+	if text := b.read("summary.md"); !strings.Contains(text, "accuracy lies between 50.0 and 75.0") {
+		t.Errorf("the answer with no verdict goes unmentioned:\n%s", text)
+	}
 	mended.Store(true)
 	for _, step := range []struct {
 		model    string

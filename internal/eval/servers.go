@@ -163,6 +163,11 @@ func (s *servers) admit(ctx context.Context, rows []*row) error {
 	}
 	for _, r := range rows {
 		k := r.Checkpoint
+		if k != nil && k.Dir != "" && !k.adapter {
+			if err := Apart(&r.Config); err != nil {
+				return err
+			}
+		}
 		if k == nil || !first(k) {
 			continue
 		}
@@ -195,6 +200,11 @@ func (s *servers) admit(ctx context.Context, rows []*row) error {
 		}
 	}
 	return nil
+}
+
+// Apart refuses a judge or an answerer that a checkpoint of full weights would replace.
+func Apart(c *config.Config) error {
+	return cmp.Or(rig.Apart(c, "judge", c.Judge.URL), rig.Apart(c, "answerer", c.Systems.Answerer.URL))
 }
 
 func samePlace(a, b string) bool {

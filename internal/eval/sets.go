@@ -22,6 +22,8 @@ type set struct {
 	Dataset
 	file  int // its position among the files
 	heads []head
+	// byJudge says that the benchmark has no string metric.
+	byJudge bool
 }
 
 // Dataset describes the tasks of one column of the results.
@@ -38,6 +40,8 @@ type Dataset struct {
 type head struct {
 	id, digest string
 	questions  []Question
+	// family is the place of the first task that is cut from the same conversation.
+	family int
 }
 
 // Question is a line of questions.jsonl.
@@ -90,6 +94,9 @@ func (s *shelf) setsFor(ctx context.Context, c *config.Config) (sets []*set, err
 			if err != nil {
 				return nil, err
 			}
+			if d.byJudge && c.Judge.URL == "" {
+				s.note(file + " is scored by a judge in its paper; without --judge, accuracy is exact match and far too low")
+			}
 			if sets = append(sets, d); !d.Built() {
 				if len(c.Eval.Documents) > 0 {
 					s.note(file + " holds whole tasks, so --docs does not apply to it")
@@ -120,12 +127,20 @@ func (s *shelf) open(ctx context.Context, files []string, n int, sized bool, o d
 	for _, note := range d.Notes() {
 		s.note(note)
 	}
+	families := map[string]int{}
 	for i := range d.Len() {
 		t, err := d.Task(i)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
-		h := head{id: t.ID, digest: digest(t)}
+		h := head{id: t.ID, digest: digest(t), family: i}
+		if cut := strings.LastIndexByte(t.ID, '-'); t.Dataset == "personamem" && cut > 0 {
+			if first, ok := families[t.ID[:cut]]; ok {
+				h.family = first
+			}
+			families[t.ID[:cut]] = h.family
+		}
+		d.byJudge = d.byJudge || t.Dataset == "longmemeval"
 		if len(files) > 1 { // as in a run folder
 			h.id = fmt.Sprintf("%d/%s", n+1, t.ID)
 		}

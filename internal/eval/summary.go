@@ -55,9 +55,11 @@ type Scores struct {
 	Scored int `json:"scored"`
 	Failed int `json:"failed"`
 	// TooLong of the failures did not fit the context. Unanswered of the scored are blank, and wrong.
-	TooLong    int    `json:"too_long"`
-	Unanswered int    `json:"unanswered"`
-	LastError  string `json:"last_error,omitempty"`
+	TooLong    int `json:"too_long"`
+	Unanswered int `json:"unanswered"`
+	// Unjudged of the failures are answers with no verdict, which count in EM and F1.
+	Unjudged  int    `json:"unjudged"`
+	LastError string `json:"last_error,omitempty"`
 
 	Accuracy         *float64 `json:"accuracy"`
 	AccuracyInterval *Range   `json:"accuracy_interval"`
@@ -82,6 +84,10 @@ type Scores struct {
 
 	Cost       *Cost              `json:"cost,omitempty"`
 	Categories map[string]*Scores `json:"categories,omitempty"`
+	// CategoryAverage is the plain mean of the categories' accuracies.
+	CategoryAverage *float64 `json:"category_average,omitempty"`
+	// Unanswerable is over the questions at which abstaining is right. They count in the rest too.
+	Unanswerable *Scores `json:"unanswerable,omitempty"`
 }
 
 // Unparsed counts unusable replies by when they came.
@@ -145,7 +151,7 @@ func (e *evaluation) summarize() Summary {
 		Seed: c.Seed, Repeats: c.Eval.Repeats, Level: stats.Level, Reused: int(e.reused.Load()), Systems: map[string]*System{},
 		Methods: map[string]string{
 			"accuracy": "exact match", "why": "string heuristic",
-			"evidence_preserved": "string heuristic", "evidence_recall": "the units' sources", "oracle": "units chosen by a string heuristic",
+			"evidence_preserved": "string heuristic", "evidence_recall": "the units' sources, and a string heuristic for those that a model wrote", "oracle": "units chosen by a string heuristic",
 		},
 	}
 	if e.judge != "" {

@@ -165,9 +165,17 @@ func (s Summary) categoriesTable() table {
 		if l.dataset == allDatasets {
 			return nil
 		}
-		for _, name := range slices.Sorted(maps.Keys(l.Categories)) {
-			c := l.Categories[name]
+		add := func(name string, c *Scores) {
 			cells = append(cells, []string{name, fmt.Sprint(c.Questions), fmt.Sprint(c.Failed), percentWithin(c.Accuracy, c.AccuracyInterval), percent(c.F1)})
+		}
+		for _, name := range slices.Sorted(maps.Keys(l.Categories)) {
+			add(name, l.Categories[name])
+		}
+		if len(l.Categories) > 1 {
+			cells = append(cells, []string{"(average)", none, none, percent(l.CategoryAverage), none})
+		}
+		if l.Unanswerable != nil {
+			add("(unanswerable)", l.Unanswerable)
 		}
 		return cells
 	})
@@ -188,7 +196,7 @@ func (s Summary) whyTable() table {
 }
 
 func (s Summary) evidenceTable() table {
-	title := "Evidence in % (preserved and the oracle's units: string heuristics; recall: by the units' sources)"
+	title := "Evidence in % (by the units' sources, and by string heuristics where a model wrote them)"
 	return s.byLine(title, []string{"preserved", "recall", "oracle accuracy", "tax left"}, func(l line) [][]string {
 		if l.EvidencePreserved == nil {
 			return nil
@@ -216,6 +224,12 @@ func (s Summary) costTable() table {
 // notes go below the tables.
 func (s Summary) notes() (notes []string) {
 	for _, name := range s.Order {
+		// An exact match needs no verdict, so those that lack one lean to being wrong.
+		if r := s.Systems[name]; r.Unjudged > 0 && r.Scored > 0 {
+			right, all := *r.Accuracy*float64(r.Scored), float64(r.Scored+r.Unjudged)
+			notes = append(notes, fmt.Sprintf("%s: %d answers that are no exact match got no verdict. With them its accuracy lies between %s and %s, and its comparisons are in doubt too.",
+				name, r.Unjudged, percent(new(right/all)), percent(new((right+float64(r.Unjudged))/all))))
+		}
 		if u := s.Systems[name].Unparsed; u != nil {
 			notes = append(notes, fmt.Sprintf("%s: requests that got no usable JSON in two tries: %d in reading and %d in answering. It went on without those replies.", name, u.Reading, u.Answering))
 		}

@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/memroll/memroll/internal/diagnose"
@@ -32,14 +33,14 @@ func (m mean) value() *float64 {
 }
 
 // clusters sums scores by task. A task counts as one at all of its document
-// counts, as its questions are the same.
+// counts, as its questions are the same, and so do the cuts of one conversation.
 type clusters struct {
 	index map[[2]int]int
 	sums  []stats.Cluster
 }
 
 func (c *clusters) add(r *row, at spot, x float64) {
-	key := [2]int{r.sets[at.set].file, at.task}
+	key := [2]int{r.sets[at.set].file, r.sets[at.set].heads[at.task].family}
 	i, ok := c.index[key]
 	if !ok {
 		if c.index == nil {
@@ -68,7 +69,7 @@ func credit(right bool) float64 {
 
 // over returns the scores on some of the row's sets, with cost and categories.
 func (t tally) over(sets []int) *Scores {
-	var spots []spot
+	var spots, unanswerable []spot
 	categories := map[string][]spot{}
 	var total Cost
 	var whole, questions float64
@@ -78,6 +79,9 @@ func (t tally) over(sets []int) *Scores {
 			for q, question := range h.questions {
 				if spots = append(spots, spot{i, place, q}); question.Category != "" {
 					categories[question.Category] = append(categories[question.Category], spot{i, place, q})
+				}
+				if question.Unanswerable {
+					unanswerable = append(unanswerable, spot{i, place, q})
 				}
 			}
 			for _, a := range t.row.attempts[i][place] {
@@ -107,8 +111,16 @@ func (t tally) over(sets []int) *Scores {
 	if len(categories) > 0 {
 		s.Categories = map[string]*Scores{}
 	}
-	for name, spots := range categories {
-		s.Categories[name] = t.scores(spots)
+	var accuracies mean
+	for _, name := range slices.Sorted(maps.Keys(categories)) {
+		s.Categories[name] = t.scores(categories[name])
+		accuracies.add(s.Categories[name].Accuracy)
+	}
+	if int(accuracies.N) == len(categories) {
+		s.CategoryAverage = accuracies.value()
+	}
+	if len(unanswerable) > 0 {
+		s.Unanswerable = t.scores(unanswerable)
 	}
 	return s
 }
@@ -126,14 +138,17 @@ func (t tally) scores(spots []spot) *Scores {
 		attempts, right, failed := t.row.attempts[at.set][at.task], 0, s.Failed
 		for _, a := range attempts {
 			o := a.outcomes[at.question]
+			if !o.failed() || o.unjudged {
+				em.add(t.row, at, o.em)
+				f1.add(t.row, at, o.f1)
+			}
 			if o.failed() {
+				s.Unjudged += int(credit(o.unjudged))
 				s.Failed, s.TooLong, s.LastError = s.Failed+1, s.TooLong+int(credit(o.tooLong)), o.failure
 				continue
 			}
 			s.Scored, s.Unanswered, right = s.Scored+1, s.Unanswered+int(credit(o.blank)), right+int(credit(o.correct))
 			accuracy.add(t.row, at, credit(o.correct))
-			em.add(t.row, at, o.em)
-			f1.add(t.row, at, o.f1)
 			recall.add(o.recall)
 			preserved.add(o.preserved)
 			if o.oracle != nil {
@@ -188,6 +203,7 @@ func passAt(right []int, repeats int) map[int]float64 {
 func (t tally) compare(spots []spot, other *row, correct func(outcome) *bool) Comparison {
 	var tax stats.Tax
 	var differences clusters
+	distinct := map[spot]bool{}
 	for _, at := range spots {
 		if other == nil || !sameQuestion(t.row, other, at) {
 			continue
@@ -196,6 +212,7 @@ func (t tally) compare(spots []spot, other *row, correct func(outcome) *bool) Co
 			ours, theirs := a.outcomes[at.question], other.attempts[at.set][at.task][repeat].outcomes[at.question]
 			if right := correct(ours); right != nil && !ours.failed() && !theirs.failed() {
 				tax.Add(credit(*right), credit(theirs.correct))
+				distinct[spot{t.row.sets[at.set].file, at.task, at.question}] = true
 				differences.add(t.row, at, credit(*right)-credit(theirs.correct))
 			}
 		}
@@ -206,7 +223,7 @@ func (t tally) compare(spots []spot, other *row, correct func(outcome) *bool) Co
 	benefit, paid, net := tax.Shares()
 	c := Comparison{Paired: int(tax.Questions), Benefit: &benefit, Tax: &paid, Net: &net}
 	if other != t.row {
-		i := stats.Difference(differences.sums, t.seed)
+		i := stats.Difference(differences.sums, len(distinct), t.seed)
 		c.NetInterval, c.P = &Range{i.Low, i.High}, new(stats.PairedP(differences.sums, t.seed))
 	}
 	return c

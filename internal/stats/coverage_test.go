@@ -69,7 +69,11 @@ func checkCoverage(t *testing.T, trials int) {
 		}
 		for trial := range int64(trials) {
 			scores, differences := w.draw(r, 0.9)
-			s, d, gap := stats.Share(scores, trial), stats.Difference(differences, trial), 0.1*w.accuracy
+			questions := 0
+			for _, c := range differences {
+				questions += int(c.N)
+			}
+			s, d, gap := stats.Share(scores, trial), stats.Difference(differences, questions, trial), 0.1*w.accuracy
 			count(&share, s.Low <= w.accuracy && w.accuracy <= s.High)
 			count(&difference, d.Low <= gap && gap <= d.High)
 			_, differences = w.draw(r, 1)

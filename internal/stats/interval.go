@@ -50,12 +50,13 @@ func Share(clusters []Cluster, seed int64) Interval {
 // Student's, on the bootstrap's variance. As in Bonett and Price's interval,
 // the variance counts one further win and one further loss, so that a few
 // questions on which two systems happen to agree do not pass for certainty.
-func Difference(clusters []Cluster, seed int64) Interval {
+// Those weigh as one of the distinct questions, however often each was asked.
+func Difference(clusters []Cluster, distinct int, seed int64) Interval {
 	s := summarize(clusters)
 	if len(s.clusters) < 2 {
 		return Interval{Mean: s.mean, Low: -1, High: 1}
 	}
-	half := student(s.tasks-1) * math.Sqrt(s.variance(seed)+2/((s.n+2)*(s.n+2)))
+	half := student(s.tasks-1) * math.Sqrt(s.variance(seed)+2/math.Pow(float64(distinct+2), 2))
 	return Interval{Mean: s.mean, Low: max(s.mean-half, -1), High: min(s.mean+half, 1)}
 }
 

@@ -77,9 +77,9 @@ func TestNoSampleGivesCertainty(t *testing.T) {
 	for name, got := range map[string]stats.Interval{
 		"all wrong":       stats.Share(singles(map[float64]int{0: 10}), 1),
 		"all right":       stats.Share(singles(map[float64]int{1: 10}), 1),
-		"all alike":       stats.Difference(singles(map[float64]int{0: 10}), 1),
+		"all alike":       stats.Difference(singles(map[float64]int{0: 10}), 10, 1),
 		"one task":        stats.Share([]stats.Cluster{{Sum: 100, N: 200}, {}}, 1),
-		"one paired task": stats.Difference([]stats.Cluster{{Sum: 100, N: 200}}, 1),
+		"one paired task": stats.Difference([]stats.Cluster{{Sum: 100, N: 200}}, 200, 1),
 		"nothing":         stats.Share(nil, 1),
 	} {
 		if !(got.High-got.Low > 0.25 && got.Low <= got.Mean && got.Mean <= got.High) {

@@ -34,6 +34,7 @@ func (m *model) answerPrompt(question string) func([]memsys.Unit) ask.Prompt {
 	}
 	return about(`Answer the question at the end from the passages below.
 Give the answer alone, in as few words as possible and worded as in the text: a name, a date, a number, a short phrase, or yes or no. No sentence and no explanation.
+Work out a date such as "yesterday" from the passage's own date. If the question asks for advice, give it in a sentence or two that use what the passages say of the asker.
 Only if you are sure that the passages give no answer, or withdraw it, answer: unknown`,
 		question, fmt.Sprintf("Answer now, in this form: <%[1]s>%s</%[1]s>", m.dialect.Tag(trajectory.Answer), form))
 }

@@ -28,7 +28,7 @@ func TestCRUDSendsTheRequestsOfTraining(t *testing.T) {
 		"questions in view": {"env.questions=upfront", "env.capacity=4"},
 		"questions hidden":  {"env.questions=after"},
 		"chat, released":    {"policy.api=chat", "env.dialect=released", "env.layout=chunk-last", "env.chunk_tokens=20", "env.chunk_overlap=3"},
-		"a short context":   {"policy.context_tokens=3000", "sampling.max_tokens=2900", "sampling.temperature=0.7", "env.drop=update"},
+		"a short context":   {"policy.context_tokens=3000", "sampling.max_tokens=1900", "sampling.temperature=0.7", "env.drop=update"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b, task := newBench(t, simvllm.Options{Policy: noting}, settings...), memsystest.Task(false)

@@ -58,6 +58,8 @@ type System struct {
 	// Answerer is the fixed second model if systems.answerer.url names one,
 	// else the policy.
 	memsys.Answerer
+	// AnswersItself is false if Answerer gives the answers, from the system's units.
+	AnswersItself bool
 	// Identity has what decides the answers besides the settings and the
 	// policy's weights: the models that the other servers turned out to serve,
 	// and a digest of the prompts. Answers can be reused only if it is the same.
@@ -153,7 +155,7 @@ func (r *Registry) Build(ctx context.Context, name string, c config.Config, asse
 	if !k.answers || augmented || fixed {
 		made.answerer = answerer
 	}
-	return &System{System: made, Answerer: answerer, Identity: identity, Settings: settingsOf(name, k, &c), Builds: made.builds(identity)}, nil
+	return &System{System: made, Answerer: answerer, Identity: identity, Settings: settingsOf(name, &c), Builds: made.builds(identity), AnswersItself: made.answerer == nil}, nil
 }
 
 // Retriever returns rag or rag-dense without a policy, for a rig that has only

@@ -11,25 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/memsys"
 )
-
-// settingsOf returns the settings under systems that apply to the named system.
-// A section with a kind's name is for that kind and its variants, such as
-// memforest and memforest-emb.
-func settingsOf(name string, k kind, c *config.Config) map[string]string {
-	name, _, _ = strings.Cut(name, "+")
-	values := c.Values("systems")
-	maps.DeleteFunc(values, func(key, _ string) bool {
-		section := strings.Split(key, ".")[1]
-		if _, owned := kinds[section]; owned {
-			return name != section && !strings.HasPrefix(name, section+"-")
-		}
-		return section == "calls" && k.prompts == ""
-	})
-	return values
-}
 
 // builds returns [System.Builds].
 func (r *recipe) builds(identity map[string]string) map[string]string {
@@ -37,7 +20,7 @@ func (r *recipe) builds(identity map[string]string) map[string]string {
 		return nil
 	}
 	section := "systems." + r.kind.saves
-	values := r.Values(section, "systems.calls", "systems.chunk_chars", "seed", "embedder.truncate", "policy.stop_token_ids")
+	values := r.Values(section, "systems.calls", "seed", "embedder.truncate", "policy.stop_token_ids")
 	maps.DeleteFunc(values, func(key, _ string) bool {
 		return slices.ContainsFunc(r.kind.queryOnly, func(own string) bool { return strings.HasPrefix(key+".", section+"."+own+".") })
 	})

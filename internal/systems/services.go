@@ -118,15 +118,9 @@ func (r *Registry) answerer(ctx context.Context, a config.Answerer, seed int64) 
 	c.Policy, c.Rollout, c.Reward.Metric = own.Policy, own.Rollout, reward.MetricEM
 	p := &c.Policy
 	p.URLs, p.Model, p.API, p.Tokenizer = []string{a.URL}, a.Model, a.API, a.Tokenizer
-	p.ChatTemplate, p.StopTokenIDs, p.ContextTokens = "", nil, 0
-	c.Seed, c.Sampling.Temperature, c.Sampling.MaxTokens = seed, a.Temperature, own.Sampling.MaxTokens
-	second, err := shared(r, a, func() (*rig.Rig, error) {
-		second, err := rig.Open(ctx, c, nil, r.rig.Log)
-		if err == nil && slices.ContainsFunc(r.rig.Servers, func(s *client.Server) bool { return s.URL() == second.Servers[0].URL() }) {
-			r.rig.Log.Warn("the answerer is on one of the policy's servers, so a checkpoint of full weights would replace it too")
-		}
-		return second, err
-	})
+	p.Thinking, p.ChatTemplate, p.StopTokenIDs, p.ContextTokens = a.Thinking, "", nil, 0
+	c.Seed, c.Sampling.Temperature, c.Sampling.MaxTokens = seed, a.Temperature, a.MaxTokens
+	second, err := shared(r, a, func() (*rig.Rig, error) { return rig.Open(ctx, c, nil, r.rig.Log) })
 	if err != nil {
 		return nil, "", fmt.Errorf("systems.answerer, which is opened as a second policy: %w", err)
 	}

@@ -25,6 +25,7 @@ import (
 	"github.com/memroll/memroll/internal/sample"
 	"github.com/memroll/memroll/internal/tasklist"
 	"github.com/memroll/memroll/internal/weights"
+	"github.com/memroll/memroll/reward"
 )
 
 // Summary is the content of summary.json.
@@ -122,6 +123,11 @@ func settle(c *config.Config) error {
 		return fault.Inputf("GRPO needs the sampled ids and their logprobs, which --api chat does not give")
 	case c.Sampling.Temperature == 0:
 		return fault.Inputf("sampling.temperature is 0, so a group's members would all be alike; eval.temperature is the one for greedy evaluation")
+	}
+	if c.Reward.Metric == reward.MetricJudge && c.Trainer.LoRARank == 0 {
+		if err := rig.Apart(c, "judge", c.Judge.URL); err != nil {
+			return err
+		}
 	}
 	c.Trainer.Offload = c.Trainer.Offload || c.Train.Placement == config.Colocated
 	if len(c.Policy.URLs) == 0 {

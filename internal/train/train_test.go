@@ -287,3 +287,11 @@ func TestWebTasksArePlannedAndTrainedOn(t *testing.T) {
 		t.Errorf("%+v", s)
 	}
 }
+
+func TestThePolicyIsNotTrainedIntoItsOwnJudge(t *testing.T) {
+	w := newWorld(t, simvllm.Options{}, "reward.metric=judge")
+	w.Judge.URL = w.Policy.URLs[0]
+	if _, err := w.try(t.Context()); !fault.IsInput(err) || !strings.Contains(err.Error(), "become the judge") || w.exists("") {
+		t.Errorf("got %v", err)
+	}
+}
