@@ -65,19 +65,45 @@ func (x *BM25) Remove(id int) {
 func (x *BM25) Search(query string, k int, skip ...int) []Hit {
 	terms := Terms(query)
 	slices.Sort(terms)
-	n, scores := float64(len(x.texts)), map[int]float64{}
+	scores := map[int]float64{}
 	for _, term := range slices.Compact(terms) {
-		with := float64(len(x.postings[term]))
-		idf := math.Log(1 + (n-with+0.5)/(with+0.5))
+		idf := x.idf(term)
 		for id, count := range x.postings[term] {
-			relative := float64(x.texts[id].length) * n / float64(x.total)
-			scores[id] += idf * float64(count) * (k1 + 1) / (float64(count) + k1*(1-b+b*relative))
+			scores[id] += x.weigh(idf, count, x.texts[id].length)
 		}
 	}
 	for _, id := range skip {
 		delete(scores, id)
 	}
 	return best(scores, k)
+}
+
+// Score is what Search would give a text of the index, for any text. One that
+// is not in the index does not change the weight of a term.
+func (x *BM25) Score(query, text string) (score float64) {
+	if x.total == 0 {
+		return 0
+	}
+	terms, words := Terms(query), Terms(text)
+	slices.Sort(terms)
+	counts := map[string]int{}
+	for _, word := range words {
+		counts[word]++
+	}
+	for _, term := range slices.Compact(terms) {
+		score += x.weigh(x.idf(term), counts[term], len(words))
+	}
+	return score
+}
+
+func (x *BM25) idf(term string) float64 {
+	n, with := float64(len(x.texts)), float64(len(x.postings[term]))
+	return math.Log(1 + (n-with+0.5)/(with+0.5))
+}
+
+func (x *BM25) weigh(idf float64, count, length int) float64 {
+	relative := float64(length) * float64(len(x.texts)) / float64(x.total)
+	return idf * float64(count) * (k1 + 1) / (float64(count) + k1*(1-b+b*relative))
 }
 
 var unspaced = []*unicode.RangeTable{unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar}

@@ -86,3 +86,12 @@ func (seed Random) Embed(_ context.Context, texts []string) ([][]float32, error)
 	}
 	return vectors, nil
 }
+
+// Cosine compares two vectors of one size. A zero vector scores 0.
+func Cosine(a, b []float32) float64 {
+	norms := math.Sqrt(float64(vek32.Dot(a, a))) * math.Sqrt(float64(vek32.Dot(b, b)))
+	if norms == 0 {
+		return 0
+	}
+	return float64(vek32.Dot(a, b)) / norms
+}
