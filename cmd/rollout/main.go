@@ -14,7 +14,7 @@ func main() {
 		Name:  "rollout",
 		Usage: "build tasks and sample groups of memory trajectories",
 		Commands: []*cli.Command{
-			dataCommand(), doctorCommand(), runCommand(), evalCommand(), ablateCommand(), memforestCommand(),
+			dataCommand(), doctorCommand(), runCommand(), evalCommand(), ablateCommand(), memforestCommand(), fluxmemCommand(),
 			workerCommand(), statusCommand(), serveCommand(), configCommand(), templatesCommand(),
 		},
 	}))

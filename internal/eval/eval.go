@@ -93,6 +93,9 @@ func (f *Folder) Run(ctx context.Context, p Plan, display *progress.Display) (_ 
 		}
 		e.rows = append(e.rows, r)
 	}
+	if err := e.checkGraphs(ctx); err != nil {
+		return Summary{}, err
+	}
 	if e.results, err = f.spool(); err != nil {
 		return Summary{}, err
 	}
@@ -201,7 +204,7 @@ func (r *row) build(ctx context.Context, s *servers) (err error) {
 	r.settings = c.Values("env", "sampling", "embedder.truncate", "policy.api", "policy.thinking", "policy.stop_token_ids")
 	maps.Copy(r.settings, r.system.Settings)
 	maps.DeleteFunc(r.settings, func(key, _ string) bool {
-		return slices.Contains([]string{"url", "model", "tokenizer", "templates", "concurrency", "timeout", "attempts"}, key[strings.LastIndexByte(key, '.')+1:])
+		return slices.Contains([]string{"url", "model", "tokenizer", "templates", "graph", "concurrency", "timeout", "attempts"}, key[strings.LastIndexByte(key, '.')+1:])
 	})
 	maps.Copy(r.settings, map[string]string{
 		"system": r.System, "seed": fmt.Sprint(r.Config.Seed), "env.drop": fmt.Sprint(c.Env.Dropped()),

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/memroll/memroll/internal/ask"
+	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/memsys"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/trajectory"
@@ -70,13 +71,18 @@ func (m *model) answerWith(ctx context.Context, q inquiry, found *memsys.Answer)
 	if err != nil {
 		return err
 	}
+	found.Text, found.Units = m.answerIn(reply), shown
+	return nil
+}
+
+// answerIn returns the answer that a reply gives, if any.
+func (m *model) answerIn(reply client.Reply) string {
 	text, acted := m.action(reply.Text, trajectory.Answer)
 	// A baseline must not lose to a trained policy for leaving out the tags.
 	if !acted && reply.FinishReason == trajectory.FinishStop {
 		text = afterThinking(reply.Text, m.Frame.OpensThinking)
 	}
-	found.Text, found.Units = text, shown
-	return nil
+	return text
 }
 
 var (

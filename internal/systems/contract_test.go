@@ -24,7 +24,7 @@ func (b *bench) contract(t *testing.T, name string, settings ...string) {
 }
 
 // roomy leaves room for the evidence beside the records of questions so alike.
-var roomy = []string{"systems.top_k=8", "systems.dense_top_k=8"}
+var roomy = []string{"systems.top_k=8", "systems.dense_top_k=8", "systems.fluxmem.top_k=8"}
 
 func TestEverySystemAndWrapperKeepsTheContract(t *testing.T) {
 	for _, name := range systems.Names() {

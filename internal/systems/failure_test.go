@@ -173,7 +173,7 @@ func TestAnAdaptersRepliesAreChecked(t *testing.T) {
 func TestBadNamesAndSettingsAreInputErrors(t *testing.T) {
 	b := newBench(t, simvllm.Options{})
 	for _, c := range []struct{ name, setting, want string }{
-		{"RAG", "seed=1", "use one of crud, full-context"},
+		{"RAG", "seed=1", "use one of crud, "},
 		{"rag+", "seed=1", `wrapper "+"`},
 		{"rag+source+source", "seed=1", "at most once"},
 		{"http", "seed=1", "set systems.http.url"},

@@ -7,6 +7,7 @@ import (
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/engine"
+	"github.com/memroll/memroll/internal/fluxmem"
 	"github.com/memroll/memroll/internal/memsys"
 	"github.com/memroll/memroll/internal/retrieval"
 	"github.com/memroll/memroll/trajectory"
@@ -22,6 +23,8 @@ type parts struct {
 	adapter *adapter
 	// embedderName is for a kind that saves vectors.
 	embedderName string
+	// experience is FluxMem's consolidated graph, if it has one.
+	experience *fluxmem.Experience
 }
 
 // kind is a system without its wrappers.
@@ -46,6 +49,9 @@ type kind struct {
 	// queryOnly has the keys in that section which do not change what Ingest
 	// builds, such as "beam". Systems that differ only in those share their files.
 	queryOnly []string
+	// learns says that answering writes to the saved file, which thus cannot be
+	// copied for +recursive.
+	learns bool
 
 	// answers says that the memory gives an answer, and not only units.
 	answers bool
@@ -128,6 +134,9 @@ type recipe struct {
 
 func (r *recipe) Open(ctx context.Context, a memsys.Attempt) (memsys.Memory, error) {
 	a.Questions = slices.Clone(a.Questions)
+	if r.kind.learns && slices.Contains(r.wrappers, wrapRecursive) {
+		a.Saved = ""
+	}
 	m, err := r.kind.open(ctx, r.parts, a)
 	if err != nil {
 		return nil, classify(ctx, err)

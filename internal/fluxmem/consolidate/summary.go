@@ -1,0 +1,72 @@
+package consolidate
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/memroll/memroll/internal/fluxmem"
+	"github.com/memroll/memroll/internal/memsys"
+	"github.com/memroll/memroll/internal/progress"
+)
+
+// Summary is what a graph holds after a consolidation.
+type Summary struct {
+	Episodes int `json:"episodes"`
+	// Right counts the episodes whose answer was right.
+	Right int `json:"right"`
+	// Reused counts the questions that needed no playing, and Failed those left without an episode.
+	Reused int `json:"reused"`
+	Failed int `json:"failed"`
+	// A cluster has no skill if the model's reply could not be read.
+	Clusters int     `json:"clusters"`
+	Skills   []Skill `json:"skills"`
+	// Usage is this run's alone, without the judge's.
+	Usage memsys.Usage `json:"usage"`
+}
+
+// Skill is the best version of a skill.
+type Skill struct {
+	Text     string `json:"text"`
+	Episodes int    `json:"episodes"`
+	// Version counts from 0, among Versions.
+	Version  int     `json:"version"`
+	Versions int     `json:"versions"`
+	Success  float64 `json:"success"`
+	Tokens   int     `json:"tokens"`
+	PEMS     float64 `json:"pems"`
+}
+
+func (s *Summary) count(g *fluxmem.Graph) {
+	for _, n := range g.Nodes() {
+		if n.Episode != nil {
+			if s.Episodes++; n.Episode.Verdict == fluxmem.Right {
+				s.Right++
+			}
+		}
+	}
+	s.Skills = []Skill{}
+	best, versions := g.Best()
+	for i, n := range best {
+		k := n.Skill
+		s.Skills = append(s.Skills, Skill{n.Text, len(k.Trials), n.Version, versions[i], k.Success, k.Tokens, k.PEMS})
+	}
+}
+
+// Print writes the summary for a terminal.
+func (s Summary) Print(w io.Writer) error {
+	var b strings.Builder
+	if len(s.Skills) > 0 {
+		table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+		fmt.Fprintln(table, "episodes\tversions\tkept\tright in replays\ttokens\tPEMS\tskill")
+		for _, k := range s.Skills {
+			fmt.Fprintf(table, "%d\t%d\t%d\t%.0f%%\t%d\t%.3f\t%.70s\n", k.Episodes, k.Versions, k.Version, 100*k.Success, k.Tokens, k.PEMS, progress.OneLine(k.Text))
+		}
+		_ = table.Flush() // a Builder cannot fail
+	}
+	fmt.Fprintf(&b, "%d episodes, %d of them right; %d skills for %d clusters\n", s.Episodes, s.Right, len(s.Skills), s.Clusters)
+	fmt.Fprintf(&b, "%d model calls, and %d requests that got no usable JSON; %d questions were on record already, and %d failed\n", s.Usage.Calls, s.Usage.Unparsed, s.Reused, s.Failed)
+	_, err := io.WriteString(w, b.String())
+	return err
+}
