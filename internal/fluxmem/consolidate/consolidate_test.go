@@ -173,8 +173,9 @@ func TestTheGraphIsTheSameWhateverTheTimingAndTheFailuresOnTheWay(t *testing.T) 
 		t.Errorf("with replays failing, got %v", err)
 	}
 	l.heard("")
-	_, err := l.eval(l.evalSettings(fluxtest.Postal("Ada", "Lima")), t.TempDir())
-	l.refused(err, "has not finished")
+	if _, err := l.eval(l.evalSettings(fluxtest.Postal("Ada", "Lima")), t.TempDir()); !fault.IsInput(err) || !strings.Contains(err.Error(), "has not finished") {
+		t.Errorf("an unfinished graph gave %v", err)
+	}
 
 	if s := l.run(training...); s.Reused != 3 || !reflect.DeepEqual(l.export(), want) {
 		t.Errorf("got %+v and\n%+v\nwant\n%+v", s, l.export(), want)
