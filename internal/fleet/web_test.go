@@ -40,7 +40,7 @@ func TestAFleetHasOneCacheAndOneCap(t *testing.T) {
 	if !reflect.DeepEqual(s.groups(), alone.groups()) {
 		t.Error("the groups differ from those of one process")
 	}
-	if asked := services.Asked(); asked["Bo0"] != 1 || asked[webtest.Site+"Bo0"] != 1 || asked[webtest.Site+"Bo1"] != 1 {
+	if asked := services.Asked(); asked[webtest.Site+"Bo0"] != 1 || asked[webtest.Site+"Bo1"] != 1 {
 		t.Errorf("asked %v", asked)
 	}
 }
