@@ -167,3 +167,27 @@ func TestRetrainingShowsItsCostAndScoresEachVariantsOwnWeights(t *testing.T) {
 		t.Errorf("%d answers were reused", again.Reused)
 	}
 }
+
+func TestOnWebTasksEitherMemoryCarriesTheFirstHop(t *testing.T) {
+	w := scripted.NewWeb(t, 4)
+	c, _ := setUp(t, w.Policy)
+	c.Eval.Files, c.Env.WebCalls, c.Web.Backend, c.Web.Corpus = []string{w.Tasks}, 6, config.WebLocal, w.Corpus
+	other := scripted.NewWeb(t, 1).Corpus
+	s := run(t, c, ablate.Options{Variants: []string{"no-store,no-scratchpad,no-memory", "short:env.web_calls=3", "other:web.corpus=" + other}}, t.TempDir())
+	full := *s.Systems["full"].Accuracy
+	for name, want := range map[string][2]float64{"no-store": {full, 4}, "no-scratchpad": {full, 4}, "no-memory": {0, 6}, "short": {0, 3}} {
+		if r := s.Systems[name]; *r.Accuracy != want[0] || r.Cost.WebCalls != want[1] || full == 0 {
+			t.Errorf("%s: accuracy %v in %v calls, want %v", name, *r.Accuracy, r.Cost.WebCalls, want)
+		}
+	}
+	if r := s.Systems["other"]; *r.Accuracy > 0.25 || r.Answers == s.Systems["full"].Answers {
+		t.Errorf("with another corpus: %v, from %s", *r.Accuracy, r.Answers)
+	}
+	for _, system := range []string{"rag", "crud+source"} {
+		c.Eval.Systems = []string{system}
+		_, err := ablate.Run(t.Context(), c, ablate.Options{Sweeps: []string{"eval.temperature=1"}}, t.TempDir(), progress.NewDisplay(io.Discard))
+		if !fault.IsInput(err) || !strings.Contains(err.Error(), system+" cannot") {
+			t.Errorf("%s: %v", system, err)
+		}
+	}
+}

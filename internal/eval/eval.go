@@ -8,6 +8,7 @@
 package eval
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -83,6 +84,11 @@ func (f *Folder) Run(ctx context.Context, p Plan, display *progress.Display) (_ 
 		}
 		if r.sets, err = tasks.setsFor(ctx, &r.Config); err != nil {
 			return Summary{}, err
+		}
+		if slices.ContainsFunc(r.sets, (*set).Web) {
+			if err := cmp.Or(systems.CheckWeb(r.System), r.Config.Web.Serves(true)); err != nil {
+				return Summary{}, err
+			}
 		}
 		for _, s := range r.sets {
 			byTask := make([][]attempt, s.Tasks)
@@ -202,7 +208,9 @@ func (r *row) build(ctx context.Context, s *servers) (err error) {
 		return err
 	}
 	r.settings = c.Values("env", "sampling", "embedder.truncate", "policy.api", "policy.thinking", "policy.stop_token_ids")
-	maps.Copy(r.settings, r.system.Settings)
+	if maps.Copy(r.settings, r.system.Settings); !c.Web.On() {
+		delete(r.settings, "env.web_calls")
+	}
 	maps.DeleteFunc(r.settings, func(key, _ string) bool {
 		return slices.Contains([]string{"url", "model", "tokenizer", "templates", "graph", "concurrency", "timeout", "attempts"}, key[strings.LastIndexByte(key, '.')+1:])
 	})

@@ -144,7 +144,7 @@ func (j *job) cost(memories map[string]*Memory) *Cost {
 	u.Add(m.Usage)
 	return &Cost{
 		Calls: float64(u.Calls), ReadingCalls: float64(m.Usage.Calls), PromptTokens: float64(u.PromptTokens), CompletionTokens: float64(u.CompletionTokens),
-		Cut: float64(u.Cut), Embedded: float64(u.Embedded), Reranked: float64(u.Reranked),
+		Cut: float64(u.Cut), Embedded: float64(u.Embedded), Reranked: float64(u.Reranked), WebCalls: float64(u.WebCalls),
 		Seconds: u.InCalls.Seconds(), WallSeconds: m.WallSeconds + longest, StoreUnits: float64(m.Units), StoreTokens: float64(m.Tokens),
 	}
 }

@@ -143,7 +143,7 @@ func (s Summary) writeCSV(w io.Writer) error {
 	for _, class := range diagnose.Classes() {
 		header = append(header, string(class))
 	}
-	header = append(header, strings.Fields("calls reading_calls prompt_tokens completion_tokens cut embedded reranked seconds wall_seconds store_units store_tokens reading_calls_per_question answering_calls_per_question")...)
+	header = append(header, strings.Fields("calls reading_calls prompt_tokens completion_tokens cut embedded reranked seconds wall_seconds store_units store_tokens reading_calls_per_question answering_calls_per_question web_calls")...)
 	_ = out.Write(header)
 	for _, l := range s.lines() {
 		for _, category := range append([]string{""}, slices.Sorted(maps.Keys(l.Categories))...) {

@@ -40,9 +40,9 @@ type servers struct {
 func connectionKey(r *row) string {
 	c := r.Config
 	if c.Policy.Thinking, c.Policy.ChatTemplate = "", ""; len(c.Policy.URLs) > 0 {
-		return digest([]any{c.Policy, c.Judge})
+		return digest([]any{c.Policy, c.Judge, c.Web})
 	}
-	return digest([]any{c.Policy, c.Judge, c.Train.ServerArgs, embedsLocally(&c), localModel(r)})
+	return digest([]any{c.Policy, c.Judge, c.Web, c.Train.ServerArgs, embedsLocally(&c), localModel(r)})
 }
 
 // embedsLocally returns the embedding model that the local server must load, if any.

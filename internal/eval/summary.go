@@ -135,12 +135,14 @@ type Cost struct {
 	// These two are means over those tasks' questions.
 	ReadingCallsPerQuestion   float64 `json:"reading_calls_per_question"`
 	AnsweringCallsPerQuestion float64 `json:"answering_calls_per_question"`
+	// WebCalls counts searches and pages, whether or not a cache served them.
+	WebCalls float64 `json:"web_calls"`
 }
 
 func (c *Cost) fields() []*float64 {
 	return []*float64{
 		&c.Calls, &c.ReadingCalls, &c.PromptTokens, &c.CompletionTokens, &c.Cut, &c.Embedded, &c.Reranked, &c.Seconds, &c.WallSeconds, &c.StoreUnits, &c.StoreTokens,
-		&c.ReadingCallsPerQuestion, &c.AnsweringCallsPerQuestion,
+		&c.ReadingCallsPerQuestion, &c.AnsweringCallsPerQuestion, &c.WebCalls,
 	}
 }
 

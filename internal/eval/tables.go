@@ -211,13 +211,21 @@ func (s Summary) evidenceTable() table {
 
 func (s Summary) costTable() table {
 	header := []string{"calls", "in reading", "to answer a question", "prompt tokens", "completion tokens", "cut off", "seconds in calls", "units stored", "tokens stored"}
+	web := slices.ContainsFunc(s.lines(), func(l line) bool { return l.Cost != nil && l.Cost.WebCalls > 0 })
+	if web {
+		header = append(header, "web calls")
+	}
 	return s.byLine("Cost of a task", header, func(l line) [][]string {
 		c := l.Cost
 		if c == nil || l.dataset == allDatasets {
 			return nil
 		}
-		return [][]string{strings.Fields(fmt.Sprintf("%.1f %.1f %.1f %.0f %.0f %.1f %.2f %.1f %.0f",
-			c.Calls, c.ReadingCalls, c.AnsweringCallsPerQuestion, c.PromptTokens, c.CompletionTokens, c.Cut, c.Seconds, c.StoreUnits, c.StoreTokens))}
+		cells := strings.Fields(fmt.Sprintf("%.1f %.1f %.1f %.0f %.0f %.1f %.2f %.1f %.0f",
+			c.Calls, c.ReadingCalls, c.AnsweringCallsPerQuestion, c.PromptTokens, c.CompletionTokens, c.Cut, c.Seconds, c.StoreUnits, c.StoreTokens))
+		if web {
+			cells = append(cells, fmt.Sprintf("%.1f", c.WebCalls))
+		}
+		return [][]string{cells}
 	})
 }
 

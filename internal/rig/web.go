@@ -2,8 +2,10 @@ package rig
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/retrieval"
 	"github.com/memroll/memroll/internal/timeuse"
 	"github.com/memroll/memroll/internal/web"
@@ -23,6 +25,16 @@ func (r *Rig) OpenWeb(ctx context.Context) error {
 		r.Web, r.WebName, r.WebAbout = tools, tools.Name, tools.About
 	}
 	return err
+}
+
+// WebIdentity names all that decides what r's tools give.
+func (r *Rig) WebIdentity() string {
+	c := &r.Config
+	identity := fmt.Sprintf("%s; %d results, %d KB", r.WebName, c.Web.Results, c.Web.PageKB)
+	if c.Web.Backend == config.WebLocal {
+		identity += fmt.Sprintf("; by %s after %q", r.EmbedderName, c.QueryInstruction())
+	}
+	return identity
 }
 
 // Tools returns r's tools as an environment takes them. They may be handed out

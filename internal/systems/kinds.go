@@ -55,6 +55,8 @@ type kind struct {
 
 	// answers says that the memory gives an answer, and not only units.
 	answers bool
+	// web says that it runs on web tasks too, with [parts.web].
+	web bool
 	// whole says that a unit which does not fit the context is a failure.
 	whole bool
 	// The servers that it calls, besides the policy's and the embedder's.
@@ -62,8 +64,8 @@ type kind struct {
 }
 
 var kinds = map[string]kind{
-	"crud":     {open: openCRUD, budget: episodeBudget, answers: true},
-	"memagent": {open: openCRUD, budget: episodeBudget, answers: true, adjust: summaryOnly},
+	"crud":     {open: openCRUD, budget: episodeBudget, answers: true, web: true},
+	"memagent": {open: openCRUD, budget: episodeBudget, answers: true, web: true, adjust: summaryOnly},
 	"full-context": {
 		open:   func(context.Context, *parts, memsys.Attempt) (memsys.Memory, error) { return &fullContext{}, nil },
 		budget: func(*parts) budget { return budget{} }, whole: true,

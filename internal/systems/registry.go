@@ -145,6 +145,9 @@ func (r *Registry) Build(ctx context.Context, name string, c config.Config, asse
 		}
 		identity["own prompts"] = fmt.Sprintf("%.6x", sha256.Sum256(fmt.Append(nil, k.prompts, v.Tokenizer.Hash(), p.clerk.Frame, p.clerk.Request.TemplateArgs)))
 	}
+	if k.web && v.Web != nil {
+		identity["web"] = r.rig.WebIdentity()
+	}
 	if k.prepare != nil {
 		if err := k.prepare(ctx, p, identity); err != nil {
 			return nil, err

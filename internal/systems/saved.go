@@ -29,7 +29,7 @@ func (r *recipe) builds(identity map[string]string) map[string]string {
 		"policy.context_tokens": fmt.Sprint(r.policy.ContextTokens), "by chat": fmt.Sprint(r.policy.Chat != nil),
 	})
 	for name, value := range identity {
-		if name != "prompts" && name != "answerer" && name != "reranker" { // those only answer
+		if name != "prompts" && name != "answerer" && name != "reranker" && name != "web" { // those only answer
 			values["uses "+name] = value
 		}
 	}

@@ -16,8 +16,10 @@ func Ignores(name, key string) bool {
 		return slices.Contains(names, name) || slices.ContainsFunc(wrappers, func(w string) bool { return slices.Contains(names, w) })
 	}
 	switch section, rest, _ := strings.Cut(key, "."); {
+	case section == "web", key == "env.web_calls":
+		return !k.web
 	case section == "env":
-		return !Trainable(name) && rest != "dialect" && rest != "query_instruction"
+		return !Trainable(name) && rest != "dialect" && rest != "query_instruction" && (!k.web || rest != "chunk_tokens")
 	case section != "systems":
 		return false
 	}

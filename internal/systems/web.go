@@ -2,11 +2,25 @@ package systems
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/ask"
+	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/memsys"
 )
+
+// CheckWeb returns an input error unless the named system runs on web tasks.
+// No wrapper does, as each works on documents or on earlier questions.
+func CheckWeb(name string) error {
+	k, wrappers, err := parse(name)
+	if err != nil || k.web && len(wrappers) == 0 {
+		return err
+	}
+	able := slices.DeleteFunc(Names(), func(name string) bool { return !kinds[name].web })
+	return fault.Inputf("%s cannot search, so it does not run on web tasks; use one of %s, with no wrapper", name, strings.Join(able, ", "))
+}
 
 // browser is a system's way to the web. Each call is charged to its context's
 // meter, and the system keeps itself to env.web_calls. An error is the tool's
