@@ -33,7 +33,12 @@ func object(fields ...string) json.RawMessage {
 	return fmt.Appendf(nil, `{"type":"object","properties":{%s},"required":[%s],"additionalProperties":false}`, strings.Join(properties, ","), strings.Join(names, ","))
 }
 
-const aString = `{"type":"string"}`
+// A remark is bounded, or a small model may go on until it is cut. A node's text
+// is not, as it would then end in mid-sentence and pass for whole.
+const (
+	aRemark = `{"type":"string","maxLength":200}`
+	aText   = `{"type":"string"}`
+)
 
 // list adds numbered texts under a heading, unless there are none.
 func list(p ask.Prompt, heading, label string, first int, texts []string) ask.Prompt {
@@ -94,7 +99,7 @@ func verify(ctx context.Context, m ask.Model, question string, evidence []string
 	p := list(ask.Text("Check an answer against the evidence."+material), "Evidence", "Passage", 1, evidence)
 	p = section(section(p, "Task", question), "Answer to check", answer)
 	f, ok, err := ask.JSON(ctx, m, ask.Call{
-		Stage: stageVerify, MaxTokens: 192, Schema: object("reason", aString, "supported", `{"type":"boolean"}`),
+		Stage: stageVerify, MaxTokens: 192, Schema: object("reason", aRemark, "supported", `{"type":"boolean"}`),
 		Prompt: p.Text(`The answer is supported if it follows from the evidence and gives all that the task asks for, in the form asked for. An answer such as "unknown" is not supported: say what is missing.
 Reply with JSON alone: {"reason": "one short sentence", "supported": true or false}`),
 	}, func(f *finding) error {
@@ -137,9 +142,9 @@ func attribute(ctx context.Context, m ask.Model, c Context, tries []Try) (attrib
 	items := len(c.nodes())
 	return ask.JSON(ctx, m, ask.Call{
 		Stage: stageAttribute, MaxTokens: 256,
-		Schema: object("cause", aString, "edit", `{"type":"string","enum":["expand","prune","reshape"]}`,
+		Schema: object("cause", aRemark, "edit", `{"type":"string","enum":["expand","prune","reshape"]}`,
 			"items", fmt.Sprintf(`{"type":"array","items":{"type":"integer"},"maxItems":%d}`, mostTargets),
-			"detail", `{"type":"string","enum":["finer","coarser"]}`, "query", aString),
+			"detail", `{"type":"string","enum":["finer","coarser"]}`, "query", aRemark),
 		Prompt: p.Textf(`
 The edits:
 - expand, if something that the step needs is missing. Put a search for it in "query".
@@ -175,7 +180,7 @@ func (a *attribution) mend(items int) error {
 func write(ctx context.Context, m ask.Model, stage string, p ask.Prompt, what string) (string, error) {
 	type written struct{ Text string }
 	w, _, err := ask.JSON(ctx, m, ask.Call{
-		Stage: stage, MaxTokens: 512, Schema: object("text", aString), Prompt: p.Textf("\n"+`Reply with JSON alone: {"text": "%s"}`, what),
+		Stage: stage, MaxTokens: 512, Schema: object("text", aText), Prompt: p.Textf("\n"+`Reply with JSON alone: {"text": "%s"}`, what),
 	}, func(w *written) error {
 		if w.Text = strings.TrimSpace(w.Text); w.Text == "" {
 			return errors.New("text must not be empty")
