@@ -21,14 +21,14 @@ const FluxMem = "fluxmem"
 func init() {
 	kinds[FluxMem] = kind{
 		open: openFlux, prepare: prepareFlux, budget: func(*parts) budget { return budget{} },
-		prompts: fluxmem.Prompts(), saves: FluxMem, queryOnly: []string{"graph", "clusters", "skill_rounds", "epsilon"},
-		answers: true, learns: true,
+		prompts: fluxPrompts(), saves: FluxMem, queryOnly: []string{"graph", "clusters", "skill_rounds", "epsilon"},
+		answers: true, learns: true, web: true,
 	}
 }
 
 func prepareFlux(ctx context.Context, p *parts, identity map[string]string) error {
 	// Answers are saved with the memory, so all that decides them must name its file.
-	identity["answering"] = fmt.Sprintf("%.6x", sha256.Sum256(fmt.Append(nil, identity["prompts"], p.Sampling, p.Policy.Thinking)))
+	identity["answering"] = fmt.Sprintf("%.6x", sha256.Sum256(fmt.Append(nil, p.fluxAnswering(identity))))
 	path := p.Systems.FluxMem.Graph
 	if path == "" {
 		return nil
@@ -45,6 +45,16 @@ func prepareFlux(ctx context.Context, p *parts, identity map[string]string) erro
 	return nil
 }
 
+// fluxAnswering returns what decides the executor's replies to a context.
+func (p *parts) fluxAnswering(identity map[string]string) map[string]string {
+	values := p.Values("sampling", "policy.thinking")
+	if values["uses prompts"] = identity["prompts"]; p.Web.On() {
+		maps.Copy(values, p.Values("env.web_calls", "env.chunk_tokens", "env.chunk_overlap", "env.query_tokens"))
+		values["uses web"] = identity["web"]
+	}
+	return values
+}
+
 func (p *parts) fluxOptions(a memsys.Attempt) fluxmem.Options {
 	return fluxmem.Options{
 		FluxMem: p.Systems.FluxMem, Model: p.asker(a), Embedder: p.search.Embedder, QueryInstruction: p.search.QueryInstruction,
@@ -52,12 +62,16 @@ func (p *parts) fluxOptions(a memsys.Attempt) fluxmem.Options {
 	}
 }
 
-// fluxExecutor answers through the shared prompt and with its seed, after any skills and episodes.
+// fluxExecutor browses, or else answers through the shared prompt and with its
+// seed, after any skills and episodes.
 func (p *parts) fluxExecutor(a memsys.Attempt, q memsys.Query) fluxmem.Executor {
+	if a.Web {
+		return (&fluxBrowser{parts: p, attempt: a, query: q}).execute
+	}
 	return func(ctx context.Context, c fluxmem.Context) (fluxmem.Result, error) {
 		prompt := slices.Concat(c.Guidance(), p.policy.answerPrompt(q.Text)(fluxmem.Units(c.Passages)))
 		reply, _, err := p.policy.inquire(ctx, inquiry{attempt: a, step: answerStep(q), prompt: func([]memsys.Unit) ask.Prompt { return prompt }})
-		return fluxmem.Result{Answered: true, Answer: p.policy.answerIn(reply)}, classify(ctx, err)
+		return fluxmem.Result{Answered: true, Answer: p.policy.answerIn(reply)}, err
 	}
 }
 
@@ -134,13 +148,12 @@ func (r *Registry) FluxTraining(ctx context.Context, c config.Config) (*FluxTrai
 	if err != nil {
 		return nil, err
 	}
-	settings := maps.Clone(s.Builds)
-	for _, key := range []string{"systems.chunk_chars", "systems.fluxmem.carry", "systems.fluxmem.episodes", "systems.fluxmem.stage3", "uses answering"} {
+	p, settings := s.System.(*recipe).parts, maps.Clone(s.Builds)
+	for _, key := range []string{"systems.fluxmem.carry", "systems.fluxmem.episodes", "systems.fluxmem.stage3", "uses answering"} {
 		delete(settings, key)
 	}
-	maps.Copy(settings, c.Values("sampling", "policy.thinking"))
-	settings["uses prompts"] = s.Identity["prompts"]
-	return &FluxTraining{s.System.(*recipe).parts, settings}, nil
+	maps.Copy(settings, p.fluxAnswering(s.Identity))
+	return &FluxTraining{p, settings}, nil
 }
 
 // Options are those of a memory of the attempt.
@@ -148,5 +161,9 @@ func (t *FluxTraining) Options(a memsys.Attempt) fluxmem.Options { return t.part
 
 // Executor returns a new executor for one question of the attempt.
 func (t *FluxTraining) Executor(a memsys.Attempt, q memsys.Query) fluxmem.Executor {
-	return t.parts.fluxExecutor(a, q)
+	execute := t.parts.fluxExecutor(a, q)
+	return func(ctx context.Context, c fluxmem.Context) (fluxmem.Result, error) {
+		result, err := execute(ctx, c)
+		return result, classify(ctx, err)
+	}
 }

@@ -64,6 +64,9 @@ func Run(ctx context.Context, c config.Config, path string, display *progress.Di
 		return s, err
 	}
 	defer w.list.Close()
+	if err := c.Web.Serves(w.list.Web()); err != nil {
+		return s, err
+	}
 	if err := w.readTasks(ctx); err != nil {
 		return s, err
 	}
@@ -118,7 +121,7 @@ func (w *consolidation) readTasks(ctx context.Context) error {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
-		k := &known{record: fluxmem.Task{ID: t.ID}, attempt: memsys.Attempt{Place: place}, golds: t}
+		k := &known{record: fluxmem.Task{ID: t.ID}, attempt: memsys.Attempt{Place: place, Web: t.Web}, golds: t}
 		t.ID = "" // it changes with the number of files
 		content, err := json.Marshal(t)
 		if err != nil {
