@@ -121,7 +121,7 @@ def test_bad_and_unimplemented_fields_are_refused_by_name(client):
         "logit_bias": [{"1": 5}],
         "prompt_logprobs": [0],
         "truncate_prompt_tokens": [4],
-        "response_format": [{"type": "json_object"}],
+        "response_format": [{"type": "structural_tag"}, {"type": "json_schema"}],
         "temprature": [0.5],
     }
     for name, values in wrong.items():

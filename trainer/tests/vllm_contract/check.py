@@ -95,9 +95,10 @@ CONTROL, CONTROL_PATHS = control_server()
 def undeclared(parsed, given, where):
     """Yields the fields of `given` that its model does not declare, which vLLM would ignore in silence."""
     if isinstance(parsed, BaseModel) and isinstance(given, dict):
+        declared = {field.alias or name: name for name, field in type(parsed).model_fields.items()}
         for name, value in given.items():
-            if name in type(parsed).model_fields:
-                yield from undeclared(getattr(parsed, name), value, f"{where}.{name}")
+            if name in declared:
+                yield from undeclared(getattr(parsed, declared[name]), value, f"{where}.{name}")
             else:
                 yield f"{where}.{name} is not declared"
     elif isinstance(parsed, list) and isinstance(given, list):

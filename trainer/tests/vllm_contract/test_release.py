@@ -37,6 +37,8 @@ def local(tmp_path, monkeypatch):
 def test_the_go_client_and_the_simulated_server(go_exchanges):
     used = {exchange["path"].partition("?")[0] for exchange in go_exchanges}
     assert used >= {"/v1/completions", "/v1/chat/completions", "/v1/embeddings", "/collective_rpc", "/sleep"}
+    by_schema = {e["path"] for e in go_exchanges if "response_format" in (e["request"] or {})}
+    assert by_schema == {"/v1/completions", "/v1/chat/completions"}
     assert release.departures(go_exchanges) == []
 
 

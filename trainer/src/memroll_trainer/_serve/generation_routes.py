@@ -8,9 +8,11 @@ from typing import Any
 
 from aiohttp import web
 
+from memroll_trainer._errors import InputError, one_line
 from memroll_trainer._serve import protocol
 from memroll_trainer._serve.engine import Engine
 from memroll_trainer._serve.prompts import check_ids, encode_text, render_chat, token_lists
+from memroll_trainer._serve.schemas import Constraint, Schemas
 from memroll_trainer._serve.sequence import Sampling, Sequence
 from memroll_trainer._serve.text import TextStream
 from memroll_trainer._serve.wire import RequestError, read_body, reply
@@ -22,6 +24,7 @@ class GenerationRoutes:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._policy = policy = engine.policy
+        self._schemas = Schemas(policy.tokenizer, policy.vocabulary, policy.end_ids)
         self._token_text = functools.cache(lambda token: policy.decoder.decode([token], False))
 
     def table(self) -> list[web.RouteDef]:
@@ -105,8 +108,10 @@ class GenerationRoutes:
     async def _generate(
         self, body: protocol.Generate, prompts: list[list[int]], max_tokens: int, top_logprobs: int
     ) -> list[Sequence]:
-        adapter = self._adapter(body.model)
         self._check_size(body, prompts, max_tokens)
+        constraints = await self._constraints(body, len(prompts) * body.n)
+        # Nothing is awaited from here to the submission, so the adapter cannot be unloaded in between.
+        adapter = self._adapter(body.model)
         sampling = self._sampling(body, max_tokens, top_logprobs)
         stops = [body.stop] if isinstance(body.stop, str) else body.stop or []
         loop = asyncio.get_running_loop()
@@ -125,6 +130,7 @@ class GenerationRoutes:
                 adapter=adapter,
                 salt=body.cache_salt,
                 done=loop.create_future(),
+                constraint=constraints.pop() if constraints else None,
             )
             for prompt in prompts
             for index in range(body.n)
@@ -137,7 +143,23 @@ class GenerationRoutes:
             # The handler is cancelled when its client disconnects.
             for sequence in sequences:
                 sequence.done.cancel()
+        for sequence in sequences:
+            if sequence.constraint and (error := sequence.constraint.error):
+                raise RequestError(400, f"the schema could not be followed: {error}", "response_format")
         return sequences
+
+    async def _constraints(self, body: protocol.Generate, count: int) -> list[Constraint]:
+        if (form := body.response_format) is None:
+            return []
+        if body.min_tokens or body.ignore_eos:
+            raise RequestError(
+                400, "a schema decides the end; drop min_tokens and ignore_eos", "response_format"
+            )
+        schema = form.json_schema.schema if isinstance(form, protocol.BySchema) else {"type": "object"}
+        try:
+            return await asyncio.to_thread(self._schemas.constraints, schema, count)
+        except InputError as error:
+            raise RequestError(400, one_line(error), "response_format") from error
 
     def _check_size(self, body: protocol.Generate, prompts: list[list[int]], max_tokens: int) -> None:
         longest, limit = max(map(len, prompts)), self._policy.max_model_len

@@ -30,6 +30,21 @@ class Message(_Closed, kw_only=True):
     name: str | None = None
 
 
+class _JsonSchema(_Closed, kw_only=True):
+    name: str
+    schema: dict[str, Any]
+    description: str | None = None
+    strict: bool | None = None
+
+
+class BySchema(_Closed, kw_only=True, tag="json_schema"):
+    json_schema: _JsonSchema
+
+
+class AnyObject(_Closed, kw_only=True, tag="json_object"):
+    pass
+
+
 class Generate(_Closed, kw_only=True):
     model: str = ""
     n: Annotated[int, Meta(ge=1, le=1024)] = 1
@@ -49,6 +64,7 @@ class Generate(_Closed, kw_only=True):
     skip_special_tokens: bool = True
     return_token_ids: bool = False
     return_tokens_as_token_ids: bool = False
+    response_format: BySchema | AnyObject | None = None
     cache_salt: Annotated[str, Meta(min_length=1, max_length=128, pattern=r"^[^@/\\\x00]*$")] | None = None
 
 

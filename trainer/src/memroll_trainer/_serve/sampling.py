@@ -1,5 +1,6 @@
-"""Logits to tokens, for a whole batch at once, in vLLM's order: penalties, temperature, min-p, top-k, top-p.
+"""Logits to tokens, for a whole batch at once, in vLLM's order.
 
+That is: schema, penalties, temperature, min-p, top-k, top-p.
 A sequence's randomness is a function of its seed and its length alone, so its neighbours cannot change it.
 """
 
@@ -48,15 +49,19 @@ def _process(logits: Tensor, sequences: list[Sequence]) -> Tensor | None:
         or s.frequency_penalty
         or s.min_tokens > len(sequences[row].choices)
     ]
+    constrained = [(row, s.constraint) for row, s in enumerate(sequences) if s.constraint]
     # A greedy row is neither scaled nor filtered.
     sampled = [(row, s) for row, s in enumerate(settings) if s.temperature >= _GREEDY_BELOW]
-    if not penalized and all(s.temperature == s.top_p == 1 and s.top_k <= 0 == s.min_p for _, s in sampled):
+    neutral = all(s.temperature == s.top_p == 1 and s.top_k <= 0 == s.min_p for _, s in sampled)
+    if neutral and not penalized and not constrained:
         return None
 
     def column(values: list[float]) -> Tensor:
         return torch.tensor(values, device=logits.device)[:, None]
 
     logits = logits.to(torch.float32, copy=True)
+    for row, constraint in constrained:
+        constraint.apply(logits[row], sequences[row].tokens[sequences[row].prompt_length :])
     for row in penalized:
         _penalize(logits[row], sequences[row])
     logits /= column([s.temperature if s.temperature >= _GREEDY_BELOW else 1.0 for s in settings])

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from memroll_trainer._serve.schemas import Constraint
 from memroll_trainer._serve.text import TextStream
 
 
@@ -47,6 +48,7 @@ class Sequence:
     finish_reason: str | None = None
     stop_reason: int | str | None = None
     cached_tokens: int = 0
+    constraint: Constraint | None = None
 
     computed: int = 0
     """How many of the tokens have their keys and values stored."""

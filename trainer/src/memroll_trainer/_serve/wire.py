@@ -75,5 +75,5 @@ def _convert(fields: dict[str, Any], shape: type[_T], *, strict: bool) -> _T:
         if unknown := re.search(r"unknown field `(.*?)`", str(error)):
             message = f"this server does not implement `{unknown[1]}`; leave it out, or use vLLM"
             raise RequestError(400, message, unknown[1]) from error
-        named = re.search(r"`\$\.(\w+)|field `(\w+)`", str(error))
-        raise RequestError(400, str(error), named and (named[1] or named[2])) from error
+        named = re.search(r"`\$\.(\w+)", str(error)) or re.search(r"field `(\w+)`", str(error))
+        raise RequestError(400, str(error), named and named[1]) from error
