@@ -74,7 +74,8 @@ func parse[T any](reply Reply, schema json.RawMessage, check func(*T) error) (T,
 // which would decode as an empty answer.
 func resembles(raw, schema json.RawMessage) error {
 	var form struct{ Required []string }
-	if json.Unmarshal(schema, &form) != nil || len(form.Required) == 0 {
+	_ = json.Unmarshal(schema, &form) // there may be no schema
+	if len(form.Required) == 0 {
 		return nil
 	}
 	var fields map[string]json.RawMessage
