@@ -62,7 +62,8 @@ func TestGoldenWebPrompts(t *testing.T) {
 	for _, completion := range []string{"<search>Ada</search><answer>x</answer>",
 		"<create_memory>Ada has a page.</create_memory><read_memory>Ada</read_memory><update_scratchpad>Opened it.</update_scratchpad><open_url>https://pages.invalid/long</open_url>"} {
 		p.say(completion)
-		got += "\n========\n" + p.prompt()[strings.Index(p.prompt(), "# Question"):]
+		_, rest, _ := strings.Cut(p.prompt(), "# Question")
+		got += "\n========\n# Question" + rest
 	}
 	p, _ = browse(t, func(c *env.Config) { released(c); c.Drop = []string{"memory"} })
 	p.say("<open_url>https://pages.invalid/dead</open_url>")

@@ -98,6 +98,15 @@ func TestAnOutageOrASpentCapStopsARunAndCostsNoReward(t *testing.T) {
 	}
 }
 
+func TestAJudgeRewardsAWebTask(t *testing.T) {
+	b, _ := newWebBench(t, 2)
+	_, url := b.serve(simvllm.Options{Policy: func(simvllm.Call) string { return "CORRECT" }})
+	b.set("reward.metric=judge", "judge.url="+url)
+	if s := b.run(); s.Reward != 1 { // by exact match some are wrong
+		t.Errorf("reward %v", s.Reward)
+	}
+}
+
 func isOutage(err error) bool {
 	_, ok := errors.AsType[*outage.Error](err)
 	return ok

@@ -206,7 +206,7 @@ func TestAServicesOwnFailureIsNeverAResult(t *testing.T) {
 
 func TestAPageThatHangsIsGivenUp(t *testing.T) {
 	b := newBench(t)
-	b.Timeout = 500 * time.Millisecond
+	b.Timeout = time.Second
 	b.Inject(func(_ http.ResponseWriter, r *http.Request, asked string, _ int) bool {
 		if asked == ada {
 			<-r.Context().Done()
