@@ -159,14 +159,18 @@ func TestForgettingFromAGraphTakesAllThatWasDerived(t *testing.T) {
 	}
 }
 
-func TestForgettingFromASavedMemoryTakesTheWholeDocument(t *testing.T) {
+func TestForgettingFromASavedMemoryTakesWhatWasShownAndWholeDocuments(t *testing.T) {
 	w, path := fussy(t), filepath.Join(t.TempDir(), "memory.db")
+	w.learn("", postals[0])
 	w.ChunkChars = 24
 	m := w.open(path, fluxtest.Task("", "", "", "Ada lives in Lima.", "Bo lives in Zanzibar. He has a tame heron."))
 	w.ask(m, 0, "Bo")
 	w.must(m.Close())
 	g := must(Load(t.Context(), path))(t)
 	defer g.Close()
+	if held := holders(t, path, "Bern"); must(g.Forget(t.Context(), nil, []string{"Bern"}))(t) == nil || held == nil || holders(t, path, "Bern") != nil {
+		t.Error("an episode that was shown from the consolidated graph is still in the file, or never was")
+	}
 	if must(g.Forget(t.Context(), nil, []string{"tame heron"}))(t); holders(t, path, "Zanzibar") != nil || holders(t, path, "Lima") == nil {
 		t.Errorf("it has %q", texts(g.Nodes()))
 	}

@@ -141,6 +141,11 @@ func (n *Node) texts() []string {
 	all := []string{n.Text}
 	if e := n.Episode; e != nil {
 		all = append(all, e.Question, e.Answer)
+		if e.Reply != nil { // its units may be the consolidated graph's
+			for _, u := range e.Reply.Units {
+				all = append(all, u.Text)
+			}
+		}
 		for _, s := range e.Steps {
 			all = append(all, s.Observation)
 			for _, t := range s.Tries {
