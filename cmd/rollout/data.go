@@ -23,9 +23,9 @@ import (
 func dataCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "data",
-		Usage:       "build, generate and describe task files",
+		Usage:       "download benchmarks; build, generate and describe task files",
 		Description: "Example:\n  rollout data build --input hotpot_train_v1.1.json --out tasks.jsonl\n  rollout data stats tasks.jsonl",
-		Commands:    []*cli.Command{dataBuildCommand(), dataStatsCommand(), dataSynthCommand()},
+		Commands:    []*cli.Command{dataDownloadCommand(), dataBuildCommand(), dataStatsCommand(), dataSynthCommand()},
 	}
 }
 

@@ -37,6 +37,11 @@ func Main(root *cli.Command) int {
 	context.AfterFunc(ctx, stop)
 
 	root.Version = release.Name
+	root.EnableShellCompletion = true
+	root.ConfigureShellCompletionCommand = func(c *cli.Command) {
+		c.Hidden, c.Usage = false, "print the completion script for bash, zsh, fish or pwsh"
+		c.Description = fmt.Sprintf("Example:\n  source <(%s completion bash)", root.Name)
+	}
 	root.Writer, root.ErrWriter = os.Stdout, os.Stderr
 	root.ExitErrHandler = func(context.Context, *cli.Command, error) {}
 	var noTopic error

@@ -116,7 +116,7 @@ func describe(unit string, first, now Status, elapsed time.Duration) string {
 	if now.HasReward {
 		parts = append(parts, fmt.Sprintf("reward %.3f", now.Reward))
 	}
-	if elapsed > 0 {
+	if elapsed > 0 && now.Steps > 0 {
 		parts = append(parts, fmt.Sprintf("%.1f steps/s", float64(now.Steps-first.Steps)/elapsed.Seconds()))
 	}
 	if done := now.Done - first.Done; done > 0 && now.Total > now.Done {

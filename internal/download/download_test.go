@@ -1,0 +1,134 @@
+package download_test
+
+import (
+	"archive/zip"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/memroll/memroll/internal/download"
+	"github.com/memroll/memroll/internal/progress"
+)
+
+// publisher serves one file. Each request first meets the next of its faults.
+type publisher struct {
+	sync.Mutex
+	content string
+	faults  []http.HandlerFunc
+	ranges  []string
+}
+
+func (p *publisher) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	p.Lock()
+	defer p.Unlock()
+	p.ranges = append(p.ranges, r.Header.Get("Range"))
+	w.Header().Set("ETag", fmt.Sprintf(`"%x"`, sha256.Sum256([]byte(p.content))))
+	if len(p.faults) > 0 {
+		fault := p.faults[0]
+		p.faults = p.faults[1:]
+		fault(w, r)
+		return
+	}
+	http.ServeContent(w, r, "data.json", time.Time{}, strings.NewReader(p.content))
+}
+
+func (p *publisher) cut(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Length", fmt.Sprint(len(p.content)))
+	_, _ = io.WriteString(w, p.content[:4])
+}
+
+func status(code int) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }
+}
+
+func (p *publisher) get(ctx context.Context, t *testing.T, f download.File, dir string) error {
+	server := httptest.NewServer(p)
+	defer server.Close()
+	f.URL = server.URL
+	_, err := download.Set{Files: []download.File{f}}.Get(ctx, dir, progress.NewDisplay(io.Discard))
+	return err
+}
+
+// visible returns the folder's files as "name=content", without the lock.
+func visible(dir string) (files []string) {
+	entries, _ := os.ReadDir(dir)
+	for _, e := range entries {
+		if content, _ := os.ReadFile(filepath.Join(dir, e.Name())); e.Name() != ".download.lock" {
+			files = append(files, e.Name()+"="+string(content))
+		}
+	}
+	return files
+}
+
+func TestACutTransferGoesOnFromWhereItStopped(t *testing.T) {
+	t.Parallel()
+	p, dir := &publisher{content: "0123456789"}, t.TempDir()
+	p.faults = []http.HandlerFunc{p.cut, status(503)}
+	f := download.File{Name: "a.json", SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(p.content)))}
+	for range 2 { // the second finds it there
+		if err := p.get(t.Context(), t, f, dir); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got := visible(dir); !slices.Equal(got, []string{"a.json=0123456789"}) || !slices.Equal(p.ranges, []string{"", "bytes=4-", "bytes=4-"}) {
+		t.Errorf("%q after the ranges %q", got, p.ranges)
+	}
+}
+
+func TestALaterCommandResumesAndNeverJoinsTwoVersions(t *testing.T) {
+	t.Parallel()
+	for _, later := range []string{"0123456789", "abcdefghijk"} {
+		p, dir := &publisher{content: "0123456789"}, t.TempDir()
+		ctx, interrupt := context.WithCancel(t.Context())
+		p.faults = []http.HandlerFunc{p.cut, func(w http.ResponseWriter, _ *http.Request) { interrupt(); w.WriteHeader(503) }}
+		if err := p.get(ctx, t, download.File{Name: "a.json"}, dir); err == nil || slices.Contains(visible(dir), "a.json=0123") {
+			t.Fatalf("%v, leaving %q", err, visible(dir))
+		}
+		p.content = later
+		if err := p.get(t.Context(), t, download.File{Name: "a.json"}, dir); err != nil || !slices.Equal(visible(dir), []string{"a.json=" + later}) || p.ranges[2] != "bytes=4-" {
+			t.Errorf("%v, leaving %q after the ranges %q", err, visible(dir), p.ranges)
+		}
+	}
+}
+
+func TestWhatIsNotTheFileIsRefusedAndNotKept(t *testing.T) {
+	t.Parallel()
+	page := func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, "<!DOCTYPE html><p>Quota exceeded")
+	}
+	for want, faults := range map[string][]http.HandlerFunc{"may have moved": {status(404)}, "a web page": {page}, "SHA-256": nil} {
+		p, dir := &publisher{content: "other", faults: faults}, t.TempDir()
+		if err := p.get(t.Context(), t, download.File{Name: "a.json", SHA256: "00"}, dir); err == nil || !strings.Contains(err.Error(), want) || visible(dir) != nil {
+			t.Errorf("got %v and %q, want %q", err, visible(dir), want)
+		}
+	}
+}
+
+func TestOnlyTheNamedMembersLeaveAnArchive(t *testing.T) {
+	t.Parallel()
+	var archive bytes.Buffer
+	z := zip.NewWriter(&archive)
+	for _, name := range []string{"__MACOSX/data/._dev.json", "data/dev.json", "data/test.json", "deep/er/train.json"} {
+		w, _ := z.Create(name)
+		_, _ = io.WriteString(w, name)
+	}
+	_ = z.Close()
+	p, dir := &publisher{content: archive.String()}, t.TempDir()
+	if err := p.get(t.Context(), t, download.File{Name: "a.zip", Members: []string{"dev.json", "train.json"}}, dir); err != nil {
+		t.Fatal(err)
+	}
+	if got := visible(dir); !slices.Equal(got, []string{"dev.json=data/dev.json", "train.json=deep/er/train.json"}) {
+		t.Errorf("got %q", got)
+	}
+}
