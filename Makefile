@@ -19,7 +19,7 @@ help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' $(MAKEFILE_LIST) | expand -t 20
 
 build: ## bin/rollout and bin/grpo
-	go build -o bin/ ./cmd/...
+	CGO_ENABLED=0 go build -o bin/ ./cmd/...
 
 trainer: $(VENV)/.trainer ## .venv/bin/memroll-trainer
 
@@ -39,7 +39,7 @@ test: $(VENV)/.test ## Go with the race detector, and pytest; downloads no model
 SLOW = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.?*' '^//go:build slow' .)))
 
 test-slow: $(VENV)/.test ## tests with small pretrained models, which they download
-	go test -tags slow -p 1 -timeout 30m $(SLOW)
+	CGO_ENABLED=0 go test -tags slow -p 1 -timeout 30m $(SLOW)
 	cd trainer && $(MEMROLL_PYTHON) -m pytest -q -m slow
 
 test-all: test test-slow ## both

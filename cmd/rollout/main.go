@@ -9,13 +9,16 @@ import (
 	"github.com/memroll/memroll/internal/command"
 )
 
-func main() {
-	os.Exit(command.Main(&cli.Command{
-		Name:  "rollout",
-		Usage: "build tasks and sample groups of memory trajectories",
+func main() { os.Exit(command.Main(root())) }
+
+func root() *cli.Command {
+	return &cli.Command{
+		Name:        "rollout",
+		Usage:       "build tasks, sample groups of memory trajectories, and evaluate memory systems",
+		Description: "Example:\n  rollout run --tasks hotpot_train_v1.1.json --policy localhost:8000 --out runs/first",
 		Commands: []*cli.Command{
 			dataCommand(), doctorCommand(), runCommand(), evalCommand(), ablateCommand(), memforestCommand(), fluxmemCommand(),
 			workerCommand(), statusCommand(), serveCommand(), configCommand(), templatesCommand(),
 		},
-	}))
+	}
 }

@@ -13,10 +13,27 @@ from memroll_trainer._train import command as train_command
 
 _PROGRAM = "memroll-trainer"
 
+_EXAMPLES = {
+    "train": "runs/first --model Qwen/Qwen3-8B",
+    "sft": "--model Qwen/Qwen3-8B --data demos.jsonl --out models/warm",
+    "serve": "--model HuggingFaceTB/SmolLM2-135M-Instruct --port 8000",
+    "init": "--tasks train.jsonl --out models/random",
+}
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see `{self.prog} --help`")
+
+
+class _Formatter(argparse.HelpFormatter):
+    """Leaves an example on one line, so that it can be pasted."""
+
+    def add_text(self, text: str | None) -> None:
+        if text and text.startswith("Example: "):
+            self._add_item(str, [f"\n{text}\n"])
+        else:
+            super().add_text(text)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,6 +48,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     train_command.register(subparsers)
     serve_command.register(subparsers)
     init_command.register(subparsers)
+    for name, subparser in subparsers.choices.items():
+        subparser.epilog = f"Example: {_PROGRAM} {name} {_EXAMPLES[name]}"
+        subparser.formatter_class = _Formatter
+    parser.epilog, parser.formatter_class = subparsers.choices["serve"].epilog, _Formatter
     try:
         args = parser.parse_args(argv)
         return args.run(args) or 0
