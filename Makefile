@@ -48,7 +48,7 @@ test-faiss: ## the store's contract on FAISS; needs Debian's libfaiss-dev
 	go test -race -tags faiss ./store
 
 lint: $(VENV)/.test ## golangci-lint, ruff and mypy
-	$(GOLANGCI_LINT) run ./...
+	CGO_ENABLED=0 $(GOLANGCI_LINT) run ./...
 	$(GOLANGCI_LINT) run --build-tags faiss ./store
 	$(VENV)/bin/ruff check --config trainer/pyproject.toml .
 	$(VENV)/bin/ruff format --check --config trainer/pyproject.toml .

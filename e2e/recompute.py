@@ -12,6 +12,7 @@ from sentence_transformers import SentenceTransformer
 from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+torch.set_num_threads(1)  # more would spin on a busy machine
 reader = pa.ipc.open_file(sys.argv[1])
 table = reader.read_all()
 table.validate(full=True)
