@@ -47,12 +47,16 @@ func findCSVHeader(in *bufio.Reader) (h csvHeader, ok bool) {
 // named in lower case, with underscores.
 func readCSV(file string, in *bufio.Reader, h csvHeader, each func(record) error) error {
 	_, _ = in.Discard(h.offset) // they are buffered
-	r := csv.NewReader(in)
+	bounded := &rowReader{in: in}
+	r := csv.NewReader(bounded)
 	r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = h.separator, -1, h.separator != '\t'
 	var columns []string
-	for {
+	for lastLine := 0; ; {
+		bounded.start = r.InputOffset()
 		cells, err := r.Read()
-		if broken, ok := errors.AsType[*csv.ParseError](err); ok {
+		if bounded.tooLong() {
+			return place{file: file, line: h.line + lastLine}.errorf("%w", errRowLength)
+		} else if broken, ok := errors.AsType[*csv.ParseError](err); ok {
 			return place{file: file, line: h.line + broken.StartLine - 1}.errorf("broken CSV: %w; copy or download the file again", broken.Err)
 		} else if errors.Is(err, io.EOF) {
 			return nil
@@ -60,6 +64,8 @@ func readCSV(file string, in *bufio.Reader, h csvHeader, each func(record) error
 			return cannotRead(file, err)
 		}
 		line, _ := r.FieldPos(0)
+		lastLine, _ = r.FieldPos(len(cells) - 1)
+		lastLine += strings.Count(cells[len(cells)-1], "\n")
 		row := record{at: place{file: file, line: h.line + line - 1}, fields: map[string]any{}}
 		switch all := strings.Join(cells, " "); {
 		case blank(all):
@@ -69,12 +75,13 @@ func readCSV(file string, in *bufio.Reader, h csvHeader, each func(record) error
 		case columns == nil && strings.Contains(all, "\r"):
 			return row.at.errorf("the lines end in CR alone; save the file with LF or CRLF")
 		case columns == nil:
+			named := map[string]bool{}
 			for _, cell := range cells {
 				name := strings.Join(strings.Fields(strings.ToLower(strings.ReplaceAll(cell, "-", " "))), "_")
-				if name != "" && slices.Contains(columns, name) {
+				if name != "" && named[name] {
 					return row.at.errorf("the column %s comes twice; remove one", quote(name))
 				}
-				columns = append(columns, name)
+				columns, named[name] = append(columns, name), true
 			}
 			continue
 		case len(cells) > len(columns) && !blank(strings.Join(cells[len(columns):], "")):
@@ -87,4 +94,22 @@ func readCSV(file string, in *bufio.Reader, h csvHeader, each func(record) error
 			return err
 		}
 	}
+}
+
+// rowReader ends the input once a row is too long, as encoding/csv has no limit of its own.
+type rowReader struct {
+	in          io.Reader
+	read, start int64 // start is the offset of the row
+}
+
+// tooLong allows for what encoding/csv reads ahead.
+func (r *rowReader) tooLong() bool { return r.read-r.start > maxRowBytes+8<<10 }
+
+func (r *rowReader) Read(p []byte) (int, error) {
+	if r.tooLong() {
+		return 0, io.EOF
+	}
+	n, err := r.in.Read(p)
+	r.read += int64(n)
+	return n, err
 }

@@ -22,8 +22,12 @@ type field struct {
 }
 
 type reading struct {
-	at  place
-	err error
+	at       place
+	err      error
+	lastTime struct {
+		text string
+		time time.Time
+	}
 }
 
 func (r record) root() *field { return &field{value: r.fields, state: &reading{at: r.at}} }
@@ -99,17 +103,20 @@ func (f *field) list() []*field {
 	if !ok {
 		f.want("a list")
 	}
-	items := make([]*field, len(values))
+	fields, items := make([]field, len(values)), make([]*field, len(values))
 	for i, v := range values {
-		items[i] = &field{value: v, parent: f, index: i, state: f.state}
+		fields[i] = field{value: v, parent: f, index: i, state: f.state}
+		items[i] = &fields[i]
 	}
 	return items
 }
 
 // unpacked parses a list or an object that an export has stored as a string.
 func (f *field) unpacked() *field {
-	if s, ok := f.value.(string); ok && json.Valid([]byte(s)) {
-		_ = decode([]byte(s), &f.value) // it is valid
+	if s, ok := f.value.(string); ok && checkLimits([]byte(s)) == nil {
+		if v, err := parse([]byte(s)); err == nil {
+			f.value = v
+		}
 	}
 	return f
 }
@@ -171,44 +178,6 @@ func (f *field) flag(ifAbsent bool) bool {
 		f.want("true or false")
 	}
 	return b
-}
-
-// timeLayouts leaves out those, such as 01/02/2024, that mean different days
-// in different countries.
-var timeLayouts = func() []string {
-	layouts := []string{time.RFC3339, time.RFC1123Z, "Mon, 02 Jan 2006 15:04:05 GMT", "2006/01/02 (Mon) 15:04",
-		"3:04 pm on 2 January, 2006", "3:04 PM on 2 January, 2006"}
-	for _, day := range []string{"2006-1-2", "2006/1/2", "2 January 2006", "2 Jan 2006", "2-Jan-2006", "January 2, 2006", "Jan 2, 2006"} {
-		layouts = append(layouts, day)
-		for _, clock := range []string{"T15:04:05", " 15:04:05", "T15:04", " 15:04", " 3:04 PM", " 3:04 pm", " 3:04:05 PM"} {
-			for _, zone := range []string{"", "Z07:00", "Z0700", " Z07:00", " Z0700", " UTC"} {
-				layouts = append(layouts, day+clock+zone)
-			}
-		}
-	}
-	return layouts
-}()
-
-func (f *field) time() time.Time {
-	f.required()
-	return f.optionalTime()
-}
-
-// optionalTime takes a time without a zone as UTC.
-func (f *field) optionalTime() time.Time {
-	s := strings.TrimSpace(f.optionalText())
-	if s == "" {
-		return time.Time{}
-	}
-	for _, layout := range timeLayouts {
-		if t, err := time.ParseInLocation(layout, s, time.UTC); err == nil {
-			if _, err := t.MarshalText(); err == nil {
-				return t
-			}
-		}
-	}
-	f.want("a time that can be read only one way, such as 2023-05-08 or 2023-05-08T13:56:00Z")
-	return time.Time{}
 }
 
 // quote makes a user's text short and safe for a one-line message.

@@ -3,20 +3,19 @@ package datasets
 import (
 	"bufio"
 	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/textfile"
 )
 
 const byteOrderMark = "\ufeff"
 
 // jsonStream cuts an array of objects, or a sequence of them, into records. It
 // only finds where each ends, so that lines can be counted and limits kept
-// before encoding/json parses it.
+// before it is parsed.
 type jsonStream struct {
 	file     string
 	in       *bufio.Reader
@@ -82,26 +81,25 @@ func (s *jsonStream) array(each func(record) error) error {
 // record reads the object that begins at the next byte.
 func (s *jsonStream) record(row int, each func(record) error) error {
 	r := record{at: place{s.file, s.line, row}, offset: s.offset}
-	if !begins(s.in, "{") {
+	if head, _ := s.in.Peek(4); bytes.IndexByte(head, 0) >= 0 { // as in UTF-32
+		return r.at.errorf("%w", textfile.Check(head))
+	} else if !begins(s.in, "{") {
 		return r.at.errorf("found %s where a JSON object should begin; give JSON, JSON Lines or Parquet", s.upcoming())
 	}
 	if err := s.scan(r.at); err != nil {
 		return err
 	}
-	err := decode(s.raw, &r.fields)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		at := lineOf(r.at, s.raw, int(syntax.Offset)-1)
-		if at.line != r.at.line {
-			return at.errorf("broken JSON in the record that begins on line %d: %w", r.at.line, err)
+	// In a file that is cut short, that is the cause of a broken last character.
+	fields, err := parseRecord(s.raw, r.at)
+	if bad := textfile.Check(s.raw); bad != nil {
+		if i := textfile.FirstInvalid(s.raw); err == nil || i < len(s.raw)-3 {
+			return lineOf(r.at, s.raw, i).errorf("%w", bad)
 		}
-		return at.errorf("broken JSON: %w", err)
-	} else if err != nil {
-		return r.at.errorf("the file ends inside this record, so it is cut short; copy or download it again")
 	}
-	// encoding/json would replace the bad bytes without a word.
-	if !utf8.Valid(s.raw) {
-		return lineOf(r.at, s.raw, firstInvalid(s.raw)).errorf("the text is not UTF-8; save the file as UTF-8")
+	if err != nil {
+		return err
 	}
+	r.fields = fields
 	if s.verbatim {
 		r.raw = s.raw
 	}
@@ -109,48 +107,22 @@ func (s *jsonStream) record(row int, each func(record) error) error {
 	return each(r)
 }
 
-// scan copies one object to s.raw. It stops early where the object cannot be
-// whole, and leaves the complaint to the parser.
+// scan copies one object to s.raw, or as much as there is of it.
 func (s *jsonStream) scan(at place) error {
 	s.raw = s.raw[:0]
-	var (
-		depth             int
-		inString, escaped bool
-		last              byte // the last mark outside strings
-	)
-	for done := false; !done; {
+	for e := new(extent); !e.done; {
 		if _, err := s.in.Peek(1); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return cannotRead(s.file, err)
 		}
 		buf, _ := s.in.Peek(s.in.Buffered())
-		n := 0
-		for ; n < len(buf) && !done; n++ {
-			switch c := buf[n]; {
-			case escaped:
-				escaped = false
-			case inString:
-				escaped, inString, done = c == '\\', c != '"', c == '\n'
-			case c > ' ':
-				switch c {
-				case '"':
-					inString = true
-				case '{', '[':
-					// An object after a value is the next line's record.
-					done = depth > 0 && last != ':' && last != ',' && last != '['
-					if depth++; depth > maxNesting {
-						return at.errorf("the record is nested more than %d deep", maxNesting)
-					}
-				case '}', ']':
-					depth--
-					done = depth == 0
-				}
-				last = c
-			}
+		n, err := e.advance(buf)
+		if err != nil {
+			return at.errorf("%w", err)
 		}
-		if len(s.raw)+n > maxRecordBytes {
-			return at.errorf("the record is larger than %d MiB", maxRecordBytes>>20)
+		if cap(s.raw)-len(s.raw) < n { // append would grow by quarters, and leave more garbage
+			s.raw = append(make([]byte, 0, min(2*(len(s.raw)+n), maxRecordBytes)), s.raw...)
 		}
 		s.raw = append(s.raw, buf[:n]...)
 		s.skip(n)
@@ -161,7 +133,10 @@ func (s *jsonStream) scan(at place) error {
 // peek returns the next byte after white space and byte-order marks, which
 // joining files leaves between records too.
 func (s *jsonStream) peek() (byte, error) {
-	for {
+	for from, start := s.here(), s.offset; ; {
+		if s.offset-start > maxGapBytes {
+			return 0, from.errorf("more than %d MiB of white space follows", maxGapBytes>>20)
+		}
 		next, err := s.in.Peek(1)
 		if errors.Is(err, io.EOF) {
 			return 0, io.EOF
@@ -195,25 +170,8 @@ func (s *jsonStream) upcoming() string {
 	return quote(strings.TrimSpace(line))
 }
 
-func decode(raw []byte, into any) error {
-	d := json.NewDecoder(bytes.NewReader(raw))
-	d.UseNumber()
-	return d.Decode(into)
-}
-
 // lineOf returns the place of raw[i], given that of raw[0].
 func lineOf(start place, raw []byte, i int) place {
 	start.line += bytes.Count(raw[:max(0, min(i, len(raw)))], []byte("\n"))
 	return start
-}
-
-func firstInvalid(b []byte) (i int) {
-	for i < len(b) {
-		r, size := utf8.DecodeRune(b[i:])
-		if r == utf8.RuneError && size == 1 {
-			break
-		}
-		i += size
-	}
-	return i
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -28,9 +29,10 @@ func readParquet(name string, f *os.File, each func(record) error) error {
 	var (
 		batches pqarrow.RecordReader
 		total   int64
+		past    error // a limit
 	)
 	err := guarded(func() error {
-		props := parquet.NewReaderProperties(memory.DefaultAllocator)
+		props := parquet.NewReaderProperties(allocator)
 		props.BufferedStreamEnabled = true // or each column of a row group is read whole
 		props.BufferSize = 1 << 16
 		// pyarrow puts 1,024 values in a page however long they are, so a page
@@ -43,7 +45,10 @@ func readParquet(name string, f *os.File, each func(record) error) error {
 		if total = pf.NumRows(); total == 0 {
 			return nil
 		}
-		fr, err := pqarrow.NewFileReader(pf, pqarrow.ArrowReadProperties{BatchSize: parquetBatch}, memory.DefaultAllocator)
+		if past = checkFooter(name, pf); past != nil {
+			return nil
+		}
+		fr, err := pqarrow.NewFileReader(pf, pqarrow.ArrowReadProperties{BatchSize: parquetBatch}, allocator)
 		if err != nil {
 			return err
 		}
@@ -53,24 +58,72 @@ func readParquet(name string, f *os.File, each func(record) error) error {
 	if err != nil {
 		return fault.Inputf("%s: the Parquet file is cut short or damaged (%w); copy or download it again", name, err)
 	}
-	if total == 0 {
-		return nil
+	if total == 0 || past != nil {
+		return past
 	}
 	defer batches.Release()
 
 	for at := (place{file: name, row: 1}); int64(at.row) <= total; {
-		var rows []map[string]any
-		if err := guarded(func() (err error) { rows, err = nextRows(batches); return err }); err != nil {
-			return at.errorf("the Parquet file is damaged from about this row (%w); copy or download it again", err)
-		}
-		for _, row := range rows {
-			if err := each(record{fields: row, at: at}); err != nil {
+		var batch arrow.RecordBatch
+		err := guarded(func() (err error) { batch, err = nextBatch(batches); return err })
+		for i := 0; err == nil && i < int(batch.NumRows()); i++ {
+			var row rowBuilder
+			var fields map[string]any
+			if err = guarded(func() error { fields = row.fields(batch, i); return nil }); err != nil {
+				break
+			} else if row.past != nil {
+				return at.errorf("%w", row.past)
+			} else if err := each(record{fields: fields, at: at}); err != nil {
 				return err
 			}
 			at.row++
 		}
+		if err != nil {
+			return at.errorf("the Parquet file is damaged from about this row (%w); copy or download it again", err)
+		}
 	}
 	return nil
+}
+
+// checkFooter refuses, before anything is unpacked, a row group whose rows are
+// past the limits on average.
+func checkFooter(name string, pf *file.Reader) error {
+	at := place{file: name, row: 1}
+	for g := range pf.NumRowGroups() {
+		group := pf.MetaData().RowGroup(g)
+		var size, values int64
+		for c := range group.NumColumns() {
+			if chunk, err := group.ColumnChunk(c); err == nil {
+				size, values = size+chunk.TotalUncompressedSize(), values+chunk.NumValues()
+			}
+		}
+		if rows := max(1, group.NumRows()); size/rows > maxRecordBytes {
+			return at.errorf("%w", errTooLarge)
+		} else if values/rows > maxValues {
+			return at.errorf("%w", errTooMany)
+		}
+		at.row += int(group.NumRows())
+	}
+	return nil
+}
+
+// boundedAllocator stops, by a panic that [guarded] catches, a few bytes of
+// run lengths from unpacking into all of the machine's memory.
+type boundedAllocator struct{ memory.Allocator }
+
+var allocator = boundedAllocator{memory.DefaultAllocator}
+
+func (a boundedAllocator) Allocate(size int) []byte { return a.Allocator.Allocate(bounded(size)) }
+
+func (a boundedAllocator) Reallocate(size int, b []byte) []byte {
+	return a.Allocator.Reallocate(bounded(size), b)
+}
+
+func bounded(size int) int {
+	if int64(size) > maxPageBytes {
+		panic(fmt.Sprintf("it unpacks to more than %d GiB at once", maxPageBytes>>30))
+	}
+	return size
 }
 
 // guarded turns into an error the panics with which the Parquet library meets
@@ -88,66 +141,90 @@ func guarded(f func() error) (err error) {
 	return f()
 }
 
-// nextRows returns at least one row, or an error.
-func nextRows(batches pqarrow.RecordReader) ([]map[string]any, error) {
+// nextBatch returns at least one row, or an error.
+func nextBatch(batches pqarrow.RecordReader) (arrow.RecordBatch, error) {
 	batch, err := batches.Read()
 	if errors.Is(err, io.EOF) || err == nil && batch.NumRows() == 0 {
 		return nil, errors.New("it has fewer rows than its footer says")
-	} else if err != nil {
-		return nil, err
 	}
-	rows := make([]map[string]any, batch.NumRows())
-	for i := range rows {
-		rows[i] = make(map[string]any, batch.NumCols())
-		for j, column := range batch.Columns() {
-			rows[i][batch.ColumnName(j)] = cell(column, i)
-		}
-	}
-	return rows, nil
+	return batch, err
 }
 
-// cell returns a[i] as JSON would have given it, sharing no memory with a.
-func cell(a arrow.Array, i int) any {
-	if a.IsNull(i) || a.DataType().ID() == arrow.NULL {
+// rowBuilder gives one row as JSON would have given it, within the same limits
+// and sharing no memory with the batch.
+type rowBuilder struct {
+	size, values int
+	past         error
+}
+
+func (r *rowBuilder) fields(batch arrow.RecordBatch, i int) map[string]any {
+	fields := make(map[string]any, batch.NumCols())
+	for j, column := range batch.Columns() {
+		fields[batch.ColumnName(j)] = r.cell(column, i, 2)
+	}
+	return fields
+}
+
+func (r *rowBuilder) cell(a arrow.Array, i, depth int) any {
+	if r.values++; r.values > maxValues {
+		r.past = errTooMany
+	} else if depth > maxNesting+1 {
+		r.past = errTooDeep
+	}
+	if r.past != nil || a.IsNull(i) || a.DataType().ID() == arrow.NULL {
 		return nil
 	}
 	switch a := a.(type) {
 	case array.StringLike:
-		return textOrBytes(strings.Clone(a.Value(i)))
-	case *array.Binary:
-		return textOrBytes(string(a.Value(i)))
+		return r.text(a.Value(i))
+	case interface{ Value(int) []byte }:
+		return r.text(string(a.Value(i)))
 	case *array.Boolean:
 		return a.Value(i)
+	case *array.Float32:
+		return number(float64(a.Value(i)), 32)
+	case *array.Float64:
+		return number(a.Value(i), 64)
 	case *array.Dictionary:
-		return cell(a.Dictionary(), a.GetValueIndex(i))
+		return r.cell(a.Dictionary(), a.GetValueIndex(i), depth)
 	case array.ListLike:
 		start, end := a.ValueOffsets(i)
+		if end-start > maxDocuments {
+			r.past = errTooLong
+		}
 		items := []any{}
-		for j := start; j < end; j++ {
-			items = append(items, cell(a.ListValues(), int(j)))
+		for j := start; j < end && r.past == nil; j++ {
+			items = append(items, r.cell(a.ListValues(), int(j), depth+1))
 		}
 		return items
 	case *array.Struct:
 		fields := make(map[string]any, a.NumField())
 		for j, f := range a.DataType().(*arrow.StructType).Fields() {
-			fields[f.Name] = cell(a.Field(j), i)
+			fields[f.Name] = r.cell(a.Field(j), i, depth+1)
 		}
 		return fields
 	}
-	s := a.ValueStr(i)
-	if id := a.DataType().ID(); arrow.IsInteger(id) || arrow.IsFloating(id) {
-		if s == "NaN" { // how pandas spells a missing number
-			return nil
-		}
-		return json.Number(s)
+	if arrow.IsInteger(a.DataType().ID()) {
+		return json.Number(a.ValueStr(i))
 	}
-	return s
+	return a.ValueStr(i)
 }
 
-// textOrBytes leaves what is not UTF-8 as bytes, which no reader accepts as text.
-func textOrBytes(s string) any {
-	if utf8.ValidString(s) {
-		return s
+// number writes no exponent, which would make 1234567 into another answer.
+func number(x float64, bits int) any {
+	if math.IsNaN(x) { // how pandas spells a missing number
+		return nil
 	}
-	return []byte(s)
+	return json.Number(strconv.FormatFloat(x, 'f', -1, bits))
+}
+
+// text leaves what is not UTF-8 as bytes, which no reader accepts as text.
+func (r *rowBuilder) text(s string) any {
+	if r.size += len(s); r.size > maxRecordBytes {
+		r.past = errTooLarge
+		return nil
+	} else if !utf8.ValidString(s) {
+		return []byte(s)
+	}
+	return strings.Clone(s)
 }

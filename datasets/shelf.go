@@ -122,11 +122,11 @@ func (s *shelf) task(i int) (task.Task, error) {
 	if err != nil {
 		return task.Task{}, err
 	}
-	var r record
-	if err := decode(b, &r.fields); err != nil {
+	v, err := parse(b)
+	if err != nil {
 		return task.Task{}, fmt.Errorf("cannot read back task %d: %w", i, err)
 	}
-	f := r.root()
+	f := &field{value: v, state: &reading{}}
 	t := readTask(f, &notes{})
 	return t, f.err()
 }

@@ -8,25 +8,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"regexp"
-	"slices"
-	"strings"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
-	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/memroll/memroll/internal/fault"
-)
-
-// The limits on input, each far above real data.
-const (
-	maxRecordBytes = 128 << 20
-	maxNesting     = 64
-	maxDocuments   = 1_000_000
-	maxQuestions   = 100_000
+	"github.com/memroll/memroll/internal/textfile"
 )
 
 // record is one JSON object, or a row of Parquet or CSV. Its values have the types that
@@ -62,50 +50,6 @@ func (p place) errorf(format string, args ...any) error {
 	return fault.Inputf("%s: %w", p, fmt.Errorf(format, args...))
 }
 
-// shardNumber matches what differs between shards' names: counters and hashes.
-var shardNumber = regexp.MustCompile(`[0-9a-f]{8,}|[0-9]+`)
-
-// findFiles returns the files that path stands for, in order of name.
-func findFiles(path string) ([]string, error) {
-	if path == "" {
-		return nil, fault.Inputf("no task file was named")
-	}
-	info, err := os.Stat(path)
-	if err != nil {
-		if matches, _ := filepath.Glob(path); len(matches) > 0 {
-			return matches, nil
-		}
-		return nil, cannotRead(path, err)
-	}
-	if !info.IsDir() {
-		return []string{path}, nil
-	}
-	entries, err := os.ReadDir(path)
-	if err != nil {
-		return nil, cannotRead(path, err)
-	}
-	var files, series []string
-	for _, e := range entries {
-		name := strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(e.Name()), ".gz"), ".zst")
-		isData := slices.Contains([]string{".json", ".jsonl", ".ndjson", ".parquet"}, filepath.Ext(name))
-		if !isData || e.IsDir() || name[0] == '.' || name[0] == '_' {
-			continue
-		}
-		files = append(files, filepath.Join(path, e.Name()))
-		series = append(series, shardNumber.ReplaceAllString(strings.TrimSuffix(name, filepath.Ext(name)), ""))
-	}
-	if len(files) == 0 {
-		return nil, fault.Inputf("%s: the folder has no JSON, JSON Lines or Parquet files", path)
-	}
-	// Joining train-00000 to validation-00000 would put held-out questions
-	// into training.
-	if i := slices.IndexFunc(series, func(s string) bool { return s != series[0] }); i >= 0 {
-		return nil, fault.Inputf("%s: %s and %s do not look like shards of one split; name a file, or a quoted glob",
-			path, filepath.Base(files[0]), filepath.Base(files[i]))
-	}
-	return files, nil
-}
-
 // readRecords calls each for every record of file, whatever its name says
 // about its format, and stops at the first error.
 func readRecords(file string, each func(record) error) error {
@@ -129,29 +73,43 @@ func readRecords(file string, each func(record) error) error {
 		}
 		in, verbatim = buffered(z), false
 	case begins(in, "\x28\xb5\x2f\xfd"), begins(in, "\x50\x2a\x4d\x18"):
-		z, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1))
+		z, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
 		if err != nil {
 			return cannotRead(file, err)
 		}
 		defer z.Close()
 		in, verbatim = buffered(z), false
 	}
-	s := jsonStream{file: file, line: 1}
-	switch {
-	case begins(in, "PAR1"):
-		return fault.Inputf("%s: Parquet cannot be read from a pipe or through gzip or zstd; unpack it to a file", file)
-	case begins(in, "PK\x03\x04"):
-		return fault.Inputf("%s: this is a zip archive; unpack it and name the file inside", file)
-	case begins(in, "version https://git-lfs"):
-		return fault.Inputf("%s: this is a Git LFS pointer, not the data; fetch it with git lfs pull", file)
-	case begins(in, "\xff\xfe"), begins(in, "\xfe\xff"):
-		in, verbatim = buffered(transform.NewReader(in, unicode.BOMOverride(transform.Nop))), false
+	for _, other := range otherFormats {
+		if begins(in, other.magic) {
+			return fault.Inputf("%s: %s", file, other.advice)
+		}
+	}
+	head, _ := in.Peek(512)
+	if len(head) == 512 && bytes.HasPrefix(head[257:], []byte("ustar")) && head[99] == 0 {
+		return fault.Inputf("%s: this is a tar archive; unpack it and name the file inside", file)
+	}
+	if t := textfile.FromUTF16(head); t != nil {
+		in, verbatim = buffered(transform.NewReader(in, t)), false
 	}
 	if header, ok := findCSVHeader(in); ok {
 		return readCSV(file, in, header, each)
 	}
-	s.in, s.verbatim = in, verbatim
+	s := jsonStream{file: file, line: 1, in: in, verbatim: verbatim}
 	return s.read(each)
+}
+
+// otherFormats are the files that are often given in place of the data.
+var otherFormats = []struct{ magic, advice string }{
+	{"PAR1", "Parquet cannot be read from a pipe or through gzip or zstd; unpack it to a file"},
+	{"PK\x03\x04", "this is a zip archive; unpack it and name the file inside"},
+	{"BZh", "this is compressed with bzip2; unpack it, or use gzip or zstd"},
+	{"\xfd7zXZ", "this is compressed with xz; unpack it, or use gzip or zstd"},
+	{"\x1f\x8b", "this is compressed twice; unpack it once"},
+	{"ARROW1", "this is an Arrow file; save the data as Parquet or JSON Lines"},
+	{"\xff\xff\xff\xff", "this is an Arrow stream, as save_to_disk writes; use to_parquet or to_json"},
+	{"version https://git-lfs", "this is a Git LFS pointer, not the data; fetch it with git lfs pull"},
+	{"<", "this is a web page or XML, not the data; download the raw file"},
 }
 
 // buffered keeps the first error of r, which a bufio.Reader reports only once
@@ -181,6 +139,9 @@ func cannotRead(file string, err error) error {
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return fault.Inputf("%s: the compressed file is cut short; copy or download it again", file)
+	}
+	if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+		return fault.Inputf("%s: unpacking it needs a window of more than %d MiB; unpack it with zstd --long=31 -d", file, maxWindow>>20)
 	}
 	return fault.Inputf("cannot read %s: %w", file, err)
 }

@@ -28,8 +28,8 @@ func Write(w io.Writer, t task.Task) error {
 	if err != nil {
 		return fmt.Errorf("cannot write task %s: %w", quote(t.ID), err)
 	}
-	if len(line) > maxRecordBytes {
-		return fmt.Errorf("cannot write task %s: it is larger than %d MiB", quote(t.ID), maxRecordBytes>>20)
+	if err := checkLimits(line); err != nil {
+		return fmt.Errorf("cannot write task %s: %w", quote(t.ID), err)
 	}
 	_, err = w.Write(line)
 	return err
@@ -71,7 +71,13 @@ func readTask(f *field, n *notes) task.Task {
 	if !t.Web || f.has("documents") {
 		documents = f.get("documents").list()
 	}
+	if len(documents) > 0 {
+		t.Documents = make([]task.Document, 0, len(documents))
+	}
 	for _, d := range documents {
+		if f.err() != nil {
+			return t
+		}
 		noteUnknown(d, n, "id", "title", "text", "time", "speaker", "session")
 		t.Documents = append(t.Documents, task.Document{
 			ID:      d.get("id").text(),
