@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/memroll/memroll/task"
 )
 
 // BenchmarkBuildTrainSized builds every task of a generated file with the
@@ -25,6 +27,30 @@ func BenchmarkBuildTrainSized(b *testing.B) { benchmarkBuild(b, writeTrainSized)
 // BenchmarkBuildLongMemEvalM does the same for 500 histories of 500 sessions,
 // the shape of LongMemEval's largest file. It needs 6 GB of disk.
 func BenchmarkBuildLongMemEvalM(b *testing.B) { benchmarkBuild(b, writeLongMemEvalM) }
+
+// BenchmarkOpenTaskFile opens tasks of 800 documents, which a run does before its first request.
+func BenchmarkOpenTaskFile(b *testing.B) {
+	var file strings.Builder
+	for i := range 100 {
+		t := task.Task{ID: fmt.Sprint(i), Questions: []task.Question{{ID: "q", Text: "?", Answers: []string{"a"}}}}
+		for d := range 800 {
+			text := strings.Repeat("Zoë wrote some more text. ", 20) + strings.Repeat(`"So."`, d%2)
+			t.Documents = append(t.Documents, task.Document{ID: documentID(d), Title: "A title", Text: text})
+		}
+		if err := Write(&file, t); err != nil {
+			b.Fatal(err)
+		}
+	}
+	path := save(b, "tasks.jsonl", file.String())
+	b.SetBytes(int64(file.Len()))
+	for b.Loop() {
+		s, err := Open(path, Options{})
+		if err != nil {
+			b.Fatal(err)
+		}
+		_ = s.Close()
+	}
+}
 
 func benchmarkBuild(b *testing.B, write func(b *testing.B, path string) (size int64)) {
 	path := filepath.Join(b.TempDir(), "input.json")

@@ -122,7 +122,7 @@ var entity = regexp.MustCompile(`&#?\w+;`)
 // unescape mends HotpotQA's titles, which have HTML entities where its texts
 // and answers do not.
 func unescape(title string) string {
-	if !strings.Contains(title, "&") {
+	if title = strings.TrimSpace(title); !strings.Contains(title, "&") {
 		return title
 	}
 	return entity.ReplaceAllStringFunc(title, html.UnescapeString)

@@ -27,7 +27,7 @@ func readLongMemEval(f *field, n *notes) task.Task {
 		for _, turn := range s.turns {
 			d := task.Document{
 				ID: documentID(len(t.Documents)), Text: strings.TrimSpace(turn.get("content").text()), Time: s.time,
-				Speaker: turn.get("role").required(), Session: strconv.Itoa(number),
+				Speaker: strings.ToLower(turn.get("role").required()), Session: strconv.Itoa(number),
 			}
 			if d.Text == "" {
 				continue

@@ -159,13 +159,13 @@ func (p *personaMemReader) addContext(id string, messages *field) error {
 func personaMemTurns(messages *field) (turns []task.Document, turnsAfter []int) {
 	session := 1
 	for _, m := range messages.list() {
-		role, text := m.get("role").required(), strings.TrimSpace(m.get("content").text())
+		role, text := strings.ToLower(m.get("role").required()), strings.TrimSpace(m.get("content").text())
 		// Messages begin with "User:" or "Assistant:", which prompts would repeat.
 		if name, rest, ok := strings.Cut(text, ":"); ok && strings.EqualFold(name, role) {
 			text = strings.TrimSpace(rest)
 		}
 		if text != "" {
-			if strings.EqualFold(role, "system") && len(turns) > 0 {
+			if role == "system" && len(turns) > 0 {
 				session++
 			}
 			turns = append(turns, task.Document{ID: documentID(len(turns)), Text: text, Speaker: role, Session: strconv.Itoa(session)})

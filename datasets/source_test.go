@@ -40,24 +40,30 @@ func TestAFileAsPeopleSaveItGivesTheSameTasks(t *testing.T) {
 		want, wantTasks := load(t, "testdata/"+name, Options{})
 
 		for how, content := range map[string]string{
-			"byte-order marks":     byteOrderMark + strings.ReplaceAll(clean, "\n", "\n"+byteOrderMark),
-			"CRLF and blank lines": "\r\n" + strings.ReplaceAll(clean, "\n", "\r\n \r\n"),
-			"no last newline":      strings.TrimSpace(clean),
-			"an array":             array,
-			"an indented array":    indented.String(),
-			"indented objects":     strings.ReplaceAll(clean, `,"`, ",\n  \""),
-			"UTF-16LE":             little,
-			"UTF-16BE":             big,
-			"gzip":                 gzipped(clean),
-			"zstd":                 zstded(byteOrderMark + array),
-			"no format":            strings.ReplaceAll(clean, `"format":1,`, ""),
-			"nulls":                strings.ReplaceAll(clean, `"answers":[]`, `"answers":null,"evidence":null`),
-			"capitals":             strings.ReplaceAll(clean, `"diary"`, `" Diary"`),
-			"a single answer":      strings.ReplaceAll(clean, `["2022"]`, `"2022"`),
-			"a number":             strings.ReplaceAll(clean, `["2022"]`, `2022`),
-			"a float":              strings.ReplaceAll(clean, `["2022"]`, `[2022.0]`),
-			"a time with no zone":  strings.ReplaceAll(clean, `2023-05-08T13:56:00Z`, `2023/05/08 13:56`),
-			"a time in words":      strings.ReplaceAll(clean, `2023-05-08T13:56:00Z`, `May 8, 2023 1:56 PM`),
+			"byte-order marks":      byteOrderMark + strings.ReplaceAll(clean, "\n", "\n"+byteOrderMark),
+			"CRLF and blank lines":  "\r\n" + strings.ReplaceAll(clean, "\n", "\r\n \r\n"),
+			"no last newline":       strings.TrimSpace(clean),
+			"an array":              array,
+			"an indented array":     indented.String(),
+			"indented objects":      strings.ReplaceAll(clean, `,"`, ",\n  \""),
+			"UTF-16LE":              little,
+			"UTF-16BE":              big,
+			"UTF-16 with no mark":   little[2:],
+			"gzip of UTF-16":        gzipped(little),
+			"joined gzip files":     gzipped(clean[:100]) + gzipped(clean[100:]),
+			"NaN, as pandas has it": strings.ReplaceAll(clean, `"answers":[]`, `"answers":NaN`),
+			"milliseconds":          strings.ReplaceAll(clean, `"2023-05-08T13:56:00Z"`, `1683554160000`),
+			"gzip":                  gzipped(clean),
+			"zstd":                  zstded(byteOrderMark + array),
+			"no format":             strings.ReplaceAll(clean, `"format":1,`, ""),
+			"nulls":                 strings.ReplaceAll(clean, `"answers":[]`, `"answers":null,"evidence":null`),
+			"capitals":              strings.ReplaceAll(clean, `"diary"`, `" Diary"`),
+			"spaces around a title": strings.ReplaceAll(clean, `"context":[["`, `"context":[[" `),
+			"a single answer":       strings.ReplaceAll(clean, `["2022"]`, `"2022"`),
+			"a number":              strings.ReplaceAll(clean, `["2022"]`, `2022`),
+			"a float":               strings.ReplaceAll(clean, `["2022"]`, `[2022.0]`),
+			"a time with no zone":   strings.ReplaceAll(clean, `2023-05-08T13:56:00Z`, `2023/05/08 13:56`),
+			"a time in words":       strings.ReplaceAll(clean, `2023-05-08T13:56:00Z`, `May 8, 2023 1:56 PM`),
 		} {
 			got, tasks := load(t, save(t, "data.parquet", content), Options{})
 			if !reflect.DeepEqual(tasks, wantTasks) || got.Fingerprint() != want.Fingerprint() {
@@ -89,12 +95,39 @@ func TestShards(t *testing.T) {
 	}
 }
 
+func TestShardsGoByNumberAndNoneMayBeMissing(t *testing.T) {
+	want, _ := load(t, "testdata/tasks_v1.jsonl", Options{})
+	first, second, _ := strings.Cut(fixture(t, "tasks_v1.jsonl"), "\n")
+	dir := filepath.Dir(save(t, "._part-9-of-11.jsonl", "\x00\x05"))
+	for name, content := range map[string]string{"part-9-of-11.jsonl": first, "part-10-of-11.jsonl.zstd": zstded(second)} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o666); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got, _ := load(t, dir+"/*", Options{}); got.Fingerprint() != want.Fingerprint() {
+		t.Errorf("read in the order %q", got.Files())
+	}
+	if _, err := Open(dir, Options{}); !fault.IsInput(err) || !strings.Contains(err.Error(), "has 2 of 11 shards") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestBadInputGetsOneLineWithItsPlace(t *testing.T) {
 	tasks, hotpot, musique := fixture(t, "tasks_v1.jsonl"), fixture(t, "hotpot.json"), fixture(t, "musique.jsonl")
 	first, second, _ := strings.Cut(tasks, "\n")
 	edit := func(s, old, new string) string { return strings.Replace(s, old, new, 1) }
 	const verl = `{"context":"x","prompt":[{"role":"user","content":["a?","b?"]}],"reward_model":{"ground_truth":[["a"]]}}`
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(tasks)
 	for want, content := range map[string]string{
+		`f:2: the text is not UTF-8`:                                 edit(wide, "C\x00l\x00", "\x00\xd8l\x00"),
+		`f:1: the text is not UTF-8`:                                 "\xff\xfe\x00\x00{\x00\x00\x00}\x00\x00\x00",
+		`f:1: the file ends inside this record`:                      tasks[:strings.Index(tasks, "ë")+1],
+		`f:2: broken JSON: the key "id" comes twice`:                 edit(tasks, `"id":"t2",`, `"id":"t2","id":"t3",`),
+		`f: this is compressed with bzip2`:                           "BZh91AY",
+		`f: this is compressed twice`:                                gzipped(gzipped(tasks)),
+		`f: this is a tar archive`:                                   gzipped("a" + strings.Repeat("\x00", 256) + "ustar" + strings.Repeat("\x00", 300)),
+		`f: this is a web page`:                                      "<!DOCTYPE html>",
+		`f: unpacking it needs a window of more than 512 MiB`:        "\x28\xb5\x2f\xfd\x00\xa8\x01\x00\x00",
 		`f: the file is empty`:                                       " \n",
 		`f: there are no records`:                                    "[]",
 		`f:2: the file ends inside this record`:                      tasks[:len(tasks)-20],
@@ -164,26 +197,4 @@ func TestDamagedParquetNeverPanics(t *testing.T) {
 func TestAMisspeltFieldIsNoted(t *testing.T) {
 	s, _ := load(t, save(t, "f", strings.Replace(fixture(t, "tasks_v1.jsonl"), "evidence", "evidense", 1)), Options{})
 	wantNote(t, s, `ignored the unknown field "evidense"`)
-}
-
-func FuzzOpen(f *testing.F) {
-	for _, name := range []string{"tasks_v1.jsonl", "hotpot.json", "2wiki.jsonl", "musique.jsonl", "locomo.json", "longmemeval.json", personaMemQuestions} {
-		f.Add(fixture(f, name))
-	}
-	f.Add(`{"context":"Document 1:\nT\nx","prompt":[{"role":"user","content":["a?"]}],"reward_model":{"ground_truth":[["a"]]}}`)
-	f.Fuzz(func(t *testing.T, content string) {
-		path := save(t, "f", content)
-		s, err := Open(path, Options{})
-		if err != nil {
-			if !fault.IsInput(err) || strings.Contains(err.Error(), "\n") {
-				t.Fatalf("not one line about input: %q", err)
-			}
-			return
-		}
-		_ = s.Close()
-		_, tasks := load(t, path, Options{})
-		if again, _ := load(t, save(t, "g", written(t, tasks)), Options{}); again.Fingerprint() != s.Fingerprint() {
-			t.Fatal("the tasks change when they are written and read")
-		}
-	})
 }

@@ -73,13 +73,13 @@ func Settings(cmd *cli.Command, shortcuts []Shortcut) (config.Config, error) {
 		return c, err
 	}
 	for _, s := range shortcuts {
-		if value := os.Getenv(s.variable()); value != "" {
+		if value := os.Getenv(s.variable()); strings.TrimSpace(value) != "" {
 			if err := c.Set(s.Key, value); err != nil {
 				return c, fault.Inputf("%s: %w", s.variable(), err)
 			}
 		}
 	}
-	if cmd.IsSet("judge") || os.Getenv("MEMROLL_JUDGE") != "" {
+	if cmd.IsSet("judge") || strings.TrimSpace(os.Getenv("MEMROLL_JUDGE")) != "" {
 		c.Reward.Metric = "judge" // before --set, which may still choose another
 	}
 	for _, assignment := range cmd.StringSlice("set") {

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"os"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +18,7 @@ import (
 
 // setting is one leaf of a [Config].
 type setting struct {
+	key   string
 	value reflect.Value
 	tag   reflect.StructTag
 }
@@ -34,7 +37,7 @@ func (c *Config) settings() iter.Seq2[string, setting] {
 				case value.Kind() == reflect.Struct:
 					more = walk(key+".", value)
 				default:
-					more = yield(key, setting{value, field.Tag})
+					more = yield(key, setting{key, value, field.Tag})
 				}
 				if !more {
 					return false
@@ -85,7 +88,7 @@ func (c *Config) find(key string) (setting, error) {
 			}
 		}
 	}
-	return setting{}, fmt.Errorf("unknown setting %q; did you mean %s?", key, nearest)
+	return setting{}, fmt.Errorf("unknown setting %.200q; did you mean %s?", key, nearest)
 }
 
 // Set gives a setting the value that text spells. A list is separated by commas.
@@ -97,12 +100,13 @@ func (c *Config) Set(key, text string) error {
 	if s.value.Kind() != reflect.Slice {
 		return named(key, s.parse(s.value, text))
 	}
-	if inner, ok := strings.CutPrefix(strings.TrimSpace(text), "["); ok && strings.HasSuffix(inner, "]") {
+	text = unquote(text)
+	if inner, ok := strings.CutPrefix(text, "["); ok && strings.HasSuffix(inner, "]") {
 		text = strings.TrimSuffix(inner, "]")
 	}
 	var items []string
 	for item := range strings.SplitSeq(text, ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		if item = unquote(item); item != "" {
 			items = append(items, item)
 		}
 	}
@@ -135,15 +139,53 @@ func named(key string, err error) error {
 	return nil
 }
 
-var truth = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
+var truth = map[string]bool{"true": true, "1": true, "0": false, "yes": true, "on": true, "false": false, "no": false, "off": false}
+
+// unquote drops outer space, and the quotes that an env file or a script has left around a value.
+func unquote(text string) string {
+	for {
+		text = strings.TrimSpace(text)
+		last := len(text) - 1
+		if last < 1 || text[0] != '"' && text[0] != '\'' || strings.IndexByte(text[1:], text[0]) != last-1 {
+			return text
+		}
+		text = text[1:last]
+	}
+}
+
+// placeKey matches the settings that name a file, a folder, a hub id or an
+// address. A served model's name is none: its slash is part of it.
+var placeKey = regexp.MustCompile(`\.(urls?|address|listen|metrics|files|templates|chat_template|tokenizer|corpus|cache|tls_cert|tls_key)$|^trainer\.model$`)
+
+// cleanPlace drops trailing slashes, and expands the ~ that only a shell would.
+func cleanPlace(place string) string {
+	for {
+		place = unquote(place)
+		// A query may end in a slash of its own, and so does a bare scheme.
+		if len(place) < 2 || !strings.HasSuffix(place, "/") || strings.Contains(place, "?") || strings.HasSuffix(place, "://") {
+			break
+		}
+		place = place[:len(place)-1]
+	}
+	if home, err := os.UserHomeDir(); err == nil && (place == "~" || strings.HasPrefix(place, "~/")) {
+		return home + place[1:]
+	}
+	return place
+}
+
+// unitSpace matches the spaces in "1h 30 m".
+var unitSpace = regexp.MustCompile(` *(\pL+) *`)
+
+// wholeNumber matches 1_000, 1e3 and 1000.0, but not 1.000, which is a thousand in some countries.
+var wholeNumber = regexp.MustCompile(`^[-+]?\d+(_\d{3})*(\.00?|(\.\d+)?[eE]\+?\d+)?$`)
 
 // parse sets v, which is the setting or one item of it.
 func (s setting) parse(v reflect.Value, text string) error {
-	word := strings.TrimSpace(text)
-	bad := func(want string) error { return fmt.Errorf("is %q; it must be %s", word, want) }
+	word := unquote(text)
+	bad := func(want string) error { return fmt.Errorf("is %.200q; it must be %s", word, want) }
 	switch {
 	case v.Type() == reflect.TypeFor[time.Duration]():
-		d, err := time.ParseDuration(word)
+		d, err := time.ParseDuration(strings.ToLower(unitSpace.ReplaceAllString(word, "$1")))
 		if err != nil || d <= 0 {
 			return bad("a time above zero, with its unit, such as 30s or 15m")
 		}
@@ -154,6 +196,9 @@ func (s setting) parse(v reflect.Value, text string) error {
 			bits = 64
 		}
 		n, err := strconv.ParseInt(word, 10, bits)
+		if x, bad := strconv.ParseFloat(word, 64); err != nil && bad == nil && wholeNumber.MatchString(word) && math.Abs(x) < 1<<53 {
+			n, err = strconv.ParseInt(strconv.FormatFloat(x, 'f', -1, 64), 10, bits)
+		}
 		if errors.Is(err, strconv.ErrRange) {
 			return bad(fmt.Sprintf("a whole number that fits in %d bits", bits))
 		} else if err != nil {
@@ -189,8 +234,10 @@ func (s setting) parse(v reflect.Value, text string) error {
 		v.SetString(choice)
 	case s.tag.Get("yaml") == "query_instruction": // white space is part of this text
 		v.SetString(text)
+	case placeKey.MatchString(s.key):
+		v.SetString(cleanPlace(word))
 	default:
-		v.SetString(word)
+		v.SetString(strings.TrimSpace(text))
 	}
 	return nil
 }

@@ -1,10 +1,8 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"reflect"
@@ -14,6 +12,7 @@ import (
 
 	"github.com/memroll/memroll/configs"
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/textfile"
 )
 
 // Default returns the settings of the default preset.
@@ -32,18 +31,18 @@ func (c *Config) IsDefault() bool { return reflect.DeepEqual(*c, Default()) }
 // that name, a preset. An empty source gives the defaults.
 func Load(source string) (Config, error) {
 	c := Default()
-	if source == "" {
+	if source = cleanPlace(source); source == "" {
 		return c, nil
 	}
 	if info, err := os.Stat(source); err != nil || info.IsDir() {
-		if _, ok := configs.Preset(source); ok {
+		if _, ok := configs.Preset(strings.ToLower(source)); ok {
 			return c, c.applyPreset(source)
 		}
 		if err == nil || errors.Is(err, fs.ErrNotExist) {
 			return c, fault.Inputf("%s is neither a file nor a preset; the presets are %s", source, strings.Join(configs.Names(), ", "))
 		}
 	}
-	text, err := os.ReadFile(source)
+	text, err := textfile.Read(source)
 	if err == nil {
 		err = c.apply(source, text)
 	}
@@ -53,37 +52,33 @@ func Load(source string) (Config, error) {
 // Parse is [Load] for the text of a file.
 func Parse(name string, text []byte) (Config, error) {
 	c := Default()
-	err := c.apply(name, text)
+	text, err := textfile.Decode(name, text)
+	if err == nil {
+		err = c.apply(name, string(text))
+	}
 	return c, fault.Input(err)
 }
 
 func (c *Config) applyPreset(name string) error {
-	text, ok := configs.Preset(name)
+	text, ok := configs.Preset(strings.ToLower(strings.TrimSpace(name)))
 	if !ok {
 		return fmt.Errorf("there is no preset %q; the presets are %s", name, strings.Join(configs.Names(), ", "))
 	}
-	return c.apply(name, text)
+	return c.apply(name, string(text))
 }
 
-func (c *Config) apply(file string, text []byte) error {
-	var document, second yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-		return fmt.Errorf("%s holds no settings", file)
-	} else if err != nil {
-		return fmt.Errorf("%s is not valid YAML: %s", file, strings.TrimPrefix(err.Error(), "yaml: "))
+func (c *Config) apply(file, text string) error {
+	root, err := parseYAML(file, text)
+	if err != nil {
+		return err
 	}
-	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != "!!null") {
-		return fmt.Errorf("%s holds more than one YAML document; join them", file)
-	}
-	root := document.Content[0]
 	if root.Kind != yaml.MappingNode {
 		return fmt.Errorf("%s:%d: expected `key: value` lines", file, root.Line)
 	}
 	// The preset lies under the file's own keys wherever it is named.
 	for i := 0; i < len(root.Content); i += 2 {
 		if key := root.Content[i]; key.Value == "preset" {
-			if err := c.applyPreset(root.Content[i+1].Value); err != nil {
+			if err := c.applyPreset(resolve(root.Content[i+1]).Value); err != nil {
 				return fmt.Errorf("%s:%d: %w", file, key.Line, err)
 			}
 		}
@@ -96,7 +91,7 @@ func (c *Config) applySection(file, prefix string, section *yaml.Node, seen map[
 	for i := 0; i < len(section.Content); i += 2 {
 		key, line, value := prefix+section.Content[i].Value, section.Content[i].Line, resolve(section.Content[i+1])
 		if first, ok := seen[key]; ok {
-			return fmt.Errorf("%s:%d: %s is already given on line %d", file, line, key, first)
+			return fmt.Errorf("%s:%d: %s is already given on line %d", file, line, strings.Join(strings.Fields(key), " "), first)
 		}
 		seen[key] = line
 		switch isSection := c.isSection(key); {

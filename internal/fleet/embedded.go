@@ -50,7 +50,7 @@ func serverOptions(c config.Fleet) (o *server.Options, loopback bool, err error)
 	if err != nil {
 		return nil, false, fault.Inputf("--fleet: %w", err)
 	}
-	o = &server.Options{Authorization: os.Getenv(TokenVariable), JetStream: true, NoSigs: true, NoLog: true, TLSTimeout: 5, AuthTimeout: 10}
+	o = &server.Options{Authorization: strings.TrimSpace(os.Getenv(TokenVariable)), JetStream: true, NoSigs: true, NoLog: true, TLSTimeout: 5, AuthTimeout: 10}
 	if err := listen.RequireToken(c.Address, o.Authorization, TokenVariable); err != nil {
 		return nil, false, err
 	}

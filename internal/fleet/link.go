@@ -107,7 +107,7 @@ func clientOptions(where string, log *slog.Logger) ([]nats.Option, error) {
 		nats.ReconnectHandler(func(*nats.Conn) { log.Info("connected to " + where + " again") }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Debug(err.Error()) }),
 	}
-	if token := os.Getenv(TokenVariable); token != "" {
+	if token := strings.TrimSpace(os.Getenv(TokenVariable)); token != "" {
 		options = append(options, nats.Token(token))
 	}
 	for variable, option := range map[string]func(string) nats.Option{

@@ -8,12 +8,13 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/textfile"
 	"github.com/memroll/memroll/internal/tokenizer"
 	"github.com/memroll/memroll/store"
 )
@@ -35,7 +36,7 @@ func ReadAssets(ctx context.Context, c *config.Config, source string) (a Assets,
 		return a, fault.Inputf("env.templates: %w", err)
 	}
 	if file := c.Policy.ChatTemplate; file != "" && file != noChatTemplate {
-		if a.ChatTemplate, err = readText(file); err != nil {
+		if a.ChatTemplate, err = textfile.Read(file); err != nil {
 			return a, fault.Inputf("policy.chat_template: %w", err)
 		} else if strings.TrimSpace(a.ChatTemplate) == "" {
 			return a, fault.Inputf("policy.chat_template: %s is empty", file)
@@ -44,6 +45,12 @@ func ReadAssets(ctx context.Context, c *config.Config, source string) (a Assets,
 	a.Tokenizer, err = tokenizer.Fetch(ctx, source)
 	return a, err
 }
+
+var (
+	misnamed = regexp.MustCompile(`(\.(tmpl|tpl|txt))+$`)
+	// templatePlace matches how text/template begins an error.
+	templatePlace = regexp.MustCompile(`^(.*?)template: (\w+):(\d+)`)
+)
 
 func readTemplates(dir string) (map[string]string, error) {
 	templates := env.DefaultTemplates()
@@ -56,13 +63,18 @@ func readTemplates(dir string) (map[string]string, error) {
 	}
 	own := map[string]string{}
 	for _, entry := range entries {
-		if strings.HasSuffix(entry.Name(), ".tmpl.txt") {
-			return nil, fmt.Errorf("%s would be ignored; remove the .txt from its name", filepath.Join(dir, entry.Name()))
-		}
 		if name, ok := strings.CutSuffix(entry.Name(), ".tmpl"); ok && !strings.HasPrefix(name, ".") {
-			if own[name], err = readText(filepath.Join(dir, entry.Name())); err != nil {
+			if own[name], err = textfile.Read(filepath.Join(dir, entry.Name())); err != nil {
 				return nil, err
 			}
+		}
+	}
+	// Such a file would leave the built-in prompt in use, unseen.
+	for _, entry := range entries {
+		name := misnamed.ReplaceAllString(strings.ToLower(entry.Name()), "")
+		_, known := templates[name]
+		if _, read := own[name]; known && !read && !entry.IsDir() {
+			return nil, fmt.Errorf("%s would be ignored; name it %s.tmpl", filepath.Join(dir, entry.Name()), name)
 		}
 	}
 	if len(own) == 0 {
@@ -70,18 +82,6 @@ func readTemplates(dir string) (map[string]string, error) {
 	}
 	maps.Copy(templates, own)
 	return templates, nil
-}
-
-// readText undoes what an editor may add, so that it never reaches a prompt.
-func readText(path string) (string, error) {
-	b, err := os.ReadFile(path)
-	if err != nil {
-		return "", err
-	}
-	if !utf8.Valid(b) {
-		return "", fmt.Errorf("%s is not UTF-8 text", path)
-	}
-	return strings.ReplaceAll(strings.TrimPrefix(string(b), "\ufeff"), "\r\n", "\n"), nil
 }
 
 // Prompts is what turns a task into ids, with no server involved.
@@ -111,7 +111,7 @@ func NewPromptsWith(c *config.Config, a Assets, embedder store.Embedder, tools e
 	}
 	if a.ChatTemplate != "" {
 		if p.Tokenizer, err = p.Tokenizer.WithChatTemplate(a.ChatTemplate); err != nil {
-			return nil, err
+			return nil, fault.Inputf("%s: %w", c.Policy.ChatTemplate, err)
 		}
 	}
 	if c.Policy.Thinking != "auto" {
@@ -132,6 +132,10 @@ func (p *Prompts) EnvFor(c *config.Config, embedder store.Embedder) (*env.Env, e
 			switch {
 			case errors.Is(err, tokenizer.ErrNoChatTemplate):
 				return env.Frame{}, fmt.Errorf("the tokenizer from %s has no chat template; set policy.chat_template to a Jinja file, or to none for bare prompts", p.Assets.Tokenizer.Source)
+			case err != nil && p.Assets.ChatTemplate != "":
+				return env.Frame{}, fmt.Errorf("%s: %w", c.Policy.ChatTemplate, err)
+			case err != nil:
+				return env.Frame{}, fmt.Errorf("tokenizer %s: %w", p.Assets.Tokenizer.Source, err)
 			case chat:
 				// A chat server applies a template of its own, and may return
 				// the reply without the thinking that ours would open.
@@ -149,6 +153,10 @@ func (p *Prompts) EnvFor(c *config.Config, embedder store.Embedder) (*env.Env, e
 	rules := c.Env.Config
 	rules.QueryInstruction = c.QueryInstruction()
 	e, err := env.New(rules, parts)
+	if m := templatePlace.FindStringSubmatch(fmt.Sprint(err)); m != nil && c.Env.Templates != "" {
+		file := filepath.Join(c.Env.Templates, m[2]+".tmpl")
+		return nil, fault.Inputf("%s%s:%s%s", m[1], file, m[3], strings.TrimPrefix(err.Error(), m[0]))
+	}
 	return e, fault.Input(err)
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/outage"
+	"github.com/memroll/memroll/internal/textfile"
 	"github.com/memroll/memroll/internal/tokenizer"
 	"github.com/memroll/memroll/store"
 	"github.com/memroll/memroll/trajectory"
@@ -99,7 +100,7 @@ func (r *Rig) assetsFor(c *config.Config) (a Assets, err error) {
 	case "", noChatTemplate:
 		a.ChatTemplate = ""
 	default:
-		if a.ChatTemplate, err = readText(file); err != nil {
+		if a.ChatTemplate, err = textfile.Read(file); err != nil {
 			return a, fault.Inputf("policy.chat_template: %w", err)
 		}
 	}

@@ -91,7 +91,7 @@ func TestDamagedFilesAreRefused(t *testing.T) {
 	for want, data := range map[string][]byte{
 		"is empty":            nil,
 		"Git LFS":             []byte("version https://git-lfs.github.com/spec/v1\n"),
-		"not UTF-8":           []byte("\xff\xfe{\x00}\x00"),
+		"not UTF-8":           []byte("{\xe9}"),
 		"gz is damaged":       gzipped(whole)[:500],
 		"tokenizer.json:2":    slices.Concat(whole, []byte("\n{}")),
 		"unexpected array":    []byte("[]"),

@@ -9,7 +9,8 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/memroll/memroll/internal/textfile"
 )
 
 // spec is a tokenizer.json. Its post-processor, padding and truncation are left
@@ -116,15 +117,12 @@ func readBounded(r io.Reader, expected int) ([]byte, error) {
 	return b.Bytes(), nil
 }
 
-// utf8Text checks a file's encoding and drops a byte order mark.
+// utf8Text returns a file's text as UTF-8, with no byte-order mark.
 func utf8Text(name string, data []byte) ([]byte, error) {
-	switch {
-	case bytes.HasPrefix(data, []byte("version https://git-lfs")):
+	if bytes.HasPrefix(data, []byte("version https://git-lfs")) {
 		return nil, fmt.Errorf("%s is a Git LFS pointer; run `git lfs pull` in its folder", name)
-	case !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0:
-		return nil, fmt.Errorf("%s is not UTF-8 text; save it as UTF-8, or copy or download it again", name)
 	}
-	return bytes.TrimPrefix(data, []byte("\ufeff")), nil
+	return textfile.Decode(name, data)
 }
 
 func decodeJSON(name string, data []byte, into any) error {

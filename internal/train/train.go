@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/memroll/memroll/internal/child"
@@ -191,7 +192,7 @@ func connect(ctx context.Context, fail context.CancelCauseFunc, c config.Config,
 	}
 	// config.yaml must be able to resume the run, so it has no passing port.
 	r.Config.Policy.URLs, r.Config.Embedder.URL = asked.Policy.URLs, asked.Embedder.URL
-	r.Config.Trainer.Model = cmp.Or(c.Trainer.Model, r.Model.Root, r.Model.ID)
+	r.Config.Trainer.Model = strings.TrimRight(cmp.Or(c.Trainer.Model, r.Model.Root, r.Model.ID), "/")
 	if err := checkServers(ctx, r); err != nil {
 		r.Close()
 		stop()
@@ -205,7 +206,7 @@ func checkServers(ctx context.Context, r *rig.Rig) error {
 	if r.Model.Parent != "" {
 		return fault.Inputf("%s is an adapter; train from its base model %s, or merge it first", r.Model.ID, r.Model.Parent)
 	}
-	if r.Model.Root != "" && r.Model.Root != c.Trainer.Model {
+	if r.Model.Root != "" && strings.TrimRight(r.Model.Root, "/") != c.Trainer.Model {
 		r.Log.Warn(fmt.Sprintf("the servers loaded %s and the trainer starts from %s; these must be the same weights", r.Model.Root, c.Trainer.Model))
 	}
 	for i, s := range r.Servers {

@@ -91,11 +91,11 @@ def test_flags_set_the_sizes_and_the_summary_counts_them(tmp_path, capsys):
         (["--hidden-size=12"], None, "multiple of twice --heads"),
         (["--text", "missing.txt"], None, "cannot read missing.txt"),
         ([], b"\n", "tasks.jsonl is empty"),
-        ([], "{}".encode("utf-16"), "tasks.jsonl:1 is not UTF-8"),
+        ([], b'{"id": "caf\xe9"}', "tasks.jsonl:1: the text is not UTF-8"),
         ([], json.dumps(TASK).encode() + b"\n[1]", "tasks.jsonl:2 is not a task"),
-        ([], b'{"documents": [{"text": 3}], "questions": []}', "tasks.jsonl:1 is not a task"),
-        ([], b'{"documents": [{"text": "\\ud800"}], "questions": []}', "tasks.jsonl:1 is not a task"),
-        ([], b'{"format": 2}', "has format 2"),
+        ([], b'{"documents": [{"text": true}], "questions": []}', "1 is not a task (True should be text)"),
+        ([], b'{"questions": []}', '"documents" is missing'),
+        ([], b'{"format": 3}', "has format 3"),
     ],
 )
 def test_bad_input_gets_one_line_and_no_folder(tmp_path, capsys, flags, tasks, message):

@@ -82,9 +82,10 @@ def test_a_chat_teachers_text_stays_text_and_gets_the_end_of_turn(model, tmp_pat
     assert sft_data.read(data, Source(str(model)))[0].completion.tolist() == [5, 0, 7, 2]
 
 
-def test_a_byte_order_mark_and_windows_line_ends_are_read(model, tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_and_windows_line_ends_are_read(model, tmp_path, encoding):
     path = write(tmp_path / "a.jsonl", make_steps())
-    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n\r\n"))
+    path.write_bytes(path.read_text().replace("\n", "\r\n\r\n").encode(encoding))
     rows = sft_data.read([path], Source(str(model)))
     assert [row.completion.tolist() for row in rows] == [step["completion_ids"] for step in make_steps()]
 
@@ -116,7 +117,7 @@ def test_bad_usage_is_refused(model, tmp_path, capsys):
 
     data = write(tmp_path / "a.jsonl", [])
     assert "has no examples" in refused(data)
-    assert "is not a file" in refused(tmp_path / "nowhere")
+    assert "cannot read" in refused(tmp_path / "nowhere")
     assert "--steps is 0" in refused(data, "--steps=0")
     assert "kl_coef applies to `train` only" in refused(data, "--set=kl_coef=1")
     assert "already exists" in refused(data, "--out", model)

@@ -1,53 +1,63 @@
 """Reads the texts that a vocabulary is made from."""
 
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
+from memroll_trainer import _records
 from memroll_trainer._errors import InputError
 from memroll_trainer._train import disk
+
+# Task files have their own version, which rose for web tasks.
+_TASK_FORMAT = 2
 
 
 def texts(task_files: Sequence[Path], text_files: Sequence[Path]) -> Iterator[str]:
     """Yields what a policy reads or should write in each task, then each line of the text files."""
     for path in task_files:
-        for where, line in _lines(path):
-            yield from _task_texts(line, where)
+        yield from _some(
+            path, (t for where, task in _records.records(path) for t in _task_texts(task, where))
+        )
     for path in text_files:
-        yield from (line for _, line in _lines(path))
+        yield from _some(path, filter(None, map(str.strip, _records.text(path).split("\n"))))
 
 
-def _lines(path: Path) -> Iterator[tuple[str, str]]:
-    try:
-        file = path.open("rb")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    empty = True
-    with file:
-        for number, raw in enumerate(file, 1):
-            try:
-                line = raw.decode("utf-8-sig").strip()
-            except UnicodeDecodeError:
-                raise InputError(f"{path}:{number} is not UTF-8; save the file as UTF-8") from None
-            if line:
-                empty = False
-                yield f"{path}:{number}", line
-    if empty:
+def _some(path: Path, found: Iterator[str]) -> Iterator[str]:
+    if (first := next(found, None)) is None:
         raise InputError(f"{path} is empty; name a file with words in it")
+    yield first
+    yield from found
 
 
-def _task_texts(line: str, where: str) -> list[str]:
+def _task_texts(task: Any, where: str) -> list[str]:
     try:
-        task = json.loads(line)
-        disk.check_format(task.get("format", disk.FORMAT), where)
+        if task.get("format") is not None:
+            disk.check_format(_text(task["format"]), where, _TASK_FORMAT)
         found = []
-        for document in task["documents"]:
-            found += [document["text"], document.get("title") or "", document.get("speaker") or ""]
+        for document in (task.get("documents") or []) if task.get("web") else task["documents"]:
+            found += [document["text"], *_given(document.get("title")), *_given(document.get("speaker"))]
         for question in task["questions"]:
-            found += [question["text"], *(question.get("answers") or [])]
-        "".join(found).encode()  # all are text, and none has half of a surrogate pair
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise InputError(
-            f"{where} is not a task; write a task file with `rollout data synth` or `rollout data build`"
-        ) from None
-    return found
+            found += [question["text"], *_given(question.get("answers"))]
+        return [_text(value) for value in found]
+    except KeyError as error:
+        cause = f'"{error.args[0]}" is missing'
+    except ValueError as error:
+        cause = str(error)
+    except (TypeError, AttributeError):
+        cause = "it should be an object with lists of documents and questions"
+    raise InputError(
+        f"{where} is not a task ({cause}); write one with `rollout data synth` or `rollout data build`"
+    )
+
+
+def _given(value: Any) -> list[Any]:
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def _text(value: Any) -> str:
+    if type(value) in (int, float):
+        return str(value).removesuffix(".0")
+    if not isinstance(value, str):
+        raise ValueError(f"{value!r:.60} should be text")
+    # Half of a surrogate pair becomes U+FFFD, as it does in the prompt.
+    return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -55,10 +55,10 @@ def read_json(path: Path) -> dict[str, Any]:
     return fields
 
 
-def check_format(found: object, where: str) -> None:
+def check_format(found: object, where: str, newest: int = FORMAT) -> None:
     if not str(found).isdecimal() or int(str(found)) < 1:
         raise InputError(f"{where} has no format version; it was not written by memroll")
-    if int(str(found)) > FORMAT:
+    if int(str(found)) > newest:
         raise InputError(
-            f"{where} has format {found} and this trainer reads {FORMAT}; upgrade memroll-trainer"
+            f"{where} has format {found} and this trainer reads {newest}; upgrade memroll-trainer"
         )

@@ -1,14 +1,13 @@
 """Reads the demonstrations that `grpo export --format sft` writes."""
 
-import codecs
 import functools
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from memroll_trainer import _records
 from memroll_trainer._errors import InputError
 from memroll_trainer._train import disk
 from memroll_trainer._train.rows import Ids, Row
@@ -18,12 +17,7 @@ from memroll_trainer._train.source import Source
 def read(paths: Sequence[Path], source: Source) -> list[Row]:
     reader, rows = _Reader(source), []
     for path in paths:
-        if not path.is_file():
-            raise InputError(f"{path} is not a file; write one with `grpo export --format sft`")
-        with path.open("rb") as file:
-            if file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-                raise InputError(f"{path} is in UTF-16; save it as UTF-8")
-            found = [reader.row(line, f"{path}:{n}") for n, line in enumerate(file, 1) if line.strip()]
+        found = [reader.row(fields, where) for where, fields in _records.records(path)]
         if not found:
             raise InputError(f"{path} has no examples; let `grpo export` keep more trajectories")
         rows += found
@@ -38,12 +32,7 @@ class _Reader:
         source.encoder.no_truncation()
         source.encoder.no_padding()
 
-    def row(self, line: bytes, where: str) -> Row:
-        try:
-            fields = json.loads(line)
-        except ValueError as error:
-            cause = error.msg if isinstance(error, json.JSONDecodeError) else "not UTF-8"
-            raise InputError(f"{where} is not JSON ({cause}); write one object a line") from None
+    def row(self, fields: Any, where: str) -> Row:
         if not isinstance(fields, dict):
             raise InputError(f"{where} is not a JSON object; write one object a line")
         disk.check_format(fields.get("format"), where)
