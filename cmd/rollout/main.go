@@ -18,7 +18,7 @@ func root() *cli.Command {
 		Description: "Example:\n  rollout run --tasks hotpot_train_v1.1.json --policy localhost:8000 --out runs/first",
 		Commands: []*cli.Command{
 			dataCommand(), doctorCommand(), runCommand(), evalCommand(), ablateCommand(), memforestCommand(), fluxmemCommand(),
-			workerCommand(), statusCommand(), serveCommand(), configCommand(), templatesCommand(),
+			reportCommand(), showCommand(), workerCommand(), statusCommand(), serveCommand(), configCommand(), templatesCommand(),
 		},
 	}
 }

@@ -1,0 +1,188 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/memroll/memroll/internal/diagnose"
+	"github.com/memroll/memroll/internal/eval"
+	"github.com/memroll/memroll/internal/report/trace"
+)
+
+// row is one row of an evaluation, on one dataset or on all.
+type row struct {
+	name    string
+	summary *eval.Summary
+	system  *eval.System
+	*eval.Scores
+}
+
+func evaluationsTab(folders []*folder) tab {
+	t := tab{Name: "Evaluation"}
+	var pooled []row
+	var datasets []string
+	var tables []table
+	byDataset := map[string][]row{}
+	for _, f := range folders {
+		lead := ""
+		if len(folders) > 1 {
+			lead = f.name + ": "
+		}
+		if f.evaluation == nil {
+			t.Notes = append(t.Notes, lead+"The evaluation is still going, or was stopped. It writes its results when it ends.")
+			continue
+		}
+		s := &f.evaluation.Summary
+		for _, name := range s.Order {
+			system := s.Systems[name]
+			pooled = append(pooled, row{lead + name, s, system, &system.Scores})
+			for _, d := range s.Datasets {
+				if !slices.Contains(datasets, d.Name) {
+					datasets = append(datasets, d.Name)
+				}
+				if scores := system.Datasets[d.Name]; scores != nil {
+					byDataset[d.Name] = append(byDataset[d.Name], row{lead + name, s, system, scores})
+				}
+			}
+			if system.Failed > 0 {
+				t.Notes = append(t.Notes, fmt.Sprintf("%s%s: %s failed, and no score includes them. The last error: %.500s",
+					lead, name, trace.Count(system.Failed, "answer", "answers"), system.LastError))
+			}
+		}
+		if len(folders) == 1 {
+			if t.Tiles = evaluationTiles(s); s.Command == "ablate" {
+				t.Name = "Ablation"
+			}
+		}
+		tables = append(tables, summaryTables(s, lead)...)
+	}
+	accuracy := section{Title: "Scores"}
+	for _, name := range datasets {
+		accuracy.Charts = append(accuracy.Charts, accuracyChart("Accuracy on "+name, byDataset[name]))
+	}
+	t.add(accuracy)
+	t.add(section{Title: "Benefit against tax", Charts: []chart{
+		pairedChart(pooled, func(r row) (string, *eval.Comparison) { return r.system.Baseline, &r.Comparison }),
+		pairedChart(pooled, func(r row) (string, *eval.Comparison) { return r.system.Reference, r.Versus }),
+	}})
+	t.add(section{Title: "Why answers were wrong", Charts: []chart{whyChart(pooled)}})
+	t.add(section{Title: "Tables", Tables: tables})
+	return t
+}
+
+func evaluationTiles(s *eval.Summary) (tiles []tile) {
+	best, questions, tasks := "", 0, 0
+	for _, name := range s.Order {
+		if a := s.Systems[name].Accuracy; a != nil && (best == "" || *a > *s.Systems[best].Accuracy) {
+			best = name
+		}
+	}
+	if best != "" {
+		tiles = append(tiles, tile{"Highest accuracy", fmt.Sprintf("%.1f%%", 100**s.Systems[best].Accuracy), best + ", " + s.Methods["accuracy"]})
+	}
+	for _, d := range s.Datasets {
+		questions, tasks = questions+d.Questions, tasks+d.Tasks
+	}
+	return append(tiles,
+		tile{"Questions", short(int64(questions)), "in " + trace.Count(tasks, "task", "tasks") + ", played " + trace.Count(s.Repeats, "time", "times")},
+		tile{"Rows", fmt.Sprint(len(s.Order)), "on " + trace.Count(len(s.Datasets), "dataset", "datasets")})
+}
+
+// distinct joins what the rows say, each thing once.
+func distinct(rows []row, say func(row) string) string {
+	var said []string
+	for _, r := range rows {
+		if text := say(r); !slices.Contains(said, text) {
+			said = append(said, text)
+		}
+	}
+	return strings.Join(said, " or ")
+}
+
+func level(rows []row) string {
+	return distinct(rows, func(r row) string { return fmt.Sprintf("%.0f%% interval", 100*r.summary.Level) })
+}
+
+func accuracyChart(title string, rows []row) chart {
+	c := chart{
+		Title: title, Unit: "% correct", Top: 100, Wide: true, Parts: []key{{"accuracy", 0}}, Whisker: level(rows),
+		Caption: "Correct is: " + distinct(rows, func(r row) string { return r.summary.Methods["accuracy"] }) + ". Intervals are over tasks.",
+	}
+	for _, r := range rows {
+		b := bar{Name: r.name, Text: "nothing scored"}
+		if r.Accuracy != nil {
+			b.Values, b.Text = []float64{100 * *r.Accuracy}, fmt.Sprintf("%.1f", 100**r.Accuracy)
+			if i := r.AccuracyInterval; i != nil {
+				b.Interval, b.Text = []float64{b.Values[0], 100 * i[0], 100 * i[1]}, fmt.Sprintf("%s [%.1f, %.1f]", b.Text, 100*i[0], 100*i[1])
+			}
+		}
+		c.Bars = append(c.Bars, b)
+	}
+	return c
+}
+
+func pairedChart(rows []row, of func(row) (string, *eval.Comparison)) chart {
+	c := chart{Unit: "% of paired answers", Wide: true, Parts: []key{{"benefit: only this row is right", 0}, {"tax: only the other is", 1}}}
+	var paired []row
+	for _, r := range rows {
+		if _, p := of(r); p != nil && p.Net != nil && p.Benefit != nil && p.Tax != nil && p.NetInterval != nil {
+			i := []float64{100 * *p.Net, 100 * p.NetInterval[0], 100 * p.NetInterval[1]}
+			c.Bars = append(c.Bars, bar{r.name, []float64{100 * *p.Benefit, -100 * *p.Tax}, i, fmt.Sprintf("%+.1f [%+.1f, %+.1f]", i[0], i[1], i[2])})
+			paired = append(paired, r)
+		}
+	}
+	against := func(r row) string { name, _ := of(r); return name }
+	c.Title, c.Whisker = "Against "+distinct(paired, against), "net, with its "+level(paired)
+	c.Caption = "Net is benefit minus tax, which is the difference in accuracy. All datasets together."
+	if slices.ContainsFunc(paired, func(r row) bool { return against(r) != against(paired[0]) }) {
+		c.Title = "Against each row's baseline"
+		for i, r := range paired {
+			c.Bars[i].Name += " vs " + against(r)
+		}
+	}
+	return c
+}
+
+func whyChart(rows []row) chart {
+	c := chart{Title: "Wrong answers by cause", Unit: "% of all answers", Wide: true}
+	for i, class := range diagnose.Classes() {
+		c.Parts = append(c.Parts, key{strings.ReplaceAll(string(class), "_", " "), i})
+	}
+	rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return len(r.Why) == 0 || r.Scored == 0 })
+	for _, r := range rows {
+		b, wrong := bar{Name: r.name}, 0
+		for _, class := range diagnose.Classes() {
+			b.Values, wrong = append(b.Values, 100*per(r.Why[class], r.Scored)), wrong+r.Why[class]
+		}
+		b.Text = fmt.Sprintf("%d of %d", wrong, r.Scored)
+		c.Bars = append(c.Bars, b)
+	}
+	c.Caption = "How far the needed fact got. Classes: " + distinct(rows, func(r row) string { return r.summary.Methods["why"] }) + "."
+	return c
+}
+
+var unmark = strings.NewReplacer(`\\`, `\`, `\|`, "|", "&lt;", "<", "&amp;", "&", `\(`, "(", `\*`, "*", "\\`", "`")
+
+// summaryTables returns the tables of summary.md, so that the two cannot differ.
+func summaryTables(s *eval.Summary, lead string) (tables []table) {
+	var text strings.Builder
+	_ = s.Markdown(&text) // a Builder cannot fail
+	blocks := strings.Split(strings.TrimSpace(text.String()), "\n\n")
+	for i, block := range blocks {
+		if !strings.HasPrefix(block, "| ") {
+			continue
+		}
+		t := table{Title: lead + strings.TrimSuffix(blocks[i-1], "."), Folded: len(tables) > 0}
+		for _, line := range slices.Delete(strings.Split(block, "\n"), 1, 2) {
+			cells := strings.Split(line[len("| "):len(line)-len(" |")], " | ")
+			for i := range cells {
+				cells[i] = unmark.Replace(cells[i])
+			}
+			t.Rows = append(t.Rows, cells)
+		}
+		tables = append(tables, t)
+	}
+	about := [][]string{{"setting", "value"}, {"model", s.Model}, {"embedder", s.Embedder}, {"judge", s.Judge}, {"seed", fmt.Sprint(s.Seed)}}
+	return append(tables, table{lead + "Settings", about, true})
+}
