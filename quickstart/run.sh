@@ -57,4 +57,7 @@ folder=$out/grpo${control:+-$control}
 run grpo train --config quickstart/config.yaml --seed "$seed" --model "$out/warm" \
   --tasks "$out/train.jsonl" --eval-tasks "$out/eval.jsonl" ${change+"${change[@]}"} --out "$folder"
 
-say "Done in $SECONDS s. The run folder is $folder; docs/quickstart.md explains it."
+run rollout report "$folder"
+
+say "Done in $SECONDS s; docs/quickstart.md explains what was made."
+say "To see what the policy learnt, open this in a browser: $folder/report.html"

@@ -55,7 +55,8 @@ func evaluationsTab(folders []*folder) tab {
 				t.Name = "Ablation"
 			}
 		}
-		tables = append(tables, summaryTables(s, lead)...)
+		own, notes := summaryTables(s, lead)
+		tables, t.Notes = append(tables, own...), append(t.Notes, notes...)
 	}
 	accuracy := section{Title: "Scores"}
 	for _, name := range datasets {
@@ -63,8 +64,8 @@ func evaluationsTab(folders []*folder) tab {
 	}
 	t.add(accuracy)
 	t.add(section{Title: "Benefit against tax", Charts: []chart{
-		pairedChart(pooled, func(r row) (string, *eval.Comparison) { return r.system.Baseline, &r.Comparison }),
-		pairedChart(pooled, func(r row) (string, *eval.Comparison) { return r.system.Reference, r.Versus }),
+		pairedChart("Against each row's baseline", pooled, func(r row) (string, *eval.Comparison) { return r.system.Baseline, &r.Comparison }),
+		pairedChart("Against the first checkpoint", pooled, func(r row) (string, *eval.Comparison) { return r.system.Reference, r.Versus }),
 	}})
 	t.add(section{Title: "Why answers were wrong", Charts: []chart{whyChart(pooled)}})
 	t.add(section{Title: "Tables", Tables: tables})
@@ -85,7 +86,7 @@ func evaluationTiles(s *eval.Summary) (tiles []tile) {
 		questions, tasks = questions+d.Questions, tasks+d.Tasks
 	}
 	return append(tiles,
-		tile{"Questions", short(int64(questions)), "in " + trace.Count(tasks, "task", "tasks") + ", played " + trace.Count(s.Repeats, "time", "times")},
+		tile{"Questions", short(int64(questions)), "in " + trace.Count(tasks, "task", "tasks") + ", played " + strings.TrimPrefix(trace.Count(s.Repeats, "once", "times"), "1 ")},
 		tile{"Rows", fmt.Sprint(len(s.Order)), "on " + trace.Count(len(s.Datasets), "dataset", "datasets")})
 }
 
@@ -107,7 +108,7 @@ func level(rows []row) string {
 func accuracyChart(title string, rows []row) chart {
 	c := chart{
 		Title: title, Unit: "% correct", Top: 100, Wide: true, Parts: []key{{"accuracy", 0}}, Whisker: level(rows),
-		Caption: "Correct is: " + distinct(rows, func(r row) string { return r.summary.Methods["accuracy"] }) + ". Intervals are over tasks.",
+		Caption: "Accuracy is " + distinct(rows, func(r row) string { return r.summary.Methods["accuracy"] }) + ". Intervals are over tasks.",
 	}
 	for _, r := range rows {
 		b := bar{Name: r.name, Text: "nothing scored"}
@@ -122,7 +123,8 @@ func accuracyChart(title string, rows []row) chart {
 	return c
 }
 
-func pairedChart(rows []row, of func(row) (string, *eval.Comparison)) chart {
+// pairedChart takes the title if the rows are not all compared with the same one.
+func pairedChart(title string, rows []row, of func(row) (string, *eval.Comparison)) chart {
 	c := chart{Unit: "% of paired answers", Wide: true, Parts: []key{{"benefit: only this row is right", 0}, {"tax: only the other is", 1}}}
 	var paired []row
 	for _, r := range rows {
@@ -136,7 +138,7 @@ func pairedChart(rows []row, of func(row) (string, *eval.Comparison)) chart {
 	c.Title, c.Whisker = "Against "+distinct(paired, against), "net, with its "+level(paired)
 	c.Caption = "Net is benefit minus tax, which is the difference in accuracy. All datasets together."
 	if slices.ContainsFunc(paired, func(r row) bool { return against(r) != against(paired[0]) }) {
-		c.Title = "Against each row's baseline"
+		c.Title = title
 		for i, r := range paired {
 			c.Bars[i].Name += " vs " + against(r)
 		}
@@ -164,15 +166,17 @@ func whyChart(rows []row) chart {
 
 var unmark = strings.NewReplacer(`\\`, `\`, `\|`, "|", "&lt;", "<", "&amp;", "&", `\(`, "(", `\*`, "*", "\\`", "`")
 
-// summaryTables returns the tables of summary.md, so that the two cannot differ.
-func summaryTables(s *eval.Summary, lead string) (tables []table) {
+// summaryTables returns the tables and notes of summary.md, so that the two cannot differ.
+func summaryTables(s *eval.Summary, lead string) (tables []table, notes []string) {
 	var text strings.Builder
 	_ = s.Markdown(&text) // a Builder cannot fail
 	blocks := strings.Split(strings.TrimSpace(text.String()), "\n\n")
 	for i, block := range blocks {
-		if !strings.HasPrefix(block, "| ") {
+		if i < 2 || !strings.Contains(block, "\n") {
+			notes = append(notes, lead+unmark.Replace(block))
 			continue
 		}
+		notes = nil // they were headings
 		t := table{Title: lead + strings.TrimSuffix(blocks[i-1], "."), Folded: len(tables) > 0}
 		for _, line := range slices.Delete(strings.Split(block, "\n"), 1, 2) {
 			cells := strings.Split(line[len("| "):len(line)-len(" |")], " | ")
@@ -184,5 +188,5 @@ func summaryTables(s *eval.Summary, lead string) (tables []table) {
 		tables = append(tables, t)
 	}
 	about := [][]string{{"setting", "value"}, {"model", s.Model}, {"embedder", s.Embedder}, {"judge", s.Judge}, {"seed", fmt.Sprint(s.Seed)}}
-	return append(tables, table{lead + "Settings", about, true})
+	return append(tables, table{lead + "Settings", about, true}), notes
 }

@@ -115,7 +115,9 @@ func (h *history) addBatch(l runfolder.MetricsLine) {
 	}
 	plot(storeSize, "", m.StoreSize)
 	plot(steps, "", per(m.Steps, m.Trajectories))
-	plot(completions, "", per(m.CompletionTokens, m.Steps))
+	if m.CompletionTokens > 0 { // a chat server returns none
+		plot(completions, "", per(m.CompletionTokens, m.Steps))
+	}
 	plot(prompts, "as sent", per(m.PromptTokens, m.Steps))
 	plot(prompts, "shared prefixes once", per(m.DistinctPromptTokens, m.Steps))
 	plot(noSignal, "", 100*m.NoSignalShare)
@@ -129,6 +131,7 @@ func (h *history) addBatch(l runfolder.MetricsLine) {
 		Staleness *float64
 	}
 	_ = json.Unmarshal(l.Text, &extra)
+	delete(extra.Seconds, "wall") // the sum of the parts
 	for part, seconds := range extra.Seconds {
 		plot(batchTime, part, seconds)
 		h.seconds[part] += seconds

@@ -109,7 +109,9 @@ func (p *page) describe(ctx context.Context, folders []*folder) error {
 		runs = append(runs, h)
 	}
 	p.Title = strings.Join(names, ", ")
-	if len(names) > 3 {
+	if path, err := filepath.Abs(folders[0].dir); err == nil && len(names) == 1 {
+		p.Title = filepath.Join(filepath.Base(filepath.Dir(path)), p.Title)
+	} else if len(names) > 3 {
 		p.Title = fmt.Sprintf("%s and %d more", names[0], len(names)-1)
 	}
 	if len(runs) > 0 {

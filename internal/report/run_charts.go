@@ -60,13 +60,13 @@ var runSections = []section{
 	}},
 }
 
-// ordered returns the names in the order in which the project lists them, with
-// others last, and gives each the same colour in every report.
+// ordered sorts names for a legend. Operations and parts of the time keep their
+// places, and so their colours, whichever of them occur.
 func ordered(title string, names []string) (keys []key) {
 	var known []string
 	switch title {
 	case operations:
-		for _, op := range trajectory.Ops() {
+		for _, op := range append(trajectory.Ops(), trajectory.WebOps()...) {
 			known = append(known, string(op))
 		}
 	case batchTime:

@@ -170,6 +170,8 @@ func short(n int64) string {
 		return fmt.Sprintf("%.1fM", float64(n)/1e6)
 	case n >= 1e4:
 		return fmt.Sprintf("%.1fk", float64(n)/1e3)
+	case n >= 1e3:
+		return fmt.Sprintf("%d,%03d", n/1000, n%1000)
 	}
 	return fmt.Sprint(n)
 }

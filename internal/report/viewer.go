@@ -54,7 +54,7 @@ func (v *viewer) add(folders []*folder, folder int, g trace.Group, share, room i
 			return false
 		}
 		v.left -= len(packed)
-		v.Groups = append(v.Groups, listing{folders[folder].name, cut.ID, cut.Title, len(v.Groups) == 0, folder, g.Order, packed})
+		v.Groups = append(v.Groups, listing{folders[folder].name, fmt.Sprintf("%.200s", g.ID), fmt.Sprintf("%.200s", g.Title), len(v.Groups) == 0, folder, g.Order, packed})
 		return true
 	}
 	v.warn(fmt.Sprintf("Group %.80s of %s is too large to show; rollout show prints it.", g.ID, folders[folder].name))

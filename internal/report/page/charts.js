@@ -112,6 +112,7 @@ function drawBars(chart, width) {
       return svg("g",
         svg(stacked ? "text.name" : "text.name.end", { x: stacked ? left : left - 10, y: line }, shorten(b.name), svg("title", b.name)),
         svg("text.name.end", { x: stacked ? right : width - 2, y: line }, b.text),
+        stacked && svg("path.axis", { d: `M${x(0)} ${middle - 10}v20` }),
         b.values?.map((v, i) => {
           if (!v) return null;
           const from = x(reach[Math.sign(v)]), to = x((reach[Math.sign(v)] += v));

@@ -1,6 +1,6 @@
 // The trajectory viewer: a group's members side by side, aligned by chunk and question.
 
-const OPS = ["create", "read", "update", "delete", "scratchpad", "answer", "open_url", "search"];
+const OPS = ["create", "read", "update", "delete", "scratchpad", "answer", "search", "open_url"];
 const MOST_COLUMNS = 4;
 
 const opClass = (op) => (OPS.includes(op) ? color(OPS.indexOf(op)) : "other");
@@ -50,8 +50,8 @@ function storeAfter(member, step) {
 
 function stepBlock(group, member, s) {
   const found = [
-    s.scratchpad?.text && labelled("scratchpad", text([s.scratchpad.text, goldMark(s.scratchpad)])),
-    s.query && labelled("query", text(s.query)),
+    s.scratchpad?.text && labelled("had notes", text([s.scratchpad.text, goldMark(s.scratchpad)])),
+    s.query && labelled("had query", text(s.query)),
     s.retrieved?.map((e) => labelled(e.id ? `retrieved #${e.id}` : "shown",
       text([e.text, goldMark(e), e.score !== undefined && h("span.score", { title: "cosine similarity to the query" }, e.score.toFixed(2))]))),
   ].flat().filter(Boolean);
@@ -64,7 +64,8 @@ function stepBlock(group, member, s) {
     found.length > 0 && h("div.found", size < 900 ? found : fold([`Memory in the prompt: ${count(s.retrieved?.length ?? 0, "entry", "entries")}`,
       s.scratchpad?.text && " and the scratchpad", goldMark([s.scratchpad, ...(s.retrieved ?? [])].find((n) => n?.gold))], () => found)),
     s.thinking && h("div.thinking", fold("Thinking", () => text(s.thinking), s.thinking.length < 500)),
-    s.actions ? s.actions.map((a) => actionRow(a, s.verdict)) : labelled("no action", text(s.reply?.slice(0, 300)), s.verdict && h("span.verdict", s.verdict)),
+    s.actions ? s.actions.map((a) => actionRow(a, s.verdict)) : (s.reply || !s.verdict) && labelled("no action", text(s.reply?.length > 300 ? s.reply.slice(0, 300) + "…" : s.reply)),
+    s.verdict && !s.actions?.some((a) => a.op === "answer" && a.outcome === "applied") && labelled("no answer", h("span.verdict", s.verdict)),
     s.warning && h("p.warning", s.warning),
     h("div.more",
       store?.size > 0 && fold(`Store (${store.size})`, () => [...store].map(([id, e]) => labelled("#" + id, text([e.text, goldMark(e)])))),
@@ -152,7 +153,7 @@ function viewerTab(page) {
     history.replaceState(null, "", `#trajectories/${i}`);
     const group = await unpack(i + 1);
     if (menu.selectedIndex !== i) return;
-    fill(body, groupView(group)).dataset.group = group.id;
+    fill(body, groupView(group)).dataset.group = page.groups[i].id;
   }
   addEventListener("keydown", (e) => {
     const by = { "[": -1, "]": 1 }[e.key];

@@ -20,7 +20,7 @@ func (e *Evaluation) tell(c *evalCase) (Group, error) {
 	if c.question.Format == 0 {
 		return g, fmt.Errorf("%s in %s lacks the question %q", eval.QuestionsFile, e.dir, g.ID)
 	}
-	evidence := map[int]bool{}
+	evidence, web := map[int]bool{}, false
 	for _, i := range slices.Sorted(maps.Keys(c.question.EvidenceDocuments)) {
 		g.Questions[0].Evidence, evidence[i] = append(g.Questions[0].Evidence, document(i, c.question.EvidenceDocuments[i], true)), true
 	}
@@ -36,12 +36,19 @@ func (e *Evaluation) tell(c *evalCase) (Group, error) {
 		}
 		t := answerTeller{Group: &g, row: e.Systems[r.System], asked: c.question, evidence: evidence, memory: newReplay(goldsOf(c.question.Question))}
 		m.Steps = t.steps(e, r)
-		g.Members = append(g.Members, m)
+		g.Members, web = append(g.Members, m), web || slices.ContainsFunc(m.Steps, callsWeb)
 	}
 	if len(g.Chunks) > 0 {
-		g.Notes = append(g.Notes, "An evaluation keeps no prompts, and of the documents only the start of the gold evidence. So a chunk names its documents, and shows those.")
+		g.Notes = append(g.Notes, "An evaluation keeps no prompts, and no documents but the gold evidence. So a chunk names all of its documents, and shows only that evidence.")
+	}
+	if web {
+		g.Notes = append(g.Notes, "An evaluation does not keep the results of web calls.")
 	}
 	return g, nil
+}
+
+func callsWeb(s Step) bool {
+	return slices.ContainsFunc(s.Actions, func(a Action) bool { return slices.Contains(trajectory.WebOps(), trajectory.Op(a.Op)) })
 }
 
 // answerTeller turns one row's records into steps.
@@ -89,13 +96,17 @@ func (t answerTeller) steps(e *Evaluation, r eval.Result) (steps []Step) {
 	}
 	end := &steps[len(steps)-1]
 	end.Warning = last.Warning
+	judged := ""
+	if e.Judge != "" {
+		judged = ", model-judged"
+	}
 	switch {
 	case r.Correct == nil:
 		end.warn("Failed, and in no score: " + r.Error)
 	case *r.Correct:
-		end.Verdict = "correct (" + e.Methods["accuracy"] + ")"
+		end.Verdict = "correct" + judged
 	default:
-		end.Verdict = "wrong (" + e.Methods["accuracy"] + ")"
+		end.Verdict = "wrong" + judged
 	}
 	return steps
 }

@@ -103,8 +103,8 @@ func (g Group) Print(w io.Writer, member int, prompts bool) error {
 
 func (p *printer) found(s Step) {
 	p.field("shown", s.Seen)
-	p.note("has notes", s.Scratchpad)
-	p.field("has query", s.Query)
+	p.note("had notes", s.Scratchpad)
+	p.field("had query", s.Query)
 	for _, e := range s.Retrieved {
 		p.note(numbered("retrieved", e.ID), e.Note)
 	}

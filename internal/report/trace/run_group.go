@@ -137,6 +137,9 @@ func (t *teller) steps(m trajectory.Trajectory) (steps []Step) {
 		if stored.Phase == trajectory.PhaseRead {
 			afterReading = *memory
 		}
+		if stored.Phase != trajectory.PhaseRead && stored.Prediction == "" && (i == len(m.Steps)-1 || m.Steps[i+1].QuestionID != stored.QuestionID) {
+			s.Verdict = "left unanswered"
+		}
 		s.say(stored.Completion)
 		s.Facts += fmt.Sprintf("version %d · %d tokens in", stored.PolicyVersion, len(stored.PromptIDs))
 		if n := len(stored.CompletionIDs); n > 0 {

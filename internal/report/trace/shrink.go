@@ -12,7 +12,7 @@ import (
 func (g Group) Cut(members, items, bytes int) Group {
 	c := &cut{items: items, bytes: bytes}
 	all := len(g.Members)
-	g.Title, g.TaskID, g.Notes = c.text(g.Title), c.text(g.TaskID), each(c, g.Notes, c.text)
+	g.ID, g.Title, g.TaskID, g.Notes = c.text(g.ID), c.text(g.Title), c.text(g.TaskID), each(c, g.Notes, c.text)
 	g.Questions = each(c, g.Questions, func(q Question) Question {
 		return Question{c.text(q.Text), each(c, q.Golds, c.text), each(c, q.Evidence, c.passage)}
 	})

@@ -1,0 +1,88 @@
+package trace
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/memroll/memroll/task"
+)
+
+func TestThinkingIsToldFromTheReply(t *testing.T) {
+	for completion, want := range map[string]string{
+		"<think>a</think> b":       "a|b",
+		"\n<THINK>never closed":    "never closed|",
+		"opened before</think>b":   "opened before|b",
+		"b <think>later</think> c": "|b <think>later</think> c",
+		"<a>quoted </think></a>":   "|<a>quoted </think></a>",
+	} {
+		var s Step
+		if strings.HasPrefix(completion, "<a>") {
+			s.Actions = []Action{{Note: Note{Text: "quoted </think>"}}}
+		}
+		if s.say(completion); s.Thinking+"|"+s.Reply != want {
+			t.Errorf("%q: got %q and %q", completion, s.Thinking, s.Reply)
+		}
+	}
+}
+
+func TestAGoldAnswerIsSpeltByWholeWords(t *testing.T) {
+	g := goldsOf(task.Question{Answers: []string{"St. Louis", "yes", "?", "北京"}}, task.Question{Answers: []string{"Oslo"}, Unanswerable: true})
+	for text, want := range map[string]bool{"in st louis.": true, "east louisiana": false, "yes": false, "": false, "Oslo": false, "他住在北京市": true} {
+		if g.note(text).Gold != want {
+			t.Errorf("%q: want %v", text, want)
+		}
+	}
+}
+
+func TestEveryStartOfASpreadCoversTheRun(t *testing.T) {
+	if got := fmt.Sprint(spread(0, 3), spread(1, 3), spread(4, 9), spread(101, 5), spread(9, 1)); got != "[] [0] [3 0 1 2] [100 0 50 25 75] [8]" {
+		t.Error(got)
+	}
+}
+
+func TestACutKeepsTheExtremesAndTheOriginal(t *testing.T) {
+	g := Group{}
+	for i := range 6 {
+		g.Chunks = append(g.Chunks, Passage{Label: fmt.Sprint(i)})
+	}
+	for _, score := range []float64{0.5, 0, 1, 0.5} {
+		m := Member{Score: &score}
+		for i := range 6 {
+			m.Steps = append(m.Steps, Step{Number: i, Chunk: &i, Reply: "ééé"})
+		}
+		g.Members = append(g.Members, m)
+	}
+	cut := g.Cut(2, 2, 3)
+	m := cut.Members[0]
+	if *m.Score != 0 || *cut.Members[1].Score != 1 || !m.Skipped || cut.Chunks[*m.Steps[1].Chunk].Label != "5" || !strings.HasPrefix(m.Steps[0].Reply, "é… [") {
+		t.Errorf("%+v", cut)
+	}
+	if !strings.Contains(cut.Notes[0], "2 of 4 members") || g.Members[1].Steps[0].Reply != "ééé" || *g.Members[1].Steps[5].Chunk != 5 {
+		t.Errorf("%q; the original is now %+v", cut.Notes, g)
+	}
+}
+
+func TestPrintedTextCannotSteerATerminalOrPassForAHeading(t *testing.T) {
+	const hostile = "a\x1b[2J\x1b]0;title\x07\u009b31m\u202e\u2028\rb\xff\nstep 9 · forged"
+	n := Note{Text: hostile}
+	g := Group{
+		Title: hostile, TaskID: hostile, Notes: []string{hostile}, Questions: []Question{{Text: hostile, Golds: []string{hostile}}},
+		Chunks: []Passage{{hostile, []Span{{hostile, true}}}},
+		Members: []Member{{Name: hostile, Result: hostile, Steps: []Step{{
+			Stage: Stage{Title: hostile}, Chunk: new(0), Seen: hostile, Prompt: []string{hostile, hostile}, Scratchpad: n, Query: hostile,
+			Retrieved: []Entry{{Note: n}}, Thinking: hostile, Warning: hostile, Actions: []Action{{n, hostile, 1, hostile, n}, {n, "update", 1, "applied", n}},
+		}}}},
+	}
+	for _, prompts := range []bool{false, true} {
+		var out strings.Builder
+		if err := g.Print(&out, 0, prompts); err != nil {
+			t.Fatal(err)
+		}
+		text := out.String()
+		if strings.ContainsAny(text, "\x1b\x07\u009b\u202e\u2028\r") || slices.Contains([]byte(text), 0xff) || strings.Contains(text, "\nstep 9") || !strings.Contains(text, "a⟨U+001B⟩[2J") {
+			t.Errorf("%q", text)
+		}
+	}
+}
