@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/memroll/memroll/internal/report/reporttest"
 	"github.com/memroll/memroll/internal/testenv"
 )
 
@@ -90,6 +91,18 @@ func TestTheQuickstartResumesAndRaisesHeldOutReward(t *testing.T) {
 		if !bytes.Contains(output, []byte(want)) {
 			t.Errorf("the output lacks %q", want)
 		}
+	}
+
+	report := filepath.Join(folder, "report.html")
+	if !bytes.Contains(output, []byte(report+"\n")) {
+		t.Errorf("the output does not name %s", report)
+	}
+	page := reporttest.Block[struct {
+		Warnings, Groups []any
+		Tabs             []struct{ Tiles []struct{ Value string } }
+	}](t, report, 0)
+	if page.Tabs[0].Tiles[0].Value != fmt.Sprintf("%.3f → %.3f", s.Before, s.After) || len(page.Groups) == 0 || page.Warnings != nil {
+		t.Errorf("the report does not show the rise: %+v", page)
 	}
 }
 

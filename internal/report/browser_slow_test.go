@@ -105,7 +105,7 @@ func (b *browser) inspect() {
 	b.expect(`all("details:not([open]), details:not(:has(.folded)), .plot:not(:has(svg))").length`, "0")
 	b.expect(`all("main :is(script, img, iframe, a, style, link), [onerror], [onfocus], [onload]").length + " " + window.hacked`, "0 undefined")
 	b.expect(`/[\u001b\u202e\u2028]|undefined|NaN/.exec(document.title + all("header, main").map((n) => n.textContent))`, "null")
-	b.expect(`all("main").some((m) => m.textContent.includes('</script><script>hacked=1</script>') && m.textContent.includes("⟨U+2028⟩⟨U+202E⟩⟨U+001B⟩[31m"))`, "true")
+	b.expect(`all("main").some((m) => m.textContent.includes('</script><script>hacked=1</script>') && m.textContent.includes("⟨U+2028⟩⟨U+202E⟩"))`, "true")
 	b.expect(`document.documentElement.scrollWidth <= innerWidth`, "true")
 	b.expect(`all(".plot > svg").flatMap((chart) => {
 		const boxes = [...chart.querySelectorAll("text")].map((t) => [t.textContent, t.getBoundingClientRect()]);
@@ -144,6 +144,7 @@ func TestInChromiumTheViewerWorksAndHostileTextStaysText(t *testing.T) {
 	b.do(chromedp.Click(chromedp.CSS(`.member[aria-pressed="false"]`)))
 	b.expect(`all(".heads > div").length + " " + all(".stage").length`, "3 5")
 	b.expect(`all(".stage .chunk mark:not(.tag)").map((m) => m.textContent)`, "Ada1 lives in Lima1.,Bo1 lives in Oslo1.")
+	b.expect(`all(".action .text")[0].textContent.includes("{{script}}⟨U+2028⟩⟨U+202E⟩⟨U+001B⟩[31m.")`, "true")
 	b.do(chromedp.KeyEvent("["))
 	b.expect(`all(".group")[0].dataset.group + " " + location.hash`, "g000000 #trajectories/0")
 	b.do(chromedp.Click(chromedp.CSS(`[aria-label="Next group"]`)))

@@ -19,6 +19,8 @@ type folder struct {
 	dir, name  string
 	run        *trace.Run
 	evaluation *trace.Evaluation
+	// groups is how many it has, once its logs have been read.
+	groups int
 }
 
 // source gives the groups of a folder.

@@ -96,7 +96,9 @@ func (p *page) describe(ctx context.Context, folders []*folder) error {
 	var names []string
 	for _, f := range folders {
 		if names = append(names, f.name); f.run == nil {
-			evaluations = append(evaluations, f)
+			if evaluations = append(evaluations, f); f.evaluation != nil {
+				f.groups = f.evaluation.Len()
+			}
 			continue
 		}
 		h, err := readHistory(ctx, f)
@@ -106,7 +108,9 @@ func (p *page) describe(ctx context.Context, folders []*folder) error {
 		for _, problem := range h.problems {
 			p.warn(problem)
 		}
-		runs = append(runs, h)
+		if runs = append(runs, h); h.total.Batch == len(f.run.Numbers) && h.problems == nil {
+			f.groups = h.total.Groups
+		}
 	}
 	p.Title = strings.Join(names, ", ")
 	if path, err := filepath.Abs(folders[0].dir); err == nil && len(names) == 1 {

@@ -138,9 +138,19 @@ func TestAnEvaluationIsDrawnWithItsRowsSideBySide(t *testing.T) {
 	mentions(t, report(t, Options{Dirs: []string{dir}}).Tabs[0].Notes, "still going")
 }
 
+func TestAFixedAnswerersVerdictIsNotPinnedOnThePolicy(t *testing.T) {
+	answerer := simulate(t, "", func(simvllm.Call) string { return "<answer>Oslo</answer>" }).Policy
+	dir := evaluate(t, simulate(t, scripted.Tasks(t, 0, 1), scripted.Retriever,
+		"systems.answerer.url="+answerer.URLs[0], "systems.answerer.tokenizer="+answerer.Tokenizer))
+	steps := must(Find(t.Context(), dir, "t0/q0", "")).Members[0].Steps
+	if own, last := steps[len(steps)-2], steps[len(steps)-1]; own.Actions[0].Text != "Lima0" || own.Verdict != "" || last.Actions[0].Text != "Oslo" || last.Verdict != "wrong" {
+		t.Errorf("%+v", steps)
+	}
+}
+
 func TestAFinishedRunStillVerifiesWithItsReport(t *testing.T) {
 	dir := rollOut(t, simulate(t, scripted.Tasks(t, 0, 2), scripted.Fallible))
-	if w := report(t, Options{Dirs: []string{dir}}); w.Tabs[0].Name != "Rollouts" || w.Tabs[0].Notes != nil || !must(audit.Verify(t.Context(), dir)).OK {
+	if w := report(t, Options{Dirs: []string{dir}}); w.Tabs[0].Name != "Rollouts" || w.Tabs[0].Notes != nil || !strings.Contains(w.Sampled[0], "all of") || !must(audit.Verify(t.Context(), dir)).OK {
 		t.Errorf("%+v", w.Tabs[0])
 	}
 }

@@ -81,7 +81,7 @@ func (h *history) tiles() (tiles []tile) {
 	if h.total.Groups == 0 {
 		return tiles
 	}
-	reward := tile{"Reward", fmt.Sprintf("%.3f", h.total.Reward), "mean " + h.run.Metadata().Reward + " over all batches"}
+	reward := tile{"Reward", fmt.Sprintf("%.3f", h.total.Reward), "the mean of all batches, by " + strings.Replace(h.run.Metadata().Reward, "em", "exact match", 1)}
 	if h.trained && h.first.Batch != h.last.Batch {
 		reward = tile{"Training reward", fmt.Sprintf("%.3f → %.3f", h.first.Reward, h.last.Reward), fmt.Sprintf("batch %d to %d", h.first.Batch, h.last.Batch)}
 	}

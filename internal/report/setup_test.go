@@ -48,6 +48,7 @@ func taskFile(t *testing.T, tasks ...task.Task) string {
 
 // simulate returns settings with a simulated server for the policy.
 func simulate(t *testing.T, tasks string, policy func(simvllm.Call) string, settings ...string) config.Config {
+	t.Setenv("HF_HUB_OFFLINE", "1")
 	server := httptest.NewServer(simvllm.New(simvllm.Options{Tokenizer: tokenizertest.New(t), Policy: policy}))
 	t.Cleanup(server.Close)
 	c := config.Default()

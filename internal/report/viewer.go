@@ -106,16 +106,18 @@ func (v *viewer) addSamples(ctx context.Context, folders []*folder) {
 		})
 		switch n := len(v.Groups) - before; {
 		case n == 0:
+		case n == f.groups:
+			v.Sampled = append(v.Sampled, f.name+": all of its groups are here.")
 		case f.run != nil:
 			v.Sampled = append(v.Sampled, fmt.Sprintf("%s: %s from its %s, spread over the run. Within a batch, groups whose rewards differ come first, so this is no fair sample.%s",
 				f.name, trace.Count(n, "group", "groups"), trace.Count(len(f.run.Numbers), "batch", "batches"), full))
 		default:
 			v.Sampled = append(v.Sampled, fmt.Sprintf("%s: %d of %d questions: in turn, one on which the rows differ, one that none got right and one that all did, so this is no fair sample.%s",
-				f.name, n, f.evaluation.Len(), full))
+				f.name, n, f.groups, full))
 		}
 	}
 	if len(v.Groups) > 0 {
-		v.Sampled = append(v.Sampled, "To see any other, run rollout report DIR --group ID.")
+		v.Sampled = append(v.Sampled, "rollout report DIR --group ID shows any group.")
 	}
 }
 

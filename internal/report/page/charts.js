@@ -133,7 +133,16 @@ function numbers(chart) {
   return [[chart.x, ...chart.lines.map((l) => l.name || chart.unit)], ...xs.map((at) => [figure(at), ...byX.map((m) => m.get(at) ?? "")])];
 }
 
+// One batch makes no curve, so each line becomes a bar.
+function asBars(chart) {
+  const [first, ...rest] = chart.lines?.flatMap((l) => l.points) ?? [];
+  if (first?.length !== 2 || rest.some((p) => p[0] !== first[0])) return chart;
+  const bars = chart.lines.map((l) => ({ name: l.name || `${chart.x} ${figure(first[0])}`, values: [l.points[0][1]], text: figure(l.points[0][1]) }));
+  return { ...chart, lines: undefined, parts: [{ name: chart.unit, color: 0 }], bars };
+}
+
 function chartCard(chart) {
+  chart = asBars(chart);
   const card = h(chart.wide ? "figure.card.wide" : "figure.card", h("figcaption", h("h3", chart.title), h("p.faint", chart.caption)));
   if (!chart.lines && !chart.bars) {
     card.append(h("p.empty", chart.empty));
@@ -148,7 +157,7 @@ function chartCard(chart) {
     draw();
   };
   const legend = chart.bars
-    ? [chart.parts.map((p) => h("span", h("i." + color(p.color)), p.name)),
+    ? [chart.parts.map((p) => p.name !== chart.unit && h("span", h("i." + color(p.color)), p.name)),
       chart.whisker && h("span", svg("svg.swatch", { viewBox: "-10 -6 20 12" }, svg("path.whisker", { d: "M-9-4v8m0-4H9m0-4v8" }), svg("circle.estimate", { r: 3 })), chart.whisker)]
     : chart.lines.map((l) => l.name && h("button", { "aria-pressed": "true", title: "Hide or show this line", click: toggle(l) }, swatch(l.color), l.name));
   card.append(h("div.legend", legend), plot, fold("Numbers", () => table(numbers(chart))));

@@ -17,14 +17,15 @@ function verdictSign(score) {
 }
 
 function taskCard(group) {
-  return h("section.card", h("h3", "Task ", group.task), group.questions?.map((q, i) => {
-    const evidence = q.evidence ?? [];
-    return h("div.question",
-      labelled(group.questions.length > 1 ? `question ${i + 1}` : "question", h("b", text(q.text))),
-      labelled("gold answer", q.golds ? q.golds.map((g) => text(g)) : h("span.faint", "unanswerable")),
-      evidence.length > 0 && labelled("evidence", fold(count(evidence.length, "document"), () => evidence.map(passageRow),
-        group.questions.length === 1 && evidence.length <= 2 && evidence.every(isShort))));
-  }), group.documents && fold(`The task's ${count(group.documents.length, "document")}`, () => group.documents.map(passageRow)));
+  const questions = group.questions ?? [];
+  const golds = (q) => q.golds?.join(" | ") ?? "(unanswerable)";
+  const evidence = (q) => h("div.evidence", q.evidence?.map(passageRow) ?? h("p.faint", "The task labels no evidence."));
+  const only = (q) => [labelled("question", h("b", text(q.text))), labelled("gold answer", text(golds(q))),
+    q.evidence && labelled("evidence", q.evidence.length <= 2 && q.evidence.every(isShort) ? evidence(q) : fold(count(q.evidence.length, "document"), () => evidence(q)))];
+  const list = () => questions.map((q, i) => h("div.question", fold([`${i + 1}. ${q.text} → `, h("b", golds(q))], () => evidence(q))));
+  return h("section.card", h("h3", "Task ", group.task),
+    questions.length === 1 ? only(questions[0]) : fold(`${questions.length} questions with their gold answers; open one for its evidence`, list, questions.length <= 10),
+    group.documents && fold(`The task's ${count(group.documents.length, "document")}`, () => h("div.evidence", group.documents.map(passageRow))));
 }
 
 function actionRow(a, verdict) {
@@ -60,7 +61,7 @@ function stepBlock(group, member, s) {
   const prompt = () => text(s.prompt.length > 1 ? [s.prompt[0], spans(group.chunks[s.chunk]), s.prompt[1]] : s.prompt[0]);
   return h("div.step",
     h("div.faint", h("b", `step ${s.number}`), s.facts && " · " + s.facts),
-    s.seen && fold("What it was shown", () => h("div.chunk", { tabindex: 0 }, text(s.seen)), true),
+    s.seen && fold("The prompt, after what all steps share", () => h("div.chunk", { tabindex: 0 }, text(s.seen)), true),
     found.length > 0 && h("div.found", size < 900 ? found : fold([`Memory in the prompt: ${count(s.retrieved?.length ?? 0, "entry", "entries")}`,
       s.scratchpad?.text && " and the scratchpad", goldMark([s.scratchpad, ...(s.retrieved ?? [])].find((n) => n?.gold))], () => found)),
     s.thinking && h("div.thinking", fold("Thinking", () => text(s.thinking), s.thinking.length < 500)),
@@ -79,7 +80,7 @@ function chunkBlock(passage) {
   if (!passage.spans) return h("div.faint", title);
   if (isShort(passage)) return h("div.chunk", h("div.faint", title), text(spans(passage)));
   return [fold(title, () => h("div.chunk", { tabindex: 0 }, text(spans(passage)))),
-    marked && h("div.chunk.excerpt", { tabindex: 0 }, text(passage.spans.filter((s) => s.evidence).map((s) => ["… ", h("mark", s.text), " "])))];
+    marked && h("div.chunk.excerpt", { tabindex: 0 }, passage.spans.filter((s) => s.evidence).map((s) => text(["… ", h("mark", s.text)])))];
 }
 
 function timeline(group, members) {
@@ -104,35 +105,39 @@ function timeline(group, members) {
   return node;
 }
 
-// A strip has a square for each of a member's first actions.
-function strip(member) {
-  const actions = (member.steps ?? []).flatMap((s) => s.actions ?? []);
-  return h("span.strip", { "aria-hidden": true }, actions.slice(0, 48).map((a) =>
-    h(`i.${opClass(a.op)}${a.outcome === "applied" ? "" : ".refused"}`, { title: `${a.op}: ${a.outcome}` }, a.op === "search" ? "W" : a.op[0].toUpperCase())),
-  actions.length > 48 && h("span.faint", `+${actions.length - 48}`));
+const square = (op, refused) => h(`i.${opClass(op)}${refused ? ".refused" : ""}`, { title: op }, op === "search" ? "W" : op[0].toUpperCase());
+const actionsOf = (member) => (member.steps ?? []).flatMap((s) => s.actions ?? []);
+
+// A strip has a member's actions in order or, if asked to tally, the number of each that was applied.
+function strip(member, ops, tally) {
+  const actions = actionsOf(member);
+  return h("span.strip", { "aria-hidden": true }, tally
+    ? ops.map((op) => h("span", square(op), String(actions.filter((a) => a.op === op && a.outcome === "applied").length)))
+    : actions.map((a) => square(a.op, a.outcome !== "applied")));
 }
 
 function groupView(group) {
   const ranked = group.members.toSorted((a, b) => (b.score ?? -1) - (a.score ?? -1));
   let chosen = [...new Set([ranked[0], ranked.at(-1)])];
   const body = h("div");
+  const ops = [...new Set(group.members.flatMap(actionsOf).map((a) => a.op))].sort((a, b) => OPS.indexOf(a) - OPS.indexOf(b));
+  const tally = group.members.some((m) => actionsOf(m).length > 18);
   const buttons = group.members.map((m) => h("button.member", {
     title: m.result,
     click: () => {
       chosen = chosen.includes(m) ? (chosen.length > 1 ? chosen.filter((c) => c !== m) : chosen) : [...chosen, m].slice(-MOST_COLUMNS);
       show();
     },
-  }, h("span", verdictSign(m.score), h("b", m.name), m.score % 1 > 0 && h("span.faint", m.score.toFixed(2))), strip(m)));
+  }, h("span", verdictSign(m.score), h("b", m.name), m.score % 1 > 0 && h("span.faint", m.score.toFixed(2))), !m.skipped && strip(m, ops, tally)));
   const show = () => {
     buttons.forEach((b, i) => b.setAttribute("aria-pressed", chosen.includes(group.members[i])));
     fill(body, timeline(group, chosen));
   };
   show();
-  const used = new Set(group.members.flatMap((m) => m.steps ?? []).flatMap((s) => s.actions ?? []).map((a) => a.op));
   return [group.notes?.map((note) => h("p.note", note)), taskCard(group),
-    h("section.card", h("h3", "Members"), h("p.faint", `Choose up to ${MOST_COLUMNS} to set side by side. The best and the worst come first.`),
+    h("section.card", h("h3", "Members"), h("p.faint", `Choose up to ${MOST_COLUMNS} to set side by side. The best and the worst come first. Each shows its ${tally ? "counts of applied actions" : "actions in order"}.`),
       h("div.members", buttons),
-      h("div.legend", [...used].sort((a, b) => OPS.indexOf(a) - OPS.indexOf(b)).map((op) => h("span", strip({ steps: [{ actions: [{ op, outcome: "applied" }] }] }), op)),
+      h("div.legend", ops.map((op) => h("span", h("span.strip", square(op)), op)),
         h("span", h("mark.tag", "gold evidence"), "by the task's labels"), h("span", goldMark({ gold: true }), "by a string heuristic"))),
     body];
 }

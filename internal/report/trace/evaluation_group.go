@@ -47,6 +47,15 @@ func (e *Evaluation) tell(c *evalCase) (Group, error) {
 	return g, nil
 }
 
+func answerOf(s Step) string {
+	for _, a := range s.Actions {
+		if a.Op == string(trajectory.Answer) && a.Outcome == string(trajectory.Applied) {
+			return a.Text
+		}
+	}
+	return ""
+}
+
 func callsWeb(s Step) bool {
 	return slices.ContainsFunc(s.Actions, func(a Action) bool { return slices.Contains(trajectory.WebOps(), trajectory.Op(a.Op)) })
 }
@@ -81,12 +90,13 @@ func (t answerTeller) steps(e *Evaluation, r eval.Result) (steps []Step) {
 		s.Stage = last.Stage
 		steps = append(steps, s)
 	}
-	if len(answer.Steps) == 0 {
+	// The answer is a step of its own if no episode gave it, as when a fixed answerer did.
+	if len(answer.Steps) == 0 || answerOf(steps[len(steps)-1]) != r.Prediction {
 		for _, u := range answer.Units {
 			last.Retrieved = append(last.Retrieved, Entry{Note: t.memory.golds.note(u.Text), ID: u.Entry})
 		}
 		if len(answer.Units) > 0 {
-			last.Facts = "the first units shown, as far as they were kept"
+			last.Facts = "answered from these units, of which the first are kept"
 		}
 		if r.Prediction != "" {
 			last.Actions = []Action{{Note: Note{Text: r.Prediction}, Op: string(trajectory.Answer), Outcome: string(trajectory.Applied)}}
