@@ -60,7 +60,7 @@ func forestShowCommand() *cli.Command {
 
 func outline(n memforest.Node, indent string) string {
 	var b strings.Builder
-	if b.WriteString(indent + "- "); n.Span.Known() {
+	if b.WriteString(indent + "- "); n.Known() {
 		fmt.Fprintf(&b, "[%s] ", n.Span)
 	}
 	if b.WriteString(progress.OneLine(n.Text)); len(n.Turns) > 0 {
