@@ -12,51 +12,56 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
 
 // setting is one leaf of a [Config].
 type setting struct {
-	key   string
+	leaf
 	value reflect.Value
+}
+
+// leaf is where a setting lies in any [Config].
+type leaf struct {
+	key   string
+	index []int
 	tag   reflect.StructTag
+}
+
+var leaves = leavesOf(reflect.TypeFor[Config](), "", nil)
+
+func leavesOf(section reflect.Type, prefix string, within []int) (found []leaf) {
+	for field := range section.Fields() {
+		key, index := prefix+field.Tag.Get("yaml"), slices.Concat(within, field.Index)
+		switch {
+		case field.Anonymous:
+			found = append(found, leavesOf(field.Type, prefix, index)...)
+		case field.Type.Kind() == reflect.Struct:
+			found = append(found, leavesOf(field.Type, key+".", index)...)
+		default:
+			found = append(found, leaf{key, index, field.Tag})
+		}
+	}
+	return found
 }
 
 // settings yields each leaf under its dotted key, in the order declared.
 func (c *Config) settings() iter.Seq2[string, setting] {
 	return func(yield func(string, setting) bool) {
-		var walk func(prefix string, v reflect.Value) bool
-		walk = func(prefix string, v reflect.Value) bool {
-			for field, value := range v.Fields() {
-				key := prefix + field.Tag.Get("yaml")
-				var more bool
-				switch {
-				case field.Anonymous:
-					more = walk(prefix, value)
-				case value.Kind() == reflect.Struct:
-					more = walk(key+".", value)
-				default:
-					more = yield(key, setting{key, value, field.Tag})
-				}
-				if !more {
-					return false
-				}
+		for _, l := range leaves {
+			if !yield(l.key, setting{l, reflect.ValueOf(c).Elem().FieldByIndex(l.index)}) {
+				return
 			}
-			return true
 		}
-		walk("", reflect.ValueOf(c).Elem())
 	}
 }
 
 // isSection reports whether key names a group of settings, such as "env".
 func (c *Config) isSection(key string) bool {
-	for k := range c.settings() {
-		if strings.HasPrefix(k, key+".") {
-			return true
-		}
-	}
-	return false
+	prefix := key + "."
+	return slices.ContainsFunc(leaves, func(l leaf) bool { return strings.HasPrefix(l.key, prefix) })
 }
 
 // find returns the setting with a key, or an error that suggests the nearest.
@@ -69,7 +74,7 @@ func (c *Config) find(key string) (setting, error) {
 	if c.isSection(key) {
 		return setting{}, fmt.Errorf("%s is a section; give one of its keys, as `rollout config` lists them", key)
 	}
-	leaf := func(k string) string { return k[strings.LastIndexByte(k, '.')+1:] }
+	name := func(k string) string { return k[strings.LastIndexByte(k, '.')+1:] }
 	typed := strings.ToLower(key[:min(len(key), 200)])
 	nearest, least := "", math.MaxInt
 	for k := range c.settings() {
@@ -80,7 +85,7 @@ func (c *Config) find(key string) (setting, error) {
 			distance int
 		}{
 			{k, 2 * levenshtein.ComputeDistance(typed, k)},
-			{k, 2*levenshtein.ComputeDistance(leaf(typed), leaf(k)) + 3},
+			{k, 2*levenshtein.ComputeDistance(name(typed), name(k)) + 3},
 			{section, 2 * levenshtein.ComputeDistance(typed, section)},
 		} {
 			if candidate.distance < least {
@@ -184,6 +189,8 @@ func (s setting) parse(v reflect.Value, text string) error {
 	word := unquote(text)
 	bad := func(want string) error { return fmt.Errorf("is %.200q; it must be %s", word, want) }
 	switch {
+	case !utf8.ValidString(text): // a run folder's config.yaml could not hold it
+		return errors.New("is not UTF-8 text")
 	case v.Type() == reflect.TypeFor[time.Duration]():
 		d, err := time.ParseDuration(strings.ToLower(unitSpace.ReplaceAllString(word, "$1")))
 		if err != nil || d <= 0 {

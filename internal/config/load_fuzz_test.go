@@ -51,6 +51,7 @@ func FuzzSet(f *testing.F) {
 	for _, key := range []string{"seed", "tasks.files", "env.templates", "env.query_instruction", "policy.model", "train.server_args", "sampling.top_p"} {
 		f.Add(key, `["1/", '~/b']`)
 	}
+	f.Add("env.query_instruction", "caf\xe9")
 	f.Fuzz(func(t *testing.T, key, value string) {
 		c := config.Default()
 		if err := c.Set(key, value); err == nil {
