@@ -60,6 +60,23 @@ func TestParquetGivesWhatJSONWould(t *testing.T) {
 	}
 }
 
+func TestParquetsArrowSchemaIsNotRead(t *testing.T) {
+	want, _ := load(t, "testdata/memagent.parquet", Options{})
+	file := fixture(t, "memagent.parquet")
+	at := strings.Index(file, "ARROW:schema") + 40
+	if got, _ := load(t, save(t, "f", file[:at]+strings.Repeat("f", 200)+file[at+200:]), Options{}); got.Fingerprint() != want.Fingerprint() {
+		t.Error("the tasks differ")
+	}
+}
+
+func TestAPageMayNotClaimMoreThanItsFooterSays(t *testing.T) {
+	file := fixture(t, "memagent.parquet")
+	_, err := Open(save(t, "f", file[:7]+"\xfe\xff\xff\xff\x07"+file[8:]), Options{})
+	if !fault.IsInput(err) || !strings.Contains(err.Error(), "exceeds") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestParquetKeepsTheLimits(t *testing.T) {
 	path := parquetOf(t, `[{"a":[`+strings.Repeat("true,", maxDocuments)+`true]}]`, arrow.Field{Name: "a", Type: arrow.ListOf(arrow.FixedWidthTypes.Boolean)})
 	if _, err := Open(path, Options{}); !errors.Is(err, errTooLong) || !strings.Contains(err.Error(), "f: row 1") {

@@ -35,9 +35,6 @@ func readParquet(name string, f *os.File, each func(record) error) error {
 		props := parquet.NewReaderProperties(allocator)
 		props.BufferedStreamEnabled = true // or each column of a row group is read whole
 		props.BufferSize = 1 << 16
-		// pyarrow puts 1,024 values in a page however long they are, so a page
-		// of contexts passes the library's own limits.
-		props.MaxCompressedPageSize, props.MaxUncompressedPageSize = math.MaxInt32, math.MaxInt32
 		pf, err := file.NewParquetReader(f, file.WithReadProps(props))
 		if err != nil {
 			return err
@@ -45,9 +42,17 @@ func readParquet(name string, f *os.File, each func(record) error) error {
 		if total = pf.NumRows(); total == 0 {
 			return nil
 		}
-		if past = checkFooter(name, pf); past != nil {
-			return nil
+		var largest int64
+		if largest, past = checkFooter(name, pf); past != nil {
+			return nil //nolint:nilerr // it is no damage, and is returned below
 		}
+		// pyarrow puts 1,024 values in a page however long they are, so a page of
+		// contexts passes the library's own limits. A damaged one may claim any size.
+		limit := min(2*largest+1<<20, math.MaxInt32)
+		props.MaxCompressedPageSize, props.MaxUncompressedPageSize = limit, limit
+		// The Arrow schema that writers add changes no value, and a damaged one
+		// makes the library ask for more memory than there is, which no guard catches.
+		pf.MetaData().FileMetaData.KeyValueMetadata = nil
 		fr, err := pqarrow.NewFileReader(pf, pqarrow.ArrowReadProperties{BatchSize: parquetBatch}, allocator)
 		if err != nil {
 			return err
@@ -86,8 +91,8 @@ func readParquet(name string, f *os.File, each func(record) error) error {
 }
 
 // checkFooter refuses, before anything is unpacked, a row group whose rows are
-// past the limits on average.
-func checkFooter(name string, pf *file.Reader) error {
+// past the limits on average. It returns the size of the largest column chunk.
+func checkFooter(name string, pf *file.Reader) (largest int64, err error) {
 	at := place{file: name, row: 1}
 	for g := range pf.NumRowGroups() {
 		group := pf.MetaData().RowGroup(g)
@@ -95,16 +100,17 @@ func checkFooter(name string, pf *file.Reader) error {
 		for c := range group.NumColumns() {
 			if chunk, err := group.ColumnChunk(c); err == nil {
 				size, values = size+chunk.TotalUncompressedSize(), values+chunk.NumValues()
+				largest = max(largest, chunk.TotalUncompressedSize())
 			}
 		}
 		if rows := max(1, group.NumRows()); size/rows > maxRecordBytes {
-			return at.errorf("%w", errTooLarge)
+			return 0, at.errorf("%w", errTooLarge)
 		} else if values/rows > maxValues {
-			return at.errorf("%w", errTooMany)
+			return 0, at.errorf("%w", errTooMany)
 		}
 		at.row += int(group.NumRows())
 	}
-	return nil
+	return largest, nil
 }
 
 // boundedAllocator stops, by a panic that [guarded] catches, a few bytes of
