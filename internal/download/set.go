@@ -12,10 +12,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/gofrs/flock"
-
 	"github.com/memroll/memroll/internal/atomicfile"
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/filelock"
 	"github.com/memroll/memroll/internal/progress"
 )
 
@@ -25,7 +24,7 @@ func (s Set) Get(ctx context.Context, dir string, display *progress.Display) (pa
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, fault.Input(err)
 	}
-	lock := flock.New(filepath.Join(dir, ".download.lock"), flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
+	lock := filelock.New(filepath.Join(dir, ".download.lock"))
 	if free, err := lock.TryLock(); err != nil {
 		return nil, err
 	} else if !free {

@@ -23,6 +23,7 @@ import (
 
 	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/internal/rig"
 	"github.com/memroll/memroll/internal/systems"
 )
 
@@ -198,7 +199,7 @@ func (e *evaluation) runOnServers(ctx context.Context, rows []*row) (err error) 
 // Addresses, paths, time limits and concurrency are not among them.
 func (r *row) build(ctx context.Context, s *servers) (err error) {
 	c := r.Config
-	if s.local != nil && embedsLocally(&c) != "" {
+	if s.stopLocal != nil && rig.LocalEmbedder(&c) != "" {
 		c.Embedder.URL = s.Config.Embedder.URL
 	}
 	c.Policy.URLs, c.Policy.Model = s.Config.Policy.URLs, s.Config.Policy.Model

@@ -16,6 +16,7 @@ import (
 
 	"github.com/memroll/memroll/internal/atomicfile"
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/filelock"
 )
 
 // The names in an evaluation's folder, which docs/evaluation.md specifies.
@@ -68,8 +69,7 @@ func Claim(dir string) (*Folder, error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, fault.Inputf("cannot use --out: %w", err)
 	}
-	// NFS grants an exclusive lock only on a file that is open for writing.
-	f.lock = flock.New(f.path(lockFile), flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
+	f.lock = filelock.New(f.path(lockFile))
 	if ok, err := f.lock.TryLock(); err != nil {
 		return nil, fault.Inputf("cannot use --out: %w", err)
 	} else if !ok {

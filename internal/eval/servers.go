@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/memroll/memroll/internal/child"
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
@@ -29,11 +28,11 @@ const restoreTimeout = 10 * time.Minute
 // servers are a rig whose replicas are given one checkpoint after another.
 type servers struct {
 	*rig.Rig
-	registry *systems.Registry
-	local    *child.Process  // nil if the user named the servers
-	loader   *weights.Loader // nil if no row has a checkpoint
-	loaded   []string        // the model name of each version published
-	own      string          // names the servers' own weights
+	registry  *systems.Registry
+	stopLocal func()          // nil if the user named the servers
+	loader    *weights.Loader // nil if no row has a checkpoint
+	loaded    []string        // the model name of each version published
+	own       string          // names the servers' own weights
 }
 
 // connectionKey is alike for rows that can share servers.
@@ -42,15 +41,7 @@ func connectionKey(r *row) string {
 	if c.Policy.Thinking, c.Policy.ChatTemplate = "", ""; len(c.Policy.URLs) > 0 {
 		return digest([]any{c.Policy, c.Judge, c.Web})
 	}
-	return digest([]any{c.Policy, c.Judge, c.Web, c.Train.ServerArgs, embedsLocally(&c), localModel(r)})
-}
-
-// embedsLocally returns the embedding model that the local server must load, if any.
-func embedsLocally(c *config.Config) string {
-	if c.Embedder.URL != "" {
-		return ""
-	}
-	return c.Embedder.Model
+	return digest([]any{c.Policy, c.Judge, c.Web, c.Train.ServerArgs, rig.LocalEmbedder(&c), localModel(r)})
 }
 
 // localModel returns what the local server is started with for a row.
@@ -112,43 +103,18 @@ func (s *servers) startLocal(ctx context.Context, fail context.CancelCauseFunc, 
 	if model == "" {
 		return fault.Inputf("name vLLM's servers with --policy URL, or a model for the local server with --model DIR|HUB-ID")
 	}
-	args := []string{"serve", "--model=" + model, "--port=0"}
-	if embedder := embedsLocally(c); embedder != "" {
-		args = append(args, "--embedding-model="+embedder)
-	}
-	log.Info("starting the local server with " + model)
-	if s.local, err = child.Start("the local server", nil, append(args, c.Train.ServerArgs...)...); err != nil {
-		return err
-	}
-	url, err := s.local.URL(ctx)
-	if c.Policy.URLs, c.Policy.Model = []string{url}, ""; embedsLocally(c) != "" {
-		c.Embedder.URL = url
-	}
-	go func() {
-		select {
-		case <-s.local.Exited():
-			fail(s.local.Death())
-		case <-ctx.Done():
-		}
-	}()
+	s.stopLocal, err = rig.StartLocal(ctx, fail, c, log, model)
+	c.Policy.Model = ""
 	return err
 }
 
 // rouse mends servers that a killed run or evaluation left asleep or half loaded.
 func rouse(ctx context.Context, c *config.Config) error {
 	dialled, err := rig.DialPolicy(c)
-	for _, s := range dialled {
-		if err == nil {
-			if err = s.With(client.Options{Timeout: 20 * time.Second, Attempts: 3}).Health(ctx); err == nil {
-				err = weights.Rouse(ctx, s, c.Policy.Model)
-			}
-			if err != nil {
-				err = fmt.Errorf("the policy: %w", err)
-			}
-		}
-		s.Close()
+	if err != nil {
+		return err
 	}
-	return err
+	return rig.Rouse(ctx, dialled, c.Policy.Model, true)
 }
 
 // admit finds out, before any work, whether the servers can take the rows' checkpoints.
@@ -326,7 +292,7 @@ func (s *servers) restore(ctx context.Context) error {
 }
 
 func (s *servers) close(ctx context.Context) (err error) {
-	if s.loader != nil && s.local == nil {
+	if s.loader != nil && s.stopLocal == nil {
 		if err = s.restore(ctx); err != nil {
 			err = fmt.Errorf("the servers may still hold a checkpoint, as their own model could not be loaded again: %w", err)
 		}
@@ -335,8 +301,8 @@ func (s *servers) close(ctx context.Context) (err error) {
 		s.registry.Close()
 		s.Close()
 	}
-	if s.local != nil {
-		s.local.Stop()
+	if s.stopLocal != nil {
+		s.stopLocal()
 	}
 	return err
 }

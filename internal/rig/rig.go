@@ -146,7 +146,7 @@ func open(ctx context.Context, c config.Config, log *slog.Logger, openWeb func(*
 		}
 		return nil
 	})
-	parts.Go(func() error { judgeErr = r.openJudge(ctx); return nil })
+	parts.Go(func() error { judgeErr = r.OpenJudge(ctx, true); return nil })
 	_ = parts.Wait()
 	if err := cmp.Or(ctx.Err(), policyErr, embedderErr, judgeErr, webErr); err != nil {
 		return nil, err

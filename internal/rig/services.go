@@ -86,7 +86,9 @@ func (r *Rig) openEmbedder(ctx context.Context) error {
 	return nil
 }
 
-func (r *Rig) openJudge(ctx context.Context) error {
+// OpenJudge sets the rig's scorer, with a judge if the metric needs one. Unless
+// it is patient, the judge fails in an outage and does not wait it out.
+func (r *Rig) OpenJudge(ctx context.Context, patient bool) error {
 	r.Scorer.Metric = r.Config.Reward.Metric
 	if r.Scorer.Metric != reward.MetricJudge {
 		return nil
@@ -121,6 +123,9 @@ func (r *Rig) openJudge(ctx context.Context) error {
 			return "", err
 		}
 		defer slots.Release(1)
+		if !patient {
+			return ask(ctx, prompt)
+		}
 		err = guard.Do(ctx, func() error {
 			reply, err = ask(ctx, prompt)
 			return err

@@ -10,10 +10,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gofrs/flock"
-
 	"github.com/memroll/memroll/internal/atomicfile"
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/filelock"
 )
 
 // The names of the hand-off between the loop and the trainer.
@@ -88,9 +87,4 @@ func ReadTrainerStatus(dir string) (s TrainerStatus, err error) {
 }
 
 // InUse reports whether another process has the run folder dir open for writing.
-func InUse(dir string) bool {
-	lock := flock.New(filepath.Join(dir, lockFile), flock.SetFlag(os.O_RDWR))
-	defer lock.Close()
-	free, err := lock.TryLock()
-	return err == nil && !free
-}
+func InUse(dir string) bool { return filelock.Held(filepath.Join(dir, lockFile)) }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/memroll/memroll/internal/atomicfile"
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/filelock"
 	"github.com/memroll/memroll/trainer_bridge"
 )
 
@@ -71,8 +72,7 @@ func Open(dir string, m Manifest) (_ *Run, err error) {
 
 func takeLock(dir string) (*flock.Flock, error) {
 	path := filepath.Join(dir, lockFile)
-	// NFS grants an exclusive lock only on a file that is open for writing.
-	lock := flock.New(path, flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
+	lock := filelock.New(path)
 	ok, err := lock.TryLock()
 	if err != nil {
 		return nil, fmt.Errorf("cannot lock %w", fileError(path, err))

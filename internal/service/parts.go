@@ -2,14 +2,10 @@ package service
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/judge"
 	"github.com/memroll/memroll/internal/rig"
 	"github.com/memroll/memroll/reward"
 )
@@ -37,44 +33,19 @@ func partsWithoutPolicy(ctx context.Context, c config.Config, log *slog.Logger) 
 	if err != nil {
 		return parts{}, err
 	}
-	scorer := reward.Scorer{Metric: c.Reward.Metric}
-	if c.Reward.Metric == reward.MetricJudge {
-		if scorer.Judge, err = openJudge(ctx, c.Judge); err != nil {
-			return parts{}, fmt.Errorf("the judge: %w", err)
-		}
-	}
 	r, err := rig.OpenEmbedder(ctx, c, log)
 	if err != nil {
 		return parts{}, err
 	}
-	r.Scorer, r.ContextTokens = scorer, c.Policy.ContextTokens
-	if r.Prompts, err = rig.NewPromptsWith(&c, assets, r.Embedder, r.Tools()); err == nil {
+	r.ContextTokens = c.Policy.ContextTokens
+	if err = r.OpenJudge(ctx, false); err == nil {
+		r.Prompts, err = rig.NewPromptsWith(&c, assets, r.Embedder, r.Tools())
+	}
+	if err == nil {
 		err = r.OpenWeb(ctx)
 	}
 	if err != nil {
 		r.Close()
 	}
 	return partsOf(r), err
-}
-
-func openJudge(ctx context.Context, c config.Judge) (reward.Judge, error) {
-	server, err := rig.Dial("JUDGE", c.URL, c.Timeout, c.Attempts)
-	if err != nil {
-		return nil, err
-	}
-	ask, err := server.Asker(ctx, c.Model)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := ask(ctx, "Reply with the one word OK."); err != nil {
-		return nil, err
-	}
-	slots := semaphore.NewWeighted(int64(c.Concurrency))
-	return judge.New(func(ctx context.Context, prompt string) (string, error) {
-		if err := slots.Acquire(ctx, 1); err != nil {
-			return "", err
-		}
-		defer slots.Release(1)
-		return ask(ctx, prompt)
-	}), nil
 }

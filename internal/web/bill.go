@@ -6,9 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/gofrs/flock"
-
 	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/filelock"
 )
 
 // billFile grows by one byte for each paid call, so no crash can garble the count.
@@ -40,8 +39,7 @@ func (b *bill) spent() bool { return b.most > 0 && b.paid() >= b.most }
 func (b *bill) add() error {
 	b.turn <- struct{}{}
 	defer func() { <-b.turn }()
-	// NFS grants an exclusive lock only on a file that is open for writing.
-	lock := flock.New(b.path+".lock", flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
+	lock := filelock.New(b.path + ".lock")
 	if err := lock.Lock(); err != nil {
 		return client.Errorf(client.Fatal, "web.cache: cannot lock %s: %v", lock.Path(), err)
 	}
