@@ -11,6 +11,7 @@ import (
 // Layout is the order of a read step's prompt.
 type Layout string
 
+// The layouts.
 const (
 	// SharedPrefix puts the chunk before the memory, so that the members of a
 	// group share most of each prompt.
@@ -22,6 +23,7 @@ const (
 // Reveal says when the policy sees the questions.
 type Reveal string
 
+// The times at which questions are shown.
 const (
 	// Upfront shows the questions while reading.
 	Upfront Reveal = "upfront"

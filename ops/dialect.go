@@ -8,6 +8,7 @@ import "github.com/memroll/memroll/trajectory"
 // Dialect is a spelling of the actions.
 type Dialect string
 
+// The dialects.
 const (
 	// Paper has the tags of the AtomMem paper. An entry is named by its id.
 	Paper Dialect = "paper"

@@ -17,9 +17,6 @@ import (
 	"github.com/viterin/vek/vek32"
 )
 
-// Backend names the vector search that this build uses: "simd" or "faiss".
-const Backend = "faiss"
-
 // rounding bounds the difference between FAISS's score and ours, which sum in
 // different orders.
 const rounding = 1e-4

@@ -61,7 +61,6 @@ func plainCosine(a, b []float32) float64 {
 // The contract of every back end. CI runs it with and without -tags faiss, on
 // the same seeds, so both are held to one ranking.
 func TestSearchEqualsBruteForceAfterAnyWrites(t *testing.T) {
-	t.Log("back end:", store.Backend)
 	type entry struct {
 		text    string
 		written int

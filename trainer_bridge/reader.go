@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
@@ -51,38 +50,26 @@ func (r *Reader) Len() int { return len(r.blocks) }
 
 // Group returns group i, from 0. Rows out of order are an error, and so is
 // anything that [Writer.Write] refuses. The other groups may still be read.
-func (r *Reader) Group(i int) (trajectory.Group, error) {
-	g, _, err := r.read(i)
-	return g, err
-}
-
-// Record returns group i as Arrow holds it, checked as by [Reader.Group].
-// Its memory is the garbage collector's, so releasing it is optional.
-func (r *Reader) Record(i int) (arrow.RecordBatch, error) {
-	_, rec, err := r.read(i)
-	return rec, err
-}
-
-func (r *Reader) read(i int) (_ trajectory.Group, _ arrow.RecordBatch, err error) {
+func (r *Reader) Group(i int) (_ trajectory.Group, err error) {
 	if i < 0 || i >= len(r.blocks) {
-		return trajectory.Group{}, nil, fmt.Errorf("there is no group %d in a file of %d", i, len(r.blocks))
+		return trajectory.Group{}, fmt.Errorf("there is no group %d in a file of %d", i, len(r.blocks))
 	}
 	defer recoverDamage(&err)
 	if err := checkHeader(r.source, r.blocks[i]); err != nil {
-		return trajectory.Group{}, nil, err
+		return trajectory.Group{}, err
 	}
 	rec, err := r.file.RecordBatchAt(i)
 	if err != nil {
-		return trajectory.Group{}, nil, damaged(err)
+		return trajectory.Group{}, damaged(err)
 	}
 	g, err := decodeGroup(rec)
 	if err == nil {
 		err = checkGroup(g, r.metadata)
 	}
 	if err != nil {
-		return trajectory.Group{}, nil, err
+		return trajectory.Group{}, err
 	}
-	return g, rec, nil
+	return g, nil
 }
 
 func damaged(cause any) error { return fmt.Errorf("the file is damaged (%v)", cause) }

@@ -40,9 +40,9 @@ type draft struct {
 }
 
 func newDraft(t *testing.T) *draft {
-	r, err := open(write(t, runtest.Metadata(), runtest.Group(0)))
+	r, err := ipc.NewFileReader(bytes.NewReader(write(t, runtest.Metadata(), runtest.Group(0))))
 	must(t, err)
-	rec, err := r.Record(0)
+	rec, err := r.RecordBatchAt(0)
 	must(t, err)
 	return &draft{rec.Schema().Metadata().ToMap(), rec.Schema().Fields(), slices.Clone(rec.Columns())}
 }

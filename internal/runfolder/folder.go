@@ -10,6 +10,9 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trainer_bridge"
@@ -105,6 +108,16 @@ func (f *Folder) OpenBatch(n int) (*Batch, error) {
 		return nil, fileError(path, err)
 	}
 	return &Batch{r, file}, nil
+}
+
+// Record returns group i as Arrow holds it. It checks nothing, so Group must
+// have read that group without an error.
+func (b *Batch) Record(i int) (arrow.RecordBatch, error) {
+	r, err := ipc.NewFileReader(b.file)
+	if err != nil {
+		return nil, err
+	}
+	return r.RecordBatchAt(i)
 }
 
 // Source names group i in a message.

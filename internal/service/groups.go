@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 
+	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/munnerz/goautoneg"
 
 	"github.com/memroll/memroll/internal/engine"
@@ -79,11 +80,11 @@ func batchFile(g trajectory.Group, m trainer_bridge.Metadata) ([]byte, error) {
 // groupAsJSON takes the rows from the batch file, so that both forms have the
 // same columns and have passed the same checks.
 func groupAsJSON(g trajectory.Group, m trainer_bridge.Metadata, file []byte) (reply, error) {
-	reader, err := trainer_bridge.NewReader(bytes.NewReader(file), int64(len(file)))
+	reader, err := ipc.NewFileReader(bytes.NewReader(file))
 	if err != nil {
 		return reply{}, err
 	}
-	rows, err := reader.Record(0)
+	rows, err := reader.RecordBatchAt(0)
 	if err != nil {
 		return reply{}, err
 	}
