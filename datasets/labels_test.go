@@ -109,7 +109,7 @@ func allPrompts(t *testing.T, file string) (prompts []string) {
 			_, err = ep.Step("<answer>x</answer>")
 			must(err)
 		}
-		if len(prompts)-before != prepared.Chunks()+len(tk.Questions) || !strings.Contains(prompts[len(prompts)-1], tk.Questions[len(tk.Questions)-1].Text) {
+		if len(prompts)-before != len(prepared.Coverage())+len(tk.Questions) || !strings.Contains(prompts[len(prompts)-1], tk.Questions[len(tk.Questions)-1].Text) {
 			t.Fatalf("%s: not every prompt was rendered", tk.ID)
 		}
 	}

@@ -36,7 +36,7 @@ func TestCoverageNamesThePassagesThatEachChunkShows(t *testing.T) {
 			}
 			want = append(want, shown)
 		}
-		if got := must(e.Coverage(v)); !slices.EqualFunc(got, want, slices.Equal) {
+		if got := must(e.Prepare(v)).Coverage(); !slices.EqualFunc(got, want, slices.Equal) {
 			t.Fatalf("coverage %v, want %v, of %+v under %+v", got, want, v, c)
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/memroll/memroll/internal/clip"
 	"github.com/memroll/memroll/ops"
-	"github.com/memroll/memroll/scratchpad"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -71,7 +71,7 @@ func (b *browser) call(ctx context.Context, e *Env) (err error) {
 }
 
 func (b *browser) search(ctx context.Context, e *Env) error {
-	query, _ := scratchpad.Clip(e.tokenizer, b.due.Text, e.config.QueryTokens)
+	query, _ := clip.Start(e.tokenizer, b.due.Text, e.config.QueryTokens)
 	links, err := e.tools.Search(ctx, query)
 	if err != nil {
 		return err
@@ -80,7 +80,7 @@ func (b *browser) search(ctx context.Context, e *Env) error {
 	for i, l := range links {
 		entries[i] = strings.TrimSpace(l.Title + "\n" + l.URL + "\n" + l.Snippet)
 	}
-	text, _ := scratchpad.Clip(e.tokenizer, strings.Join(entries, "\n\n"), e.config.ChunkTokens)
+	text, _ := clip.Start(e.tokenizer, strings.Join(entries, "\n\n"), e.config.ChunkTokens)
 	b.last, b.url, b.parts = finding{Searched: true, Asked: query, Text: text}, "", nil
 	return nil
 }
@@ -93,10 +93,10 @@ func (b *browser) open(ctx context.Context, e *Env) error {
 		if page, err = e.tools.Open(ctx, url); err != nil {
 			return err
 		}
-		b.url, b.parts = url, e.Cut(page.Text)
+		b.url, b.parts = url, clip.Parts(e.tokenizer, page.Text, e.config.ChunkTokens, e.config.ChunkOverlap)
 	}
 	f := finding{Opened: true, Parts: len(b.parts)}
-	f.Asked, _ = scratchpad.Clip(e.tokenizer, b.url, e.config.QueryTokens)
+	f.Asked, _ = clip.Start(e.tokenizer, b.url, e.config.QueryTokens)
 	switch {
 	case page.Problem != "":
 		f.Problem = page.Problem

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/memroll/memroll/internal/clip"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/scratchpad"
 	"github.com/memroll/memroll/store"
@@ -101,11 +102,11 @@ func (ep *Episode) retrieve(ctx context.Context) ([]store.Match, error) {
 	for _, m := range matches {
 		texts = append(texts, m.Text)
 	}
-	if scratchpad.SurelyFits(left, texts...) {
+	if clip.SurelyFits(left, texts...) {
 		return matches, nil
 	}
 	for i, m := range matches {
-		text, tokens := scratchpad.Clip(e.tokenizer, m.Text, left)
+		text, tokens := clip.Start(e.tokenizer, m.Text, left)
 		if text == "" {
 			return matches[:i], nil
 		}

@@ -3,9 +3,11 @@ package env
 import (
 	"errors"
 	"slices"
+	"sort"
 	"strings"
 	"sync"
 
+	"github.com/memroll/memroll/internal/clip"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -15,6 +17,7 @@ import (
 type Task struct {
 	env       *Env
 	chunks    []string
+	covered   [][2]int // the range of passages that each chunk shows
 	questions []string
 	hidden    bool // the questions, while reading
 	web       bool
@@ -48,33 +51,37 @@ func (e *Env) Prepare(v task.View) (*Task, error) {
 	if together == 0 {
 		together = max(len(documents), 1)
 	}
-	for run := range slices.Chunk(documents, together) {
-		t.chunks = append(t.chunks, e.Cut(strings.Join(run, "\n\n"))...)
+	for first := 0; first < len(documents); first += together {
+		t.cut(first, documents[first:min(first+together, len(documents))])
 	}
 	return t, nil
 }
 
-// Cut splits text into chunks, between tokens and between characters.
-func (e *Env) Cut(text string) []string {
-	size, overlap := e.config.ChunkTokens, e.config.ChunkOverlap
-	ends := e.tokenizer.Ends(text)
-	offset := func(tokens int) int {
-		if tokens <= 0 {
-			return 0
-		}
-		return ends[min(tokens, len(ends))-1]
+// cut adds the chunks of a run of documents, which begins with passage first.
+func (t *Task) cut(first int, documents []string) {
+	const separator = "\n\n"
+	starts, ends, at := make([]int, len(documents)), make([]int, len(documents)), 0
+	for i, d := range documents {
+		starts[i], ends[i], at = at, at+len(d), at+len(d)+len(separator)
 	}
-	var chunks []string
-	for first := 0; first < len(ends); first += size {
-		if offset(first) < offset(first+size) { // else all these tokens are inside one character
-			chunks = append(chunks, text[offset(first-overlap):offset(first+size+overlap)])
-		}
+	text, c := strings.Join(documents, separator), &t.env.config
+	for _, span := range clip.Spans(t.env.tokenizer, text, c.ChunkTokens, c.ChunkOverlap) {
+		t.chunks = append(t.chunks, text[span[0]:span[1]])
+		t.covered = append(t.covered, [2]int{first + sort.SearchInts(ends, span[0]+1), first + sort.SearchInts(starts, span[1])})
 	}
-	return chunks
 }
 
-// Chunks returns the number of chunks.
-func (t *Task) Chunks() int { return len(t.chunks) }
+// Coverage returns, for each chunk, the positions of the passages of which it
+// shows any part, their headings included.
+func (t *Task) Coverage() [][]int {
+	positions := make([][]int, len(t.covered))
+	for chunk, c := range t.covered {
+		for i := c[0]; i < c[1]; i++ {
+			positions[chunk] = append(positions[chunk], i)
+		}
+	}
+	return positions
+}
 
 // Size says how much an episode of a task can take.
 type Size struct {

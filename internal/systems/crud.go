@@ -100,13 +100,7 @@ func (m *crud) readBatch(ctx context.Context, documents []memsys.Document, befor
 		return err
 	}
 	m.hidden = m.hidden || t.HidesQuestions()
-	covered, err := m.model.Env.Coverage(view)
-	if err != nil {
-		return err
-	}
-	if len(covered) != t.Chunks() {
-		return fmt.Errorf("the sources of %d chunks are known, but there are %d", len(covered), t.Chunks())
-	}
+	covered := t.Coverage()
 	var r reading
 	err = m.solo.Do(ctx, func(seat *replicas.Seat) error {
 		r = m.read.extend(t, documents, covered)

@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	"github.com/memroll/memroll/internal/ask"
+	"github.com/memroll/memroll/internal/clip"
 	"github.com/memroll/memroll/internal/fluxmem"
 	"github.com/memroll/memroll/internal/memsys"
 	"github.com/memroll/memroll/ops"
-	"github.com/memroll/memroll/scratchpad"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -67,7 +67,7 @@ func (b *fluxBrowser) execute(ctx context.Context, c fluxmem.Context) (r fluxmem
 }
 
 func (b *fluxBrowser) clip(text string, tokens int) string {
-	text, _ = scratchpad.Clip(b.policy.Tokenizer, text, tokens)
+	text, _ = clip.Start(b.policy.Tokenizer, text, tokens)
 	return text
 }
 

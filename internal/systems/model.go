@@ -8,13 +8,13 @@ import (
 
 	"github.com/memroll/memroll/internal/ask"
 	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/clip"
 	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/internal/memsys"
 	"github.com/memroll/memroll/internal/replicas"
 	"github.com/memroll/memroll/internal/rig"
 	"github.com/memroll/memroll/internal/tokenizer"
 	"github.com/memroll/memroll/ops"
-	"github.com/memroll/memroll/scratchpad"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -133,7 +133,7 @@ func (m *model) fit(q inquiry) (req client.Request, tokens int, shown []memsys.U
 		for excess > 0 && len(shown) > 0 {
 			last := &shown[len(shown)-1]
 			size := m.Tokenizer.Count(last.Text)
-			if last.Text, _ = scratchpad.Clip(m.Tokenizer, last.Text, max(size-excess, 0)); last.Text == "" {
+			if last.Text, _ = clip.Start(m.Tokenizer, last.Text, max(size-excess, 0)); last.Text == "" {
 				shown = shown[:len(shown)-1]
 			}
 			excess -= size + headingTokens

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/memroll/memroll/internal/clip"
 	"github.com/memroll/memroll/internal/memsys"
 	"github.com/memroll/memroll/internal/retrieval"
 	"github.com/memroll/memroll/scratchpad"
@@ -87,7 +88,7 @@ func (m augmented) Answer(ctx context.Context, q memsys.Query) (memsys.Answer, e
 // within returns as much of the units, in order, as fits in that many tokens.
 func within(t scratchpad.Tokenizer, units []memsys.Unit, tokens int) (kept []memsys.Unit) {
 	for _, u := range units {
-		text, size := scratchpad.Clip(t, u.Text, tokens)
+		text, size := clip.Start(t, u.Text, tokens)
 		cut := text != u.Text
 		if u.Text, tokens = text, tokens-size; text != "" {
 			kept = append(kept, u)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/ask"
+	"github.com/memroll/memroll/internal/clip"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/memsys"
 )
@@ -25,10 +26,10 @@ func CheckWeb(name string) error {
 // browser is a system's way to the web. Each call is charged to its context's
 // meter, and the system keeps itself to env.web_calls. An error is the tool's
 // own failure, which must be returned and never shown to a model.
-type browser struct{ policy *model }
+type browser struct{ *parts }
 
 // web serves an attempt at a web task.
-func (p *parts) web() browser { return browser{p.policy} }
+func (p *parts) web() browser { return browser{p} }
 
 // Search returns the results for a query, which may be none.
 func (b browser) Search(ctx context.Context, query string) ([]env.Link, error) {
@@ -40,7 +41,8 @@ func (b browser) Search(ctx context.Context, query string) ([]env.Link, error) {
 func (b browser) Open(ctx context.Context, url string) (parts []string, problem string, err error) {
 	ask.Charge(ctx, memsys.Usage{WebCalls: 1})
 	page, err := b.policy.Web.Open(ctx, url)
-	if parts = b.policy.Env.Cut(page.Text); err == nil && len(parts) == 0 && page.Problem == "" {
+	parts = clip.Parts(b.policy.Tokenizer, page.Text, b.Env.ChunkTokens, b.Env.ChunkOverlap)
+	if err == nil && len(parts) == 0 && page.Problem == "" {
 		page.Problem = "The page has no text."
 	}
 	return parts, page.Problem, err

@@ -78,16 +78,12 @@ func cutter(rules env.Config, documentTemplate []byte, t env.Tokenizer) (*env.En
 // data is its chunk.
 func cutChunks(ctx context.Context, e *env.Env, t task.Task) (chunks []Passage, err error) {
 	view := task.View{Passages: t.View().Passages}
-	covered, err := e.Coverage(view)
-	if err != nil {
-		return nil, err
-	}
 	prepared, err := e.Prepare(view)
 	if err != nil {
 		return nil, err
 	}
 	episode, evidence := prepared.Reset(), evidenceOf(t)
-	for _, positions := range covered {
+	for _, positions := range prepared.Coverage() {
 		o, err := episode.Observe(ctx)
 		if err != nil {
 			return nil, err

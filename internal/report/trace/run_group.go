@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/clip"
 	"github.com/memroll/memroll/internal/diagnose"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/reward"
-	"github.com/memroll/memroll/scratchpad"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -200,9 +200,9 @@ func (t *teller) recall(s *Step, memory *replay, hits []trajectory.Hit) {
 	rules, unsure := t.Config.Env, false
 	fit := func(text string, limit int) (string, int) {
 		if t.tokenizer != nil {
-			return scratchpad.Clip(t.tokenizer, text, limit)
+			return clip.Start(t.tokenizer, text, limit)
 		}
-		unsure = unsure || !scratchpad.SurelyFits(limit, text)
+		unsure = unsure || !clip.SurelyFits(limit, text)
 		return text, len(text)
 	}
 	pad, _ := fit(memory.scratchpad, rules.ScratchpadTokens)

@@ -1,17 +1,16 @@
-package scratchpad_test
+package clip_test
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
+	"github.com/memroll/memroll/internal/clip"
 	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
-	"github.com/memroll/memroll/scratchpad"
 )
 
-func TestClipKeepsAStartThatFitsAndEndsBetweenCharacters(t *testing.T) {
+func TestStartFitsAndEndsBetweenCharacters(t *testing.T) {
 	tok := tokenizertest.New(t)
 	words := []string{"the ", "memory ", "é", "的", "🙂", "\n\n", "   ", "<|im_end|>", "2023"}
 	r := rand.New(rand.NewPCG(1, 1))
@@ -21,39 +20,20 @@ func TestClipKeepsAStartThatFitsAndEndsBetweenCharacters(t *testing.T) {
 			b.WriteString(words[r.IntN(len(words))])
 		}
 		text, limit := b.String(), r.IntN(30)
-		got, n := scratchpad.Clip(tok, text, limit)
+		got, n := clip.Start(tok, text, limit)
 		if !strings.HasPrefix(text, got) || !utf8.ValidString(got) || n != tok.Count(got) || n > limit {
-			t.Fatalf("Clip(%q, %d) = %q, %d", text, limit, got, n)
+			t.Fatalf("Start(%q, %d) = %q, %d", text, limit, got, n)
 		}
 		// A character of four tokens may be given up, and the spaces before it then merge.
 		if got != text && (tok.Count(text) <= limit || n < limit-6) {
-			t.Fatalf("Clip(%q, %d) kept only %q", text, limit, got)
+			t.Fatalf("Start(%q, %d) kept only %q", text, limit, got)
 		}
 	}
-}
-
-// letters makes each byte a token.
-type letters struct{}
-
-func (letters) Count(text string) int { return len(text) }
-
-func (letters) Ends(text string) (ends []int) {
-	for i := range len(text) {
-		ends = append(ends, i+1)
-	}
-	return ends
-}
-
-func Example() {
-	pad := scratchpad.New(letters{}, 9)
-	pad.Write("Ada lives in Lima.")
-	fmt.Println(pad.Text())
-	// Output: Ada lives
 }
 
 func TestSurelyFitsAllowsForWhatNormalizationAdds(t *testing.T) {
 	const note = "\U0001d160" // 4 bytes, and 12 in NFC
-	if !scratchpad.SurelyFits(15, "abc", note) || scratchpad.SurelyFits(14, "abc", note) {
+	if !clip.SurelyFits(15, "abc", note) || clip.SurelyFits(14, "abc", note) {
 		t.Error("the bound is not one token for an ASCII byte and three for any other")
 	}
 }
