@@ -22,6 +22,7 @@ from tiny_runs import (
 )
 
 from memroll_trainer._train import batch, settings
+from memroll_trainer._train.folder import Control, RunFolder
 from memroll_trainer._train.rows import Limits
 
 
@@ -189,6 +190,11 @@ def test_a_run_folder_of_format_1_resumes(tmp_path):
     torch.testing.assert_close(optimizer_state(resumed), optimizer_state(fresh), rtol=0, atol=1e-4)
     assert [r["loss"] for r in lines(resumed)] == pytest.approx([r["loss"] for r in lines(fresh)], abs=1e-4)
     assert json.loads((resumed / "checkpoints" / "2" / "memroll.json").read_text())["format"] == 1
+
+
+def test_it_reads_the_control_file_that_go_writes():
+    folder = RunFolder(Path(__file__).parents[3] / "internal" / "train" / "testdata" / "format1")
+    assert folder.control() == Control(batches=3, keep_from=2, keep=frozenset({1}))
 
 
 def test_it_reads_the_batch_file_that_go_writes():
