@@ -62,6 +62,13 @@ func TestARunInProgressIsDrawnFromItsLogsAndLeftAsItIs(t *testing.T) {
 	}
 	writeFile(t, filepath.Join(dir, "eval.jsonl"), `{"format":2}`+"\n")
 	mentions(t, report(t, Options{Dirs: []string{dir}}).Written.Warnings, "eval.jsonl:1 has format 2")
+
+	// Damage is named, also on a last line with no end, and costs no other line.
+	for _, text := range []string{"{oops\n" + `{"version":1}`, `{"version":1}` + "\n{}\r{}"} {
+		writeFile(t, filepath.Join(dir, "eval.jsonl"), text)
+		w = report(t, Options{Dirs: []string{dir}})
+		mentions(t, append(w.Warnings, w.Tabs[0].Tiles[0].Detail), "is damaged", "version 1,")
+	}
 }
 
 func TestARunThatHasJustBegunHasAReport(t *testing.T) {

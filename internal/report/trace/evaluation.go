@@ -3,6 +3,7 @@ package trace
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -195,27 +196,28 @@ func (e *Evaluation) record(row *eval.System, key string, v any) error {
 	return json.NewDecoder(io.NewSectionReader(f, at[0], at[1])).Decode(&struct{ Value any }{v})
 }
 
-// EachRecord calls visit with each record of a JSON Lines file of format 1. It
-// passes over a last line that is still being written.
+// EachRecord calls visit with each sound record of a JSON Lines file of format 1,
+// and names the first that is not. A last line that is half written is no fault.
 func EachRecord[T any](ctx context.Context, path string, visit func(T)) error {
-	return eachLine(ctx, path, func(number int, _ int64, line []byte) error {
+	var damage error
+	err := eachLine(ctx, path, func(number int, _ int64, line []byte) error {
 		var header struct{ Format int }
 		var record T
-		err := json.Unmarshal(line, &header)
+		err := json.NewDecoder(bytes.NewReader(line)).Decode(&header)
 		switch {
-		case len(bytes.TrimSpace(line)) == 0, err != nil && line[len(line)-1] != '\n':
+		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF) && line[len(line)-1] != '\n':
 			return nil
 		case header.Format > 1:
 			return fault.Inputf("%s:%d has format %d, and this release reads format 1; use a newer release", path, number, header.Format)
-		case err == nil:
-			err = json.Unmarshal(line, &record)
 		}
-		if err != nil {
-			return fault.Inputf("%s:%d is damaged: %w", path, number, err)
+		if err := json.Unmarshal(line, &record); err != nil {
+			damage = cmp.Or(damage, fault.Inputf("%s:%d is damaged: %w", path, number, err))
+		} else {
+			visit(record)
 		}
-		visit(record)
 		return nil
 	})
+	return cmp.Or(err, damage)
 }
 
 func eachLine(ctx context.Context, path string, visit func(number int, offset int64, line []byte) error) error {
