@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -36,11 +35,6 @@ func result(status, format string, args ...any) Check {
 func (c Check) named(name string) Check {
 	c.Name = name
 	return c
-}
-
-// Failed reports whether any check failed.
-func Failed(checks []Check) bool {
-	return slices.ContainsFunc(checks, func(c Check) bool { return c.Status == Fail })
 }
 
 // Print writes one aligned line for each check.

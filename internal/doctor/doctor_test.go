@@ -2,6 +2,7 @@ package doctor_test
 
 import (
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -36,7 +37,8 @@ func expect(t *testing.T, checks []doctor.Check, name, status, text string) {
 			t.Errorf("unexpected %+v", c)
 		}
 	}
-	if !found || doctor.Failed(checks) != (status == doctor.Fail) {
+	failed := slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.Status == doctor.Fail })
+	if !found || failed != (status == doctor.Fail) {
 		t.Errorf("want %s to be %s with %q, got %+v", name, status, text, checks)
 	}
 }
