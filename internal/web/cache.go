@@ -61,27 +61,19 @@ func (c *cache) open(ctx context.Context, url string) (result, error) {
 func (c *cache) through(asked string, fetch func() (result, error)) (result, error) {
 	name := fmt.Sprintf("%.16x", sha256.Sum256([]byte(asked)))
 	path := filepath.Join(c.c.Cache, name[:2], name+".json")
-	text, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return result{}, client.Errorf(client.Fatal, "web.cache: %v", err)
-	}
-	var e entry
-	whole := json.Unmarshal(text, &e) == nil && e.Format == cacheFormat && e.Asked == asked
-	switch {
-	case e.Format > cacheFormat:
-		return result{}, client.Errorf(client.Fatal, "%s has format %d, and this memroll reads web caches up to format %d; upgrade memroll", path, e.Format, cacheFormat)
-	case whole && (c.live == nil || !e.Passing || time.Since(e.Time) < passingLife):
-		return e.result, nil
-	case c.live == nil && err == nil:
-		return result{}, client.Errorf(client.Rejected, "%s is damaged; a run with web.backend=live replaces it", path)
-	case c.live == nil:
-		return result{}, client.Errorf(client.Rejected, "web.backend is replay, and %s does not hold %.200q", c.c.Cache, asked)
+	if r, ok, err := c.load(path, asked); ok || err != nil {
+		return r, err
 	}
 	r, err := fetch()
 	if err != nil {
 		return result{}, err
 	}
-	if text, err = json.Marshal(entry{cacheFormat, asked, time.Now().UTC().Truncate(time.Second), r}); err == nil {
+	// Another process may have stored a result meanwhile, and shown it. It stands, unless it is a failure.
+	if first, ok, err := c.load(path, asked); err != nil || ok && !first.Passing {
+		return first, err
+	}
+	text, err := json.Marshal(entry{cacheFormat, asked, time.Now().UTC().Truncate(time.Second), r})
+	if err == nil {
 		err = os.MkdirAll(filepath.Dir(path), 0o777)
 	}
 	if err == nil {
@@ -91,4 +83,25 @@ func (c *cache) through(asked string, fetch func() (result, error)) (result, err
 		return result{}, client.Errorf(client.Fatal, "web.cache: %v", err)
 	}
 	return r, nil
+}
+
+// load returns the result in a file, if that may still be used. In a replay a miss is an error.
+func (c *cache) load(path, asked string) (_ result, ok bool, _ error) {
+	text, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return result{}, false, client.Errorf(client.Fatal, "web.cache: %v", err)
+	}
+	var e entry
+	whole := json.Unmarshal(text, &e) == nil && e.Format == cacheFormat && e.Asked == asked
+	switch {
+	case e.Format > cacheFormat:
+		return result{}, false, client.Errorf(client.Fatal, "%s has format %d, and this memroll reads web caches up to format %d; upgrade memroll", path, e.Format, cacheFormat)
+	case whole && (c.live == nil || !e.Passing || time.Since(e.Time) < passingLife):
+		return e.result, true, nil
+	case c.live == nil && err == nil:
+		return result{}, false, client.Errorf(client.Rejected, "%s is damaged; a run with web.backend=live replaces it", path)
+	case c.live == nil:
+		return result{}, false, client.Errorf(client.Rejected, "web.backend is replay, and %s does not hold %.200q", c.c.Cache, asked)
+	}
+	return result{}, false, nil
 }

@@ -3,14 +3,13 @@ package web
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/client"
 )
 
 // jinaRequest has the URL in its body, so no URL can change the request's own path or host.
@@ -36,6 +35,8 @@ func asJina(s *service) *service {
 		var r jinaReply
 		return json.Unmarshal(body, &r) == nil && r.Data != nil
 	}
+	s.read = func(body []byte) result { return readJina(body, s.o.PageKB) }
+	s.excuse, s.refused = unread, problem(true, "The page may not be read.")
 	return s
 }
 
@@ -47,50 +48,34 @@ func problem(passing bool, format string, args ...any) result {
 }
 
 func (l *live) open(ctx context.Context, url string) (result, error) {
-	body, err := l.jina.post(ctx, jinaRequest{URL: url})
-	if stalled(err) {
-		// The reader passed its probe, but may have come back only just before it.
-		body, err = l.jina.post(ctx, jinaRequest{URL: url})
-	}
-	if err != nil {
-		return l.unread(ctx, err)
-	}
+	return l.jina.ask(ctx, jinaRequest{URL: url})
+}
+
+func readJina(body []byte, kb int) result {
 	var reply jinaReply
 	_ = json.Unmarshal(body, &reply) // it is whole
 	if m := siteError.FindStringSubmatch(reply.Data.Warning); m != nil {
+		// Even a 403 often concerns only the machine that the reader used this time.
 		status, _ := strconv.Atoi(m[1])
-		passing := status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
-		return problem(passing, "The site answered with HTTP status %d.", status), nil
+		return problem(status != http.StatusNotFound && status != http.StatusGone, "The site answered with HTTP status %d.", status)
 	}
-	page := pageOf(reply.Data.Title, reply.Data.Content, l.jina.o.PageKB)
-	return result{Page: page, Passing: page.Text == ""}, nil
+	page := pageOf(reply.Data.Title, reply.Data.Content, kb)
+	return result{Page: page, Passing: page.Text == "" || strings.Contains(reply.Data.Warning, "CAPTCHA")}
 }
 
-// stalled reports whether the reader, though up, ran out of time or failed inside.
-func stalled(err error) bool {
-	f, ok := errors.AsType[*failure](err)
-	return ok && (f.timedOut || f.status >= http.StatusInternalServerError)
-}
-
-// unread makes a result of a failure that concerns the page, and not the reader.
-func (l *live) unread(ctx context.Context, err error) (result, error) {
-	f, ok := errors.AsType[*failure](err)
-	if stalled(err) {
-		return problem(true, "The page did not load."), nil
-	} else if !ok || client.KindOf(err) != client.Rejected {
-		return result{}, err
-	}
+// unread makes a result of a failure that one page can cause.
+func unread(f *failure) (result, bool) {
 	var reply jinaReply
 	own := json.Unmarshal(f.body, &reply) == nil && reply.Name != "" // and not a proxy's
 	switch {
-	case f.tooLarge, own && f.status == http.StatusRequestEntityTooLarge:
-		return problem(false, "The page is too large to read."), nil
+	case f.timedOut, f.status >= http.StatusInternalServerError, own && f.status == http.StatusUnprocessableEntity:
+		return problem(true, "The page did not load."), true
+	case f.tooLarge && f.status == http.StatusOK, own && f.status == http.StatusRequestEntityTooLarge:
+		return problem(false, "The page is too large to read."), true
 	case own && f.status == http.StatusBadRequest:
-		return problem(true, "There is no site at that address."), nil
-	case own && f.status == http.StatusUnprocessableEntity:
-		return problem(true, "The page did not load."), nil
+		return problem(true, "There is no site at that address."), true
 	case own && f.status == http.StatusUnavailableForLegalReasons:
-		return problem(true, "The page may not be read."), nil
+		return problem(true, "The page may not be read."), true
 	}
-	return problem(true, "The page may not be read."), l.jina.check(ctx)
+	return result{}, false
 }

@@ -38,7 +38,11 @@ func openLive(ctx, life context.Context, o Options) (*live, error) {
 		if strings.ContainsFunc(s.key, func(r rune) bool { return r <= ' ' || r > '~' }) {
 			bad = cmp.Or(bad, fault.Inputf("%s holds a space, a control or a non-ASCII character; set it again", keyVariable))
 		}
-		s.guard = &outage.Guard{Service: name, Probe: s.check, Limit: o.OutageTimeout, Log: o.Log, Life: life}
+		probe := func(ctx context.Context) error {
+			s.limiter.Reserve() // a later call waits in its place
+			return s.check(ctx)
+		}
+		s.guard = &outage.Guard{Service: name, Probe: probe, Limit: o.OutageTimeout, Log: o.Log, Life: life}
 		return s
 	}
 	l.serper = asSerper(dial("the search service", "SERPER_API_KEY", o.Search))

@@ -3,11 +3,9 @@ package web
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"strings"
 
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/client"
 )
 
 // serperRequest leaves the number of results at Serper's 10, which cost one credit.
@@ -28,17 +26,16 @@ func asSerper(s *service) *service {
 		var r serperReply
 		return json.Unmarshal(body, &r) == nil && (r.Organic != nil || r.Parameters != nil)
 	}
+	s.read, s.refused = readSerper, result{Passing: true}
+	s.excuse = func(*failure) (result, bool) { return result{}, false }
 	return s
 }
 
-func (l *live) search(ctx context.Context, query string) (r result, err error) {
-	body, err := l.serper.post(ctx, serperRequest{query})
-	if f, ok := errors.AsType[*failure](err); ok && !f.tooLarge && client.KindOf(err) == client.Rejected {
-		// A bad query and an empty account get one status. If the probe passes, it was the query.
-		return result{Passing: true}, l.serper.check(ctx)
-	} else if err != nil {
-		return r, err
-	}
+func (l *live) search(ctx context.Context, query string) (result, error) {
+	return l.serper.ask(ctx, serperRequest{query})
+}
+
+func readSerper(body []byte) (r result) {
 	var reply serperReply
 	_ = json.Unmarshal(body, &reply) // it is whole
 	for _, hit := range reply.Organic {
@@ -49,5 +46,6 @@ func (l *live) search(ctx context.Context, query string) (r result, err error) {
 			r.Links = append(r.Links, env.Link{Title: clip(oneLine(hit.Title), 512), URL: url, Snippet: clip(oneLine(hit.Snippet), 2048)})
 		}
 	}
-	return r, nil
+	r.Passing = len(r.Links) == 0
+	return r
 }

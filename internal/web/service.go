@@ -22,6 +22,9 @@ import (
 const (
 	maxReply      = 8 << 20
 	maxRetryAfter = time.Minute
+	// A shorter key than either service gives out is a placeholder, such as
+	// "none", and hiding that would garble results.
+	shortestKey = 20
 )
 
 // service is a paid HTTP service that takes and gives JSON.
@@ -34,9 +37,15 @@ type service struct {
 	limiter          *rate.Limiter
 	guard            *outage.Guard
 	bill             *bill
-	// A probe is a request that a working service answers with a reply that isWhole.
+	// A probe is a request for which a working service finds something.
 	probe   any
 	isWhole func(reply []byte) bool
+	// read makes a result of a whole reply.
+	read func(reply []byte) result
+	// excuse makes a result of a failure that may concern only what was asked for.
+	excuse func(*failure) (result, bool)
+	// refused is the result of any other refusal.
+	refused result
 }
 
 // failure is a request that got no usable reply. Its message holds no key.
@@ -51,27 +60,72 @@ type failure struct {
 
 func (f *failure) Unwrap() error { return f.error }
 
-// post makes one paid call, and waits out an outage. A [*failure] that is not
-// Fatal thus comes from a service that is up.
-func (s *service) post(ctx context.Context, request any) (reply []byte, err error) {
+// errInDoubt stands for a passing result, which is also what a service gives
+// that answers but can reach nothing. It is Transient, so the guard probes.
+var errInDoubt = errors.New("it finds nothing")
+
+// ask makes one paid call, and waits out an outage. A passing result stands
+// only if it comes again between two probes that pass, as an outage may have
+// ended just before the first of them.
+func (s *service) ask(ctx context.Context, request any) (r result, err error) {
 	if err := s.bill.add(); err != nil {
-		return nil, err
+		return result{}, err
 	}
-	err = s.guard.Do(ctx, func() error {
-		reply, err = s.persist(ctx, request, s.limiter)
-		return err
-	})
-	return reply, err
+	for range 2 {
+		tries := 0
+		err = s.guard.Do(ctx, func() (err error) {
+			tries++
+			if r, err = s.try(ctx, request); err == nil && r.Passing {
+				return errInDoubt
+			}
+			return err
+		})
+		switch {
+		case !errors.Is(err, errInDoubt):
+			return r, err
+		case ctx.Err() != nil:
+			return result{}, context.Cause(ctx)
+		case tries > outage.MostRepeats: // the guard gave up, with no probe
+			return result{}, client.Errorf(client.Transient, "%s at %s keeps going down", s.name, s.url)
+		}
+	}
+	return r, nil
+}
+
+func (s *service) try(ctx context.Context, request any) (result, error) {
+	reply, err := s.persist(ctx, request, s.limiter)
+	f, failed := errors.AsType[*failure](err)
+	switch {
+	case err == nil:
+		return s.read(reply), nil
+	case !failed:
+		return result{}, err
+	}
+	if r, ok := s.excuse(f); ok {
+		return r, nil
+	} else if client.KindOf(f) != client.Rejected || f.tooLarge {
+		return result{}, err
+	}
+	// A refused request and an empty account can get one status, and the latter is not worth waiting for.
+	if err := s.check(ctx); client.KindOf(err) == client.Fatal {
+		return result{}, err
+	}
+	return s.refused, nil
 }
 
 // check makes the probe. It does not queue behind the calls that wait for it.
 func (s *service) check(ctx context.Context) error {
-	_, err := s.persist(ctx, s.probe, rate.NewLimiter(rate.Inf, 1))
+	reply, err := s.persist(ctx, s.probe, rate.NewLimiter(rate.Inf, 1))
 	if err == nil {
 		_ = s.bill.add() // only a probe that is answered costs; the next call meets any error
-	} else if client.KindOf(err) == client.Rejected {
-		// Nothing is wrong with the request. Serper says so that it has no credits left.
-		return client.Errorf(client.Fatal, "%v; check the account behind %s, and the service's URL", err, s.keyVariable)
+		if r := s.read(reply); len(r.Links) == 0 && r.Page.Text == "" {
+			return client.Errorf(client.Transient, "%s at %s answers, but finds nothing for a request that must succeed", s.name, s.url)
+		}
+	} else if f, ok := errors.AsType[*failure](err); ok && client.KindOf(f) == client.Rejected {
+		if _, unreachable := s.excuse(f); !unreachable {
+			// Nothing is wrong with the request. Serper says so that it has no credits left.
+			return client.Errorf(client.Fatal, "%v; check the account behind %s, and the service's URL", err, s.keyVariable)
+		}
 	}
 	return err
 }
@@ -115,7 +169,7 @@ func (s *service) attempt(ctx context.Context, request any) ([]byte, *failure) {
 		f.status, f.wait = response.StatusCode, retryAfter(response.Header.Get("Retry-After"))
 		f.body, err = io.ReadAll(io.LimitReader(response.Body, maxReply+1))
 	}
-	if f.tooLarge = len(f.body) > maxReply; len(s.key) >= 4 { // hiding a placeholder such as "x" would garble pages
+	if f.tooLarge = len(f.body) > maxReply; len(s.key) >= shortestKey || len(s.key) >= 4 && f.status != http.StatusOK {
 		f.body = bytes.ReplaceAll(f.body, []byte(s.key), []byte("[hidden]"))
 	}
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {

@@ -55,7 +55,7 @@ type source interface {
 type result struct {
 	Links []env.Link `json:"links,omitempty"`
 	Page  env.Page   `json:"page,omitzero"`
-	// Passing marks a site's failure that may not last.
+	// Passing marks a failure to find or read anything, which may not last.
 	Passing bool `json:"passing,omitempty"`
 }
 

@@ -290,11 +290,11 @@ func TestTheCapHoldsOverProcessesAndRestarts(t *testing.T) {
 	var paid []string
 	for i := range 20 {
 		calls.Go(func() {
-			_, err := all[i%2].Search(t.Context(), fmt.Sprint(i))
+			_, err := all[i%2].Search(t.Context(), fmt.Sprint("Ada", i))
 			mu.Lock()
 			defer mu.Unlock()
 			if err == nil {
-				paid = append(paid, fmt.Sprint(i))
+				paid = append(paid, fmt.Sprint("Ada", i))
 			} else if client.KindOf(err) != client.Fatal || !strings.Contains(err.Error(), "web.max_paid_calls is 10") {
 				t.Error(err)
 			}
@@ -318,7 +318,7 @@ func TestRequestsKeepToTheRate(t *testing.T) {
 	tools := b.open()
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
-	_, first := tools.Search(t.Context(), "one")
+	_, first := tools.Search(t.Context(), "Ada")
 	if _, second := tools.Search(ctx, "two"); first != nil || second == nil || b.Asked()["two"] > 0 {
 		t.Errorf("%v, %v, %v", first, second, b.Asked())
 	}

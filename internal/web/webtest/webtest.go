@@ -18,12 +18,15 @@ import (
 
 // The keys that the services take.
 const (
-	SerperKey = "serper-secret-1"
-	JinaKey   = "jina-secret-2"
+	SerperKey = "serper-secret-0123456789"
+	JinaKey   = "jina-secret-0123456789"
 )
 
 // Site is where the pages seem to be. The name is reserved never to exist.
 const Site = "https://pages.invalid/"
+
+// What a working service must find when it is probed.
+const probeQuery, probeURL = "capital of Peru", "https://example.com/"
 
 // Services answers a search with the pages whose titles are in the query.
 type Services struct {
@@ -103,6 +106,9 @@ func (s *Services) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (s *Services) search(query string) object {
 	organic := []object{}
+	if query == probeQuery {
+		organic = append(organic, object{"title": "Lima", "link": probeURL})
+	}
 	for _, title := range slices.Sorted(maps.Keys(s.pages)) {
 		if strings.Contains(query, title) {
 			organic = append(organic, object{"title": title, "link": Site + title, "snippet": "About " + title, "position": len(organic) + 1})
@@ -114,7 +120,9 @@ func (s *Services) search(query string) object {
 func (s *Services) read(url string) object {
 	title := strings.TrimPrefix(url, Site)
 	data := object{"title": title, "url": url, "content": s.pages[title], "usage": object{"tokens": 1}}
-	if _, ok := s.pages[title]; !ok {
+	if url == probeURL {
+		data["content"] = "An example."
+	} else if _, ok := s.pages[title]; !ok {
 		data["content"], data["warning"] = "Not Found", "Target URL returned error 404: Not Found"
 	}
 	return object{"code": 200, "status": 20000, "data": data}
