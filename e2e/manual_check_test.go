@@ -12,6 +12,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/memroll/memroll/internal/command"
 	"github.com/memroll/memroll/internal/config"
 )
 
@@ -123,7 +124,7 @@ func flagFault(t *testing.T, words []string) error {
 	return nil
 }
 
-// settingFault loads --config with every --set, and then with each value of a sweep or a variant.
+// settingFault loads --config with every --set and common flag, and then with each value of a sweep or a variant.
 func (b *sandbox) settingFault(words []string) error {
 	var args, variants []string
 	for _, word := range words {
@@ -135,6 +136,11 @@ func (b *sandbox) settingFault(words []string) error {
 	}
 	source, sets := b.getenv("MEMROLL_CONFIG"), []string{}
 	for i, value := range args[1:] {
+		for _, s := range command.Common {
+			if args[i] == "--"+s.Flag {
+				sets = append(sets, s.Key+"="+value)
+			}
+		}
 		switch args[i] {
 		case "--config":
 			if source = value; strings.HasSuffix(value, ".yaml") {

@@ -57,7 +57,6 @@ func newSandbox(t *testing.T) *sandbox {
 		"longmemeval_s_cleaned.json longmemeval_m_cleaned.json": sample("longmemeval.json"),
 		"questions_32k.csv":                  sample("personamem/questions_32k.csv"),
 		"shared_contexts_32k.jsonl":          sample("personamem/shared_contexts_32k.jsonl"),
-		"chats.jsonl":                        contents("testdata/manual/chats.jsonl"),
 		".venv/bin/python .venv/bin/python3": runPython + `"$@"`,
 		".venv/bin/memroll-trainer":          runPython + `-m memroll_trainer "$@"`,
 	} {
@@ -66,7 +65,7 @@ func newSandbox(t *testing.T) *sandbox {
 		}
 	}
 	for name, from := range map[string]string{
-		"examples": root + "/examples", "quickstart": root + "/quickstart", "Qwen/Qwen3-8B": b.tokenizer, "Qwen/Qwen3-1.7B": b.tokenizer,
+		".": "testdata/manual", "examples": root + "/examples", "quickstart": root + "/quickstart", "Qwen/Qwen3-8B": b.tokenizer, "Qwen/Qwen3-1.7B": b.tokenizer,
 	} {
 		b.must(os.CopyFS(b.path(name), os.DirFS(from)))
 	}

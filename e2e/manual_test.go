@@ -26,6 +26,9 @@ var notRun = []struct{ command, unless, because string }{
 
 // given makes what a page's reader has from other pages, beyond the files of newSandbox.
 var given = map[string]string{
+	"README.md":            `python hotpot_shards.py`,
+	"docs/paper-run.md":    `python hotpot_shards.py`,
+	"docs/web.md":          `POLICY=localhost:8000 EMBEDDER=localhost:8001 JUDGE=localhost:8002`,
 	"docs/batch-format.md": `rollout run --tasks tasks.jsonl --policy URL --out runs/hotpot`,
 	// The simulated server stands in for the local one, and never opens a checkpoint's weights.
 	"docs/evaluation.md": `
@@ -99,7 +102,7 @@ func TestTheManualsCommandsWork(t *testing.T) {
 						if because := reasonNotToRun(commands); because == "" {
 							box.run(where, s.text)
 						} else {
-							t.Logf("%s is only checked: it %s", where, because)
+							t.Logf("%s is only checked: %s", where, because)
 							box.check(where, commands)
 						}
 					}
