@@ -18,9 +18,10 @@ import (
 
 func fluxmemCommand() *cli.Command {
 	return &cli.Command{
-		Name:     "fluxmem",
-		Usage:    "build FluxMem's graph of episodes and skills, view it, or forget from it",
-		Commands: []*cli.Command{consolidateCommand(), fluxmemExportCommand(), fluxmemForgetCommand()},
+		Name:        "fluxmem",
+		Usage:       "build FluxMem's graph of episodes and skills, view it, or forget from it",
+		Description: "Example:\n  rollout fluxmem consolidate --tasks train.jsonl --graph graph.db --policy localhost:8000",
+		Commands:    []*cli.Command{consolidateCommand(), fluxmemExportCommand(), fluxmemForgetCommand()},
 	}
 }
 
