@@ -1,6 +1,7 @@
 package memforest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,6 +13,9 @@ import (
 // Of a fact's nearest neighbours, the model judges the first few whose dates allow it.
 const nearestFacts, judgedFacts = 8, 4
 
+// distinct is the verdict on a fact that repeats no other.
+const distinct = -1
+
 // canonicalise merges each new fact into an earlier one that says the same, and
 // routes those that are left.
 func (s *settler) canonicalise(ctx context.Context) error {
@@ -20,9 +24,11 @@ func (s *settler) canonicalise(ctx context.Context) error {
 		return err
 	}
 	stored, fresh := s.byStanding()
-	same := make([]*fact, len(fresh))
 	var jobs []job
 	for i, x := range fresh {
+		if x.Verdict == distinct || s.facts[x.Verdict] != nil {
+			continue
+		}
 		near := s.neighbours(x, stored)
 		if len(near) == 0 {
 			near = s.neighbours(x, fresh[:i])
@@ -39,8 +45,8 @@ func (s *settler) canonicalise(ctx context.Context) error {
 				return nil
 			})
 			return func() error {
-				if v.Same > 0 {
-					same[i] = near[v.Same-1]
+				if x.Verdict, s.changed[x.id] = distinct, true; v.Same > 0 {
+					x.Verdict = near[v.Same-1].id
 				}
 				return nil
 			}, err
@@ -49,20 +55,17 @@ func (s *settler) canonicalise(ctx context.Context) error {
 	if err := s.run(ctx, fmt.Sprintf("facts to compare with their neighbours: %d", len(jobs)), jobs); err != nil {
 		return err
 	}
-	absorbed := map[*fact]*fact{}
+	absorbed := map[int]*fact{}
 	var batch []*fact
-	for i, x := range fresh {
-		into := same[i]
-		if absorbed[into] != nil {
-			into = absorbed[into]
-		}
+	for _, x := range fresh {
+		into := cmp.Or(absorbed[x.Verdict], s.facts[x.Verdict])
 		// Verdicts on pairs could join two dates by way of a fact that has none.
-		if into != nil && !into.dated().Apart(x.dated()) {
+		if into != nil && !into.apart(x) {
 			s.absorb(into, x)
-			absorbed[x] = into
+			absorbed[x.id] = into
 			continue
 		}
-		x.Canonical, x.Batch, s.changed[x.id] = true, 0, true
+		x.Canonical, x.Batch, x.Verdict, s.changed[x.id] = true, 0, 0, true
 		s.index(x)
 		batch = append(batch, x)
 	}
@@ -85,7 +88,7 @@ func (f *Forest) byStanding() (stored, fresh []*fact) {
 
 // knownDistinct reports whether two facts differ, whatever their words.
 func knownDistinct(x, y *fact) bool {
-	return x.Batch != 0 && x.Batch == y.Batch || x.dated().Apart(y.dated())
+	return x.Batch != 0 && x.Batch == y.Batch || x.apart(y)
 }
 
 // mergeEqual merges the facts that differ only in case and white space, which takes no call.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -145,15 +146,21 @@ func period(from, to string) tree.Span {
 	return first
 }
 
+var dateParts = regexp.MustCompile(`^(\d{4})(?:$|[-/](\w\w?)\b(?:[-/](\w\w?))?)`)
+
+// days reads as much of a date as makes sense, as models write 2021-03-00 for a
+// month. A fact whose date was dropped would pass for one of the day it was said.
 func days(date string) tree.Span {
-	date = strings.TrimSpace(date)
-	date = date[:min(len(date), len(time.DateOnly))] // without a time of day
-	for _, form := range []struct {
+	found := dateParts.FindStringSubmatch(strings.TrimSpace(date))
+	if found == nil {
+		return tree.Span{}
+	}
+	for i, form := range []struct {
 		layout              string
 		years, months, days int
-	}{{time.DateOnly, 0, 0, 1}, {"2006-01", 0, 1, 0}, {"2006", 1, 0, 0}} {
+	}{{"2006-1-2", 0, 0, 1}, {"2006-1", 0, 1, 0}, {"2006", 1, 0, 0}} {
 		// Models write year 0 or 1 for no date.
-		if t, err := time.Parse(form.layout, date); err == nil && t.Year() > 1 {
+		if t, err := time.Parse(form.layout, strings.Join(found[1:len(found)-i], "-")); err == nil && t.Year() > 1 {
 			return tree.Span{Start: t, End: t.AddDate(form.years, form.months, form.days-1)}
 		}
 	}

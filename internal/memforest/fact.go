@@ -38,8 +38,10 @@ type mention struct {
 	Said  tree.Span `json:"said,omitzero"`
 }
 
+// span is the mention's place in time. A date has no hour, so the day on which
+// it was said would put it before all that was said earlier that day.
 func (m mention) span() tree.Span {
-	if m.Dated.Known() {
+	if m.Dated.Known() && m.Dated.String() != m.Said.String() {
 		return m.Dated
 	}
 	return m.Said
@@ -56,6 +58,9 @@ type fact struct {
 	// Batch is shared by facts that came in one merge and are not canonical here
 	// yet. They are in their trees, and differ from each other.
 	Batch int `json:"batch,omitempty"`
+	// Verdict waits for those on the other new facts. It is the id of the fact
+	// that this one repeats, or distinct, or 0 if there is none yet.
+	Verdict int `json:"verdict,omitempty"`
 
 	vector, sceneVector []float32
 	scenes              []*scope
@@ -73,21 +78,31 @@ func (x *fact) span() (s tree.Span) {
 	return s
 }
 
-// dated returns the time that its mentions state.
-func (x *fact) dated() (s tree.Span) {
-	for _, m := range x.Mentions {
-		s = s.Join(m.Dated)
-	}
-	return s
+// apart reports whether two facts state different dates. It goes by each
+// mention, as a year or no date at all would otherwise join two occasions.
+func (x *fact) apart(y *fact) bool {
+	return slices.ContainsFunc(x.Mentions, func(m mention) bool {
+		return m.Dated.Known() && slices.ContainsFunc(y.Mentions, func(o mention) bool { return m.Dated.Apart(o.Dated) })
+	})
 }
 
 // timesShown bounds a line's times, of which the first and the latest are kept.
 const timesShown = 6
 
-// line returns the text after each of its times. One span would hide that a
-// state ended and came back.
+// line returns the fact for a prompt that cannot be cut to fit.
 func (x *fact) line() string {
-	var times []string
+	times := x.times()
+	if len(times) > timesShown {
+		times = slices.Replace(times, 1, len(times)-timesShown+1, "…")
+	}
+	return x.after(times)
+}
+
+func (x *fact) after(times []string) string { return tagged(strings.Join(times, "; "), x.text()) }
+
+// times returns each of the fact's, in order. One span would hide that a state
+// ended and came back.
+func (x *fact) times() (times []string) {
 	for _, m := range slices.SortedStableFunc(slices.Values(x.Mentions), func(a, b mention) int { return a.span().Compare(b.span()) }) {
 		var when []string
 		if m.Dated.Known() {
@@ -100,10 +115,7 @@ func (x *fact) line() string {
 			times = append(times, tag)
 		}
 	}
-	if len(times) > timesShown {
-		times = slices.Replace(times, 1, len(times)-timesShown+1, "…")
-	}
-	return tagged(strings.Join(times, "; "), x.text())
+	return times
 }
 
 // store puts a fact into the forest, and into the indexes that lead to it.

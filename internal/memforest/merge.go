@@ -62,7 +62,7 @@ func (f *Forest) Merge(ctx context.Context, other *Forest, embedder string) (Mer
 		if moved(x.Mentions); x.filed() {
 			x.Canonical, x.Batch = false, x.Batch+base
 		}
-		x.id, x.scenes = x.id+base, nil
+		x.id, x.Verdict, x.scenes = x.id+base, 0, nil
 		f.store(x)
 		f.changed[x.id] = true
 	}

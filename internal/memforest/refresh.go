@@ -119,14 +119,11 @@ func (s *settler) embedNodes(ctx context.Context) error {
 // Rebuild drops every summary and vector, for Settle to make anew from the
 // facts and cells, as after a change of model or embedder. A tree keeps its
 // shape unless its fan-out has been set to another. A rebuild for the same
-// embedder that was left unfinished goes on instead.
+// embedder that was left unfinished keeps what it has made.
 func (f *Forest) Rebuild(ctx context.Context, embedder string) error {
-	if f.state.Rebuilding && f.state.Embedder == embedder {
-		return nil
-	}
-	f.dropVectors()
-	for _, c := range f.cells {
-		c.Summary = ""
+	if !f.state.Rebuilding || f.state.Embedder != embedder {
+		f.dropVectors()
+		f.dropSummaries()
 	}
 	for _, s := range f.scopes {
 		if old := s.Tree; old.Fanout() != f.fanout(s.Kind) {
@@ -135,12 +132,21 @@ func (f *Forest) Rebuild(ctx context.Context, embedder string) error {
 				s.Put(leaf.ID, leaf.Span)
 			}
 		}
-		for _, n := range s.Inner() {
-			n.Summary = ""
-		}
 	}
 	f.state.Embedder, f.state.Rebuilding = embedder, true
 	return f.erase(ctx)
+}
+
+func (f *Forest) dropSummaries() {
+	for _, c := range f.cells {
+		c.Summary, f.changed[c.id] = "", true
+	}
+	for _, s := range f.scopes {
+		for _, n := range s.Inner() {
+			n.Summary = ""
+			s.Touch(n)
+		}
+	}
 }
 
 func (f *Forest) dropVectors() {

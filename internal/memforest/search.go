@@ -214,7 +214,7 @@ func (f *Forest) evidence(id int) Evidence {
 	if x == nil {
 		return Evidence{Text: f.cells[id].text(), Turns: f.cells[id].refs()}
 	}
-	e := Evidence{Text: x.line()}
+	e := Evidence{Text: x.after(x.times())}
 	for _, m := range x.Mentions {
 		e.Turns = union(e.Turns, f.cells[m.Cell].refs())
 	}

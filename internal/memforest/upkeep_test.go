@@ -121,6 +121,52 @@ func TestAnIngestThatDiesGoesOnWithoutPayingAgain(t *testing.T) {
 	}
 }
 
+func TestComparisonsThatFinishedAreNotPaidForAgain(t *testing.T) {
+	turns := slices.Concat(said("a", 1, "Ada likes green tea. Bo saw red owls. Cy has old maps."), said("b", 2, "Green tea Ada likes. Red owls Bo saw. Old maps Cy has."))
+	differ := func(c ask.Call) string {
+		return map[bool]string{true: `{"same": 0}`}[c.Stage == "compare" && strings.Contains(c.Prompt.String(), "owls")]
+	}
+	whole := spy{reply: func(c ask.Call) (string, error) { return differ(c), nil }}
+	want := whole.ingest(t, New(defaults()), turns...)
+	for _, forget := range []bool{false, true} {
+		path, down := filepath.Join(t.TempDir(), "f.db"), errors.New("down")
+		f, failing := create(t, path), spy{reply: func(c ask.Call) (string, error) {
+			return differ(c), map[bool]error{true: down}[c.Stage == "compare" && strings.Contains(c.Prompt.String(), "maps")]
+		}}
+		f.settings.Concurrency = 1
+		must(f.Add(t.Context(), turns))(t)
+		if _, err := f.Settle(t.Context(), failing.models()); !errors.Is(err, down) || failing.calls["compare"] != 2 {
+			t.Fatalf("got %v after %v", err, failing.calls)
+		}
+		if f = create(t, path); forget { // the fact that a saved verdict names
+			must(f.Forget(t.Context(), inSession("a")))(t)
+		}
+		whole.settle(t, f)
+		if sound(t, f); forget && len(f.facts) != 3 || !forget && (whole.calls["compare"] != 1 || dump(f) != dump(want) || f.Cost() != want.Cost()) {
+			t.Errorf("forget %t: %q after %v more, for %+v and not %+v", forget, texts(f.Contents()), whole.calls, f.Cost(), want.Cost())
+		}
+	}
+}
+
+func TestAnUnfinishedRebuildGoesOnAndTakesANewFanout(t *testing.T) {
+	s := &spy{size: 32}
+	f := s.ingest(t, New(defaults()), slices.Concat(foresttest.Moves()[:3]...)...)
+	must(0, f.Rebuild(t.Context(), "lexical32"))(t)
+	failing := &spy{size: 32, reply: func(c ask.Call) (string, error) {
+		return "", map[bool]error{true: errors.New("down")}[strings.Contains(c.Prompt.String(), "# Subject\nentity")]
+	}}
+	if _, err := f.Settle(t.Context(), failing.models()); err == nil {
+		t.Fatal("the rebuild finished")
+	}
+	f.settings.EntityFanout = 3
+	must(0, f.Rebuild(t.Context(), "lexical32"))(t)
+	s.settle(t, f)
+	again := strings.Contains(strings.Join(s.heard, ""), "1. [Tuesday 2021-01-05")
+	if sound(t, f); f.named[name{entity, "user"}].Fanout() != 3 || again {
+		t.Errorf("the fan-out is %d; a cell was summarised again: %t", f.named[name{entity, "user"}].Fanout(), again)
+	}
+}
+
 func TestAnExtractionIsOnDiskWhileOthersAreInFlight(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "f.db")
 	s := spy{reply: func(c ask.Call) (string, error) {
