@@ -62,7 +62,7 @@ const (
 	forestOpening = `Answer the question at the end from the passages below, which are facts from a memory, the most relevant first. Brackets give the time that a fact is about, and when it was said.
 Facts stay in the memory when things change, so go by their dates and not by their order. For the present state, take the newest fact. For a given date, take the last fact before it. For "before" or "after", put the facts in order of time first.
 If the answer needs a date or a duration worked out, write down the dates and the calculation before you answer.
-Give the answer in as few words as possible: a name, a date, a number, a short phrase, or yes or no. Write a date as in 4 March 2021.
+Give the answer in as few words as possible: a name, a date, a number, a short phrase, or yes or no. Write a date as in 4 March 2021. If the question asks for advice, give it in a sentence or two that use what the passages say of the asker.
 Only if the passages have no evidence for an answer, answer: unknown`
 	forestToday = "Unless the question says when it is asked, today is %s. "
 )

@@ -1,6 +1,7 @@
 package systems_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -107,5 +108,51 @@ func TestAWrappedForestIsAnsweredOnce(t *testing.T) {
 	b := forestBench(t)
 	if a := b.ingest(b.build("memforest-emb+source"), movesTask(8)).ask(0); a.Text != "Miami" || a.Usage.Calls != 1 {
 		t.Errorf("got %q for %+v", a.Text, a.Usage)
+	}
+}
+
+func TestAForgetThatIsCutShortStillErasesTheSavedFile(t *testing.T) {
+	t.Parallel()
+	b := forestBench(t)
+	documents, questions := memsys.Visible(movesTask(10))
+	for _, name := range []string{"memforest", "memforest+recursive"} {
+		path := filepath.Join(t.TempDir(), "forest.db")
+		m := b.openSaved(b.build(name), path, questions)
+		m.add(documents)
+		ctx, interrupt := context.WithCancel(t.Context())
+		interrupt()
+		if _, err := m.Forget(ctx, 0); err == nil {
+			t.Errorf("%s: the summaries were mended", name)
+		}
+		if saved, err := os.ReadFile(path); err != nil || strings.Contains(string(saved), "Pune") || !strings.Contains(string(saved), "picture11") {
+			t.Errorf("%s: the move to Pune is not forgotten (%v)", name, err)
+		}
+	}
+}
+
+func TestAForestIsSharedOnlyUnderTheSettingsThatWroteIt(t *testing.T) {
+	t.Parallel()
+	b := forestBench(t)
+	usual := b.build("memforest").Builds
+	for want, settings := range map[bool]string{
+		false: "cell_turns=3 cell_chars=99 cell_gap=1h topic_phrases=so cell_facts=3 same_fact=0.5 session_fanout=4 entity_fanout=4 scene_fanout=4 summary_words=9 entity_words=9",
+		true:  "concurrency=2 trees=2 beam=2 emb_beam=2 emb_facts=2",
+	} {
+		for setting := range strings.FieldsSeq(settings) {
+			if got := reflect.DeepEqual(usual, b.build("memforest", "systems.memforest."+setting).Builds); got != want {
+				t.Errorf("%s: shared is %t", setting, got)
+			}
+		}
+	}
+}
+
+func TestMemForestMayGiveAdviceAsItsBaselinesMay(t *testing.T) {
+	t.Parallel()
+	b := forestBench(t)
+	for _, name := range []string{"rag", "memforest-emb"} {
+		b.ingest(b.build(name), movesTask(8)).ask(0)
+		if calls := b.heard(); !strings.Contains(calls[len(calls)-1].Prompt, "asks for advice") {
+			t.Errorf("%s allows only a short answer", name)
+		}
 	}
 }

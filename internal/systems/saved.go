@@ -1,6 +1,7 @@
 package systems
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,19 +67,20 @@ func (m *forked) Ingest(ctx context.Context, documents []memsys.Document) (memsy
 	return u, errors.Join(err, shared.Close())
 }
 
-// Forget reaches the caller's file too, which must not keep what was forgotten.
+// Forget reaches the caller's file too, which must not keep what was forgotten,
+// even if the copy could not be mended.
 func (m *forked) Forget(ctx context.Context, sources ...memsys.Source) (memsys.Usage, error) {
-	u, err := m.Memory.Forget(ctx, sources...)
-	if err != nil || m.copy == "" {
-		return u, err
+	u, first := m.Memory.Forget(ctx, sources...)
+	if m.copy == "" {
+		return u, first
 	}
-	original, err := m.recipe.kind.open(ctx, m.recipe.parts, m.attempt)
+	original, err := m.recipe.kind.open(context.WithoutCancel(ctx), m.recipe.parts, m.attempt)
 	if err != nil {
-		return u, err
+		return u, errors.Join(first, err)
 	}
 	more, err := original.Forget(ctx, sources...)
 	u.Add(more)
-	return u, errors.Join(err, original.Close())
+	return u, errors.Join(cmp.Or(first, err), original.Close())
 }
 
 func (m *forked) Close() error {
