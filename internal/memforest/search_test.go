@@ -75,6 +75,33 @@ func TestRecallKeepsTheNearestTreesAndANamedSpeakers(t *testing.T) {
 	}
 }
 
+func TestRecallWeighsTheRootAndTheBestFact(t *testing.T) {
+	s := &spy{size: 16}
+	turns := slices.Concat(said("root", 1, "we like tea."), said("fact", 2, "we hate rain."), said("both", 3, "we sell boats."))
+	for i := range turns {
+		turns[i].Speaker = "assistant"
+	}
+	f := s.ingest(t, New(defaults()), turns...)
+	at := func(cosine float32) []float32 { return append([]float32{cosine}, make([]float32, 15)...) }
+	for i, cosines := range [][2]float32{{1, 0}, {0, 1}, {0.7, 0.7}} {
+		f.named[name{session, turns[i].Session}].Root().Vector, inOrder(f.facts)[i].vector = at(cosines[0]), at(cosines[1])
+	}
+	f.settings.Trees = 1
+	if got := (search{Forest: f, question: query{vector: at(1)}}).recall(); len(got) != 1 || got[0].Key != "both" {
+		t.Errorf("%d trees were recalled, first %s", len(got), got[0].Key)
+	}
+}
+
+func TestACellWithoutFactsIsFoundByWordsThatItsSummaryLacks(t *testing.T) {
+	s := &spy{reply: func(c ask.Call) (string, error) {
+		return map[string]string{"extract": "I cannot.", "summarise": "A chat."}[c.Stage], nil
+	}}
+	f := s.ingest(t, New(defaults()), said("s", 1, "rain", "snow", "tea", "rum")...)
+	if found := must(f.Search(t.Context(), s.models(), ByEmbedding, "rum"))(t); !strings.Contains(found[0].Text, "rum") {
+		t.Errorf("found %+v", found)
+	}
+}
+
 func TestTextFromOutsideIsDataInEveryPrompt(t *testing.T) {
 	s := &spy{size: 256, reply: func(c ask.Call) (string, error) {
 		for _, piece := range c.Prompt {

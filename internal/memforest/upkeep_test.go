@@ -128,7 +128,7 @@ func TestComparisonsThatFinishedAreNotPaidForAgain(t *testing.T) {
 	}
 	whole := spy{reply: func(c ask.Call) (string, error) { return differ(c), nil }}
 	want := whole.ingest(t, New(defaults()), turns...)
-	for _, forget := range []bool{false, true} {
+	for _, next := range []string{"resume", "forget", "merge"} {
 		path, down := filepath.Join(t.TempDir(), "f.db"), errors.New("down")
 		f, failing := create(t, path), spy{reply: func(c ask.Call) (string, error) {
 			return differ(c), map[bool]error{true: down}[c.Stage == "compare" && strings.Contains(c.Prompt.String(), "maps")]
@@ -138,12 +138,20 @@ func TestComparisonsThatFinishedAreNotPaidForAgain(t *testing.T) {
 		if _, err := f.Settle(t.Context(), failing.models()); !errors.Is(err, down) || failing.calls["compare"] != 2 {
 			t.Fatalf("got %v after %v", err, failing.calls)
 		}
-		if f = create(t, path); forget { // the fact that a saved verdict names
+		f, facts := create(t, path), 4
+		switch next {
+		case "forget": // the fact that a saved verdict names
 			must(f.Forget(t.Context(), inSession("a")))(t)
+			facts = 3
+		case "merge": // into a forest that has another fact under that id
+			into := whole.ingest(t, New(defaults()), slices.Concat(said("c", 3, "It is cold."), said("d", 4, "We eat figs."))...)
+			must(into.Merge(t.Context(), f, whole.models().EmbedderName))(t)
+			f, facts = into, 6
 		}
 		whole.settle(t, f)
-		if sound(t, f); forget && len(f.facts) != 3 || !forget && (whole.calls["compare"] != 1 || dump(f) != dump(want) || f.Cost() != want.Cost()) {
-			t.Errorf("forget %t: %q after %v more, for %+v and not %+v", forget, texts(f.Contents()), whole.calls, f.Cost(), want.Cost())
+		sound(t, f)
+		if len(f.facts) != facts || next == "merge" && len(f.Contents()[0].Turns) != 1 || next == "resume" && (whole.calls["compare"] != 1 || dump(f) != dump(want) || f.Cost() != want.Cost()) {
+			t.Errorf("%s: %q after %v more, for %+v and not %+v", next, texts(f.Contents()), whole.calls, f.Cost(), want.Cost())
 		}
 	}
 }
