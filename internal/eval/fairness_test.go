@@ -92,3 +92,10 @@ func TestAbstentionAndTheAverageOfCategoriesAreReported(t *testing.T) {
 		t.Errorf("no word of the missing judge in %q", &b.stderr)
 	}
 }
+
+func TestAnAnswerNeitherRunsInASpreadsheetNorSteersATerminal(t *testing.T) {
+	b := newBench(t, 1, simvllm.Options{Policy: func(simvllm.Call) string { return "<answer>\u202e=1+1\x1b[2J</answer>" }}, "eval.systems=rag")
+	if b.run(); !strings.Contains(b.read("results.csv"), "' =1+1 [2J") {
+		t.Errorf("%q", b.read("results.csv"))
+	}
+}

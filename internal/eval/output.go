@@ -15,6 +15,7 @@ import (
 
 	"github.com/memroll/memroll/internal/atomicfile"
 	"github.com/memroll/memroll/internal/diagnose"
+	"github.com/memroll/memroll/internal/progress"
 )
 
 // write replaces the results. summary.json goes first and comes back last, so
@@ -87,8 +88,14 @@ func (e *evaluation) writeQuestions(w io.Writer) error {
 	return nil
 }
 
-// text keeps a spreadsheet from taking a cell for a formula.
+// text keeps a spreadsheet from taking a cell for a formula, and the cell from steering a terminal.
 func text(cell string) string {
+	cell = strings.Map(func(r rune) rune {
+		if progress.Steers(r) && !strings.ContainsRune("\t\r\n", r) {
+			return ' '
+		}
+		return r
+	}, cell)
 	if trimmed := strings.TrimLeft(cell, " \n"); trimmed != "" && strings.ContainsRune("=+-@\t\r＝＋－＠", []rune(trimmed)[0]) {
 		return "'" + cell
 	}

@@ -12,10 +12,10 @@ import (
 	"github.com/memroll/memroll/internal/progress"
 )
 
-// table is a title, a header and the lines below it.
-type table struct {
-	title string
-	cells [][]string
+// Table is a title, a header and the lines below it.
+type Table struct {
+	Title string
+	Cells [][]string
 }
 
 // line is one row's scores on one dataset, or on all of them.
@@ -71,17 +71,17 @@ func (c *Comparison) cells(against string) [][]string {
 }
 
 // byLine makes a table with any number of lines for each row and dataset.
-func (s Summary) byLine(title string, header []string, cells func(line) [][]string) table {
+func (s Summary) byLine(title string, header []string, cells func(line) [][]string) Table {
 	lead := func(name, dataset string) []string {
 		if len(s.Datasets) == 1 {
 			return []string{name}
 		}
 		return []string{name, dataset}
 	}
-	t := table{title, [][]string{append(lead(s.rowWord(), "dataset"), header...)}}
+	t := Table{title, [][]string{append(lead(s.rowWord(), "dataset"), header...)}}
 	for _, l := range s.lines() {
 		for _, rest := range cells(l) {
-			t.cells = append(t.cells, append(lead(l.name, l.dataset), rest...))
+			t.Cells = append(t.Cells, append(lead(l.name, l.dataset), rest...))
 		}
 	}
 	return t
@@ -94,16 +94,16 @@ func (s Summary) rowWord() string {
 	return "system"
 }
 
-// tables leaves out tables with no line, and columns with no figure.
-func (s Summary) tables() (tables []table) {
-	for _, t := range []table{s.scoresTable(), s.datasetsTable(), s.pairedTable(), s.categoriesTable(), s.whyTable(), s.evidenceTable(), s.costTable()} {
-		if len(t.cells) < 2 {
+// Tables leaves out tables with no line, and columns with no figure.
+func (s Summary) Tables() (tables []Table) {
+	for _, t := range []Table{s.scoresTable(), s.datasetsTable(), s.pairedTable(), s.categoriesTable(), s.whyTable(), s.evidenceTable(), s.costTable()} {
+		if len(t.Cells) < 2 {
 			continue
 		}
-		for column := len(t.cells[0]) - 1; column > 0; column-- {
-			if !slices.ContainsFunc(t.cells[1:], func(cells []string) bool { return cells[column] != none }) {
-				for i := range t.cells {
-					t.cells[i] = slices.Delete(t.cells[i], column, column+1)
+		for column := len(t.Cells[0]) - 1; column > 0; column-- {
+			if !slices.ContainsFunc(t.Cells[1:], func(cells []string) bool { return cells[column] != none }) {
+				for i := range t.Cells {
+					t.Cells[i] = slices.Delete(t.Cells[i], column, column+1)
 				}
 			}
 		}
@@ -112,7 +112,7 @@ func (s Summary) tables() (tables []table) {
 	return tables
 }
 
-func (s Summary) scoresTable() table {
+func (s Summary) scoresTable() Table {
 	title := fmt.Sprintf("Scores in %%, with %.0f%% intervals over tasks; accuracy is %s", s.Level*100, s.Methods["accuracy"])
 	if s.Repeats > 1 {
 		title += fmt.Sprintf("; %d repeats", s.Repeats)
@@ -132,15 +132,15 @@ func (s Summary) scoresTable() table {
 	})
 }
 
-func (s Summary) datasetsTable() table {
+func (s Summary) datasetsTable() Table {
 	if len(s.Datasets) == 1 {
-		return table{}
+		return Table{}
 	}
 	header := []string{s.rowWord()}
 	for _, d := range s.Datasets {
 		header = append(header, d.Name)
 	}
-	t := table{"Accuracy in % by dataset", [][]string{append(header, "average")}}
+	t := Table{"Accuracy in % by dataset", [][]string{append(header, "average")}}
 	for _, name := range s.Order {
 		r, cells := s.Systems[name], []string{name}
 		for _, d := range s.Datasets {
@@ -148,19 +148,19 @@ func (s Summary) datasetsTable() table {
 				cells[len(cells)-1] = percent(r.Datasets[d.Name].Accuracy)
 			}
 		}
-		t.cells = append(t.cells, append(cells, percent(r.Average)))
+		t.Cells = append(t.Cells, append(cells, percent(r.Average)))
 	}
 	return t
 }
 
-func (s Summary) pairedTable() table {
+func (s Summary) pairedTable() Table {
 	title := "Paired differences in points: benefit is right only here, and tax right only there"
 	return s.byLine(title, []string{"against", "answers", "benefit", "tax", "net", "p"}, func(l line) [][]string {
 		return append(l.cells(l.system.Baseline), l.Versus.cells(l.system.Reference)...)
 	})
 }
 
-func (s Summary) categoriesTable() table {
+func (s Summary) categoriesTable() Table {
 	return s.byLine("By category, in %", []string{"category", "questions", "failed", "accuracy", "F1"}, func(l line) (cells [][]string) {
 		if l.dataset == allDatasets {
 			return nil
@@ -181,7 +181,7 @@ func (s Summary) categoriesTable() table {
 	})
 }
 
-func (s Summary) whyTable() table {
+func (s Summary) whyTable() Table {
 	header := []string{"never stored", "lost in an update", "deleted", "not retrieved", "shown but wrong"}
 	return s.byLine("Wrong answers by cause ("+s.Methods["why"]+")", header, func(l line) [][]string {
 		if l.Why == nil {
@@ -195,7 +195,7 @@ func (s Summary) whyTable() table {
 	})
 }
 
-func (s Summary) evidenceTable() table {
+func (s Summary) evidenceTable() Table {
 	title := "Evidence in % (by the units' sources, and by string heuristics where a model wrote them)"
 	return s.byLine(title, []string{"preserved", "recall", "oracle accuracy", "tax left"}, func(l line) [][]string {
 		if l.EvidencePreserved == nil {
@@ -209,7 +209,7 @@ func (s Summary) evidenceTable() table {
 	})
 }
 
-func (s Summary) costTable() table {
+func (s Summary) costTable() Table {
 	header := []string{"calls", "in reading", "to answer a question", "prompt tokens", "completion tokens", "cut off", "seconds in calls", "units stored", "tokens stored"}
 	web := slices.ContainsFunc(s.lines(), func(l line) bool { return l.Cost != nil && l.Cost.WebCalls > 0 })
 	if web {
@@ -229,8 +229,8 @@ func (s Summary) costTable() table {
 	})
 }
 
-// notes go below the tables.
-func (s Summary) notes() (notes []string) {
+// Notes go below the tables.
+func (s Summary) Notes() (notes []string) {
 	for _, name := range s.Order {
 		// An exact match needs no verdict, so those that lack one lean to being wrong.
 		if r := s.Systems[name]; r.Unjudged > 0 && r.Scored > 0 {
@@ -248,16 +248,16 @@ func (s Summary) notes() (notes []string) {
 // Print writes the tables for a terminal.
 func (s Summary) Print(w io.Writer) error {
 	var b strings.Builder
-	for _, t := range s.tables() {
+	for _, t := range s.Tables() {
 		columns := tabwriter.NewWriter(&b, 0, 0, 3, ' ', 0)
-		fmt.Fprintln(&b, t.title)
-		for _, cells := range t.cells {
+		fmt.Fprintln(&b, t.Title)
+		for _, cells := range t.Cells {
 			fmt.Fprintln(columns, "  "+join(cells, "\t", progress.OneLine))
 		}
 		_ = columns.Flush() // a Builder cannot fail
 		fmt.Fprintln(&b)
 	}
-	for _, note := range s.notes() {
+	for _, note := range s.Notes() {
 		fmt.Fprintln(&b, progress.OneLine(note))
 	}
 	_, err := io.WriteString(w, b.String())
@@ -275,15 +275,15 @@ func (s Summary) Markdown(w io.Writer) error {
 		fmt.Fprintf(&b, " Judge: %s.", plain(s.Judge))
 	}
 	fmt.Fprintf(&b, " Seed: %d.\n", s.Seed)
-	for _, t := range s.tables() {
-		fmt.Fprintf(&b, "\n%s.\n\n", t.title)
-		for i, cells := range t.cells {
+	for _, t := range s.Tables() {
+		fmt.Fprintf(&b, "\n%s.\n\n", t.Title)
+		for i, cells := range t.Cells {
 			if fmt.Fprintf(&b, "| %s |\n", join(cells, " | ", plain)); i == 0 {
 				fmt.Fprintln(&b, strings.Repeat("| --- ", len(cells))+"|")
 			}
 		}
 	}
-	for _, note := range s.notes() {
+	for _, note := range s.Notes() {
 		fmt.Fprintf(&b, "\n%s\n", plain(note))
 	}
 	_, err := io.WriteString(w, b.String())

@@ -30,9 +30,14 @@ func (h handler) Handle(_ context.Context, r slog.Record) error {
 // line of a terminal.
 func OneLine(s string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
+		if Steers(r) {
 			return ' '
 		}
 		return r
 	}, strings.ReplaceAll(strings.TrimSpace(s), "\n", "; "))
+}
+
+// Steers reports whether r controls a terminal or reorders the text around it.
+func Steers(r rune) bool {
+	return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control)
 }

@@ -164,28 +164,13 @@ func whyChart(rows []row) chart {
 	return c
 }
 
-var unmark = strings.NewReplacer(`\\`, `\`, `\|`, "|", "&lt;", "<", "&amp;", "&", `\(`, "(", `\*`, "*", "\\`", "`")
-
 // summaryTables returns the tables and notes of summary.md, so that the two cannot differ.
 func summaryTables(s *eval.Summary, lead string) (tables []table, notes []string) {
-	var text strings.Builder
-	_ = s.Markdown(&text) // a Builder cannot fail
-	blocks := strings.Split(strings.TrimSpace(text.String()), "\n\n")
-	for i, block := range blocks {
-		if i < 2 || !strings.Contains(block, "\n") {
-			notes = append(notes, lead+unmark.Replace(block))
-			continue
-		}
-		notes = nil // they were headings
-		t := table{Title: lead + strings.TrimSuffix(blocks[i-1], "."), Folded: len(tables) > 0}
-		for _, line := range slices.Delete(strings.Split(block, "\n"), 1, 2) {
-			cells := strings.Split(line[len("| "):len(line)-len(" |")], " | ")
-			for i := range cells {
-				cells[i] = unmark.Replace(cells[i])
-			}
-			t.Rows = append(t.Rows, cells)
-		}
-		tables = append(tables, t)
+	for i, t := range s.Tables() {
+		tables = append(tables, table{lead + t.Title, t.Cells, i > 0})
+	}
+	for _, note := range s.Notes() {
+		notes = append(notes, lead+note)
 	}
 	about := [][]string{{"setting", "value"}, {"model", s.Model}, {"embedder", s.Embedder}, {"judge", s.Judge}, {"seed", fmt.Sprint(s.Seed)}}
 	return append(tables, table{lead + "Settings", about, true}), notes

@@ -6,7 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
+
+	"github.com/memroll/memroll/internal/progress"
 
 	"github.com/memroll/memroll/trajectory"
 )
@@ -16,7 +17,7 @@ import (
 func Visible(text string) string {
 	var b strings.Builder
 	for _, r := range text {
-		if r != '\t' && unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) {
+		if r != '\t' && progress.Steers(r) {
 			fmt.Fprintf(&b, "⟨U+%04X⟩", r)
 		} else {
 			b.WriteRune(r)
