@@ -214,7 +214,7 @@ func TestTextStaysTextInEveryTable(t *testing.T) {
 	odd.ID, odd.Questions[0].Category = "@t", "-a|b\n<img>\x1b[2J"
 	b.tasks(odd)
 	s := b.run()
-	for file, want := range map[string][]string{"results.csv": {"'" + formula, "'@t"}, "summary.csv": {"'" + odd.Questions[0].Category}} {
+	for file, want := range map[string][]string{"results.csv": {"'" + formula, "'@t"}, "summary.csv": {"'-a|b\n<img> [2J"}} {
 		lines, err := csv.NewReader(strings.NewReader(b.read(file))).ReadAll()
 		for _, cell := range want {
 			if err != nil || !slices.Contains(slices.Concat(lines...), cell) {
