@@ -14,7 +14,6 @@ import (
 // that holds one of the phrases, and all that was derived from any of them. A
 // phrase matches whatever its case and spacing. It returns the nodes removed.
 func (g *Graph) Forget(ctx context.Context, tasks, phrases []string) ([]*Node, error) {
-	plain := func(s string) string { return strings.ToLower(strings.Join(strings.Fields(s), " ")) }
 	if slices.ContainsFunc(phrases, func(p string) bool { return plain(p) == "" }) {
 		return nil, fault.Inputf("a text to forget is blank, and would match everything")
 	}
@@ -37,10 +36,10 @@ func (g *Graph) Forget(ctx context.Context, tasks, phrases []string) ([]*Node, e
 		}
 	}
 	gone := map[memsys.Source]bool{}
-	c.head.Documents = slices.DeleteFunc(slices.Clone(g.head.Documents), func(d memsys.Document) bool {
-		gone[d.Source] = holds(d.Title) || holds(d.Speaker+": "+d.Text)
-		return gone[d.Source]
-	})
+	for _, p := range phrases {
+		maps.Copy(gone, g.documentsWith(plain(p)))
+	}
+	c.head.Documents = slices.DeleteFunc(slices.Clone(g.head.Documents), func(d memsys.Document) bool { return gone[d.Source] })
 	removed := g.derived(func(n *Node) bool {
 		return slices.Contains(c.dropTasks, n.Task) || slices.ContainsFunc(n.texts(), holds) ||
 			slices.ContainsFunc(n.Sources, func(s memsys.Source) bool { return gone[s] })
@@ -55,11 +54,42 @@ func (g *Graph) Forget(ctx context.Context, tasks, phrases []string) ([]*Node, e
 	return removed, g.commit(ctx, c)
 }
 
-// derived returns the nodes that match and all of their descendants, by id.
+func plain(s string) string { return strings.ToLower(strings.Join(strings.Fields(s), " ")) }
+
+// documentsWith returns the documents that hold a plain phrase. One that only a
+// passage holds, as it is a date or runs across turns, takes all of that
+// passage's documents, which would otherwise be packed into it again.
+func (g *Graph) documentsWith(phrase string) map[memsys.Source]bool {
+	own := map[memsys.Source]bool{}
+	for _, d := range g.head.Documents {
+		if strings.Contains(plain(d.Title), phrase) || strings.Contains(plain(d.Speaker+": "+d.Text), phrase) {
+			own[d.Source] = true
+		}
+	}
+	all := maps.Clone(own)
+	for _, n := range g.nodes {
+		// In a graph of training tasks, sources are numbered anew in each, and name no document.
+		if !g.trained() && n.Asked == 0 && strings.Contains(plain(n.Text), phrase) && !slices.ContainsFunc(n.Sources, func(s memsys.Source) bool { return own[s] }) {
+			for _, s := range n.Sources {
+				all[s] = true
+			}
+		}
+	}
+	return all
+}
+
+// derived returns the nodes that match and all of their descendants, by id. An
+// episode's include the rewrites and pages of its question, which only it records.
 func (g *Graph) derived(match func(*Node) bool) []*Node {
 	children := map[int][]*Node{}
+	type question struct {
+		task  string
+		asked int
+	}
+	left := map[question][]*Node{}
 	var due []*Node
 	for _, n := range g.nodes {
+		left[question{n.Task, n.Asked}] = append(left[question{n.Task, n.Asked}], n)
 		for _, id := range n.parents() {
 			children[id] = append(children[id], n)
 		}
@@ -71,6 +101,9 @@ func (g *Graph) derived(match func(*Node) bool) []*Node {
 	for i := 0; i < len(due); i++ {
 		if n := due[i]; found[n.ID] == nil {
 			found[n.ID], due = n, append(due, children[n.ID]...)
+			if n.Episode != nil {
+				due = append(due, left[question{n.Task, n.Asked}]...)
+			}
 		}
 	}
 	return slices.SortedFunc(maps.Values(found), byID)

@@ -78,6 +78,9 @@ func (m *Memory) Ingest(ctx context.Context, documents []memsys.Document) (u mem
 		}
 	}
 	if len(all) > len(held) {
+		if len(all) == len(documents) { // those that were forgotten from its file go back to their places
+			all = slices.Clone(documents)
+		}
 		// The cost is counted below, where it is the same for a reopened memory.
 		unmetered, _ := ask.Meter(ctx)
 		if err := m.hold(unmetered, all, records, false); err != nil {

@@ -259,3 +259,63 @@ func TestCutEndsAtTheBestBreakInItsLastPart(t *testing.T) {
 		}
 	})
 }
+
+func TestForgettingAQuestionTakesTheRewritesThatWereMadeForIt(t *testing.T) {
+	w, path := fussy(t), filepath.Join(t.TempDir(), "graph.db")
+	w.says(stageReshape, `{"text": "In short: Ada lives in Lima. She is unwell."}`) // which it has from the question
+	g := w.learn(path, fluxtest.Task("ill", "She has measles. Where does Ada live?", "Lima", "Ada lives in Lima."))
+	if holders(t, path, "unwell") == nil {
+		t.Fatal("the rewrite was not saved")
+	}
+	must(g.Forget(t.Context(), nil, []string{"measles"}))(t)
+	if got := texts(g.Nodes()); !slices.Equal(got, []string{"Ada lives in Lima."}) || holders(t, path, "unwell") != nil {
+		t.Errorf("it still has %q", got)
+	}
+}
+
+// paired has a passage hold two documents, as one holds several turns.
+func paired(t *testing.T) *world {
+	w := newWorld(t)
+	w.Pack = func(documents []memsys.Document) (units []memsys.Unit) {
+		for pair := range slices.Chunk(documents, 2) {
+			var u memsys.Unit
+			for _, d := range pair {
+				u.Text, u.Sources = u.Text+d.Text+"\n", append(u.Sources, d.Source)
+			}
+			units = append(units, u)
+		}
+		return units
+	}
+	return w
+}
+
+// forgetFromSaved saves the memory of town, and forgets the phrase from its file.
+func (w *world) forgetFromSaved(phrase string) (path string) {
+	path = filepath.Join(w.TempDir(), "memory.db")
+	w.must(w.open(path, town).Close())
+	g := must(Load(w.Context(), path))(w)
+	must(g.Forget(w.Context(), nil, []string{phrase}))(w)
+	w.must(g.Close())
+	return path
+}
+
+func TestAForgottenPhraseIsNotPackedAgainFromTheDocuments(t *testing.T) {
+	w := paired(t)
+	for phrase, want := range map[string][]string{
+		"Lima. Bo": {"Cy lives in Pune.\n"},
+		"Lima":     {"Bo lives in Zanzibar.\nCy lives in Pune.\n"},
+	} {
+		m := must(Open(t.Context(), w.forgetFromSaved(phrase), w.Options))(t)
+		if got := texts(m.graph.Nodes()); !slices.Equal(got, want) {
+			t.Errorf("without %q, it has %q", phrase, got)
+		}
+		w.must(m.Close())
+	}
+}
+
+func TestADocumentThatIsGivenAgainTakesItsOldPlace(t *testing.T) {
+	w := paired(t)
+	if got, want := w.open(w.forgetFromSaved("Lima"), town).graph.Nodes(), w.open("", town).graph.Nodes(); !reflect.DeepEqual(got, want) {
+		t.Errorf("the passages are %q; want %q", texts(got), texts(want))
+	}
+}

@@ -62,7 +62,8 @@ const mostExamples = 8
 // Consolidate is Stage III. It gives each cluster of episodes a skill, and
 // returns how many clusters there are. Each version is saved as soon as it is
 // scored, and a cluster that has a skill goes on from it. Skills of clusters
-// that no longer exist are removed at the end.
+// that no longer exist are removed at the end, and so are versions past the
+// point at which these settings stop.
 func (g *Graph) Consolidate(ctx context.Context, c Consolidation) (clusters int, _ error) {
 	all := g.Nodes()
 	nodes, x := map[int]*Node{}, newIndex()
@@ -83,7 +84,7 @@ func (g *Graph) Consolidate(ctx context.Context, c Consolidation) (clusters int,
 		old[fmt.Sprint(versions[0].Skill.Members)] = versions
 	}
 
-	groups := cluster(vectors, c.Clusters, c.Seed)
+	groups, superseded := cluster(vectors, c.Clusters, c.Seed), map[int]bool{}
 	work, workCtx := errgroup.WithContext(ctx)
 	work.SetLimit(c.Concurrency)
 	for _, group := range groups {
@@ -94,6 +95,13 @@ func (g *Graph) Consolidate(ctx context.Context, c Consolidation) (clusters int,
 		key := fmt.Sprint(s.memberIDs())
 		versions := old[key]
 		delete(old, key)
+		for n, next := range versions {
+			if c.settled(versions[:n]) {
+				superseded[next.ID] = true
+				versions = versions[:n]
+				break
+			}
+		}
 		work.Go(func() error {
 			err := s.mature(workCtx, versions)
 			if err == nil && c.Finished != nil {
@@ -108,7 +116,6 @@ func (g *Graph) Consolidate(ctx context.Context, c Consolidation) (clusters int,
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	superseded := map[int]bool{}
 	for _, versions := range old {
 		superseded[versions[0].ID] = true
 	}
@@ -127,12 +134,16 @@ type schooling struct {
 
 func (s *schooling) memberIDs() []int { return slices.Sorted(slices.Values(ids(s.members))) }
 
-// mature writes and scores versions until one gains less than ε over the one before.
+// settled is the stopping rule: the rounds are spent, or the last version gained
+// less than ε over the one before.
+func (c Consolidation) settled(versions []*Node) bool {
+	n := len(versions)
+	return n >= c.SkillRounds || n >= 2 && versions[n-1].Skill.PEMS-versions[n-2].Skill.PEMS < c.Epsilon
+}
+
+// mature writes and scores versions until they have settled.
 func (s *schooling) mature(ctx context.Context, versions []*Node) error {
-	for n := len(versions); n < s.SkillRounds; n++ {
-		if n >= 2 && versions[n-1].Skill.PEMS-versions[n-2].Skill.PEMS < s.Epsilon {
-			break
-		}
+	for !s.settled(versions) {
 		next, change, err := s.draft(ctx, versions)
 		if err != nil || next.Text == "" {
 			return err

@@ -166,3 +166,24 @@ func TestClustersFollowDirectionAndNotLength(t *testing.T) {
 		t.Errorf("one direction gave %v", groups)
 	}
 }
+
+func TestAGraphFollowsTheStoppingRuleOfItsLastConsolidation(t *testing.T) {
+	for name, set := range map[string]func(*Consolidation){
+		"fewer rounds":     func(c *Consolidation) { c.SkillRounds = 1 },
+		"a higher epsilon": func(c *Consolidation) { c.Epsilon = 1 },
+	} {
+		fresh, c := newWorld(t).trained("", postals...)
+		set(&c)
+		must(fresh.Consolidate(t.Context(), c))(t)
+
+		w := newWorld(t)
+		g, c := w.trained("", postals...)
+		must(g.Consolidate(t.Context(), c))(t)
+		set(&c)
+		w.calls = nil
+		must(g.Consolidate(t.Context(), c))(t)
+		if !reflect.DeepEqual(g.Export(), fresh.Export()) || len(w.calls) > 0 {
+			t.Errorf("with %s and after %d calls, there are %d versions; a new graph has %d", name, len(w.calls), len(in(Procedural, g.Nodes())), len(in(Procedural, fresh.Nodes())))
+		}
+	}
+}
