@@ -5,6 +5,7 @@ package judge
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -12,6 +13,9 @@ import (
 
 	"github.com/memroll/memroll/task"
 )
+
+// ErrNoVerdict is in the error of a judge that replied, but with no verdict that can be read.
+var ErrNoVerdict = errors.New("the judge twice gave no verdict")
 
 const cachedVerdicts = 1 << 16
 
@@ -122,6 +126,6 @@ func (j *Judge) ask(ctx context.Context, prompt string) (bool, error) {
 			return correct, nil
 		}
 	}
-	return false, fmt.Errorf("the judge twice gave no verdict, the second time replying %.80q; "+
-		"use a model that follows instructions, and allow it enough tokens to finish thinking", reply)
+	return false, fmt.Errorf("%w, the second time replying %.80q; "+
+		"use a model that follows instructions, and allow it enough tokens to finish thinking", ErrNoVerdict, reply)
 }

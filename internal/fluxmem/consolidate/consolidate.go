@@ -25,6 +25,7 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/fluxmem"
+	"github.com/memroll/memroll/internal/judge"
 	"github.com/memroll/memroll/internal/memsys"
 	"github.com/memroll/memroll/internal/progress"
 	"github.com/memroll/memroll/internal/rig"
@@ -52,6 +53,8 @@ type consolidation struct {
 	graph  *fluxmem.Graph
 	rig    *rig.Rig
 	system *systems.FluxTraining
+
+	unjudged atomic.Int64
 }
 
 // Run consolidates the tasks that c names into the graph at path, going on from what it holds.
@@ -95,7 +98,7 @@ func Run(ctx context.Context, c config.Config, path string, display *progress.Di
 	if s.Clusters, err = w.induce(ctx); err != nil {
 		return s, err
 	}
-	s.Usage = meter.Usage()
+	s.Usage, s.Unjudged = meter.Usage(), int(w.unjudged.Load())
 	s.count(w.graph)
 	return s, nil
 }
@@ -259,7 +262,9 @@ func (w *consolidation) playQuestion(ctx context.Context, m *fluxmem.Memory, k *
 		return err
 	}
 	right, err := w.right(ctx, k, i, o.Answer.Text)
-	if err != nil {
+	if errors.Is(err, judge.ErrNoVerdict) {
+		return &memsys.Failure{Err: err}
+	} else if err != nil {
 		return err
 	}
 	return w.graph.Add(ctx, k.record, o, right)
@@ -273,6 +278,7 @@ func (w *consolidation) right(ctx context.Context, k *known, i int, answer strin
 }
 
 // induce runs Stage III. Any failure ends it, as a replay that is left out would change a score.
+// One on which the judge gives no verdict keeps its exact match, as in an evaluation.
 func (w *consolidation) induce(ctx context.Context) (clusters int, _ error) {
 	var done, total atomic.Int64
 	defer w.display.Follow("skills", func() progress.Status { return w.status(int(done.Load()), int(total.Load())) })()
@@ -288,7 +294,10 @@ func (w *consolidation) induce(ctx context.Context) (clusters int, _ error) {
 			if ask.Charge(ctx, o.Answer.Usage); err == nil {
 				right, err = w.right(ctx, k, r.Query.Index, o.Answer.Text)
 			}
-			if err != nil {
+			if errors.Is(err, judge.ErrNoVerdict) {
+				w.unjudged.Add(1)
+				return o, false, nil // the judge is asked only where exact match fails
+			} else if err != nil {
 				err = fmt.Errorf("replaying task %s, question %s: %w", k.golds.ID, k.golds.Questions[r.Query.Index].ID, err)
 			}
 			return o, right, err

@@ -253,3 +253,21 @@ func TestAnAblationShowsWhatEachStageIsWorth(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestAJudgeWithNoVerdictIsCountedAndEndsNothing(t *testing.T) {
+	l := newLab(t, simvllm.Options{})
+	// Hal's episode is not judged, nor is Zed's replay, which the exact skill turns into "Graz City".
+	judge := httptest.NewServer(simvllm.New(simvllm.Options{Tokenizer: tokenizertest.New(t), Policy: func(c simvllm.Call) string {
+		if strings.Contains(c.Prompt, "Cork") || strings.Contains(c.Prompt, "Graz City") {
+			return "Hm."
+		}
+		return "INCORRECT"
+	}}))
+	defer judge.Close()
+	l.Reward.Metric, l.Judge.URL, l.Systems.FluxMem.SkillRounds = "judge", judge.URL, 2
+	zed := fluxtest.Postal("Zed", "Graz")
+	zed.Questions[0].Answers = []string{"Linz"}
+	if s := l.run(training[0], training[1], zed); s.Failed != 1 || s.Episodes != 2 || s.Unjudged != 1 || s.Skills[0].Success != 0.5 {
+		t.Errorf("got %+v", s)
+	}
+}

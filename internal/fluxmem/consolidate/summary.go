@@ -19,6 +19,8 @@ type Summary struct {
 	// Reused counts the questions that needed no playing, and Failed those left without an episode.
 	Reused int `json:"reused"`
 	Failed int `json:"failed"`
+	// Unjudged counts this run's replays on which the judge gave no verdict.
+	Unjudged int `json:"unjudged,omitempty"`
 	// A cluster has no skill if the model's reply could not be read.
 	Clusters int     `json:"clusters"`
 	Skills   []Skill `json:"skills"`
@@ -67,6 +69,9 @@ func (s Summary) Print(w io.Writer) error {
 	}
 	fmt.Fprintf(&b, "%d episodes, %d of them right; %d skills for %d clusters\n", s.Episodes, s.Right, len(s.Skills), s.Clusters)
 	fmt.Fprintf(&b, "%d model calls, and %d requests that got no usable JSON; %d questions were on record already, and %d failed\n", s.Usage.Calls, s.Usage.Unparsed, s.Reused, s.Failed)
+	if s.Unjudged > 0 {
+		fmt.Fprintf(&b, "%d replays got no verdict from the judge, and were scored by exact match\n", s.Unjudged)
+	}
 	_, err := io.WriteString(w, b.String())
 	return err
 }
