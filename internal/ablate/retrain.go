@@ -34,7 +34,7 @@ func (b Bill) Print(w io.Writer) error {
 	line := func(name string, p train.Plan) {
 		c := p.Rollouts
 		fmt.Fprintf(table, "  %s\t%d\t%d\t%d to %d\t%s to %s\tup to %s\n", progress.OneLine(name), p.Batches, c.Trajectories,
-			c.LeastCalls, c.MostCalls, millions(c.LeastPromptTokens), millions(c.MostPromptTokens), millions(c.MostCompletionTokens))
+			c.LeastCalls, c.MostCalls, progress.Short(c.LeastPromptTokens), progress.Short(c.MostPromptTokens), progress.Short(c.MostCompletionTokens))
 	}
 	var total train.Plan
 	for i, p := range b.Plans {
@@ -53,16 +53,9 @@ func (b Bill) Print(w io.Writer) error {
 		fmt.Fprintf(w, "The refill may sample up to %d more groups.\n", total.MostRefilled)
 	}
 	if n := total.Rollouts.MostWebCalls; n > 0 {
-		fmt.Fprintf(w, "It makes up to %s web calls.\n", millions(n))
+		fmt.Fprintf(w, "It makes up to %s web calls.\n", progress.Short(n))
 	}
 	return err
-}
-
-func millions(n int64) string {
-	if n < 1e6 {
-		return fmt.Sprint(n)
-	}
-	return fmt.Sprintf("%.1fM", float64(n)/1e6)
 }
 
 var unfitForPath = regexp.MustCompile(`[^\pL\pN_=,+-]`)

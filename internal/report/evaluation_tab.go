@@ -7,6 +7,7 @@ import (
 
 	"github.com/memroll/memroll/internal/diagnose"
 	"github.com/memroll/memroll/internal/eval"
+	"github.com/memroll/memroll/internal/progress"
 	"github.com/memroll/memroll/internal/report/trace"
 )
 
@@ -86,7 +87,7 @@ func evaluationTiles(s *eval.Summary) (tiles []tile) {
 		questions, tasks = questions+d.Questions, tasks+d.Tasks
 	}
 	return append(tiles,
-		tile{"Questions", short(int64(questions)), "in " + trace.Count(tasks, "task", "tasks") + ", played " + strings.TrimPrefix(trace.Count(s.Repeats, "once", "times"), "1 ")},
+		tile{"Questions", progress.Short(int64(questions)), "in " + trace.Count(tasks, "task", "tasks") + ", played " + strings.TrimPrefix(trace.Count(s.Repeats, "once", "times"), "1 ")},
 		tile{"Rows", fmt.Sprint(len(s.Order)), "on " + trace.Count(len(s.Datasets), "dataset", "datasets")})
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/memroll/memroll/internal/progress"
 	"github.com/memroll/memroll/internal/report/trace"
 )
 
@@ -86,9 +87,9 @@ func (h *history) tiles() (tiles []tile) {
 		reward = tile{"Training reward", fmt.Sprintf("%.3f → %.3f", h.first.Reward, h.last.Reward), fmt.Sprintf("batch %d to %d", h.first.Batch, h.last.Batch)}
 	}
 	tiles = append(tiles, reward,
-		tile{"Trajectories", short(int64(h.total.Trajectories)), trace.Count(h.total.Groups, "group", "groups") + " in " + trace.Count(h.total.Batch, "batch", "batches")})
+		tile{"Trajectories", progress.Short(int64(h.total.Trajectories)), trace.Count(h.total.Groups, "group", "groups") + " in " + trace.Count(h.total.Batch, "batch", "batches")})
 	if h.total.CompletionTokens > 0 {
-		tiles = append(tiles, tile{"Tokens sampled", short(h.total.CompletionTokens), "from " + short(h.total.PromptTokens) + " in prompts"})
+		tiles = append(tiles, tile{"Tokens sampled", progress.Short(h.total.CompletionTokens), "from " + progress.Short(h.total.PromptTokens) + " in prompts"})
 	}
 	if seconds := h.time(); seconds > 0 {
 		tiles = append(tiles, tile{"Time", duration(seconds), fmt.Sprintf("%.1f steps a second", float64(h.total.Steps)/seconds)})
@@ -160,20 +161,6 @@ func settingsTable(runs []*history) table {
 		}
 	}
 	return t
-}
-
-func short(n int64) string {
-	switch {
-	case n >= 1e9:
-		return fmt.Sprintf("%.1fB", float64(n)/1e9)
-	case n >= 1e6:
-		return fmt.Sprintf("%.1fM", float64(n)/1e6)
-	case n >= 1e4:
-		return fmt.Sprintf("%.1fk", float64(n)/1e3)
-	case n >= 1e3:
-		return fmt.Sprintf("%d,%03d", n/1000, n%1000)
-	}
-	return fmt.Sprint(n)
 }
 
 func duration(seconds float64) string {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/embed"
+	"github.com/memroll/memroll/internal/progress"
 	"github.com/memroll/memroll/internal/rig"
 	"github.com/memroll/memroll/internal/tasklist"
 )
@@ -121,25 +122,15 @@ func (p Plan) Print(w io.Writer) error {
 		fmt.Fprintf(w, "the refill may sample up to %d more groups\n", p.MostRefilled)
 	}
 	if n := p.Rollouts.MostWebCalls + p.Evaluation.MostWebCalls; n > 0 {
-		fmt.Fprintf(w, "up to %s web calls; on the live web, those not cached are paid for and count against web.max_paid_calls\n", short(n))
+		fmt.Fprintf(w, "up to %s web calls; on the live web, those not cached are paid for and count against web.max_paid_calls\n", progress.Short(n))
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "\ttrajectories\tpolicy calls\tprompt tokens\tcompletion tokens\ttasks measured")
 	for i, c := range []Cost{p.Rollouts, p.Evaluation} {
 		if c.Trajectories > 0 {
 			fmt.Fprintf(table, "%s\t%d\t%s to %s\t%s to %s\tup to %s\t%d\n", []string{"rollouts", fmt.Sprint(p.Evaluations, " evaluations")}[i],
-				c.Trajectories, short(c.LeastCalls), short(c.MostCalls), short(c.LeastPromptTokens), short(c.MostPromptTokens), short(c.MostCompletionTokens), c.Measured)
+				c.Trajectories, progress.Short(c.LeastCalls), progress.Short(c.MostCalls), progress.Short(c.LeastPromptTokens), progress.Short(c.MostPromptTokens), progress.Short(c.MostCompletionTokens), c.Measured)
 		}
 	}
 	return table.Flush()
-}
-
-func short(n int64) string {
-	switch {
-	case n >= 1e9:
-		return fmt.Sprintf("%.1fG", float64(n)/1e9)
-	case n >= 1e6:
-		return fmt.Sprintf("%.1fM", float64(n)/1e6)
-	}
-	return fmt.Sprint(n)
 }
