@@ -32,7 +32,7 @@ $(VENV)/.test: trainer/pyproject.toml
 	@touch $@
 
 test: $(VENV)/.test ## Go with the race detector, and pytest; downloads no model
-	go test -race ./...
+	GORACE=atexit_sleep_ms=0 go test -race ./...
 	cd trainer && $(MEMROLL_PYTHON) -m pytest -q -m "not slow"
 
 # A package has slow tests if one of its files is built only with the tag.
