@@ -182,8 +182,9 @@ func write(ctx context.Context, m ask.Model, stage string, p ask.Prompt, what st
 	w, _, err := ask.JSON(ctx, m, ask.Call{
 		Stage: stage, MaxTokens: 512, Schema: object("text", aText), Prompt: p.Textf("\n"+`Reply with JSON alone: {"text": "%s"}`, what),
 	}, func(w *written) error {
-		if w.Text = strings.TrimSpace(w.Text); w.Text == "" {
-			return errors.New("text must not be empty")
+		// A small model may copy the form, and PEMS would favour so short a skill.
+		if w.Text = strings.TrimSpace(w.Text); w.Text == "" || strings.EqualFold(strings.TrimRight(w.Text, "."), what) {
+			return fmt.Errorf("text must be %s itself, written out", what)
 		}
 		return nil
 	})

@@ -160,6 +160,7 @@ func TestRepliesThatCannotBeReadAreCountedAndEndNothing(t *testing.T) {
 		{stageAttribute, `{"edit": "reshape", "items": [1], "detail": "bolder"}`, "Rome", 1},
 		{stageAttribute, `{"edit": "mend", "items": [1]}`, "Rome", 1},
 		{stageReshape, `{"text": " "}`, "Rome", 5},
+		{stageReshape, `{"text": "The new item."}`, "Rome", 5},
 	} {
 		w := newWorld(t)
 		if w.TopK = 2; c.stage == stageReshape {
