@@ -18,8 +18,8 @@ import (
 // FluxMem is that system's name.
 const FluxMem = "fluxmem"
 
-func init() {
-	kinds[FluxMem] = kind{
+func fluxKind() kind {
+	return kind{
 		open: openFlux, prepare: prepareFlux, budget: func(*parts) budget { return budget{} },
 		prompts: fluxPrompts(), saves: FluxMem, queryOnly: []string{"graph", "clusters", "skill_rounds", "epsilon"},
 		answers: true, learns: true, web: true,

@@ -8,6 +8,7 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/internal/fluxmem"
+	"github.com/memroll/memroll/internal/memforest"
 	"github.com/memroll/memroll/internal/memsys"
 	"github.com/memroll/memroll/internal/retrieval"
 	"github.com/memroll/memroll/trajectory"
@@ -84,6 +85,9 @@ var kinds = map[string]kind{
 		},
 		budget: func(p *parts) budget { return budget{units: 2 * p.Systems.TopK} }, reranks: true,
 	},
+	"memforest":     forestKind(memforest.ByModel),
+	"memforest-emb": forestKind(memforest.ByEmbedding),
+	FluxMem:         fluxKind(),
 	"http": {
 		open: func(ctx context.Context, p *parts, a memsys.Attempt) (memsys.Memory, error) {
 			return p.adapter.open(ctx, engine.Seed(p.Seed, a.Place, a.Repeat, 0), p.Systems.TopK)

@@ -15,22 +15,18 @@ import (
 	"github.com/memroll/memroll/trajectory"
 )
 
-var forestModes = map[string]memforest.Mode{"memforest": memforest.ByModel, "memforest-emb": memforest.ByEmbedding}
-
-func init() {
-	for name, mode := range forestModes {
-		kinds[name] = kind{
-			open: func(ctx context.Context, p *parts, a memsys.Attempt) (memsys.Memory, error) {
-				return p.forester(a, mode).open(ctx)
-			},
-			prepare: func(_ context.Context, p *parts, identity map[string]string) error {
-				p.embedderName = identity["embedder"]
-				return nil
-			},
-			budget:  func(*parts) budget { return budget{} },
-			prompts: memforest.PromptDigest() + forestOpening + forestToday, answers: true,
-			saves: "memforest", queryOnly: []string{"concurrency", "trees", "beam", "emb_beam", "emb_facts"},
-		}
+func forestKind(mode memforest.Mode) kind {
+	return kind{
+		open: func(ctx context.Context, p *parts, a memsys.Attempt) (memsys.Memory, error) {
+			return p.forester(a, mode).open(ctx)
+		},
+		prepare: func(_ context.Context, p *parts, identity map[string]string) error {
+			p.embedderName = identity["embedder"]
+			return nil
+		},
+		budget:  func(*parts) budget { return budget{} },
+		prompts: memforest.PromptDigest() + forestOpening + forestToday, answers: true,
+		saves: "memforest", queryOnly: []string{"concurrency", "trees", "beam", "emb_beam", "emb_facts"},
 	}
 }
 

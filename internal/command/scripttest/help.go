@@ -1,6 +1,7 @@
 package scripttest
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,7 +11,7 @@ import (
 // Examples checks that the help of c, and of each command below it, shows that command in use.
 func Examples(t *testing.T, c *cli.Command, above ...string) {
 	t.Helper()
-	path := append(above[:len(above):len(above)], c.Name)
+	path := append(slices.Clone(above), c.Name)
 	if _, example, _ := strings.Cut(c.Description, "Example"); !strings.Contains(example, strings.Join(path, " ")+" ") && !strings.HasSuffix(example, strings.Join(path, " ")) {
 		t.Errorf("the help of %s has no example", strings.Join(path, " "))
 	}
