@@ -41,9 +41,14 @@ func loopRow(b *bench) []figure {
 	// The two sides fall into step at the first checkpoint, and after the last batch the servers have nothing to do.
 	steady := workload.Span{From: alongside.work[0].To, To: stale.Working[len(stale.Working)-1].To}
 	policy, trainer := 100*covered(steady, stale.Working), 100*covered(steady, alongside.work)
+	slots := 0.0
+	for _, held := range stale.Held {
+		slots += 100 * covered(steady, []workload.Span{held}) / loopCapacity
+	}
 	return []figure{
 		note("time in which neither the servers nor the trainer work", "%.1f%%", idle).wants("under 3%", idle < 3),
-		note("with `max_staleness` 1, time in which each works", "servers %.1f%%, trainer %.1f%%", policy, trainer).wants("at least 90% each", min(policy, trainer) >= 90),
+		note("with `max_staleness` 1, time in which each has work", "servers %.1f%%, trainer %.1f%%", policy, trainer).wants("at least 90% each", min(policy, trainer) >= 90),
+		note("the servers' slots in use in that time", "%.1f%%", slots),
 	}
 }
 

@@ -45,7 +45,7 @@ func realPrefillRow(b *bench) []figure {
 	})
 	return []figure{
 		note("fewer tokens prefilled by SmolLM2-135M than with `chunk-last`, by its server's counters", "%.2f × (%.0f against %.0f)", last.counted/shared.counted, shared.counted, last.counted),
-		note("less wall time", "%.2f × (%.1f against %.1f s)", last.seconds/shared.seconds, shared.seconds, last.seconds),
+		note("less time to prefill", "%.2f × (%.1f against %.1f s)", last.seconds/shared.seconds, shared.seconds, last.seconds),
 		note("the simulated cache's count of the same prompts", "%.0f and %.0f", shared.simulated, last.simulated),
 	}
 }
@@ -84,7 +84,7 @@ func trainerRow(b *bench) []figure {
 	const script = "trainer/benchmarks/shared_prefix.py"
 	fmt.Fprintln(os.Stderr, script)
 	var output string
-	if output, _, b.err = execute(b.ctx, b.python, script); b.err != nil {
+	if output, _, b.err = execute(b.ctx, b.python, script, "--set", "micro_batch_tokens=24576"); b.err != nil {
 		return nil
 	}
 	fmt.Fprint(os.Stderr, output)

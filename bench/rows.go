@@ -39,7 +39,7 @@ func servers(o workload.Options) serverSpec { return serverSpec{Options: o} }
 // stated number of trajectories in flight.
 var (
 	paced = scenario{
-		name: "128 trajectories", tasks: taskFile{tasks: 8}, groups: 8, inFlight: 128,
+		name: "128 trajectories", groups: 8, inFlight: 128,
 		servers: servers(workload.Options{Median: 500 * time.Millisecond, Traced: 8}),
 	}
 	short = scenario{name: "128 in flight", tasks: even, groups: 32, inFlight: 128, servers: quick}
@@ -62,21 +62,21 @@ func cpuRow(b *bench) []figure {
 		name: "two batches", tasks: taskFile{tasks: 32}, groups: 32, inFlight: 128,
 		servers: servers(workload.Options{Median: quick.Median, Traced: 32}),
 	}
-	ours, theirs, raw := b.run(batch), b.run(batch.by(baseline)), b.run(batch.by(rawBaseline))
+	ours, theirs, tuned := b.run(batch), b.run(batch.by(baseline)), b.run(batch.by(tunedBaseline))
 	same := 0
 	for seed, prompt := range ours.Prompts {
-		if theirs.Prompts[seed] == prompt && raw.Prompts[seed] == prompt {
+		if theirs.Prompts[seed] == prompt && tuned.Prompts[seed] == prompt {
 			same++
 		}
 	}
 	compare := func(what string, ours, r result) figure {
 		return note(what, "1/%.1f (%.2f against %.2f ms)", r.msPerStep()/ours.msPerStep(), ours.msPerStep(), r.msPerStep())
 	}
-	steps := max(ours.Steps, theirs.Steps, raw.Steps)
+	steps := max(ours.Steps, theirs.Steps, tuned.Steps)
 	return []figure{
 		compare("client CPU per step, against the baseline", ours, theirs).wants("at most 1/10", 10*ours.msPerStep() <= theirs.msPerStep()),
-		compare("against the baseline without the `openai` client's typed models", ours, raw),
-		compare("memroll in the `wall` row's run, where it is mostly idle, against the same baseline", b.run(paced), theirs),
+		compare("against the baseline tuned with memroll's own savings", ours, tuned),
+		compare("against the baseline at 500 ms, where both are mostly idle", b.run(paced), b.run(paced.by(baseline))),
 		note("steps in which all three send the same prompt ids", "%d of %d", same, steps).wants("all", same == steps),
 	}
 }
@@ -123,11 +123,14 @@ func busyRow(b *bench) []figure {
 func embeddingRow(b *bench) []figure {
 	few, many := b.run(paced), b.run(wide)
 	trips := max(few.RoundTrips, many.RoundTrips)
-	calls := func(r result) float64 { return float64(r.EmbedCalls) / float64(r.Steps) }
+	// A trajectory's first step has nothing to embed.
+	calls := func(r result, s scenario) float64 {
+		return float64(r.EmbedCalls) / float64(r.Steps-s.groups*workload.GroupSize)
+	}
 	return []figure{
-		note("most embedding calls in a row for one step", "%d", trips).wants("at most 1", trips <= 1),
-		note("embedding calls per step, at 128 and 4,096 in flight", "%.2f and %.2f", calls(few), calls(many)).
-			wants("below 1", max(calls(few), calls(many)) < 1),
+		note("most embedding calls in a row for one step", "%d", trips).wants("at most 1", trips == 1),
+		note("embedding calls for each step that embeds, at 128 and 4,096 in flight", "%.2f and %.2f", calls(few, paced), calls(many, wide)).
+			wants("below 0.5 at 4,096", calls(many, wide) < 0.5),
 	}
 }
 
@@ -171,14 +174,15 @@ func layouts[T any](s scenario, play func(scenario) T) (shared, last T) {
 
 func prefillRow(b *bench) (figures []figure) {
 	for _, c := range []struct {
-		name             string
-		replicas, groups int
-		replies          workload.Replies
+		name                   string
+		replicas, groups, each int
+		replies                workload.Replies
 	}{
-		{"1 replica", 1, 12, workload.Usual}, {"4 replicas", 4, 24, workload.Usual}, {"memories at their limits", 1, 4, workload.Full},
+		{"1 replica", 1, 12, 64, workload.Usual}, {"4 replicas", 4, 24, 64, workload.Usual},
+		{"1 replica at the default 256 in flight", 1, 48, 256, workload.Usual}, {"memories at their limits", 1, 4, 64, workload.Full},
 	} {
 		shared, last := layouts(scenario{
-			name: c.name, groups: c.groups, inFlight: 64 * c.replicas, settings: []string{"sampling.max_tokens=8192"},
+			name: c.name, groups: c.groups, inFlight: c.each * c.replicas, settings: []string{"sampling.max_tokens=8192"},
 			servers: servers(workload.Options{Median: 50 * time.Millisecond, Replicas: c.replicas, Replies: c.replies, CacheTokens: workload.CacheTokens}),
 		}, b.run)
 		read := float64(last.Read.Prefilled) / float64(shared.Read.Prefilled)
@@ -187,7 +191,9 @@ func prefillRow(b *bench) (figures []figure) {
 		if c.replies == workload.Usual {
 			f = f.wants("at least 4.5 × in the read phase", read >= 4.5)
 		}
-		figures = append(figures, f)
+		if figures = append(figures, f); c.replicas > 1 && b.err == nil {
+			figures = append(figures, note("the busiest replica's steps, against the mean", "%.2f ×", float64(slices.Max(shared.StepsByReplica)*c.replicas)/float64(shared.Steps)))
+		}
 	}
 	return figures
 }

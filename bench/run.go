@@ -24,10 +24,10 @@ import (
 
 // The clients that a scenario can run.
 const (
-	rolloutRun  = ""
-	grpoTrain   = "grpo train"
-	baseline    = "baseline"
-	rawBaseline = "raw baseline"
+	rolloutRun    = ""
+	grpoTrain     = "grpo train"
+	baseline      = "baseline"
+	tunedBaseline = "tuned baseline"
 )
 
 // digested is how many of a run's first groups its digest covers.
@@ -131,8 +131,8 @@ func (b *bench) program(s scenario) []string {
 		return []string{filepath.Join(b.bin, "grpo"), "train", "--batches", strconv.Itoa(s.groups / loopGroups)}
 	case baseline:
 		return slices.Concat(python, groups)
-	case rawBaseline:
-		return slices.Concat(python, groups, []string{"--raw"})
+	case tunedBaseline:
+		return slices.Concat(python, groups, []string{"--tuned"})
 	}
 	return append([]string{filepath.Join(b.bin, "rollout"), "run"}, groups...)
 }

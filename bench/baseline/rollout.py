@@ -1,13 +1,14 @@
 """The benchmark's baseline: the episodes of `rollout run`, as a capable user would write them in Python.
 
-Every trajectory is an asyncio task that moves at its own pace. The libraries are in their fastest
-documented set-up: uvloop, the openai client on aiohttp, one embedding call for a step's texts, and FAISS
-on one thread. With --raw, requests and replies also bypass the openai client's typed models.
+Every trajectory is an asyncio task that moves at its own pace. It uses uvloop, the openai client on
+aiohttp, one embedding call for a step's texts, and FAISS on one thread. With --tuned it also borrows
+memroll's savings: raw JSON, and a chunk or an entry encoded once.
 """
 
 import argparse
 import asyncio
 import base64
+import functools
 import hashlib
 import itertools
 import json
@@ -64,8 +65,15 @@ class Rollouts:
         self.slots = asyncio.Semaphore(args.concurrency)
         self.open_groups = asyncio.Semaphore(args.concurrency // GROUP_SIZE + 2)
         self.model = self.embedding_model = ""
+        self.remembered = functools.lru_cache(1 << 14)(self.encode)
+
+    def encode(self, text: str) -> list[int]:
+        ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False).ids
+        return ids
 
     def clip(self, text: str, limit: int) -> tuple[str, int]:
+        if self.args.tuned and (count := len(self.remembered(text))) <= limit:
+            return text, count
         encoding = self.tokenizer.encode(text, add_special_tokens=False)
         if len(encoding) <= limit:
             return text, len(encoding)
@@ -86,7 +94,7 @@ class Rollouts:
 
     async def embed(self, texts: list[str]) -> Vectors:
         body: Json = {"model": self.embedding_model, "input": texts, "encoding_format": "base64"}
-        if self.args.raw:
+        if self.args.tuned:
             reply = json.loads(await self.embedder.post("/embeddings", body=body, cast_to=bytes))
             encoded = [item["embedding"] for item in reply["data"]]
         else:
@@ -98,7 +106,7 @@ class Rollouts:
         body |= {"temperature": 1, "logprobs": 0}
         extra = {"return_token_ids": True, "skip_special_tokens": False}
         async with self.slots:
-            if self.args.raw:
+            if self.args.tuned:
                 reply = await self.policy.post("/completions", body=body | extra, cast_to=bytes)
                 c = json.loads(reply)["choices"][0]
                 return c["text"], c["finish_reason"], c["token_ids"], c["logprobs"]["token_logprobs"]
@@ -113,12 +121,13 @@ class Rollouts:
             found = await memory.retrieve()
             query = f"\nQuery: {memory.query}" if memory.query else ""
             entries = "".join(f"\nMemory {entry}: {text}" for entry, _, text in found) or "\n(none)"
-            prompt = (
-                f"<|im_start|>user\n{shared}\n\n# Your scratchpad\n{memory.scratchpad or '(empty)'}\n\n"
+            head = f"<|im_start|>user\n{shared}\n\n"
+            own = (
+                f"# Your scratchpad\n{memory.scratchpad or '(empty)'}\n\n"
                 f"# Entries found by your last search{query}{entries}\n\n"
                 f"{request}<|im_end|>\n<|im_start|>assistant\n"
             )
-            ids = self.tokenizer.encode(prompt, add_special_tokens=False).ids
+            ids = self.remembered(head) + self.encode(own) if self.args.tuned else self.encode(head + own)
             digest = hashlib.sha256(struct.pack(">4q", self.args.seed, place, member, len(rows))).digest()
             seed = int.from_bytes(digest[:8]) >> 1
             text, finish_reason, completion_ids, logprobs = await self.complete(ids, seed)
@@ -197,7 +206,7 @@ async def main() -> None:
         parser.add_argument(name, metavar="URL", required=True)
     for name in ("--groups", "--concurrency", "--seed"):
         parser.add_argument(name, type=int, required=True)
-    parser.add_argument("--raw", action="store_true", help="bypass the openai client's typed models")
+    parser.add_argument("--tuned", action="store_true", help="raw JSON, and each text encoded once")
     faiss.omp_set_num_threads(1)
     await Rollouts(parser.parse_args()).run()
 

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/memroll/memroll/bench/internal/workload"
 	"github.com/memroll/memroll/datasets"
@@ -62,6 +63,7 @@ func play(t *testing.T, layout env.Layout) counts {
 	path, words := tasks(t)
 	cluster := workload.New(tokenizertest.New(t), words, workload.Options{
 		Replicas: replicas, Replies: workload.Replies{Scratchpad: 30, Query: 15, Entry: 15}, CacheTokens: workload.CacheTokens,
+		Traced: groups, EmbedLatency: 10 * time.Millisecond,
 	})
 	serve := func(h http.Handler) string {
 		s := httptest.NewServer(h)
@@ -97,8 +99,18 @@ func TestCounts(t *testing.T) {
 		}
 	})
 	t.Run("one embedding round trip before a step", func(t *testing.T) {
-		if most := steps - got.Trajectories; got.RoundTrips != 1 || got.EmbedCalls > most {
+		if most := steps - got.Trajectories; got.RoundTrips != 1 || got.EmbedCalls >= most {
 			t.Errorf("%d calls in a row for one step, and %d calls for the %d steps that search", got.RoundTrips, got.EmbedCalls, most)
+		}
+	})
+	// Only a deliberate change to the prompts or the workload may change this number.
+	t.Run("the same seeds give the same prompts as ever", func(t *testing.T) {
+		var digest uint64
+		for seed, prompt := range got.Prompts {
+			digest += (uint64(seed) | 1) * prompt
+		}
+		if digest != 0xf5ae9d8657a8cee1 || len(got.Prompts) != steps {
+			t.Errorf("the digest of %d prompts is %#x", len(got.Prompts), digest)
 		}
 	})
 	t.Run("each text is embedded once", func(t *testing.T) {

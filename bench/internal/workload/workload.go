@@ -56,6 +56,8 @@ type Report struct {
 	// Busy sums the time that completions held a slot. Working lists when any did.
 	Busy    time.Duration
 	Working []Span
+	// Held has each completion's time in its slot, if the capacity is limited.
+	Held []Span
 	// Longest is the largest sum of latencies in a traced trajectory.
 	Longest time.Duration
 	// Prompts has the hash of each traced step's ids, by seed.
@@ -139,6 +141,9 @@ func (c *Cluster) begin(replica int, call simvllm.Call) time.Duration {
 	phase.Prefilled += len(call.PromptIDs) - call.CachedTokens
 	if c.running++; c.running == 1 {
 		r.Working = append(r.Working, Span{From: time.Now()})
+	}
+	if now := time.Now(); c.o.Capacity > 0 {
+		r.Held = append(r.Held, Span{now, now.Add(took)})
 	}
 	if traced {
 		c.latencies[trajectory] += took
