@@ -31,8 +31,11 @@ $(VENV)/.test: trainer/pyproject.toml
 	scripts/install-trainer $(VENV) test
 	@touch $@
 
+# On Linux the race detector needs a C compiler.
+RACE = $(if $(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race)
+
 test: $(VENV)/.test ## Go with the race detector, and pytest; downloads no model
-	GORACE=atexit_sleep_ms=0 go test -race ./...
+	GORACE=atexit_sleep_ms=0 go test $(RACE) ./...
 	cd trainer && $(MEMROLL_PYTHON) -m pytest -q -m "not slow"
 
 # A package has slow tests if one of its files is built only with the tag.

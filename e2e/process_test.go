@@ -3,13 +3,15 @@
 package e2e
 
 import (
-	"net"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/memroll/memroll/internal/testenv"
 )
 
 // process is a program that runs beside a test.
@@ -64,11 +66,4 @@ func count(dir, pattern string) int {
 	return len(paths)
 }
 
-func freeAddress(t *testing.T) string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer l.Close()
-	return l.Addr().String()
-}
+func freeAddress(t *testing.T) string { return fmt.Sprint("127.0.0.1:", testenv.FreePort(t)) }

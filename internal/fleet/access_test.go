@@ -15,6 +15,7 @@ import (
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/fleet"
 	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/testenv"
 )
 
 // certificate writes the loopback certificate of Go's test servers, and its key.
@@ -68,7 +69,7 @@ func TestAnAddressBeyondLoopbackNeedsAToken(t *testing.T) {
 
 func TestNoKeyTravelsThroughTheFleet(t *testing.T) {
 	t.Setenv("OPENAI_API_KEY", "hunter2")
-	s, port := newSite(t, 1, simvllm.Options{APIKey: "hunter2"}), freePort(t)
+	s, port := newSite(t, 1, simvllm.Options{APIKey: "hunter2"}), testenv.FreePort(t)
 	cluster(t, port)
 	s.Fleet.Address = fmt.Sprint("nats://user:hunter2@127.0.0.1:", port)
 	s.Judge.URL = "http://user:hunter2@127.0.0.1:1" // named, and not used by this reward

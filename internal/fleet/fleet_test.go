@@ -21,6 +21,7 @@ import (
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/scripted"
 	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/testenv"
 )
 
 func (s *site) sameAsAlone() {
@@ -35,9 +36,9 @@ func TestWorkersNeedOnlyTheAddressAndMayComeFirst(t *testing.T) {
 	g := newGate(t, 0)
 	s := newSite(t, 7, simvllm.Options{Policy: g.policy})
 	s.Env.Templates = t.TempDir()
-	// Larger than a NATS message may be.
+	// With this, the setup is larger than a NATS message may be.
 	own := filepath.Join(s.Env.Templates, "system.tmpl")
-	if err := os.WriteFile(own, []byte("{{/*"+strings.Repeat(" ", 2<<20)+"*/}}Be brief."), 0o644); err != nil {
+	if err := os.WriteFile(own, []byte("{{/*"+strings.Repeat(" ", 1<<20-20)+"*/}}Be brief."), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	first := s.worker()
@@ -149,7 +150,7 @@ func TestARunSurvivesTheRestartOfAnExternalServerThatLosesAll(t *testing.T) {
 	t.Parallel()
 	// Its last task: with none left to hand out, the coordinator stores nothing more itself.
 	g := newGate(t, 2)
-	s, port := newSite(t, 3, simvllm.Options{Policy: g.policy}), freePort(t)
+	s, port := newSite(t, 3, simvllm.Options{Policy: g.policy}), testenv.FreePort(t)
 	stop := cluster(t, port)
 	s.Fleet.Address = fmt.Sprint("nats://127.0.0.1:", port)
 	run, worker := s.coordinator(), s.worker()
@@ -171,7 +172,7 @@ func TestARunSurvivesTheRestartOfAnExternalServerThatLosesAll(t *testing.T) {
 
 func TestACoordinatorThatWasCutOffGivesWayToTheOneThatTookItsName(t *testing.T) {
 	t.Parallel()
-	port := freePort(t)
+	port := testenv.FreePort(t)
 	cluster(t, port)
 	var line cable
 	old, s := newSite(t, 1, simvllm.Options{}), newSite(t, 2, simvllm.Options{})

@@ -3,7 +3,6 @@ package fleet_test
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/http/httptest"
 	"path/filepath"
 	"strings"
@@ -20,6 +19,7 @@ import (
 	"github.com/memroll/memroll/internal/sample"
 	"github.com/memroll/memroll/internal/scripted"
 	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/testenv"
 	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -35,15 +35,6 @@ type site struct {
 	log strings.Builder
 }
 
-func freePort(t testing.TB) int {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer l.Close()
-	return l.Addr().(*net.TCPAddr).Port
-}
-
 func newSite(t testing.TB, tasks int, o simvllm.Options) *site {
 	s := &site{TB: t, Config: config.Default(), dir: filepath.Join(t.TempDir(), "run")}
 	if o.Tokenizer = tokenizertest.New(t); o.Policy == nil {
@@ -54,7 +45,7 @@ func newSite(t testing.TB, tasks int, o simvllm.Options) *site {
 	t.Cleanup(policy.Close)
 	s.Tasks.Files, s.Policy.Tokenizer, s.Policy.URLs = []string{scripted.Tasks(t, 0, tasks)}, tokenizertest.Dir(t), []string{policy.URL}
 	s.Rollout.GroupSize, s.Rollout.GroupsPerBatch, s.Policy.Concurrency = 3, 2, 3
-	s.Fleet.Address = fmt.Sprint("127.0.0.1:", freePort(t))
+	s.Fleet.Address = fmt.Sprint("127.0.0.1:", testenv.FreePort(t))
 	return s
 }
 

@@ -146,7 +146,9 @@ func TestALostReplicasGroupsMoveToAnother(t *testing.T) {
 			b.policy(simvllm.Options{Fault: when(f, func(c simvllm.Call) bool { return isStep(c) && steps.Add(1) > 10 || steps.Load() > 10 })})
 			b.policy(simvllm.Options{})
 			b.run()
-			if !reflect.DeepEqual(b.groups(), undisturbed(t, 4)) || !strings.Contains(b.stderr.String(), "is out until it answers again") {
+			// The other replica may finish the run before the probe that takes this one out.
+			said := strings.Contains(b.logged(), "is out until it answers again") || strings.Contains(b.logged(), "gets no new group")
+			if !reflect.DeepEqual(b.groups(), undisturbed(t, 4)) || !said {
 				t.Errorf("tasks %s\n%s", b.taskIDs(), &b.stderr)
 			}
 		})

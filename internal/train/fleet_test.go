@@ -1,7 +1,7 @@
 package train_test
 
 import (
-	"net"
+	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -11,6 +11,7 @@ import (
 	"github.com/memroll/memroll/internal/progress"
 	"github.com/memroll/memroll/internal/scripted"
 	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/testenv"
 )
 
 // The same checks as in one process, with both replicas restarting in mid-run.
@@ -28,12 +29,7 @@ func TestVersionsAndStalenessHoldAcrossAFleet(t *testing.T) {
 			}
 			return scripted.Fallible(c)
 		}}, settings...)
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
-		}
-		w.Fleet.Address, w.Eval.Files = l.Addr().String(), []string{scripted.Tasks(t, 90, 92)}
-		l.Close()
+		w.Fleet.Address, w.Eval.Files = fmt.Sprint("127.0.0.1:", testenv.FreePort(t)), []string{scripted.Tasks(t, 90, 92)}
 		var workers sync.WaitGroup
 		t.Cleanup(workers.Wait)
 		for range 2 {
