@@ -27,7 +27,7 @@ type File struct {
 
 // Catalog returns the sets. The Hugging Face Hub is at HF_ENDPOINT, if that is set.
 func Catalog() []Set {
-	hub := strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/") + "/datasets/"
+	hub := strings.TrimRight(cmp.Or(strings.TrimSpace(os.Getenv("HF_ENDPOINT")), "https://huggingface.co"), "/") + "/datasets/"
 	// The authors' copy on the Hub, as their university's server is often down.
 	hotpot := func(name string) File {
 		return File{Name: name, URL: hub + "hotpotqa/hotpot_qa/resolve/main/distractor/" + name}

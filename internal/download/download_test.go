@@ -132,3 +132,77 @@ func TestOnlyTheNamedMembersLeaveAnArchive(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+// raw sends a reply as it is written, and closes the connection.
+func raw(reply string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		_, _ = io.WriteString(conn, "HTTP/1.1 "+strings.ReplaceAll(reply, "\n", "\r\n"))
+		_ = conn.Close()
+	}
+}
+
+func TestAFileIsNamedOnlyWhenItIsKnownToBeWhole(t *testing.T) {
+	t.Parallel()
+	const content, dated, chunked = "0123456789", "200 OK\nLast-Modified: Mon, 01 Jan 2024 00:00:00 GMT\n", "Transfer-Encoding: chunked\n\na\n0123456789\n"
+	const cut = dated + "Content-Length: 10\n\n0123"
+	for name, c := range map[string]struct {
+		replies      []string
+		sum, refusal string
+		requests     int
+	}{
+		"no length":               {replies: []string{"200 OK\n\n0123"}, refusal: "how long", requests: 1},
+		"no length, but a hash":   {replies: []string{"200 OK\n\n" + content}, sum: fmt.Sprintf("%x", sha256.Sum256([]byte(content))), requests: 1},
+		"chunked":                 {replies: []string{dated + chunked + "0\n\n"}, requests: 1},
+		"empty":                   {replies: []string{"200 OK\nContent-Length: 0\n\n"}, refusal: "empty", requests: 1},
+		"a part of no total":      {replies: []string{cut, "206 Part\nContent-Range: bytes 4-5/*\nContent-Length: 2\n\n45"}, requests: 3},
+		"a part with no date":     {replies: []string{cut, "206 Part\nContent-Range: bytes 4-9/10\n\n456789"}, requests: 2},
+		"nothing left to send":    {replies: []string{dated + chunked, "416 No\nContent-Range: bytes */10\n\nno such range"}, requests: 2},
+		"shorter than we have it": {replies: []string{cut, "416 No\nContent-Range: bytes */3\n\n"}, requests: 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p, dir, want := &publisher{content: content}, t.TempDir(), []string{"a.json=" + content}
+			for _, reply := range c.replies {
+				p.faults = append(p.faults, raw(reply))
+			}
+			if c.refusal != "" {
+				want = nil
+			}
+			err := p.get(t.Context(), t, download.File{Name: "a.json", SHA256: c.sum}, dir)
+			p.Lock()
+			defer p.Unlock()
+			if (err != nil) != (want == nil) || !strings.Contains(fmt.Sprint(err), c.refusal) || !slices.Equal(visible(dir), want) || len(p.ranges) != c.requests {
+				t.Errorf("%v, leaving %q after the ranges %q", err, visible(dir), p.ranges)
+			}
+		})
+	}
+}
+
+func TestTheHubsAddressIsTrimmedAndItsPasswordNeverShown(t *testing.T) {
+	t.Setenv("HF_ENDPOINT", " https://hub.example/\n")
+	if got := download.Catalog()[0].Files[0].URL; !strings.HasPrefix(got, "https://hub.example/datasets/") {
+		t.Error(got)
+	}
+	for _, endpoint := range []string{"https://me:secret@hub example", "https://me:secret/x@hub.example", "me:secret@hub.example"} {
+		t.Setenv("HF_ENDPOINT", endpoint)
+		_, err := download.Catalog()[0].Get(t.Context(), t.TempDir(), progress.NewDisplay(io.Discard))
+		if got := fmt.Sprint(err); !strings.Contains(got, "HF_ENDPOINT") || strings.Contains(got, "secret") {
+			t.Errorf("%s: %s", endpoint, got)
+		}
+	}
+}
+
+func TestADamagedMemberSaysWhatToDelete(t *testing.T) {
+	t.Parallel()
+	var archive bytes.Buffer
+	z := zip.NewWriter(&archive)
+	w, _ := z.CreateHeader(&zip.FileHeader{Name: "dev.json", Method: zip.Store})
+	_, _ = io.WriteString(w, "sound")
+	_ = z.Close()
+	p, dir := &publisher{content: strings.Replace(archive.String(), "sound", "wrong", 1)}, t.TempDir()
+	err := p.get(t.Context(), t, download.File{Name: "a.zip", Members: []string{"dev.json"}}, dir)
+	if !strings.Contains(fmt.Sprint(err), "delete "+filepath.Join(dir, "a.zip")+" and try again") || len(visible(dir)) != 1 {
+		t.Errorf("%v, leaving %q", err, visible(dir))
+	}
+}

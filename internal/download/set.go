@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/memroll/memroll/internal/atomicfile"
 	"github.com/memroll/memroll/internal/fault"
@@ -57,7 +58,7 @@ func (f File) get(ctx context.Context, dir string, missing []string, display *pr
 	// An archive may have been fetched by hand, and is then the user's to keep.
 	fetched := !exists(target)
 	if fetched {
-		t := transfer{url: f.URL, path: filepath.Join(dir, "."+f.Name+".partial")}
+		t := transfer{url: f.URL, path: filepath.Join(dir, "."+f.Name+".partial"), hashed: f.SHA256 != ""}
 		if err := t.run(ctx, f.Name, display); err != nil {
 			return err
 		}
@@ -117,8 +118,10 @@ func extract(archive string, names []string, dir string) error {
 			_, err = io.Copy(w, r)
 			return err
 		})
-		if err != nil {
+		if _, disk := errors.AsType[syscall.Errno](err); disk {
 			return err
+		} else if err != nil {
+			return fmt.Errorf("%s: %w; delete %s and try again", name, err, archive)
 		}
 	}
 	return nil

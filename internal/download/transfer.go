@@ -9,10 +9,12 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/outage"
 	"github.com/memroll/memroll/internal/progress"
 )
@@ -27,7 +29,9 @@ const (
 // transfer fills one partial file. Beside it lies the server's name for the
 // version that its bytes are of, so that two versions are never joined.
 type transfer struct {
-	url, path   string
+	url, path string
+	// hashed says that a checksum will show a file that was cut short.
+	hashed      bool
 	have, total atomic.Int64
 }
 
@@ -46,6 +50,10 @@ func (t *transfer) discard() (err error) {
 }
 
 func (t *transfer) run(ctx context.Context, name string, display *progress.Display) error {
+	// The parser's error would quote the address, with any password in it.
+	if u, err := url.Parse(t.url); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
+		return fault.Inputf("its address is not a URL; set HF_ENDPOINT to the hub's address, beginning with https://")
+	}
 	display.Logger().Info("downloading " + name)
 	if info, err := os.Stat(t.path); err == nil {
 		t.have.Store(info.Size())
@@ -108,6 +116,9 @@ func (t *transfer) attempt(ctx context.Context) (err error) {
 			return final{err}
 		}
 		if t.have.Add(int64(n)); errors.Is(err, io.EOF) && t.have.Load() >= t.total.Load() {
+			if t.have.Load() == 0 {
+				return final{errors.Join(fmt.Errorf("%s sent an empty file; try later", req.URL.Host), file.Close(), t.discard())}
+			}
 			return file.Sync()
 		} else if err != nil {
 			return fmt.Errorf("the transfer was cut: %w", cmp.Or(context.Cause(ctx), err))
@@ -123,9 +134,17 @@ func (t *transfer) accept(host string, reply *http.Response, had string) error {
 	}
 	var from, to, total int64
 	_, _ = fmt.Sscanf(reply.Header.Get("Content-Range"), "bytes %d-%d/%d", &from, &to, &total)
+	// A server that has checked If-Range need not name the version again.
+	same := version == had || version == ""
+	// Without a length, a body that ends with its connection looks whole wherever it is cut.
+	framed := reply.ContentLength >= 0 || reply.ProtoMajor >= 2 || slices.Contains(reply.TransferEncoding, "chunked")
 	switch status := reply.StatusCode; {
-	case status == http.StatusPartialContent && from == t.have.Load() && version == had:
+	case status == http.StatusPartialContent && from == t.have.Load() && same && (total > 0 || t.hashed):
 		t.total.Store(total)
+		return nil
+	case status == http.StatusRequestedRangeNotSatisfiable && same && had != "" && reply.Header.Get("Content-Range") == fmt.Sprint("bytes */", t.have.Load()):
+		t.total.Store(t.have.Load()) // the file is whole already
+		reply.Body = http.NoBody
 		return nil
 	case status == http.StatusPartialContent || status == http.StatusRequestedRangeNotSatisfiable:
 		t.have.Store(0)
@@ -136,6 +155,8 @@ func (t *transfer) accept(host string, reply *http.Response, had string) error {
 		return final{fmt.Errorf("%s answers %s; the file may have moved", host, reply.Status)}
 	case strings.HasPrefix(reply.Header.Get("Content-Type"), "text/html"):
 		return final{fmt.Errorf("%s sent a web page in its place, as it does when a quota is spent; try later, or save the file in the folder by hand", host)}
+	case !framed && !t.hashed:
+		return final{fmt.Errorf("%s does not say how long the file is, so a cut would go unseen; save it in the folder by hand", host)}
 	}
 	t.have.Store(0)
 	t.total.Store(max(reply.ContentLength, 0))
