@@ -143,7 +143,7 @@ func (h *history) addBatch(l runfolder.MetricsLine) {
 
 // update is a line of trainer.jsonl.
 type update struct {
-	Batch         int
+	Batch, Update int
 	Skipped       string
 	Entropy, KL   *float64
 	GradNorm      *float64 `json:"grad_norm"`
@@ -154,6 +154,9 @@ type update struct {
 func (h *history) addUpdate(u update) {
 	if h.trained = true; u.Skipped != "" {
 		h.skipped++
+	}
+	if u.Update > 1 {
+		return // a batch's point is its first pass
 	}
 	for chart, y := range map[string]*float64{entropy: u.Entropy, divergence: u.KL, gradient: u.GradNorm, logprobGap: u.Gap} {
 		if y != nil {

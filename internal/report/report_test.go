@@ -24,7 +24,8 @@ func trained(t *testing.T, dir string) string {
 	metrics := filepath.Join(dir, runfolder.MetricsFile)
 	writeFile(t, metrics, strings.ReplaceAll(string(must(os.ReadFile(metrics))), `"seconds":1.5`,
 		`"seconds":{"policy":3,"trainer":1,"judge":0,"wall":4},"staleness":1`)+`{"format":1,"bat`)
-	writeFile(t, filepath.Join(dir, "trainer.jsonl"), `{"format":1,"batch":1,"skipped":null,"entropy":0.5,"kl":null}`+"\n"+`{"format":1,"ba`)
+	writeFile(t, filepath.Join(dir, "trainer.jsonl"), `{"format":1,"batch":1,"skipped":null,"entropy":0.5,"kl":null}`+"\n"+
+		`{"format":1,"batch":1,"update":2,"entropy":0.4}`+"\n"+`{"format":1,"ba`)
 	writeFile(t, filepath.Join(dir, "eval.jsonl"), "\ufeff"+`{"format":1,"version":0,"reward":0.9,"setup":"old"}
 {"format":1,"version":2,"reward":0.75,"standard_error":0.125,"tasks":9,"setup":"new"}`+"\r\n\r\n"+`{"format":1,"version":0,"reward":0.25,"setup":"new"}`)
 	return dir
@@ -54,7 +55,8 @@ func TestARunInProgressIsDrawnFromItsLogsAndLeftAsItIs(t *testing.T) {
 		t.Errorf("%+v", b)
 	}
 	mentions(t, append(w.Tabs[0].Notes, fmt.Sprint(w.Tabs[0])),
-		"still going", "1 finished group in no batch", "1 task failed", "the prompt cannot fit", "1 held-out score under other", "0.250 → 0.750")
+		"still going", "1 finished group in no batch", "1 task failed", "the prompt cannot fit", "1 held-out score under other", "0.250 → 0.750",
+		"up to the last batch's commit", "up to the last one's commit")
 	for id, want := range map[string]string{"1": "set aside: the prompt cannot fit", "6": "in no batch yet", "5": "none of its 2 batches", "x": "neither an id"} {
 		if _, err := Write(t.Context(), Options{Dirs: []string{dir}, Groups: []string{id}}); !fault.IsInput(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("--group %s: got %v, want %q", id, err, want)
@@ -89,6 +91,15 @@ func TestRunsAreComparedLineByLine(t *testing.T) {
 		t.Error(got)
 	}
 	mentions(t, []string{fmt.Sprint(w.Tabs[0].Sections)}, "{Settings that differ [[setting a/run b/run] [seed 7 8]] false}")
+	if notes := fmt.Sprint(w.Tabs[0].Notes); strings.Contains(notes, "different tasks") {
+		t.Error(notes)
+	}
+
+	writeFile(t, filepath.Join(b, runfolder.ConfigFile), "policy: {thinking: \"off\", api: chat}\nweb: {backend: local, corpus: c.json}\neval: {temperature: 0.3, repeats: 7, limit: 9}\n")
+	writeFile(t, filepath.Join(b, "eval.jsonl"), `{"format":1,"version":0,"reward":0.9,"setup":"other"}`)
+	w = report(t, Options{Dirs: []string{a, b}})
+	mentions(t, append(w.Tabs[0].Notes, fmt.Sprint(w.Tabs[0].Sections)),
+		"different tasks", "[policy.thinking ", "[policy.api ", "[web.backend ", "[eval.temperature ", "[eval.repeats ", "[eval.limit ")
 }
 
 func TestACurveKeepsItsMeanAndItsPeaksInBoundedSpace(t *testing.T) {
@@ -137,6 +148,16 @@ func TestAnEvaluationIsDrawnWithItsRowsSideBySide(t *testing.T) {
 		_ = g.Print(&out, i, false)
 	}
 	mentions(t, []string{out.String()}, "crud: wrong: never stored (string heuristic)", "⟦Ada0 lives in Lima0.⟧", "create #1      │ Bo0 lives in Oslo0.", "rag: correct", "retrieved *")
+	if _, rag, _ := strings.Cut(out.String(), "rag: correct"); strings.Contains(rag, "the store ends") || !strings.Contains(rag, "evidence       │ document") {
+		t.Errorf("a row that has no read steps shows no store, and still the evidence:\n%s", rag)
+	}
+
+	// A failed answer is not a wrong one.
+	results := filepath.Join(dir, eval.ResultsFile)
+	writeFile(t, results, strings.ReplaceAll(string(must(os.ReadFile(results))), `"correct":false`, `"correct":null`))
+	if failed := must(Find(t.Context(), dir, "t0/q0", "")); g.Title != "t0/q0 · 1 of 2 right" || failed.Title != "t0/q0 · 1 of 1 right, 1 failed" {
+		t.Errorf("%q, then %q", g.Title, failed.Title)
+	}
 
 	// Missing traces cost the steps alone, and an evaluation with no summary has a report too.
 	writeFile(t, filepath.Join(dir, s.Systems["crud"].Answers), "")

@@ -153,7 +153,7 @@ func heldOutChart(runs []*history) chart {
 }
 
 func timeChart(runs []*history) chart {
-	c := chart{Title: "Time in all", Unit: "% of the time", Top: 100, Caption: "Summed over batches. Idle servers show as trainer, weights or us."}
+	c := chart{Title: "Time in all", Unit: "% of the time", Top: 100, Caption: "Summed over batches, up to the last one's commit. Idle servers show as trainer, weights or us."}
 	spent := map[string]bool{}
 	for _, h := range runs {
 		for part, seconds := range h.seconds {

@@ -24,6 +24,15 @@ func runsTab(runs []*history) tab {
 			t.Notes = append(t.Notes, note)
 		}
 	}
+	setups := map[string]bool{}
+	for _, h := range runs {
+		if len(h.heldOut) > 0 {
+			setups[h.heldOut[0].Setup] = true
+		}
+	}
+	if len(setups) > 1 {
+		t.Notes = append(t.Notes, "These runs' held-out scores were taken on different tasks or under different settings, so a gap between them may not come from training.")
+	}
 	if len(runs) == 1 {
 		t.Tiles = runs[0].tiles()
 	} else {
@@ -92,7 +101,7 @@ func (h *history) tiles() (tiles []tile) {
 		tiles = append(tiles, tile{"Tokens sampled", progress.Short(h.total.CompletionTokens), "from " + progress.Short(h.total.PromptTokens) + " in prompts"})
 	}
 	if seconds := h.time(); seconds > 0 {
-		tiles = append(tiles, tile{"Time", duration(seconds), fmt.Sprintf("%.1f steps a second", float64(h.total.Steps)/seconds)})
+		tiles = append(tiles, tile{"Time", duration(seconds), fmt.Sprintf("up to the last batch's commit; %.1f steps a second", float64(h.total.Steps)/seconds)})
 	}
 	return tiles
 }
@@ -141,9 +150,11 @@ func settingsTable(runs []*history) table {
 	}
 	var values []map[string]string
 	for _, h := range runs {
-		v := h.run.Config.Values("seed", "tasks", "env", "sampling", "reward", "rollout.group_size", "rollout.groups_per_batch", "embedder.model", "judge.model")
+		v := h.run.Config.Values("seed", "tasks", "env", "sampling", "reward", "rollout.group_size", "rollout.groups_per_batch",
+			"policy.thinking", "policy.api", "web.backend", "embedder.model", "judge.model")
 		if v["model"] = h.run.Metadata().Model; h.trained {
-			maps.Copy(v, h.run.Config.Values("train.batches", "train.placement", "train.max_staleness", "train.refill", "trainer"))
+			maps.Copy(v, h.run.Config.Values("train.batches", "train.placement", "train.max_staleness", "train.refill", "trainer",
+				"eval.temperature", "eval.repeats", "eval.limit"))
 		}
 		t.Rows[0], values = append(t.Rows[0], h.name), append(values, v)
 	}

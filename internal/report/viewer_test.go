@@ -1,6 +1,7 @@
 package report
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -149,6 +150,26 @@ func TestWithoutTheTokenizerOnlyCertainTextIsShown(t *testing.T) {
 			t.Errorf("%s: %+v", setting, g.Chunks)
 		}
 	}
+}
+
+func TestATokenizerInTheHubsCacheIsUsedIfItIsTheRuns(t *testing.T) {
+	c := simulate(t, taskFile(t, story()), scripted.Retriever)
+	dir, cache := rollOut(t, c), t.TempDir()
+	t.Setenv("HF_HUB_CACHE", cache)
+	config := filepath.Join(dir, runfolder.ConfigFile)
+	writeFile(t, config, strings.ReplaceAll(string(must(os.ReadFile(config))), c.Policy.Tokenizer, "some/model"))
+	repo := filepath.Join(cache, "models--some--model")
+	snapshot := filepath.Join(repo, "snapshots", "abc")
+	if err := errors.Join(os.CopyFS(snapshot, os.DirFS(c.Policy.Tokenizer)), os.Mkdir(filepath.Join(repo, "refs"), 0o777)); err != nil {
+		t.Fatal(err)
+	}
+	writeFile(t, filepath.Join(repo, "refs", "main"), "abc")
+	if g := must(Find(t.Context(), dir, "", "")); g.Notes != nil || g.Members[0].Steps[0].Prompt == nil {
+		t.Errorf("%q", g.Notes)
+	}
+	file := filepath.Join(snapshot, "tokenizer.json")
+	writeFile(t, file, strings.ReplaceAll(string(must(os.ReadFile(file))), "im_start", "other"))
+	mentions(t, must(Find(t.Context(), dir, "", "")).Notes, "not at hand")
 }
 
 func TestAWebRunShowsEachToolResult(t *testing.T) {

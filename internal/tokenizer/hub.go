@@ -46,7 +46,7 @@ func hubFromEnv() *hub {
 		cache = filepath.Join(home, rest)
 	}
 	return &hub{
-		endpoint:      strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"),
+		endpoint:      strings.TrimRight(cmp.Or(strings.TrimSpace(os.Getenv("HF_ENDPOINT")), "https://huggingface.co"), "/"),
 		token:         strings.TrimSpace(os.Getenv("HF_TOKEN")),
 		cache:         cache,
 		offline:       slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(os.Getenv("HF_HUB_OFFLINE"))),
@@ -56,12 +56,23 @@ func hubFromEnv() *hub {
 	}
 }
 
-func (h *hub) fetch(ctx context.Context, id string) (Files, error) {
-	repo := filepath.Join(h.cache, "models--"+strings.ReplaceAll(id, "/", "--"))
+// CachedFolder returns where the Hugging Face cache has a hub id's tokenizer, if
+// it does. It makes no request.
+func CachedFolder(id string) (dir string, ok bool) {
+	_, dir, ok = hubFromEnv().locate(id)
+	return dir, ok
+}
+
+func (h *hub) locate(id string) (repo, snapshot string, cached bool) {
+	repo = filepath.Join(h.cache, "models--"+strings.ReplaceAll(id, "/", "--"))
 	ref, _ := os.ReadFile(filepath.Join(repo, "refs", "main"))
-	snapshot := filepath.Join(repo, "snapshots", strings.TrimSpace(string(ref)))
+	snapshot = filepath.Join(repo, "snapshots", strings.TrimSpace(string(ref)))
 	_, err := os.Stat(filepath.Join(snapshot, tokenizerFile))
-	cached := err == nil
+	return repo, snapshot, err == nil
+}
+
+func (h *hub) fetch(ctx context.Context, id string) (Files, error) {
+	repo, snapshot, cached := h.locate(id)
 	if h.offline {
 		if !cached {
 			return Files{}, fault.Inputf("tokenizer %s is no folder and is not in %s; unset HF_HUB_OFFLINE to download it", id, h.cache)

@@ -35,7 +35,7 @@ type caseKey struct {
 
 type evalCase struct {
 	caseKey
-	order, right, wrong int
+	order, right, wrong, failed int
 	// Only for the cases that are to be shown.
 	question eval.Question
 	results  []eval.Result
@@ -59,12 +59,27 @@ func OpenEvaluation(ctx context.Context, dir string) (_ *Evaluation, err error) 
 			c = &evalCase{caseKey: keyOf(r), order: len(e.cases)}
 			known[c.caseKey], e.cases = c, append(e.cases, c)
 		}
-		if r.Correct != nil && *r.Correct {
+		switch {
+		case r.Correct == nil:
+			c.failed++
+		case *r.Correct:
 			c.right++
-		} else {
+		default:
 			c.wrong++
 		}
 	})
+}
+
+// tally keeps failed answers apart, as they are in no score.
+func (c *evalCase) tally() string {
+	var parts []string
+	if scored := c.right + c.wrong; scored > 0 {
+		parts = append(parts, fmt.Sprintf("%d of %d right", c.right, scored))
+	}
+	if c.failed > 0 {
+		parts = append(parts, fmt.Sprintf("%d failed", c.failed))
+	}
+	return strings.Join(parts, ", ")
 }
 
 func keyOf(r eval.Result) caseKey { return caseKey{r.Dataset, r.TaskID, r.QuestionID, r.Repeat} }

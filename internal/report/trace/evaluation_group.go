@@ -15,7 +15,7 @@ import (
 func (e *Evaluation) tell(c *evalCase) (Group, error) {
 	g := Group{
 		ID: e.id(c), TaskID: c.task, Order: c.order, Questions: []Question{question(c.question.Question)},
-		Title: fmt.Sprintf("%s · %d of %d right", e.id(c), c.right, c.right+c.wrong),
+		Title: join(e.id(c), c.tally()),
 	}
 	if c.question.Format == 0 {
 		return g, fmt.Errorf("%s in %s lacks the question %q", eval.QuestionsFile, e.dir, g.ID)

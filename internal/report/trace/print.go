@@ -47,7 +47,7 @@ func (p *printer) note(label string, n Note) {
 	p.field(label, n.Text)
 }
 
-func (p *printer) passage(shown Passage) {
+func (p *printer) passage(label string, shown Passage) {
 	var text strings.Builder
 	for _, s := range shown.Spans {
 		if s.Evidence {
@@ -55,7 +55,7 @@ func (p *printer) passage(shown Passage) {
 		}
 		text.WriteString(s.Text)
 	}
-	p.field("shown", shown.Label+"\n"+text.String())
+	p.field(label, shown.Label+"\n"+text.String())
 }
 
 // Print writes one member's trajectory as plain text. With prompts, each step's
@@ -70,6 +70,9 @@ func (g Group) Print(w io.Writer, member int, prompts bool) error {
 		if p.field("gold", strings.Join(q.Golds, "\n")); len(q.Golds) == 0 {
 			p.field("gold", "(unanswerable)")
 		}
+		for _, e := range q.Evidence {
+			p.passage("evidence", e)
+		}
 	}
 	entries := map[int]Note{}
 	for i, s := range m.Steps {
@@ -82,14 +85,17 @@ func (g Group) Print(w io.Writer, member int, prompts bool) error {
 			p.field("prompt", s.Prompt[0])
 		default:
 			if s.Chunk != nil && (i == 0 || m.Steps[i-1].Stage != s.Stage) {
-				p.passage(g.Chunks[*s.Chunk])
+				p.passage("shown", g.Chunks[*s.Chunk])
 			}
 			p.found(s)
 		}
 		p.did(s, entries)
 	}
-	p.line("")
-	p.line("the store ends with %s", Count(len(entries), "entry", "entries"))
+	// A system whose reading left no steps may well have stored something.
+	if len(entries) > 0 || slices.ContainsFunc(m.Steps, func(s Step) bool { return !s.Stage.Asking }) {
+		p.line("")
+		p.line("the store ends with %s", Count(len(entries), "entry", "entries"))
+	}
 	for _, id := range slices.Sorted(maps.Keys(entries)) {
 		p.note(fmt.Sprint("#", id), entries[id])
 	}

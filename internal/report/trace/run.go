@@ -66,6 +66,11 @@ func (r *Run) findTokenizer(ctx context.Context) *tokenizer.Tokenizer {
 	if versions, _ := runfolder.Checkpoints(r.Dir()); len(versions) > 0 {
 		places = slices.Insert(places, 0, filepath.Join(r.Dir(), runfolder.CheckpointName(versions[len(versions)-1])))
 	}
+	for _, id := range slices.Clone(places) {
+		if dir, ok := tokenizer.CachedFolder(id); ok {
+			places = append(places, dir)
+		}
+	}
 	for _, place := range places {
 		// An absolute path is never taken for a name on the hub.
 		path, _ := filepath.Abs(place)
