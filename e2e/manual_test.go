@@ -13,7 +13,7 @@ import (
 
 // notRun are the manual's commands that are only checked. Every other one is run.
 var notRun = []struct{ command, unless, because string }{
-	{`^vllm |^curl .*/health$`, "", "needs a GPU"},
+	{`^vllm |^curl .*/health$`, "", "needs a GPU, or waits for a server that is not started"},
 	{`^(docker|kubectl|sbatch) `, "", "needs a cluster; the tests in deploy have stand-ins"},
 	{`^(sudo|pip|go (build|install)|make (build|trainer))\b`, "", "installs software, as .ci/run and install_test.go do"},
 	{`^make (test|lint|quickstart)`, "", "CI runs it already"},
@@ -26,9 +26,7 @@ var notRun = []struct{ command, unless, because string }{
 
 // given makes what a page's reader has from other pages, beyond the files of newSandbox.
 var given = map[string]string{
-	"README.md":            `python hotpot_shards.py`,
-	"docs/paper-run.md":    `python hotpot_shards.py`,
-	"docs/web.md":          `POLICY=localhost:8000 EMBEDDER=localhost:8001 JUDGE=localhost:8002`,
+	"docs/web.md":          `POLICY=localhost:8000 EMBEDDER=localhost:8100 JUDGE=localhost:8002`,
 	"docs/batch-format.md": `rollout run --tasks tasks.jsonl --policy URL --out runs/hotpot`,
 	// The simulated server stands in for the local one, and never opens a checkpoint's weights.
 	"docs/evaluation.md": `
@@ -37,7 +35,7 @@ var given = map[string]string{
 		  mkdir -p runs/$run/checkpoints/1 && echo {} > runs/$run/checkpoints/1/config.json
 		done
 		cp dev.jsonl runs/quickstart-1/eval.jsonl`,
-	"docs/fluxmem.md": `rollout data build --input locomo10.json --out train.jsonl`,
+	"docs/fluxmem.md": `rollout data build --input data/locomo/locomo10.json --out train.jsonl`,
 	"docs/quickstart.md": `
 		rollout run --tasks tasks.jsonl --policy URL --out runs/quickstart-1/grpo
 		cp -R Qwen/Qwen3-8B runs/quickstart-1/warm`,
@@ -87,6 +85,9 @@ func TestTheManualsCommandsWork(t *testing.T) {
 		t.Run(page, func(t *testing.T) {
 			t.Parallel()
 			box := newSandbox(t)
+			if strings.Contains(contents("../"+page), "data/hotpotqa/") {
+				box.run("preparing "+page, "python hotpot_shards.py\n")
+			}
 			for _, s := range statements(t, passage{line: 1, text: given[page]}) {
 				box.run("preparing "+page, s.text)
 			}

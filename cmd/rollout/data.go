@@ -24,7 +24,7 @@ func dataCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "data",
 		Usage:       "download benchmarks; build, generate and describe task files",
-		Description: "Example:\n  rollout data build --input hotpot_train_v1.1.json --out tasks.jsonl\n  rollout data stats tasks.jsonl",
+		Description: "Example:\n  rollout data build --input 'data/hotpotqa/train-*.parquet' --out tasks.jsonl\n  rollout data stats tasks.jsonl",
 		Commands:    []*cli.Command{dataDownloadCommand(), dataBuildCommand(), dataStatsCommand(), dataSynthCommand()},
 	}
 }
@@ -36,7 +36,7 @@ func dataBuildCommand() *cli.Command {
 		Description: "Reads HotpotQA, 2WikiMultiHopQA, MuSiQue, LoCoMo, LongMemEval, PersonaMem,\n" +
 			"the Parquet of AtomMem and MemAgent, and task files. ASearcher, WebWalkerQA,\n" +
 			"GAIA, FlashRAG and verl question files give web tasks.\n\n" +
-			"Example:\n  rollout data build --input hotpot_train_v1.1.json --out tasks.jsonl --docs 200 --questions 1-10",
+			"Example:\n  rollout data build --input 'data/hotpotqa/train-*.parquet' --out tasks.jsonl --docs 200 --questions 1-10",
 		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "input", Usage: "the benchmark `FILE`, or a folder or glob of shards", TakesFile: true},
 			dataOutFlag(),

@@ -17,7 +17,7 @@ func doctorCommand() *cli.Command {
 		Usage: "check servers, tokenizer and data before GPU hours are spent",
 		Description: `It takes the flags of the run that you plan, and writes nothing. Example:
 
-   rollout doctor --config atommem --tasks tasks.jsonl --policy localhost:8000 --embedder localhost:8001`,
+   rollout doctor --config atommem --tasks tasks.jsonl --policy localhost:8000 --embedder localhost:8100`,
 		Flags: append(command.SettingsFlags(runShortcuts), command.JSONFlag(), &cli.StringFlag{Name: "out", Hidden: true}),
 		Action: func(ctx context.Context, cmd *cli.Command) error {
 			c, err := command.Settings(cmd, runShortcuts)

@@ -49,8 +49,8 @@ func evalCommand() *cli.Command {
 reuses every answer whose weights and settings are the same. Examples:
 
    rollout eval --tasks dev.jsonl --checkpoint runs/first --out evals/first
-   rollout eval --config atommem --tasks hotpot_dev_distractor_v1.json --docs 200,800 \
-     --system crud,rag --policy localhost:8000 --embedder localhost:8100 --out evals/tax`,
+   rollout eval --config atommem --tasks data/hotpotqa/validation-00000-of-00001.parquet \
+     --docs 200,800 --system crud,rag --policy localhost:8000 --embedder localhost:8100 --out evals/tax`,
 		Flags: evalFlags(evalShortcuts,
 			&cli.StringSliceFlag{Name: "checkpoint", Usage: "a checkpoint's `DIR`, or a run's for all of its checkpoints; repeatable"}),
 		Action: func(ctx context.Context, cmd *cli.Command) error {

@@ -15,7 +15,7 @@ func root() *cli.Command {
 	return &cli.Command{
 		Name:        "rollout",
 		Usage:       "build tasks, sample groups of memory trajectories, and evaluate memory systems",
-		Description: "Example:\n  rollout run --tasks hotpot_train_v1.1.json --policy localhost:8000 --out runs/first",
+		Description: "Example:\n  rollout run --tasks 'data/hotpotqa/train-*.parquet' --policy localhost:8000 --out runs/first",
 		Commands: []*cli.Command{
 			dataCommand(), doctorCommand(), runCommand(), evalCommand(), ablateCommand(), memforestCommand(), fluxmemCommand(),
 			reportCommand(), showCommand(), workerCommand(), statusCommand(), serveCommand(), configCommand(), templatesCommand(),

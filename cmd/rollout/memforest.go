@@ -31,7 +31,7 @@ func memforestCommand() *cli.Command {
 				Name: "ingest", Usage: "add sessions or documents, and make the forest if it is new",
 				Description: `Turns that the forest has are skipped. Example:
 
-   rollout memforest ingest --forest ada.db --tasks locomo10.json --task conv-26 --policy localhost:8000`,
+   rollout memforest ingest --forest ada.db --tasks data/locomo/locomo10.json --task conv-26 --policy localhost:8000`,
 				Flags: []cli.Flag{
 					&cli.StringFlag{Name: "tasks", Usage: "a task `FILE` or a raw benchmark file", Required: true, OnlyOnce: true},
 					&cli.StringFlag{Name: "task", Usage: "the `ID` of the task whose documents to add, if the file has several", OnlyOnce: true},
@@ -66,7 +66,7 @@ now if --policy is given, else in the next command that has it. Example:
 				Name: "rebuild", Usage: "make all summaries and embeddings anew from the facts",
 				Description: `For a new model, embedder or fan-out. Nothing is extracted again. Example:
 
-   rollout memforest rebuild --forest ada.db --policy localhost:8000 --embedder localhost:8002`,
+   rollout memforest rebuild --forest ada.db --policy localhost:8000 --embedder localhost:8100`,
 			}, forestRebuild),
 			forestShowCommand(),
 		},

@@ -22,8 +22,8 @@ func runCommand() *cli.Command {
 		Usage: "sample groups of trajectories into batch files",
 		Description: `Running the same command again resumes. Example:
 
-   rollout run --config atommem --tasks hotpot_train_v1.1.json --out runs/first \
-     --policy localhost:8000 --embedder localhost:8001 --groups 32`,
+   rollout run --config atommem --tasks 'data/hotpotqa/train-*.parquet' --groups 32 \
+     --policy localhost:8000 --embedder localhost:8100 --out runs/first`,
 		Flags: append(command.SettingsFlags(runShortcuts), command.OutFlag(), command.JSONFlag()),
 		Action: func(ctx context.Context, cmd *cli.Command) error {
 			c, err := command.Settings(cmd, runShortcuts)

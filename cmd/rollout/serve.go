@@ -25,7 +25,7 @@ func serveCommand() *cli.Command {
 		Usage: "serve scored groups and environments over HTTP, for a trainer of your own",
 		Description: `It prints its URL once it is ready; /openapi.yaml there describes it. Examples:
 
-   rollout serve --config atommem --policy localhost:8000 --embedder localhost:8001
+   rollout serve --config atommem --policy localhost:8000 --embedder localhost:8100
    rollout serve --tokenizer Qwen/Qwen3-8B      # environments only: you sample`,
 		Flags: append(command.SettingsFlags(shortcuts), command.JSONFlag()),
 		Action: func(ctx context.Context, cmd *cli.Command) error {

@@ -1,7 +1,7 @@
 """A working adapter for memroll's `http` memory system, on the standard library alone.
 
-    python adapter.py --port 8100
-    rollout eval --system http,rag --set systems.http.url=http://127.0.0.1:8100 ...
+    python adapter.py --port 8300
+    rollout eval --system http,rag --set systems.http.url=http://127.0.0.1:8300 ...
 
 To measure another system, replace `Backend` and `NAME`. The rest is the protocol,
 which docs/memory-systems.md describes.
@@ -165,7 +165,7 @@ class Server(ThreadingHTTPServer):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Serve an example memory system to memroll.")
-    parser.add_argument("--port", type=int, default=8100, help="0 picks a free one")
+    parser.add_argument("--port", type=int, default=8300, help="0 picks a free one")
     with Server(("127.0.0.1", parser.parse_args().port), Handler) as server:
         print(f"http://127.0.0.1:{server.server_port}", flush=True)
         server.serve_forever()

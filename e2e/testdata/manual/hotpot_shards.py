@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 
 OUT = Path("data/hotpotqa")
 OUT.mkdir(parents=True)
-for source, split, shards in ("train_v1.1", "train", 2), ("dev_distractor_v1", "validation", 1):
-    rows = json.loads(Path(f"hotpot_{source}.json").read_text())
+for split, shards in ("train", 2), ("validation", 1):
+    rows = json.loads(Path(f"sources/{split}.json").read_text())
     for row in rows:
         row["id"] = row.pop("_id")
         for field, key in ("context", "sentences"), ("supporting_facts", "sent_id"):
