@@ -19,6 +19,7 @@ var notRun = []struct{ command, unless, because string }{
 	{`^make (test|lint|quickstart)`, "", "CI runs it already"},
 	{`^(make bench|go (test|run))`, "", "measures for minutes, or is a test itself"},
 	{`^memroll-trainer (serve|train|sft) `, "", "needs a real model; serve_test.go and train_test.go have small ones"},
+	{` --config small\.yaml `, "", "needs the real models and LoCoMo conversations that its page names"},
 	{`^grpo train |^rollout ablate .*--train `, "--dry-run", "trains for hours; train_test.go and eval_test.go train briefly"},
 	{`^rollout data download `, "", "reaches the publishers; its own tests have a mirror"},
 	{`atommem-web|web\.backend=live`, "", "reaches the live web"},
@@ -69,7 +70,9 @@ func statements(t *testing.T, block passage) (all []passage) {
 			s.line = block.line + i
 		}
 		s.text += line + "\n"
-		if !strings.HasSuffix(line, `\`) && exec.Command("bash", "-n", "-c", s.text).Run() == nil {
+		// An open here-document is only a warning to bash.
+		complaint, err := exec.Command("bash", "-n", "-c", s.text).CombinedOutput()
+		if !strings.HasSuffix(line, `\`) && err == nil && !strings.Contains(string(complaint), "here-document") {
 			all, s = append(all, s), passage{}
 		}
 	}
