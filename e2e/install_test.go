@@ -27,16 +27,16 @@ func TestInstalledProgramsTrainWithTheCloneDeleted(t *testing.T) {
 		return string(out)
 	}
 	// Each environment borrows the tests' libraries, which saves installing PyTorch three times.
-	sh(`mkdir clone && cd clone
+	sh(`home=$PWD && mkdir clone && cd clone
 		git -C "$REPO" ls-files -z --cached --others --exclude-standard | tar -C "$REPO" --null --ignore-failed-read -cT - | tar -x
 		git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm all
 		cp -r quickstart ..
-		GOBIN=$PWD/../bin CGO_ENABLED=0 go install ./cmd/...
+		GOBIN=$home/bin CGO_ENABLED=0 go install ./cmd/...
 		site='import sysconfig; print(sysconfig.get_path("purelib"))'
 		install() {
-			"$PYTHON" -m venv --without-pip ../$1
-			"$PYTHON" -c "$site" >"$(../$1/bin/python -c "$site")/borrowed.pth"
-			../$1/bin/python -m pip install -q --no-deps --ignore-installed "$2"
+			"$PYTHON" -m venv --without-pip $home/$1
+			"$PYTHON" -c "$site" >"$($home/$1/bin/python -c "$site")/borrowed.pth"
+			$home/$1/bin/python -m pip install -q --no-deps --ignore-installed "$2"
 		}
 		install from-folder ./trainer
 		"$PYTHON" -m pip wheel -q --no-deps --wheel-dir dist ./trainer
