@@ -110,7 +110,8 @@ class Rollouts:
                 reply = await self.policy.post("/completions", body=body | extra, cast_to=bytes)
                 c = json.loads(reply)["choices"][0]
                 return c["text"], c["finish_reason"], c["token_ids"], c["logprobs"]["token_logprobs"]
-            c = (await self.policy.completions.create(**body, extra_body=extra)).choices[0]
+            typed: Any = await self.policy.completions.create(**body, extra_body=extra)
+            c = typed.choices[0]
             return c.text, c.finish_reason, c.token_ids, c.logprobs.token_logprobs
 
     async def trajectory(self, task: Json, reads: list[str], place: int, member: int) -> list[Json]:
