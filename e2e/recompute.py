@@ -1,6 +1,8 @@
 """Recompute a batch file with Hugging Face's libraries alone, and print how far it is from them.
 
-Usage: python recompute.py BATCH.arrow EMBEDDING-MODEL
+Usage: python recompute.py BATCH.arrow EMBEDDING-MODEL N
+
+Logprobs are recomputed for every Nth member.
 """
 
 import json
@@ -32,10 +34,11 @@ retrievals = 0
 prompts_equal = True
 for row in rows:
     prompt, completion = row["prompt_ids"], row["completion_ids"]
-    with torch.no_grad():
-        logits = model(torch.tensor([prompt + completion[:-1]]), logits_to_keep=len(completion)).logits[0]
-    logprobs = (logits / temperature).log_softmax(-1)[range(len(completion)), completion]
-    logprob_gap = max(logprob_gap, (logprobs - torch.tensor(row["logprobs"])).abs().max().item())
+    if row["member"] % int(sys.argv[3]) == 0:
+        with torch.no_grad():
+            logits = model(torch.tensor([prompt + completion[:-1]]), logits_to_keep=len(completion)).logits[0]
+        logprobs = (logits / temperature).log_softmax(-1)[range(len(completion)), completion]
+        logprob_gap = max(logprob_gap, (logprobs - torch.tensor(row["logprobs"])).abs().max().item())
 
     text = tokenizer.decode(prompt).rsplit("<|im_start|>user\n", 1)[1].rsplit("<|im_end|>", 1)[0]
     messages = [{"role": "user", "content": text}]

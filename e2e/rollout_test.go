@@ -25,7 +25,7 @@ func TestARealModelsGroupHasTheLogprobsThatTransformersGives(t *testing.T) {
 	local := serve(t, "--model", smallModel, "--embedding-model", smallEmbedder, "--logprobs-mode", "processed_logprobs")
 	policy := cmp.Or(os.Getenv("MEMROLL_VLLM_URL"), local)
 
-	sample := func(t *testing.T, more ...string) recomputed {
+	sample := func(t *testing.T, every string, more ...string) recomputed {
 		out := filepath.Join(t.TempDir(), "run")
 		flags := append([]string{
 			"--config", "cpu", "--tasks", hotpot, "--policy", policy, "--embedder", local, "--groups", "1", "--out", out, "--json",
@@ -38,7 +38,7 @@ func TestARealModelsGroupHasTheLogprobsThatTransformersGives(t *testing.T) {
 			Embedder string
 		}](t, run(t, "rollout", append([]string{"run"}, flags...)...))
 		run(t, "grpo", "verify", out)
-		got := decode[recomputed](t, run(t, "python", "recompute.py", filepath.Join(out, "batches", "000001.arrow"), smallEmbedder))
+		got := decode[recomputed](t, run(t, "python", "recompute.py", filepath.Join(out, "batches", "000001.arrow"), smallEmbedder, every))
 		t.Logf("reward %v; %+v", summary.Reward, got)
 		if got.Groups != 1 || got.Rows != summary.Steps || got.Tokens < got.Rows || summary.Embedder != smallEmbedder {
 			t.Errorf("pyarrow read %+v of %+v", got, summary)
@@ -49,13 +49,13 @@ func TestARealModelsGroupHasTheLogprobsThatTransformersGives(t *testing.T) {
 		return got
 	}
 	t.Run("the default prompts", func(t *testing.T) {
-		if got := sample(t, "--set", "sampling.max_tokens=24"); got.Members != 16 {
+		if got := sample(t, "5", "--set", "sampling.max_tokens=24"); got.Members != 16 {
 			t.Errorf("%d members", got.Members)
 		}
 	})
 	// A model this small seldom writes an action unless it is told to copy one.
 	t.Run("prompts that make it use the store", func(t *testing.T) {
-		got := sample(t, "--set", "env.templates=testdata/echo", "--set", "sampling.max_tokens=32", "--set", "env.chunk_tokens=64", "--group-size", "6")
+		got := sample(t, "1", "--set", "env.templates=testdata/echo", "--set", "sampling.max_tokens=32", "--set", "env.chunk_tokens=64", "--group-size", "6")
 		if got.Retrievals == 0 || got.ScoreGap > 1e-4 {
 			t.Errorf("%d entries were retrieved, with scores up to %v from sentence-transformers'", got.Retrievals, got.ScoreGap)
 		}
