@@ -10,7 +10,7 @@ export MEMROLL_DATA
 endif
 GOLANGCI_LINT ?= golangci-lint
 
-.PHONY: help build trainer test test-slow test-e2e test-parts test-all test-faiss lint
+.PHONY: help build trainer test test-slow test-e2e test-parts test-trainer test-all test-faiss lint
 
 include $(wildcard */*.mk)
 .DEFAULT_GOAL := help
@@ -41,13 +41,15 @@ test: $(VENV)/.test ## Go with the race detector, and pytest; downloads no model
 # A package has slow tests if one of its files is built only with the tag.
 SLOW = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.?*' '^//go:build slow' .)))
 
-test-slow: test-parts test-e2e ## tests with small pretrained models, which they download
+test-slow: test-parts test-trainer test-e2e ## tests with small pretrained models, which they download
 
 test-e2e: $(VENV)/.test
 	CGO_ENABLED=0 go test -tags slow -timeout 40m ./e2e
 
 test-parts: $(VENV)/.test
 	CGO_ENABLED=0 go test -tags slow -p 1 -timeout 20m $(filter-out ./e2e/,$(SLOW))
+
+test-trainer: $(VENV)/.test
 	cd trainer && $(MEMROLL_PYTHON) -m pytest -q -m slow
 
 test-all: test test-slow ## both
