@@ -56,8 +56,8 @@ func TestAReplicaThatPassesItsProbeAndFailsEveryStepCostsNoTask(t *testing.T) {
 	b := newBench(t, 6)
 	b.policy(simvllm.Options{Fault: when(simvllm.Status500, isStep)})
 	b.policy(simvllm.Options{})
-	if b.run(); !reflect.DeepEqual(b.groups(), undisturbed(t, 6)) || !strings.Contains(b.logged(), "gets no new group") {
-		t.Errorf("tasks %s\n%s", b.taskIDs(), b.logged())
+	if b.run(); !reflect.DeepEqual(b.groups(), undisturbed(t, 6)) || !strings.Contains(b.stderr.String(), "gets no new group") {
+		t.Errorf("tasks %s\n%s", b.taskIDs(), b.stderr.String())
 	}
 }
 

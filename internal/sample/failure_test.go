@@ -147,7 +147,7 @@ func TestALostReplicasGroupsMoveToAnother(t *testing.T) {
 			b.policy(simvllm.Options{})
 			b.run()
 			// The other replica may finish the run before the probe that takes this one out.
-			said := strings.Contains(b.logged(), "is out until it answers again") || strings.Contains(b.logged(), "gets no new group")
+			said := strings.Contains(b.stderr.String(), "is out until it answers again") || strings.Contains(b.stderr.String(), "gets no new group")
 			if !reflect.DeepEqual(b.groups(), undisturbed(t, 4)) || !said {
 				t.Errorf("tasks %s\n%s", b.taskIDs(), &b.stderr)
 			}
@@ -285,13 +285,13 @@ func TestAReplicaThatIsDownAtTheStartJoinsOnlyIfItIsLikeTheOthers(t *testing.T) 
 				if isStep(c) {
 					started.Store(true)
 				}
-				for isStep(c) && probes.Load() < 6 && !strings.Contains(b.logged(), "is back") {
+				for isStep(c) && probes.Load() < 6 && !strings.Contains(b.stderr.String(), "is back") {
 					time.Sleep(time.Millisecond)
 				}
 				return scripted.Fallible(c)
 			}})
 			if b.run(); used.Load() != joins {
-				t.Errorf("used: %v\n%s", used.Load(), b.logged())
+				t.Errorf("used: %v\n%s", used.Load(), b.stderr.String())
 			}
 		})
 	}

@@ -5,7 +5,6 @@ import (
 	"net/http/httptest"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/memroll/memroll/internal/audit"
@@ -15,6 +14,7 @@ import (
 	"github.com/memroll/memroll/internal/sample"
 	"github.com/memroll/memroll/internal/scripted"
 	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/testenv"
 	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -25,8 +25,7 @@ type bench struct {
 	config.Config
 	dir string
 
-	mu     sync.Mutex
-	stderr strings.Builder
+	stderr testenv.Transcript
 }
 
 // newBench has groups of 4 and batches of 2. Each task takes 6 steps: three
@@ -66,20 +65,8 @@ func (b *bench) policy(o simvllm.Options) *simvllm.Server {
 	return sim
 }
 
-func (b *bench) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.stderr.Write(p)
-}
-
-func (b *bench) logged() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.stderr.String()
-}
-
 func (b *bench) try(ctx context.Context) (sample.Summary, error) {
-	return sample.Run(ctx, b.Config, b.dir, progress.NewDisplay(b))
+	return sample.Run(ctx, b.Config, b.dir, progress.NewDisplay(&b.stderr))
 }
 
 // run requires a run to succeed and its folder to pass `grpo verify`.

@@ -50,8 +50,8 @@ func TestAWebRunIsRecordedAndReplays(t *testing.T) {
 	more := scripted.NewWeb(t, 3)
 	b.Tasks.Files = []string{more.Tasks}
 	b.policy(simvllm.Options{Policy: more.Policy})
-	if b.run(); !reflect.DeepEqual(b.groups(), live) || !strings.Contains(b.logged(), `does not hold "search Ada2"`) {
-		t.Errorf("a miss must set its task aside:\n%s", b.logged())
+	if b.run(); !reflect.DeepEqual(b.groups(), live) || !strings.Contains(b.stderr.String(), `does not hold "search Ada2"`) {
+		t.Errorf("a miss must set its task aside:\n%s", b.stderr.String())
 	}
 }
 

@@ -42,7 +42,7 @@ func TestAGroupIsTheOneThatARunSamplesAtItsPlace(t *testing.T) {
 	b.policy(simvllm.Options{})
 	b.Tasks.Files = []string{scripted.Tasks(t, 0, 2)}
 	dir := filepath.Join(t.TempDir(), "run")
-	_, err := sample.Run(t.Context(), b.Config, dir, progress.NewDisplay(b))
+	_, err := sample.Run(t.Context(), b.Config, dir, progress.NewDisplay(&b.stderr))
 	b.must(err)
 	file, err := os.ReadFile(filepath.Join(dir, "batches", "000001.arrow"))
 	b.must(err)
@@ -159,8 +159,8 @@ func TestAFailedServerIsAnErrorAndShowsNoSecret(t *testing.T) {
 	server.Close()
 	down := b.do("POST", "/v1/groups", object{"task": scripted.Task(1)})
 	b.refused(down, 503, "server_down", "the policy has been down")
-	shown := string(slices.Concat(failed.body, down.body, b.ok("GET", "/v1/info", nil), b.ok("GET", "/metrics", nil))) + b.logged()
-	if strings.Contains(shown, "hunter2") || !strings.Contains(b.logged(), "abort") || !b.metric("replicas_up 0") {
+	shown := string(slices.Concat(failed.body, down.body, b.ok("GET", "/v1/info", nil), b.ok("GET", "/metrics", nil))) + b.stderr.String()
+	if strings.Contains(shown, "hunter2") || !strings.Contains(b.stderr.String(), "abort") || !b.metric("replicas_up 0") {
 		t.Error(shown)
 	}
 }

@@ -155,8 +155,8 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 		b.do("POST", "/v1/environments", []byte(strings.Replace(with(""), `"evidence"`, `"evidense"`, 1)))
 		task += " "
 	}
-	if strings.Count(b.logged(), `unknown field "evidense"`) != 1 {
-		t.Errorf("the log: %s", b.logged())
+	if strings.Count(b.stderr.String(), `unknown field "evidense"`) != 1 {
+		t.Errorf("the log: %s", b.stderr.String())
 	}
 }
 

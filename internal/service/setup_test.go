@@ -23,6 +23,7 @@ import (
 	"github.com/memroll/memroll/internal/scripted"
 	"github.com/memroll/memroll/internal/service"
 	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/testenv"
 	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
 )
 
@@ -70,7 +71,7 @@ type bench struct {
 	stop       func() error
 
 	mu     sync.Mutex
-	stderr strings.Builder
+	stderr testenv.Transcript
 	calls  []simvllm.Call
 }
 
@@ -142,24 +143,12 @@ func (b *bench) takeCalls() (calls []simvllm.Call) {
 	return calls
 }
 
-func (b *bench) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.stderr.Write(p)
-}
-
-func (b *bench) logged() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.stderr.String()
-}
-
 func (b *bench) start() {
 	b.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
 	ready, ended := make(chan string, 1), make(chan error, 1)
 	go func() {
-		ended <- service.Run(ctx, b.Config, b.token, progress.NewDisplay(b).Logger(), func(url string) { ready <- url })
+		ended <- service.Run(ctx, b.Config, b.token, progress.NewDisplay(&b.stderr).Logger(), func(url string) { ready <- url })
 	}()
 	stop := sync.OnceValue(func() error { b.client.CloseIdleConnections(); cancel(); return <-ended })
 	select {
