@@ -24,7 +24,7 @@ func (t *Task) Continue(from *Episode) *Episode {
 // Ask returns an episode that has only question left to answer, from a copy of
 // ep's memory. Any number of calls may run together while ep takes no step.
 func (ep *Episode) Ask(question string) *Episode {
-	t := &Task{env: ep.task.env, chunks: ep.task.chunks, questions: []string{question}, web: ep.task.web, prefixes: map[prefixKey]func() prefix{}}
+	t := &Task{env: ep.task.env, chunks: ep.task.chunks, questions: []string{question}, web: ep.task.web}
 	asked := t.Continue(ep)
 	asked.position = len(t.chunks)
 	return asked

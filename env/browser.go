@@ -113,9 +113,3 @@ func (b *browser) open(ctx context.Context, e *Env) error {
 	b.last = f
 	return nil
 }
-
-// findingTokens is the most that a web call adds to a prompt.
-func (e *Env) findingTokens() int {
-	const headings = 96 // generously, in the default template
-	return e.config.ChunkTokens + 2*e.config.ChunkOverlap + e.config.QueryTokens + headings
-}

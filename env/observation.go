@@ -118,6 +118,9 @@ func (t *Task) prefix(key prefixKey, pieces []piece) prefix {
 			}
 			return prefix{ids: ids, rest: rest}
 		})
+		if t.prefixes == nil {
+			t.prefixes = map[prefixKey]func() prefix{}
+		}
 		t.prefixes[key] = get
 	}
 	t.mu.Unlock()

@@ -9,7 +9,6 @@ import (
 
 	"github.com/memroll/memroll/internal/clip"
 	"github.com/memroll/memroll/task"
-	"github.com/memroll/memroll/trajectory"
 )
 
 // Task is a task cut into chunks, ready for any number of concurrent episodes.
@@ -30,7 +29,7 @@ type Task struct {
 
 // Prepare cuts a task into chunks.
 func (e *Env) Prepare(v task.View) (*Task, error) {
-	t := &Task{env: e, questions: v.Questions, web: v.Web, prefixes: map[prefixKey]func() prefix{}}
+	t := &Task{env: e, questions: v.Questions, web: v.Web}
 	switch {
 	case v.Web && e.tools == nil:
 		return nil, errors.New("a web task needs an environment with tools")
@@ -81,58 +80,4 @@ func (t *Task) Coverage() [][]int {
 		}
 	}
 	return positions
-}
-
-// Size says how much an episode of a task can take.
-type Size struct {
-	// FewestSteps and MostSteps bound the number of steps.
-	FewestSteps, MostSteps int
-	// Tokens is the sum of the prompts of the shortest episode, with an empty memory.
-	Tokens int
-	// MostTokens estimates that sum for the longest, with a memory at its limits.
-	MostTokens int
-	// Longest is the longest prompt with an empty memory. That of a web task
-	// is an estimate, with a whole part of a page.
-	Longest int
-	// LongestFull estimates the longest prompt with a memory at its limits.
-	LongestFull int
-	// WebCalls is the most searches and parts of pages.
-	WebCalls int
-}
-
-// Size measures the task's prompts.
-func (t *Task) Size() (s Size, err error) {
-	memory := t.env.memoryTokens()
-	for ep := t.Reset(); !ep.Done(); ep.advance() {
-		o, err := ep.show(nil)
-		if err != nil {
-			return Size{}, err
-		}
-		tries, longest := 1+t.env.extraTries(o.Phase), o.Len()
-		if t.web {
-			s.WebCalls = t.env.config.WebCalls
-			tries, longest = tries*(1+s.WebCalls), longest+t.env.findingTokens()
-		}
-		s.FewestSteps, s.MostSteps = s.FewestSteps+1, s.MostSteps+tries
-		s.Tokens, s.MostTokens = s.Tokens+o.Len(), s.MostTokens+tries*(longest+memory)
-		s.Longest = max(s.Longest, longest)
-	}
-	s.LongestFull = s.Longest + memory
-	return s, nil
-}
-
-// memoryTokens is the most that a memory adds to a prompt.
-func (e *Env) memoryTokens() int {
-	const entryHeading, refusals = 8, 96 // generously, in the default templates
-	c, n := e.config, refusals
-	if e.can(trajectory.Scratchpad) {
-		n += c.ScratchpadTokens
-	}
-	if e.settings.ShowQuery {
-		n += c.QueryTokens
-	}
-	if e.can(trajectory.Read) && e.can(trajectory.Create) {
-		n += c.RetrievedTokens + entryHeading*min(c.TopK, c.RetrievedTokens)
-	}
-	return n
 }

@@ -7,14 +7,8 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"text/template"
-	"time"
-
-	"github.com/memroll/memroll/store"
-	"github.com/memroll/memroll/task"
-	"github.com/memroll/memroll/trajectory"
 )
 
 //go:embed templates/*.tmpl
@@ -108,99 +102,4 @@ func (t *templates) render(name string, data any) (string, error) {
 	var b strings.Builder
 	err := t.root.ExecuteTemplate(&b, name, data)
 	return b.String(), err
-}
-
-// slots are the texts of one step. A template is given a mark for each and the
-// texts are put in afterwards, so we know which bytes of a prompt are data,
-// and no text can be taken for template syntax or for a mark.
-type slots []slot
-
-type slot struct {
-	text   string
-	shared bool // the same for every episode at this position
-}
-
-const mark = "\x00"
-
-func (s *slots) shared(text string) string { return s.add(slot{text, true}) }
-func (s *slots) own(text string) string    { return s.add(slot{text, false}) }
-
-func (s *slots) add(next slot) string {
-	if next.text == "" {
-		return "" // so that {{if}} works
-	}
-	if *s == nil {
-		*s = make(slots, 0, 16)
-	}
-	*s = append(*s, next)
-	if len(*s) <= len(firstMarks) {
-		return firstMarks[len(*s)-1]
-	}
-	return markOf(len(*s) - 1)
-}
-
-func markOf(slot int) string { return mark + strconv.Itoa(slot) + mark }
-
-var firstMarks = func() (marks [32]string) {
-	for i := range marks {
-		marks[i] = markOf(i)
-	}
-	return marks
-}()
-
-// tryTemplates renders each phase with an empty and with a busy memory, so
-// that a mistake shows before any model is called.
-func (e *Env) tryTemplates() error {
-	const passage, question = "\ue000", "\ue001"
-	if text, err := e.templates.render("document", document{1, task.Passage{Title: "t", Text: passage, Speaker: "s", Time: time.Unix(1, 0)}}); err != nil {
-		return err
-	} else if !strings.Contains(text, passage) {
-		return fmt.Errorf("template document never shows %s", "{{.Text}}")
-	}
-	t := &Task{env: e, chunks: []string{passage}, questions: []string{question}, prefixes: map[prefixKey]func() prefix{}}
-	for _, busy := range []bool{false, true} {
-		ep := t.Reset()
-		for _, need := range []struct{ text, field string }{{passage, "{{.Chunk}}"}, {question, "{{.Question}}"}} {
-			phase, _ := ep.at()
-			var matches []store.Match
-			if busy {
-				ep.memory.Scratchpad.Write("a")
-				ep.memory.Query.Write("a")
-				ep.tries, ep.refused = e.extraTries(phase), []refusal{{"a", trajectory.Malformed}}
-				matches = []store.Match{{ID: 1, Text: "a"}}
-			}
-			o, err := ep.show(matches)
-			if err != nil {
-				return err
-			}
-			if _, user := o.Messages(nil); !strings.Contains(user, need.text) {
-				return fmt.Errorf("template %s never shows %s", phase, need.field)
-			}
-			ep.advance()
-		}
-	}
-	return e.tryAct(question, passage)
-}
-
-// tryAct renders a web task's step after each kind of call, and with none left.
-func (e *Env) tryAct(question, found string) error {
-	ep := (&Task{env: e, questions: []string{question}, web: true, prefixes: map[prefixKey]func() prefix{}}).Reset()
-	var matches []store.Match
-	for _, b := range []browser{
-		{},
-		{last: finding{Searched: true, Asked: "a", Text: found}},
-		{last: finding{Opened: true, Asked: "a", Problem: "a"}},
-		{last: finding{Opened: true, Asked: "a", Text: found, Part: 1, Parts: 2}, calls: e.config.WebCalls},
-	} {
-		ep.browser = b
-		o, err := ep.show(matches)
-		if err != nil {
-			return err
-		}
-		if _, user := o.Messages(nil); !strings.Contains(user, question) || !strings.Contains(user, b.last.Text) {
-			return fmt.Errorf("template act must show %s and %s", "{{.Question}}", "{{.Last.Text}}")
-		}
-		matches, ep.refused = []store.Match{{ID: 1, Text: "a"}}, []refusal{{"a", trajectory.Malformed}}
-	}
-	return nil
 }

@@ -1,0 +1,63 @@
+package env
+
+import "github.com/memroll/memroll/trajectory"
+
+// Size says how much an episode of a task can take.
+type Size struct {
+	// FewestSteps and MostSteps bound the number of steps.
+	FewestSteps, MostSteps int
+	// Tokens is the sum of the prompts of the shortest episode, with an empty memory.
+	Tokens int
+	// MostTokens estimates that sum for the longest, with a memory at its limits.
+	MostTokens int
+	// Longest is the longest prompt with an empty memory. That of a web task
+	// is an estimate, with a whole part of a page.
+	Longest int
+	// LongestFull estimates the longest prompt with a memory at its limits.
+	LongestFull int
+	// WebCalls is the most searches and parts of pages.
+	WebCalls int
+}
+
+// Size measures the task's prompts.
+func (t *Task) Size() (s Size, err error) {
+	memory := t.env.memoryTokens()
+	for ep := t.Reset(); !ep.Done(); ep.advance() {
+		o, err := ep.show(nil)
+		if err != nil {
+			return Size{}, err
+		}
+		tries, longest := 1+t.env.extraTries(o.Phase), o.Len()
+		if t.web {
+			s.WebCalls = t.env.config.WebCalls
+			tries, longest = tries*(1+s.WebCalls), longest+t.env.findingTokens()
+		}
+		s.FewestSteps, s.MostSteps = s.FewestSteps+1, s.MostSteps+tries
+		s.Tokens, s.MostTokens = s.Tokens+o.Len(), s.MostTokens+tries*(longest+memory)
+		s.Longest = max(s.Longest, longest)
+	}
+	s.LongestFull = s.Longest + memory
+	return s, nil
+}
+
+// memoryTokens is the most that a memory adds to a prompt.
+func (e *Env) memoryTokens() int {
+	const entryHeading, refusals = 8, 96 // generously, in the default templates
+	c, n := e.config, refusals
+	if e.can(trajectory.Scratchpad) {
+		n += c.ScratchpadTokens
+	}
+	if e.settings.ShowQuery {
+		n += c.QueryTokens
+	}
+	if e.can(trajectory.Read) && e.can(trajectory.Create) {
+		n += c.RetrievedTokens + entryHeading*min(c.TopK, c.RetrievedTokens)
+	}
+	return n
+}
+
+// findingTokens is the most that a web call adds to a prompt.
+func (e *Env) findingTokens() int {
+	const headings = 96 // generously, in the default template
+	return e.config.ChunkTokens + 2*e.config.ChunkOverlap + e.config.QueryTokens + headings
+}
