@@ -22,20 +22,6 @@ const (
 	personaMem  = "personamem"
 )
 
-// example is a benchmark's record: one question and the paragraphs given with it.
-type example struct {
-	dataset    string
-	question   task.Question // without evidence, and perhaps without an id
-	paragraphs []paragraph
-	// skip says why the record cannot be used, if it cannot.
-	skip string
-}
-
-type paragraph struct {
-	title, text string
-	supporting  bool
-}
-
 // readHotpot reads HotpotQA, or 2WikiMultiHopQA, which borrowed its layout.
 func readHotpot(f *field) example {
 	e := example{dataset: hotpotQA, question: readQuestion(f)}
@@ -150,18 +136,5 @@ func readMusique(f *field) example {
 }
 
 func readQuestion(f *field) task.Question {
-	q := task.Question{
-		ID:   strings.TrimSpace(f.get("_id", "id").optionalText()),
-		Text: strings.TrimSpace(f.get("question").text()),
-	}
-	answer := f.get("answer", "answers")
-	if answer.absent() {
-		answer.fail("is missing; a test split has no answers, so use the train or dev split")
-	}
-	for _, a := range append(answer.texts(), f.get("answer_aliases").texts()...) {
-		if a = strings.TrimSpace(a); a != "" && !slices.Contains(q.Answers, a) {
-			q.Answers = append(q.Answers, a)
-		}
-	}
-	return q
+	return newQuestion(f.get("_id", "id"), f.get("question").text(), f.get("answer", "answers"), f.get("answer_aliases"))
 }

@@ -71,7 +71,7 @@ func (c *conversations) keep(turns []task.Document, cuts ...cut) (err error) {
 			return part.at.errorf("%w", err)
 		}
 		if first, repeated := c.seen[part.ID]; repeated {
-			return part.at.errorf("duplicate id %s, first used at %s; remove one of the two records", quote(part.ID), first)
+			return part.at.repeats(part.ID, first)
 		}
 		c.seen[part.ID] = part.at
 		for _, t := range split(part.Task, c.options) {
@@ -159,13 +159,9 @@ func (c *conversations) close() error { return c.spool.close() }
 
 // usable reports whether q can be asked and scored, and notes it if not.
 func usable(q task.Question, at place, n *notes) bool {
-	switch {
-	case blank(q.Text):
-		n.count("skipped a question that is blank", at)
-	case len(q.Answers) == 0 && !q.Unanswerable:
-		n.count("skipped a question whose answer is blank", at)
-	default:
-		return true
+	why := unusable(q)
+	if why != "" {
+		n.count("skipped a question "+why, at)
 	}
-	return false
+	return why == ""
 }

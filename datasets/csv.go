@@ -9,7 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/memroll/memroll/internal/textfile"
 )
 
 // csvHeader is where a table's header begins, and what separates its cells.
@@ -67,11 +68,13 @@ func readCSV(file string, in *bufio.Reader, h csvHeader, each func(record) error
 		lastLine, _ = r.FieldPos(len(cells) - 1)
 		lastLine += strings.Count(cells[len(cells)-1], "\n")
 		row := record{at: place{file: file, line: h.line + line - 1}, fields: map[string]any{}}
-		switch all := strings.Join(cells, " "); {
+		all := strings.Join(cells, " ")
+		if err := textfile.Check([]byte(all)); err != nil {
+			return row.at.errorf("%w", err)
+		}
+		switch {
 		case blank(all):
 			continue
-		case !utf8.ValidString(all):
-			return row.at.errorf("the text is not UTF-8; save the file as UTF-8")
 		case columns == nil && strings.Contains(all, "\r"):
 			return row.at.errorf("the lines end in CR alone; save the file with LF or CRLF")
 		case columns == nil:

@@ -44,7 +44,7 @@ func (p *personaMemReader) add(r record) error {
 		return err
 	}
 	if first, repeated := p.questions[q.ID]; repeated {
-		return r.at.errorf("duplicate id %s, first used at %s; remove one of the two records", quote(q.ID), first)
+		return r.at.repeats(q.ID, first)
 	}
 	p.questions[q.ID] = r.at
 

@@ -1,6 +1,7 @@
 package datasets
 
 import (
+	"cmp"
 	"encoding/hex"
 	"encoding/json"
 	"slices"
@@ -54,19 +55,15 @@ func (p *pool) add(r record) error {
 	}
 	q, asked := e.question, digestOf(strings.Fields(e.question.Text)...)
 	if first, repeated := p.ids[q.ID]; repeated {
-		return r.at.errorf("duplicate id %s, first used at %s; remove one of the two records", quote(q.ID), first)
+		return r.at.repeats(q.ID, first)
 	} else if q.ID != "" {
 		p.ids[q.ID] = r.at
 	} else {
 		q.ID = hex.EncodeToString(asked[:12])
 	}
 
-	switch {
+	switch e.skip = cmp.Or(e.skip, unusable(q)); {
 	case e.skip != "":
-	case q.Text == "":
-		e.skip = "that is blank"
-	case len(q.Answers) == 0:
-		e.skip = "whose answer is blank"
 	case !slices.ContainsFunc(e.paragraphs, func(p paragraph) bool { return !blank(p.text) }):
 		e.skip = "that has no paragraphs"
 	case p.asked[asked]:

@@ -3,55 +3,7 @@ package datasets
 import (
 	"regexp"
 	"slices"
-	"strings"
-
-	"github.com/memroll/memroll/task"
 )
-
-// webTask returns e's question alone as a task, or says why it cannot be used.
-// The task is named after its words, so that a repeated question has one id.
-func (e example) webTask() (t task.Task, skip string) {
-	q := e.question
-	switch {
-	case e.skip != "":
-		return t, e.skip
-	case q.Text == "":
-		return t, "that is blank"
-	case len(q.Answers) == 0:
-		return t, "whose answer is blank"
-	}
-	if q.ID == "" {
-		q.ID = "q1"
-	}
-	id := contentID(e.dataset, []task.Question{{Text: strings.Join(strings.Fields(q.Text), " "), Answers: q.Answers}}, nil)
-	return task.Task{ID: id, Dataset: e.dataset, Web: true, Questions: []task.Question{q}}, ""
-}
-
-// asked returns the example of a record with no paragraphs. The first of the
-// answers must be there, and the others add to it.
-func asked(dataset string, id *field, text string, answers ...*field) example {
-	q := task.Question{ID: strings.TrimSpace(id.optionalText()), Text: strings.TrimSpace(text)}
-	if answers[0].absent() {
-		answers[0].fail("is missing; a test split has no answers, so use the train or dev split")
-	}
-	for _, f := range answers {
-		for _, a := range f.answers() {
-			if a = strings.TrimSpace(a); a != "" && !slices.Contains(q.Answers, a) {
-				q.Answers = append(q.Answers, a)
-			}
-		}
-	}
-	return example{dataset: dataset, question: q}
-}
-
-// answers is [field.texts], also for a list of texts that an export has stored
-// as a string. Any other text that is JSON, such as [1, 2], is an answer as it stands.
-func (f *field) answers() []string {
-	if s, _ := f.value.(string); strings.HasPrefix(s, `["`) {
-		f.unpacked()
-	}
-	return f.texts()
-}
 
 func readGAIA(f *field) example {
 	e := asked("gaia", f.get("task_id"), f.get("Question").text(), f.get("Final answer", "answer"))

@@ -50,6 +50,11 @@ func (p place) errorf(format string, args ...any) error {
 	return fault.Inputf("%s: %w", p, fmt.Errorf(format, args...))
 }
 
+// repeats is the error for a benchmark's record that has an earlier one's id.
+func (p place) repeats(id string, first place) error {
+	return p.errorf("duplicate id %s, first used at %s; remove one of the two records", quote(id), first)
+}
+
 // readRecords calls each for every record of file, whatever its name says
 // about its format, and stops at the first error.
 func readRecords(file string, each func(record) error) error {

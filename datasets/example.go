@@ -1,0 +1,67 @@
+package datasets
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/memroll/memroll/task"
+)
+
+// example is a benchmark's record: one question and the paragraphs given with it.
+type example struct {
+	dataset    string
+	question   task.Question // without evidence, and perhaps without an id
+	paragraphs []paragraph
+	// skip says why the record cannot be used, if it cannot.
+	skip string
+}
+
+type paragraph struct {
+	title, text string
+	supporting  bool
+}
+
+// asked returns the example of a record with no paragraphs.
+func asked(dataset string, id *field, text string, answers ...*field) example {
+	return example{dataset: dataset, question: newQuestion(id, text, answers...)}
+}
+
+// newQuestion needs the first of the answers, and the others add to it.
+func newQuestion(id *field, text string, answers ...*field) task.Question {
+	q := task.Question{ID: strings.TrimSpace(id.optionalText()), Text: strings.TrimSpace(text)}
+	if answers[0].absent() {
+		answers[0].fail("is missing; a test split has no answers, so use the train or dev split")
+	}
+	for _, f := range answers {
+		for _, a := range f.answers() {
+			if a = strings.TrimSpace(a); a != "" && !slices.Contains(q.Answers, a) {
+				q.Answers = append(q.Answers, a)
+			}
+		}
+	}
+	return q
+}
+
+// unusable says why q cannot be asked and scored, if it cannot.
+func unusable(q task.Question) string {
+	switch {
+	case blank(q.Text):
+		return "that is blank"
+	case len(q.Answers) == 0 && !q.Unanswerable:
+		return "whose answer is blank"
+	}
+	return ""
+}
+
+// webTask returns e's question alone as a task, or says why it cannot be used.
+// The task is named after its words, so that a repeated question has one id.
+func (e example) webTask() (t task.Task, skip string) {
+	q := e.question
+	if skip = cmp.Or(e.skip, unusable(q)); skip != "" {
+		return t, skip
+	}
+	q.ID = cmp.Or(q.ID, "q1")
+	id := contentID(e.dataset, []task.Question{{Text: strings.Join(strings.Fields(q.Text), " "), Answers: q.Answers}}, nil)
+	return task.Task{ID: id, Dataset: e.dataset, Web: true, Questions: []task.Question{q}}, ""
+}
