@@ -3,7 +3,6 @@ package datasets
 import (
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/memroll/memroll/task"
@@ -12,11 +11,7 @@ import (
 // optionLetters are those that PersonaMem's scorer knows.
 const optionLetters = "abcd"
 
-var (
-	optionLabel = regexp.MustCompile(`^\(([a-zA-Z])\)\s*`)
-	// pythonString matches the next item of a list that Python has printed.
-	pythonString = regexp.MustCompile(`(?s)^\s*(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")\s*(?:,|$)`)
-)
+var optionLabel = regexp.MustCompile(`^\(([a-zA-Z])\)\s*`)
 
 // readPersonaMemQuestion puts the options in the question's text, and gives
 // the right one's letter, as "(c)", for an answer.
@@ -59,39 +54,10 @@ func readPersonaMemQuestion(f *field) task.Question {
 
 // readOptions reads a list, or one written as JSON or as Python prints it. It
 // returns nil for anything else.
-func readOptions(f *field) (options []string) {
+func readOptions(f *field) []string {
 	if f.unpacked().isList() {
 		return f.texts()
 	}
-	s, opened := strings.CutPrefix(f.required(), "[")
-	s, closed := strings.CutSuffix(s, "]")
-	if !opened || !closed {
-		return nil
-	}
-	for !blank(s) {
-		m := pythonString.FindStringSubmatch(s)
-		if m == nil {
-			return nil
-		}
-		options, s = append(options, unescapePython(m[1]+m[2])), s[len(m[0]):]
-	}
+	options, _ := pythonList(f.required())
 	return options
-}
-
-// unescapePython keeps the backslash of an unknown escape, as Python does.
-func unescapePython(s string) string {
-	var b strings.Builder
-	for s != "" {
-		var quote byte
-		if strings.HasPrefix(s, `\'`) || strings.HasPrefix(s, `\"`) {
-			quote = s[1]
-		}
-		r, _, rest, err := strconv.UnquoteChar(s, quote)
-		if err != nil {
-			r, rest = rune(s[0]), s[1:]
-		}
-		b.WriteRune(r)
-		s = rest
-	}
-	return b.String()
 }

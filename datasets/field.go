@@ -169,15 +169,6 @@ func (f *field) texts() []string {
 	return texts
 }
 
-// answers is [field.texts], also for a list of texts that an export has stored
-// as a string. Any other text that is JSON, such as [1, 2], is an answer as it stands.
-func (f *field) answers() []string {
-	if s, _ := f.value.(string); strings.HasPrefix(s, `["`) {
-		f.unpacked()
-	}
-	return f.texts()
-}
-
 func (f *field) flag(ifAbsent bool) bool {
 	if f.absent() {
 		return ifAbsent

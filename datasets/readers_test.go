@@ -2,6 +2,7 @@ package datasets
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"reflect"
 	"slices"
@@ -103,6 +104,30 @@ func TestAtomMemAndMemAgent(t *testing.T) {
 			t.Errorf("%s: got %+v", file, got)
 		}
 	}
+}
+
+// Taken as one text, such a list would be a gold that no right answer matches,
+// and "[]" one that any answer with no words does.
+func TestAListOfAnswersPrintedIntoAStringIsAList(t *testing.T) {
+	const verl = `{"context":"x","prompt":[{"content":"Q?"}],"reward_model":{"ground_truth":%q}}`
+	wantAnswers := func(record, printed string, want ...string) {
+		t.Helper()
+		if _, tasks := load(t, save(t, "f", fmt.Sprintf(record, printed)), Options{}); !slices.Equal(tasks[0].Questions[0].Answers, want) {
+			t.Errorf("%s in %s: got %q, want %q", printed, record, tasks[0].Questions[0].Answers, want)
+		}
+	}
+	for _, record := range []string{
+		`{"id":"t","documents":[{"id":"d","text":"x"}],"questions":[{"id":"q","text":"Q?","answers":%q}]}`,
+		`{"question":"Q?","answer":%q,"context":[["T",["x"]]]}`, `{"question":"Q?","golden_answers":%q}`, verl,
+	} {
+		wantAnswers(record, `["a\/b", "\ud83d\ude42"]`, "a/b", "🙂")
+		wantAnswers(record, `['a, b', "it's"]`, "a, b", "it's")
+		wantAnswers(record, `[1, 2]`, "[1, 2]")
+		wantAnswers(record, `[untitled]`, "[untitled]")
+	}
+	wantAnswers(verl, `[["a", "b"]]`, "a", "b")
+	wantAnswers(`{"question":"Q?","answer":"a","answer_aliases":%q,"paragraphs":[{"paragraph_text":"x"}]}`, "[]", "a")
+	wantAnswers(`{"question":"Q?","answer":"a","aug_answer":%q}`, "[]", "a")
 }
 
 func TestUnusableRecordsAreSkippedOnRecord(t *testing.T) {

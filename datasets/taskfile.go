@@ -93,7 +93,7 @@ func readTask(f *field, n *notes) task.Task {
 		t.Questions = append(t.Questions, task.Question{
 			ID:           q.get("id").text(),
 			Text:         q.get("text").text(),
-			Answers:      q.get("answers").texts(),
+			Answers:      q.get("answers").answers(),
 			Evidence:     q.get("evidence").texts(),
 			Category:     strings.TrimSpace(q.get("category").optionalText()),
 			Unanswerable: q.get("unanswerable").flag(false),

@@ -22,6 +22,9 @@ func readVerl(f *field) task.Task {
 
 	questions := userMessage(f.get("prompt").unpacked()).texts()
 	truth := f.get("reward_model").unpacked().get("ground_truth")
+	if s, _ := truth.value.(string); strings.HasPrefix(s, `[["`) {
+		truth.unpacked()
+	}
 	golds := []*field{truth}
 	if truth.isList() && (len(questions) > 1 || slices.ContainsFunc(truth.list(), (*field).isList)) {
 		golds = truth.list()
@@ -36,7 +39,7 @@ func readVerl(f *field) task.Task {
 	}
 	for i, text := range questions {
 		t.Questions = append(t.Questions, task.Question{
-			ID: fmt.Sprintf("q%d", i+1), Text: strings.TrimSpace(text), Answers: golds[i].texts(),
+			ID: fmt.Sprintf("q%d", i+1), Text: strings.TrimSpace(text), Answers: golds[i].answers(),
 		})
 	}
 	t.ID = contentID(t.Dataset, t.Questions, digestAll(t.Documents))
