@@ -25,6 +25,9 @@ func checkGroup(g trajectory.Group, m Metadata) error {
 	case len(g.Members) < 2:
 		return fmt.Errorf("group %q: a group needs at least 2 members to compare, and it has %d", g.ID, len(g.Members))
 	}
+	if n := countIDs(g); n > maxIDs {
+		return fmt.Errorf("group %q: it has %d token ids, and a group can hold %d; use fewer members or shorter tasks", g.ID, n, maxIDs)
+	}
 	prefixes := sharedPrefixes{}
 	for i, member := range g.Members {
 		if len(member.Steps) == 0 {
@@ -45,6 +48,18 @@ func checkGroup(g trajectory.Group, m Metadata) error {
 		}
 	}
 	return nil
+}
+
+// maxIDs keeps a group within what a [Reader] opens.
+const maxIDs = maxBuffer / 4
+
+func countIDs(g trajectory.Group) (n int) {
+	for _, member := range g.Members {
+		for i := range member.Steps {
+			n += len(member.Steps[i].PromptIDs) + len(member.Steps[i].CompletionIDs)
+		}
+	}
+	return n
 }
 
 func checkStep(s *trajectory.Step, m Metadata) error {

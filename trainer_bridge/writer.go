@@ -43,8 +43,9 @@ func NewWriter(w io.Writer, m Metadata) (*Writer, error) {
 
 // Write adds a group. It refuses one that would be silently wrong to train on:
 // a group of one, ids and logprobs of different lengths, a number that is not
-// finite, a shared prefix that is not shared. A refusal writes nothing, and
-// the Writer stays usable.
+// finite, a shared prefix that is not shared. So it does one of more than 268
+// million ids, which no [Reader] would open. A refusal writes nothing, and the
+// Writer stays usable.
 //
 // Ids and logprobs are stored untouched. In text, each byte that is not UTF-8
 // becomes U+FFFD.

@@ -168,7 +168,11 @@ func TestWrongGroupsAreRefused(t *testing.T) {
 		"it has no steps":       func(g *trajectory.Group, _ *trajectory.Step) { g.Members[2].Steps = nil },
 		"reward NaN":            func(g *trajectory.Group, _ *trajectory.Step) { g.Members[2].Reward = math.NaN() },
 		"advantage +Inf":        func(g *trajectory.Group, _ *trajectory.Step) { g.Members[2].Advantage = math.Inf(1) },
-		"lacks a group id":      func(g *trajectory.Group, _ *trajectory.Step) { g.ID = "" },
+		"a group can hold 268435456": func(g *trajectory.Group, s *trajectory.Step) {
+			s.PromptIDs = make([]int32, 1<<16)
+			g.Members[1].Steps = slices.Repeat([]trajectory.Step{*s}, 1<<12)
+		},
+		"lacks a group id": func(g *trajectory.Group, _ *trajectory.Step) { g.ID = "" },
 	} {
 		t.Run(want, func(t *testing.T) {
 			var buf bytes.Buffer
