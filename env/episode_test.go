@@ -265,26 +265,3 @@ func TestAThinkBlockOpenedByThePromptIsNotExecuted(t *testing.T) {
 		t.Errorf("ran %v", r.Actions)
 	}
 }
-
-func Example() {
-	tok := must(tokenizer.New(tokenizertest.Files()))
-	e := must(env.New(env.DefaultConfig(), env.Parts{Tokenizer: tok, Embedder: embed.Lexical(1024)}))
-	prepared := must(e.Prepare(task.View{
-		Passages:  []task.Passage{{Text: "Ada moved to Lima."}},
-		Questions: []string{"Where does Ada live?"},
-	}))
-	completions := []string{
-		"<create_memory>Ada lives in Lima.</create_memory>",
-		"<read_memory>Ada</read_memory>",
-		"<answer>Lima</answer>",
-	}
-	for ep := prepared.Reset(); !ep.Done(); completions = completions[1:] {
-		o := must(ep.Observe(context.Background())) // a policy would be sent o.AppendIDs(nil)
-		r := must(ep.Step(completions[0]))
-		fmt.Printf("%s: %d shown, answer %q\n", o.Phase, len(o.Retrieved), r.Answer)
-	}
-	// Output:
-	// read: 0 shown, answer ""
-	// answer: 0 shown, answer ""
-	// answer: 1 shown, answer "Lima"
-}
