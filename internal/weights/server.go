@@ -1,7 +1,6 @@
 package weights
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -99,7 +98,7 @@ func Rouse(ctx context.Context, s *client.Server, model string) error {
 		if err != nil {
 			return err
 		}
-		return replace(ctx, s, cmp.Or(base.Root, base.ID), labelOwn, st.asleep)
+		return replace(ctx, s, ownPath(base), labelOwn, st.asleep)
 	case st.asleep:
 		return wake(ctx, s)
 	}
@@ -128,7 +127,7 @@ func CheckRoutes(ctx context.Context, s *client.Server, adapters, sleeps bool) (
 		return "", missing(err, "full weights are reloaded while the server runs")
 	}
 	if _, err := s.WeightVersion(ctx); errors.Is(err, client.ErrNoRoute) {
-		return fmt.Sprintf("%s cannot label its weights, so a restart of it that loses a checkpoint may go unnoticed; upgrade vLLM", s), nil
+		return fmt.Sprintf("%s cannot label its weights, so a restart that loses a checkpoint, or a checkpoint that another run left on it, may go unnoticed; upgrade vLLM", s), nil
 	}
 	return "", nil
 }

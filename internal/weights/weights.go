@@ -1,12 +1,13 @@
 // Package weights puts checkpoints on vLLM servers: an adapter under a new
 // name for each version, full weights by drain and reload.
 //
-// It asks a server what state it is in and never remembers, so it also mends
-// one that a crash left asleep, paused or half loaded. Full weights carry a
-// label on the server, which a restart loses together with them.
+// It asks a server what state it is in, so it also mends one that a crash left
+// asleep, paused or half loaded. Full weights carry a label on the server,
+// which a restart loses together with them.
 package weights
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -29,20 +30,25 @@ const (
 
 // Loader is a [replicas.Loader].
 type Loader struct {
-	Servers []*client.Server
-	// Base is the model that the servers were started with.
-	Base client.Model
 	// Within is the folder, as the servers see it, whose adapters are this
 	// Loader's to unload, whichever process loaded them.
 	Within string
 
+	servers []*client.Server
+	base    client.Model
 	// id keeps names from repeating when a folder is made anew.
 	id string
+	// replaced marks the replicas that may hold full weights from this Loader,
+	// of which a server with no labels shows no sign.
+	replaced []bool
 }
 
-// New returns a loader.
+// New returns a loader for servers that were started with the model base.
 func New(servers []*client.Server, base client.Model, within string) *Loader {
-	return &Loader{Servers: servers, Base: base, Within: within, id: ours + strings.ToLower(rand.Text()[:6])}
+	return &Loader{
+		Within: within, servers: servers, base: base,
+		id: ours + strings.ToLower(rand.Text()[:6]), replaced: make([]bool, len(servers)),
+	}
 }
 
 // IsAdapter reports whether a checkpoint's folder holds a PEFT adapter.
@@ -52,12 +58,12 @@ func IsAdapter(dir string) bool {
 }
 
 // Start is the servers' own model, as version 0.
-func (l *Loader) Start() replicas.Weights { return replicas.Weights{Model: l.Base.ID} }
+func (l *Loader) Start() replicas.Weights { return replicas.Weights{Model: l.base.ID} }
 
 // Checkpoint describes the checkpoint that the servers see at path. No two
 // checkpoints may be given one version.
 func (l *Loader) Checkpoint(version int64, path string, adapter bool) replicas.Weights {
-	w := replicas.Weights{Version: version, Model: l.Base.ID, Path: path, Unnamed: !adapter}
+	w := replicas.Weights{Version: version, Model: l.base.ID, Path: path, Unnamed: !adapter}
 	if adapter {
 		w.Model = l.name(w)
 	}
@@ -66,15 +72,18 @@ func (l *Loader) Checkpoint(version int64, path string, adapter bool) replicas.W
 
 func (l *Loader) name(w replicas.Weights) string { return fmt.Sprintf("%s-v%d", l.id, w.Version) }
 
+// ownPath is where a server finds the model that it was started with.
+func ownPath(base client.Model) string { return cmp.Or(base.Root, base.ID) }
+
 // Load makes a replica serve w.
 func (l *Loader) Load(ctx context.Context, replica int, w replicas.Weights, g replicas.Gate) error {
-	s := l.Servers[replica]
+	s := l.servers[replica]
 	state, err := stateOf(ctx, s)
 	if err != nil {
 		return err
 	}
-	path, label := l.Base.Root, labelOwn
-	reload := strings.HasPrefix(state.label, ours)
+	path, label := ownPath(l.base), labelOwn
+	reload := strings.HasPrefix(state.label, ours) || state.label == "" && l.replaced[replica]
 	if w.Unnamed {
 		path, label = w.Path, l.name(w)
 		reload = state.label != label || state.asleep
@@ -89,6 +98,7 @@ func (l *Loader) Load(ctx context.Context, replica int, w replicas.Weights, g re
 			g.Verify(ctx)
 		}
 		err = replace(ctx, s, path, label, state.asleep)
+		l.replaced[replica] = w.Unnamed || err != nil
 	} else if state.asleep {
 		err = wake(ctx, s)
 	}
@@ -121,7 +131,7 @@ func (l *Loader) loadAdapter(ctx context.Context, s *client.Server, w replicas.W
 
 // Holds reports whether a replica still has w. A server with no labels is taken on trust.
 func (l *Loader) Holds(ctx context.Context, replica int, w replicas.Weights) (bool, error) {
-	label, err := l.Servers[replica].WeightVersion(ctx)
+	label, err := l.servers[replica].WeightVersion(ctx)
 	if errors.Is(err, client.ErrNoRoute) {
 		return true, nil
 	}
@@ -132,7 +142,7 @@ func (l *Loader) Holds(ctx context.Context, replica int, w replicas.Weights) (bo
 // are discarded, and others are parked in host memory. A replica whose process
 // has ended holds no GPU, and is no error.
 func (l *Loader) Sleep(ctx context.Context, replica int) error {
-	s := l.Servers[replica]
+	s := l.servers[replica]
 	if s.Gone(ctx) {
 		return nil
 	}
