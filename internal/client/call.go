@@ -40,6 +40,25 @@ func (s *Server) do(ctx context.Context, c call) error {
 	return s.retry(ctx, c.route, func() *Error { return s.attempt(ctx, c) })
 }
 
+// Post sends request as JSON to a route, under the server's deadlines and
+// retries, and decodes the answer into reply. A reply that fails check counts
+// as a failed attempt. hint says what to do if the route is missing.
+func Post[T any](ctx context.Context, s *Server, route, hint string, request any, reply *T, check func() error) error {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return failure(Rejected, "the request cannot be written as JSON: %v", err)
+	}
+	return s.do(ctx, call{route: route, post: true, body: body, hint: hint, read: func(answer []byte) *Error {
+		if err := into(reply)(answer); err != nil {
+			return err
+		}
+		if err := check(); err != nil {
+			return failure(KindOf(err), "%v", err)
+		}
+		return nil
+	}})
+}
+
 // retry returns nil, an [*Error], or the cause of ctx's end.
 func (s *Server) retry(ctx context.Context, route string, attempt func() *Error) error {
 	waits := &waits{ExponentialBackOff: backoff.ExponentialBackOff{

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"net/url"
 	"slices"
 	"strconv"
@@ -165,13 +164,4 @@ func (s *Server) WeightVersion(ctx context.Context) (string, error) {
 	}
 	err := s.do(ctx, call{route: "/weight_info", lookup: true, hint: devHint, read: into(&info)})
 	return info.Version, err
-}
-
-// Health returns nil if the server is up. One with no /health is asked for its models.
-func (s *Server) Health(ctx context.Context) error {
-	err := s.do(ctx, call{route: "/health", lookup: true})
-	if errors.Is(err, ErrNoRoute) {
-		_, err = s.Models(ctx)
-	}
-	return err
 }

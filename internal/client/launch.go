@@ -1,13 +1,8 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"net"
-	"net/url"
-	"syscall"
-	"time"
 )
 
 // CanLoadAdapters returns an error that wraps [ErrNoRoute] if the server cannot
@@ -24,14 +19,20 @@ func (s *Server) CanLoadAdapters(ctx context.Context) error {
 type Launch struct {
 	SleepMode   *bool
 	MaxLoRARank int
+	// OutputCeiling is the max_new_tokens that every request is held to.
+	OutputCeiling int
 }
 
-// Launch asks a server in development mode for its flags; others give [ErrNoRoute].
+// Launch asks a server in development mode for its flags; others give
+// [ErrNoRoute]. The first answer can take vLLM seconds.
 func (s *Server) Launch(ctx context.Context) (Launch, error) {
 	var info struct {
 		Config struct {
 			Model struct {
 				SleepMode *bool `json:"enable_sleep_mode"`
+				Override  struct {
+					MaxNewTokens int `json:"max_new_tokens"`
+				} `json:"override_generation_config"`
 			} `json:"model_config"`
 			LoRA struct {
 				MaxRank int `json:"max_lora_rank"`
@@ -39,19 +40,6 @@ func (s *Server) Launch(ctx context.Context) (Launch, error) {
 		} `json:"vllm_config"`
 	}
 	err := s.do(ctx, call{route: "/server_info?config_format=json", lookup: true, hint: devHint, read: into(&info)})
-	return Launch{SleepMode: info.Config.Model.SleepMode, MaxLoRARank: info.Config.LoRA.MaxRank}, err
-}
-
-// Gone reports whether nothing listens at the server's address, so that its
-// process has ended. A server that hangs, or cannot be reached, is not gone.
-func (s *Server) Gone(ctx context.Context) bool {
-	u, err := url.Parse(s.URL())
-	if err != nil {
-		return false
-	}
-	conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), u.Scheme)))
-	if err == nil {
-		conn.Close()
-	}
-	return errors.Is(err, syscall.ECONNREFUSED)
+	c := &info.Config
+	return Launch{SleepMode: c.Model.SleepMode, MaxLoRARank: c.LoRA.MaxRank, OutputCeiling: c.Model.Override.MaxNewTokens}, err
 }

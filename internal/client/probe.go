@@ -33,23 +33,6 @@ func (s *Server) Tokenize(ctx context.Context, model, text string) ([]int32, err
 	return result.Tokens, err
 }
 
-// OutputCeiling returns the max_new_tokens that vLLM was told to hold every
-// request to, or 0 for none. Only a server in development mode tells; others
-// give [ErrNoRoute]. Its first answer can take seconds.
-func (s *Server) OutputCeiling(ctx context.Context) (int, error) {
-	var info struct {
-		Config struct {
-			Model struct {
-				Override struct {
-					MaxNewTokens int `json:"max_new_tokens"`
-				} `json:"override_generation_config"`
-			} `json:"model_config"`
-		} `json:"vllm_config"`
-	}
-	err := s.do(ctx, call{route: "/server_info?config_format=json", lookup: true, hint: devHint, read: into(&info)})
-	return info.Config.Model.Override.MaxNewTokens, err
-}
-
 // The results of [Server.LogprobMode].
 const (
 	RawLogprobs       = "raw"       // of the model, whatever the sampling settings

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 )
 
@@ -44,23 +43,4 @@ func (s *Server) Rerank(ctx context.Context, model, query string, texts []string
 		scores = append(scores, got...)
 	}
 	return scores, nil
-}
-
-// Post sends request as JSON to a route, under the server's deadlines and
-// retries, and decodes the answer into reply. A reply that fails check counts
-// as a failed attempt. hint says what to do if the route is missing.
-func Post[T any](ctx context.Context, s *Server, route, hint string, request any, reply *T, check func() error) error {
-	body, err := json.Marshal(request)
-	if err != nil {
-		return failure(Rejected, "the request cannot be written as JSON: %v", err)
-	}
-	return s.do(ctx, call{route: route, post: true, body: body, hint: hint, read: func(answer []byte) *Error {
-		if err := into(reply)(answer); err != nil {
-			return err
-		}
-		if err := check(); err != nil {
-			return failure(KindOf(err), "%v", err)
-		}
-		return nil
-	}})
 }

@@ -3,7 +3,6 @@ package client_test
 import (
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -12,13 +11,7 @@ import (
 )
 
 func rerankFrom(t *testing.T, h http.Handler, texts []string) ([]float64, error) {
-	server := httptest.NewServer(h)
-	defer server.Close()
-	s, err := client.New(server.URL+"/v1", client.Options{Attempts: 1})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return s.Rerank(t.Context(), "sim", "q", texts)
+	return connect(t, listen(t, h)+"/v1", client.Options{Attempts: 1}).Rerank(t.Context(), "sim", "q", texts)
 }
 
 func TestRerankGivesScoresInTheOrderOfItsTextsHoweverManyOrLong(t *testing.T) {

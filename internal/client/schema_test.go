@@ -3,7 +3,6 @@ package client_test
 import (
 	"context"
 	"encoding/json"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -32,9 +31,7 @@ func TestASchemaIsSentInOrderUnlessItIsRefused(t *testing.T) {
 					return map[int64]simvllm.Fault{400: simvllm.Status400}[c.Seed]
 				},
 			})
-			listener := httptest.NewServer(sim)
-			t.Cleanup(listener.Close)
-			s, _ := client.New(listener.URL, client.Options{Attempts: 1})
+			s := connect(t, listen(t, sim), client.Options{Attempts: 1})
 			r := request()
 			r.Sampling.MaxTokens, r.StopTokenIDs = 100, nil
 

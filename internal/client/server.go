@@ -29,17 +29,15 @@ type Options struct {
 	Attempts int           // for each call, the first included; 6
 	Backoff  time.Duration // the first wait, doubled each time and jittered; 500 ms
 	APIKey   string        // sent as a bearer token
-
-	// Connections is how many idle connections are kept; 4,096. Open ones are
-	// not capped, so that a control call never queues behind completions.
-	Connections int
 }
 
-var defaults = Options{Timeout: 10 * time.Minute, Attempts: 6, Backoff: 500 * time.Millisecond, Connections: 4096}
+var defaults = Options{Timeout: 10 * time.Minute, Attempts: 6, Backoff: 500 * time.Millisecond}
 
 const (
 	// vLLM closes a connection after 5 idle seconds, and a request sent just then is reset.
 	idleTimeout = 3 * time.Second
+	// Open connections are not capped, so that a control call never queues behind completions.
+	idleConnections = 4096
 	// lookupTimeout bounds an attempt at a route that does no model work.
 	lookupTimeout = 30 * time.Second
 )
@@ -99,7 +97,7 @@ func New(rawURL string, o Options) (*Server, error) {
 			DialContext:         (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 15 * time.Second}).DialContext,
 			TLSHandshakeTimeout: 10 * time.Second,
 			IdleConnTimeout:     idleTimeout,
-			MaxIdleConnsPerHost: cmp.Or(max(o.Connections, 0), defaults.Connections),
+			MaxIdleConnsPerHost: idleConnections,
 			DisableCompression:  true,
 			WriteBufferSize:     32 << 10, // a step's request then leaves in one system call
 		},

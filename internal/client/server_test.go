@@ -200,14 +200,15 @@ func TestTheStatusDecidesTheKindWhateverTheWording(t *testing.T) {
 }
 
 func TestEveryCallHasADeadline(t *testing.T) {
-	s, _ := simulate(t, simvllm.Options{Fault: func(simvllm.Call) simvllm.Fault { return simvllm.Hang }})
-	s, ctx := s.With(client.Options{Timeout: 5 * time.Millisecond, Attempts: 2}), t.Context()
+	sim := simvllm.New(simvllm.Options{Fault: func(simvllm.Call) simvllm.Fault { return simvllm.Hang }}).WithRerank(nil)
+	s, ctx := connect(t, listen(t, sim), client.Options{Timeout: 5 * time.Millisecond, Attempts: 2, Backoff: time.Microsecond}), t.Context()
 	for _, err := range []error{
 		only(s.Complete(ctx, request())), only(s.Chat(ctx, request())), only(s.Embed(ctx, "sim", []string{"a"}, false)),
 		only(s.Models(ctx)), only(s.Tokenize(ctx, "sim", "a")), only(s.LogprobMode(ctx, "sim", []int32{1})), s.Health(ctx),
 		s.LoadAdapter(ctx, "a", "/a"), s.UnloadAdapter(ctx, "a"), s.Pause(ctx), s.Resume(ctx), only(s.IsPaused(ctx)),
 		s.Sleep(ctx, 1), s.Wake(ctx), only(s.IsSleeping(ctx)), s.ReloadWeights(ctx, "/a"), s.ResetPrefixCache(ctx),
-		s.SetWeightVersion(ctx, "1"), only(s.WeightVersion(ctx)), only(s.OutputCeiling(ctx)),
+		s.SetWeightVersion(ctx, "1"), only(s.WeightVersion(ctx)), only(s.Launch(ctx)), s.CanLoadAdapters(ctx),
+		only(s.Rerank(ctx, "sim", "a", []string{"a"})),
 	} {
 		if expectError(t, err, client.Transient, "no reply within 5ms (after 2 attempts)"); errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("%v passes for the end of the caller's context", err)

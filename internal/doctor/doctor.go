@@ -32,6 +32,8 @@ func result(status, format string, args ...any) Check {
 	return Check{Status: status, Detail: fmt.Sprintf(format, args...)}
 }
 
+func failed(err error) (Check, error) { return result(Fail, "%v", err), err }
+
 func (c Check) named(name string) Check {
 	c.Name = name
 	return c
@@ -65,14 +67,11 @@ func reach(ctx context.Context, s *client.Server) (Check, error) {
 	defer cancel()
 	// The list of models is the one route that every kind of server has. A first
 	// attempt that hangs leaves time for a second.
-	if _, err := s.With(client.Options{Timeout: reachTimeout / 2}).Models(ctx); err != nil && !answered(err) {
-		err = fmt.Errorf("%w; check that the server is up and has loaded its model", err)
-		return result(Fail, "%v", err), err
+	if _, err := s.With(client.Options{Timeout: reachTimeout / 2}).Models(ctx); err != nil && client.KindOf(err) == client.Transient {
+		return failed(fmt.Errorf("%w; check that the server is up and has loaded its model", err))
 	}
 	return result(OK, "%s", s.URL()), nil
 }
-
-func answered(err error) bool { return client.KindOf(err) != client.Transient }
 
 func withProbeTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, probeTimeout, fmt.Errorf("no reply within %v; the server may be overloaded or asleep", probeTimeout))

@@ -85,8 +85,7 @@ func TestPolicy(t *testing.T) {
 		{"no ids", func(s *sim, _ *run) { s.Fault = func(simvllm.Call) simvllm.Fault { return simvllm.NoIDs } },
 			"replies", "fail", "no token ids", "unknown", false},
 		{"sampling that the server refuses", func(_ *sim, r *run) { r.Sampling.Temperature = 3 }, "replies", "fail", "temperature", "raw", false},
-		{"context just long enough", func(_ *sim, r *run) { r.NeedContext = 4096 }, "context", "ok", "4096", "raw", false},
-		{"context too short", func(_ *sim, r *run) { r.NeedContext = 4097 }, "context", "fail", "4096 tokens, and a step can need 4097", "raw", true},
+		{"the context is shown", func(*sim, *run) {}, "context", "ok", "4096", "raw", false},
 		{"another tokenizer", func(s *sim, _ *run) { s.Tokenizer = nil }, "tokenizer", "fail", "--tokenizer", "raw", true},
 		{"rare text split another way", func(s *sim, _ *run) { s.Tokenizer = bytewise{tokenizer, " of"} }, "tokenizer", "ok", "same vocabulary", "raw", false},
 		{"a special token that the server lacks", func(s *sim, _ *run) { s.Tokenizer = bytewise{tokenizer, "<think>"} }, "tokenizer", "fail", "<think>", "raw", true},
@@ -99,7 +98,7 @@ func TestPolicy(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			server := sim{Tokenizer: tokenizer, MaxLen: 4096}
-			options := run{Tokenizer: tokenizer, NeedContext: 1000, Thorough: true,
+			options := run{Tokenizer: tokenizer, Thorough: true,
 				Sampling: trainer_bridge.Sampling{Temperature: 1, TopP: 1, RepetitionPenalty: 1, MaxTokens: 512}}
 			tc.change(&server, &options)
 			s, _, _ := serve(t, server)
@@ -176,7 +175,16 @@ func TestJudge(t *testing.T) {
 			}
 			return tc.onRight
 		}})
-		expect(t, doctor.Judge(t.Context(), s, ""), "judge verdicts", tc.status, tc.text)
+		checks, err := doctor.Judge(t.Context(), s, "")
+		if expect(t, checks, "judge verdicts", tc.status, tc.text); (err != nil) != (tc.status == "fail") {
+			t.Errorf("%+v: err = %v", tc, err)
+		}
+	}
+
+	s, _, _ := serve(t, simvllm.Options{})
+	checks, err := doctor.Judge(t.Context(), s, "other")
+	if expect(t, checks, "judge model", "fail", "the server has sim"); !fault.IsInput(err) {
+		t.Errorf("a model that is not served gave %v, not an input error", err)
 	}
 }
 

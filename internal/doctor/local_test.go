@@ -57,7 +57,7 @@ func TestAgainstARealModel(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			options := doctor.PolicyOptions{Tokenizer: tokens, NeedContext: 8192, Thorough: true,
+			options := doctor.PolicyOptions{Tokenizer: tokens, Thorough: true,
 				Sampling: trainer_bridge.Sampling{Temperature: 1, TopP: 1, RepetitionPenalty: 1, MaxTokens: 64}}
 			report, checks := doctor.Policy(ctx, s, options)
 			if expect(t, checks, "policy tokenizer", "ok", "equal"); report.LogprobMode != mode || report.Model.ID != realModel {

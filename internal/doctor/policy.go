@@ -30,8 +30,6 @@ type PolicyOptions struct {
 	API       string    // "tokens" (the default) or "chat"
 	Tokenizer Tokenizer // nil skips the comparison
 	Sampling  trainer_bridge.Sampling
-	// NeedContext is the most tokens that a prompt and its completion take together.
-	NeedContext int
 	// Thorough waits for the server's settings, which can take vLLM some
 	// seconds to collect. A run's start-up leaves it off.
 	Thorough bool
@@ -112,8 +110,6 @@ type policy struct {
 
 func (p *policy) chat() bool { return p.API == "chat" }
 
-func failed(err error) (Check, error) { return result(Fail, "%v", err), err }
-
 // probeText is short, for the smallest of contexts.
 const probeText = "One day"
 
@@ -145,17 +141,10 @@ func (p *policy) replies(ctx context.Context) (Check, error) {
 }
 
 func (p *policy) contextLength(context.Context) (Check, error) {
-	switch have, need := p.model.MaxLen, p.NeedContext; {
-	case have == 0:
+	if p.model.MaxLen == 0 {
 		return result(Skip, "the server does not give its context length"), nil
-	case have < need:
-		return failed(fault.Inputf("%s has a context of %d tokens, and a step can need %d; raise its --max-model-len, or lower the chunk, memory or completion limits",
-			p.server.URL(), have, need))
-	case need == 0:
-		return result(OK, "%d tokens", have), nil
-	default:
-		return result(OK, "%d tokens, and a step needs at most %d", have, need), nil
 	}
+	return result(OK, "%d tokens", p.model.MaxLen), nil
 }
 
 const (
@@ -223,14 +212,14 @@ func (p *policy) outputLimit(ctx context.Context) (Check, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	switch ceiling, err := p.server.With(client.Options{Attempts: 1}).OutputCeiling(ctx); {
+	switch launch, err := p.server.With(client.Options{Attempts: 1}).Launch(ctx); {
 	case errors.Is(err, client.ErrNoRoute):
 		return result(Skip, "the server does not show its settings"), nil
 	case err != nil:
 		return result(Skip, "the server's settings could not be read: %v", err), nil
-	case ceiling > 0 && ceiling < p.Sampling.MaxTokens:
+	case launch.OutputCeiling > 0 && launch.OutputCeiling < p.Sampling.MaxTokens:
 		return result(Warn, "the server cuts every completion at %d tokens, and the run allows %d; remove max_new_tokens from its --override-generation-config",
-			ceiling, p.Sampling.MaxTokens), nil
+			launch.OutputCeiling, p.Sampling.MaxTokens), nil
 	}
 	return result(OK, "the server's settings put none below the run's"), nil
 }

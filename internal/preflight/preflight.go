@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"strings"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/client"
@@ -92,11 +93,8 @@ func (r *Report) tasks(c *config.Config, prompts *rig.Prompts) (id string, large
 	var sample []task.Task
 	if len(c.Tasks.Files) == 0 {
 		r.add("tasks", doctor.Skip, "no --tasks is given, so the context is checked against one full chunk")
-		filler := make([]byte, 0, 2*min(c.Env.ChunkTokens, 1<<20))
-		for len(filler) < cap(filler) {
-			filler = append(filler, " a"...)
-		}
-		sample = []task.Task{{ID: "of one full chunk", Documents: []task.Document{{Text: string(filler)}}, Questions: []task.Question{{Text: "Who?"}}}}
+		filler := strings.Repeat(" a", min(c.Env.ChunkTokens, 1<<20))
+		sample = []task.Task{{ID: "of one full chunk", Documents: []task.Document{{Text: filler}}, Questions: []task.Question{{Text: "Who?"}}}}
 	} else {
 		list, err := tasklist.Open(c.Tasks, c.Seed)
 		if r.failed("tasks", err) {
@@ -161,10 +159,9 @@ func (r *Report) judge(ctx context.Context, c config.Judge) {
 		return
 	}
 	if s, err := rig.Dial("JUDGE", c.URL, c.Timeout, c.Attempts); !r.failed("judge", err) {
-		for _, check := range doctor.Judge(ctx, s, c.Model) {
-			if r.Checks = append(r.Checks, check); check.Status == doctor.Fail {
-				r.Err = cmp.Or(r.Err, fmt.Errorf("the judge: %s", check.Detail))
-			}
+		checks, err := doctor.Judge(ctx, s, c.Model)
+		if r.Checks = append(r.Checks, checks...); err != nil {
+			r.Err = cmp.Or(r.Err, fmt.Errorf("the judge: %w", err))
 		}
 	}
 }

@@ -186,9 +186,9 @@ func (s *Server) logprob(weights uint64, id int32, position, rank int, temperatu
 	step := 0.25 + 3*float64(h>>40)/(1<<24)
 	kept := math.Inf(1)
 	switch s.o.LogprobMode {
-	case "logits", "raw_logits", "processed_logits":
+	case "logits":
 		return float64(float32(20 - step*float64(rank+1)))
-	case "processed", "processed_logprobs":
+	case "processed":
 		if temperature > 0 {
 			step /= temperature
 		}

@@ -8,14 +8,13 @@ import (
 	"strings"
 )
 
-// WithRerank adds vLLM's rerank routes to s, which must not be serving yet,
+// WithRerank adds vLLM's rerank route to s, which must not be serving yet,
 // and returns s. score stands for the model.
 func (s *Server) WithRerank(score func(query, text string) float64) *Server {
-	rerank := func(x *exchange) reply {
+	s.routes["POST /rerank"] = func(x *exchange) reply {
 		var r struct {
 			Model, Query string
 			Documents    texts
-			TopN         int   `json:"top_n"`
 			Return       *bool `json:"return_documents"`
 			Truncate     *int  `json:"truncate_prompt_tokens"`
 		}
@@ -45,13 +44,7 @@ func (s *Server) WithRerank(score func(query, text string) float64) *Server {
 		slices.SortStableFunc(results, func(a, b fields) int {
 			return cmp.Compare(b["relevance_score"].(float64), a["relevance_score"].(float64))
 		})
-		if r.TopN > 0 {
-			results = results[:min(r.TopN, len(results))]
-		}
 		return ok(fields{"id": "rerank-sim", "model": c.Model, "usage": fields{"prompt_tokens": tokens, "total_tokens": tokens}, "results": results})
-	}
-	for _, path := range []string{"/rerank", "/v1/rerank", "/v2/rerank"} {
-		s.routes["POST "+path] = rerank
 	}
 	return s
 }

@@ -1,6 +1,6 @@
-// Exchanges drives every call of the model client against the simulated vLLM on
-// loopback, and prints each request and reply as a line of JSON, so that both
-// can be validated against the models in vLLM's source.
+// Exchanges drives the model client against the simulated vLLM on loopback, on
+// every route but the reranker's. It prints each request and reply as a line of
+// JSON, so that both can be validated against the models in vLLM's source.
 //
 // A line has "method", "path" (with its query), "request", "status" and
 // "response". A body is its JSON value, a string if it is not JSON, or null if
@@ -79,7 +79,7 @@ func run(ctx context.Context, w io.Writer) error {
 		only(s.EmbeddingModel(ctx, "")),
 		only(s.Embed(ctx, "embedder", []string{"Ada lives in Lima.", "利马"}, true)),
 		only(s.Tokenize(ctx, "sim", question)),
-		only(s.OutputCeiling(ctx)),
+		only(s.Launch(ctx)),
 		s.LoadAdapter(ctx, "v1", "/run/checkpoints/1"),
 		s.LoadAdapter(ctx, "v1", "/run/checkpoints/1"),
 		only(s.Complete(ctx, request("v1", question, 64))),

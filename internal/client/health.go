@@ -1,0 +1,34 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/url"
+	"syscall"
+	"time"
+)
+
+// Health returns nil if the server is up. One with no /health is asked for its models.
+func (s *Server) Health(ctx context.Context) error {
+	err := s.do(ctx, call{route: "/health", lookup: true})
+	if errors.Is(err, ErrNoRoute) {
+		_, err = s.Models(ctx)
+	}
+	return err
+}
+
+// Gone reports whether nothing listens at the server's address, so that its
+// process has ended. A server that hangs, or cannot be reached, is not gone.
+func (s *Server) Gone(ctx context.Context) bool {
+	u, err := url.Parse(s.URL())
+	if err != nil {
+		return false
+	}
+	conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), u.Scheme)))
+	if err == nil {
+		conn.Close()
+	}
+	return errors.Is(err, syscall.ECONNREFUSED)
+}
