@@ -1,4 +1,4 @@
-// Package scripted has hand-written policies and small tasks for tests and
+// Package scripted has rule-based policies and small tasks for tests and
 // benchmarks. The product never imports it.
 package scripted
 
@@ -42,8 +42,9 @@ func Retriever(c simvllm.Call) string {
 
 // Fallible is [Retriever], but gives a wrong answer for one seed in three, so
 // that a group's rewards differ.
-func Fallible(c simvllm.Call) string {
-	reply := Retriever(c)
+func Fallible(c simvllm.Call) string { return slip(c, Retriever(c)) }
+
+func slip(c simvllm.Call, reply string) string {
 	if strings.HasPrefix(reply, "<answer>") && c.Seed%3 == 0 {
 		return "<answer>nowhere</answer>"
 	}
@@ -69,13 +70,22 @@ func Task(n int) task.Task {
 // returns its path.
 func Tasks(t testing.TB, first, last int) string {
 	t.Helper()
-	var b bytes.Buffer
+	var tasks []task.Task
 	for n := first; n < last; n++ {
-		if err := datasets.Write(&b, Task(n)); err != nil {
+		tasks = append(tasks, Task(n))
+	}
+	return write(t, "tasks.jsonl", tasks)
+}
+
+func write(t testing.TB, name string, tasks []task.Task) string {
+	t.Helper()
+	var b bytes.Buffer
+	for _, one := range tasks {
+		if err := datasets.Write(&b, one); err != nil {
 			t.Fatal(err)
 		}
 	}
-	path := filepath.Join(t.TempDir(), "tasks.jsonl")
+	path := filepath.Join(t.TempDir(), name)
 	if err := os.WriteFile(path, b.Bytes(), 0o644); err != nil {
 		t.Fatal(err)
 	}

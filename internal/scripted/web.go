@@ -10,7 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/datasets"
 	"github.com/memroll/memroll/internal/simvllm"
 	"github.com/memroll/memroll/task"
 )
@@ -87,29 +86,17 @@ func NewWeb(t testing.TB, tasks int) Web {
 		t.Fatal(err)
 	}
 	browse := Browser(all)
-	w.Tasks, w.Policy = WebTasks(t, all), func(c simvllm.Call) string {
-		reply := browse(c)
-		if strings.HasPrefix(reply, "<answer>") && c.Seed%3 == 0 {
-			return "<answer>nowhere</answer>"
-		}
-		return reply
-	}
+	w.Tasks, w.Policy = WebTasks(t, all), func(c simvllm.Call) string { return slip(c, browse(c)) }
 	return w
 }
 
 // WebTasks writes the questions to a task file, and returns its path.
 func WebTasks(t testing.TB, all []Hops) string {
 	t.Helper()
-	var b bytes.Buffer
+	var tasks []task.Task
 	for n, h := range all {
 		q := task.Question{ID: "q", Text: h.Question, Answers: []string{h.Answer}}
-		if err := datasets.Write(&b, task.Task{ID: fmt.Sprint("w", n), Web: true, Questions: []task.Question{q}}); err != nil {
-			t.Fatal(err)
-		}
+		tasks = append(tasks, task.Task{ID: fmt.Sprint("w", n), Web: true, Questions: []task.Question{q}})
 	}
-	path := filepath.Join(t.TempDir(), "web.jsonl")
-	if err := os.WriteFile(path, b.Bytes(), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	return path
+	return write(t, "web.jsonl", tasks)
 }
