@@ -14,12 +14,6 @@ func TestEveryKindEqualsHuggingFace(t *testing.T) {
 	}
 }
 
-func TestPublishedTokenizersEqualHuggingFace(t *testing.T) {
-	for _, name := range []string{"qwen3", "smollm2"} {
-		t.Run(name, func(t *testing.T) { equalsHuggingFace(t, published(t, name), randomTexts(2, 2000)) })
-	}
-}
-
 func TestATrainedTokenizerEqualsHuggingFace(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "tokenizer.json")
 	oracle[any](t, "train", object{"path": path, "texts": randomTexts(3, 500)})

@@ -179,20 +179,27 @@ func TestEnds(t *testing.T) {
 }
 
 func TestEndsFollowTheTokens(t *testing.T) {
+	texts := randomTexts(22, 300)
 	for name, files := range kinds() {
 		tok := must(tokenizer.New(files))
-		for _, text := range randomTexts(22, 300) {
+		for _, text := range texts {
 			ids, ends := tok.Encode(nil, text, allOf(text)), tok.Ends(text)
 			if len(ends) != len(ids) || !slices.IsSorted(ends) || len(ends) > 0 && ends[len(ends)-1] != len(text) {
 				t.Fatalf("%s, %+q: ends %v for %d tokens", name, text, ends, len(ids))
 			}
 			lossless := tok.Decode(ids) == text
+			agreed, at := 0, 0 // ids[:agreed] spell text[:at]
 			for i, end := range ends {
-				if !utf8.ValidString(text[:end]) {
+				if end < len(text) && !utf8.RuneStart(text[end]) {
 					t.Fatalf("%s, %+q: end %d is inside a character", name, text, end)
 				}
-				if got := tok.Decode(ids[:i+1]); lossless && got != text[:end] && got != text[:end]+"\ufffd" {
-					t.Fatalf("%s, %+q: token %d ends at %d, but after %+q", name, text, i, end, got)
+				if !lossless {
+					continue
+				}
+				if got := tok.Decode(ids[agreed : i+1]); got == text[at:end] {
+					agreed, at = i+1, end
+				} else if got != text[at:end]+"\ufffd" {
+					t.Fatalf("%s, %+q: token %d ends at %d, but after %+q", name, text, i, end, text[:at]+got)
 				}
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"unicode/utf8"
 
@@ -67,7 +68,7 @@ func addToken(spec object, content string, normalized bool) object {
 }
 
 // kinds returns a tiny tokenizer for each way of encoding that is supported.
-func kinds() map[string]tokenizer.Files {
+var kinds = sync.OnceValue(func() map[string]tokenizer.Files {
 	all := map[string]tokenizer.Files{
 		"gpt2": edited(func(spec, model object) {
 			spec["normalizer"], spec["pre_tokenizer"] = nil, byteLevel(true)
@@ -103,7 +104,7 @@ func kinds() map[string]tokenizer.Files {
 		})
 	}
 	return all
-}
+})
 
 // published returns the files of "qwen3" or "smollm2", unpacked.
 func published(t testing.TB, name string) tokenizer.Files {
