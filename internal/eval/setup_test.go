@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -19,6 +18,8 @@ import (
 	"github.com/memroll/memroll/internal/progress"
 	"github.com/memroll/memroll/internal/scripted"
 	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/testenv/simtest"
 	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/task"
 )
@@ -31,10 +32,8 @@ type bench struct {
 	checkpoints, given []string
 	sim                *simvllm.Server
 	// calls counts the policy's replies, without probes.
-	calls atomic.Int64
-
-	mu     sync.Mutex
-	stderr strings.Builder
+	calls  atomic.Int64
+	stderr testenv.Transcript
 }
 
 var asked = regexp.MustCompile(`# Question\nWhere does (\w+) live\?`)
@@ -83,21 +82,13 @@ func newBench(t *testing.T, tasks int, o simvllm.Options, settings ...string) *b
 }
 
 func (b *bench) serve(o simvllm.Options) (*simvllm.Server, string) {
-	o.Tokenizer = tokenizertest.New(b.T)
-	sim := simvllm.New(o)
-	server := httptest.NewServer(sim)
-	b.Cleanup(server.Close)
+	sim, server := simtest.Serve(b.T, o)
 	return sim, server.URL
 }
 
 func (b *bench) set(settings ...string) {
 	b.Helper()
-	for _, s := range settings {
-		key, value, _ := strings.Cut(s, "=")
-		if err := b.Set(key, value); err != nil {
-			b.Fatal(err)
-		}
-	}
+	testenv.Set(b.T, &b.Config, settings...)
 }
 
 // write makes a file under a temporary folder, and returns the path.
@@ -122,11 +113,7 @@ func (b *bench) tasks(tasks ...task.Task) {
 	b.Eval.Files = []string{b.write(b.TempDir(), "own.jsonl", text.String())}
 }
 
-func (b *bench) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.stderr.Write(p)
-}
+func (b *bench) Write(p []byte) (int, error) { return b.stderr.Write(p) }
 
 func (b *bench) try(ctx context.Context) (eval.Summary, error) {
 	b.calls.Store(0)

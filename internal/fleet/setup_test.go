@@ -3,7 +3,6 @@ package fleet_test
 import (
 	"context"
 	"fmt"
-	"net/http/httptest"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -15,11 +14,12 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fleet"
 	"github.com/memroll/memroll/internal/progress"
-	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/runfolder/runtest"
 	"github.com/memroll/memroll/internal/sample"
 	"github.com/memroll/memroll/internal/scripted"
 	"github.com/memroll/memroll/internal/simvllm"
 	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/testenv/simtest"
 	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -28,38 +28,25 @@ import (
 type site struct {
 	testing.TB
 	config.Config
+	testenv.Transcript
 	dir string
 	sim *simvllm.Server
-
-	mu  sync.Mutex
-	log strings.Builder
 }
 
 func newSite(t testing.TB, tasks int, o simvllm.Options) *site {
 	s := &site{TB: t, Config: config.Default(), dir: filepath.Join(t.TempDir(), "run")}
-	if o.Tokenizer = tokenizertest.New(t); o.Policy == nil {
+	if o.Policy == nil {
 		o.Policy = scripted.Fallible
 	}
-	s.sim = simvllm.New(o)
-	policy := httptest.NewServer(s.sim)
-	t.Cleanup(policy.Close)
+	sim, policy := simtest.Serve(t, o)
+	s.sim = sim
 	s.Tasks.Files, s.Policy.Tokenizer, s.Policy.URLs = []string{scripted.Tasks(t, 0, tasks)}, tokenizertest.Dir(t), []string{policy.URL}
 	s.Rollout.GroupSize, s.Rollout.GroupsPerBatch, s.Policy.Concurrency = 3, 2, 3
 	s.Fleet.Address = fmt.Sprint("127.0.0.1:", testenv.FreePort(t))
 	return s
 }
 
-func (s *site) Write(p []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.log.Write(p)
-}
-
-func (s *site) logged() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.log.String()
-}
+func (s *site) logged() string { return s.String() }
 
 func (s *site) await(what string, holds func() bool) {
 	s.Helper()
@@ -118,22 +105,7 @@ func (s *site) status() (fleet.Status, error) {
 	return fleet.Ask(s.Context(), s.Fleet.Address, s.Fleet.Name, progress.NewDisplay(s).Logger())
 }
 
-func (s *site) groups() (groups []trajectory.Group) {
-	folder, err := runfolder.Inspect(s.dir)
-	if err != nil {
-		s.Fatal(err)
-	}
-	batches, _ := folder.Batches()
-	for _, n := range batches {
-		for item, err := range folder.Items(n) {
-			if err != nil {
-				s.Fatal(err)
-			}
-			groups = append(groups, item.Group)
-		}
-	}
-	return groups
-}
+func (s *site) groups() []trajectory.Group { return runtest.Groups(s.TB, s.dir) }
 
 // alone returns the groups of the same run in one process, with no faults.
 func (s *site) alone() []trajectory.Group {

@@ -2,7 +2,6 @@ package sample_test
 
 import (
 	"context"
-	"net/http/httptest"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -10,11 +9,12 @@ import (
 	"github.com/memroll/memroll/internal/audit"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/progress"
-	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/runfolder/runtest"
 	"github.com/memroll/memroll/internal/sample"
 	"github.com/memroll/memroll/internal/scripted"
 	"github.com/memroll/memroll/internal/simvllm"
 	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/testenv/simtest"
 	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -40,21 +40,14 @@ func newBench(t *testing.T, tasks int, settings ...string) *bench {
 
 func (b *bench) set(settings ...string) {
 	b.Helper()
-	for _, s := range settings {
-		key, value, _ := strings.Cut(s, "=")
-		if err := b.Set(key, value); err != nil {
-			b.Fatal(err)
-		}
-	}
+	testenv.Set(b.T, &b.Config, settings...)
 }
 
 func (b *bench) serve(o simvllm.Options) (*simvllm.Server, string) {
-	if o.Tokenizer = tokenizertest.New(b.T); o.Policy == nil {
+	if o.Policy == nil {
 		o.Policy = scripted.Fallible
 	}
-	sim := simvllm.New(o)
-	server := httptest.NewServer(sim)
-	b.Cleanup(server.Close)
+	sim, server := simtest.Serve(b.T, o)
 	return sim, server.URL
 }
 
@@ -82,23 +75,7 @@ func (b *bench) run() sample.Summary {
 	return s
 }
 
-func (b *bench) groups() (groups []trajectory.Group) {
-	b.Helper()
-	folder, err := runfolder.Inspect(b.dir)
-	if err != nil {
-		b.Fatal(err)
-	}
-	batches, _ := folder.Batches()
-	for _, n := range batches {
-		for item, err := range folder.Items(n) {
-			if err != nil {
-				b.Fatal(err)
-			}
-			groups = append(groups, item.Group)
-		}
-	}
-	return groups
-}
+func (b *bench) groups() []trajectory.Group { return runtest.Groups(b.T, b.dir) }
 
 func (b *bench) taskIDs() string {
 	var ids []string

@@ -24,6 +24,7 @@ import (
 	"github.com/memroll/memroll/internal/service"
 	"github.com/memroll/memroll/internal/simvllm"
 	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/testenv/simtest"
 	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
 )
 
@@ -69,10 +70,10 @@ type bench struct {
 	token, url string
 	client     *http.Client
 	stop       func() error
+	stderr     testenv.Transcript
 
-	mu     sync.Mutex
-	stderr testenv.Transcript
-	calls  []simvllm.Call
+	mu    sync.Mutex
+	calls []simvllm.Call
 }
 
 // newBench has groups of 3. An episode of a scripted task has three chunks and two questions.
@@ -88,10 +89,7 @@ func newBench(t *testing.T, settings ...string) *bench {
 
 func (b *bench) set(settings ...string) {
 	b.Helper()
-	for _, s := range settings {
-		key, value, _ := strings.Cut(s, "=")
-		b.must(b.Set(key, value))
-	}
+	testenv.Set(b.T, &b.Config, settings...)
 }
 
 func (b *bench) must(err error) {
@@ -102,9 +100,7 @@ func (b *bench) must(err error) {
 }
 
 func (b *bench) simulate(o simvllm.Options) *httptest.Server {
-	o.Tokenizer = tokenizertest.New(b.T)
-	server := httptest.NewServer(simvllm.New(o))
-	b.Cleanup(server.Close)
+	_, server := simtest.Serve(b.T, o)
 	return server
 }
 

@@ -1,5 +1,6 @@
-// Package testenv finds what some tests need from outside the repository, and
-// skips them with a message when it is not there.
+// Package testenv is what tests run in: their settings, ports and standard error,
+// and what some need from outside the repository. Without that, they are skipped
+// with a message.
 package testenv
 
 import (

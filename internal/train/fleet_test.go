@@ -34,7 +34,7 @@ func TestVersionsAndStalenessHoldAcrossAFleet(t *testing.T) {
 		t.Cleanup(workers.Wait)
 		for range 2 {
 			workers.Go(func() {
-				worker := fleet.Worker{Address: w.Fleet.Address, Fleet: w.Fleet.Name, Log: progress.NewDisplay(w).Logger()}
+				worker := fleet.Worker{Address: w.Fleet.Address, Fleet: w.Fleet.Name, Log: progress.NewDisplay(&w.stderr).Logger()}
 				if err := worker.Run(t.Context()); err != nil {
 					t.Error(err)
 				}

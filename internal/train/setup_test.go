@@ -20,8 +20,10 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/progress"
 	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/runfolder/runtest"
 	"github.com/memroll/memroll/internal/scripted"
 	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/testenv"
 	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/internal/train"
 	"github.com/memroll/memroll/trajectory"
@@ -35,9 +37,7 @@ type world struct {
 	replicas []*replica
 	// onBatch is called by the trainer between reading a batch and publishing.
 	onBatch func(batch int)
-
-	mu     sync.Mutex
-	stderr strings.Builder
+	stderr  testenv.Transcript
 }
 
 // replica is a simulated vLLM that can be restarted at the same address.
@@ -90,18 +90,8 @@ func (w *world) intercept(i int, h func(http.ResponseWriter, *http.Request) bool
 }
 
 func (w *world) set(settings ...string) {
-	for _, s := range settings {
-		key, value, _ := strings.Cut(s, "=")
-		if err := w.Set(key, value); err != nil {
-			w.Fatal(err)
-		}
-	}
-}
-
-func (w *world) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.stderr.Write(p)
+	w.Helper()
+	testenv.Set(w.T, &w.Config, settings...)
 }
 
 func (w *world) path(name string) string { return filepath.Join(w.dir, name) }
@@ -150,7 +140,7 @@ func (w *world) try(ctx context.Context) (train.Summary, error) {
 	defer trainer.Wait()
 	defer cancel()
 	trainer.Go(func() { w.trainer(ctx) })
-	return train.Run(ctx, w.Config, w.dir, progress.NewDisplay(w))
+	return train.Run(ctx, w.Config, w.dir, progress.NewDisplay(&w.stderr))
 }
 
 // run requires a run to succeed with no request out of order, each step marked
@@ -170,15 +160,13 @@ func (w *world) run() (train.Summary, [][]trajectory.Group) {
 			w.Errorf("out of order: %q", violations)
 		}
 	}
-	folder, _ := runfolder.Inspect(w.dir)
-	batches := make([][]trajectory.Group, w.Train.Batches)
-	for i := range batches {
-		for item, err := range folder.Items(i + 1) {
-			if err != nil {
-				w.Fatal(err)
-			}
-			batches[i] = append(batches[i], item.Group)
-			for _, m := range item.Group.Members {
+	batches := runtest.Batches(w.T, w.dir)
+	if len(batches) != w.Train.Batches {
+		w.Fatalf("%d batches, want %d", len(batches), w.Train.Batches)
+	}
+	for i, groups := range batches {
+		for _, g := range groups {
+			for _, m := range g.Members {
 				for _, step := range m.Steps {
 					if staleness := i - int(step.PolicyVersion); staleness < 0 || staleness > w.Train.MaxStaleness || !strings.HasSuffix(step.Completion, fmt.Sprint(" by ", step.PolicyVersion)) {
 						w.Fatalf("batch %d has a step marked version %d: %q\n%s", i+1, step.PolicyVersion, step.Completion, &w.stderr)

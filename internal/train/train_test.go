@@ -210,7 +210,7 @@ func TestWhatCannotTrainIsRefusedBeforeAnyWork(t *testing.T) {
 func TestATwinIsRefusedBeforeItTouchesTheServers(t *testing.T) {
 	w := newWorld(t, simvllm.Options{}, "train.placement=colocated", "train.batches=1")
 	w.onBatch = func(int) {
-		_, err := train.Run(t.Context(), w.Config, w.dir, progress.NewDisplay(w))
+		_, err := train.Run(t.Context(), w.Config, w.dir, progress.NewDisplay(&w.stderr))
 		if asleep, _ := w.replicas[0].client.IsSleeping(t.Context()); !fault.IsInput(err) || !asleep {
 			t.Errorf("got %v; still asleep: %v", err, asleep)
 		}
@@ -247,7 +247,7 @@ func TestATrainerThatDiesEndsTheRunWithItsLastLines(t *testing.T) {
 				writeLog()
 				w.set("train.trainer_timeout=100ms")
 			}
-			_, err := train.Run(ctx, w.Config, w.dir, progress.NewDisplay(w))
+			_, err := train.Run(ctx, w.Config, w.dir, progress.NewDisplay(&w.stderr))
 			if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(w.stderr.String(), "| step one\n| CUDA out of memory\n") {
 				t.Errorf("got %v after\n%s", err, &w.stderr)
 			}

@@ -140,7 +140,7 @@ func TestATrainersEndIsNoticedDuringAnEvaluation(t *testing.T) {
 		_ = os.WriteFile(python, []byte("#!/bin/sh\nexit 3\n"), 0o777)
 		t.Setenv("MEMROLL_PYTHON", python)
 		want := map[bool]string{true: "exit status 3", false: "start it after this command"}[started]
-		if _, err := train.Run(t.Context(), w.Config, w.dir, progress.NewDisplay(w)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := train.Run(t.Context(), w.Config, w.dir, progress.NewDisplay(&w.stderr)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

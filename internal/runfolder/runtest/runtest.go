@@ -1,4 +1,4 @@
-// Package runtest makes small scripted groups and run folders for tests.
+// Package runtest makes small scripted groups and run folders for tests, and reads them back.
 // Committed fixtures hold its output, so its values must not change.
 package runtest
 
@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/memroll/memroll/internal/runfolder"
@@ -106,6 +107,35 @@ func Write(t testing.TB, dir string, m runfolder.Manifest, edit func(*trajectory
 		must(err)
 	}
 	must(run.Close())
+}
+
+// Batches returns the groups of each batch in the run folder dir.
+func Batches(t testing.TB, dir string) [][]trajectory.Group {
+	t.Helper()
+	folder, err := runfolder.Inspect(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	numbers, err := folder.Batches()
+	if err != nil {
+		t.Fatal(err)
+	}
+	batches := make([][]trajectory.Group, len(numbers))
+	for i, n := range numbers {
+		for item, err := range folder.Items(n) {
+			if err != nil {
+				t.Fatal(err)
+			}
+			batches[i] = append(batches[i], item.Group)
+		}
+	}
+	return batches
+}
+
+// Groups returns those of [Batches] in one list.
+func Groups(t testing.TB, dir string) []trajectory.Group {
+	t.Helper()
+	return slices.Concat(Batches(t, dir)...)
 }
 
 // Snapshot returns the content of each file under dir, by relative path.

@@ -1,0 +1,19 @@
+// Package simtest starts simulated model servers for tests.
+package simtest
+
+import (
+	"net/http/httptest"
+	"testing"
+
+	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
+)
+
+// Serve runs a server with the tests' tokenizer on loopback until the test ends.
+func Serve(t testing.TB, o simvllm.Options) (*simvllm.Server, *httptest.Server) {
+	o.Tokenizer = tokenizertest.New(t)
+	sim := simvllm.New(o)
+	server := httptest.NewServer(sim)
+	t.Cleanup(server.Close)
+	return sim, server
+}
