@@ -8,10 +8,10 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/expirable"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/config"
@@ -98,14 +98,13 @@ func (s *sampler) checkListed(ctx context.Context, name string) error {
 		return nil
 	}
 	lists, failures := make([][]client.Model, len(s.servers)), make([]error, len(s.servers))
-	var calls errgroup.Group
+	var calls sync.WaitGroup
 	for i, server := range s.servers {
-		calls.Go(func() error {
+		calls.Go(func() {
 			lists[i], failures[i] = server.With(client.Options{Timeout: 5 * time.Second, Attempts: 2, Backoff: 100 * time.Millisecond}).Models(ctx)
-			return nil
 		})
 	}
-	_ = calls.Wait()
+	calls.Wait()
 	if !slices.Contains(failures, nil) {
 		return serverFailed(fmt.Errorf("cannot list the policy's models: %w", failures[0]))
 	}

@@ -106,9 +106,9 @@ func bind(c config.Serve, token string, log *slog.Logger) (socket net.Listener, 
 
 // service is what the handlers share.
 type service struct {
-	config config.Config
-	log    *slog.Logger
-	parts
+	config       config.Config
+	log          *slog.Logger
+	rig          *rig.Rig
 	sampler      *sampler // nil without a policy
 	environments *environments
 	warnings     *onceLog
@@ -123,14 +123,14 @@ func open(ctx context.Context, c config.Config, log *slog.Logger) (s *service, e
 		groups: newGate("serve.max_groups", c.Serve.MaxGroups), requests: newGate("serve.max_requests", c.Serve.MaxRequests),
 	}
 	if len(c.Policy.URLs) == 0 {
-		s.parts, err = partsWithoutPolicy(ctx, c, log)
+		s.rig, err = rigWithoutPolicy(ctx, c, log)
 	} else {
 		err = s.openPolicy(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if s.embedderName == rig.LexicalName {
+	if s.rig.EmbedderName == rig.LexicalName {
 		log.Info("no --embedder is given, so the built-in lexical embedder serves: it matches words, not meanings")
 	}
 	if s.sampler == nil {
@@ -138,19 +138,17 @@ func open(ctx context.Context, c config.Config, log *slog.Logger) (s *service, e
 	} else {
 		log.Info(fmt.Sprintf("serving environments, and groups of %d from %s", c.Rollout.GroupSize, s.sampler.metadata.Model))
 	}
-	s.environments = newEnvironments(s.Env, c.Serve.MaxEnvironments, c.Serve.IdleTimeout)
+	s.environments = newEnvironments(s.rig.Env, c.Serve.MaxEnvironments, c.Serve.IdleTimeout)
 	s.metrics = newMetrics(s)
 	return s, nil
 }
 
-func (s *service) openPolicy(ctx context.Context) error {
-	r, err := rig.Open(ctx, s.config, nil, s.log)
-	if err != nil {
+func (s *service) openPolicy(ctx context.Context) (err error) {
+	if s.rig, err = rig.Open(ctx, s.config, nil, s.log); err != nil {
 		return err
 	}
-	s.parts = partsOf(r)
-	if s.sampler, err = newSampler(r); err != nil {
-		r.Close()
+	if s.sampler, err = newSampler(s.rig); err != nil {
+		s.rig.Close()
 	}
 	return err
 }
@@ -160,5 +158,5 @@ func (s *service) close() {
 	if s.sampler != nil {
 		s.sampler.pool.Close()
 	}
-	s.release()
+	s.rig.Close()
 }

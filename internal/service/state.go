@@ -59,10 +59,10 @@ func (s *service) observationOf(o env.Observation, t task.Task) *observation {
 	} else {
 		v.QuestionID = &t.Questions[o.Index].ID
 	}
-	if s.contextTokens > 0 {
-		v.MaxTokens = max(0, min(v.MaxTokens, s.contextTokens-o.Len()))
+	if s.rig.ContextTokens > 0 {
+		v.MaxTokens = max(0, min(v.MaxTokens, s.rig.ContextTokens-o.Len()))
 	}
-	system, user := o.Messages(s.Tokenizer.Defuse)
+	system, user := o.Messages(s.rig.Tokenizer.Defuse)
 	if system != "" {
 		v.Messages = append(v.Messages, message{"system", system})
 	}

@@ -99,7 +99,7 @@ func (s *service) completion(body stepRequest) (string, error) {
 		}
 		ids[i] = *id
 	}
-	return s.Tokenizer.Decode(ids), nil
+	return s.rig.Tokenizer.Decode(ids), nil
 }
 
 func (s *service) closeEnvironment(r *http.Request) (reply, error) {
@@ -118,7 +118,7 @@ func (s *service) show(ctx context.Context, status int, e *entry) (reply, error)
 		}
 		v.Observation = s.observationOf(o, e.golds)
 	} else if e.reward == nil {
-		score, err := s.scorer.Score(ctx, e.golds, e.predictions)
+		score, err := s.rig.Scorer.Score(ctx, e.golds, e.predictions)
 		if _, down := errors.AsType[*outage.Error](err); down {
 			return reply{}, err
 		} else if err != nil {
