@@ -16,7 +16,6 @@ import (
 // uses an environment; none expires while a request uses it or waits for it;
 // and a task is held exactly as long as it has an open environment.
 type environments struct {
-	env  *env.Env
 	most int
 	idle time.Duration
 
@@ -53,14 +52,14 @@ type entry struct {
 	timer    *time.Timer
 }
 
-func newEnvironments(e *env.Env, most int, idle time.Duration) *environments {
-	return &environments{env: e, most: most, idle: idle, byID: map[string]*entry{}, tasks: map[digest]*sharedTask{}}
+func newEnvironments(most int, idle time.Duration) *environments {
+	return &environments{most: most, idle: idle, byID: map[string]*entry{}, tasks: map[digest]*sharedTask{}}
 }
 
 // open starts an environment, which the caller then holds and must release.
-// decode gives the task that raw spells, and is not called if that is known.
-func (t *environments) open(raw []byte, decode func() (task.Task, error)) (*entry, error) {
-	e, err := t.add(sha256.Sum256(raw), decode)
+// prepare gives the task that raw spells, and is not called if that is known.
+func (t *environments) open(raw []byte, prepare func() (preparedTask, error)) (*entry, error) {
+	e, err := t.add(sha256.Sum256(raw), prepare)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +72,7 @@ func (t *environments) open(raw []byte, decode func() (task.Task, error)) (*entr
 	return e, nil
 }
 
-func (t *environments) add(key digest, decode func() (task.Task, error)) (*entry, error) {
+func (t *environments) add(key digest, prepare func() (preparedTask, error)) (*entry, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.byID) >= t.most {
@@ -81,12 +80,7 @@ func (t *environments) add(key digest, decode func() (task.Task, error)) (*entry
 	}
 	shared := t.tasks[key]
 	if shared == nil {
-		shared = &sharedTask{key: key, get: sync.OnceValues(func() (p preparedTask, err error) {
-			if p.Task, err = decode(); err == nil {
-				p.prepared, err = t.env.Prepare(p.View())
-			}
-			return p, err
-		})}
+		shared = &sharedTask{key: key, get: sync.OnceValues(prepare)}
 		t.tasks[key] = shared
 	}
 	shared.users++

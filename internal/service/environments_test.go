@@ -9,7 +9,6 @@ import (
 	"github.com/memroll/memroll/internal/embed"
 	"github.com/memroll/memroll/internal/scripted"
 	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
-	"github.com/memroll/memroll/task"
 )
 
 func TestAnEnvironmentExpiresOnlyWhileIdle(t *testing.T) {
@@ -18,8 +17,11 @@ func TestAnEnvironmentExpiresOnlyWhileIdle(t *testing.T) {
 		t.Fatal(err)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		table := newEnvironments(rules, 1, time.Minute)
-		e, err := table.open(nil, func() (task.Task, error) { return scripted.Task(0), nil })
+		table := newEnvironments(1, time.Minute)
+		e, err := table.open(nil, func() (p preparedTask, err error) {
+			p.prepared, err = rules.Prepare(scripted.Task(0).View())
+			return p, err
+		})
 		time.Sleep(time.Hour) // in one long request
 		for range 3 {
 			if err != nil {

@@ -165,11 +165,29 @@ func TestAFailedServerIsAnErrorAndShowsNoSecret(t *testing.T) {
 	}
 }
 
-func TestATaskThatOverflowsTheContextIsTheCallersFault(t *testing.T) {
-	b := newBench(t, "policy.context_tokens=100")
+func TestATaskThatLeavesNoRoomForAWholeReplyIsTheCallersFault(t *testing.T) {
+	for _, tokens := range []string{"100", "4200"} { // no room at all, and too little
+		t.Run(tokens, func(t *testing.T) {
+			b := newBench(t, "policy.context_tokens="+tokens)
+			b.policy(simvllm.Options{})
+			b.start()
+			for _, path := range []string{"/v1/groups", "/v1/environments"} {
+				b.refused(b.do("POST", path, object{"task": scripted.Task(1)}), 422, "task_too_long", "a context of "+tokens)
+			}
+			if !b.metric("environments 0") {
+				t.Error("a refused task left an environment open")
+			}
+		})
+	}
+}
+
+func TestAGroupOfTheChatAPIHasNoIDsOfItsCompletions(t *testing.T) {
+	b := newBench(t, "policy.api=chat")
 	b.policy(simvllm.Options{})
 	b.start()
-	b.refused(b.do("POST", "/v1/groups", object{"task": scripted.Task(1)}), 422, "task_too_long", "a context of 100")
+	if group := b.ok("POST", "/v1/groups", object{"task": scripted.Task(1)}); !bytes.Contains(group, []byte(`"completion_ids":[]`)) {
+		t.Errorf("%.300s", group)
+	}
 }
 
 // hungGroup returns once a group's three members wait on a policy that never answers.

@@ -58,6 +58,7 @@ paths:
         "201": {$ref: "#/components/responses/State"}
         "400": {$ref: "#/components/responses/BadRequest"}
         "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Error"}
         "429": {$ref: "#/components/responses/Later"}
         4XX: {$ref: "#/components/responses/Error"}
         5XX: {$ref: "#/components/responses/Error"}
@@ -354,7 +355,7 @@ components:
                 properties:
                   role: {type: string, enum: [system, user]}
                   content: {type: string}
-            max_tokens: {type: integer, description: The completion's budget; 0 if the prompt fills the context.}
+            max_tokens: {type: integer, description: "The completion's budget, which a long memory shortens; 0 if the prompt fills the context."}
             retrieved: {$ref: "#/components/schemas/Retrieved"}
         result:
           type: object

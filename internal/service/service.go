@@ -138,7 +138,7 @@ func open(ctx context.Context, c config.Config, log *slog.Logger) (s *service, e
 	} else {
 		log.Info(fmt.Sprintf("serving environments, and groups of %d from %s", c.Rollout.GroupSize, s.sampler.metadata.Model))
 	}
-	s.environments = newEnvironments(s.rig.Env, c.Serve.MaxEnvironments, c.Serve.IdleTimeout)
+	s.environments = newEnvironments(c.Serve.MaxEnvironments, c.Serve.IdleTimeout)
 	s.metrics = newMetrics(s)
 	return s, nil
 }

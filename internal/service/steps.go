@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/internal/outage"
-	"github.com/memroll/memroll/task"
 )
 
 func (s *service) reset(r *http.Request) (reply, error) {
@@ -18,7 +18,7 @@ func (s *service) reset(r *http.Request) (reply, error) {
 	if err := s.read(r, &body); err != nil {
 		return reply{}, err
 	}
-	e, err := s.environments.open(body.Task, func() (task.Task, error) { return s.task(body.Task) })
+	e, err := s.environments.open(body.Task, func() (preparedTask, error) { return s.prepare(body.Task) })
 	if err != nil {
 		return reply{}, err
 	}
@@ -31,6 +31,22 @@ func (s *service) reset(r *http.Request) (reply, error) {
 		s.environments.close(e.id)
 	}
 	return result, err
+}
+
+// prepare holds a task to the rule of a group's members: only the policy's own
+// memory may shorten its reply, never the task.
+func (s *service) prepare(raw json.RawMessage) (p preparedTask, err error) {
+	if p.Task, err = s.task(raw); err != nil {
+		return p, err
+	}
+	if p.prepared, err = s.rig.Env.Prepare(p.View()); err != nil || s.rig.ContextTokens == 0 {
+		return p, err
+	}
+	size, err := p.prepared.Size()
+	if err == nil && size.Longest+s.config.Sampling.MaxTokens > s.rig.ContextTokens {
+		err = &engine.OverflowError{Prompt: size.Longest, Context: s.rig.ContextTokens}
+	}
+	return p, err
 }
 
 func (s *service) observe(r *http.Request) (reply, error) {

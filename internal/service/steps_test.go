@@ -3,6 +3,7 @@ package service_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -78,6 +79,16 @@ func TestAnEnvironmentReplaysAGroupsMembers(t *testing.T) {
 	}
 	if !g.HasSignal() {
 		t.Error("the rewards are all equal, so they prove little")
+	}
+}
+
+func TestALongMemoryShortensTheReply(t *testing.T) {
+	const context = 5207 // just room for the task and a whole reply
+	b := newBench(t, fmt.Sprint("policy.context_tokens=", context))
+	b.start()
+	o := b.step(b.reset(scripted.Task(1)), "<update_scratchpad>"+strings.Repeat("Ada ", 300)+"</update_scratchpad>").Observation
+	if o.MaxTokens >= b.Sampling.MaxTokens || len(o.PromptIDs)+o.MaxTokens != context {
+		t.Errorf("a prompt of %d tokens may have a reply of %d", len(o.PromptIDs), o.MaxTokens)
 	}
 }
 
