@@ -4,7 +4,8 @@ info:
   version: "1"
   description: >-
     Scored groups of memory trajectories, and environments for callers who sample themselves.
-    Later releases may add fields to replies. Requests with unknown fields are refused.
+    Later releases may add fields to replies and values to their enums; go by the status of an error whose code
+    is new to you. Requests with unknown fields are refused, except within a task.
 security:
   - token: []
   - {}
@@ -38,7 +39,7 @@ paths:
         "502": {$ref: "#/components/responses/ServerFailed"}
         "503": {$ref: "#/components/responses/Later"}
         4XX: {$ref: "#/components/responses/Error"}
-        "500": {$ref: "#/components/responses/Error"}
+        5XX: {$ref: "#/components/responses/Error"}
   /v1/environments:
     post:
       operationId: reset
@@ -73,6 +74,7 @@ paths:
         "404": {$ref: "#/components/responses/NoEnvironment"}
         "429": {$ref: "#/components/responses/Later"}
         "502": {$ref: "#/components/responses/ServerFailed"}
+        "503": {$ref: "#/components/responses/Later"}
         4XX: {$ref: "#/components/responses/Error"}
         5XX: {$ref: "#/components/responses/Error"}
     delete:
@@ -103,6 +105,7 @@ paths:
         "413": {$ref: "#/components/responses/TooLarge"}
         "429": {$ref: "#/components/responses/Later"}
         "502": {$ref: "#/components/responses/ServerFailed"}
+        "503": {$ref: "#/components/responses/Later"}
         4XX: {$ref: "#/components/responses/Error"}
         5XX: {$ref: "#/components/responses/Error"}
   /v1/info:
@@ -187,7 +190,7 @@ components:
         application/json:
           schema: {$ref: "#/components/schemas/Error"}
     ServerFailed:
-      description: The policy, embedder or judge failed, after retries. This is never a reward of 0.
+      description: The policy, embedder, judge or web back end failed, after retries. This is never a reward of 0.
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Error"}
@@ -249,7 +252,7 @@ components:
             number share cached prefixes. Without it the rows say 0 and the group shares none.
         model:
           type: string
-          description: An adapter of the served model that every replica lists. The default is the served model.
+          description: An adapter of the served model that every replica which answers lists. The default is the served model.
         place:
           type: integer
           format: int64
@@ -309,7 +312,7 @@ components:
         completion_ids: {$ref: "#/components/schemas/IDs"}
         prefix_id: {type: integer}
         shared_prefix_len: {type: integer, description: Rows with one prefix_id agree on this many first prompt ids.}
-        logprobs: {type: array, items: {type: number, format: float}, description: One for each completion id.}
+        logprobs: {type: array, items: {type: number, format: float}, description: One for each completion id. Both are empty if metadata.api is chat.}
         completion: {type: string, description: For reading; train on the ids.}
         finish_reason: {type: string, enum: [stop, length]}
         actions: {$ref: "#/components/schemas/Actions"}
