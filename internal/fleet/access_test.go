@@ -1,10 +1,7 @@
 package fleet_test
 
 import (
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,27 +11,16 @@ import (
 
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/fleet"
+	"github.com/memroll/memroll/internal/listen/listentest"
 	"github.com/memroll/memroll/internal/simvllm"
 	"github.com/memroll/memroll/internal/testenv"
 )
-
-// certificate writes the loopback certificate of Go's test servers, and its key.
-func certificate(t *testing.T) (cert, key string) {
-	server := httptest.NewTLSServer(nil)
-	defer server.Close()
-	pair := server.TLS.Certificates[0]
-	secret, _ := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
-	cert, key = filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
-	_ = os.WriteFile(cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}), 0o600)
-	_ = os.WriteFile(key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret}), 0o600)
-	return cert, key
-}
 
 func TestAWrongOrMissingTokenGetsNothing(t *testing.T) {
 	const token = "s3cret-token"
 	t.Setenv(fleet.TokenVariable, token)
 	s := newSite(t, 2, simvllm.Options{})
-	s.Fleet.TLSCert, s.Fleet.TLSKey = certificate(t)
+	s.Fleet.TLSCert, s.Fleet.TLSKey = listentest.Certificate(t)
 	run := s.coordinator()
 	s.awaitLog("the fleet is up; join it with: rollout worker --fleet tls://")
 
@@ -61,7 +47,7 @@ func TestAWrongOrMissingTokenGetsNothing(t *testing.T) {
 func TestAnAddressBeyondLoopbackNeedsAToken(t *testing.T) {
 	t.Setenv(fleet.TokenVariable, "")
 	s := newSite(t, 1, simvllm.Options{})
-	s.Fleet.Address = "0.0.0.0:4222"
+	s.Fleet.Address = "0.0.0.0:0"
 	if err := s.coordinator().wait(); !fault.IsInput(err) || !strings.Contains(err.Error(), fleet.TokenVariable) || len(s.sim.Stats().Requests) > 0 {
 		t.Errorf("got %v", err)
 	}
@@ -72,7 +58,7 @@ func TestNoKeyTravelsThroughTheFleet(t *testing.T) {
 	s, port := newSite(t, 1, simvllm.Options{APIKey: "hunter2"}), testenv.FreePort(t)
 	cluster(t, port)
 	s.Fleet.Address = fmt.Sprint("nats://user:hunter2@127.0.0.1:", port)
-	s.Judge.URL = "http://user:hunter2@127.0.0.1:1" // named, and not used by this reward
+	s.Judge.URL = strings.Replace(s.Policy.URLs[0], "://", "://user:hunter2@", 1) // named, and not used by this reward
 	conn, err := nats.Connect(s.Fleet.Address)
 	if err != nil {
 		t.Fatal(err)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/memroll/memroll/internal/outage"
 	"github.com/memroll/memroll/internal/release"
 	"github.com/memroll/memroll/internal/timeuse"
 )
@@ -158,7 +159,7 @@ func (c *Coordinator) watchWorkers() {
 			if c.link.conn.IsConnected() {
 				connected = now
 			} else if deaf = now.Sub(last); now.Sub(connected) > c.Config.Rollout.OutageTimeout {
-				c.abort(c.outage(errors.New("no connection")))
+				c.abort(&outage.Error{Service: "the fleet at " + c.link.where, Waited: c.Config.Rollout.OutageTimeout, Last: errors.New("no connection")})
 			}
 			last = now
 			c.expire(now, deaf)

@@ -46,7 +46,7 @@ func BenchmarkCeiling(b *testing.B) {
 	defer head.Close(true)
 
 	worker := exec.CommandContext(b.Context(), os.Args[0], "-test.run=TestInstantWorker")
-	worker.Env = append(os.Environ(), "INSTANT_WORKER="+head.URL(), "INSTANT_METADATA="+string(must(json.Marshal(r.Metadata()))))
+	worker.Env = append(os.Environ(), "INSTANT_WORKER="+head.address(), "INSTANT_METADATA="+string(must(json.Marshal(r.Metadata()))))
 	if err := worker.Start(); err != nil {
 		b.Fatal(err)
 	}
@@ -127,7 +127,7 @@ func TestInstantWorker(t *testing.T) {
 			var file bytes.Buffer
 			w := must(trainer_bridge.NewWriter(&file, m))
 			g.ID, g.Place = fmt.Sprint(lease.Place), lease.Place
-			if err := errors.Join(w.Write(g), w.Close(), l.put(ctx, groupObject(lease.Lease), file.Bytes(), func(error) {})); err != nil {
+			if err := errors.Join(w.Write(g), w.Close(), l.put(ctx, groupObject(lease.Lease), file.Bytes(), time.Minute, func(context.Context) {})); err != nil {
 				t.Fatal(err)
 			}
 			b.Outcomes[lease.Lease] = outcome{}

@@ -17,7 +17,6 @@ import (
 
 	"github.com/memroll/memroll/internal/listen"
 	"github.com/memroll/memroll/internal/notify"
-	"github.com/memroll/memroll/internal/outage"
 	"github.com/memroll/memroll/internal/replicas"
 	"github.com/memroll/memroll/internal/rig"
 	"github.com/memroll/memroll/internal/runfolder"
@@ -123,28 +122,15 @@ func (c *Coordinator) storage() jetstream.StorageType {
 	return jetstream.FileStorage
 }
 
-// store puts an object, waiting for the cluster as for any server that is down.
+// store puts an object, and makes the object store anew if it is lost.
 func (c *Coordinator) store(ctx context.Context, name string, data []byte) error {
-	limit := c.Config.Rollout.OutageTimeout
-	var last error
-	limited, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	err := c.link.put(limited, name, data, func(err error) {
-		last = err
-		_ = c.link.makeBucket(limited, c.storage()) // the next attempt tells how it went
+	return c.link.put(ctx, name, data, c.Config.Rollout.OutageTimeout, func(ctx context.Context) {
+		_ = c.link.makeBucket(ctx, c.storage()) // the next attempt tells how it went
 	})
-	if err != nil && ctx.Err() == nil {
-		return c.outage(last)
-	}
-	return err
 }
 
-func (c *Coordinator) outage(last error) error {
-	return &outage.Error{Service: "the fleet at " + c.link.where, Waited: c.Config.Rollout.OutageTimeout, Last: last}
-}
-
-// URL returns the address that workers join.
-func (c *Coordinator) URL() string {
+// address is what workers join.
+func (c *Coordinator) address() string {
 	if c.server != nil {
 		return c.server.url
 	}
@@ -153,9 +139,9 @@ func (c *Coordinator) URL() string {
 
 func (c *Coordinator) joinFlags() string {
 	if name := c.Config.Fleet.Name; name != DefaultName {
-		return c.URL() + " --name " + name
+		return c.address() + " --name " + name
 	}
-	return c.URL()
+	return c.address()
 }
 
 // mend makes the object store, and the setup in it, anew if they are lost.

@@ -244,3 +244,16 @@ func TestAWorkerOfAnotherReleaseIsRefusedByName(t *testing.T) {
 		t.Errorf("replied %s\n%s", m.Data, s.logged())
 	}
 }
+
+func TestWhenAnExternalServerStaysDownTheRunStops(t *testing.T) {
+	t.Parallel()
+	s, port := newSite(t, 1, simvllm.Options{}), testenv.FreePort(t)
+	stop := cluster(t, port)
+	s.Fleet.Address, s.Rollout.OutageTimeout = fmt.Sprint("nats://127.0.0.1:", port), 2*time.Second
+	run := s.coordinator()
+	s.awaitLog("the fleet is up")
+	stop()
+	if err := run.wait(); err == nil || !strings.Contains(err.Error(), "the fleet at "+s.Fleet.Address+" has been down for 2s") {
+		t.Errorf("got %v\n%s", err, s.logged())
+	}
+}

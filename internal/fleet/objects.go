@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -68,21 +69,26 @@ func (l *link) withBucket(ctx context.Context, f func(context.Context, jetstream
 	}
 }
 
-// put stores an object, trying until ctx ends. onFailure sees each error.
-func (l *link) put(ctx context.Context, name string, data []byte, onFailure func(error)) error {
+// put stores an object, waiting up to limit for the store as for any server
+// that is down. It calls onFailure after each attempt that fails.
+func (l *link) put(ctx context.Context, name string, data []byte, limit time.Duration, onFailure func(context.Context)) error {
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	var last error
 	for n := 0; ; n++ {
-		err := l.withBucket(ctx, func(ctx context.Context, b jetstream.ObjectStore) error {
+		err := l.withBucket(limited, func(ctx context.Context, b jetstream.ObjectStore) error {
 			_, err := b.PutBytes(ctx, name, data)
 			return err
 		})
 		if err == nil {
 			return nil
 		}
-		if ctx.Err() == nil {
-			onFailure(err)
+		if limited.Err() == nil {
+			last = err
+			onFailure(limited)
 		}
-		if !outage.Pause(ctx, min(n, 2)) {
-			return context.Cause(ctx)
+		if !outage.Pause(limited, min(n, 2)) {
+			return cmp.Or[error](context.Cause(ctx), &outage.Error{Service: "the object store of the fleet at " + l.where, Waited: limit, Last: cmp.Or(last, err)})
 		}
 	}
 }

@@ -201,20 +201,9 @@ func (s *shift) noteStoreFailure() {
 	s.storeFailed = time.Now()
 }
 
-// send stores a group, waiting for the store as for any server that is down.
+// send stores a group. Only the coordinator can make a lost store anew.
 func (s *shift) send(ctx context.Context, lease string, data []byte) error {
-	limit := s.rig.Load().Config.Rollout.OutageTimeout
-	limited, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	var last error
-	err := s.link.put(limited, groupObject(lease), data, func(err error) {
-		last = err
-		s.noteStoreFailure()
-	})
-	if err != nil && ctx.Err() == nil {
-		return &outage.Error{Service: "the fleet's object store", Waited: limit, Last: last}
-	}
-	return err
+	return s.link.put(ctx, groupObject(lease), data, s.rig.Load().Config.Rollout.OutageTimeout, func(context.Context) { s.noteStoreFailure() })
 }
 
 // serve samples one lease's group and stores it.
