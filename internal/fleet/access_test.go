@@ -6,9 +6,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/fleet"
 	"github.com/memroll/memroll/internal/listen/listentest"
@@ -50,6 +52,22 @@ func TestAnAddressBeyondLoopbackNeedsAToken(t *testing.T) {
 	s.Fleet.Address = "0.0.0.0:0"
 	if err := s.coordinator().wait(); !fault.IsInput(err) || !strings.Contains(err.Error(), fleet.TokenVariable) || len(s.sim.Stats().Requests) > 0 {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestBadSettingsAreRefusedBeforeAnyWork(t *testing.T) {
+	t.Parallel()
+	for want, change := range map[string]func(*config.Fleet){
+		"letters, digits":         func(c *config.Fleet) { c.Name = "run 1" },
+		"at least 1s":             func(c *config.Fleet) { c.Silence = time.Millisecond },
+		"nats://HOST:PORT":        func(c *config.Fleet) { c.Address = "http://" + c.Address },
+		"for the embedded server": func(c *config.Fleet) { c.Address, c.TLSCert = "nats://"+c.Address, "cert.pem" },
+	} {
+		s := newSite(t, 1, simvllm.Options{})
+		change(&s.Fleet)
+		if err := s.coordinator().wait(); !fault.IsInput(err) || !strings.Contains(err.Error(), want) || len(s.sim.Stats().Requests) > 0 {
+			t.Errorf("got %v after %d kinds of request, want %q", err, len(s.sim.Stats().Requests), want)
+		}
 	}
 }
 

@@ -52,9 +52,13 @@ func (c *Coordinator) onBeat(m *nats.Msg) {
 	if known && b.Seq <= w.last.Seq {
 		return
 	}
+	if !known && b.Leaving { // it was dismissed or given up, and is counted already
+		respond(m, orders{})
+		return
+	}
 	if !known {
 		w = &member{last: b, leases: map[string]*job{}}
-		if c.workers[b.ID] = w; !c.closed && !b.Leaving {
+		if c.workers[b.ID] = w; !c.closed {
 			c.Log.Info(fmt.Sprintf("the worker %s joined; there are %d", b.Name, len(c.workers)))
 		}
 	}

@@ -30,9 +30,13 @@ type embedded struct {
 
 // Check refuses a fleet's settings before any work is done for them.
 func Check(c config.Fleet) error {
-	switch {
-	case c.Address == "":
+	if c.Address == "" {
 		return nil
+	}
+	if err := checkName(c.Name); err != nil {
+		return err
+	}
+	switch {
 	case c.Silence < time.Second:
 		return fault.Inputf("fleet.silence is %v; it must be at least 1s", c.Silence)
 	case embeds(c.Address):

@@ -21,10 +21,12 @@ import (
 // puppet is a worker that says what a test has it say.
 type puppet struct {
 	*site
-	conn  *nats.Conn
-	id    string
-	seq   int
-	reply struct {
+	conn *nats.Conn
+	id   string
+	seq  int
+	// failure, if set, is why it says that it leaves.
+	failure string
+	reply   struct {
 		Session, Refused string
 		Leases           []struct {
 			Lease          string
@@ -53,7 +55,7 @@ func (p *puppet) beat(capacity int, outcome map[string]string) {
 	}
 	p.seq++
 	data, _ := json.Marshal(map[string]any{
-		"release": release.Name, "name": p.id, "id": p.id, "seq": p.seq, "session": p.reply.Session,
+		"release": release.Name, "name": p.id, "id": p.id, "seq": p.seq, "session": p.reply.Session, "leaving": p.failure != "", "failure": p.failure,
 		"capacity": capacity, "outcomes": outcomes, "replicas": map[string]any{"settled": flags, "down": flags},
 	})
 	p.reply.Leases = nil
@@ -96,6 +98,11 @@ func TestAWorkerThatFailsWhatOthersPlayCostsNoTaskAndIsDismissed(t *testing.T) {
 		bad.beat(0, map[string]string{"failed": "connection reset"})
 		return bad.reply.Refused != ""
 	})
+	bad.failure = bad.reply.Refused
+	bad.beat(0, nil)
+	if status, err := s.status(); status.WorkersLost != 1 {
+		t.Errorf("%d workers lost, %v", status.WorkersLost, err)
+	}
 	g.open()
 	s.succeed(run, good)
 	s.sameAsAlone()

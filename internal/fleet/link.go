@@ -31,6 +31,13 @@ const (
 // word is what may stand in a subject or a bucket's name.
 var word = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
+func checkName(name string) error {
+	if !word.MatchString(name) {
+		return fault.Inputf("the fleet's name is %q; use up to 64 letters, digits, - and _", name)
+	}
+	return nil
+}
+
 // link is one process's connection to a fleet. It reconnects by itself.
 type link struct {
 	conn *nats.Conn
@@ -62,8 +69,8 @@ func public(address string) (string, error) {
 // dial connects. With wait it goes on trying a server that is not up yet; a
 // server that refuses our credentials is an error either way.
 func dial(ctx context.Context, address, name string, wait bool, log *slog.Logger, more ...nats.Option) (*link, error) {
-	if !word.MatchString(name) {
-		return nil, fault.Inputf("the fleet's name is %q; use up to 64 letters, digits, - and _", name)
+	if err := checkName(name); err != nil {
+		return nil, err
 	}
 	where, err := public(address)
 	if err != nil {
