@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/filelock"
@@ -18,11 +19,11 @@ type bill struct {
 	path string
 	most int // 0 is no cap
 	// turn orders this process's calls, which would else each hold a thread in the lock.
-	turn chan struct{}
+	turn sync.Mutex
 }
 
 func newBill(cache string, most int) *bill {
-	return &bill{path: filepath.Join(cache, billFile), most: most, turn: make(chan struct{}, 1)}
+	return &bill{path: filepath.Join(cache, billFile), most: most}
 }
 
 func (b *bill) paid() int {
@@ -37,8 +38,8 @@ func (b *bill) spent() bool { return b.most > 0 && b.paid() >= b.most }
 
 // add counts a call that is about to be made, or refuses it.
 func (b *bill) add() error {
-	b.turn <- struct{}{}
-	defer func() { <-b.turn }()
+	b.turn.Lock()
+	defer b.turn.Unlock()
 	lock := filelock.New(b.path + ".lock")
 	if err := lock.Lock(); err != nil {
 		return client.Errorf(client.Fatal, "web.cache: cannot lock %s: %v", lock.Path(), err)
