@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/memroll/memroll/internal/eval"
 )
@@ -60,20 +59,15 @@ func TestEvalLoadsCheckpointsOnTheLocalServerAndSurvivesAKill(t *testing.T) {
 	}
 
 	both := args("both", "--checkpoint", at("1"), at("2"))
-	victim := program(t, "rollout", both...)
-	if err := victim.Start(); err != nil {
-		t.Fatal(err)
-	}
-	for deadline := time.Now().Add(5 * time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if files, _ := filepath.Glob(at("both/answers/*.jsonl")); slices.ContainsFunc(files, func(file string) bool {
+	victim := start(t, "rollout", both...)
+	await(t, "two answers", victim, func() bool {
+		files, _ := filepath.Glob(at("both/answers/*.jsonl"))
+		return slices.ContainsFunc(files, func(file string) bool {
 			records, _ := os.ReadFile(file)
 			return bytes.Count(records, []byte(`"memory":`)) > 1
-		}) {
-			break
-		}
-	}
-	_ = victim.Process.Kill()
-	_ = victim.Wait()
+		})
+	})
+	victim.kill()
 
 	s := decode[eval.Summary](t, run(t, "rollout", both...))
 	if s.Reused == 0 || s.Systems["crud@1"].Scored != 12 || s.Systems["crud@2"].Scored != 12 {

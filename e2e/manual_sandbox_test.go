@@ -225,7 +225,7 @@ func (b *sandbox) run(where, statement string) {
 func (b *sandbox) background(where, statement, address string) {
 	b.t.Helper()
 	p := &process{Cmd: b.bash(statement)}
-	p.Stdout, p.Stderr = p, p
+	p.Stdout, p.Stderr = &p.output, &p.output
 	b.must(p.Start())
 	var ended atomic.Bool
 	done := make(chan struct{})

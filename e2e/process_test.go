@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -17,16 +16,14 @@ import (
 // process is a program that runs beside a test.
 type process struct {
 	*exec.Cmd
-	wait func() error
-
-	mu     sync.Mutex
-	output strings.Builder
+	wait   func() error
+	output testenv.Transcript
 }
 
 func start(t *testing.T, name string, args ...string) *process {
 	t.Helper()
 	p := &process{Cmd: program(t, name, args...)}
-	p.Stdout, p.Stderr, p.WaitDelay = p, p, time.Second
+	p.Stdout, p.Stderr, p.WaitDelay = &p.output, &p.output, time.Second
 	if err := p.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -35,17 +32,7 @@ func start(t *testing.T, name string, args ...string) *process {
 	return p
 }
 
-func (p *process) Write(b []byte) (int, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.output.Write(b)
-}
-
-func (p *process) String() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.output.String()
-}
+func (p *process) String() string { return p.output.String() }
 
 func (p *process) kill() {
 	_ = p.Process.Kill()

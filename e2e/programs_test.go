@@ -76,17 +76,24 @@ func decode[T any](t *testing.T, text []byte) (v T) {
 func serve(t *testing.T, args ...string) string {
 	t.Helper()
 	cmd := program(t, "memroll-trainer", append([]string{"serve", "--port", "0", "--exit-with-stdin"}, args...)...)
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
 	stdin, _ := cmd.StdinPipe()
+	t.Cleanup(func() { stdin.Close(); _ = cmd.Wait() })
+	url, _ := startServer(t, cmd)
+	return url
+}
+
+// startServer returns the URL that a program prints as JSON once it listens, and its standard error.
+func startServer(t *testing.T, cmd *exec.Cmd) (url string, stderr *testenv.Transcript) {
+	t.Helper()
+	stderr = &testenv.Transcript{}
+	cmd.Stderr = stderr
 	stdout, _ := cmd.StdoutPipe()
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { stdin.Close(); _ = cmd.Wait() })
 	ready, err := bufio.NewReader(stdout).ReadBytes('\n')
 	if err != nil {
-		t.Fatalf("the server ended: %v\n%s", cmd.Wait(), &stderr)
+		t.Fatalf("the server ended: %v\n%s", cmd.Wait(), stderr)
 	}
-	return decode[struct{ URL string }](t, ready).URL
+	return decode[struct{ URL string }](t, ready).URL, stderr
 }

@@ -3,8 +3,6 @@
 package e2e
 
 import (
-	"bufio"
-	"bytes"
 	"os"
 	"regexp"
 	"strings"
@@ -21,17 +19,8 @@ func TestServeWithTheExampleClient(t *testing.T) {
 
 	cmd := program(t, "rollout", "serve", "--listen", "0", "--json", "--policy", policy, "--group-size", "2",
 		"--set", "sampling.max_tokens=8", "--set", "env.extra_answer_tries=0")
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	stdout, _ := cmd.StdoutPipe()
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	ready, err := bufio.NewReader(stdout).ReadBytes('\n')
-	if err != nil {
-		t.Fatalf("the service ended: %v\n%s", cmd.Wait(), &stderr)
-	}
-	out := run(t, "python", "../examples/service_client.py", decode[struct{ URL string }](t, ready).URL, strings.TrimSuffix(policy, "/v1"))
+	url, stderr := startServer(t, cmd)
+	out := run(t, "python", "../examples/service_client.py", url, strings.TrimSuffix(policy, "/v1"))
 	if !regexp.MustCompile(`^group: 4 steps, rewards \[[01]\.0, [01]\.0\]\nepisode: 2 steps, reward [01]\n$`).Match(out) {
 		t.Errorf("the example printed %s", out)
 	}
@@ -40,6 +29,6 @@ func TestServeWithTheExampleClient(t *testing.T) {
 		t.Fatal(err)
 	}
 	if err := cmd.Wait(); err != nil || strings.Contains(stderr.String(), token) {
-		t.Errorf("after SIGTERM: %v\n%s", err, &stderr)
+		t.Errorf("after SIGTERM: %v\n%s", err, stderr)
 	}
 }

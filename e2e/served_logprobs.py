@@ -23,7 +23,7 @@ with urllib.request.urlopen(request) as reply:
 ids, served = choice["token_ids"], torch.tensor(choice["logprobs"]["token_logprobs"])
 
 
-def gap(model):
+def gap(model: torch.nn.Module) -> float:
     with torch.no_grad():
         logits = model(torch.tensor([prompt + ids[:-1]])).logits[0, -len(ids) :]
     return (logits.log_softmax(-1)[range(len(ids)), ids] - served).abs().max().item()

@@ -86,13 +86,19 @@ func warmModel(t *testing.T, dir string, settings []string) string {
 	run(t, "rollout", "data", "synth", "--preset", "tiny", "--tasks", "100", "--out", at("tasks.jsonl"))
 	templates, _ := filepath.Glob("../quickstart/templates/*.tmpl")
 	run(t, "memroll-trainer", append([]string{"init", "--tasks", at("tasks.jsonl"), "--out", at("random"), "--text"}, templates...)...)
-	teacher := httptest.NewServer(simvllm.New(simvllm.Options{Missing: []string{"/tokenize"}, Policy: func(c simvllm.Call) string {
+	return teach(t, dir, append([]string{"--groups", "8"}, settings...), "80", func(c simvllm.Call) string {
 		return "<answer>" + []string{"lima", "oslo", "cairo", "tokyo", "paris", "rome", "delhi", "quito"}[c.Seed%8] + "</answer>"
-	}}))
+	})
+}
+
+// teach returns the model in dir/random after some steps on the rollouts of a scripted policy.
+func teach(t *testing.T, dir string, settings []string, steps string, policy func(simvllm.Call) string) string {
+	at := func(name string) string { return filepath.Join(dir, name) }
+	teacher := httptest.NewServer(simvllm.New(simvllm.Options{Missing: []string{"/tokenize"}, Policy: policy}))
 	defer teacher.Close()
-	run(t, "rollout", append([]string{"run", "--api", "chat", "--policy", teacher.URL, "--tokenizer", at("random"), "--groups", "8", "--out", at("teacher")}, settings...)...)
+	run(t, "rollout", append([]string{"run", "--api", "chat", "--policy", teacher.URL, "--tokenizer", at("random"), "--out", at("teacher")}, settings...)...)
 	run(t, "grpo", "export", at("teacher"), "--format", "sft", "--min-reward", "0", "--out", at("demos.jsonl"))
-	run(t, "memroll-trainer", "sft", "--model", at("random"), "--data", at("demos.jsonl"), "--steps", "80", "--learning-rate", "5e-3", "--threads", "1", "--out", at("warm"))
+	run(t, "memroll-trainer", "sft", "--model", at("random"), "--data", at("demos.jsonl"), "--steps", steps, "--learning-rate", "5e-3", "--threads", "1", "--out", at("warm"))
 	return at("warm")
 }
 

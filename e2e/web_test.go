@@ -4,9 +4,9 @@ package e2e
 
 import (
 	"bytes"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/memroll/memroll/internal/scripted"
@@ -22,20 +22,16 @@ func TestTheRealTrainerTakesAStepOnWebTasks(t *testing.T) {
 	}
 	settings := []string{"--config", "testdata/web/config.yaml", "--set", "web.corpus=" + w.Corpus, "--tasks", w.Tasks}
 	run(t, "memroll-trainer", "init", "--tasks", scripted.Tasks(t, 0, 1), "--out", at("random"), "--text", at("words.txt"), w.Tasks, w.Corpus, "testdata/web/act.tmpl")
-	teacher := httptest.NewServer(simvllm.New(simvllm.Options{Missing: []string{"/tokenize"}, Policy: func(c simvllm.Call) string {
-		if !bytes.Contains([]byte(c.Prompt), []byte("Found")) {
+	model := teach(t, dir, settings, "60", func(c simvllm.Call) string {
+		if !strings.Contains(c.Prompt, "Found") {
 			return "<search>Ada0</search>"
 		}
 		return "<answer>" + []string{"Lima0", "Lima1"}[c.Seed%2] + "</answer>"
-	}}))
-	defer teacher.Close()
-	run(t, "rollout", append([]string{"run", "--api", "chat", "--policy", teacher.URL, "--tokenizer", at("random"), "--out", at("teacher")}, settings...)...)
-	run(t, "grpo", "export", at("teacher"), "--format", "sft", "--min-reward", "0", "--out", at("demos.jsonl"))
-	run(t, "memroll-trainer", "sft", "--model", at("random"), "--data", at("demos.jsonl"), "--steps", "60", "--learning-rate", "5e-3", "--threads", "1", "--out", at("warm"))
+	})
 
 	summary := decode[struct {
 		Ops map[string]struct{ Outcomes map[string]int }
-	}](t, run(t, "grpo", append([]string{"train", "--model", at("warm"), "--batches", "2", "--out", at("run"), "--json"}, settings...)...))
+	}](t, run(t, "grpo", append([]string{"train", "--model", model, "--batches", "2", "--out", at("run"), "--json"}, settings...)...))
 	run(t, "grpo", "verify", at("run"))
 	run(t, "grpo", "score", at("run"))
 	steps := updates(t, at("run"))
