@@ -10,6 +10,7 @@ import (
 	openai "github.com/sashabaranov/go-openai"
 
 	"github.com/memroll/memroll/trainer_bridge"
+	"github.com/memroll/memroll/trajectory"
 )
 
 const chatRoute = "/v1/chat/completions"
@@ -60,9 +61,9 @@ func (s *Server) chat(ctx context.Context, r Request, optional []string) (Reply,
 		choice := response.Choices[0]
 		switch choice.FinishReason {
 		case "length":
-			reply.FinishReason = "length"
+			reply.FinishReason = trajectory.FinishLength
 		case "stop", "eos", "eos_token", "end_turn", "stop_sequence":
-			reply.FinishReason = "stop"
+			reply.FinishReason = trajectory.FinishStop
 		case "content_filter":
 			return failure(Rejected, "the server's content filter withheld the completion")
 		default:
@@ -151,6 +152,8 @@ func (s *Server) Asker(ctx context.Context, model string) (func(ctx context.Cont
 		answer := reply.Text
 		if i := strings.LastIndex(answer, "</think>"); i >= 0 {
 			answer = answer[i+len("</think>"):]
+		} else if reply.FinishReason == trajectory.FinishLength {
+			answer = "" // it may all be thinking, in a block that the chat template opened
 		}
 		answer, _, _ = strings.Cut(answer, "<think>")
 		if answer = strings.TrimSpace(answer); answer == "" {

@@ -120,8 +120,8 @@ func TestFieldsThatAHostedModelRefusesByName(t *testing.T) {
 func TestAskerIsGreedyAndLeavesOutThinking(t *testing.T) {
 	for _, separate := range []bool{false, true} {
 		s, _ := simulate(t, simvllm.Options{Reasoning: separate, MaxLen: 400, Policy: func(c simvllm.Call) string {
-			if c.Prompt == "endless" {
-				return "<think>" + strings.Repeat("CORRECT\n", 99)
+			if opening, ok := strings.CutSuffix(c.Prompt, "endless"); ok {
+				return map[string]string{"": "<think>"}[opening] + strings.Repeat("CORRECT\n", 99)
 			}
 			return fmt.Sprintf("<think>no</think>\n%v %d", c.Temperature, c.MaxTokens)
 		}})
@@ -132,7 +132,9 @@ func TestAskerIsGreedyAndLeavesOutThinking(t *testing.T) {
 		if answer, err := ask(t.Context(), "well?"); answer != "0 100" || err != nil {
 			t.Errorf("got %q, %v", answer, err)
 		}
-		expectError(t, only(ask(t.Context(), "endless")), client.Transient, "no answer within 100 tokens")
+		for _, prompt := range []string{"endless", "opened by the template and endless"} {
+			expectError(t, only(ask(t.Context(), prompt)), client.Transient, "no answer within 100 tokens")
+		}
 	}
 }
 
