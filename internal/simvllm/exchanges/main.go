@@ -1,6 +1,6 @@
 // Exchanges drives the model client against the simulated vLLM on loopback, on
-// every route but the reranker's. It prints each request and reply as a line of
-// JSON, so that both can be validated against the models in vLLM's source.
+// every route. It prints each request and reply as a line of JSON, so that both
+// can be validated against the models in vLLM's source.
 //
 // A line has "method", "path" (with its query), "request", "status" and
 // "response". A body is its JSON value, a string if it is not JSON, or null if
@@ -40,7 +40,7 @@ func run(ctx context.Context, w io.Writer) error {
 		Fault: func(c simvllm.Call) simvllm.Fault {
 			return map[string]simvllm.Fault{"abort": simvllm.Abort, "fail": simvllm.Status500}[c.Prompt]
 		},
-	})
+	}).WithRerank(func(_, text string) float64 { return float64(len(text)) })
 	listener := httptest.NewServer(record(sim, w))
 	defer listener.Close()
 	s, err := client.New(listener.URL, client.Options{Attempts: 1})
@@ -78,8 +78,10 @@ func run(ctx context.Context, w io.Writer) error {
 		only(ask(ctx, question)),
 		only(s.EmbeddingModel(ctx, "")),
 		only(s.Embed(ctx, "embedder", []string{"Ada lives in Lima.", "利马"}, true)),
+		only(s.Rerank(ctx, "sim", question, []string{"Ada lives in Lima.", "利马"})),
 		only(s.Tokenize(ctx, "sim", question)),
 		only(s.Launch(ctx)),
+		s.CanLoadAdapters(ctx),
 		s.LoadAdapter(ctx, "v1", "/run/checkpoints/1"),
 		s.LoadAdapter(ctx, "v1", "/run/checkpoints/1"),
 		only(s.Complete(ctx, request("v1", question, 64))),

@@ -22,6 +22,7 @@ from pydantic import BaseModel, TypeAdapter  # noqa: E402
 from vllm.entrypoints.openai.chat_completion import protocol as chat  # noqa: E402
 from vllm.entrypoints.openai.completion import protocol as completion  # noqa: E402
 from vllm.entrypoints.pooling.embed import protocol as embed  # noqa: E402
+from vllm.entrypoints.pooling.scoring import protocol as scoring  # noqa: E402
 from vllm.entrypoints.rl.online import api_router as rl  # noqa: E402
 from vllm.entrypoints.serve.dev.cache import api_router as cache  # noqa: E402
 from vllm.entrypoints.serve.dev.rpc import api_router as rpc  # noqa: E402
@@ -37,6 +38,7 @@ MODELS = {
     "/v1/completions": (completion.CompletionRequest, completion.CompletionResponse),
     "/v1/chat/completions": (chat.ChatCompletionRequest, chat.ChatCompletionResponse),
     "/v1/embeddings": (embed.EmbeddingCompletionRequest, embed.EmbeddingResponse),
+    "/rerank": (scoring.RerankRequest, scoring.RerankResponse),
     "/v1/models": (None, common.ModelList),
     "/v1/load_lora_adapter": (lora.LoadLoRAAdapterRequest, str),
     "/v1/unload_lora_adapter": (lora.UnloadLoRAAdapterRequest, str),

@@ -36,7 +36,8 @@ def local(tmp_path, monkeypatch):
 
 def test_the_go_client_and_the_simulated_server(go_exchanges):
     used = {exchange["path"].partition("?")[0] for exchange in go_exchanges}
-    assert used >= {"/v1/completions", "/v1/chat/completions", "/v1/embeddings", "/collective_rpc", "/sleep"}
+    assert used >= {"/v1/completions", "/v1/chat/completions", "/v1/embeddings"}
+    assert used >= {"/rerank", "/collective_rpc", "/sleep"}
     by_schema = {e["path"] for e in go_exchanges if "response_format" in (e["request"] or {})}
     assert by_schema == {"/v1/completions", "/v1/chat/completions"}
     assert release.departures(go_exchanges) == []
@@ -44,7 +45,7 @@ def test_the_go_client_and_the_simulated_server(go_exchanges):
 
 def test_the_local_server_takes_all_that_the_go_client_sends(go_exchanges, local):
     for exchange in go_exchanges:
-        if exchange["status"] == 200:
+        if exchange["status"] == 200 and exchange["path"] != "/rerank":  # it serves no reranker
             body = exchange["request"]
             if body and "lora_path" in body:
                 body = body | {"lora_path": "lora"}
