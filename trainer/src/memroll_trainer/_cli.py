@@ -3,9 +3,9 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from memroll_trainer import __version__
+from memroll_trainer import __version__, _completion
 from memroll_trainer._errors import InputError, RunError, one_line
 from memroll_trainer._init import command as init_command
 from memroll_trainer._serve import command as serve_command
@@ -14,14 +14,19 @@ from memroll_trainer._train import command as train_command
 _PROGRAM = "memroll-trainer"
 
 _EXAMPLES = {
-    "train": "runs/first --model Qwen/Qwen3-8B",
-    "sft": "--model Qwen/Qwen3-8B --data demos.jsonl --out models/warm",
-    "serve": "--model HuggingFaceTB/SmolLM2-135M-Instruct --port 8000",
-    "init": "--tasks train.jsonl --out models/random",
+    "train": f"{_PROGRAM} train runs/first --model Qwen/Qwen3-8B",
+    "sft": f"{_PROGRAM} sft --model Qwen/Qwen3-8B --data demos.jsonl --out models/warm",
+    "serve": f"{_PROGRAM} serve --model HuggingFaceTB/SmolLM2-135M-Instruct --port 8000",
+    "init": f"{_PROGRAM} init --tasks train.jsonl --out models/random",
+    "completion": f"source <({_PROGRAM} completion bash)",
 }
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # A script that abbreviates a flag would break when a flag with the same start is added.
+        super().__init__(allow_abbrev=False, formatter_class=_Formatter, **options)
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see `{self.prog} --help`")
 
@@ -37,10 +42,7 @@ class _Formatter(argparse.HelpFormatter):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Runs a subcommand. Returns 0, 2 for bad usage or input, or 1 for a failure at run time.
-
-    A subcommand's `run(args)` returns its exit status, or None for 0.
-    """
+    """Runs a subcommand. Returns 0, 2 for bad usage or input, or 1 for a failure at run time."""
     parser = _Parser(prog=_PROGRAM, description="Train memory policies, and serve models without vLLM.")
     parser.add_argument("--version", action="version", version=f"{_PROGRAM} {__version__}")
     subparsers: argparse._SubParsersAction[argparse.ArgumentParser]
@@ -48,15 +50,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     train_command.register(subparsers)
     serve_command.register(subparsers)
     init_command.register(subparsers)
+    _completion.register(subparsers, _PROGRAM)
     for name, subparser in subparsers.choices.items():
-        subparser.epilog = f"Example: {_PROGRAM} {name} {_EXAMPLES[name]}"
-        subparser.formatter_class = _Formatter
-    parser.epilog, parser.formatter_class = subparsers.choices["serve"].epilog, _Formatter
+        subparser.epilog = f"Example: {_EXAMPLES[name]}"
+    parser.epilog = subparsers.choices["serve"].epilog
+    _completion.answer_if_asked(parser)
     try:
         args = parser.parse_args(argv)
-        return args.run(args) or 0
+        args.run(args)
     except (InputError, RunError, OSError) as error:
         print(f"{_PROGRAM}: {one_line(error)}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         return 130
+    return 0

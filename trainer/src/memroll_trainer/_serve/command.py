@@ -17,7 +17,6 @@ def register(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) ->
         help="serve a model over vLLM's protocol",
         description="Serve a Hugging Face causal model, an embedding model or both, over the part of vLLM's "
         'protocol that memroll uses. Prints {"url": ...} on standard output when ready.',
-        allow_abbrev=False,
     )
     add = parser.add_argument
     add("--model", help="causal model: hub id or folder")
