@@ -9,6 +9,8 @@ import pytest
 import torch
 from safetensors.torch import save_file
 from tiny_runs import (
+    GO_BATCH,
+    ROOT,
     lines,
     make_model,
     make_run,
@@ -104,6 +106,7 @@ def test_a_resume_follows_the_weights_and_not_their_path(model, run, tmp_path, c
         ("optimizer/1/state.json", '{"format": 2}', "state.json has format 2"),
         ("optimizer/1/0.safetensors", "torn", "optimizer/1 is damaged"),
         ("optimizer/5/state.json", "{}", "optimizer/5 is ahead of the newest checkpoint (1)"),
+        ("trainer.jsonl", '{"format": 2, "batch": 1}\n', "trainer.jsonl:1 has format 2"),
         ("trainer.jsonl", "hello\n", "trainer.jsonl:1 is not a line that the trainer wrote"),
     ],
 )
@@ -120,7 +123,8 @@ def test_an_unfit_model_is_refused(model, run, tmp_path, capsys):
     def refused(path):
         return refusal(capsys, "train", run, "--model", path)
 
-    assert "does not exist" in refused(tmp_path / "nowhere")
+    assert "is not a folder" in refused(tmp_path / "nowhere")
+    assert "is not a folder" in refused("runs/first/wram")
     assert "cannot load the model" in refused(run / "batches")
     broken = shutil.copytree(model, tmp_path / "broken")
     save_file(
@@ -157,7 +161,9 @@ def test_a_folder_that_is_no_run_is_refused_and_left_alone(tmp_path, capsys):
         ("", "offload=maybe", "it must be true or false"),
         ("", "lora_rank=1.5", "it must be a whole number"),
         ("", "learning_rate=nan", "it must be a number"),
-        ("", "trainer.learning_rate=-1", "it must be 0 or more"),
+        ("", "trainer.kl_coef=-1", "it must be 0 or more"),
+        ("", "learning_rate=0", "it must be above 0"),
+        ("", "importance_cap=0.5", "it must be 1 or more"),
         ("", "adam_beta1=1", "it must be at least 0 and below 1"),
         ("", "precision=fp16", "it must be auto, bf16 or fp32"),
         ("", "keep_last=0", "it must be above 0"),
@@ -179,6 +185,11 @@ def test_settings_are_read_as_go_writes_them(tmp_path):
     assert config.env == {"x": 1e-6}
 
 
+def test_the_keys_and_defaults_are_gos():
+    read = settings.load(ROOT / "configs" / "default" / "2-train.yaml", ["model=m"])
+    assert read.trainer == settings.Settings("m")
+
+
 def test_a_run_folder_of_format_1_resumes(tmp_path):
     """The fixture has optimizer state at version 1, a checkpoint at 2, and a third batch to train."""
     fixture = shutil.copytree(Path(__file__).parent / "testdata" / "format1", tmp_path / "format1")
@@ -193,14 +204,13 @@ def test_a_run_folder_of_format_1_resumes(tmp_path):
 
 
 def test_it_reads_the_control_file_that_go_writes():
-    folder = RunFolder(Path(__file__).parents[3] / "internal" / "train" / "testdata" / "format1")
+    folder = RunFolder(ROOT / "internal" / "train" / "testdata" / "format1")
     assert folder.control() == Control(batches=3, keep_from=2, keep=frozenset({1}))
 
 
 def test_it_reads_the_batch_file_that_go_writes():
-    path = Path(__file__).parents[3] / "trainer_bridge" / "testdata" / "format1.arrow"
-    read = batch.read(path, Limits("scripted", ("sha256:0000",), vocabulary=128, positions=None))
-    steps = pa.ipc.open_file(path).read_all().to_pylist()
+    read = batch.read(GO_BATCH, Limits("scripted", ("sha256:0000",), vocabulary=128, positions=None))
+    steps = pa.ipc.open_file(GO_BATCH).read_all().to_pylist()
     assert (read.temperature, read.incomparable, len({*read.groups})) == (1, "", 2)
     assert read.advantages.tolist() == [step["advantage"] for step in steps]
     assert read.versions.tolist() == [step["policy_version"] for step in steps]

@@ -133,3 +133,19 @@ def test_a_failed_write_leaves_no_folder(model, tmp_path, monkeypatch):
     data = write(tmp_path / "a.jsonl", make_steps())
     assert main(["sft", f"--model={model}", f"--data={data}", f"--out={tmp_path / 'out'}"]) == 1
     assert [path.name for path in tmp_path.iterdir()] == ["a.jsonl"]
+
+
+def test_the_model_is_kept_if_its_folder_was_taken_meanwhile(model, tmp_path, monkeypatch, capsys):
+    out, write_model = tmp_path / "out", checkpoint.write_model
+    out.mkdir()
+    monkeypatch.setattr(checkpoint, "write_model", lambda *a: ((out / "notes").touch(), write_model(*a)))
+    data = write(tmp_path / "a.jsonl", make_steps())
+    assert main(["sft", f"--model={model}", f"--data={data}", f"--out={out}"]) == 1
+    kept = tmp_path / ".out.partial"
+    assert f"the model is in {kept}" in capsys.readouterr().err
+    assert weights(kept).keys() == weights(model).keys()
+
+
+def test_a_mount_point_is_refused_before_training(model, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("os.path.ismount", lambda path: path == tmp_path)
+    assert "is a mount point" in refusal(capsys, "sft", "--model", model, "--data", "a", "--out", tmp_path)

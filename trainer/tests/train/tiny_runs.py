@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -25,19 +26,10 @@ from memroll_trainer._train.world import World
 WORDS = ["<unk>", "<eos>", "<end>", *(f"w{i}" for i in range(3, 37))]
 HASH = "sha256:" + hashlib.sha256("".join(f"{i}\t{w}\n" for i, w in enumerate(WORDS)).encode()).hexdigest()
 
-SCHEMA = pa.schema(
-    {
-        "group_id": pa.string(),
-        "member": pa.int32(),
-        "policy_version": pa.int64(),
-        "prompt_ids": pa.list_(pa.int32()),
-        "completion_ids": pa.list_(pa.int32()),
-        "prefix_id": pa.int32(),
-        "shared_prefix_len": pa.int32(),
-        "logprobs": pa.list_(pa.float32()),
-        "advantage": pa.float64(),
-    }
-)
+ROOT = Path(__file__).parents[3]
+GO_BATCH = ROOT / "trainer_bridge" / "testdata" / "format1.arrow"
+# From the writer's file and not from the reader under test. Columns that a step leaves out are null.
+SCHEMA = pa.schema([(field.name, field.type) for field in pa.ipc.open_file(GO_BATCH).schema])
 METADATA = {
     "format": 1,
     "api": "tokens",

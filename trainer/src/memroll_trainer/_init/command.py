@@ -4,6 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
+from memroll_trainer import _model_folder
 from memroll_trainer._errors import InputError
 
 _SIZES = {
@@ -51,9 +52,7 @@ def _init(args: argparse.Namespace) -> None:
         raise InputError("--hidden-size must be a multiple of twice --heads, as positions rotate pairs")
     if not args.tasks and not args.text:
         raise InputError("name the files that the words come from, with --tasks or --text")
-    out = args.out.resolve()
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-        raise InputError(f"{args.out} already exists; remove it or choose another --out")
+    out = _model_folder.vacant(args.out)
 
     from memroll_trainer._init import corpus, vocabulary
 

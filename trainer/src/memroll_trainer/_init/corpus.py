@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from memroll_trainer import _records
+from memroll_trainer import _disk, _records
 from memroll_trainer._errors import InputError
-from memroll_trainer._train import disk
 
 # Task files have their own version, which rose for web tasks.
 _TASK_FORMAT = 2
@@ -32,7 +31,7 @@ def _some(path: Path, found: Iterator[str]) -> Iterator[str]:
 def _task_texts(task: Any, where: str) -> list[str]:
     try:
         if task.get("format") is not None:
-            disk.check_format(_text(task["format"]), where, _TASK_FORMAT)
+            _disk.check_format(_text(task["format"]), where, _TASK_FORMAT)
         found = []
         for document in (task.get("documents") or []) if task.get("web") else task["documents"]:
             found += [document["text"], *_given(document.get("title")), *_given(document.get("speaker"))]

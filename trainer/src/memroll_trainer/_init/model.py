@@ -1,6 +1,5 @@
 """Writes a random model as an ordinary Hugging Face folder."""
 
-import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,8 +8,8 @@ import transformers
 from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
+from memroll_trainer import _model_folder
 from memroll_trainer._init.vocabulary import CHAT_TEMPLATE, END
-from memroll_trainer._train import disk
 
 
 class Shape(NamedTuple):
@@ -41,10 +40,7 @@ def write(tokenizer: Tokenizer, shape: Shape, seed: int, out: Path) -> int:
     torch.manual_seed(seed % 2**64)
     model = Qwen3ForCausalLM(config)
 
-    draft = disk.draft_of(out)
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir(parents=True)
-    try:
+    with _model_folder.writing(out) as draft:
         model.save_pretrained(draft)
         PreTrainedTokenizerFast(
             tokenizer_object=tokenizer,
@@ -53,10 +49,5 @@ def write(tokenizer: Tokenizer, shape: Shape, seed: int, out: Path) -> int:
             chat_template=CHAT_TEMPLATE,
             model_max_length=shape.context_tokens,
         ).save_pretrained(draft)
-        # safetensors makes its files private, and the server may be another user's.
-        for weights in draft.glob("*.safetensors"):
-            shutil.copymode(draft / "config.json", weights)
-        disk.commit(draft, out)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        _model_folder.share_weights(draft)
     return sum(parameter.numel() for parameter in model.parameters())

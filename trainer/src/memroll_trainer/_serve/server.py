@@ -11,7 +11,6 @@ import signal
 import socket
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import torch
 import transformers
@@ -19,6 +18,7 @@ import uvloop
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from memroll_trainer import _model_folder
 from memroll_trainer._errors import InputError, one_line
 from memroll_trainer._serve.control_routes import ControlRoutes
 from memroll_trainer._serve.embedder import Embedder
@@ -46,8 +46,7 @@ def serve(args: argparse.Namespace, listener: socket.socket) -> None:
 
 def load(args: argparse.Namespace) -> tuple[Engine | None, Embedder | None]:
     for source in filter(None, (args.model, args.embedding_model)):
-        if (source.startswith(("/", ".", "~")) or source.count("/") > 1) and not Path(source).is_dir():
-            raise InputError(f"{source} is not a folder; give a model's folder or its hub id")
+        _model_folder.refuse_missing(source)
     device = _device(args.device)
     automatic = torch.bfloat16 if device.type == "cuda" else torch.float32
     dtype = automatic if args.dtype == "auto" else getattr(torch, args.dtype)

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from memroll_trainer import _disk
 from memroll_trainer._errors import InputError, one_line
-from memroll_trainer._train import disk
 from memroll_trainer._train.rows import Limits, Row
 
 _COLUMNS = {
@@ -75,7 +75,7 @@ def read(path: Path, limits: Limits) -> Batch:
         with pa.OSFile(str(path)) as file:
             reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
             metadata = {k.decode(): v.decode() for k, v in (reader.schema.metadata or {}).items()}
-            disk.check_format(metadata.get("memroll.format"), str(path))
+            _disk.check_format(metadata.get("memroll.format"), str(path))
             temperature, incomparable = _sampling(metadata, limits)
             return _batch(reader.read_all(), limits, temperature, incomparable)
     except FileNotFoundError:

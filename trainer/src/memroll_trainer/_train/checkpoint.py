@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import save_file
 from transformers import PreTrainedModel
 
-from memroll_trainer._train import disk
+from memroll_trainer import _disk, _model_folder
 from memroll_trainer._train.folder import RunFolder
 from memroll_trainer._train.learner import Learner
 from memroll_trainer._train.source import Source
@@ -18,7 +18,7 @@ Weights = dict[str, torch.Tensor]
 
 def publish(learner: Learner, weights: Weights, folder: RunFolder, version: int, env: dict[str, Any]) -> None:
     final = folder.checkpoints / str(version)
-    draft = disk.draft_of(final)
+    draft = _disk.draft_of(final)
     draft.mkdir()
     if learner.adapter:
         write_adapter(learner, weights, draft)
@@ -26,10 +26,10 @@ def publish(learner: Learner, weights: Weights, folder: RunFolder, version: int,
         write_model(learner.model, weights, learner.world.dtype, learner.source, draft)
     kind = "lora" if learner.adapter else "full"
     about = {"version": version, "kind": kind, "base_model": learner.source.name, "env": env}
-    (draft / "memroll.json").write_text(disk.to_json(about))
+    (draft / "memroll.json").write_text(_disk.to_json(about))
     if (folder.path / "templates").is_dir():
         shutil.copytree(folder.path / "templates", draft / "templates")
-    disk.commit(draft, final)
+    _disk.commit(draft, final)
 
 
 def write_model(
@@ -59,7 +59,4 @@ def write_adapter(learner: Learner, weights: Weights, into: Path) -> None:
 def _write_companions(source: Source, into: Path) -> None:
     for name, content in source.companions.items():
         (into / name).write_bytes(content)
-    # safetensors makes its files private, and the server may be another user's.
-    mode = (into / "tokenizer.json").stat().st_mode
-    for path in into.glob("*.safetensors"):
-        path.chmod(mode)
+    _model_folder.share_weights(into)

@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from memroll_trainer._errors import InputError
+from memroll_trainer import _model_folder
 from memroll_trainer._stdin import exit_when_stdin_closes
 
 # Flags of `sft` that are trainer settings under the same name.
@@ -30,14 +30,18 @@ def register(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") 
     about = "Train a model on the demonstrations that `grpo export --format sft` writes."
     sft = subparsers.add_parser("sft", help="warm-start a model on demonstrations", description=about)
     sft.add_argument("--model", required=True, help="starting weights: hub id or folder")
-    sft.add_argument("--data", required=True, type=Path, nargs="+", action="extend", metavar="FILE")
+    sft.add_argument(
+        "--data", required=True, type=Path, nargs="+", action="extend", metavar="FILE", help="demonstrations"
+    )
     sft.add_argument("--out", required=True, type=Path, metavar="DIR", help="the model folder to write")
     length = sft.add_mutually_exclusive_group()
     length.add_argument("--steps", type=int, help="optimizer steps")
     length.add_argument("--epochs", type=float, default=1.0, help="passes over the data (default 1)")
     sft.add_argument("--batch-size", type=int, default=32, help="examples in a step (default 32)")
     sft.add_argument("--warmup-steps", type=int, help="steps of linear warm-up (default: 5%% of all)")
-    sft.add_argument("--decay", choices=["cosine", "linear", "none"], default="cosine")
+    sft.add_argument(
+        "--decay", choices=["cosine", "linear", "none"], default="cosine", help="of the rate (default cosine)"
+    )
     for key, meaning in _SFT_SETTINGS.items():
         sft.add_argument("--" + key.replace("_", "-"), metavar="VALUE", help=meaning)
     sft.set_defaults(run=_sft)
@@ -84,9 +88,7 @@ def _sft(args: argparse.Namespace) -> None:
         overrides.append(f"lora_learning_rate={args.learning_rate}")
     settings.refuse_grpo_keys(args.set)
     trainer = settings.load(None, overrides).trainer
-    out = args.out.resolve()
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-        raise InputError(f"{args.out} already exists; remove it or choose another --out")
+    out = _model_folder.vacant(args.out)
 
     twin = ["sft", f"--model={args.model}", f"--out={out}", *(f"--data={path}" for path in args.data)]
     twin += [f"--set={o}" for o in overrides] + schedule.flags()

@@ -5,8 +5,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from memroll_trainer import _disk
 from memroll_trainer._errors import InputError
-from memroll_trainer._train import disk
 from memroll_trainer._train.settings import Settings
 
 
@@ -50,7 +50,7 @@ class RunFolder:
     def control(self) -> Control | None:
         path = self.path / "control.json"
         try:
-            fields = disk.read_json(path)
+            fields = _disk.read_json(path)
         except FileNotFoundError:
             return None
         batches, keep_from, keep = fields.get("batches"), fields.get("keep_from", 0), fields.get("keep") or []
@@ -65,7 +65,7 @@ class RunFolder:
             for path in parent.iterdir():
                 if re.fullmatch(r"\.[0-9]+\.(partial|removed)", path.name):
                     shutil.rmtree(path, ignore_errors=True)
-        disk.sync(self.path)
+        _disk.sync(self.path)
 
     def prune(self, settings: Settings) -> None:
         """Deletes the checkpoints that nothing keeps, and all but the newest optimizer state."""
@@ -74,9 +74,9 @@ class RunFolder:
             periodic = settings.keep_every and version % settings.keep_every == 0
             wanted = control and (version >= control.keep_from or version in control.keep)
             if not periodic and not wanted:
-                disk.remove(self.checkpoints / str(version))
+                _disk.remove(self.checkpoints / str(version))
         for version in _versions(self.optimizer)[:-1]:
-            disk.remove(self.optimizer / str(version))
+            _disk.remove(self.optimizer / str(version))
 
 
 def _versions(parent: Path) -> list[int]:

@@ -7,8 +7,8 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
+from memroll_trainer import _disk
 from memroll_trainer._errors import InputError
-from memroll_trainer._train import disk
 from memroll_trainer._train.settings import Settings
 
 # The settings that decide what an update is. The others decide how it is computed or stored.
@@ -27,7 +27,7 @@ class History:
         self._periods: list[dict[str, Any]] = []
         if published:
             try:
-                fields = disk.read_json(self._path)
+                fields = _disk.read_json(self._path)
                 self._start = {
                     key: fields["start"][key] for key in ("model", "weights", "lora_rank", "lora_alpha")
                 }
@@ -63,6 +63,6 @@ class History:
         self._start = {"model": model, "weights": weights, **lora}
 
     def save(self) -> None:
-        draft = disk.draft_of(self._path)
-        draft.write_text(disk.to_json({"start": self._start, "periods": self._periods}))
-        disk.commit(draft, self._path)
+        draft = _disk.draft_of(self._path)
+        draft.write_text(_disk.to_json({"start": self._start, "periods": self._periods}))
+        _disk.commit(draft, self._path)

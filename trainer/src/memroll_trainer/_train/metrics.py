@@ -6,6 +6,7 @@ from pathlib import Path
 
 from torch.utils.tensorboard import SummaryWriter
 
+from memroll_trainer import _disk
 from memroll_trainer._errors import InputError, RunError
 from memroll_trainer._train.grpo import NO_SIGNAL, NOT_FINITE, Record
 from memroll_trainer._train.status import log
@@ -30,12 +31,13 @@ class Metrics:
             for line in file:
                 if not line.endswith(b"\n"):
                     break
+                where = f"{self._path}:{self._step + 1}"
                 try:
                     record = json.loads(line)
+                    _disk.check_format(record["format"], where)
                     if record["batch"] > published:
                         break
                 except (ValueError, KeyError, TypeError):
-                    where = f"{self._path}:{self._step + 1}"
                     raise InputError(f"{where} is not a line that the trainer wrote; remove it") from None
                 self._count(record)
                 end += len(line)
@@ -66,7 +68,10 @@ class Metrics:
         self._board.flush()
         with self._path.open("a", encoding="utf-8") as file:
             file.write(
-                "".join(json.dumps({"format": 1, **record}, allow_nan=False) + "\n" for record in records)
+                "".join(
+                    json.dumps({"format": _disk.FORMAT, **record}, allow_nan=False) + "\n"
+                    for record in records
+                )
             )
             file.flush()
             os.fsync(file.fileno())

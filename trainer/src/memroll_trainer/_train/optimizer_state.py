@@ -12,8 +12,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
+from memroll_trainer import _disk
 from memroll_trainer._errors import InputError, one_line
-from memroll_trainer._train import disk
 from memroll_trainer._train.learner import Learner, local
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -21,7 +21,7 @@ _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 def save(learner: Learner, final: Path) -> None:
     """Every rank must call it. While the learner sleeps, it does not use the device."""
-    world, draft = learner.world, disk.draft_of(final)
+    world, draft = learner.world, _disk.draft_of(final)
     tensors = {}
     for name, weight in learner.trained().items():
         tensors[f"weight/{name}"] = learner.offload.readable(local(weight))
@@ -29,17 +29,17 @@ def save(learner: Learner, final: Path) -> None:
             tensors[f"{key}/{name}"] = learner.offload.readable(local(tensor))
     draft.mkdir(exist_ok=True)
     save_file(tensors, draft / f"{world.rank}.safetensors")
-    disk.sync(draft / f"{world.rank}.safetensors")
+    _disk.sync(draft / f"{world.rank}.safetensors")
     world.barrier()
     if world.leads:
-        (draft / "state.json").write_text(disk.to_json({"version": int(final.name), "ranks": world.size}))
-        disk.commit(draft, final)
+        (draft / "state.json").write_text(_disk.to_json({"version": int(final.name), "ranks": world.size}))
+        _disk.commit(draft, final)
 
 
 def restore(learner: Learner, folder: Path) -> None:
     try:
         with contextlib.ExitStack() as stack:
-            ranks = range(disk.read_json(folder / "state.json")["ranks"])
+            ranks = range(_disk.read_json(folder / "state.json")["ranks"])
             files = [stack.enter_context(safe_open(folder / f"{r}.safetensors", "pt")) for r in ranks]
             stored, state = set(files[0].keys()), {}
             for index, (name, weight) in enumerate(learner.trained().items()):

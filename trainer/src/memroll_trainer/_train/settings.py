@@ -74,9 +74,11 @@ _NOT_NEGATIVE: _Rule = ("0 or more", lambda v: isinstance(v, str) or v >= 0)
 _RULES: dict[str, _Rule] = {
     "device": ("auto, cpu or cuda", lambda v: v in ("auto", "cpu", "cuda")),
     "precision": ("auto, bf16 or fp32", lambda v: v in ("auto", "bf16", "fp32")),
+    "importance_cap": ("1 or more", lambda v: v >= 1),
     "seed": ("a 64-bit integer", lambda v: -(2**63) <= v < 2**64),
     **dict.fromkeys(["adam_beta1", "adam_beta2", "clip_low"], _SHARE),
-    **dict.fromkeys(["processes", "lora_alpha", "importance_cap", "updates_per_batch"], _POSITIVE),
+    **dict.fromkeys(["processes", "updates_per_batch"], _POSITIVE),
+    **dict.fromkeys(["learning_rate", "lora_learning_rate", "lora_alpha"], _POSITIVE),
     **dict.fromkeys(["micro_batch_tokens", "optimizer_every", "keep_last"], _POSITIVE),
 }
 

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from memroll_trainer import _disk, _model_folder
 from memroll_trainer._errors import RunError
-from memroll_trainer._train import checkpoint, disk, packing, sft_data
+from memroll_trainer._train import checkpoint, packing, sft_data
 from memroll_trainer._train.learner import Learner
 from memroll_trainer._train.rows import Row
 from memroll_trainer._train.schedule import Schedule
@@ -80,11 +81,8 @@ def _batches(rows: list[Row], schedule: Schedule, seed: int) -> Iterator[list[Ro
 
 
 def _write(learner: Learner, weights: checkpoint.Weights, records: list[dict[str, Any]], out: Path) -> None:
-    draft, dtype = disk.draft_of(out), learner.world.dtype
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir()
-    try:
-        model = learner.model
+    model, dtype = learner.model, learner.world.dtype
+    with _model_folder.writing(out) as draft:
         if learner.adapter:
             from peft import PeftModel
 
@@ -98,8 +96,5 @@ def _write(learner: Learner, weights: checkpoint.Weights, records: list[dict[str
             shutil.rmtree(draft / "adapter")
         checkpoint.write_model(model, weights, dtype, learner.source, draft)
         (draft / "sft.jsonl").write_text(
-            "".join(json.dumps({"format": disk.FORMAT, **r}) + "\n" for r in records)
+            "".join(json.dumps({"format": _disk.FORMAT, **r}) + "\n" for r in records)
         )
-        disk.commit(draft, out)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)

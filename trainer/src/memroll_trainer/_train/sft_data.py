@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from memroll_trainer import _records
+from memroll_trainer import _disk, _records
 from memroll_trainer._errors import InputError
-from memroll_trainer._train import disk
 from memroll_trainer._train.rows import Ids, Row
 from memroll_trainer._train.source import Source
 
@@ -35,7 +34,7 @@ class _Reader:
     def row(self, fields: Any, where: str) -> Row:
         if not isinstance(fields, dict):
             raise InputError(f"{where} is not a JSON object; write one object a line")
-        disk.check_format(fields.get("format"), where)
+        _disk.check_format(fields.get("format"), where)
         if reason := self._limits.foreign_tokenizer(fields.get("tokenizer_hash")):
             raise InputError(f"{where}: {reason}")
         completion = fields.get("completion_ids")

@@ -10,6 +10,7 @@ import transformers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig, PreTrainedModel
 from transformers.utils.hub import cached_file
 
+from memroll_trainer import _model_folder
 from memroll_trainer._errors import InputError, one_line
 from memroll_trainer._train.rows import Limits
 
@@ -28,7 +29,7 @@ _COMPANIONS = (
 )
 
 
-def tokenizer_hash(vocabulary: dict[str, int]) -> str:
+def _tokenizer_hash(vocabulary: dict[str, int]) -> str:
     lines = (f"{i}\t{token}\n" for token, i in sorted(vocabulary.items(), key=lambda pair: pair[::-1]))
     return "sha256:" + hashlib.sha256("".join(lines).encode()).hexdigest()
 
@@ -46,14 +47,13 @@ class Source:
     def __init__(self, name: str) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
+        _model_folder.refuse_missing(name)
         if Path(name).is_dir():
             name = str(Path(name).resolve())
             if (Path(name) / "adapter_config.json").exists():
                 raise InputError(
                     f"{name} is a LoRA adapter; merge it into its base model and start from that"
                 )
-        elif name.startswith(("/", ".", "~")):
-            raise InputError(f"the model folder {name} does not exist; name a folder or a hub id")
         self.name = name
         try:
             self._config = AutoConfig.from_pretrained(name, trust_remote_code=False)
@@ -74,7 +74,7 @@ class Source:
         config = self._config.get_text_config()
         rotary = getattr(config, "rope_parameters", None)
         # transformers adds the tokens that only tokenizer_config.json names. The other ids are the same.
-        hashes = tuple(tokenizer_hash(t.get_vocab()) for t in (self.encoder, self.tokenizer))
+        hashes = tuple(_tokenizer_hash(t.get_vocab()) for t in (self.encoder, self.tokenizer))
         positions = None if rotary else getattr(config, "max_position_embeddings", None)
         return Limits(self.name, hashes, config.vocab_size, positions)
 

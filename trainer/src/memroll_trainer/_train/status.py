@@ -11,8 +11,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from memroll_trainer import _disk
 from memroll_trainer._errors import InputError, RunError, one_line
-from memroll_trainer._train import disk
 from memroll_trainer._train.folder import RunFolder
 
 log = logging.getLogger("memroll.trainer")
@@ -53,8 +53,8 @@ class Status:
                 "beat": self._beat,
                 "error": self._error,
             }
-            draft = disk.draft_of(self._path)
-            draft.write_text(json.dumps({"format": disk.FORMAT, **fields}) + "\n")
+            draft = _disk.draft_of(self._path)
+            draft.write_text(json.dumps({"format": _disk.FORMAT, **fields}) + "\n")
             os.replace(draft, self._path)
 
 
