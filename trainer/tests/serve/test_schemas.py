@@ -5,7 +5,7 @@ import json
 import pytest
 
 from serve import models
-from serve.harness import server
+from serve.harness import server, wait_until
 
 SCHEMA = {
     "type": "object",
@@ -62,9 +62,12 @@ def test_a_schema_changes_nothing_for_its_neighbours(base, oracle, mode):
 
 def test_a_sequence_that_is_computed_again_keeps_its_place(client):
     with client.stalled(prompt="a", **by(SCHEMA)) as (future, proceed, pool):
-        reset = pool.submit(client.post, "/reset_prefix_cache?reset_running_requests=true")
+        pause = pool.submit(client.post, "/pause?mode=keep")
+        wait_until(lambda: client.get("/is_paused")["is_paused"])
         proceed()
-        reset.result()
+        pause.result()
+        assert client.metric("num_requests_waiting") == 1
+        client.post("/resume")
         check(future.result()["text"])
 
 
