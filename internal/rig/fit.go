@@ -10,6 +10,7 @@ import (
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trajectory"
 )
 
 // Measure returns the size of a task's episodes.
@@ -38,21 +39,37 @@ func Fit(taskID string, size env.Size, completion, context int) (warning string,
 	return "", nil
 }
 
-// MemoryWarning is for templates under which nothing saved is ever shown.
+// MemoryWarning is for templates under which nothing saved is ever shown. A
+// run with a web back end may have tasks of both kinds.
 func (p *Prompts) MemoryWarning(c *config.Config) string {
-	used := p.Assets.Templates["read"] + p.Assets.Templates["answer"]
-	if c.Web.On() {
-		used = p.Assets.Templates["act"]
+	dropped := c.Env.Dropped()
+	if slices.Contains(dropped, trajectory.Read) && slices.Contains(dropped, trajectory.Scratchpad) {
+		return "" // there is nothing to show
+	}
+	var blind []string
+	if !p.showsMemory("read", "answer") {
+		blind = append(blind, "tasks with documents (read.tmpl, answer.tmpl)")
+	}
+	if c.Web.On() && !p.showsMemory("act") {
+		blind = append(blind, "web tasks (act.tmpl)")
+	}
+	if blind == nil {
+		return ""
+	}
+	return "the templates show neither {{.Scratchpad}} nor {{.Entries}}, so the policy never sees its memory in " + strings.Join(blind, " or in ")
+}
+
+func (p *Prompts) showsMemory(steps ...string) bool {
+	used := ""
+	for _, name := range steps {
+		used += p.Assets.Templates[name]
 	}
 	for _, part := range []string{"actions", "memory"} {
 		if strings.Contains(used, `"`+part+`"`) {
 			used += p.Assets.Templates[part]
 		}
 	}
-	if strings.Contains(used, ".Scratchpad") || strings.Contains(used, ".Entries") || slices.Contains(c.Env.Drop, "memory") {
-		return ""
-	}
-	return "the templates show neither {{.Scratchpad}} nor {{.Entries}}, so the policy never sees its memory"
+	return strings.Contains(used, ".Scratchpad") || strings.Contains(used, ".Entries")
 }
 
 // Announce checks that t fits, and tells the user what they should know of the rig.
