@@ -59,10 +59,10 @@ func Join(ctx context.Context, b Blueprint, concurrency int, tools env.Tools, lo
 			r.joined, r.Model, r.ContextTokens, r.LogprobMode = true, b.Model, b.ContextTokens, b.LogprobMode
 			return r.openPrompts(b.Assets)
 		})
-		if IsDown(err) && n == 0 && ctx.Err() == nil {
+		if isDown(err) && n == 0 && ctx.Err() == nil {
 			log.Warn(fmt.Sprintf("waiting up to %v: %v", c.Rollout.OutageTimeout, err))
 		}
-		if err != nil && (!IsDown(err) || time.Since(began) > c.Rollout.OutageTimeout || !outage.Pause(ctx, n)) {
+		if err != nil && (!isDown(err) || time.Since(began) > c.Rollout.OutageTimeout || !outage.Pause(ctx, n)) {
 			return nil, err
 		}
 	}

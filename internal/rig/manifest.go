@@ -1,6 +1,8 @@
 package rig
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"maps"
 
 	"github.com/memroll/memroll/internal/runfolder"
@@ -55,3 +57,6 @@ func (r *Rig) Identity() string {
 	m, _ := r.Manifest("") // only writing the settings can fail, and those are not used
 	return digest([]any{m.Metadata, m.Pinned})
 }
+
+// digest names a text's content in a list of settings.
+func digest(v any) string { return fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendf(nil, "%#v", v))) }

@@ -21,9 +21,9 @@ import (
 	"github.com/memroll/memroll/trajectory"
 )
 
-// IsDown reports whether err is that of a server which may yet come up, and
+// isDown reports whether err is that of a server which may yet come up, and
 // not of one that is set up wrongly.
-func IsDown(err error) bool {
+func isDown(err error) bool {
 	return err != nil && !fault.IsInput(err) && client.KindOf(err) == client.Transient
 }
 
@@ -50,7 +50,7 @@ func (r *Rig) checkReplicas(ctx context.Context) error {
 		switch r.Down[i] = report.Err; {
 		case report.Err == nil:
 			up, reports = append(up, r.Servers[i]), append(reports, report)
-		case first < 0 || !IsDown(report.Err):
+		case first < 0 || !isDown(report.Err):
 			return fmt.Errorf("the policy: %w", report.Err)
 		}
 	}
@@ -92,7 +92,7 @@ func (r *Rig) openPool() {
 		} else if r.joined {
 			// From the list of models the client learns what kind of server this is.
 			servers[i].Sample = after(func() error {
-				if _, err := s.With(startUp).Models(r.life); IsDown(err) {
+				if _, err := s.With(startUp).Models(r.life); isDown(err) {
 					return err
 				}
 				return nil

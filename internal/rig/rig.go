@@ -7,9 +7,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/client"
@@ -93,7 +92,7 @@ func ServedAssets(ctx context.Context, c *config.Config, servers ...*client.Serv
 		if err == nil && model.Parent != "" { // an adapter's folder need not hold a tokenizer
 			model, err = server.With(startUp).Model(ctx, model.Parent)
 		}
-		if !IsDown(err) {
+		if !isDown(err) {
 			break
 		}
 	}
@@ -136,18 +135,17 @@ func open(ctx context.Context, c config.Config, log *slog.Logger, openWeb func(*
 		return nil, err
 	}
 	r.Down = make([]error, len(r.Servers))
-	// Start-up is time in which the GPUs idle, so its three parts overlap.
+	// Start-up is time in which the GPUs idle, so its parts overlap.
 	var policyErr, embedderErr, judgeErr, webErr error
-	var parts errgroup.Group
-	parts.Go(func() error { policyErr = openPolicy(r); return nil })
-	parts.Go(func() error {
+	var parts sync.WaitGroup
+	parts.Go(func() { policyErr = openPolicy(r) })
+	parts.Go(func() {
 		if embedderErr = r.openEmbedder(ctx); embedderErr == nil {
 			webErr = openWeb(r, ctx)
 		}
-		return nil
 	})
-	parts.Go(func() error { judgeErr = r.OpenJudge(ctx, true); return nil })
-	_ = parts.Wait()
+	parts.Go(func() { judgeErr = r.OpenJudge(ctx, true) })
+	parts.Wait()
 	if err := cmp.Or(ctx.Err(), policyErr, embedderErr, judgeErr, webErr); err != nil {
 		return nil, err
 	}

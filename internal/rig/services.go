@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"time"
 
@@ -20,7 +21,7 @@ import (
 	"github.com/memroll/memroll/reward"
 )
 
-// Dial returns the client of a server in a role: POLICY, EMBEDDER or JUDGE.
+// Dial returns the client of a server in a role, such as POLICY or JUDGE.
 // Its key is MEMROLL_<role>_KEY, else OPENAI_API_KEY.
 func Dial(role, url string, timeout time.Duration, attempts int) (*client.Server, error) {
 	key := cmp.Or(os.Getenv("MEMROLL_"+role+"_KEY"), os.Getenv("OPENAI_API_KEY"))
@@ -37,7 +38,8 @@ func (f embedFunc) Embed(ctx context.Context, texts []string) ([][]float32, erro
 // LexicalName stands for the built-in embedder where a model is named.
 const LexicalName = "built-in lexical"
 
-func (r *Rig) guard(service string, probe func(context.Context) error) *outage.Guard {
+// Watch returns a guard for a service, which lasts as long as the rig.
+func (r *Rig) Watch(service string, probe func(context.Context) error) *outage.Guard {
 	return &outage.Guard{Service: service, Probe: probe, Limit: r.Config.Rollout.OutageTimeout, Log: r.Log, Life: r.life}
 }
 
@@ -47,6 +49,17 @@ func CheckEmbedder(c config.Embedder) error {
 		return fault.Inputf("embedder.model is %s, so give its server with --embedder URL", c.Model)
 	}
 	return nil
+}
+
+// OpenEmbedder returns a rig that has c's embedder and no other part.
+func OpenEmbedder(ctx context.Context, c config.Config, log *slog.Logger) (*Rig, error) {
+	r := &Rig{Config: c, Log: log}
+	r.life, r.end = context.WithCancel(context.Background())
+	if err := r.openEmbedder(ctx); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
 }
 
 func (r *Rig) openEmbedder(ctx context.Context) error {
@@ -66,7 +79,7 @@ func (r *Rig) openEmbedder(ctx context.Context) error {
 	if report.Err != nil {
 		return fmt.Errorf("the embedder: %w", report.Err)
 	}
-	guard := r.guard("the embedder", func(ctx context.Context) error {
+	guard := r.Watch("the embedder", func(ctx context.Context) error {
 		_, err := server.With(client.Options{Attempts: 2}).Embed(ctx, report.Model, []string{"probe"}, c.Truncate)
 		return err
 	})
@@ -114,7 +127,7 @@ func (r *Rig) OpenJudge(ctx context.Context, patient bool) error {
 	if err := probe(ctx); err != nil {
 		return fmt.Errorf("the judge: %w", err)
 	}
-	guard, slots := r.guard("the judge", probe), semaphore.NewWeighted(int64(c.Concurrency))
+	guard, slots := r.Watch("the judge", probe), semaphore.NewWeighted(int64(c.Concurrency))
 	r.JudgeName = model.ID
 	r.Scorer.Judge = judge.New(func(ctx context.Context, prompt string) (reply string, err error) {
 		r.Clock.Add(timeuse.Judge, 1)

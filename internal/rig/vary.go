@@ -1,8 +1,6 @@
 package rig
 
 import (
-	"context"
-	"log/slog"
 	"maps"
 	"reflect"
 
@@ -10,28 +8,10 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/outage"
-	"github.com/memroll/memroll/internal/textfile"
 	"github.com/memroll/memroll/internal/tokenizer"
 	"github.com/memroll/memroll/store"
 	"github.com/memroll/memroll/trajectory"
 )
-
-// OpenEmbedder returns a rig that has c's embedder and no other part.
-func OpenEmbedder(ctx context.Context, c config.Config, log *slog.Logger) (*Rig, error) {
-	r := &Rig{Config: c, Log: log}
-	r.life, r.end = context.WithCancel(context.Background())
-	if err := r.openEmbedder(ctx); err != nil {
-		r.Close()
-		return nil, err
-	}
-	return r, nil
-}
-
-// Watch returns a guard for a further service, which lasts as long as the rig.
-func (r *Rig) Watch(service string, probe func(context.Context) error) *outage.Guard {
-	return r.guard(service, probe)
-}
 
 // Variant is a rig's policy under other settings.
 type Variant struct {
@@ -72,7 +52,7 @@ func (r *Rig) Vary(c config.Config, assets *Assets, embedder store.Embedder) (*V
 		if err != nil {
 			return nil, err
 		}
-		f.OpensThinking = f.OpensThinking && c.Policy.API != config.APIChat // as in [Prompts.EnvFor]
+		f.OpensThinking = f.OpensThinking && c.Policy.API != config.APIChat // as in [Prompts.envFor]
 		v.Frame = env.Frame(f)
 	}
 	v.Digest = digest([]any{p.Tokenizer.Hash(), p.frame, r.usedTemplates(assets.Templates)})
@@ -95,16 +75,10 @@ func (r *Rig) assetsFor(c *config.Config) (a Assets, err error) {
 			return a, fault.Inputf("env.templates: %w", err)
 		}
 	}
-	switch file := c.Policy.ChatTemplate; file {
-	case r.Config.Policy.ChatTemplate:
-	case "", noChatTemplate:
-		a.ChatTemplate = ""
-	default:
-		if a.ChatTemplate, err = textfile.Read(file); err != nil {
-			return a, fault.Inputf("policy.chat_template: %w", err)
-		}
+	if c.Policy.ChatTemplate != r.Config.Policy.ChatTemplate {
+		a.ChatTemplate, err = readChatTemplate(c.Policy.ChatTemplate)
 	}
-	return a, nil
+	return a, err
 }
 
 // promptsFor is [NewPrompts], but shares r's tokenizer if it is the same.
@@ -116,6 +90,6 @@ func (r *Rig) promptsFor(c *config.Config, a Assets, embedder store.Embedder) (_
 		return NewPromptsWith(c, a, embedder, r.tools)
 	}
 	p := &Prompts{Assets: a, Tokenizer: r.Tokenizer, TemplateArgs: r.TemplateArgs, tools: r.tools}
-	p.Env, err = p.EnvFor(c, embedder)
+	p.Env, err = p.envFor(c, embedder)
 	return p, err
 }
