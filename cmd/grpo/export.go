@@ -27,7 +27,7 @@ func exportCommand() *cli.Command {
 			&cli.StringFlag{Name: "out", Usage: "the `FILE` to write"},
 			&cli.FloatFlag{Name: "min-reward", Usage: "keep trajectories with a reward of `X` or more; 0 keeps all", DefaultText: "1 for sft, else all"},
 			&cli.StringFlag{Name: "tokenizer", Usage: "the run's tokenizer, `DIR|HUB-ID`, to add each prompt as text"},
-			&cli.BoolFlag{Name: "json", Usage: "print the result as JSON"},
+			command.JSONFlag(),
 		},
 		Action: export,
 	}

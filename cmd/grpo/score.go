@@ -9,11 +9,11 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/memroll/memroll/internal/audit"
-	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/command"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/judge"
+	"github.com/memroll/memroll/internal/rig"
 	"github.com/memroll/memroll/reward"
 )
 
@@ -32,7 +32,7 @@ func scoreCommand() *cli.Command {
 			&cli.StringFlag{Name: "judge-model", Usage: "the judge's `NAME` on the server (default: the one served)"},
 			&cli.StringFlag{Name: "concurrency", Usage: "`N` judge requests in flight"},
 			&cli.StringFlag{Name: "out", Usage: "write the re-scored run to a new `DIR`"},
-			&cli.BoolFlag{Name: "json", Usage: "print the result as JSON"},
+			command.JSONFlag(),
 		},
 		Action: score,
 	}
@@ -79,16 +79,20 @@ func score(ctx context.Context, cmd *cli.Command) error {
 }
 
 func connectJudge(ctx context.Context, c config.Judge, o *audit.ScoreOptions) error {
-	server, err := client.New(c.URL, client.Options{Timeout: c.Timeout, Attempts: c.Attempts, APIKey: os.Getenv("OPENAI_API_KEY")})
+	server, err := rig.Dial("JUDGE", c.URL, c.Timeout, c.Attempts)
 	if err != nil {
 		return fault.Inputf("--judge: %w", err)
 	}
-	ask, err := server.Asker(ctx, o.JudgeModel)
+	model, err := server.Model(ctx, o.JudgeModel)
+	if err != nil {
+		return err
+	}
+	ask, err := server.Asker(ctx, model.ID)
 	if err != nil {
 		return err
 	}
 	slots := semaphore.NewWeighted(int64(c.Concurrency))
-	o.JudgeURL = server.URL()
+	o.JudgeURL, o.JudgeModel = server.URL(), model.ID
 	o.Judge = judge.New(func(ctx context.Context, prompt string) (string, error) {
 		if err := slots.Acquire(ctx, 1); err != nil {
 			return "", err

@@ -2,12 +2,14 @@ package main
 
 import (
 	"bytes"
+	"io"
 	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/memroll/memroll/internal/runfolder/runtest"
 	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/testenv/simtest"
 )
 
 func TestScoreAsksAJudgeOncePerDistinctAnswer(t *testing.T) {
@@ -37,6 +39,22 @@ func TestScoreAsksAJudgeOncePerDistinctAnswer(t *testing.T) {
 	}
 	config := runtest.Snapshot(t, out)["config.yaml"]
 	if !strings.Contains(config, "metric: judge") || !strings.Contains(config, server.URL) || strings.Contains(config, "hunter2") {
+		t.Errorf("config.yaml:\n%s", config)
+	}
+}
+
+func TestScoreGivesTheJudgeItsOwnKeyAndRecordsItsName(t *testing.T) {
+	t.Setenv("OPENAI_API_KEY", "another server's")
+	t.Setenv("MEMROLL_JUDGE_KEY", "the judge's")
+	_, server := simtest.Serve(t, simvllm.Options{Model: "umpire", APIKey: "the judge's", Policy: func(simvllm.Call) string { return "CORRECT" }})
+	dir, out := t.TempDir(), t.TempDir()
+	runtest.Write(t, dir, runtest.Manifest(), nil)
+	cmd := scoreCommand()
+	cmd.Writer = io.Discard
+	if err := cmd.Run(t.Context(), []string{"score", dir, "--judge", server.URL, "--out", out}); err != nil {
+		t.Fatal(err)
+	}
+	if config := runtest.Snapshot(t, out)["config.yaml"]; !strings.Contains(config, "model: umpire") {
 		t.Errorf("config.yaml:\n%s", config)
 	}
 }

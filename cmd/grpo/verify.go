@@ -20,7 +20,7 @@ func verifyCommand() *cli.Command {
 		Description: "Reads every batch, recomputes its rewards, advantages and metrics, and checks that each place\n" +
 			"is in one batch or on record. It changes nothing, and can run beside the run.\n\n" +
 			"Example:\n  grpo verify runs/hotpot",
-		Flags:  []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print the result as JSON"}},
+		Flags:  []cli.Flag{command.JSONFlag()},
 		Action: verify,
 	}
 }
