@@ -150,7 +150,7 @@ func chooseSink(f *runfolder.Folder, o ExportOptions) (func(io.Writer) sink, err
 }
 
 func prepareOut(f *runfolder.Folder, path string) error {
-	if name, inside := within(f.Dir(), path); inside && runfolder.Reserved(name) {
+	if name, inside := within(f.Dir(), path); inside && f.Owns(name) {
 		return fault.Inputf("--out %s is part of the run folder; choose another file", path)
 	}
 	// The rename at the end would replace a device or a link, not write to it.

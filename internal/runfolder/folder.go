@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -69,6 +70,11 @@ func (f *Folder) Manifest() (Manifest, error) {
 	m.Config = m.Files[ConfigFile]
 	delete(m.Files, ConfigFile)
 	return m, nil
+}
+
+// Owns reports whether a path within the folder is the run's or its trainer's to write.
+func (f *Folder) Owns(name string) bool {
+	return reserved(name) || slices.Contains(f.manifest.Files, filepath.ToSlash(filepath.Clean(name)))
 }
 
 // Batches returns the numbers of the batch files that are there, ascending.

@@ -29,6 +29,7 @@ const (
 	MetricsFile  = "metrics.jsonl"
 	AsideFile    = "set_aside.jsonl"
 	SummaryFile  = "summary.json"
+	EvalFile     = "eval.jsonl"
 	lockFile     = "rollout.lock"
 )
 
@@ -41,13 +42,13 @@ var (
 	pendingFiles = series{"pending", ".group"}
 )
 
-// Reserved reports whether a path within a run folder is the run's or its
+// reserved reports whether a path within any run folder is the run's or its
 // trainer's to write.
-func Reserved(name string) bool {
+func reserved(name string) bool {
 	top, _, _ := strings.Cut(filepath.ToSlash(filepath.Clean(name)), "/")
 	return slices.Contains([]string{
-		".", ManifestFile, ConfigFile, MetricsFile, AsideFile, SummaryFile, lockFile, batchFiles.dir, taskFiles.dir, pendingFiles.dir,
-		"control.json", "trainer.jsonl", "trainer.lock", "trainer.status.json", "checkpoints", "optimizer",
+		".", ManifestFile, ConfigFile, MetricsFile, AsideFile, SummaryFile, EvalFile, lockFile, batchFiles.dir, taskFiles.dir, pendingFiles.dir,
+		controlFile, statusFile, CheckpointsDir, "trainer.jsonl", "trainer.lock", "optimizer", "tensorboard", "logs",
 	}, top)
 }
 

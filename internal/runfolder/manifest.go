@@ -46,7 +46,7 @@ func (s storedManifest) check() error {
 		return fmt.Errorf("groups per batch is %d; it must be at least 1", s.GroupsPerBatch)
 	}
 	for _, name := range s.Files {
-		if !filepath.IsLocal(name) || Reserved(name) {
+		if !filepath.IsLocal(name) || reserved(name) {
 			return fmt.Errorf("%q cannot be kept in a run folder", name)
 		}
 	}
@@ -176,7 +176,7 @@ func checkClaimable(dir string) error {
 		return err
 	}
 	// A trainer may have been started first, and a volume may be mounted here.
-	harmless := []string{lockFile, "trainer.lock", "trainer.status.json", "logs", "lost+found", ".DS_Store"}
+	harmless := []string{lockFile, "trainer.lock", statusFile, "logs", "lost+found", ".DS_Store"}
 	for _, e := range entries {
 		if !slices.Contains(harmless, e.Name()) && !atomicfile.IsPartial(e.Name()) {
 			return fault.Inputf("%s is not a run folder (it has no %s) and is not empty (it has %s); choose a new or empty folder",

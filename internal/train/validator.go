@@ -19,12 +19,13 @@ import (
 	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/rig"
+	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/tasklist"
 	"github.com/memroll/memroll/trajectory"
 )
 
 // EvalFile has one [Evaluation] a line.
-const EvalFile = "eval.jsonl"
+const EvalFile = runfolder.EvalFile
 
 const evalFormat = 1
 
