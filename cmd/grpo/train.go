@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/memroll/memroll/internal/command"
+	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/progress"
 	"github.com/memroll/memroll/internal/train"
 )
@@ -41,6 +43,9 @@ func runTrain(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
+	if err := checkHeldOutArguments(cmd); err != nil {
+		return err
+	}
 	c.Tasks.Files = append(c.Tasks.Files, cmd.Args().Slice()...)
 	w, out := cmd.Root().Writer, cmd.String("out")
 	if cmd.Bool("dry-run") {
@@ -65,4 +70,21 @@ func runTrain(ctx context.Context, cmd *cli.Command) error {
 	}
 	_, err = fmt.Fprintf(w, "%d batches trained; the weights are in %s\n", s.Batches, filepath.Join(out, s.Checkpoint))
 	return err
+}
+
+// checkHeldOutArguments refuses `--eval-tasks A B`, which is what a shell makes
+// of a pattern. B would be trained on, as every argument with no flag is.
+func checkHeldOutArguments(cmd *cli.Command) error {
+	typed := cmd.Root().Args().Slice()
+	for i, arg := range typed {
+		flag, _, joined := strings.Cut(arg, "=")
+		next := i + 2
+		if joined {
+			next--
+		}
+		if (flag == "--eval-tasks" || flag == "-eval-tasks") && next < len(typed) && slices.Contains(cmd.Args().Slice(), typed[next]) {
+			return fault.Inputf("%s follows the file of --eval-tasks, but would be trained on; put --eval-tasks or --tasks before it, or quotes around a pattern", typed[next])
+		}
+	}
+	return nil
 }
