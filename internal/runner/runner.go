@@ -163,6 +163,11 @@ func (r *Runner) awaitTurn(ctx context.Context, place int) (needed bool, err err
 		p := r.o.Folder.Progress()
 		// The group's position in the run, if no place before it fails.
 		rank := place - p.Failed - p.NoSignal - len(r.unrecorded)
+		for aside := range r.asides {
+			if aside > place { // left by an earlier process
+				rank++
+			}
+		}
 		if needed = rank < r.o.Groups; !needed {
 			return r.open == 0 && !r.news
 		}

@@ -3,7 +3,6 @@ package runner_test
 import (
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"sync/atomic"
 	"testing"
@@ -11,10 +10,9 @@ import (
 
 	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/runfolder/runtest"
 	"github.com/memroll/memroll/internal/runner"
-	"github.com/memroll/memroll/internal/scripted"
 	"github.com/memroll/memroll/task"
-	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -28,33 +26,39 @@ func (s *stuck) Start(ctx context.Context, _ engine.Job, done func(trajectory.Gr
 }
 
 func TestNoMoreIsBegunThanIsAllowedOrFitsAheadOfTheLastBatch(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		folder, err := runfolder.Open(t.TempDir(), runfolder.Manifest{GroupsPerBatch: 2, Metadata: trainer_bridge.Metadata{
-			Model: "m", TokenizerHash: "h", API: "tokens", LogprobMode: "raw", Advantage: "mean", Reward: "em",
-		}})
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer folder.Close()
-		var source stuck
-		r, err := runner.New(runner.Options{
-			Folder: folder, Source: &source, Task: func(n int) (task.Task, error) { return scripted.Task(n), nil },
-			Groups: 100, Places: 100, GroupsPerBatch: 2, Allowed: 4, Ahead: 10, Log: slog.New(slog.NewTextHandler(io.Discard, nil)),
-		})
-		if err != nil {
-			t.Fatal(err)
-		}
-		ctx, cancel := context.WithCancel(t.Context())
-		ended := make(chan error)
-		go func() { ended <- r.Run(ctx) }()
-		for _, step := range []struct{ allow, want int }{{0, 4}, {6, 6}, {50, 10}} {
-			r.Allow(step.allow)
-			if synctest.Wait(); int(source.begun.Load()) != step.want {
-				t.Errorf("with %d allowed, %d were begun, want %d", step.allow, source.begun.Load(), step.want)
+	// A resume may find places set aside beyond those that it has yet to begin.
+	for _, asides := range [][]int{nil, {1, 2, 30}} {
+		synctest.Test(t, func(t *testing.T) {
+			folder, err := runfolder.Open(t.TempDir(), runtest.Manifest())
+			if err != nil {
+				t.Fatal(err)
 			}
-		}
-		if cancel(); !errors.Is(<-ended, context.Canceled) {
-			t.Error("the run did not end with its context")
-		}
-	})
+			defer folder.Close()
+			for _, place := range asides {
+				if err := folder.SetAside(runfolder.Aside{Place: place, Kind: runfolder.Failed}); err != nil {
+					t.Fatal(err)
+				}
+			}
+			var source stuck
+			r, err := runner.New(runner.Options{
+				Folder: folder, Source: &source, Task: func(n int) (task.Task, error) { return runtest.Task(n), nil },
+				Groups: 100, Places: 100, GroupsPerBatch: 2, Ahead: 10, Log: slog.New(slog.DiscardHandler),
+			})
+			if err != nil {
+				t.Fatal(err)
+			}
+			ctx, cancel := context.WithCancel(t.Context())
+			ended := make(chan error)
+			go func() { ended <- r.Run(ctx) }()
+			for _, step := range []struct{ allow, want int }{{0, 0}, {4, 4}, {2, 4}, {6, 6}, {50, 10}} {
+				r.Allow(step.allow)
+				if synctest.Wait(); int(source.begun.Load()) != step.want {
+					t.Errorf("with %d allowed and %v set aside, %d were begun, want %d", step.allow, asides, source.begun.Load(), step.want)
+				}
+			}
+			if cancel(); !errors.Is(<-ended, context.Canceled) {
+				t.Error("the run did not end with its context")
+			}
+		})
+	}
 }
