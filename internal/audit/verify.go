@@ -255,7 +255,7 @@ func (v *verifier) checkEnd(last int) {
 			return
 		}
 	}
-	if checkpoint := fmt.Sprintf("checkpoints/%d", last+1); v.exists(checkpoint) {
+	if checkpoint := runfolder.CheckpointName(last + 1); v.exists(checkpoint) {
 		v.problem("%s is missing, though %s was trained on it", v.path(name), checkpoint)
 	}
 }

@@ -6,28 +6,13 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/memroll/memroll/internal/testenv"
 )
-
-type screen struct {
-	sync.Mutex
-	text strings.Builder
-}
-
-func (s *screen) Write(p []byte) (int, error) {
-	s.Lock()
-	defer s.Unlock()
-	return s.text.Write(p)
-}
-
-func (s *screen) String() string {
-	s.Lock()
-	defer s.Unlock()
-	return s.text.String()
-}
 
 func TestALogGetsRewardRateTimeLeftAndTheOldestRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var out screen
+		var out testenv.Transcript
 		began := time.Now()
 		// A resumed run: its first 10 groups say nothing of its rate.
 		stop := NewDisplay(&out).Follow("groups", func() Status {
@@ -43,7 +28,7 @@ func TestALogGetsRewardRateTimeLeftAndTheOldestRequest(t *testing.T) {
 }
 
 func TestAMessageMayBeLoggedUnderALockThatTheStatusTakes(t *testing.T) {
-	var out screen
+	var out testenv.Transcript
 	var shared sync.Mutex
 	d := &Display{out: &out, terminal: true}
 	stop := d.Follow("groups", func() Status {

@@ -1,10 +1,8 @@
 package runfolder
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -131,7 +129,7 @@ func clearPartials(root string, files []string) error {
 			if e.IsDir() || !ownPartial.MatchString(e.Name()) || strings.HasPrefix(e.Name(), ".trainer") {
 				continue
 			}
-			if err := os.Remove(filepath.Join(root, dir, e.Name())); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			if err := ignoreMissing(os.Remove(filepath.Join(root, dir, e.Name()))); err != nil {
 				return err
 			}
 		}

@@ -21,10 +21,8 @@ import (
 
 // PendingGroup describes a finished group that is not yet in a batch.
 type PendingGroup struct {
-	Place      int
-	TaskID     string
-	Signal     bool
-	MeanReward float64
+	Place  int
+	Signal bool
 	// OldestVersion is the lowest policy version among its steps.
 	OldestVersion int64
 }

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strconv"
 
 	"github.com/memroll/memroll/internal/atomicfile"
 	"github.com/memroll/memroll/internal/fault"
@@ -58,14 +57,14 @@ func (r *Run) countBatches() (int, error) {
 				batchFiles.path(r.Dir(), i+1), BatchName(n))
 		}
 	}
-	checkpoints, err := os.ReadDir(r.path("checkpoints"))
-	if ignoreMissing(err) != nil {
+	versions, err := Checkpoints(r.Dir())
+	if err != nil {
 		return 0, err
 	}
-	for _, e := range checkpoints {
-		if version, err := strconv.Atoi(e.Name()); err == nil && version > len(numbers) {
-			return 0, fault.Inputf("%s is missing, though checkpoints/%d was trained on it; put it back, or choose another folder",
-				batchFiles.path(r.Dir(), len(numbers)+1), version)
+	for _, version := range versions {
+		if version > len(numbers) {
+			return 0, fault.Inputf("%s is missing, though %s was trained on it; put it back, or choose another folder",
+				batchFiles.path(r.Dir(), len(numbers)+1), CheckpointName(version))
 		}
 	}
 	return len(numbers), nil
@@ -159,7 +158,7 @@ func (r *Run) measureBatch(n, from int) (Metrics, error) {
 	m := newMetrics()
 	for item, err := range r.folder.Items(n) {
 		if err != nil {
-			return Metrics{}, r.unusable(err)
+			return Metrics{}, unusable(err)
 		}
 		m.Merge(Measure(item.Group, item.Task, r.folder.Metadata().Sampling.MaxTokens))
 	}
@@ -176,12 +175,12 @@ func (r *Run) checkLastBatch() error {
 	}
 	batch, err := r.folder.OpenBatch(r.totals.Batch)
 	if err != nil {
-		return r.unusable(err)
+		return unusable(err)
 	}
 	defer batch.Close()
 	last, err := batch.Group(batch.Len() - 1)
 	if err != nil {
-		return r.unusable(fmt.Errorf("%s: %w", batch.Source(batch.Len()-1), err))
+		return unusable(fmt.Errorf("%s: %w", batch.Source(batch.Len()-1), err))
 	}
 	if last.Place != r.totals.LastPlace {
 		return fault.Inputf("%s says that batch %d ends at place %d, but it ends at %d; remove that line to have it recomputed",
@@ -190,7 +189,7 @@ func (r *Run) checkLastBatch() error {
 	return nil
 }
 
-func (r *Run) unusable(err error) error {
+func unusable(err error) error {
 	return fault.Inputf("%w; restore the file, or remove that batch and any after it to have them made again", err)
 }
 

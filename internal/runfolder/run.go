@@ -178,8 +178,9 @@ func (r *Run) noteAside(a Aside) {
 	}
 }
 
-// Discard turns a pending group into a set-aside record. Doing so again is harmless.
-func (r *Run) Discard(place int, kind, reason string) error {
+// Discard turns a pending group into a record of the kind [NoSignal]. Doing so
+// again is harmless.
+func (r *Run) Discard(place int) error {
 	r.taking.Lock()
 	defer r.taking.Unlock()
 	r.mu.Lock()
@@ -192,7 +193,7 @@ func (r *Run) Discard(place int, kind, reason string) error {
 	if !pending {
 		return fmt.Errorf("place %d has no pending group to discard", place)
 	}
-	a := Aside{Place: place, TaskID: entry.taskID, Kind: kind, Reason: reason, MeanReward: entry.metrics.Reward}
+	a := Aside{Place: place, TaskID: entry.taskID, Kind: NoSignal, Reason: "every member earned the same reward", MeanReward: entry.metrics.Reward}
 	if err := r.appendAside(a); err != nil {
 		return err
 	}
@@ -235,7 +236,7 @@ func (r *Run) Pending() []PendingGroup {
 	var groups []PendingGroup
 	for _, place := range slices.Sorted(maps.Keys(r.pending)) {
 		e := r.pending[place]
-		groups = append(groups, PendingGroup{place, e.taskID, e.metrics.NoSignalGroups == 0, e.metrics.Reward, e.metrics.MinPolicyVersion})
+		groups = append(groups, PendingGroup{place, e.metrics.NoSignalGroups == 0, e.metrics.MinPolicyVersion})
 	}
 	return groups
 }

@@ -91,13 +91,13 @@ func TestBatchesFollowPlaceOrderNotFinishingOrder(t *testing.T) {
 	add(t, run, 1)
 	must(t, run.SetAside(runfolder.Aside{Place: 0, TaskID: "t0", Kind: runfolder.Failed, Reason: "stuck"}))
 	equal(t, "progress", run.Progress(), runfolder.Progress{Pending: 4, Failed: 1, Next: 1, RewardSum: 1})
-	equal(t, "pending", run.Pending()[2], runfolder.PendingGroup{Place: 3, TaskID: "t3", Signal: true, MeanReward: 0.25, OldestVersion: 1})
+	equal(t, "pending", run.Pending()[2], runfolder.PendingGroup{Place: 3, Signal: true, OldestVersion: 1})
 	equal(t, "ready", run.Ready(), true)
 	equal(t, "set aside in batch 1", commit(t, run).SetAsideFailed, 1)
 
-	must(t, run.Discard(3, runfolder.NoSignal, "refill"))
-	must(t, run.Discard(3, runfolder.NoSignal, "again"))
-	if run.Discard(1, runfolder.NoSignal, "too late") == nil {
+	must(t, run.Discard(3))
+	must(t, run.Discard(3))
+	if run.Discard(1) == nil {
 		t.Error("a committed group was discarded")
 	}
 	equal(t, "ready", run.Ready(), false)

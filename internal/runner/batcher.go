@@ -62,7 +62,7 @@ func (r *Runner) nextBatch() ([]runfolder.PendingGroup, error) {
 		pending = pending[1:]
 		if !g.Signal {
 			if claims++; claims <= r.o.Refill {
-				if err := r.o.Folder.Discard(place, runfolder.NoSignal, "every member earned the same reward"); err != nil {
+				if err := r.o.Folder.Discard(place); err != nil {
 					return nil, err
 				}
 				r.asides[place] = runfolder.NoSignal

@@ -18,9 +18,10 @@ import (
 )
 
 func TestARunServesItsMetricsAndRecordsWhereItsTimeWent(t *testing.T) {
-	address := fmt.Sprint("127.0.0.1:", testenv.FreePort(t))
+	port := testenv.FreePort(t)
+	address := fmt.Sprint("127.0.0.1:", port)
 	t.Setenv("MEMROLL_METRICS_TOKEN", "")
-	b := newBench(t, 1, "rollout.metrics=0.0.0.0:9090")
+	b := newBench(t, 1, fmt.Sprint("rollout.metrics=0.0.0.0:", port))
 	get := func(path, token string) string {
 		req, _ := http.NewRequest(http.MethodGet, "http://"+address+path, nil)
 		req.Header.Set("Authorization", "Bearer "+token)

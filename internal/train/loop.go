@@ -87,9 +87,6 @@ func (l *loop) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if newest > batches {
-		return fault.Inputf("%s has checkpoint %d but only %d batches; restore the batches, or train from that checkpoint in a new folder", l.Folder.Dir(), newest, batches)
-	}
 	if err := l.instructTrainer(0); err != nil {
 		return err
 	}
