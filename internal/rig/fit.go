@@ -2,6 +2,7 @@ package rig
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -59,6 +60,9 @@ func (p *Prompts) MemoryWarning(c *config.Config) string {
 	return "the templates show neither {{.Scratchpad}} nor {{.Entries}}, so the policy never sees its memory in " + strings.Join(blind, " or in ")
 }
 
+// memoryField does not match .ScratchpadTokens, which describes an action.
+var memoryField = regexp.MustCompile(`\.(Scratchpad|Entries)\b`)
+
 func (p *Prompts) showsMemory(steps ...string) bool {
 	used := ""
 	for _, name := range steps {
@@ -69,7 +73,7 @@ func (p *Prompts) showsMemory(steps ...string) bool {
 			used += p.Assets.Templates[part]
 		}
 	}
-	return strings.Contains(used, ".Scratchpad") || strings.Contains(used, ".Entries")
+	return memoryField.MatchString(used)
 }
 
 // Announce checks that t fits, and tells the user what they should know of the rig.
