@@ -104,16 +104,12 @@ func checkpointsAt(path string) (found []*Checkpoint, err error) {
 func readCheckpoint(dir string) (*Checkpoint, error) {
 	k := &Checkpoint{Dir: dir, from: dir, adapter: weights.IsAdapter(dir)}
 	var about struct {
-		Format  int
 		Version *int
 		Base    string `json:"base_model"`
 		Env     map[string]json.RawMessage
 	}
-	path := filepath.Join(dir, "memroll.json")
-	if err := readJSON(path, &about); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := readJSON(filepath.Join(dir, "memroll.json"), &about); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
-	} else if about.Format > format {
-		return nil, newerFormat(path, about.Format)
 	}
 	k.version, k.base, k.env = about.Version, about.Base, about.Env
 	if k.adapter && k.base == "" {

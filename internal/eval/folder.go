@@ -1,7 +1,6 @@
 package eval
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -31,13 +30,6 @@ const (
 	lockFile      = "eval.lock"
 )
 
-// format is the version of every file in the folder.
-const format = 1
-
-func newerFormat(where string, version int) error {
-	return fault.Inputf("%s has format %d, and this release reads format %d; use a newer release", where, version, format)
-}
-
 // Folder is an evaluation's folder, locked. It must be closed.
 type Folder struct {
 	dir      string
@@ -53,18 +45,13 @@ func Claim(dir string) (*Folder, error) {
 	if err != nil && !f.created {
 		return nil, fault.Inputf("cannot use --out: %w", err)
 	}
-	var manifest struct{ Format int }
-	switch err := readJSON(f.path(ManifestFile), &manifest); {
+	switch err := CheckFormat(dir); {
 	case errors.Is(err, fs.ErrNotExist):
 		if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != lockFile && e.Name()[0] != '.' }) {
 			return nil, fault.Inputf("%s holds files that are not an evaluation's; choose another --out", dir)
 		}
 	case err != nil:
 		return nil, err
-	case manifest.Format > format:
-		return nil, newerFormat(f.path(ManifestFile), manifest.Format)
-	case manifest.Format != format:
-		return nil, fault.Inputf("%s is not an evaluation's; choose another --out", f.path(ManifestFile))
 	}
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, fault.Inputf("cannot use --out: %w", err)
@@ -143,33 +130,4 @@ func (f *Folder) writeSettings(name string, settings map[string]string) error {
 		return nil
 	}
 	return f.writeJSON(name, map[string]any{"format": format, "settings": settings})
-}
-
-func readJSON(path string, v any) error {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return fault.Input(err)
-	}
-	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), v); err != nil {
-		return fault.Inputf("%s is damaged: %w", path, err)
-	}
-	return nil
-}
-
-// ReadSummary returns the summary of the finished evaluation in dir.
-func ReadSummary(dir string) (s Summary, err error) {
-	path := filepath.Join(dir, SummaryFile)
-	var header struct {
-		Format int
-		Order  []string
-	}
-	switch err := readJSON(path, &header); {
-	case err != nil:
-		return s, err
-	case header.Format > format:
-		return s, newerFormat(path, header.Format)
-	case header.Format != format || len(header.Order) == 0:
-		return s, fault.Inputf("%s is not an evaluation's summary", path)
-	}
-	return s, readJSON(path, &s)
 }

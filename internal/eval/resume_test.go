@@ -159,7 +159,7 @@ func TestTheFolderOfFormat1(t *testing.T) {
 		t.Errorf("%d reused:\n%s", s.Reused, b.read(eval.ResultsFile))
 	}
 
-	b.write(b.dir, eval.SummaryFile, `{"format": 2}`)
+	b.write(b.dir, eval.SummaryFile, `{"format": 2, "order": {}}`)
 	if _, err := eval.ReadSummary(b.dir); err == nil || !strings.Contains(err.Error(), "format 2") {
 		t.Error(err)
 	}

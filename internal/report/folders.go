@@ -59,7 +59,8 @@ func open(ctx context.Context, dirs []string, tokenizerSource string) (folders [
 		case slices.Contains(paths, path):
 			continue
 		case has(f.dir, eval.ManifestFile):
-			if dirs = append(dirs, within(filepath.Join(f.dir, "train"))...); has(f.dir, eval.SummaryFile) {
+			dirs = append(dirs, within(filepath.Join(f.dir, "train"))...)
+			if err = eval.CheckFormat(f.dir); err == nil && has(f.dir, eval.SummaryFile) {
 				f.evaluation, err = trace.OpenEvaluation(ctx, f.dir)
 			}
 		case missing == nil && info.IsDir() && !has(f.dir, runfolder.ManifestFile):

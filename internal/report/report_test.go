@@ -164,6 +164,12 @@ func TestAnEvaluationIsDrawnWithItsRowsSideBySide(t *testing.T) {
 	mentions(t, []string{must(Find(t.Context(), dir, "t1", "")).Members[0].Steps[0].Warning}, "Steps are missing")
 	_ = os.Remove(filepath.Join(dir, eval.SummaryFile))
 	mentions(t, report(t, Options{Dirs: []string{dir}}).Tabs[0].Notes, "still going")
+
+	// A newer release may keep its results elsewhere, so such a folder is not taken for an unfinished one.
+	writeFile(t, filepath.Join(dir, eval.ManifestFile), `{"format": 2}`)
+	if _, err := Write(t.Context(), Options{Dirs: []string{dir}}); !fault.IsInput(err) || !strings.Contains(err.Error(), "eval.json has format 2") {
+		t.Error(err)
+	}
 }
 
 func TestAFixedAnswerersVerdictIsNotPinnedOnThePolicy(t *testing.T) {

@@ -47,11 +47,6 @@ func OpenEvaluation(ctx context.Context, dir string) (_ *Evaluation, err error) 
 	if e.Summary, err = eval.ReadSummary(dir); err != nil {
 		return nil, err
 	}
-	for _, name := range e.Order {
-		if e.Systems[name] == nil {
-			return nil, fault.Inputf("%s is damaged: it lists the row %q, and has no scores for it", filepath.Join(dir, eval.SummaryFile), name)
-		}
-	}
 	known := map[caseKey]*evalCase{}
 	return e, EachRecord(ctx, filepath.Join(dir, eval.ResultsFile), func(r eval.Result) {
 		c := known[keyOf(r)]
