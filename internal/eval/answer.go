@@ -97,6 +97,8 @@ func (j *job) play(ctx context.Context, missing []int) (err error) {
 	}
 	derived := diagnose.NewDerived(contents.Units)
 	traceable := len(derived) > 0 || contents.Trace != nil
+	// No step of the policy's has what another answerer was shown.
+	wholeUnits := contents.Trace != nil && !j.row.system.AnswersItself
 	return inLanes(ctx, j.asking, missing, func(ctx context.Context, q int) error {
 		began := time.Now()
 		got, err := m.Answer(ctx, memsys.Query{Index: q, Text: questions[q]})
@@ -109,7 +111,7 @@ func (j *job) play(ctx context.Context, missing []int) (err error) {
 		}
 		a := &Answer{
 			Memory: key, Text: got.Text, Usage: got.Usage, WallSeconds: time.Since(began).Seconds(),
-			Units: recordUnits(got.Units), Steps: recordSteps(got.Steps),
+			Units: recordUnits(got.Units, wholeUnits), Steps: recordSteps(got.Steps),
 		}
 		if evidence := diagnose.Evidence(j.task, j.task.Questions[q]); traceable && len(evidence) > 0 {
 			units, preserved := derived.Gold(j.task, evidence)

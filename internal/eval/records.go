@@ -102,6 +102,7 @@ type Answer struct {
 	Usage       memsys.Usage `json:"usage"`
 	WallSeconds float64      `json:"wall_seconds"`
 	// Units are a sample for reading: the first few that were shown, cut short.
+	// They are whole if a wrong answer's class rests on them.
 	Units []Unit `json:"units,omitempty"`
 	Steps []Step `json:"steps,omitempty"`
 	// The rest needs evidence labels, and a system that gives its units' sources.
@@ -131,9 +132,14 @@ func answerKey(attempt string, question int) string { return fmt.Sprintf("%s/q%d
 
 func oracleKey(a *Answer, question int) string { return fmt.Sprintf("%s/oracle%d", a.Memory, question) }
 
-func recordUnits(units []memsys.Unit) (kept []Unit) {
-	for _, u := range units[:min(len(units), unitsKept)] {
-		kept = append(kept, Unit{Text: clip(u.Text), Entry: u.Entry, Sources: u.Sources})
+func recordUnits(units []memsys.Unit, whole bool) (kept []Unit) {
+	for i, u := range units {
+		if !whole {
+			if u.Text = clip(u.Text); i == unitsKept {
+				break
+			}
+		}
+		kept = append(kept, Unit{Text: u.Text, Entry: u.Entry, Sources: u.Sources})
 	}
 	return kept
 }
@@ -179,13 +185,12 @@ func (t *Trace) texts(a *Answer, byPolicy bool) (texts diagnose.Texts) {
 			*to = append(*to, text)
 		}
 	}
-	for _, s := range a.Steps {
-		if !byPolicy {
-			break
-		}
-		add(&texts.Shown, s.Scratchpad)
-		for _, u := range s.Shown {
-			add(&texts.Shown, u.Text)
+	if byPolicy {
+		for _, s := range a.Steps {
+			add(&texts.Shown, s.Scratchpad)
+			for _, u := range s.Shown {
+				add(&texts.Shown, u.Text)
+			}
 		}
 	}
 	for _, u := range a.Units {

@@ -78,6 +78,17 @@ func TestEachPlantedFaultGetsItsClass(t *testing.T) {
 	}
 }
 
+func TestAllThatAFixedAnswererWasShownCountsAsShown(t *testing.T) {
+	b := newBench(t, 1, simvllm.Options{Policy: func(simvllm.Call) string {
+		return "<update_scratchpad>" + strings.Repeat("So on. ", 300) + "Ada0 lives in Lima0.</update_scratchpad><answer>x</answer>"
+	}}, "env.scratchpad_tokens=4096")
+	_, b.Systems.Answerer.URL = b.serve(simvllm.Options{Policy: func(simvllm.Call) string { return "<answer>Rome</answer>" }})
+	b.Systems.Answerer.Tokenizer = b.Policy.Tokenizer
+	if b.run(); b.results()[0].Why != diagnose.AnsweredWrongly {
+		t.Errorf("a fact at the end of a long scratchpad is %s", b.results()[0].Why)
+	}
+}
+
 func notesJudge(c simvllm.Call) string {
 	var data struct{ Notes, Evidence []string }
 	_, rest, _ := strings.Cut(c.Prompt, "{")
