@@ -100,6 +100,18 @@ func TestEmbeddersAndRandomRetrievalInOneCommand(t *testing.T) {
 	}
 }
 
+func TestAVariantDoesWhatItsNameSays(t *testing.T) {
+	c, _ := setUp(t, scripted.Retriever)
+	c.Eval.Limit = 1
+	if s := run(t, c, ablate.Options{Variants: []string{"no-read:env.top_k=2"}}, t.TempDir()).Systems["no-read"].Settings; s["env.drop"] != "[read]" || s["env.top_k"] != "2" {
+		t.Errorf("no-read drops %s, with a top_k of %s", s["env.drop"], s["env.top_k"])
+	}
+	_, err := ablate.Run(t.Context(), c, ablate.Options{Variants: []string{"no-read,mine:env.top_k=2"}}, t.TempDir(), progress.NewDisplay(io.Discard))
+	if !fault.IsInput(err) || !strings.Contains(err.Error(), "its own --variant") {
+		t.Error(err)
+	}
+}
+
 func TestASweepOverServers(t *testing.T) {
 	c, _ := setUp(t, scripted.Retriever)
 	_, mute := serve(t, simvllm.Options{Model: "mute"})

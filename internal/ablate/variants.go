@@ -67,7 +67,11 @@ func (o Options) variants() ([]variant, error) {
 	find := func(name string) *variant {
 		i := slices.IndexFunc(all, func(v variant) bool { return v.name == name })
 		if i < 0 {
-			i, all = len(all), append(all, variant{name: name})
+			v := variant{name: name}
+			if name != full && slices.Contains(builtIn, name) {
+				v.drop = strings.TrimPrefix(name, "no-")
+			}
+			i, all = len(all), append(all, v)
 		}
 		return &all[i]
 	}
@@ -77,6 +81,9 @@ func (o Options) variants() ([]variant, error) {
 			if name = strings.TrimSpace(name); !ok || name == "" || name == full {
 				return nil, fault.Inputf("--variant %s: write it as NAME:key=value, with a name other than full", text)
 			}
+			if strings.Contains(name, ",") {
+				return nil, fault.Inputf("--variant %s: a name has no comma; give each of your own variants its own --variant", text)
+			}
 			v := find(name)
 			v.changes = append(v.changes, change{strings.TrimSpace(key), value})
 			continue
@@ -85,9 +92,7 @@ func (o Options) variants() ([]variant, error) {
 			if name = strings.TrimSpace(name); !slices.Contains(builtIn, name) {
 				return nil, fault.Inputf("there is no variant %q; choose from %s, or define one as NAME:key=value", name, strings.Join(builtIn, ", "))
 			}
-			if v := find(name); name != full {
-				v.drop = strings.TrimPrefix(name, "no-")
-			}
+			find(name)
 		}
 	}
 	for _, v := range all {
