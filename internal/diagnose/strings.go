@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/memroll/memroll/task"
 )
@@ -49,18 +48,10 @@ func Evidence(t task.Task, q task.Question) (positions []int) {
 // The first is waived if the evidence does not spell the answer at all, as for
 // a yes, a no or a sum. A paraphrase that shares no words is missed.
 func (c *Corpus) ByStrings(q task.Question) Test {
-	var golds []string
-	for _, answer := range q.Answers {
-		if p := phrase(answer); p != "  " && p != " yes " && p != " no " {
-			golds = append(golds, p)
-		}
-	}
-	spells := func(p string) bool {
-		return slices.ContainsFunc(golds, func(gold string) bool { return strings.Contains(p, gold) })
-	}
+	golds := NewGolds(q.Answers)
 	var spellers, sources, hops []int
 	for i, p := range c.phrases {
-		if spells(p) {
+		if golds.in(p) {
 			spellers = append(spellers, i)
 		}
 	}
@@ -73,10 +64,10 @@ func (c *Corpus) ByStrings(q task.Question) Test {
 	}
 	labelled := len(sources)+len(hops) > 0
 	statesAnswer := func(text string) bool {
-		if !spells(phrase(text)) {
+		if !golds.SpeltBy(text) {
 			return false
 		}
-		parts := slices.DeleteFunc(sentences(text), func(s string) bool { return !spells(phrase(s)) })
+		parts := slices.DeleteFunc(sentences(text), func(s string) bool { return !golds.SpeltBy(s) })
 		if len(parts) == 0 { // the answer itself has a full stop
 			parts = []string{text}
 		}

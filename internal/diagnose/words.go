@@ -16,7 +16,7 @@ func words(text string) []string {
 	var spaced strings.Builder
 	for _, r := range text {
 		switch {
-		case r > 0x2e7f && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana):
+		case r > unicode.MaxLatin1 && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai):
 			spaced.WriteString(" " + string(r) + " ")
 		case unicode.IsLetter(r) || unicode.IsNumber(r) || unicode.IsMark(r):
 			spaced.WriteRune(unicode.ToLower(r))
@@ -52,6 +52,26 @@ func shared(a, sorted []string) (n int) {
 func phrase(text string) string {
 	w := slices.DeleteFunc(words(text), func(word string) bool { return word == "a" || word == "an" || word == "the" })
 	return " " + strings.Join(w, " ") + " "
+}
+
+// Golds are the answers that a text can spell.
+type Golds []string
+
+// NewGolds leaves out a yes and a no, which in a note say nothing of the question.
+func NewGolds(answers []string) (g Golds) {
+	for _, answer := range answers {
+		if p := phrase(answer); p != "  " && p != " yes " && p != " no " {
+			g = append(g, p)
+		}
+	}
+	return g
+}
+
+// SpeltBy reports whether text has the words of an answer in a row, articles aside.
+func (g Golds) SpeltBy(text string) bool { return g.in(phrase(text)) }
+
+func (g Golds) in(phrase string) bool {
+	return slices.ContainsFunc(g, func(gold string) bool { return strings.Contains(phrase, gold) })
 }
 
 // A full stop after a capital is taken for an initial.

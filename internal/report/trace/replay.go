@@ -4,48 +4,24 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
+	"github.com/memroll/memroll/internal/diagnose"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
 
-// golds are gold answers as [words] spells them.
-type golds []string
+// golds marks the notes that spell an answer to some questions.
+type golds struct{ diagnose.Golds }
 
-func goldsOf(questions ...task.Question) (g golds) {
+func goldsOf(questions ...task.Question) golds {
+	var answers []string
 	for _, q := range questions {
-		for _, answer := range q.Answers {
-			// A yes or a no in a note says nothing of the question.
-			if w := words(answer); !q.Unanswerable && !slices.Contains([]string{"  ", " yes ", " no "}, w) {
-				g = append(g, w)
-			}
-		}
+		answers = append(answers, question(q).Golds...)
 	}
-	return g
+	return golds{diagnose.NewGolds(answers)}
 }
 
-// words returns text's words in lower case, each between spaces. In scripts
-// that are written without spaces, each character is a word.
-func words(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		switch {
-		case r > unicode.MaxLatin1 && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai):
-			b.WriteString(" " + string(r) + " ")
-		case unicode.IsLetter(r) || unicode.IsNumber(r) || unicode.IsMark(r):
-			b.WriteRune(unicode.ToLower(r))
-		default:
-			b.WriteByte(' ')
-		}
-	}
-	return " " + strings.Join(strings.Fields(b.String()), " ") + " "
-}
-
-func (g golds) note(text string) Note {
-	w := words(text)
-	return Note{text, slices.ContainsFunc(g, func(gold string) bool { return strings.Contains(w, gold) })}
-}
+func (g golds) note(text string) Note { return Note{text, g.SpeltBy(text)} }
 
 // replay rebuilds a memory from stored actions. An applied action holds the id
 // of the entry itself, so the dialect makes no difference.

@@ -28,8 +28,8 @@ func TestThinkingIsToldFromTheReply(t *testing.T) {
 }
 
 func TestAGoldAnswerIsSpeltByWholeWords(t *testing.T) {
-	g := goldsOf(task.Question{Answers: []string{"St. Louis", "yes", "?", "北京"}}, task.Question{Answers: []string{"Oslo"}, Unanswerable: true})
-	for text, want := range map[string]bool{"in st louis.": true, "east louisiana": false, "yes": false, "": false, "Oslo": false, "他住在北京市": true} {
+	g := goldsOf(task.Question{Answers: []string{"St. Louis", "yes", "?", "北京", "The Hague", "ลิมา"}}, task.Question{Answers: []string{"Oslo"}, Unanswerable: true})
+	for text, want := range map[string]bool{"in st louis.": true, "east louisiana": false, "yes": false, "": false, "Oslo": false, "他住在北京市": true, "at Hague": true, "เขาอยู่ที่ลิมา": true} {
 		if g.note(text).Gold != want {
 			t.Errorf("%q: want %v", text, want)
 		}
