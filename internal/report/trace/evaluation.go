@@ -37,8 +37,9 @@ type evalCase struct {
 	caseKey
 	order, right, wrong, failed int
 	// Only for the cases that are to be shown.
-	question eval.Question
-	results  []eval.Result
+	results []eval.Result
+	// asked is by the task's number of documents, which a sweep may vary, and with it where the evidence lies.
+	asked map[int]eval.Question
 }
 
 // OpenEvaluation opens a finished evaluation's folder.
@@ -84,7 +85,7 @@ func (e *Evaluation) Len() int { return len(e.cases) }
 
 // id is TASK/QUESTION, then /REPEAT and @DATASET if there are several of those.
 func (e *Evaluation) id(c *evalCase) string {
-	id := c.task + "/" + c.caseKey.question
+	id := c.task + "/" + c.question
 	if e.Repeats > 1 {
 		id += fmt.Sprint("/", c.repeat)
 	}
@@ -152,7 +153,7 @@ func (e *Evaluation) Sample(ctx context.Context, most int, yield func(Group, err
 func (e *Evaluation) load(ctx context.Context, cases []*evalCase) error {
 	wanted, attempts := map[caseKey]*evalCase{}, map[string]bool{}
 	for _, c := range cases {
-		wanted[c.caseKey], c.results = c, nil
+		wanted[c.caseKey], c.results, c.asked = c, nil, map[int]eval.Question{}
 	}
 	err := EachRecord(ctx, filepath.Join(e.dir, eval.ResultsFile), func(r eval.Result) {
 		if c := wanted[keyOf(r)]; c != nil && e.Systems[r.System] != nil {
@@ -164,8 +165,8 @@ func (e *Evaluation) load(ctx context.Context, cases []*evalCase) error {
 	}
 	err = EachRecord(ctx, filepath.Join(e.dir, eval.QuestionsFile), func(q eval.Question) {
 		for _, c := range cases {
-			if c.dataset == q.Dataset && c.task == q.TaskID && c.caseKey.question == q.ID {
-				c.question = q
+			if c.dataset == q.Dataset && c.task == q.TaskID && c.question == q.ID {
+				c.asked[q.Documents] = q
 			}
 		}
 	})
