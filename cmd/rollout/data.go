@@ -49,22 +49,15 @@ func dataOutFlag() cli.Flag {
 	return &cli.StringFlag{Name: "out", Usage: "the task `FILE` to write, as JSON Lines", TakesFile: true}
 }
 
-func dataJSONFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "json", Usage: "print the result as JSON"}
-}
-
-// dataDecimal keeps the CLI library from reading 010 as eight.
-var dataDecimal = cli.IntegerConfig{Base: 10}
-
 func dataBuildFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.IntFlag{Name: "docs", Value: 200, Config: dataDecimal, Usage: "`N` documents in a task"},
+		&cli.IntFlag{Name: "docs", Value: 200, Config: decimal, Usage: "`N` documents in a task"},
 		&cli.StringFlag{Name: "questions", Value: "1-10", Usage: "questions in a task: a number or a `RANGE`",
 			DefaultText: "1-10, and all of a conversation's"},
-		&cli.IntFlag{Name: "limit", Config: dataDecimal, Usage: "keep only the first `N` tasks", DefaultText: "all"},
-		&cli.Int64Flag{Name: "seed", Value: 42, Config: dataDecimal, Usage: "the seed `N` that groups questions and draws documents"},
+		&cli.IntFlag{Name: "limit", Config: decimal, Usage: "keep only the first `N` tasks", DefaultText: "all"},
+		&cli.Int64Flag{Name: "seed", Value: 42, Config: decimal, Usage: "the seed `N` that groups questions and draws documents"},
 		&cli.BoolFlag{Name: "web", Usage: "make a web task of each question of HotpotQA, 2WikiMultiHopQA or MuSiQue"},
-		dataJSONFlag(),
+		command.JSONFlag(),
 	}
 }
 

@@ -27,7 +27,7 @@ func dataDownloadCommand() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "out", Usage: "the `DIR` to fill", DefaultText: "data/NAME", TakesFile: true},
 			&cli.StringFlag{Name: "mirror", Usage: "take each file from `URL`/NAME/FILE instead"},
-			dataJSONFlag(),
+			command.JSONFlag(),
 		},
 		Action: dataDownload,
 	}

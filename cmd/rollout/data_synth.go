@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/memroll/memroll/internal/command"
 	"github.com/memroll/memroll/internal/synth"
 	"github.com/memroll/memroll/task"
 )
@@ -15,7 +16,7 @@ func dataSynthCommand() *cli.Command {
 	tiny, _ := synth.Preset("tiny")
 	defaults := func(usual, inTiny any) string { return fmt.Sprintf("%v; tiny: %v", usual, inTiny) }
 	count := func(name string, usual any, inTiny int, usage string) cli.Flag {
-		return &cli.IntFlag{Name: name, Usage: usage, Config: dataDecimal, DefaultText: defaults(usual, inTiny)}
+		return &cli.IntFlag{Name: name, Usage: usage, Config: decimal, DefaultText: defaults(usual, inTiny)}
 	}
 	share := func(name string, usual, inTiny float64, usage string) cli.Flag {
 		return &cli.FloatFlag{Name: name, Usage: usage, DefaultText: defaults(usual, inTiny)}
@@ -29,9 +30,9 @@ func dataSynthCommand() *cli.Command {
 		Flags: []cli.Flag{
 			dataOutFlag(),
 			&cli.StringFlag{Name: "preset", Value: "default", Usage: "the `NAME` of the other flags' defaults: default or tiny"},
-			&cli.IntFlag{Name: "tasks", Aliases: []string{"limit"}, Value: d.Tasks, Config: dataDecimal, Usage: "write `N` tasks"},
+			&cli.IntFlag{Name: "tasks", Aliases: []string{"limit"}, Value: d.Tasks, Config: decimal, Usage: "write `N` tasks"},
 			&cli.StringFlag{Name: "split", Value: d.Split, Usage: "the `NAME` train or eval; the two never share a task"},
-			&cli.Int64Flag{Name: "seed", Value: d.Seed, Config: dataDecimal, Usage: "the seed `N`"},
+			&cli.Int64Flag{Name: "seed", Value: d.Seed, Config: decimal, Usage: "the seed `N`"},
 			count("facts", d.Facts, tiny.Facts, "`N` documents with a fact in a task"),
 			count("filler", d.Filler, tiny.Filler, "`N` more documents with no fact"),
 			count("names", "as many as facts, at least 64", tiny.Names, "draw people from `N` names"),
@@ -43,7 +44,7 @@ func dataSynthCommand() *cli.Command {
 			share("past", d.Past, tiny.Past, "the `SHARE` of questions about what a changed fact used to be"),
 			share("changed", d.Changed, tiny.Changed, "the `SHARE` of questions about what a changed fact is now"),
 			&cli.BoolFlag{Name: "plain", Usage: "write lower case without punctuation", DefaultText: defaults(d.Plain, tiny.Plain)},
-			dataJSONFlag(),
+			command.JSONFlag(),
 		},
 		Action: dataSynth,
 	}

@@ -28,9 +28,7 @@ var evalShortcuts = slices.Concat(
 		{Flag: "answerer", Key: "systems.answerer.url", Usage: "the `URL` of a fixed second model that answers from each system's units"},
 		{Flag: "reranker", Key: "systems.reranker.url", Usage: "the `URL` of rag's reranker (default: ranks are fused)"},
 	},
-	slices.DeleteFunc(slices.Clone(command.Common), func(s command.Shortcut) bool {
-		return slices.Contains([]string{"tasks", "judge", "group-size", "groups-per-batch"}, s.Flag)
-	}),
+	commonExcept("tasks", "judge", "group-size", "groups-per-batch"),
 )
 
 func evalFlags(shortcuts []command.Shortcut, own ...cli.Flag) []cli.Flag {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v3"
 
@@ -26,22 +24,11 @@ func fluxmemCommand() *cli.Command {
 }
 
 var consolidateShortcuts = append(
-	slices.DeleteFunc(slices.Clone(command.Common), func(s command.Shortcut) bool {
-		return slices.Contains([]string{"api", "drop", "group-size", "groups-per-batch"}, s.Flag)
-	}),
+	commonExcept("api", "drop", "group-size", "groups-per-batch"),
 	command.Shortcut{Flag: "api", Key: "policy.api", Usage: "`tokens|chat`"},
 	command.Shortcut{Flag: "limit", Key: "tasks.limit", Usage: "take only the first `N` tasks of each file"},
 	command.Shortcut{Flag: "eval-tasks", Key: "eval.files", Usage: "a `FILE` of held-out tasks, to refuse an overlap with it before any work; repeatable", Files: true},
 )
-
-func graphFlag(usage string) cli.Flag {
-	return &cli.StringFlag{Name: "graph", Usage: usage, Required: true, OnlyOnce: true, Validator: func(path string) error {
-		if strings.TrimSpace(path) == "" {
-			return errors.New("it must name a file")
-		}
-		return nil
-	}}
-}
 
 func consolidateCommand() *cli.Command {
 	return &cli.Command{
@@ -52,7 +39,7 @@ func consolidateCommand() *cli.Command {
    rollout fluxmem consolidate --tasks train.jsonl --graph graph.db --policy localhost:8000
    rollout eval --tasks dev.jsonl --system fluxmem,rag --set systems.fluxmem.graph=graph.db \
      --policy localhost:8000 --out evals/fluxmem`,
-		Flags: append(command.SettingsFlags(consolidateShortcuts), graphFlag("the graph's `FILE`; one that exists is resumed"), command.JSONFlag()),
+		Flags: append(command.SettingsFlags(consolidateShortcuts), fileFlag("graph", "the graph's `FILE`; one that exists is resumed"), command.JSONFlag()),
 		Action: func(ctx context.Context, cmd *cli.Command) error {
 			c, err := command.Settings(cmd, consolidateShortcuts)
 			if err != nil {
@@ -94,7 +81,7 @@ func fluxmemExportCommand() *cli.Command {
 
    rollout fluxmem export --graph graph.db > graph.json
    rollout fluxmem export --graph graph.db --format dot | dot -Tsvg > graph.svg`,
-		Flags: []cli.Flag{graphFlag(savedGraph), &cli.StringFlag{Name: "format", Usage: "`json|dot`", Value: "json"}},
+		Flags: []cli.Flag{fileFlag("graph", savedGraph), &cli.StringFlag{Name: "format", Usage: "`json|dot`", Value: "json"}},
 		Action: withGraph(func(_ context.Context, cmd *cli.Command, g *fluxmem.Graph) error {
 			switch cmd.String("format") {
 			case "json":
@@ -115,7 +102,7 @@ func fluxmemForgetCommand() *cli.Command {
 
    rollout fluxmem forget --graph graph.db --text "Ada Lovelace" --task conv-26`,
 		Flags: []cli.Flag{
-			graphFlag(savedGraph),
+			fileFlag("graph", savedGraph),
 			&cli.StringSliceFlag{Name: "text", Usage: "a `PHRASE`, whatever its case and spacing; repeatable"},
 			&cli.StringSliceFlag{Name: "task", Usage: "a training task's `ID`; repeatable"},
 			command.JSONFlag(),

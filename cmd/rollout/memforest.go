@@ -33,7 +33,7 @@ func memforestCommand() *cli.Command {
 
    rollout memforest ingest --forest ada.db --tasks data/locomo/locomo10.json --task conv-26 --policy localhost:8000`,
 				Flags: []cli.Flag{
-					&cli.StringFlag{Name: "tasks", Usage: "a task `FILE` or a raw benchmark file", Required: true, OnlyOnce: true},
+					fileFlag("tasks", "a task `FILE` or a raw benchmark file"),
 					&cli.StringFlag{Name: "task", Usage: "the `ID` of the task whose documents to add, if the file has several", OnlyOnce: true},
 				},
 			}, forestIngest),
@@ -60,7 +60,7 @@ now if --policy is given, else in the next command that has it. Example:
 				Description: `Example:
 
    rollout memforest merge --forest ada.db --from phone.db --policy localhost:8000`,
-				Flags: []cli.Flag{&cli.StringFlag{Name: "from", Usage: "the other forest's `FILE`, which is only read", Required: true, OnlyOnce: true}},
+				Flags: []cli.Flag{fileFlag("from", "the other forest's `FILE`, which is only read")},
 			}, forestMerge),
 			forestCommand(&cli.Command{
 				Name: "rebuild", Usage: "make all summaries and embeddings anew from the facts",

@@ -21,9 +21,7 @@ import (
 	"github.com/memroll/memroll/reward"
 )
 
-var forestShortcuts = slices.DeleteFunc(slices.Clone(command.Common), func(s command.Shortcut) bool {
-	return !slices.Contains([]string{"policy", "model", "api", "tokenizer", "embedder", "concurrency", "seed"}, s.Flag)
-})
+var forestShortcuts = commonExcept("tasks", "judge", "drop", "group-size", "groups-per-batch")
 
 // forestRun is one subcommand of rollout memforest, with what it has opened.
 type forestRun struct {
@@ -37,14 +35,7 @@ type forestRun struct {
 	models   *systems.Forester
 }
 
-func forestFlag() cli.Flag {
-	return &cli.StringFlag{Name: "forest", Usage: "the forest's `FILE`", Required: true, OnlyOnce: true, Validator: func(path string) error {
-		if strings.TrimSpace(path) == "" {
-			return errors.New("it must name a file")
-		}
-		return nil
-	}}
-}
+func forestFlag() cli.Flag { return fileFlag("forest", "the forest's `FILE`") }
 
 // forestCommand gives c its action, and the flags of a command that calls models.
 func forestCommand(c *cli.Command, action func(context.Context, *forestRun) error) *cli.Command {

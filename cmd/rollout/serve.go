@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/urfave/cli/v3"
 
@@ -15,9 +14,7 @@ import (
 
 func serveCommand() *cli.Command {
 	shortcuts := append(
-		slices.DeleteFunc(slices.Clone(command.Common), func(s command.Shortcut) bool {
-			return s.Key == "tasks.files" || s.Key == "rollout.groups_per_batch"
-		}),
+		commonExcept("tasks", "groups-per-batch"),
 		command.Shortcut{Flag: "listen", Key: "serve.listen", Usage: "listen on `ADDR` (default: 127.0.0.1:8700); any but loopback needs " + service.TokenVariable},
 	)
 	return &cli.Command{
