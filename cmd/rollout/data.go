@@ -38,7 +38,7 @@ func dataBuildCommand() *cli.Command {
 			"GAIA, FlashRAG and verl question files give web tasks.\n\n" +
 			"Example:\n  rollout data build --input 'data/hotpotqa/train-*.parquet' --out tasks.jsonl --docs 200 --questions 1-10",
 		Flags: append([]cli.Flag{
-			&cli.StringFlag{Name: "input", Usage: "the benchmark `FILE`, or a folder or glob of shards", TakesFile: true},
+			&cli.StringFlag{Name: "input", Usage: "the benchmark `FILE`, or a folder or glob of shards", TakesFile: true, OnlyOnce: true},
 			dataOutFlag(),
 		}, dataBuildFlags()...),
 		Action: dataBuild,

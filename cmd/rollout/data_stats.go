@@ -27,7 +27,7 @@ func dataStatsCommand() *cli.Command {
 		Description: "A benchmark file is described by the tasks that would be built from it.\n\n" +
 			"Example:\n  rollout data stats tasks.jsonl --tokenizer Qwen/Qwen3-8B",
 		Flags: append([]cli.Flag{
-			&cli.StringFlag{Name: "input", Aliases: []string{"tasks"}, Usage: "the `FILE`, if it is not given as an argument", TakesFile: true},
+			&cli.StringFlag{Name: "input", Aliases: []string{"tasks"}, Usage: "the `FILE`, if it is not given as an argument", TakesFile: true, OnlyOnce: true},
 			&cli.StringFlag{Name: "tokenizer", Usage: "also count tokens, with the tokenizer in this `DIR` or hub id"},
 		}, dataBuildFlags()...),
 		Action: dataStats,

@@ -28,7 +28,7 @@ that is not up yet, and exits when the run is finished. Example:
 
    rollout worker --fleet nats://head:4222`,
 		Flags: fleetFlags(
-			&cli.IntFlag{Name: "concurrency", Usage: "`N` policy requests in flight from this worker (default: the run's)", HideDefault: true, Sources: cli.EnvVars("MEMROLL_CONCURRENCY")},
+			&cli.IntFlag{Name: "concurrency", Usage: "`N` policy requests in flight from this worker (default: the run's)", HideDefault: true, Config: decimal, Sources: cli.EnvVars("MEMROLL_CONCURRENCY")},
 			&cli.BoolFlag{Name: "stay", Usage: "wait for further runs when one is finished"},
 			&cli.StringFlag{Name: "metrics", Usage: "serve Prometheus metrics and pprof on `HOST:PORT`", Sources: cli.EnvVars("MEMROLL_METRICS")},
 		),
@@ -62,6 +62,9 @@ func statusCommand() *cli.Command {
    rollout status --fleet nats://head:4222`,
 		Flags: fleetFlags(command.JSONFlag()),
 		Action: func(ctx context.Context, cmd *cli.Command) error {
+			if cmd.Args().Present() {
+				return fault.Inputf("unexpected argument %q; give a fleet's name with --name", cmd.Args().First())
+			}
 			s, err := fleet.Ask(ctx, cmd.String("fleet"), cmd.String("name"), progress.NewDisplay(cmd.Root().ErrWriter).Logger())
 			switch {
 			case err != nil:

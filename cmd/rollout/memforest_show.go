@@ -23,7 +23,7 @@ func forestShowCommand() *cli.Command {
 		Description: `It needs no server. With --json, every tree is given whole. Example:
 
    rollout memforest show --forest ada.db --tree 12`,
-		Flags: []cli.Flag{forestFlag(), &cli.IntFlag{Name: "tree", Usage: "print the tree with this `NUMBER`, down to its facts and their turns", HideDefault: true}, command.JSONFlag()},
+		Flags: []cli.Flag{forestFlag(), &cli.IntFlag{Name: "tree", Usage: "print the tree with this `NUMBER`, down to its facts and their turns", HideDefault: true, OnlyOnce: true, Config: decimal}, command.JSONFlag()},
 		Action: func(ctx context.Context, cmd *cli.Command) error {
 			if cmd.Args().Present() {
 				return fault.Inputf("unexpected argument %q; give the file with --forest and a tree with --tree", cmd.Args().First())

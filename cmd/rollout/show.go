@@ -20,8 +20,8 @@ func showCommand() *cli.Command {
 		Description: "With no flags it prints the best member of a group of the last batch.\n\n" +
 			"Examples:\n  rollout show runs/first --group g000012 --member 3\n  rollout show evals/tax --group conv-26/q7 --member rag",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "group", Usage: groupUsage},
-			&cli.StringFlag{Name: "member", Usage: "a member's number from 0, an evaluation's row, best or worst: `WHICH`", Value: "best"},
+			&cli.StringFlag{Name: "group", Usage: groupUsage, OnlyOnce: true},
+			&cli.StringFlag{Name: "member", Usage: "a member's number from 0, an evaluation's row, best or worst: `WHICH`", Value: "best", OnlyOnce: true},
 			&cli.BoolFlag{Name: "prompts", Usage: "print each step's whole prompt"},
 			promptTokenizerFlag(),
 		},
