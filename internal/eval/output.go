@@ -34,7 +34,7 @@ func (e *evaluation) write(s Summary) error {
 		QuestionsFile: e.writeQuestions,
 		"results.csv": e.writeResultsCSV,
 		"summary.csv": s.writeCSV,
-		"summary.md":  s.Markdown,
+		"summary.md":  s.markdown,
 		"config.yaml": func(w io.Writer) error {
 			text, err := e.Config.YAML()
 			if err == nil {

@@ -266,8 +266,8 @@ func (s Summary) Print(w io.Writer) error {
 
 var markup = strings.NewReplacer(`\`, `\\`, "|", `\|`, "<", "&lt;", "&", "&amp;", "](", `]\(`, "*", `\*`, "`", "\\`")
 
-// Markdown writes the same tables as [Summary.Print].
-func (s Summary) Markdown(w io.Writer) error {
+// markdown writes the same tables as [Summary.Print].
+func (s Summary) markdown(w io.Writer) error {
 	var b strings.Builder
 	plain := func(cell string) string { return markup.Replace(progress.OneLine(cell)) }
 	fmt.Fprintf(&b, "# rollout %s\n\nModel: %s. Embedder: %s.", s.Command, plain(s.Model), plain(s.Embedder))

@@ -21,11 +21,7 @@ type Cluster struct{ Sum, N float64 }
 
 // Interval is a mean over all scores, and the range that holds the true mean
 // with probability [Level].
-type Interval struct {
-	Mean float64 `json:"mean"`
-	Low  float64 `json:"low"`
-	High float64 `json:"high"`
-}
+type Interval struct{ Mean, Low, High float64 }
 
 // Share returns the interval of scores from 0 to 1. The bootstrap's variance
 // says how many independent scores the tasks are worth, and the result is

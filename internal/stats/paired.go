@@ -5,8 +5,7 @@ import (
 	"math/rand/v2"
 )
 
-// Tax compares a system with a baseline on the same questions. Each count may
-// be fractional, as a question that is asked several times is right in part.
+// Tax compares a system with a baseline on the same questions.
 type Tax struct {
 	Questions float64
 	// OnlySystem and OnlyBaseline count the questions that just that one got right.

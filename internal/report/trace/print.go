@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/memroll/memroll/internal/progress"
-
 	"github.com/memroll/memroll/trajectory"
 )
 
