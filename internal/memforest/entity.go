@@ -39,13 +39,21 @@ var (
 	timeOrNumber = regexp.MustCompile(`^((\pN+(st|nd|rd|th|s|am|pm|年|月|日)?)+_|(` +
 		`jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?|` +
 		`(mon|tues|wednes|thurs|fri|satur|sun|to|yester)day|tomorrow|tonight|last|next|this|the|of|ago|am|pm|(day|week|weekend|month|year)s?)_)+$`)
+	// givenName matches the months that people are named after, with any word beside them that makes them a date.
+	givenName = regexp.MustCompile(`(?:\b(?i:in|since|until|till|during|last|next|this|every|early|mid|late)[ -]|\b\d\d?(?:st|nd|rd|th)? (?:of )?)?` +
+		`\b(Jan|April|May|June?|August)\b(?: \d)?`)
 )
 
-// entityOf returns a name's key and standing, unless it can name no entity.
-func entityOf(name string) (key string, s standing, ok bool) {
+// isPerson reports whether a sentence uses a month's name other than as a date.
+func isPerson(key, sentence string) bool {
+	return slices.ContainsFunc(givenName.FindAllStringSubmatch(sentence, -1), func(m []string) bool { return m[0] == m[1] && keyOf(m[1]) == key })
+}
+
+// entityOf returns the key and standing of a name in a sentence, unless it names no entity.
+func entityOf(name, sentence string) (key string, s standing, ok bool) {
 	key = keyOf(name)
 	words := strings.Count(key, "_") + 1
-	if key == "" || words > 8 || utf8.RuneCountInString(key) > 64 || roleName.MatchString(key) || timeOrNumber.MatchString(key+"_") {
+	if key == "" || words > 8 || utf8.RuneCountInString(key) > 64 || roleName.MatchString(key) || timeOrNumber.MatchString(key+"_") && !isPerson(key, sentence) {
 		return "", common, false
 	}
 	// A script without capitals cannot mark a name, so all of its names count.
@@ -60,7 +68,7 @@ func (x *fact) names() map[string]standing {
 	names := map[string]standing{}
 	for _, m := range x.Mentions {
 		for _, name := range m.Entities {
-			if key, s, ok := entityOf(name); ok {
+			if key, s, ok := entityOf(name, m.Text); ok {
 				names[key] = max(names[key], s)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -157,7 +158,7 @@ func TestEntityKeys(t *testing.T) {
 		"a b c d e f g h i": "", strings.Repeat("A", 65): "",
 	} {
 		got := ""
-		if key, s, ok := entityOf(name); ok {
+		if key, s, ok := entityOf(name, name); ok {
 			got = key + " " + []string{"common", "proper"}[s]
 		}
 		if got != want {
@@ -265,6 +266,28 @@ func TestAServersFailureIsAnErrorAtEveryStage(t *testing.T) {
 		found, searching := f.Search(t.Context(), m, ByModel, "Where does Ada live?")
 		if !errors.Is(errors.Join(err, searching), down) || searching == nil || len(found) > 0 || f.Cost().Unparsed > 0 {
 			t.Errorf("%s: got %v, and then %v with %d facts", stage, err, searching, len(found))
+		}
+	}
+}
+
+func TestAPersonWithAMonthsNameHasATreeAndAMonthHasNone(t *testing.T) {
+	for sentence, want := range map[string][]string{
+		"May baked cake%d.":                         {"may", "user"},
+		"we got gift%d from April and June today.":  {"april", "june", "user"},
+		"in 2020 Jan sold car%d.":                   {"jan", "user"},
+		"in May we saw film%d with May again.":      {"may", "user"},
+		"we may sail boat%d in May again.":          {"user"},
+		"we ran race%d on 8 June or April 9 again.": {"user"},
+		"we met on the 1st of August at inn%d.":     {"user"},
+		"Last June we left town%d.":                 {"user"},
+		"Monday was day%d.":                         {"user"},
+	} {
+		f := New(defaults())
+		for i := range entityFacts {
+			new(spy).ingest(t, f, said(fmt.Sprint(i), 1+i, fmt.Sprintf(sentence, i))...)
+		}
+		if got := slices.Sorted(maps.Keys(leaves(f, entity))); !slices.Equal(got, want) {
+			t.Errorf("%q gave the trees %q; want %q", sentence, got, want)
 		}
 	}
 }
