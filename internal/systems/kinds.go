@@ -156,7 +156,7 @@ func (r *recipe) Open(ctx context.Context, a memsys.Attempt) (memsys.Memory, err
 			m = augmented{Memory: m, raw: r.rag(), budget: r.kind.budget(r.parts), reranker: r.search.Reranker, tokenizer: r.policy.Tokenizer}
 		case wrapRecursive:
 			m = &recursive{
-				Memory: m, tokenizer: r.policy.Tokenizer, tokens: r.Systems.RecordTokens,
+				Memory: m, tokenizer: r.policy.Tokenizer, tokens: r.Systems.RecordTokens, unitsOnly: r.answerer != nil,
 				order: newOrder(a.Questions), origins: map[memsys.Source][]memsys.Source{},
 			}
 		}

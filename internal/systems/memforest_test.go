@@ -12,6 +12,7 @@ import (
 	"github.com/memroll/memroll/internal/memforest/foresttest"
 	"github.com/memroll/memroll/internal/memsys"
 	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/task"
 )
 
@@ -106,8 +107,14 @@ func TestASavedForestIsBuiltOnceForBothModesAndForgetsOnDisk(t *testing.T) {
 func TestAWrappedForestIsAnsweredOnce(t *testing.T) {
 	t.Parallel()
 	b := forestBench(t)
-	if a := b.ingest(b.build("memforest-emb+source"), movesTask(8)).ask(0); a.Text != "Miami" || a.Usage.Calls != 1 {
-		t.Errorf("got %q for %+v", a.Text, a.Usage)
+	fixed := []string{
+		"systems.answerer.url=" + b.serve(simvllm.Options{Policy: func(c simvllm.Call) string { return foresttest.Reply(c.Prompt) }}),
+		"systems.answerer.tokenizer=" + tokenizertest.Dir(t),
+	}
+	for wrappers, settings := range map[string][]string{"+source": nil, "+source+recursive": nil, "+recursive+source": nil, "+recursive": fixed} {
+		if a := b.ingest(b.build("memforest-emb"+wrappers, settings...), movesTask(8)).ask(0); a.Text != "Miami" || a.Usage.Calls != 1 {
+			t.Errorf("%s: got %q for %+v", wrappers, a.Text, a.Usage)
+		}
 	}
 }
 

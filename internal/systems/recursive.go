@@ -16,6 +16,9 @@ type recursive struct {
 	memsys.Memory
 	tokenizer scratchpad.Tokenizer
 	tokens    int // in a record
+	// unitsOnly says that another model answers. Otherwise a question that is
+	// settled on the way to a later one needs its answer, in case it is asked.
+	unitsOnly bool
 
 	order *order
 	// origins has the documents behind each record that the memory holds.
@@ -58,6 +61,7 @@ func (m *recursive) play(ctx context.Context, q memsys.Query) (memsys.Answer, er
 	if m.broken != nil {
 		return memsys.Answer{}, m.broken
 	}
+	q.UnitsOnly = q.UnitsOnly || m.unitsOnly
 	a, err := m.Memory.Answer(ctx, q)
 	if a.Usage.Add(ingesting); err != nil {
 		return a, err
