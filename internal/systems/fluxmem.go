@@ -49,7 +49,7 @@ func prepareFlux(ctx context.Context, p *parts, identity map[string]string) erro
 func (p *parts) fluxAnswering(identity map[string]string) map[string]string {
 	values := p.Values("sampling", "policy.thinking")
 	if values["uses prompts"] = identity["prompts"]; p.Web.On() {
-		maps.Copy(values, p.Values("env.web_calls", "env.chunk_tokens", "env.chunk_overlap", "env.query_tokens"))
+		maps.Copy(values, p.Values(browsingKeys...))
 		values["uses web"] = identity["web"]
 	}
 	return values

@@ -8,6 +8,9 @@ import (
 	"github.com/memroll/memroll/internal/config"
 )
 
+// browsingKeys are the settings under env that every system on the web heeds.
+var browsingKeys = []string{"env.web_calls", "env.chunk_tokens", "env.chunk_overlap", "env.query_tokens"}
+
 // Ignores reports whether a setting has no effect on the named system's answers.
 func Ignores(name, key string) bool {
 	k, wrappers, _ := parse(name)
@@ -15,15 +18,16 @@ func Ignores(name, key string) bool {
 	among := func(names ...string) bool {
 		return slices.Contains(names, name) || slices.ContainsFunc(wrappers, func(w string) bool { return slices.Contains(names, w) })
 	}
-	switch section, rest, _ := strings.Cut(key, "."); {
-	case section == "web", key == "env.web_calls":
+	section, rest, _ := strings.Cut(key, ".")
+	switch {
+	case section == "web", slices.Contains(browsingKeys, key):
 		return !k.web
 	case section == "env":
-		return !Trainable(name) && rest != "dialect" && rest != "query_instruction" && (!k.web || rest != "chunk_tokens")
+		return !Trainable(name) && rest != "dialect" && rest != "query_instruction"
 	case section != "systems":
 		return false
 	}
-	switch own := strings.Split(key, ".")[1]; own {
+	switch own, _, _ := strings.Cut(rest, "."); own {
 	case "top_k":
 		return !among("rag", "rag2", "http", wrapSource)
 	case "chunk_chars", "reranker":
