@@ -3,6 +3,7 @@ package fluxmem
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -33,6 +34,9 @@ type Consolidation struct {
 	Concurrency int
 	// Replay plays r by [Replay.Solve], and says whether the answer was right.
 	Replay func(ctx context.Context, r Replay) (o Outcome, right bool, err error)
+	// TooLong is called for each replay, and each request for a skill, that does
+	// not fit the context. Trying again cannot help, so it is passed over.
+	TooLong func()
 	// Finished, unless nil, is called when a cluster is done, with the number of clusters.
 	Finished func(clusters int)
 }
@@ -149,7 +153,7 @@ func (s *schooling) mature(ctx context.Context, versions []*Node) error {
 			return err
 		}
 		scored, pages, err := s.score(ctx, next, change)
-		if err != nil {
+		if err != nil || scored == nil {
 			return err
 		}
 		if err := s.graph.addSkill(ctx, append(pages, scored)); err != nil {
@@ -167,7 +171,7 @@ func (g *Graph) addSkill(ctx context.Context, nodes []*Node) error {
 }
 
 // draft returns the next version and its distance from the last. Its text is
-// empty if the model's reply could not be read.
+// empty if the model's reply could not be read, or the request did not fit.
 func (s *schooling) draft(ctx context.Context, versions []*Node) (next Node, change float64, err error) {
 	var examples []string
 	if len(versions) == 0 {
@@ -175,7 +179,7 @@ func (s *schooling) draft(ctx context.Context, versions []*Node) (next Node, cha
 			examples = append(examples, n.Text+s.evidence(n))
 		}
 		next = Node{Layer: Procedural, From: s.memberIDs()}
-		next.Text, err = induce(ctx, s.Model, examples)
+		next.Text, err = s.fitting(examples, func(examples []string) (string, error) { return induce(ctx, s.Model, examples) })
 		return next, 0, err
 	}
 	last := versions[len(versions)-1]
@@ -187,7 +191,8 @@ func (s *schooling) draft(ctx context.Context, versions []*Node) (next Node, cha
 		}
 	}
 	next = Node{Layer: Procedural, Of: last.original(), Version: last.Version + 1, From: []int{last.ID}}
-	if next.Text, err = revise(ctx, s.Model, last, examples); err != nil || next.Text == "" || next.Text == last.Text {
+	next.Text, err = s.fitting(examples, func(examples []string) (string, error) { return revise(ctx, s.Model, last, examples) })
+	if err != nil || next.Text == "" || next.Text == last.Text {
 		return next, 0, err
 	}
 	pair, err := vectorsOf(ctx, s.Embedder, last.Text, next.Text)
@@ -195,6 +200,17 @@ func (s *schooling) draft(ctx context.Context, versions []*Node) (next Node, cha
 		return next, 0, err
 	}
 	return next, max(0, 1-retrieval.Cosine(pair[0], pair[1])), nil
+}
+
+// fitting returns what write makes of as many of the first examples as fit the context.
+func (s *schooling) fitting(examples []string, write func([]string) (string, error)) (string, error) {
+	for n := len(examples); n > 0; n-- {
+		if text, err := write(examples[:n]); !errors.Is(err, memsys.ErrTooLong) {
+			return text, err
+		}
+	}
+	s.TooLong()
+	return "", nil
 }
 
 // evidence shows the best passage of an episode, by which its answer can be understood.
@@ -206,7 +222,8 @@ func (s *schooling) evidence(episode *Node) string {
 }
 
 // score replays every member with the draft. It also returns the pages that the
-// replays found, as the skill's record is derived from them.
+// replays found, as the skill's record is derived from them. A replay that does
+// not fit is neither right nor wrong, and if none fits there is no version.
 func (s *schooling) score(ctx context.Context, draft Node, change float64) (_ *Node, pages []*Node, _ error) {
 	skill := &Skill{Trials: make([]Trial, len(s.members)), Tokens: s.Tokens(draft.Text), Change: change}
 	found, tried := make([][]*Node, len(s.members)), draft.named()
@@ -221,6 +238,10 @@ func (s *schooling) score(ctx context.Context, draft Node, change float64) (_ *N
 		}
 		replays.Go(func() error {
 			o, right, err := s.Replay(ctx, r)
+			if errors.Is(err, memsys.ErrTooLong) {
+				s.TooLong()
+				return nil
+			}
 			skill.Trials[i] = Trial{Episode: n.ID, Answer: o.Answer.Text, Right: right}
 			found[i] = slices.DeleteFunc(o.shown, func(shown *Node) bool { return slices.Contains(r.pinned, shown) })
 			return cmp.Or(err, context.Cause(ctx))
@@ -228,6 +249,9 @@ func (s *schooling) score(ctx context.Context, draft Node, change float64) (_ *N
 	}
 	if err := replays.Wait(); err != nil {
 		return nil, nil, err
+	}
+	if skill.Trials = slices.DeleteFunc(skill.Trials, func(t Trial) bool { return t == Trial{} }); len(skill.Trials) == 0 {
+		return nil, nil, nil
 	}
 	for _, t := range skill.Trials {
 		if t.Right {

@@ -9,10 +9,12 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/memroll/memroll/internal/ask"
 	"github.com/memroll/memroll/internal/fluxmem/fluxtest"
+	"github.com/memroll/memroll/internal/memsys"
 )
 
 func near(a, b float64) bool { return math.Abs(a-b) < 1e-6 }
@@ -184,6 +186,43 @@ func TestAGraphFollowsTheStoppingRuleOfItsLastConsolidation(t *testing.T) {
 		must(g.Consolidate(t.Context(), c))(t)
 		if !reflect.DeepEqual(g.Export(), fresh.Export()) || len(w.calls) > 0 {
 			t.Errorf("with %s and after %d calls, there are %d versions; a new graph has %d", name, len(w.calls), len(in(Procedural, g.Nodes())), len(in(Procedural, fresh.Nodes())))
+		}
+	}
+}
+
+func TestWhatDoesNotFitTheContextIsCountedAndPassedOver(t *testing.T) {
+	for _, c := range []struct {
+		stage, holds              string // of the prompts that do not fit
+		versions, trials, tooLong int
+	}{
+		{stageAnswer, "town of Ida", 2, 3, 2},
+		{stageAnswer, fluxtest.Exact, 1, 4, 4},
+		{stageAnswer, "", 0, 0, 4},
+		{stageInduce, "Episode 2: ", 2, 4, 0},
+		{stageInduce, "", 0, 0, 1},
+		{stageRevise, "Replay 2: ", 2, 4, 0},
+		{stageRevise, "", 1, 4, 1},
+	} {
+		w := newWorld(t)
+		w.SkillRounds = 2
+		g, stage := w.trained("", postals...)
+		var tooLong atomic.Int64
+		stage.TooLong = func() { tooLong.Add(1) }
+		w.reply = func(call ask.Call) (string, error) {
+			if call.Stage == c.stage && strings.Contains(call.Prompt.String(), c.holds) {
+				return "", memsys.ErrTooLong
+			}
+			return "", nil
+		}
+		must(g.Consolidate(t.Context(), stage))(t)
+		versions := in(Procedural, g.Nodes())
+		if len(versions) != c.versions || int(tooLong.Load()) != c.tooLong || g.Ready() != nil {
+			t.Errorf("%+v gave %d versions, and counted %d", c, len(versions), tooLong.Load())
+		}
+		for _, n := range versions {
+			if len(n.Skill.Trials) != c.trials || (n.Skill.Success == 1) != (n.Text == fluxtest.Exact) {
+				t.Errorf("%+v: %q scored %+v", c, n.Text, n.Skill)
+			}
 		}
 	}
 }

@@ -54,7 +54,7 @@ type consolidation struct {
 	rig    *rig.Rig
 	system *systems.FluxTraining
 
-	unjudged atomic.Int64
+	unjudged, tooLong atomic.Int64
 }
 
 // Run consolidates the tasks that c names into the graph at path, going on from what it holds.
@@ -98,7 +98,7 @@ func Run(ctx context.Context, c config.Config, path string, display *progress.Di
 	if s.Clusters, err = w.induce(ctx); err != nil {
 		return s, err
 	}
-	s.Usage, s.Unjudged = meter.Usage(), int(w.unjudged.Load())
+	s.Usage, s.Unjudged, s.TooLong = meter.Usage(), int(w.unjudged.Load()), int(w.tooLong.Load())
 	s.count(w.graph)
 	return s, nil
 }
@@ -277,13 +277,14 @@ func (w *consolidation) right(ctx context.Context, k *known, i int, answer strin
 	return score == 1, err
 }
 
-// induce runs Stage III. Any failure ends it, as a replay that is left out would change a score.
-// One on which the judge gives no verdict keeps its exact match, as in an evaluation.
+// induce runs Stage III. A failure that another run could mend ends it, as a replay that is left out
+// would change a score. One on which the judge gives no verdict keeps its exact match, as in an evaluation.
 func (w *consolidation) induce(ctx context.Context) (clusters int, _ error) {
 	var done, total atomic.Int64
 	defer w.display.Follow("skills", func() progress.Status { return w.status(int(done.Load()), int(total.Load())) })()
 	return w.graph.Consolidate(ctx, fluxmem.Consolidation{
 		Options: w.system.Options(memsys.Attempt{}), Seed: w.Seed, Tokens: w.rig.Tokenizer.Count, Concurrency: w.Policy.Concurrency,
+		TooLong: func() { w.tooLong.Add(1) },
 		Finished: func(all int) {
 			done.Add(1)
 			total.Store(int64(all))

@@ -271,3 +271,23 @@ func TestAJudgeWithNoVerdictIsCountedAndEndsNothing(t *testing.T) {
 		t.Errorf("got %+v", s)
 	}
 }
+
+func TestAReplayThatDoesNotFitIsCountedAndEndsNothing(t *testing.T) {
+	l := newLab(t, simvllm.Options{})
+	l.Systems.FluxMem.Stage2, l.Systems.FluxMem.SkillRounds, l.Systems.FluxMem.ChunkChars, l.Systems.Calls.MaxTokens = false, 2, 4000, 256
+	long := fluxtest.Postal("Zed", "Graz")
+	long.Documents[1].Text = strings.Repeat("z", 2000)
+	l.run(long)
+	// The context holds the question's first prompt, and not a token more.
+	l.Policy.ContextTokens = tokenizertest.New(t).Count(l.heard("")[0]) + l.Sampling.MaxTokens
+	l.graph += "2"
+
+	s := l.run(training[0], training[1], long)
+	if s.Episodes != 3 || s.TooLong != 2 || s.Skills[0].Episodes != 3 || s.Skills[0].Success != 1 {
+		t.Errorf("got %+v", s)
+	}
+	var printed strings.Builder
+	if l.must(s.Print(&printed)); !strings.Contains(printed.String(), "2 replays or requests for a skill did not fit") {
+		t.Errorf("printed:\n%s", &printed)
+	}
+}

@@ -1,6 +1,7 @@
 package consolidate
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -21,7 +22,9 @@ type Summary struct {
 	Failed int `json:"failed"`
 	// Unjudged counts this run's replays on which the judge gave no verdict.
 	Unjudged int `json:"unjudged,omitempty"`
-	// A cluster has no skill if the model's reply could not be read.
+	// TooLong counts this run's replays and requests for a skill that did not fit the context.
+	TooLong int `json:"too_long,omitempty"`
+	// A cluster has no skill if the model's reply could not be read, or no replay fitted.
 	Clusters int     `json:"clusters"`
 	Skills   []Skill `json:"skills"`
 	// Usage is this run's alone, without the judge's.
@@ -41,7 +44,11 @@ type Skill struct {
 }
 
 func (s *Summary) count(g *fluxmem.Graph) {
+	members := map[int]int{}
 	for _, n := range g.Nodes() {
+		if n.Skill != nil {
+			members[n.ID] = len(n.Skill.Members)
+		}
 		if n.Episode != nil {
 			if s.Episodes++; n.Episode.Verdict == fluxmem.Right {
 				s.Right++
@@ -52,7 +59,7 @@ func (s *Summary) count(g *fluxmem.Graph) {
 	best, versions := g.Best()
 	for i, n := range best {
 		k := n.Skill
-		s.Skills = append(s.Skills, Skill{n.Text, len(k.Trials), n.Version, versions[i], k.Success, k.Tokens, k.PEMS})
+		s.Skills = append(s.Skills, Skill{n.Text, members[cmp.Or(n.Of, n.ID)], n.Version, versions[i], k.Success, k.Tokens, k.PEMS})
 	}
 }
 
@@ -71,6 +78,9 @@ func (s Summary) Print(w io.Writer) error {
 	fmt.Fprintf(&b, "%d model calls, and %d requests that got no usable JSON; %d questions were on record already, and %d failed\n", s.Usage.Calls, s.Usage.Unparsed, s.Reused, s.Failed)
 	if s.Unjudged > 0 {
 		fmt.Fprintf(&b, "%d replays got no verdict from the judge, and were scored by exact match\n", s.Unjudged)
+	}
+	if s.TooLong > 0 {
+		fmt.Fprintf(&b, "%d replays or requests for a skill did not fit the context, and were passed over\n", s.TooLong)
 	}
 	_, err := io.WriteString(w, b.String())
 	return err
