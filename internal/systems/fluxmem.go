@@ -13,6 +13,7 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fluxmem"
 	"github.com/memroll/memroll/internal/memsys"
+	"github.com/memroll/memroll/store"
 )
 
 // FluxMem is that system's name.
@@ -157,7 +158,19 @@ func (r *Registry) FluxTraining(ctx context.Context, c config.Config) (*FluxTrai
 }
 
 // Options are those of a memory of the attempt.
-func (t *FluxTraining) Options(a memsys.Attempt) fluxmem.Options { return t.parts.fluxOptions(a) }
+func (t *FluxTraining) Options(a memsys.Attempt) fluxmem.Options {
+	o := t.parts.fluxOptions(a)
+	o.Embedder = classifiedEmbedder{o.Embedder}
+	return o
+}
+
+// classifiedEmbedder serves a memory that is not [guarded].
+type classifiedEmbedder struct{ store.Embedder }
+
+func (e classifiedEmbedder) Embed(ctx context.Context, texts []string) ([][]float32, error) {
+	vectors, err := e.Embedder.Embed(ctx, texts)
+	return vectors, classify(ctx, err)
+}
 
 // Executor returns a new executor for one question of the attempt.
 func (t *FluxTraining) Executor(a memsys.Attempt, q memsys.Query) fluxmem.Executor {

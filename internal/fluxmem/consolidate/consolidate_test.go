@@ -291,3 +291,12 @@ func TestAReplayThatDoesNotFitIsCountedAndEndsNothing(t *testing.T) {
 		t.Errorf("printed:\n%s", &printed)
 	}
 }
+
+func TestATextThatTheEmbedderRefusesCostsOnlyItsQuestions(t *testing.T) {
+	l := newLab(t, simvllm.Options{})
+	l.Embedder.URL = l.Policy.URLs[0]
+	l.heard("Hal lives in")
+	if s := l.run(training...); s.Failed != 1 || s.Episodes != 2 {
+		t.Errorf("got %+v", s)
+	}
+}
