@@ -13,6 +13,7 @@ import (
 
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/memforest/tree"
+	"github.com/memroll/memroll/internal/memsys"
 	"github.com/memroll/memroll/task"
 )
 
@@ -60,26 +61,13 @@ func (c *cell) span() (s tree.Span) {
 	return s
 }
 
+// text gives dates in the form in which the model is to write them.
 func (c *cell) text() string {
-	var b strings.Builder
-	var previous piece
+	passages := make([]task.Passage, len(c.Pieces))
 	for i, p := range c.Pieces {
-		if i > 0 {
-			b.WriteByte('\n')
-		}
-		if p.Title != "" && p.Title != previous.Title {
-			b.WriteString(p.Title + "\n")
-		}
-		if !p.Time.IsZero() && !p.Time.Equal(previous.Time) {
-			b.WriteString(p.Time.Format("[Monday 2006-01-02 15:04] "))
-		}
-		if p.Speaker != "" {
-			b.WriteString(p.Speaker + ": ")
-		}
-		b.WriteString(p.Text)
-		previous = p
+		passages[i] = task.Passage{Title: p.Title, Time: p.Time, Speaker: p.Speaker, Text: p.Text}
 	}
-	return b.String()
+	return memsys.Transcript(passages, "Monday 2006-01-02 15:04")
 }
 
 func (c *cell) refs() (refs []Ref) {

@@ -5,6 +5,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/memroll/memroll/internal/memsys"
+	"github.com/memroll/memroll/task"
 )
 
 // chunker makes units of documents. Blank documents give none.
@@ -57,33 +58,17 @@ func packed(size int) chunker {
 
 func isTurn(d memsys.Document) bool { return d.Speaker != "" || d.Session != 0 }
 
-// appendUnit adds the documents as one unit, which gives a title or a time
-// only where it changes.
+// appendUnit adds the documents that are not blank as one unit.
 func appendUnit(units []memsys.Unit, documents ...memsys.Document) []memsys.Unit {
-	var text strings.Builder
+	var passages []task.Passage
 	var sources []memsys.Source
-	var previous memsys.Document
 	for _, d := range documents {
-		if strings.TrimSpace(d.Title) == "" && strings.TrimSpace(d.Text) == "" {
-			continue
+		if strings.TrimSpace(d.Title+d.Text) != "" {
+			passages, sources = append(passages, d.Passage), append(sources, d.Source)
 		}
-		if text.Len() > 0 {
-			text.WriteByte('\n')
-		}
-		if d.Title != "" && d.Title != previous.Title {
-			text.WriteString(d.Title + "\n")
-		}
-		if !d.Time.IsZero() && !d.Time.Equal(previous.Time) {
-			text.WriteString(d.Time.Format("[Monday, 2 January 2006, 15:04] "))
-		}
-		if d.Speaker != "" {
-			text.WriteString(d.Speaker + ": ")
-		}
-		text.WriteString(d.Text)
-		sources, previous = append(sources, d.Source), d
 	}
 	if len(sources) == 0 {
 		return units
 	}
-	return append(units, memsys.Unit{Text: text.String(), Sources: sorted(sources)})
+	return append(units, memsys.Unit{Text: memsys.Transcript(passages, "Monday, 2 January 2006, 15:04"), Sources: sorted(sources)})
 }
