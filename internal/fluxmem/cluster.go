@@ -25,7 +25,7 @@ func cluster(vectors [][]float32, k int, seed int64) (groups [][]int) {
 	}
 	units := make([][]float32, len(vectors))
 	for i, v := range vectors {
-		units[i] = unit(v)
+		units[i] = retrieval.Unit(v)
 	}
 	centres := spread(units, k, rand.New(rand.NewPCG(uint64(seed), 0)))
 	nearest := make([]retrieval.Hit, len(units))
@@ -46,7 +46,7 @@ func cluster(vectors [][]float32, k int, seed int64) (groups [][]int) {
 		}
 		for c, sum := range sums {
 			if sum != nil {
-				centres[c] = unit(sum)
+				centres[c] = retrieval.Unit(sum)
 			}
 		}
 	}
@@ -56,7 +56,7 @@ func cluster(vectors [][]float32, k int, seed int64) (groups [][]int) {
 	}
 	for _, g := range groups {
 		slices.SortFunc(g, func(a, b int) int {
-			return byScore(retrieval.Hit{ID: a, Score: nearest[a].Score}, retrieval.Hit{ID: b, Score: nearest[b].Score})
+			return retrieval.ByScore(retrieval.Hit{ID: a, Score: nearest[a].Score}, retrieval.Hit{ID: b, Score: nearest[b].Score})
 		})
 	}
 	return slices.DeleteFunc(groups, func(g []int) bool { return len(g) == 0 })
@@ -83,11 +83,4 @@ func spread(units [][]float32, k int, r *rand.Rand) [][]float32 {
 		centres = append(centres, units[i])
 	}
 	return centres
-}
-
-func unit(v []float32) []float32 {
-	if norm := vek32.Norm(v); norm > 0 {
-		return vek32.DivNumber(v, norm)
-	}
-	return v
 }

@@ -48,7 +48,7 @@ func (r *run) expand(ctx context.Context, query string, passages, episodes int) 
 	if query == "" || len(r.index.vectors) == 0 && (!r.Web || r.Experience == nil) {
 		return nil, nil
 	}
-	vectors, err := vectorsOf(ctx, r.Embedder, r.QueryInstruction+query)
+	vectors, err := retrieval.Embed(ctx, r.Embedder, r.QueryInstruction+query)
 	if err != nil {
 		return nil, err
 	}
@@ -109,12 +109,8 @@ func (r *run) rank(ctx context.Context, query string, vector []float32, k int, s
 	for i := range hits {
 		hits[i].Score = dense[i] + r.BM25Weight*sparse[i] + r.VerifyWeight*rated[i]
 	}
-	slices.SortFunc(hits, byScore)
+	slices.SortFunc(hits, retrieval.ByScore)
 	return hits, nil
-}
-
-func byScore(a, b retrieval.Hit) int {
-	return cmp.Or(cmp.Compare(b.Score, a.Score), cmp.Compare(a.ID, b.ID))
 }
 
 // scaled maps the least value to 0 and the greatest to 1. Equal values all become 0.
@@ -142,7 +138,7 @@ func (r *run) recall(vector []float32, k int, skip []int) error {
 		}
 		hits = append(hits, more...)
 	}
-	slices.SortFunc(hits, byScore)
+	slices.SortFunc(hits, retrieval.ByScore)
 	for _, h := range hits[:min(k, len(hits))] {
 		r.link(r.latest(r.source(&Node{ID: h.ID})), h.Score)
 		if r.Stage3 && r.Experience != nil {

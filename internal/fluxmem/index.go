@@ -54,7 +54,7 @@ func (x *index) add(ctx context.Context, e store.Embedder, nodes []*Node, known 
 			}
 		}
 	}
-	vectors, err := vectorsOf(ctx, e, texts...)
+	vectors, err := retrieval.Embed(ctx, e, texts...)
 	if err != nil {
 		return err
 	}
@@ -73,27 +73,6 @@ func (x *index) add(ctx context.Context, e store.Embedder, nodes []*Node, known 
 		}
 	}
 	return nil
-}
-
-// vectorsOf returns a vector for each text, all of one size.
-func vectorsOf(ctx context.Context, e store.Embedder, texts ...string) ([][]float32, error) {
-	if len(texts) == 0 {
-		return nil, nil
-	}
-	vectors, err := e.Embed(ctx, texts)
-	if err != nil {
-		return nil, err
-	}
-	if len(vectors) != len(texts) {
-		return nil, fmt.Errorf("the embedder gave %d vectors for %d texts", len(vectors), len(texts))
-	}
-	var sound retrieval.Dense
-	for _, v := range vectors {
-		if err := sound.Add(0, v); err != nil {
-			return nil, err
-		}
-	}
-	return vectors, nil
 }
 
 // Experience is the episodes and skills of a consolidated graph, ready to be

@@ -195,7 +195,7 @@ func (s *schooling) draft(ctx context.Context, versions []*Node) (next Node, cha
 	if err != nil || next.Text == "" || next.Text == last.Text {
 		return next, 0, err
 	}
-	pair, err := vectorsOf(ctx, s.Embedder, last.Text, next.Text)
+	pair, err := retrieval.Embed(ctx, s.Embedder, last.Text, next.Text)
 	if err != nil {
 		return next, 0, err
 	}

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/viterin/vek/vek32"
+
+	"github.com/memroll/memroll/internal/retrieval"
 )
 
 // The rules of scenes. A score is a cosine plus a bonus that fades with time.
@@ -43,7 +45,7 @@ func (f *Forest) centroid(s *scope) []float32 {
 		for leaf := range s.Nodes(0) {
 			vek32.Add_Inplace(sum, f.facts[leaf.ID].sceneVector)
 		}
-		s.centroid = unit(sum)
+		s.centroid = retrieval.Unit(sum)
 	}
 	return s.centroid
 }

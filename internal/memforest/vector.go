@@ -2,24 +2,15 @@ package memforest
 
 import (
 	"context"
-	"fmt"
-	"math"
 	"slices"
 
 	"github.com/viterin/vek/vek32"
 
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/retrieval"
 )
 
-// unit returns a copy of v with length 1, or of zeros. Every vector that the
-// forest holds or compares has been through it.
-func unit(v []float32) []float32 {
-	if norm := vek32.Norm(v); norm > 0 {
-		return vek32.DivNumber(v, norm)
-	}
-	return slices.Clone(v)
-}
-
+// cosine is for unit vectors, as all are that the forest holds or compares.
 func cosine(a, b []float32) float64 { return float64(vek32.Dot(a, b)) }
 
 type scored[T any] struct {
@@ -43,24 +34,12 @@ func top[T any](items []T, k int, score func(T) float64) (best []scored[T]) {
 
 // embed returns a unit vector for each text, all of one size.
 func (m Models) embed(ctx context.Context, texts []string) ([][]float32, error) {
-	given, err := m.Embedder.Embed(ctx, texts)
-	if err != nil {
-		return nil, err
-	}
-	if len(given) != len(texts) {
-		return nil, fmt.Errorf("the embedder gave %d vectors for %d texts", len(given), len(texts))
-	}
+	given, err := retrieval.Embed(ctx, m.Embedder, texts...)
 	vectors := make([][]float32, len(given))
 	for i, v := range given {
-		if len(v) == 0 || len(v) != len(given[0]) {
-			return nil, fmt.Errorf("the embedder gave a vector of %d values where %d were expected", len(v), max(len(given[0]), 1))
-		}
-		if square := cosine(v, v); math.IsNaN(square) || math.IsInf(square, 0) {
-			return nil, fmt.Errorf("the embedder gave a vector whose length is %v", square)
-		}
-		vectors[i] = unit(v)
+		vectors[i] = retrieval.Unit(v)
 	}
-	return vectors, nil
+	return vectors, err
 }
 
 const rebuildHint = "use that one, or embed it anew with `rollout memforest rebuild`"

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"math"
 	"math/rand/v2"
 
 	"github.com/viterin/vek/vek32"
@@ -23,27 +22,16 @@ type row struct {
 	norm   float64
 }
 
-func (x *Dense) measure(vector []float32) (row, error) {
-	if len(vector) == 0 || x.size > 0 && len(vector) != x.size {
-		return row{}, fmt.Errorf("the embedder gave a vector of %d values where %d were expected", len(vector), max(x.size, 1))
-	}
-	r := row{vector, math.Sqrt(float64(vek32.Dot(vector, vector)))}
-	if math.IsNaN(r.norm) || math.IsInf(r.norm, 0) {
-		return row{}, fmt.Errorf("the embedder gave a vector whose length is %v", r.norm)
-	}
-	return r, nil
-}
-
 // Add stores vector under id, in place of any that had it.
 func (x *Dense) Add(id int, vector []float32) error {
-	r, err := x.measure(vector)
+	norm, err := measure(vector, x.size)
 	if err != nil {
 		return err
 	}
 	if x.rows == nil {
 		x.rows, x.size = map[int]row{}, len(vector)
 	}
-	x.rows[id] = r
+	x.rows[id] = row{vector, norm}
 	return nil
 }
 
@@ -53,14 +41,14 @@ func (x *Dense) Remove(id int) { delete(x.rows, id) }
 // Search returns the k vectors nearest to query, apart from the ids in skip. A
 // zero vector scores 0.
 func (x *Dense) Search(query []float32, k int, skip ...int) ([]Hit, error) {
-	q, err := x.measure(query)
+	norm, err := measure(query, x.size)
 	if err != nil {
 		return nil, err
 	}
 	scores := make(map[int]float64, len(x.rows))
 	for id, r := range x.rows {
-		if scores[id] = 0; r.norm > 0 && q.norm > 0 {
-			scores[id] = float64(vek32.Dot(r.vector, query)) / (r.norm * q.norm)
+		if scores[id] = 0; r.norm > 0 && norm > 0 {
+			scores[id] = float64(vek32.Dot(r.vector, query)) / (r.norm * norm)
 		}
 	}
 	for _, id := range skip {
@@ -85,13 +73,4 @@ func (seed Random) Embed(_ context.Context, texts []string) ([][]float32, error)
 		}
 	}
 	return vectors, nil
-}
-
-// Cosine compares two vectors of one size. A zero vector scores 0.
-func Cosine(a, b []float32) float64 {
-	norms := math.Sqrt(float64(vek32.Dot(a, a))) * math.Sqrt(float64(vek32.Dot(b, b)))
-	if norms == 0 {
-		return 0
-	}
-	return float64(vek32.Dot(a, b)) / norms
 }

@@ -2,7 +2,6 @@ package retrieval
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/memroll/memroll/store"
@@ -35,16 +34,14 @@ func NewIndex(o Options) *Index { return &Index{o: o, texts: map[int]string{}} }
 // Add embeds texts, which must not be blank, and gives them consecutive ids
 // from the one that it returns. After an error none of them is in the index.
 func (x *Index) Add(ctx context.Context, texts []string) (first int, err error) {
-	vectors, err := x.embed(ctx, texts)
+	vectors, err := Embed(ctx, x.o.Embedder, texts...)
 	if err != nil {
 		return 0, err
 	}
 	first = x.next
 	for i, text := range texts {
+		// The vectors are of one size, so only the first can be refused.
 		if err := x.dense.Add(first+i, vectors[i]); err != nil {
-			for id := first; id < first+i; id++ {
-				x.Remove(id)
-			}
 			return 0, err
 		}
 		if x.texts[first+i] = text; x.o.Hybrid {
@@ -68,7 +65,7 @@ func (x *Index) Search(ctx context.Context, query string, k int, skip ...int) ([
 	if len(x.texts) == 0 || strings.TrimSpace(query) == "" {
 		return nil, nil
 	}
-	vectors, err := x.embed(ctx, []string{x.o.QueryInstruction + query})
+	vectors, err := Embed(ctx, x.o.Embedder, x.o.QueryInstruction+query)
 	if err != nil {
 		return nil, err
 	}
@@ -77,15 +74,4 @@ func (x *Index) Search(ctx context.Context, query string, k int, skip ...int) ([
 		return near, err
 	}
 	return Merge(ctx, x.o.Reranker, query, func(id int) string { return x.texts[id] }, k, x.sparse.Search(query, k, skip...), near)
-}
-
-func (x *Index) embed(ctx context.Context, texts []string) ([][]float32, error) {
-	if len(texts) == 0 {
-		return nil, nil
-	}
-	vectors, err := x.o.Embedder.Embed(ctx, texts)
-	if err == nil && len(vectors) != len(texts) {
-		err = fmt.Errorf("the embedder gave %d vectors for %d texts", len(vectors), len(texts))
-	}
-	return vectors, err
 }

@@ -16,13 +16,15 @@ type Hit struct {
 	Score float64
 }
 
+// ByScore orders hits best first.
+func ByScore(a, b Hit) int { return cmp.Or(cmp.Compare(b.Score, a.Score), cmp.Compare(a.ID, b.ID)) }
+
 // best returns the k highest scores, best first.
 func best(scores map[int]float64, k int) []Hit {
-	order := func(a, b Hit) int { return cmp.Or(cmp.Compare(b.Score, a.Score), cmp.Compare(a.ID, b.ID)) }
 	var top []Hit
 	for id, score := range scores {
 		hit := Hit{id, score}
-		if at, _ := slices.BinarySearchFunc(top, hit, order); at < k {
+		if at, _ := slices.BinarySearchFunc(top, hit, ByScore); at < k {
 			top = slices.Insert(top, at, hit)
 			top = top[:min(k, len(top))]
 		}

@@ -1,7 +1,9 @@
 package retrieval_test
 
 import (
+	"context"
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/memroll/memroll/internal/retrieval"
@@ -31,5 +33,22 @@ func TestAnyTextScoresAsAnIndexedOneWould(t *testing.T) {
 func TestCosineIgnoresLength(t *testing.T) {
 	if a, b := retrieval.Cosine([]float32{2, 0}, []float32{3, 4}), retrieval.Cosine([]float32{0, 0}, []float32{3, 4}); a != 0.6 || b != 0 {
 		t.Errorf("got %v and %v", a, b)
+	}
+}
+
+type given [][]float32
+
+func (g given) Embed(context.Context, []string) ([][]float32, error) { return g, nil }
+
+func TestAnEmbeddersReplyIsChecked(t *testing.T) {
+	for want, reply := range map[string]given{
+		"1 vectors for 2 texts": {{1}},
+		"0 values where 1":      {{}, {}},
+		"1 values where 2":      {{1, 0}, {1}},
+		"length is +Inf":        {{1}, {math.MaxFloat32}},
+	} {
+		if _, err := retrieval.Embed(t.Context(), reply, "a", "b"); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v; want %s", err, want)
+		}
 	}
 }
