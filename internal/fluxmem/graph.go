@@ -100,7 +100,7 @@ func rows[T any](g *Graph, tx *sql.Tx, table string, take func(T)) error {
 			return err
 		}
 		if err := json.Unmarshal(body, &value); err != nil {
-			return fault.Inputf("%s is damaged: a row of %s: %w", g.path, table, err)
+			return memfile.Damaged(g.path, fmt.Errorf("a row of %s: %w", table, err))
 		}
 		take(value)
 		return nil
@@ -118,7 +118,7 @@ func (g *Graph) check() error {
 				!slices.ContainsFunc(n.parents(), func(id int) bool { return g.nodes[id] == nil })
 		}
 		if !sound {
-			return fault.Inputf("%s is damaged: node %d lacks a part, or has an edge to no node", g.path, n.ID)
+			return memfile.Damaged(g.path, fmt.Errorf("node %d lacks a part, or has an edge to no node", n.ID))
 		}
 	}
 	return nil
@@ -206,33 +206,24 @@ func (g *Graph) commit(ctx context.Context, c change) error {
 	return nil
 }
 
-func (c change) write(tx *sql.Tx) (err error) {
-	exec := func(query string, args ...any) {
-		if err == nil {
-			_, err = tx.Exec(query, args...)
-		}
-	}
-	put := func(table string, key, value any) {
-		body, failure := json.Marshal(value)
-		err = errors.Join(err, failure)
-		exec("REPLACE INTO "+table+" VALUES (?, ?)", key, string(body))
-	}
+func (c change) write(tx *sql.Tx) error {
+	w := &memfile.Writer{Tx: tx}
 	for _, id := range c.drop {
-		exec("DELETE FROM nodes WHERE id = ?", id)
+		w.Exec("DELETE FROM nodes WHERE id = ?", id)
 	}
 	for _, n := range c.put {
-		put("nodes", n.ID, n)
+		w.Exec("REPLACE INTO nodes VALUES (?, ?)", n.ID, w.JSON(n))
 	}
 	for _, key := range c.dropTasks {
-		exec("DELETE FROM tasks WHERE key = ?", key)
+		w.Exec("DELETE FROM tasks WHERE key = ?", key)
 	}
 	for _, t := range c.putTasks {
-		put("tasks", t.Key, t)
+		w.Exec("REPLACE INTO tasks VALUES (?, ?)", t.Key, w.JSON(t))
 	}
 	if c.head != nil {
-		put("head", 1, c.head)
+		w.Exec("REPLACE INTO head VALUES (1, ?)", w.JSON(c.head))
 	}
-	return err
+	return w.Err
 }
 
 // Train makes g a graph of training tasks that are played under the settings,

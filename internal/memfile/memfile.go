@@ -225,9 +225,14 @@ func (f *File) named(err error) error {
 	case code(err) == 0 || f.path == "":
 		return err
 	case code(err) == sqlite3.SQLITE_CORRUPT:
-		return fault.Inputf("%s is damaged (%w); delete it and build it again", f.path, err)
+		return Damaged(f.path, err)
 	}
 	return fmt.Errorf("%s: %w", f.path, err)
+}
+
+// Damaged returns the input error of a file whose content makes no memory.
+func Damaged(path string, err error) error {
+	return fault.Inputf("%s is damaged (%w); delete it and build it again", path, err)
 }
 
 // code returns SQLite's primary result code in err, or 0.

@@ -3,6 +3,8 @@ package memfile
 import (
 	"database/sql"
 	"encoding/binary"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 )
@@ -20,6 +22,26 @@ func Each(tx *sql.Tx, query string, scan func(*sql.Rows) error, args ...any) err
 		}
 	}
 	return rows.Err()
+}
+
+// Writer runs statements until one fails, and keeps that error.
+type Writer struct {
+	Tx  *sql.Tx
+	Err error
+}
+
+// Exec runs a statement, unless an earlier one has failed.
+func (w *Writer) Exec(statement string, args ...any) {
+	if w.Err == nil {
+		_, w.Err = w.Tx.Exec(statement, args...)
+	}
+}
+
+// JSON returns v as the text of a column.
+func (w *Writer) JSON(v any) string {
+	b, err := json.Marshal(v)
+	w.Err = errors.Join(w.Err, err)
+	return string(b)
 }
 
 // Blob returns a vector as little-endian float32s. It is never nil, so it is never NULL.

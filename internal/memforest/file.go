@@ -3,7 +3,6 @@ package memforest
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -68,42 +67,24 @@ func (f *Forest) commit(ctx context.Context, transact func(*memfile.File, contex
 	return f.unsaved
 }
 
-// writer runs statements until one fails.
-type writer struct {
-	tx  *sql.Tx
-	err error
-}
-
-func (w *writer) exec(statement string, args ...any) {
-	if w.err == nil {
-		_, w.err = w.tx.Exec(statement, args...)
-	}
-}
-
-func (w *writer) body(v any) string {
-	b, err := json.Marshal(v)
-	w.err = errors.Join(w.err, err)
-	return string(b)
-}
-
 func (f *Forest) write(tx *sql.Tx) error {
-	w := &writer{tx: tx}
-	w.exec(`REPLACE INTO state VALUES (1, ?)`, w.body(f.state))
+	w := &memfile.Writer{Tx: tx}
+	w.Exec(`REPLACE INTO state VALUES (1, ?)`, w.JSON(f.state))
 	for _, id := range slices.Sorted(maps.Keys(f.changed)) {
 		switch c, x, s := f.cells[id], f.facts[id], f.scopes[id]; {
 		case c != nil:
-			w.exec(`REPLACE INTO cells VALUES (?, ?, ?)`, id, w.body(c), memfile.Blob(c.vector))
+			w.Exec(`REPLACE INTO cells VALUES (?, ?, ?)`, id, w.JSON(c), memfile.Blob(c.vector))
 		case x != nil:
-			w.exec(`REPLACE INTO facts VALUES (?, ?, ?, ?)`, id, w.body(x), memfile.Blob(x.vector), memfile.Blob(x.sceneVector))
+			w.Exec(`REPLACE INTO facts VALUES (?, ?, ?, ?)`, id, w.JSON(x), memfile.Blob(x.vector), memfile.Blob(x.sceneVector))
 		case s != nil: // a new tree
-			w.exec(`REPLACE INTO scopes VALUES (?, ?, ?, ?)`, id, s.Kind, s.Key, s.Fanout())
-			w.exec(`DELETE FROM nodes WHERE scope = ?`, id)
+			w.Exec(`REPLACE INTO scopes VALUES (?, ?, ?, ?)`, id, s.Kind, s.Key, s.Fanout())
+			w.Exec(`DELETE FROM nodes WHERE scope = ?`, id)
 			for _, n := range s.Inner() {
 				s.Touch(n)
 			}
 		default:
 			for _, rows := range []string{"cells WHERE id", "facts WHERE id", "scopes WHERE id", "nodes WHERE scope"} {
-				w.exec(`DELETE FROM `+rows+` = ?`, id)
+				w.Exec(`DELETE FROM `+rows+` = ?`, id)
 			}
 		}
 	}
@@ -111,11 +92,11 @@ func (f *Forest) write(tx *sql.Tx) error {
 	for _, s := range inOrder(f.scopes) {
 		write, remove := s.Changes()
 		for _, row := range write {
-			w.exec(`REPLACE INTO nodes VALUES (?, ?, ?, ?)`, s.id, row.ID, w.body(row), memfile.Blob(row.Vector))
+			w.Exec(`REPLACE INTO nodes VALUES (?, ?, ?, ?)`, s.id, row.ID, w.JSON(row), memfile.Blob(row.Vector))
 		}
 		for _, id := range remove {
-			w.exec(`DELETE FROM nodes WHERE scope = ? AND id = ?`, s.id, id)
+			w.Exec(`DELETE FROM nodes WHERE scope = ? AND id = ?`, s.id, id)
 		}
 	}
-	return w.err
+	return w.Err
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/memfile"
 	"github.com/memroll/memroll/internal/memforest/tree"
 )
@@ -26,7 +25,7 @@ func (f *Forest) load(tx *sql.Tx, path string) error {
 				return err
 			}
 			if err := read(id, body, second, third); err != nil {
-				return damaged(path, fmt.Errorf("%s %d: %w", table, id, err))
+				return memfile.Damaged(path, fmt.Errorf("%s %d: %w", table, id, err))
 			}
 			return nil
 		})
@@ -56,15 +55,11 @@ func (f *Forest) load(tx *sql.Tx, path string) error {
 	}
 	for _, c := range inOrder(f.cells) {
 		if s := f.named[name{session, c.Session}]; s == nil || !s.Has(c.id) {
-			return damaged(path, fmt.Errorf("cell %d is not in its session's tree", c.id))
+			return memfile.Damaged(path, fmt.Errorf("cell %d is not in its session's tree", c.id))
 		}
 	}
 	clear(f.unreviewed)
 	return nil
-}
-
-func damaged(path string, err error) error {
-	return fault.Inputf("%s is damaged (%w); delete it and build it again", path, err)
 }
 
 func (f *Forest) loadCell(id int, body []byte, vectors ...[]byte) error {
