@@ -112,7 +112,7 @@ type Skill struct {
 	// Members are the distill edges, which only the original has.
 	Members []int   `json:"members,omitempty"`
 	Trials  []Trial `json:"trials"`
-	// Success, Tokens and Change are the η, ℓ and δ of [PEMS].
+	// Success, Tokens and Change are the η, ℓ and δ of [pems].
 	Success float64 `json:"success"`
 	Tokens  int     `json:"tokens"`
 	Change  float64 `json:"change"`

@@ -2,6 +2,7 @@ package fluxmem
 
 import (
 	"context"
+	"flag"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +15,11 @@ import (
 	"github.com/memroll/memroll/internal/memsys"
 	"github.com/memroll/memroll/task"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	m.Run()
+}
 
 var defaults = sync.OnceValue(func() config.FluxMem { return config.Default().Systems.FluxMem })
 

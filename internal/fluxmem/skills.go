@@ -14,10 +14,10 @@ import (
 	"github.com/memroll/memroll/internal/retrieval"
 )
 
-// PEMS is a skill's maturity: η / ln ℓ × (1 − δ), where η is its success in
+// pems is a skill's maturity: η / ln ℓ × (1 − δ), where η is its success in
 // replays, ℓ its length in tokens, and δ its cosine distance from the version
 // before. A skill of one token, whose logarithm is 0, scores 0.
-func PEMS(success float64, tokens int, change float64) float64 {
+func pems(success float64, tokens int, change float64) float64 {
 	if tokens <= 1 {
 		return 0
 	}
@@ -259,7 +259,7 @@ func (s *schooling) score(ctx context.Context, draft Node, change float64) (_ *N
 		}
 	}
 	skill.Success /= float64(len(skill.Trials))
-	if skill.PEMS = PEMS(skill.Success, skill.Tokens, change); draft.Of == 0 {
+	if skill.PEMS = pems(skill.Success, skill.Tokens, change); draft.Of == 0 {
 		skill.Members = s.memberIDs()
 	}
 	pages = slices.Concat(found...)

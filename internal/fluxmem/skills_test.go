@@ -32,7 +32,7 @@ func TestPEMSFollowsTheFormula(t *testing.T) {
 		{2.0 / 3, 150, 0.25, 0.09978774559567752},
 		{0, 50, 0, 0}, {1, 50, 1, 0}, {1, 1, 0, 0}, {1, 0, 0, 0},
 	} {
-		if got := PEMS(c.success, c.tokens, c.change); !(math.Abs(got-c.want) < 1e-15) {
+		if got := pems(c.success, c.tokens, c.change); !(math.Abs(got-c.want) < 1e-15) {
 			t.Errorf("%+v gave %v", c, got)
 		}
 	}

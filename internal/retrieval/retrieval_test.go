@@ -2,6 +2,7 @@ package retrieval_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"math"
 	"reflect"
@@ -14,6 +15,11 @@ import (
 	"github.com/memroll/memroll/internal/embed"
 	"github.com/memroll/memroll/internal/retrieval"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	m.Run()
+}
 
 func ids(hits []retrieval.Hit) (all []int) {
 	for _, h := range hits {

@@ -28,16 +28,21 @@ func about(opening, question, closing string) func([]memsys.Unit) ask.Prompt {
 	}
 }
 
-func (m *model) answerPrompt(question string) func([]memsys.Unit) ask.Prompt {
+// answerForm shows how an answer is written.
+func answerForm(d ops.Dialect) string {
 	form := "your answer"
-	if m.dialect == ops.Released {
+	if d == ops.Released {
 		form = `\boxed{your answer}`
 	}
+	return fmt.Sprintf("<%[1]s>%s</%[1]s>", d.Tag(trajectory.Answer), form)
+}
+
+func (m *model) answerPrompt(question string) func([]memsys.Unit) ask.Prompt {
 	return about(`Answer the question at the end from the passages below.
 Give the answer alone, in as few words as possible and worded as in the text: a name, a date, a number, a short phrase, or yes or no. No sentence and no explanation.
 Work out a date such as "yesterday" from the passage's own date. If the question asks for advice, give it in a sentence or two that use what the passages say of the asker.
 Only if you are sure that the passages give no answer, or withdraw it, answer: unknown`,
-		question, fmt.Sprintf("Answer now, in this form: <%[1]s>%s</%[1]s>", m.dialect.Tag(trajectory.Answer), form))
+		question, "Answer now, in this form: "+answerForm(m.dialect))
 }
 
 func (m *model) followUpPrompt(question string) func([]memsys.Unit) ask.Prompt {

@@ -16,13 +16,7 @@ import (
 	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
 )
 
-func (b *bench) asker(a memsys.Attempt) ask.Model {
-	m, err := b.build("rag").Asker(b.rig.Config, a)
-	if err != nil {
-		b.Fatal(err)
-	}
-	return m
-}
+func (b *bench) asker(a memsys.Attempt) ask.Model { return b.build("memforest").Asker(a) }
 
 var chore = ask.Call{Stage: "extract", Prompt: ask.Text("List the facts."), Schema: json.RawMessage(`{"type":"object"}`), MaxTokens: 60}
 

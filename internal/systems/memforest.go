@@ -10,9 +10,7 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/memforest"
 	"github.com/memroll/memroll/internal/memsys"
-	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/task"
-	"github.com/memroll/memroll/trajectory"
 )
 
 func forestKind(mode memforest.Mode) kind {
@@ -64,11 +62,7 @@ Only if the passages have no evidence for an answer, answer: unknown`
 )
 
 func (m *model) forestPrompt(question, today string) func([]memsys.Unit) ask.Prompt {
-	form := "your answer"
-	if m.dialect == ops.Released {
-		form = `\boxed{your answer}`
-	}
-	closing := fmt.Sprintf("End your reply with the answer, in this form: <%[1]s>%s</%[1]s>", m.dialect.Tag(trajectory.Answer), form)
+	closing := "End your reply with the answer, in this form: " + answerForm(m.dialect)
 	if today != "" {
 		closing = fmt.Sprintf(forestToday, today) + closing
 	}

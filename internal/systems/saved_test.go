@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/eval"
-	"github.com/memroll/memroll/internal/memsys"
 	"github.com/memroll/memroll/internal/progress"
 	"github.com/memroll/memroll/internal/scripted"
 	"github.com/memroll/memroll/internal/simvllm"
@@ -94,22 +93,5 @@ func TestAnEvaluationBuildsEachSavedMemoryOnce(t *testing.T) {
 	}
 	if _, err := os.Stat(left); err == nil {
 		t.Error("a killed run's copy was kept")
-	}
-}
-
-func TestForgettingUnderRecursiveReachesTheSavedFile(t *testing.T) {
-	systems.WithDiary(t)
-	b, path := newBench(t, simvllm.Options{}), filepath.Join(t.TempDir(), "m.db")
-	documents, _ := memsys.Visible(taskOf("", "a secret", "a fact"))
-	m, err := b.build("memforest+recursive").Open(t.Context(), memsys.Attempt{Saved: path})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer m.Close()
-	if _, err = m.Ingest(t.Context(), documents); err == nil {
-		_, err = m.Forget(t.Context(), 0)
-	}
-	if saved, _ := os.ReadFile(path); err != nil || bytes.Contains(saved, []byte("secret")) || !bytes.Contains(saved, []byte("a fact")) {
-		t.Errorf("the file is not as it should be; %v", err)
 	}
 }

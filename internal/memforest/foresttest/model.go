@@ -3,7 +3,6 @@
 package foresttest
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -11,14 +10,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-
-	"github.com/memroll/memroll/internal/ask"
 )
-
-// Model replies as [Reply] does.
-var Model = ask.Func(func(ctx context.Context, c ask.Call) (ask.Reply, error) {
-	return ask.Reply{Text: Reply(c.Prompt.String())}, ctx.Err()
-})
 
 // Reply makes a fact of each statement, takes facts with the same words for
 // one, and ranks by shared words. A summary repeats all of its entries after a

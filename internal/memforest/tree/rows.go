@@ -42,7 +42,7 @@ func (t *Tree) Changes() (write []Row, remove []int) {
 // Restore returns the tree that has these rows, or an error if they make none
 // that is balanced and in order. span gives an item's span, if it exists.
 func Restore(fanout int, rows []Row, span func(item int) (Span, bool)) (*Tree, error) {
-	if fanout < MinFanout || len(rows) == 0 {
+	if fanout < minFanout || len(rows) == 0 {
 		return nil, fmt.Errorf("it has %d nodes and a fan-out of %d", len(rows), fanout)
 	}
 	t := New(fanout)

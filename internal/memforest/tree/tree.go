@@ -41,10 +41,10 @@ type Tree struct {
 	changed map[int]bool
 }
 
-// MinFanout is the least with which every node but the root must branch.
-const MinFanout = 3
+// minFanout is the least with which every node but the root must branch.
+const minFanout = 3
 
-// New returns an empty tree with a fan-out of at least [MinFanout].
+// New returns an empty tree with a fan-out of at least 3.
 func New(fanout int) *Tree {
 	return &Tree{fanout: fanout, leaves: map[int]*Node{}, inner: map[int]*Node{}, changed: map[int]bool{}}
 }

@@ -17,12 +17,8 @@ import (
 // systems.memforest.beam for its one setting that does not change a build.
 func WithDiary(t *testing.T) {
 	for _, name := range []string{"memforest", "memforest-emb"} {
-		old, had := kinds[name]
-		t.Cleanup(func() {
-			if delete(kinds, name); had {
-				kinds[name] = old
-			}
-		})
+		old := kinds[name]
+		t.Cleanup(func() { kinds[name] = old })
 		kinds[name] = kind{
 			prompts: "Note", saves: "memforest", queryOnly: []string{"beam"}, budget: func(*parts) budget { return budget{} },
 			open: func(ctx context.Context, p *parts, a memsys.Attempt) (memsys.Memory, error) {
@@ -78,15 +74,6 @@ func (m *diary) Ingest(ctx context.Context, documents []memsys.Document) (u mems
 	}
 	m.documents = append(m.documents, documents...)
 	return u, nil
-}
-
-func (m *diary) Forget(ctx context.Context, sources ...memsys.Source) (memsys.Usage, error) {
-	m.documents = without(m.documents, sources)
-	list, _ := json.Marshal(sources)
-	return memsys.Usage{}, m.file.Erase(ctx, func(tx *sql.Tx) error {
-		_, err := tx.Exec(`DELETE FROM pages WHERE CAST(page AS TEXT) ->> 'Source' IN (SELECT value FROM json_each(?))`, string(list))
-		return err
-	})
 }
 
 func (m *diary) Close() error { return m.file.Close() }
