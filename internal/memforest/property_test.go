@@ -2,6 +2,7 @@ package memforest
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"maps"
 	"os"
@@ -104,13 +105,20 @@ func (w *world) check(t *rapid.T) {
 }
 
 func TestRandomInsertsDeletesAndMergesEqualAFullRebuild(t *testing.T) {
-	dir, saved, scenes := t.TempDir(), 0, 0
+	t.Run("in memory", func(t *testing.T) { changeAtRandom(t, randomForests, "") })
+	// Fewer are saved, as a disk is slow.
+	t.Run("saved", func(t *testing.T) { changeAtRandom(t, randomForests/6, t.TempDir()) })
+}
+
+// changeAtRandom checks that many forests, which are saved in dir unless it is empty.
+func changeAtRandom(t *testing.T, forests int, dir string) {
+	must(0, flag.Set("rapid.checks", fmt.Sprint(forests)))(t)
+	saved, scenes := 0, 0
 	rapid.Check(t, func(t *rapid.T) {
 		settings := defaults()
 		settings.EntityFanout, settings.SceneFanout, settings.SummaryWords, settings.EntityWords = 3, 4, 20, 20
 		w := &world{spy: spy{size: 32}, Forest: New(settings), held: map[string]bool{}}
-		// Only some are saved, as a disk is slow.
-		if rapid.IntRange(0, 7).Draw(t, "saved") == 7 {
+		if dir != "" {
 			saved++
 			w.path = filepath.Join(dir, fmt.Sprint(saved))
 			w.Forest = must(Create(t.Context(), w.path, settings))(t)
@@ -144,7 +152,7 @@ func TestRandomInsertsDeletesAndMergesEqualAFullRebuild(t *testing.T) {
 			t.Fatalf("after the calls %v, a rebuild gave\n%s\nand not\n%s", w.calls, dump(w.Forest), incremental)
 		}
 	})
-	if t.Logf("%d forests were saved, and there were %d scenes", saved, scenes); saved == 0 || scenes == 0 {
-		t.Error("the cases are too few")
+	if scenes == 0 {
+		t.Error("no forest had a scene")
 	}
 }

@@ -19,9 +19,14 @@ import (
 	"github.com/memroll/memroll/task"
 )
 
+// The slow tier, which runs without the race detector, raises these.
+var (
+	randomForests = 6
+	factCounts    = []int{100, 1000}
+)
+
 func TestMain(m *testing.M) {
 	_ = flag.Set("rapid.seed", "1")
-	_ = flag.Set("rapid.checks", "25")
 	m.Run()
 }
 

@@ -196,7 +196,7 @@ func TestOneNewFactRefreshesLogarithmicallyManyNodes(t *testing.T) {
 	s := spy{size: 64, reply: func(c ask.Call) (string, error) { return map[string]string{"summarise": "A summary."}[c.Stage], nil }}
 	f, n := New(settings), 0
 	fact := func() string { n++; return fmt.Sprintf("Ada v%d a%[2]d b%[2]d c%[2]d d%[2]d. ", n%50, n) }
-	for _, size := range []int{100, 1000, 10000} {
+	for _, size := range factCounts {
 		var turns []task.Document
 		for n < size {
 			var text string

@@ -26,20 +26,33 @@ func (b *bench) contract(t *testing.T, name string, settings ...string) {
 // roomy leaves room for the evidence beside the records of questions so alike.
 var roomy = []string{"systems.top_k=8", "systems.dense_top_k=8", "systems.fluxmem.top_k=8"}
 
-func TestEverySystemAndWrapperKeepsTheContract(t *testing.T) {
-	for _, name := range systems.Names() {
+// eachSystem runs check side by side on the named systems, each on a bench of its own.
+func eachSystem(t *testing.T, names []string, check func(b *bench, name string)) {
+	t.Parallel()
+	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var settings []string
 			if name == "http" {
 				settings = []string{"systems.http.url=" + exampleAdapter(t)}
 			}
-			b := newBench(t, simvllm.Options{}, settings...)
-			b.contract(t, name)
-			b.contract(t, name+"+source")
-			b.contract(t, name+"+recursive", roomy...)
+			check(newBench(t, simvllm.Options{}, settings...), name)
 		})
 	}
+}
+
+func wrappedContract(b *bench, name string) {
+	b.contract(b.T, name+"+source")
+	b.contract(b.T, name+"+recursive", roomy...)
+}
+
+func TestEverySystemKeepsTheContract(t *testing.T) {
+	eachSystem(t, systems.Names(), func(b *bench, name string) { b.contract(b.T, name) })
+}
+
+// MemForest and FluxMem are wrapped in their own tests, and every system is in the slow tier.
+func TestEachWrapperKeepsTheContract(t *testing.T) {
+	eachSystem(t, []string{"crud", "rag"}, wrappedContract)
 }
 
 func TestTheContractHoldsThroughChatWithEveryOtherServer(t *testing.T) {

@@ -67,11 +67,12 @@ func TestMemForestPlacesAPersonWhoMovedThreeTimes(t *testing.T) {
 		for _, order := range [][]int{{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}, {8, 11, 3, 10, 0, 7, 5, 1, 9, 6, 4, 2}} {
 			documents, questions := memsys.Visible(movesTask(order...))
 			m := b.openSaved(system, "", questions)
-			for session := range slices.Chunk(documents, 4) {
-				m.add(session)
+			for sessions := range slices.Chunk(documents, 4*4) { // four at a time
+				m.add(sessions)
 			}
+			stored := len(m.contents().Units)
 			for i, home := range foresttest.Homes {
-				if a := m.ask(i); a.Text != home[1] || len(a.Units) >= len(m.contents().Units) || a.Usage.Unparsed > 0 || (a.Usage.Calls == 1) != (name == "memforest-emb") {
+				if a := m.ask(i); a.Text != home[1] || len(a.Units) >= stored || a.Usage.Unparsed > 0 || (a.Usage.Calls == 1) != (name == "memforest-emb") {
 					t.Errorf("%s, order %v: %s got %q with %+v from %q", name, order, home[0], a.Text, a.Usage, texts(a.Units))
 				}
 			}

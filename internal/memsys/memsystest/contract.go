@@ -59,10 +59,11 @@ func Run(t *testing.T, s Subject) {
 		t.Run(name, func(t *testing.T) {
 			c := &contract{T: t, Subject: s}
 			c.documents, c.questions = memsys.Visible(Task(conversation))
-			m := c.open()
+			m, second := c.open(), c.open()
+			must(second.Ingest(c.Context(), c.documents))(c)
 			c.isolated(m)
 			answers := c.answers(m)
-			c.orderless(answers)
+			c.orderless(second, answers)
 			c.forgets(m, answers)
 			c.refuses()
 		})
@@ -113,7 +114,6 @@ func (c *contract) heard() (string, int) {
 
 // isolated checks that an empty memory knows nothing of a full one.
 func (c *contract) isolated(empty memsys.Memory) {
-	must(c.open().Ingest(c.Context(), c.documents))(c)
 	if a := c.ask(empty, 0); a.Text != "" || len(a.Units) > 0 {
 		c.Errorf("an empty memory gave %+v", a)
 	}
@@ -165,9 +165,7 @@ func (c *contract) sourced(units []memsys.Unit, forgotten memsys.Source) {
 
 // orderless checks that a second memory, asked all at once and for units only
 // at one question, gives the same.
-func (c *contract) orderless(want []memsys.Answer) {
-	m := c.open()
-	must(m.Ingest(c.Context(), c.documents))(c)
+func (c *contract) orderless(m memsys.Memory, want []memsys.Answer) {
 	var all sync.WaitGroup
 	for i, text := range slices.Backward(c.questions) {
 		all.Go(func() {
