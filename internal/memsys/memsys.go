@@ -48,8 +48,9 @@ type Attempt struct {
 	// Saved, unless empty, is a file in which a system that can save keeps this
 	// attempt's memory. Open takes up what is there, and Ingest then skips the
 	// documents that the memory has, and reports what they cost at the time.
-	// Only Ingest and Forget write to it, so memories that have ingested the same
-	// documents, one after another, can then answer side by side.
+	// Memories that have ingested the same documents, one after another, can then
+	// answer side by side: a system whose answers write to the file gives it to
+	// the first, and the others do without.
 	Saved string
 	// Web says that the task has no documents, and is answered by searching.
 	Web bool
