@@ -1,67 +1,52 @@
-package web_test
+package web
 
 import (
 	"encoding/json"
 	"os"
 	"path/filepath"
-	"slices"
+	"reflect"
 	"strings"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/client"
-	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/web"
 )
 
-// A file of the cache is shown only if it is of our format and answers what
-// was asked. Any other is refused by name.
+// A file of the cache is used only if it is of our format and answers what was
+// asked. A replay refuses any other by name, and a live run only a newer one.
 func FuzzCacheFile(f *testing.F) {
-	c := config.Default().Web
-	c.Backend, c.Cache, c.Results = config.WebReplay, f.TempDir(), 2
-	if err := os.CopyFS(c.Cache, os.DirFS("testdata/cache_v1")); err != nil {
-		f.Fatal(err)
-	}
-	tools, err := web.Open(f.Context(), f.Context(), web.Options{Web: c})
-	if err != nil {
-		f.Fatal(err)
-	}
-	files, _ := filepath.Glob(filepath.Join(c.Cache, "*", "*.json"))
+	const asked = "search Ada"
+	files, _ := filepath.Glob("testdata/cache_v1/*/*.json")
 	for _, path := range files {
 		text, _ := os.ReadFile(path)
 		f.Add(text)
 	}
-	for _, text := range []string{"", "null", `{"format":2,"links":0}`, `{"format":1,"asked":"search Ada","links":[{"title":"\ud800"},null,{}]}`} {
+	for _, text := range []string{"", "null", `{"format":2,"links":0}`, `{"format":1,"asked":"search Ada","links":[{"title":"\ud800"},null],"passing":true}`} {
 		f.Add([]byte(text))
 	}
+	path := filepath.Join(f.TempDir(), "entry.json")
 	f.Fuzz(func(t *testing.T, text []byte) {
-		for _, path := range files {
-			if err := os.WriteFile(path, text, 0o644); err != nil {
-				t.Fatal(err)
-			}
+		if err := os.WriteFile(path, text, 0o644); err != nil {
+			t.Fatal(err)
 		}
 		var stored struct {
-			Format int
-			Asked  string
-			Links  []env.Link
-			Page   env.Page
+			Format  int
+			Asked   string
+			Links   []env.Link
+			Page    env.Page
+			Passing bool
 		}
-		sound := json.Unmarshal(text, &stored) == nil && stored.Format == 1
-		links, page, errs := both(t.Context(), tools)
-		for i, asked := range []string{"search Ada", "open " + ada + " (512 KB)"} {
-			switch err := errs[i]; {
-			case err == nil && (!sound || stored.Asked != asked):
-				t.Errorf("the file was taken for %q", asked)
-			case err != nil && (client.KindOf(err) == client.Transient || !strings.Contains(err.Error(), c.Cache)):
-				t.Errorf("%s: a %v error: %v", asked, client.KindOf(err), err)
-			}
+		sound := json.Unmarshal(text, &stored) == nil && stored.Format == 1 && stored.Asked == asked
+		replayed, ok, err := (&cache{}).load(path, asked)
+		if ok && (!sound || !reflect.DeepEqual(replayed, result{stored.Links, stored.Page, stored.Passing})) {
+			t.Errorf("a replay takes it as %+v", replayed)
 		}
-		if errs[0] == nil && !slices.Equal(links, stored.Links[:min(len(stored.Links), c.Results)]) {
-			t.Errorf("%+v is shown as %+v", stored.Links, links)
+		if ok == (err != nil) || err != nil && (client.KindOf(err) == client.Transient || !strings.Contains(err.Error(), path)) {
+			t.Errorf("in a replay: %v, %v", ok, err)
 		}
-		if errs[1] == nil && (page != stored.Page || !utf8.ValidString(page.Text+page.Problem)) {
-			t.Errorf("%+v is shown as %+v", stored.Page, page)
+		newer := client.KindOf(err) == client.Fatal
+		if _, kept, err := (&cache{live: &live{}}).load(path, asked); (err != nil) != newer || kept && !ok || ok && !kept && !replayed.Passing {
+			t.Errorf("in a live run: %v, %v", kept, err)
 		}
 	})
 }
