@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/memroll/memroll/internal/fleet"
 	"github.com/memroll/memroll/internal/release"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/scripted"
@@ -144,6 +146,21 @@ func TestWorkersOutliveTheirCoordinator(t *testing.T) {
 	g.open()
 	s.succeed(s.coordinator(), worker)
 	s.sameAsAlone()
+}
+
+func TestAWorkerThatStaysServesTheNextRun(t *testing.T) {
+	t.Parallel()
+	first, next := newSite(t, 1, simvllm.Options{}), newSite(t, 2, simvllm.Options{})
+	next.Fleet = first.Fleet
+	w := &fleet.Worker{Address: first.Fleet.Address, Fleet: first.Fleet.Name, Stay: true, Log: slog.New(slog.DiscardHandler)}
+	worker := first.spawn(w.Run)
+	first.succeed(first.coordinator())
+	run := next.coordinator()
+	next.awaitLog("joined; there are 1")
+	next.succeed(run)
+	next.sameAsAlone()
+	worker.stop()
+	first.succeed(worker)
 }
 
 func TestARunSurvivesTheRestartOfAnExternalServerThatLosesAll(t *testing.T) {
