@@ -50,6 +50,13 @@ func TestTheDefaultPresetHasEveryKey(t *testing.T) {
 	}
 }
 
+func TestEachCallerGetsDefaultsOfItsOwn(t *testing.T) {
+	config.Default().Eval.Systems[0] = "changed"
+	if got := config.Default().Eval.Systems[0]; got != "crud" {
+		t.Errorf("the default system is %s", got)
+	}
+}
+
 func TestEveryPresetLoadsAndSurvivesBeingSaved(t *testing.T) {
 	for _, name := range configs.Names() {
 		c, err := config.Load(name)

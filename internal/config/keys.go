@@ -47,11 +47,15 @@ func leavesOf(section reflect.Type, prefix string, within []int) (found []leaf) 
 	return found
 }
 
+func (c *Config) at(l leaf) setting {
+	return setting{l, reflect.ValueOf(c).Elem().FieldByIndex(l.index)}
+}
+
 // settings yields each leaf under its dotted key, in the order declared.
 func (c *Config) settings() iter.Seq2[string, setting] {
 	return func(yield func(string, setting) bool) {
 		for _, l := range leaves {
-			if !yield(l.key, setting{l, reflect.ValueOf(c).Elem().FieldByIndex(l.index)}) {
+			if !yield(l.key, c.at(l)) {
 				return
 			}
 		}
@@ -66,10 +70,8 @@ func (c *Config) isSection(key string) bool {
 
 // find returns the setting with a key, or an error that suggests the nearest.
 func (c *Config) find(key string) (setting, error) {
-	for k, s := range c.settings() {
-		if k == key {
-			return s, nil
-		}
+	if i := slices.IndexFunc(leaves, func(l leaf) bool { return l.key == key }); i >= 0 {
+		return c.at(leaves[i]), nil
 	}
 	if c.isSection(key) {
 		return setting{}, fmt.Errorf("%s is a section; give one of its keys, as `rollout config` lists them", key)

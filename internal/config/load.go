@@ -7,6 +7,7 @@ import (
 	"os"
 	"reflect"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 
@@ -17,12 +18,21 @@ import (
 
 // Default returns the settings of the default preset.
 func Default() Config {
-	var c Config
+	c := parsedDefault()
+	for _, s := range c.settings() {
+		if list := s.value; list.Kind() == reflect.Slice && list.Len() > 0 { // the caller may change its items
+			list.Set(reflect.AppendSlice(reflect.Zero(list.Type()), list))
+		}
+	}
+	return c
+}
+
+var parsedDefault = sync.OnceValue(func() (c Config) {
 	if err := c.applyPreset("default"); err != nil {
 		panic(err) // embedded at build time, and tested
 	}
 	return c
-}
+})
 
 // IsDefault reports whether every setting has its default.
 func (c *Config) IsDefault() bool { return reflect.DeepEqual(*c, Default()) }
