@@ -224,7 +224,7 @@ func TestAResumeRefusesUnlikeSettingsByName(t *testing.T) {
 
 func TestPromptAndCompletionAreBudgetedBeforeSending(t *testing.T) {
 	const room = 2400
-	b := newBench(t, 3, "sampling.max_tokens=900", "rollout.group_size=2")
+	b := newBench(t, 3, builtIn, "sampling.max_tokens=900", "rollout.group_size=2")
 	// Task 1 keeps a long note, and task 2 has a question that leaves too little for a reply.
 	huge := scripted.Task(2)
 	huge.Questions[0].Text = strings.Repeat("7", 700)

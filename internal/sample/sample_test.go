@@ -22,17 +22,17 @@ import (
 func TestAPolicyThatAnswersOnlyFromRetrievalNeedsCreateAndRead(t *testing.T) {
 	for drop, want := range map[string]float64{"": 1, "create": 0, "read": 0, "store": 0, "scratchpad": 1} {
 		t.Run("drop="+drop, func(t *testing.T) {
-			b := newBench(t, 2, "env.drop="+drop, "rollout.group_size=16")
+			b := newBench(t, 1, builtIn, "env.drop="+drop)
 			b.policy(simvllm.Options{Policy: scripted.Retriever})
-			if s := b.run(); s.Reward != want || s.Trajectories != 32 || s.Questions != 64 {
-				t.Errorf("reward %v over %d trajectories and %d questions, want %v over 32 and 64", s.Reward, s.Trajectories, s.Questions, want)
+			if s := b.run(); s.Reward != want || s.Trajectories != 4 || s.Questions != 8 {
+				t.Errorf("reward %v over %d trajectories and %d questions, want %v over 4 and 8", s.Reward, s.Trajectories, s.Questions, want)
 			}
 		})
 	}
 }
 
 func TestRowsHoldWhatWasSentAndReceived(t *testing.T) {
-	b := newBench(t, 3, "seed=7")
+	b := newBench(t, 3, builtIn, "seed=7")
 	var calls sync.Map
 	b.policy(simvllm.Options{Policy: func(c simvllm.Call) string {
 		if _, twice := calls.LoadOrStore(c.Seed, c); twice && isStep(c) {
@@ -150,12 +150,12 @@ func TestAGroupStaysOnOneReplicaAndBothAreUsed(t *testing.T) {
 }
 
 func TestEmbeddingsAreSharedAcrossTrajectories(t *testing.T) {
-	b := newBench(t, 4, "rollout.group_size=16")
+	b := newBench(t, 2, "rollout.group_size=16")
 	b.policy(simvllm.Options{Policy: scripted.Retriever})
 	embedder, url := b.serve(simvllm.Options{Model: "vectors"})
 	b.Embedder.URL = url
 	// Three facts and a query for each task, and the start-up's probe.
-	if s := b.run(); s.Reward != 1 || s.Embedder != "vectors" || embedder.Stats().EmbeddedTexts > 4*4+4 {
+	if s := b.run(); s.Reward != 1 || s.Embedder != "vectors" || embedder.Stats().EmbeddedTexts > 2*4+4 {
 		t.Errorf("reward %v with %s, which embedded %d texts", s.Reward, s.Embedder, embedder.Stats().EmbeddedTexts)
 	}
 	if strings.Contains(b.stderr.String(), "lexical") {

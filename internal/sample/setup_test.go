@@ -4,6 +4,7 @@ import (
 	"context"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/memroll/memroll/internal/audit"
@@ -28,11 +29,15 @@ type bench struct {
 	stderr testenv.Transcript
 }
 
+// builtIn is the setting for tests that are about the prompts themselves.
+const builtIn = "env.templates="
+
 // newBench has groups of 4 and batches of 2. Each task takes 6 steps: three
 // chunks, a Read and an answer, and an answer from the same Read.
 func newBench(t *testing.T, tasks int, settings ...string) *bench {
 	b := &bench{T: t, Config: config.Default(), dir: filepath.Join(t.TempDir(), "run")}
 	b.Tasks.Files, b.Policy.Tokenizer = []string{scripted.Tasks(t, 0, tasks)}, tokenizertest.Dir(t)
+	b.Env.Templates = simtest.BriefTemplates(t)
 	b.set("env.chunk_documents=1", "rollout.group_size=4", "rollout.groups_per_batch=2", "policy.attempts=1", "embedder.attempts=1", "judge.attempts=1")
 	b.set(settings...)
 	return b
@@ -87,10 +92,21 @@ func (b *bench) taskIDs() string {
 
 // undisturbed returns the groups of a run in which nothing goes wrong.
 func undisturbed(t *testing.T, tasks int) []trajectory.Group {
-	b := newBench(t, tasks)
-	b.policy(simvllm.Options{})
-	b.run()
-	return b.groups()
+	calm.Lock()
+	defer calm.Unlock()
+	if len(calm.groups) < tasks {
+		b := newBench(t, max(tasks, 7))
+		b.policy(simvllm.Options{})
+		b.run()
+		calm.groups = b.groups()
+	}
+	return calm.groups[:tasks]
+}
+
+// calm is shared, as a shorter run's groups are the first of a longer one's.
+var calm struct {
+	sync.Mutex
+	groups []trajectory.Group
 }
 
 // isStep tells an episode's calls from probes.

@@ -68,8 +68,8 @@ func TestStepsOnOneLongPageShareIt(t *testing.T) {
 }
 
 func TestAnOutageOrASpentCapStopsARunAndCostsNoReward(t *testing.T) {
-	calm, _ := newWebBench(t, 2)
-	calm.run()
+	reference, _ := newWebBench(t, 2)
+	reference.run()
 
 	b, services := newWebBench(t, 2)
 	b.set("web.max_paid_calls=3", "rollout.outage_timeout=50ms")
@@ -93,7 +93,7 @@ func TestAnOutageOrASpentCapStopsARunAndCostsNoReward(t *testing.T) {
 		t.Fatal(err)
 	}
 	services.Inject(nil)
-	if b.run(); !reflect.DeepEqual(b.groups(), calm.groups()) {
+	if b.run(); !reflect.DeepEqual(b.groups(), reference.groups()) {
 		t.Error("the groups differ from an undisturbed run's")
 	}
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/memroll/memroll/internal/scripted"
 	"github.com/memroll/memroll/internal/simvllm"
 	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/testenv/simtest"
 	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/internal/train"
 	"github.com/memroll/memroll/trajectory"
@@ -58,6 +59,7 @@ func signed(policy func(simvllm.Call) string) func(simvllm.Call) string {
 func newWorld(t *testing.T, o simvllm.Options, settings ...string) *world {
 	w := &world{T: t, Config: config.Default(), dir: filepath.Join(t.TempDir(), "run")}
 	w.Tasks.Files, w.Policy.Tokenizer = []string{scripted.Tasks(t, 0, 20)}, tokenizertest.Dir(t)
+	w.Env.Templates = simtest.BriefTemplates(t)
 	w.set("rollout.group_size=3", "rollout.groups_per_batch=2", "train.batches=4", "train.start_trainer=false", "policy.attempts=2", "eval.every=2")
 	w.set(settings...)
 	if o.Tokenizer, o.Weights = tokenizertest.New(t), "start/0"; o.Policy == nil {
@@ -109,7 +111,7 @@ func (w *world) control() (c runfolder.Control) {
 
 // trainer publishes a checkpoint for each batch until ctx ends.
 func (w *world) trainer(ctx context.Context) {
-	for version := 1; ctx.Err() == nil; time.Sleep(time.Millisecond) {
+	for version := 1; ctx.Err() == nil; time.Sleep(3 * time.Millisecond) {
 		if w.exists(runfolder.CheckpointName(version)) {
 			version++
 		} else if w.exists(runfolder.BatchName(version)) {

@@ -1,4 +1,4 @@
-// Package simtest starts simulated model servers for tests.
+// Package simtest sets up the runs of tests against simulated model servers.
 package simtest
 
 import (
