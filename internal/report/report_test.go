@@ -2,20 +2,16 @@ package report
 
 import (
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/internal/ablate"
 	"github.com/memroll/memroll/internal/audit"
 	"github.com/memroll/memroll/internal/eval"
 	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/progress"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/runfolder/runtest"
 	"github.com/memroll/memroll/internal/scripted"
@@ -173,32 +169,6 @@ func TestAnEvaluationIsDrawnWithItsRowsSideBySide(t *testing.T) {
 	writeFile(t, filepath.Join(dir, eval.ManifestFile), `{"format": 2}`)
 	if _, err := Write(t.Context(), Options{Dirs: []string{dir}}); !fault.IsInput(err) || !strings.Contains(err.Error(), "eval.json has format 2") {
 		t.Error(err)
-	}
-}
-
-func TestEachRowOfASweepOverSizesHasTheEvidenceWhereItWas(t *testing.T) {
-	var records []string
-	for i := range 9 {
-		records = append(records, fmt.Sprintf(`{"_id": "h%[1]d", "question": "Where does Ada%[1]d live?", "answer": "Lima%[1]d", "type": "bridge",
-			"supporting_facts": [["P%[1]d", 0]], "context": [["P%[1]d", ["Ada%[1]d lives in Lima%[1]d."]]]}`, i))
-	}
-	tasks, dir := writeFile(t, filepath.Join(t.TempDir(), "hotpot.json"), "["+strings.Join(records, ",")+"]"), t.TempDir()
-	c := simulate(t, tasks, scripted.Retriever, "env.chunk_documents=1", "tasks.max_questions=1", "eval.limit=1")
-	must(ablate.Run(t.Context(), c, ablate.Options{Sweeps: []string{"tasks.documents=2,5,9"}}, dir, progress.NewDisplay(io.Discard)))
-	g := must(Find(t.Context(), dir, "", ""))
-	for _, m := range g.Members {
-		var shown, stored []int
-		for _, s := range m.Steps {
-			if s.Chunk != nil && g.Chunks[*s.Chunk].Spans != nil {
-				shown = append(shown, s.Number)
-			}
-			if s.Chunk != nil && s.Actions[0].Gold {
-				stored = append(stored, s.Number)
-			}
-		}
-		if len(stored) != 1 || !slices.Equal(shown, stored) {
-			t.Errorf("%s stored the fact in step %v, and the evidence is marked in %v", m.Name, stored, shown)
-		}
 	}
 }
 

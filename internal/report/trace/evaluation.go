@@ -35,9 +35,8 @@ type evalCase struct {
 	caseKey
 	order, right, wrong, failed int
 	// Only for the cases that are to be shown.
-	results []eval.Result
-	// asked is by the task's number of documents, which a sweep may vary, and with it where the evidence lies.
-	asked map[int]eval.Question
+	question eval.Question
+	results  []eval.Result
 }
 
 // OpenEvaluation opens a finished evaluation's folder.
@@ -83,7 +82,7 @@ func (e *Evaluation) Len() int { return len(e.cases) }
 
 // id is TASK/QUESTION, then /REPEAT and @DATASET if there are several of those.
 func (e *Evaluation) id(c *evalCase) string {
-	id := c.task + "/" + c.question
+	id := c.task + "/" + c.caseKey.question
 	if e.Repeats > 1 {
 		id += fmt.Sprint("/", c.repeat)
 	}
@@ -151,7 +150,7 @@ func (e *Evaluation) Sample(ctx context.Context, most int, yield func(Group, err
 func (e *Evaluation) load(ctx context.Context, cases []*evalCase) error {
 	wanted, attempts := map[caseKey]*evalCase{}, map[string]bool{}
 	for _, c := range cases {
-		wanted[c.caseKey], c.results, c.asked = c, nil, map[int]eval.Question{}
+		wanted[c.caseKey], c.results = c, nil
 	}
 	err := EachRecord(ctx, filepath.Join(e.dir, eval.ResultsFile), func(r eval.Result) {
 		if c := wanted[keyOf(r)]; c != nil && e.Systems[r.System] != nil {
@@ -163,8 +162,8 @@ func (e *Evaluation) load(ctx context.Context, cases []*evalCase) error {
 	}
 	err = EachRecord(ctx, filepath.Join(e.dir, eval.QuestionsFile), func(q eval.Question) {
 		for _, c := range cases {
-			if c.dataset == q.Dataset && c.task == q.TaskID && c.question == q.ID {
-				c.asked[q.Documents] = q
+			if c.dataset == q.Dataset && c.task == q.TaskID && c.caseKey.question == q.ID {
+				c.question = q
 			}
 		}
 	})

@@ -13,19 +13,18 @@ import (
 )
 
 func (e *Evaluation) tell(c *evalCase) (Group, error) {
-	g, web := Group{ID: e.id(c), TaskID: c.task, Order: c.order, Title: join(e.id(c), c.tally())}, false
+	g := Group{
+		ID: e.id(c), TaskID: c.task, Order: c.order, Questions: []Question{question(c.question.Question)},
+		Title: join(e.id(c), c.tally()),
+	}
+	if c.question.Format == 0 {
+		return g, fmt.Errorf("%s in %s lacks the question %q", eval.QuestionsFile, e.dir, g.ID)
+	}
+	evidence, web := map[int]bool{}, false
+	for _, i := range slices.Sorted(maps.Keys(c.question.EvidenceDocuments)) {
+		g.Questions[0].Evidence, evidence[i] = append(g.Questions[0].Evidence, document(i, c.question.EvidenceDocuments[i], true)), true
+	}
 	for _, r := range c.results {
-		asked, ok := c.asked[r.Documents]
-		if !ok {
-			return g, fmt.Errorf("%s in %s lacks the question %q", eval.QuestionsFile, e.dir, g.ID)
-		}
-		told, evidence := question(asked.Question), map[int]bool{}
-		for _, i := range slices.Sorted(maps.Keys(asked.EvidenceDocuments)) {
-			told.Evidence, evidence[i] = append(told.Evidence, document(i, asked.EvidenceDocuments[i], true)), true
-		}
-		if g.Questions == nil {
-			g.Questions = []Question{told}
-		}
 		m := Member{Name: r.System, Result: "failed"}
 		if r.Correct != nil {
 			m.Score, m.Result = new(0.0), "wrong"
@@ -35,7 +34,7 @@ func (e *Evaluation) tell(c *evalCase) (Group, error) {
 				m.Result += fmt.Sprintf(": %s (%s)", strings.ReplaceAll(string(r.Why), "_", " "), e.Methods["why"])
 			}
 		}
-		t := answerTeller{Group: &g, row: e.Systems[r.System], asked: asked, evidence: evidence, memory: newReplay(goldsOf(asked.Question))}
+		t := answerTeller{Group: &g, row: e.Systems[r.System], asked: c.question, evidence: evidence, memory: newReplay(goldsOf(c.question.Question))}
 		m.Steps = t.steps(e, r)
 		g.Members, web = append(g.Members, m), web || slices.ContainsFunc(m.Steps, callsWeb)
 	}
@@ -143,7 +142,7 @@ func (t answerTeller) reading(trace *eval.Trace) (steps []Step) {
 			s.Stage = chunkStage(chunks[i], len(trace.Chunks))
 			shown := listed(trace.Chunks[chunks[i]], t.asked.EvidenceDocuments, t.evidence)
 			// Rows may cut a task in different ways.
-			at := slices.IndexFunc(t.Chunks, func(p Passage) bool { return p.Label == shown.Label && slices.Equal(p.Spans, shown.Spans) })
+			at := slices.IndexFunc(t.Chunks, func(p Passage) bool { return p.Label == shown.Label })
 			if at < 0 {
 				at, t.Chunks = len(t.Chunks), append(t.Chunks, shown)
 			}
