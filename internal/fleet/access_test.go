@@ -8,7 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/jwt/v2"
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nkeys"
 
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
@@ -43,6 +46,46 @@ func TestAWrongOrMissingTokenGetsNothing(t *testing.T) {
 	s.succeed(s.worker(), run)
 	if settings, _ := os.ReadFile(filepath.Join(s.dir, "config.yaml")); strings.Contains(string(settings)+s.logged(), token) {
 		t.Error("the token is in the run folder or the log")
+	}
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func TestAClusterIsJoinedWithItsCredentialsFile(t *testing.T) {
+	operator, system, account, user := must(nkeys.CreateOperator()), must(nkeys.CreateAccount()), must(nkeys.CreateAccount()), must(nkeys.CreateUser())
+	accounts := &server.MemAccResolver{}
+	for _, key := range []nkeys.KeyPair{system, account} {
+		claims := jwt.NewAccountClaims(must(key.PublicKey()))
+		if key == account {
+			claims.Limits.JetStreamLimits = jwt.JetStreamLimits{MemoryStorage: -1, DiskStorage: -1, Streams: -1, Consumer: -1}
+		}
+		_ = accounts.Store(claims.Subject, must(claims.Encode(operator)))
+	}
+	s, port := newSite(t, 1, simvllm.Options{}), testenv.FreePort(t)
+	clusterWith(t, &server.Options{
+		Port: port, AccountResolver: accounts, SystemAccount: must(system.PublicKey()),
+		TrustedOperators: []*jwt.OperatorClaims{jwt.NewOperatorClaims(must(operator.PublicKey()))},
+	})
+	s.Fleet.Address = fmt.Sprint("nats://127.0.0.1:", port)
+	file := filepath.Join(t.TempDir(), "user.creds")
+	for _, named := range []string{"", file} {
+		t.Setenv("MEMROLL_FLEET_CREDS", named)
+		if err := s.worker().wait(); !fault.IsInput(err) || !strings.Contains(err.Error(), "MEMROLL_FLEET_CREDS") {
+			t.Errorf("with no credentials in %q: %v", named, err)
+		}
+	}
+	signed := must(jwt.NewUserClaims(must(user.PublicKey())).Encode(account))
+	if err := os.WriteFile(file, must(jwt.FormatUserConfig(signed, must(user.Seed()))), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s.succeed(s.worker(), s.coordinator())
+	if len(s.groups()) != 1 {
+		t.Error("the run has no group")
 	}
 }
 

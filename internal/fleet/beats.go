@@ -14,9 +14,9 @@ import (
 	"github.com/memroll/memroll/internal/timeuse"
 )
 
-// mismatch says how a worker's build differs from ours, if it is known to.
-func mismatch(g greeting) string {
-	switch commit := release.Commit(); {
+// mismatch says how a worker's build differs from ours, which is of commit, if it is known to.
+func mismatch(g greeting, commit string) string {
+	switch {
 	case g.Release != release.Name:
 		return fmt.Sprintf("the worker %.80s is release %.40q and the coordinator is %q; use one release on all machines", g.Name, g.Release, release.Name)
 	case g.Commit != commit && g.Commit != "" && commit != "":
@@ -33,7 +33,7 @@ func (c *Coordinator) onBeat(m *nats.Msg) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if why := mismatch(hello); why != "" {
+	if why := mismatch(hello, release.Commit()); why != "" {
 		if !c.refused[why] && len(c.refused) < 1000 {
 			c.refused[why] = true
 			c.Log.Warn("refused a worker: " + why)

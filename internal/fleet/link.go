@@ -88,7 +88,7 @@ func dial(ctx context.Context, address, name string, wait bool, log *slog.Logger
 			js, err := jetstream.New(conn)
 			return &link{conn: conn, js: js, name: name, where: where}, err
 		case errors.Is(err, nats.ErrAuthorization):
-			return nil, fault.Inputf("the fleet at %s refused our credentials; set %s to its token", where, TokenVariable)
+			return nil, fault.Inputf("the fleet at %s refused our credentials; set %s to its token, or %s to a cluster's credentials file", where, TokenVariable, credsVariable)
 		case untrusted || errors.Is(err, nats.ErrSecureConnWanted):
 			return nil, fault.Inputf("the fleet at %s cannot be trusted (%w); %s names the certificate to trust", where, err, caVariable)
 		case errors.Is(err, nats.ErrTokenAlreadySet):

@@ -117,7 +117,12 @@ func (s *site) alone() []trajectory.Group {
 
 // cluster starts a NATS server that is no part of the run. Each start has an empty store.
 func cluster(t testing.TB, port int) (stop func()) {
-	ns, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: port, JetStream: true, StoreDir: t.TempDir(), NoSigs: true, NoLog: true})
+	return clusterWith(t, &server.Options{Port: port})
+}
+
+func clusterWith(t testing.TB, o *server.Options) (stop func()) {
+	o.Host, o.JetStream, o.StoreDir, o.NoSigs, o.NoLog = "127.0.0.1", true, t.TempDir(), true, true
+	ns, err := server.NewServer(o)
 	if err != nil {
 		t.Fatal(err)
 	}
