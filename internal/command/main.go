@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -43,6 +44,7 @@ func Main(root *cli.Command) int {
 		c.Description = fmt.Sprintf("Example:\n  source <(%s completion bash)", root.Name)
 	}
 	root.Writer, root.ErrWriter = os.Stdout, os.Stderr
+	slog.SetDefault(progress.NewDisplay(os.Stderr).Logger())
 	root.ExitErrHandler = func(context.Context, *cli.Command, error) {}
 	var noTopic error
 	prepare(root, func(_ context.Context, _ *cli.Command, name string) {

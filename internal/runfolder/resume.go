@@ -208,7 +208,7 @@ func (r *Run) loadPending() error {
 			if !errors.Is(err, errDamaged) {
 				return fault.Input(err)
 			}
-			slog.Warn("a pending group will be rolled out again", "cause", err)
+			slog.Warn("a pending group will be rolled out again: " + err.Error())
 		}
 		if err := os.Remove(pendingFiles.path(r.Dir(), place)); err != nil {
 			return err
