@@ -92,10 +92,10 @@ func (r *Rig) Announce(t task.Task) error {
 	if warning := r.MemoryWarning(&r.Config); warning != "" {
 		r.Log.Warn(warning)
 	}
-	if t.Web && r.Config.Reward.Metric != reward.MetricJudge {
-		r.Log.Warn("with no --judge, an answer earns its reward only by its wording; WebWalkerQA's answers are often sentences")
-	}
 	if r.Web != nil {
+		if r.Config.Reward.Metric != reward.MetricJudge {
+			r.Log.Warn("with no --judge, an answer earns its reward only by its wording; WebWalkerQA's answers are often sentences")
+		}
 		r.Log.Info("web tasks search " + r.WebAbout)
 	}
 	if r.EmbedderName == LexicalName {
