@@ -34,7 +34,7 @@ func TestHeldOutScoresOfFormat1DecideWhatTheTrainerKeeps(t *testing.T) {
 
 	write(strings.Replace(string(scores), `"format":1`, `"format":2`, 1))
 	w.set("train.batches=4")
-	if _, err := w.try(t.Context()); !fault.IsInput(err) || !strings.Contains(err.Error(), "eval.jsonl:1 is damaged, or from a newer release") {
+	if _, err := w.try(t.Context()); !fault.IsInput(err) || !strings.Contains(err.Error(), "eval.jsonl:1 has format 2") {
 		t.Error(err)
 	}
 }

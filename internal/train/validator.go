@@ -75,8 +75,13 @@ func newValidator(r *rig.Rig, tasks *tasklist.List, dir string) (*validator, err
 	n := 0
 	for line := range bytes.Lines(v.text) {
 		var e Evaluation
-		if n++; json.Unmarshal(line, &e) != nil || e.Format != evalFormat {
-			return nil, fault.Inputf("%s:%d is damaged, or from a newer release; remove the line to evaluate that version again", v.path, n)
+		n++
+		// A field of another type is an error, and the format is read all the same.
+		switch err := json.Unmarshal(line, &e); {
+		case e.Format > evalFormat:
+			return nil, fault.Inputf("%s:%d has format %d, and this release reads format %d; use a newer release", v.path, n, e.Format, evalFormat)
+		case err != nil || e.Format != evalFormat:
+			return nil, fault.Inputf("%s:%d is damaged; remove the line to evaluate that version again", v.path, n)
 		}
 		v.note(e)
 	}
