@@ -3,7 +3,6 @@ package eval
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"runtime"
@@ -100,13 +99,7 @@ func (j *judge) correct(ctx context.Context, t task.Task, q task.Question, predi
 
 // Correct makes j a [reward.Judge].
 func (j *judge) Correct(ctx context.Context, q task.Question, prediction string) (bool, error) {
-	// A judge that hangs up at once shows what it would have sent.
-	sent := make(chan string, 1)
-	_, _ = judging.New(func(_ context.Context, prompt string) (string, error) {
-		sent <- prompt
-		return "", errors.ErrUnsupported
-	}).Correct(context.WithoutCancel(ctx), q, prediction)
-	return j.remember(<-sent, func() (bool, error) { return j.model.Correct(ctx, q, prediction) })
+	return j.remember(judging.Prompt(q, prediction), func() (bool, error) { return j.model.Correct(ctx, q, prediction) })
 }
 
 // agrees puts a question of the diagnosis to the model.

@@ -56,7 +56,7 @@ func (j *Judge) Correct(ctx context.Context, q task.Question, prediction string)
 	if err := ctx.Err(); err != nil {
 		return false, err
 	}
-	prompt := render(q, prediction)
+	prompt := Prompt(q, prediction)
 	k := key(sha256.Sum256([]byte(prompt)))
 
 	j.mu.Lock()

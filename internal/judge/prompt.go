@@ -54,9 +54,10 @@ var longMemEval = map[string]string{
 	"single-session-preference": preference,
 }
 
-// render puts the case in JSON strings, which text cannot close or break out
-// of, and the rules after it, so that the prediction never has the last word.
-func render(q task.Question, prediction string) string {
+// Prompt is what the judge is first asked. It puts the case in JSON strings,
+// which text cannot close or break out of, and the rules after it, so that the
+// prediction never has the last word.
+func Prompt(q task.Question, prediction string) string {
 	c := struct {
 		Question    string   `json:"question"`
 		Accepted    []string `json:"accepted_answers,omitempty"`

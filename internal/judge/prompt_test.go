@@ -26,7 +26,7 @@ func TestLongMemEvalsRulesGoByTheTypeOfQuestion(t *testing.T) {
 		q := where
 		q.Category, q.Unanswerable = c.category, c.unanswerable
 		want := `{"question":"Where does Ada live?",` + c.golds + `"response":"Oslo"}` + "\n" + c.rules + closing
-		if got := strings.TrimPrefix(render(q, "Oslo"), preamble); got != want {
+		if got := strings.TrimPrefix(Prompt(q, "Oslo"), preamble); got != want {
 			t.Errorf("%q, unanswerable %v:\n%s", c.category, c.unanswerable, got)
 		}
 	}
