@@ -19,8 +19,8 @@ import (
 var evalShortcuts = slices.Concat(
 	[]command.Shortcut{
 		{Flag: "tasks", Key: "eval.files", Usage: "a task `FILE` or a raw benchmark file; repeat for several datasets", Files: true},
-		{Flag: "system", Key: "eval.systems", Usage: "a `LIST` of memory systems, such as crud,rag (default: crud)"},
-		{Flag: "docs", Key: "eval.documents", Usage: "build tasks at each of a `LIST` of sizes, such as 200,800"},
+		{Flag: "system", Key: "eval.systems", Usage: "a `LIST` of memory systems, such as crud,rag (default: crud)", List: true},
+		{Flag: "docs", Key: "eval.documents", Usage: "build tasks at each of a `LIST` of sizes, such as 200,800", List: true},
 		{Flag: "limit", Key: "eval.limit", Usage: "take only the first `N` tasks of each file"},
 		{Flag: "repeats", Key: "eval.repeats", Usage: "play each task `N` times, which gives pass@k"},
 		{Flag: "temperature", Key: "eval.temperature", Usage: "sample at `T`; 0 is greedy"},
@@ -76,13 +76,6 @@ reuses every answer whose weights and settings are the same. Examples:
 func evalSettings(cmd *cli.Command, shortcuts []command.Shortcut) (c config.Config, given []string, err error) {
 	if c, err = command.Settings(cmd, shortcuts); err != nil {
 		return c, nil, err
-	}
-	for flag, key := range map[string]string{"system": "eval.systems", "docs": "eval.documents"} {
-		if lists := cmd.StringSlice(flag); len(lists) > 1 {
-			if err := c.Set(key, strings.Join(lists, ",")); err != nil {
-				return c, nil, fault.Inputf("--%s: %w", flag, err)
-			}
-		}
 	}
 	if cmd.IsSet("oracle") {
 		c.Eval.Oracle = cmd.Bool("oracle")

@@ -3,7 +3,6 @@ package command
 import (
 	"errors"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
@@ -19,12 +18,14 @@ type Shortcut struct {
 	Flag, Key, Usage string
 	// Files makes the flag repeatable, with each value one whole path.
 	Files bool
+	// List makes the flag repeatable, with each value a list with commas.
+	List bool
 }
 
 // Common are the shortcuts of every command that calls models.
 var Common = []Shortcut{
 	{Flag: "tasks", Key: "tasks.files", Usage: "a task `FILE` or a raw benchmark file; repeat to mix several", Files: true},
-	{Flag: "policy", Key: "policy.urls", Usage: "the policy's servers, `URL[,URL…]`"},
+	{Flag: "policy", Key: "policy.urls", Usage: "the policy's servers, `URL[,URL…]`", List: true},
 	{Flag: "model", Key: "policy.model", Usage: "the policy's `NAME` on the server (default: the one served)"},
 	{Flag: "api", Key: "policy.api", Usage: "`tokens|chat`; only tokens can be trained on with GRPO"},
 	{Flag: "tokenizer", Key: "policy.tokenizer", Usage: "the policy's tokenizer, `DIR|HUB-ID` (default: the served model's)"},
@@ -32,7 +33,7 @@ var Common = []Shortcut{
 	{Flag: "judge", Key: "judge.url", Usage: "the judge's `URL`; makes its verdict the reward"},
 	{Flag: "concurrency", Key: "policy.concurrency", Usage: "`N` policy requests in flight"},
 	{Flag: "seed", Key: "seed", Usage: "the run's seed, `N`"},
-	{Flag: "drop", Key: "env.drop", Usage: "leave out a `LIST` of create, read, update, delete, scratchpad, store, memory"},
+	{Flag: "drop", Key: "env.drop", Usage: "leave out a `LIST` of create, read, update, delete, scratchpad, store, memory", List: true},
 	{Flag: "group-size", Key: "rollout.group_size", Usage: "`N` trajectories of each task"},
 	{Flag: "groups-per-batch", Key: "rollout.groups_per_batch", Usage: "`N` groups in each batch file"},
 }
@@ -106,7 +107,7 @@ func (s Shortcut) apply(c *config.Config, values []string) error {
 		return nil
 	case s.Files:
 		return c.SetList(s.Key, values)
-	case slices.Contains([]string{"policy.urls", "env.drop"}, s.Key):
+	case s.List:
 		return c.Set(s.Key, strings.Join(values, ","))
 	}
 	return c.Set(s.Key, values[len(values)-1])
