@@ -1,9 +1,7 @@
 package eval
 
 import (
-	"encoding/json"
 	"errors"
-	"io"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -71,7 +69,7 @@ func Claim(dir string) (*Folder, error) {
 			}
 		}
 	}
-	if err := f.writeJSON(ManifestFile, map[string]int{"format": format}); err != nil {
+	if err := atomicfile.WriteJSON(f.path(ManifestFile), map[string]int{"format": format}); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
@@ -115,19 +113,10 @@ func (f *Folder) spool() (*lineFile, error) {
 	return &lineFile{file: file}, nil
 }
 
-func (f *Folder) writeJSON(name string, v any) error {
-	return atomicfile.Write(f.path(name), func(w io.Writer) error {
-		e := json.NewEncoder(w)
-		e.SetIndent("", "  ")
-		e.SetEscapeHTML(false)
-		return e.Encode(v)
-	})
-}
-
 // writeSettings says, once, what the digest in a name stands for.
 func (f *Folder) writeSettings(name string, settings map[string]string) error {
 	if _, err := os.Stat(f.path(name)); err == nil {
 		return nil
 	}
-	return f.writeJSON(name, map[string]any{"format": format, "settings": settings})
+	return atomicfile.WriteJSON(f.path(name), map[string]any{"format": format, "settings": settings})
 }

@@ -47,7 +47,7 @@ func (e *evaluation) write(s Summary) error {
 			return err
 		}
 	}
-	return e.folder.writeJSON(SummaryFile, s)
+	return atomicfile.WriteJSON(e.folder.path(SummaryFile), s)
 }
 
 // eachResult goes by row, dataset, task, repeat and question, whatever order they finished in.

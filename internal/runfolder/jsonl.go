@@ -85,18 +85,6 @@ func encode(v any) ([]byte, error) {
 	return buf.Bytes(), err
 }
 
-func writeIndented(path string, v any) error {
-	return atomicfile.Write(path, func(w io.Writer) error {
-		enc := json.NewEncoder(w)
-		enc.SetEscapeHTML(false)
-		enc.SetIndent("", "  ")
-		if err := enc.Encode(v); err != nil {
-			return fmt.Errorf("cannot write %s: %w", path, err)
-		}
-		return nil
-	})
-}
-
 // appendLine makes data durable at the end of path, or leaves path as it was.
 func appendLine(path string, data []byte) error {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)

@@ -81,7 +81,7 @@ func writeManifest(dir string, m Manifest, old storedManifest) error {
 			_ = os.Remove(filepath.Dir(path)) // succeeds only if it is now empty
 		}
 	}
-	if err := writeIndented(filepath.Join(dir, ManifestFile), m.stored()); err != nil {
+	if err := atomicfile.WriteJSON(filepath.Join(dir, ManifestFile), m.stored()); err != nil {
 		return err
 	}
 	for _, s := range []series{batchFiles, taskFiles, pendingFiles} {

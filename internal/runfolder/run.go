@@ -12,6 +12,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/memroll/memroll/internal/atomicfile"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -253,7 +254,7 @@ func (r *Run) Totals() (Metrics, error) {
 }
 
 // WriteSummary replaces summary.json with v.
-func (r *Run) WriteSummary(v any) error { return writeIndented(r.path(SummaryFile), v) }
+func (r *Run) WriteSummary(v any) error { return atomicfile.WriteJSON(r.path(SummaryFile), v) }
 
 // Close waits for writes that are under way, and releases the lock.
 func (r *Run) Close() error {
