@@ -11,6 +11,7 @@ import (
 
 	"github.com/memroll/memroll/internal/scripted"
 	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/task"
 )
 
@@ -54,6 +55,23 @@ func TestEveryQuestionIsCountedAndSetAgainstRAG(t *testing.T) {
 		if want := fmt.Sprintf("%s t%d q%d", s.Order[i/10], i%10/2, i%2); r.System+" "+r.TaskID+" "+r.QuestionID != want || *r.Correct == (r.Prediction == "the moon") {
 			t.Errorf("line %d is %+v, want %s", i+1, r, want)
 		}
+	}
+}
+
+func TestTheCostIsThatOfThePolicysCalls(t *testing.T) {
+	var prompts, completions atomic.Int64
+	b := newBench(t, 2, simvllm.Options{Policy: func(c simvllm.Call) string {
+		reply := player(c)
+		prompts.Add(int64(len(c.PromptIDs)))
+		completions.Add(int64(tokenizertest.New(t).Count(reply)) + 1) // and the end token
+		return reply
+	}}, "eval.systems=crud,rag")
+	s := b.run()
+	crud, rag := s.Systems["crud"].Cost, s.Systems["rag"].Cost
+	b.want("prompt tokens", new(2*(crud.PromptTokens+rag.PromptTokens)), float64(prompts.Load()))
+	b.want("completion tokens", new(2*(crud.CompletionTokens+rag.CompletionTokens)), float64(completions.Load()))
+	if crud.Seconds <= 0 || crud.WallSeconds <= 0 {
+		t.Errorf("no time is on record: %+v", crud)
 	}
 }
 

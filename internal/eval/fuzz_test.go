@@ -1,6 +1,9 @@
 package eval
 
 import (
+	"cmp"
+	"encoding/json"
+	"io"
 	"log/slog"
 	"maps"
 	"os"
@@ -57,14 +60,43 @@ func FuzzJournal(f *testing.F) {
 	})
 }
 
+func printsOrIsRefused(t *testing.T, dir string) {
+	s, err := ReadSummary(dir)
+	if err == nil {
+		err = s.Print(io.Discard)
+	}
+	if err != nil && !fault.IsInput(err) {
+		t.Fatal(err)
+	}
+}
+
+func TestASummaryThatLacksAnyOneValuePrintsOrIsRefused(t *testing.T) {
+	text, err := os.ReadFile(filepath.Join("testdata", "format1", SummaryFile))
+	var whole map[string]any
+	if err := cmp.Or(err, json.Unmarshal(text, &whole)); err != nil {
+		t.Fatal(err)
+	}
+	var each func(object map[string]any)
+	each = func(object map[string]any) {
+		for key, value := range object {
+			object[key] = nil
+			edited, _ := json.Marshal(whole)
+			printsOrIsRefused(t, folderWith(t, edited, SummaryFile))
+			object[key] = value
+			if inner, ok := value.(map[string]any); ok {
+				each(inner)
+			}
+		}
+	}
+	each(whole)
+}
+
 func FuzzSummaryAndCheckpoint(f *testing.F) {
 	seedFrom(f, SummaryFile)
 	f.Add([]byte(`{"format":1,"version":2,"base_model":"m","env":{"top_k":3,"drop":["read"],"layout":"chunk-last"}}`))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		dir := folderWith(t, content, SummaryFile, "memroll.json")
-		if _, err := ReadSummary(dir); err != nil && !fault.IsInput(err) {
-			t.Fatal(err)
-		}
+		printsOrIsRefused(t, dir)
 		k, err := readCheckpoint(dir)
 		if err == nil {
 			_, _, err = k.Settings(config.Default(), nil)

@@ -52,14 +52,14 @@ func percent(x *float64) string {
 }
 
 func percentWithin(x *float64, r *Range) string {
-	if r == nil {
+	if x == nil || r == nil {
 		return percent(x)
 	}
 	return fmt.Sprintf("%.1f [%.1f, %.1f]", *x*100, r[0]*100, r[1]*100)
 }
 
 func (c *Comparison) cells(against string) [][]string {
-	if c == nil || c.P == nil {
+	if c == nil || c.P == nil || c.Net == nil || c.NetInterval == nil {
 		return nil
 	}
 	p := fmt.Sprintf("%.3f", *c.P)
@@ -233,7 +233,7 @@ func (s Summary) costTable() Table {
 func (s Summary) Notes() (notes []string) {
 	for _, name := range s.Order {
 		// An exact match needs no verdict, so those that lack one lean to being wrong.
-		if r := s.Systems[name]; r.Unjudged > 0 && r.Scored > 0 {
+		if r := s.Systems[name]; r.Unjudged > 0 && r.Accuracy != nil {
 			right, all := *r.Accuracy*float64(r.Scored), float64(r.Scored+r.Unjudged)
 			notes = append(notes, fmt.Sprintf("%s: %d answers that are no exact match got no verdict. With them its accuracy lies between %s and %s, and its comparisons are in doubt too.",
 				name, r.Unjudged, percent(new(right/all)), percent(new((right+float64(r.Unjudged))/all))))
