@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"io"
 	"maps"
 	"math"
 	"os"
@@ -9,9 +10,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/memroll/memroll/internal/ablate"
 	"github.com/memroll/memroll/internal/audit"
 	"github.com/memroll/memroll/internal/eval"
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/progress"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/runfolder/runtest"
 	"github.com/memroll/memroll/internal/scripted"
@@ -186,5 +189,15 @@ func TestAFinishedRunStillVerifiesWithItsReport(t *testing.T) {
 	dir := rollOut(t, simulate(t, scripted.Tasks(t, 0, 2), scripted.Fallible))
 	if w := report(t, Options{Dirs: []string{dir}}); w.Tabs[0].Name != "Rollouts" || w.Tabs[0].Notes != nil || !strings.Contains(w.Sampled[0], "all of") || !must(audit.Verify(t.Context(), dir)).OK {
 		t.Errorf("%+v", w.Tabs[0])
+	}
+}
+
+func TestAnAblationIsDrawnAgainstItsFullVariant(t *testing.T) {
+	c, dir := simulate(t, scripted.Tasks(t, 0, 2), scripted.Retriever, "env.chunk_documents=1"), filepath.Join(t.TempDir(), "ablation")
+	must(ablate.Run(t.Context(), c, ablate.Options{Variants: []string{"no-read"}}, dir, progress.NewDisplay(io.Discard)))
+	w := report(t, Options{Dirs: []string{dir}})
+	bars := w.chart("Against full").Bars
+	if got := fmt.Sprintf("%s: %s %.0f", w.Tabs[0].Name, bars[0].Name, bars[0].Values); got != "Ablation: no-read [0 -100]" {
+		t.Error(got)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/memroll/memroll/internal/report/trace"
 	"github.com/memroll/memroll/internal/sample"
 	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/testenv"
 	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/task"
 )
@@ -54,12 +55,7 @@ func simulate(t *testing.T, tasks string, policy func(simvllm.Call) string, sett
 	c := config.Default()
 	c.Tasks.Files, c.Policy.Tokenizer, c.Policy.URLs = []string{tasks}, tokenizertest.Dir(t), []string{server.URL}
 	c.Rollout.GroupSize, c.Rollout.GroupsPerBatch, c.Policy.Attempts, c.Rollout.MemberAttempts = 4, 2, 1, 1
-	for _, s := range settings {
-		key, value, _ := strings.Cut(s, "=")
-		if err := c.Set(key, value); err != nil {
-			t.Fatal(err)
-		}
-	}
+	testenv.Set(t, &c, settings...)
 	return c
 }
 

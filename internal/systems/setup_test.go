@@ -53,12 +53,7 @@ func newBench(t *testing.T, o simvllm.Options, settings ...string) *bench {
 
 func with(t *testing.T, c config.Config, settings ...string) config.Config {
 	t.Helper()
-	for _, s := range settings {
-		key, value, _ := strings.Cut(s, "=")
-		if err := c.Set(key, value); err != nil {
-			t.Fatal(err)
-		}
-	}
+	testenv.Set(t, &c, settings...)
 	return c
 }
 
