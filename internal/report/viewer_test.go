@@ -143,7 +143,7 @@ func TestWithoutTheTokenizerOnlyCertainTextIsShown(t *testing.T) {
 		}
 
 		// Documents that are not those of the prompts are never passed off as chunks.
-		tasks := filepath.Join(dir, runfolder.TasksName(1))
+		tasks := filepath.Join(dir, "tasks", "000001.jsonl")
 		writeFile(t, tasks, strings.ReplaceAll(string(must(os.ReadFile(tasks))), "LIMA", "LIMB"))
 		g = report(t, Options{Dirs: []string{dir}, Tokenizer: c.Policy.Tokenizer}).group(0)
 		if mentions(t, g.Notes, "did not give the text in the prompts"); g.Chunks != nil {
@@ -197,7 +197,7 @@ func longRun(t *testing.T, batches int, edit func(*trajectory.Group)) string {
 		if edit(&g); run.Add(g, runtest.Task(place)) != nil {
 			t.Fatal("cannot add", place)
 		}
-		if run.Ready() {
+		if place%2 == 1 {
 			must(run.Commit(nil))
 		}
 	}

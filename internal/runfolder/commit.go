@@ -12,13 +12,6 @@ import (
 // ErrNothing is [Run.Commit]'s error when the next place has no group yet.
 var ErrNothing = errors.New("no group is ready for a batch")
 
-// Ready reports whether a full batch is pending, with no unfinished place before it.
-func (r *Run) Ready() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return len(r.nextPlaces()) == r.folder.GroupsPerBatch()
-}
-
 // nextPlaces stops at an unfinished place: taking groups as they finish would
 // favour short tasks.
 func (r *Run) nextPlaces() []int {
@@ -31,9 +24,10 @@ func (r *Run) nextPlaces() []int {
 	return places
 }
 
-// Commit makes the next pending groups a batch, a short one if the run is not
-// [Run.Ready]. The extra keys join its line of metrics.jsonl. It may run beside
-// [Run.Add]. After a failure to write, only a new [Open] can commit again.
+// Commit makes the next pending groups a batch, a short one if too few come
+// before an unfinished place. The extra keys join its line of metrics.jsonl. It
+// may run beside [Run.Add]. After a failure to write, only a new [Open] can
+// commit again.
 func (r *Run) Commit(extra map[string]any) (Metrics, error) {
 	r.taking.Lock()
 	defer r.taking.Unlock()

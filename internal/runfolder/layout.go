@@ -55,9 +55,6 @@ func reserved(name string) bool {
 // BatchName returns the path of batch n, from 1, within a run folder.
 func BatchName(n int) string { return batchFiles.name(n) }
 
-// TasksName returns the path of batch n's tasks within a run folder.
-func TasksName(n int) string { return taskFiles.name(n) }
-
 func (s series) name(n int) string { return filepath.Join(s.dir, fmt.Sprintf("%06d%s", n, s.ext)) }
 
 func (s series) path(root string, n int) string { return filepath.Join(root, s.name(n)) }

@@ -41,7 +41,7 @@ func finish(t testing.TB, run *runfolder.Run, places int, each func(place int)) 
 			}
 		}
 		each(place)
-		for run.Ready() {
+		for run.Progress().Pending >= runtest.Manifest().GroupsPerBatch {
 			commit(t, run)
 		}
 	}

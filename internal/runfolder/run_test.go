@@ -85,14 +85,13 @@ func batches(t testing.TB, dir string) (all [][]int) {
 func TestBatchesFollowPlaceOrderNotFinishingOrder(t *testing.T) {
 	run := open(t, filepath.Join(t.TempDir(), "new", "run"))
 	add(t, run, 3, 2, 4)
-	if _, err := run.Commit(nil); run.Ready() || !errors.Is(err, runfolder.ErrNothing) {
-		t.Fatalf("with place 0 unfinished: ready %v, commit %v", run.Ready(), err)
+	if _, err := run.Commit(nil); !errors.Is(err, runfolder.ErrNothing) {
+		t.Fatalf("with place 0 unfinished: %v", err)
 	}
 	add(t, run, 1)
 	must(t, run.SetAside(runfolder.Aside{Place: 0, TaskID: "t0", Kind: runfolder.Failed, Reason: "stuck"}))
 	equal(t, "progress", run.Progress(), runfolder.Progress{Pending: 4, Failed: 1, Next: 1, RewardSum: 1})
 	equal(t, "pending", run.Pending()[2], runfolder.PendingGroup{Place: 3, Signal: true, OldestVersion: 1})
-	equal(t, "ready", run.Ready(), true)
 	equal(t, "set aside in batch 1", commit(t, run).SetAsideFailed, 1)
 
 	must(t, run.Discard(3))
@@ -100,7 +99,6 @@ func TestBatchesFollowPlaceOrderNotFinishingOrder(t *testing.T) {
 	if run.Discard(1) == nil {
 		t.Error("a committed group was discarded")
 	}
-	equal(t, "ready", run.Ready(), false)
 	short := commit(t, run)
 	equal(t, "short batch", []int{short.Batch, short.Groups, short.SetAsideFailed, short.SetAsideNoSignal}, []int{2, 1, 0, 1})
 	equal(t, "batches", batches(t, run.Dir()), [][]int{{1, 2}, {4}})

@@ -102,7 +102,7 @@ func Write(t testing.TB, dir string, m runfolder.Manifest, edit func(*trajectory
 		}
 		must(run.Add(g, Task(place)))
 	}
-	for run.Ready() {
+	for run.Progress().Pending >= m.GroupsPerBatch {
 		_, err := run.Commit(map[string]any{"seconds": 1.5})
 		must(err)
 	}
