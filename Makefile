@@ -31,11 +31,13 @@ $(VENV)/.test: trainer/pyproject.toml
 	scripts/install-trainer $(VENV) test
 	@touch $@
 
+# `make lint` runs vet; here it would go through every dependency once for each kind of build.
+GO_TEST := go test -vet=off
 # On Linux the race detector needs a C compiler.
 RACE = $(if $(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race)
 
 test: $(VENV)/.test ## Go with the race detector, and pytest; downloads no model
-	GORACE=atexit_sleep_ms=0 go test $(RACE) ./...
+	GORACE=atexit_sleep_ms=0 $(GO_TEST) $(RACE) ./...
 	cd trainer && $(MEMROLL_PYTHON) -m pytest -q -m "not slow"
 
 # A package has slow tests if one of its files is built only with the tag.
@@ -44,10 +46,10 @@ SLOW = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.?*' '
 test-slow: test-parts test-trainer test-e2e ## tests with small pretrained models, which they download
 
 test-e2e: $(VENV)/.test
-	CGO_ENABLED=0 go test -tags slow -timeout 40m ./e2e
+	CGO_ENABLED=0 $(GO_TEST) -tags slow -timeout 40m ./e2e
 
 test-parts: $(VENV)/.test
-	CGO_ENABLED=0 go test -tags slow -p 1 -timeout 20m $(filter-out ./e2e/,$(SLOW))
+	CGO_ENABLED=0 $(GO_TEST) -tags slow -p 1 -timeout 20m $(filter-out ./e2e/,$(SLOW))
 
 test-trainer: $(VENV)/.test
 	cd trainer && $(MEMROLL_PYTHON) -m pytest -q -m slow
@@ -55,7 +57,7 @@ test-trainer: $(VENV)/.test
 test-all: test test-slow ## both
 
 test-faiss: ## the store's contract on FAISS; needs Debian's libfaiss-dev
-	go test -race -tags faiss ./store
+	$(GO_TEST) -race -tags faiss ./store
 
 lint: $(VENV)/.test ## golangci-lint, ruff and mypy
 	CGO_ENABLED=0 $(GOLANGCI_LINT) run ./...
