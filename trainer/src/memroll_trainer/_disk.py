@@ -1,22 +1,48 @@
 """Files and folders that appear under their final name only when whole, and versioned JSON."""
 
+import contextlib
+import errno
 import json
 import os
+import re
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from memroll_trainer._errors import InputError
+from memroll_trainer._errors import InputError, RunError, one_line
 
 FORMAT = 1
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Names `path`, a file or the folder that a library fills, if the system refuses a write in the block."""
+    try:
+        yield
+    except Exception as error:
+        # safetensors and tokenizers are written in Rust, and give the system's error only as text.
+        in_text = re.search(r"\(os error (\d+)\)", str(error))
+        if isinstance(error, OSError):
+            number, path = error.errno, error.filename2 or error.filename or path
+        elif in_text:
+            number = int(in_text[1])
+        else:
+            raise
+        reason = os.strerror(number) if number else one_line(error)
+        advice = "; make room and run the same command again" if number in _NO_ROOM else ""
+        raise RunError(f"cannot write {path}: {reason}{advice}") from None
+
 
 def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    with writing(path):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def draft_of(final: Path) -> Path:
@@ -28,7 +54,8 @@ def commit(draft: Path, final: Path) -> None:
     """Makes a finished file or folder durable, then gives it its final name."""
     for path in [*draft.rglob("*"), draft]:
         sync(path)
-    os.replace(draft, final)
+    with writing(final):
+        os.replace(draft, final)
     sync(final.parent)
 
 
@@ -37,6 +64,18 @@ def remove(folder: Path) -> None:
     hidden = folder.with_name(f".{folder.name}.removed")
     os.replace(folder, hidden)
     shutil.rmtree(hidden, ignore_errors=True)
+
+
+def versions(parent: Path) -> list[int]:
+    """Returns, in order, the numbers that name whole folders."""
+    return sorted(int(path.name) for path in parent.glob("*") if re.fullmatch("[1-9][0-9]*", path.name))
+
+
+def sweep(parent: Path) -> None:
+    """Deletes the numbered folders that were left half written or half removed."""
+    for path in parent.iterdir():
+        if re.fullmatch(r"\.[0-9]+\.(partial|removed)", path.name):
+            shutil.rmtree(path, ignore_errors=True)
 
 
 def to_json(fields: dict[str, Any]) -> str:

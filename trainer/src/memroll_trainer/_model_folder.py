@@ -31,19 +31,20 @@ def writing(out: Path) -> Iterator[Path]:
     """Yields a hidden folder that becomes `out` after the block, or is deleted if the block fails."""
     draft = _disk.draft_of(out)
     shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir(parents=True)
     try:
-        yield draft
+        with _disk.writing(draft):
+            draft.mkdir(parents=True)
+            yield draft
     except BaseException:
         shutil.rmtree(draft, ignore_errors=True)
         raise
     try:
         _disk.commit(draft, out)
-    except OSError as error:
+    except RunError as error:
         if not draft.exists():
             raise
         # It may hold hours of training.
-        raise RunError(f"cannot make {out} ({error.strerror}); the model is in {draft}, so move it") from None
+        raise RunError(f"{error}; the model is in {draft}, so move it") from None
 
 
 def share_weights(folder: Path) -> None:

@@ -1,7 +1,5 @@
 """The run folder: where things are, how far the run has come, and what may be deleted."""
 
-import re
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,11 +39,11 @@ class RunFolder:
 
     def published(self) -> int:
         """Returns the newest checkpoint's version; 0 is the starting model."""
-        return max(_versions(self.checkpoints), default=0)
+        return max(_disk.versions(self.checkpoints), default=0)
 
     def saved(self) -> int:
         """Returns the version of the newest optimizer state, or 0."""
-        return max(_versions(self.optimizer), default=0)
+        return max(_disk.versions(self.optimizer), default=0)
 
     def control(self) -> Control | None:
         path = self.path / "control.json"
@@ -61,23 +59,18 @@ class RunFolder:
     def sweep(self) -> None:
         """Deletes what a killed trainer left half written or half removed."""
         for parent in (self.checkpoints, self.optimizer):
-            parent.mkdir(exist_ok=True)
-            for path in parent.iterdir():
-                if re.fullmatch(r"\.[0-9]+\.(partial|removed)", path.name):
-                    shutil.rmtree(path, ignore_errors=True)
+            with _disk.writing(parent):
+                parent.mkdir(exist_ok=True)
+            _disk.sweep(parent)
         _disk.sync(self.path)
 
     def prune(self, settings: Settings) -> None:
         """Deletes the checkpoints that nothing keeps, and all but the newest optimizer state."""
         control = self.control()
-        for version in _versions(self.checkpoints)[: -settings.keep_last]:
+        for version in _disk.versions(self.checkpoints)[: -settings.keep_last]:
             periodic = settings.keep_every and version % settings.keep_every == 0
             wanted = control and (version >= control.keep_from or version in control.keep)
             if not periodic and not wanted:
                 _disk.remove(self.checkpoints / str(version))
-        for version in _versions(self.optimizer)[:-1]:
+        for version in _disk.versions(self.optimizer)[:-1]:
             _disk.remove(self.optimizer / str(version))
-
-
-def _versions(parent: Path) -> list[int]:
-    return sorted(int(path.name) for path in parent.glob("*") if re.fullmatch("[1-9][0-9]*", path.name))

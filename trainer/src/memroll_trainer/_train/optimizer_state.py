@@ -19,21 +19,23 @@ from memroll_trainer._train.learner import Learner, local
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
-def save(learner: Learner, final: Path) -> None:
-    """Every rank must call it. While the learner sleeps, it does not use the device."""
+def save(learner: Learner, final: Path, **fields: Any) -> None:
+    """Every rank must call it. `fields` go into state.json. A learner that sleeps does not use the device."""
     world, draft = learner.world, _disk.draft_of(final)
     tensors = {}
     for name, weight in learner.trained().items():
         tensors[f"weight/{name}"] = learner.offload.readable(local(weight))
         for key, tensor in learner.optimizer.state.get(weight, {}).items():
             tensors[f"{key}/{name}"] = learner.offload.readable(local(tensor))
-    draft.mkdir(exist_ok=True)
-    save_file(tensors, draft / f"{world.rank}.safetensors")
-    _disk.sync(draft / f"{world.rank}.safetensors")
-    world.barrier()
-    if world.leads:
-        (draft / "state.json").write_text(_disk.to_json({"version": int(final.name), "ranks": world.size}))
-        _disk.commit(draft, final)
+    mine, about = draft / f"{world.rank}.safetensors", draft / "state.json"
+    with world.jointly(), _disk.writing(mine):
+        draft.mkdir(exist_ok=True)
+        save_file(tensors, mine)
+        _disk.sync(mine)
+    with world.jointly(), _disk.writing(about):
+        if world.leads:
+            about.write_text(_disk.to_json({"version": int(final.name), "ranks": world.size, **fields}))
+            _disk.commit(draft, final)
 
 
 def restore(learner: Learner, folder: Path) -> None:
@@ -50,7 +52,7 @@ def restore(learner: Learner, folder: Path) -> None:
                         state[index][key] = _fill(torch.zeros_like(weight), files, f"{key}/{name}", learner)
     except (SafetensorError, FileNotFoundError, KeyError, TypeError, IndexError, ValueError) as error:
         raise InputError(
-            f"{folder} is damaged ({one_line(error)}); restore it, or delete it to replay every batch"
+            f"{folder} is damaged ({one_line(error)}); restore it, or delete it to train from the start again"
         ) from None
     learner.optimizer.load_state_dict({**learner.optimizer.state_dict(), "state": state})
 

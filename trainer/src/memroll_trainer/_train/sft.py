@@ -1,8 +1,9 @@
 """Supervised training on demonstrations: the mean cross-entropy of a step's completion tokens."""
 
+import hashlib
+import itertools
 import json
 import math
-import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ import torch
 
 from memroll_trainer import _disk, _model_folder
 from memroll_trainer._errors import RunError
-from memroll_trainer._train import checkpoint, packing, sft_data
+from memroll_trainer._train import checkpoint, packing, sft_data, sft_state
 from memroll_trainer._train.learner import Learner
 from memroll_trainer._train.rows import Row
 from memroll_trainer._train.schedule import Schedule
@@ -30,19 +31,50 @@ def train(
     data: Sequence[Path], out: Path, settings: Settings, schedule: Schedule, world: World
 ) -> dict[str, Any]:
     """Trains, writes the model to `out`, and returns a summary."""
-    began = logged = time.monotonic()
+    began = time.monotonic()
     source = Source(settings.model)
     rows = sft_data.read(data, source)
-    # Hours of training must not end at a folder that cannot be written.
-    out.parent.mkdir(parents=True, exist_ok=True)
-    if not os.access(out.parent, os.W_OK):
-        raise RunError(f"cannot write in {out.parent}; choose another --out")
-    learner = Learner(source, settings, world)
-    learner.wake()
+    with sft_state.folder_for(out, world) as folder:
+        learner = Learner(source, settings, world)
+        learner.wake()
+        state = sft_state.State(folder, learner, _recipe(learner, rows, settings, schedule))
+        records = _take_steps(learner, rows, settings, schedule, state)
+        weights = learner.gather()
+        if world.leads:
+            _write(learner, weights, records, out)
+    summary = {"out": str(out), "examples": len(rows), "steps": len(records), **world.describe()}
+    losses = {"first_loss": records[0]["loss"], "last_loss": records[-1]["loss"]}
+    return {**summary, **losses, "seconds": round(time.monotonic() - began, 1)}
 
+
+def _recipe(learner: Learner, rows: list[Row], settings: Settings, schedule: Schedule) -> dict[str, Any]:
+    """Returns what decides the result beyond rounding, under the names that the user knows."""
+    digest = hashlib.sha256()
+    for row in rows:
+        for ids in (row.prompt, row.completion):
+            digest.update(len(ids).to_bytes(8) + ids.tobytes())
+    keys = ("seed", "lora_rank", "lora_alpha", "adam_beta1", "adam_beta2", "weight_decay", "max_grad_norm")
+    return {
+        "--model": learner.fingerprint,
+        "--data": digest.hexdigest(),
+        "--epochs or --steps": schedule.draws(len(rows)),
+        "--batch-size": schedule.batch_size,
+        "--learning-rate": settings.peak_rate,
+        "--warmup-steps": schedule.warmup_steps,
+        "--decay": schedule.decay,
+        **{key: getattr(settings, key) for key in keys},
+    }
+
+
+def _take_steps(
+    learner: Learner, rows: list[Row], settings: Settings, schedule: Schedule, state: sft_state.State
+) -> list[dict[str, Any]]:
+    """Goes on from the saved state, and returns a record of every step."""
+    world, logged = learner.world, time.monotonic()
     steps = math.ceil(schedule.draws(len(rows)) / schedule.batch_size)
-    records: list[dict[str, Any]] = []
-    for step, batch in enumerate(_batches(rows, schedule, settings.seed), 1):
+    records = state.restore()
+    batches = enumerate(_batches(rows, schedule, settings.seed), 1)
+    for step, batch in itertools.islice(batches, len(records), None):
         tokens = sum(len(row.completion) for row in batch)
         total = torch.zeros((), device=world.device)
         for micro_batch in packing.plan(
@@ -61,13 +93,8 @@ def train(
         if step in (1, steps) or time.monotonic() - logged > _LOG_SECONDS:
             log.info("step %d of %d: loss=%.4g grad_norm=%.4g", step, steps, loss, norm)
             logged = time.monotonic()
-
-    weights = learner.gather()
-    if world.leads:
-        _write(learner, weights, records, out)
-    summary = {"out": str(out), "examples": len(rows), "steps": steps}
-    losses = {"first_loss": records[0]["loss"], "last_loss": records[-1]["loss"]}
-    return {**summary, **losses, "seconds": round(time.monotonic() - began, 1)}
+        state.save_if_due(records)
+    return records
 
 
 def _batches(rows: list[Row], schedule: Schedule, seed: int) -> Iterator[list[Row]]:

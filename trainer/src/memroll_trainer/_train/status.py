@@ -64,7 +64,7 @@ def reporting(folder: RunFolder, rank: int) -> Iterator[Status]:
     with contextlib.ExitStack() as stack:
         status = Status(folder.path / "trainer.status.json" if rank == 0 else None, folder.published())
         if rank == 0:
-            stack.enter_context(_locked(folder.path / "trainer.lock"))
+            stack.enter_context(locked(folder.path / "trainer.lock"))
             stack.enter_context(_beating(status))
         try:
             with logging_to(folder.path / "logs" / "trainer.log", rank):
@@ -103,9 +103,11 @@ def logging_to(path: Path | None, rank: int) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[None]:
     deadline = time.monotonic() + _LOCK_SECONDS
-    with path.open("a") as file:
+    with _disk.writing(path):
+        file = path.open("a")
+    with file:
         while True:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -7,6 +7,7 @@ import contextlib
 import datetime
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -30,6 +31,11 @@ class World:
     def leads(self) -> bool:
         return self.rank == 0
 
+    def describe(self) -> dict[str, Any]:
+        """Returns what the run really computes on, where the settings may say `auto`."""
+        precision = "bf16" if self.dtype == torch.bfloat16 else "fp32"
+        return {"device": self.device.type, "precision": precision, "ranks": self.size}
+
     def sum(self, values: Sequence[float]) -> list[float]:
         tensor = torch.tensor(values, dtype=torch.float64)
         if self.size > 1:
@@ -48,6 +54,20 @@ class World:
 
     def barrier(self) -> None:
         self.sum([0])
+
+    @contextlib.contextmanager
+    def jointly(self) -> Iterator[None]:
+        """Ends in a barrier. A RunError in any rank's block is raised on every rank."""
+        mine = ""
+        try:
+            yield
+        except RunError as error:
+            mine = str(error)
+        messages = [mine] * self.size
+        if self.size > 1:
+            dist.all_gather_object(messages, mine)
+        if any(messages):
+            raise RunError(next(filter(None, messages)))
 
 
 @contextlib.contextmanager
