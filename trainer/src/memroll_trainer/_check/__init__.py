@@ -1,0 +1,1 @@
+"""`memroll-trainer check`: a self-test of this machine, through the code that trains and serves."""

@@ -1,0 +1,139 @@
+"""Small trials of a device, of attention on it, and of the link between ranks. A trainer starts with them.
+
+Each raises RunError if it fails. They hold a few megabytes, so they fit beside a server that is awake, and
+they leave PyTorch's random state alone.
+"""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+
+import torch
+import torch.distributed as dist
+from transformers import AttentionInterface
+
+from memroll_trainer._errors import RunError, one_line
+from memroll_trainer._train import attention
+
+# As a share of the result's norm. Rounding in bf16 gives under 0.01, and a wrong kernel about 1.
+_TOLERANCE = 0.03
+# The oldest driver for each major version of CUDA, from NVIDIA's table of minor version compatibility.
+_DRIVERS = {"12": 525, "13": 580}
+_LINK_SECONDS = 120.0
+
+
+def try_device(device: torch.device, dtype: torch.dtype) -> None:
+    """Tries a matrix product and attention. It comes before NCCL's set-up, whose errors hide the cause."""
+    product_error(device, dtype)
+    attention_error(device, dtype)
+    if device.type == "cuda":
+        torch.cuda.empty_cache()
+
+
+def product_error(device: torch.device, dtype: torch.dtype) -> float:
+    """Makes `device` the current one, and returns the error of a matrix product and its gradients there."""
+    with _trying(f"a matrix product in {dtype} on {device}", _driver_advice(device)):
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+        return _error(torch.matmul, torch.matmul, [(64, 128), (128, 64)], device, dtype)
+
+
+def attention_error(device: torch.device, dtype: torch.dtype) -> float:
+    """Returns the error of the trainer's attention and its gradients, on a prefix with two suffixes."""
+    prefix, suffixes = 72, (17, 40)
+    heads, key_heads, width = 4, 2, 128
+    length = prefix + sum(suffixes)
+    row = torch.repeat_interleave(torch.tensor([prefix, *suffixes]))
+    sees = ((row[None] == 0) | (row[None] == row[:, None])).tril()
+
+    def packed(*inputs: torch.Tensor) -> torch.Tensor:
+        attend = AttentionInterface()[attention.NAME]
+        output: torch.Tensor = attend(None, *inputs, None, memroll_layout=((prefix, suffixes),))[0]
+        return output
+
+    def written_out(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+        key, value = (t.repeat_interleave(heads // key_heads, dim=1) for t in (key, value))
+        scores: torch.Tensor = query @ key.mT / width**0.5
+        return (scores.masked_fill(~sees, -torch.inf).softmax(-1) @ value).transpose(1, 2)
+
+    shapes = [(1, count, length, width) for count in (heads, key_heads, key_heads)]
+    with _trying(f"attention in {dtype} on {device}", "install a PyTorch that supports this device"):
+        return _error(packed, written_out, shapes, device, dtype)
+
+
+def try_link(device: torch.device) -> None:
+    """Sums a tensor over the ranks, by NCCL if it is on a GPU. Every rank of the group must call it."""
+    rank, size = dist.get_rank(), dist.get_world_size()
+    right: Future[bool] = Future()
+
+    def add_up() -> None:
+        try:
+            if device.type == "cuda":
+                torch.cuda.set_device(device)  # each thread has a current device of its own
+            values = torch.full((2**20,), rank + 1.0, device=device)
+            dist.all_reduce(values)
+            right.set_result(bool((values == size * (size + 1) / 2).all()))
+        except Exception as error:
+            right.set_exception(error)
+
+    what, advice = f"a sum over {size} processes", "check that they can reach each other"
+    if device.type == "cuda":
+        what, advice = f"NCCL's sum over {size} GPUs", "run again with NCCL_DEBUG=INFO to see the cause"
+    # A broken link more often hangs than fails, and the group's own timeout is hours.
+    thread = threading.Thread(target=add_up, name="link-probe", daemon=True)
+    thread.start()
+    thread.join(_LINK_SECONDS)
+    with _trying(what, advice):
+        if not right.done():
+            raise TimeoutError(f"it did not end within {_LINK_SECONDS:g} seconds")
+        if not right.result():
+            raise ArithmeticError("the result is wrong")
+
+
+def _error(
+    tried: Callable[..., torch.Tensor],
+    exact: Callable[..., torch.Tensor],
+    shapes: Sequence[tuple[int, ...]],
+    device: torch.device,
+    dtype: torch.dtype,
+) -> float:
+    """Compares a function and its gradients on the device with `exact` in fp64 on the CPU."""
+    random = torch.Generator().manual_seed(0)
+    values = [torch.randn(shape, generator=random).to(dtype) for shape in shapes]
+
+    def outcome(function: Callable[..., torch.Tensor], inputs: list[torch.Tensor]) -> list[torch.Tensor]:
+        output = function(*(tensor.requires_grad_() for tensor in inputs))
+        gradients = torch.autograd.grad(output.square().sum(), inputs)
+        return [tensor.detach().cpu().double() for tensor in (output, *gradients)]
+
+    want = outcome(exact, [value.double() for value in values])
+    got = outcome(tried, [value.to(device) for value in values])
+    error = torch.stack([(a - b).norm() / b.norm() for a, b in zip(got, want, strict=True)]).max().item()
+    if not error <= _TOLERANCE:
+        raise ArithmeticError(f"the result is off by {error:.2g} of its norm")
+    return error
+
+
+@contextlib.contextmanager
+def _trying(what: str, advice: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # PyTorch raises all kinds, down to AssertionError
+        cause = one_line(error)
+        # A context that does not fit is reported as a plain CUDA error, not as OutOfMemoryError.
+        if "out of memory" in cause:
+            advice = "leave about 2 GB of each GPU free, by lowering vLLM's --gpu-memory-utilization"
+        raise RunError(f"{what} failed; {advice} ({cause})") from error
+
+
+def _driver_advice(device: torch.device) -> str:
+    if device.type != "cuda":
+        return "install a PyTorch that supports this processor"
+    cuda = torch.version.cuda or ""
+    oldest = _DRIVERS.get(cuda.partition(".")[0])
+    needs = f"NVIDIA driver {oldest} or newer" if oldest else "a driver that supports it"
+    return (
+        f"PyTorch {torch.__version__} is built for CUDA {cuda}, which needs {needs}; "
+        "compare with `nvidia-smi`, and update the driver or install a PyTorch built for it"
+    )
