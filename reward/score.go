@@ -31,11 +31,20 @@ type Judge interface {
 	Correct(ctx context.Context, q task.Question, prediction string) (bool, error)
 }
 
+// Version numbers the scoring rules. It rises whenever an answer's score can
+// change, and runs record it, so that their rewards can be computed again.
+//
+// Version 1 scores a task of no known benchmark as HotpotQA does, and its
+// rewards are the benchmarks' own scores even where those pay for a hedge.
+const Version = 2
+
 // Scorer scores a trajectory's answers. The zero value scores by exact match.
 type Scorer struct {
 	Metric Metric
 	// Judge is needed by [MetricJudge] and ignored by the other metrics.
 	Judge Judge
+	// Version selects the rules of an earlier [Version]. Zero means the latest.
+	Version int
 }
 
 // judgedAtOnce bounds the judge calls of one Score; a conversation can have
@@ -99,6 +108,9 @@ func (s Scorer) check(t task.Task) error {
 		}
 	default:
 		return fmt.Errorf(`unknown metric %q; choose "em", "f1" or "judge"`, s.Metric)
+	}
+	if s.Version < 0 || s.Version > Version {
+		return fmt.Errorf("scoring version %d is unknown to this program, whose latest is %d; use a newer release", s.Version, Version)
 	}
 	if len(t.Questions) == 0 {
 		return fmt.Errorf("task %s has no questions to score", t.ID)
