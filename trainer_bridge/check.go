@@ -11,8 +11,9 @@ import (
 	"github.com/memroll/memroll/trajectory"
 )
 
-// maxLogprob leaves room for a server's rounding of a certain token.
-const maxLogprob = 1e-4
+// MaxLogprob is the highest logprob that a batch file takes. It leaves room for
+// a server's rounding of a certain token, whose logprob is 0.
+const MaxLogprob = 1e-3
 
 // checkGroup returns the first thing in g that a trainer would take as it is
 // and get wrong.
@@ -85,7 +86,7 @@ func checkStep(s *trajectory.Step, m Metadata) error {
 		return errNegativeID
 	}
 	for i, p := range s.Logprobs {
-		if !(p <= maxLogprob && p >= -math.MaxFloat32) {
+		if !(p <= MaxLogprob && p >= -math.MaxFloat32) {
 			return fmt.Errorf("logprob %d is %v; it must be finite and not positive", i, p)
 		}
 	}
