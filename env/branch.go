@@ -16,7 +16,7 @@ func (t *Task) HidesQuestions() bool { return t.hidden }
 // Continue starts an episode of t with a copy of the memory of from, an
 // episode in the same environment. Its steps are numbered on from those of from.
 func (t *Task) Continue(from *Episode) *Episode {
-	ep := &Episode{task: t, memory: from.copyMemory(), steps: from.steps}
+	ep := &Episode{task: t, position: t.start, memory: from.copyMemory(), steps: from.steps}
 	ep.afterReading = ep.memory
 	return ep
 }
@@ -24,10 +24,8 @@ func (t *Task) Continue(from *Episode) *Episode {
 // Ask returns an episode that has only question left to answer, from a copy of
 // ep's memory. Any number of calls may run together while ep takes no step.
 func (ep *Episode) Ask(question string) *Episode {
-	t := &Task{env: ep.task.env, chunks: ep.task.chunks, questions: []string{question}, web: ep.task.web}
-	asked := t.Continue(ep)
-	asked.position = len(t.chunks)
-	return asked
+	t := &Task{env: ep.task.env, chunks: ep.task.chunks, questions: []string{question}, web: ep.task.web, start: len(ep.task.chunks)}
+	return t.Continue(ep)
 }
 
 func (ep *Episode) copyMemory() ops.Memory {

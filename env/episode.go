@@ -49,7 +49,7 @@ type Result struct {
 // Reset starts an episode with an empty memory.
 func (t *Task) Reset() *Episode {
 	e := t.env
-	ep := &Episode{task: t, memory: ops.Memory{
+	ep := &Episode{task: t, position: t.start, memory: ops.Memory{
 		Store:      store.New(e.embedder, e.config.Capacity),
 		Scratchpad: scratchpad.New(e.tokenizer, e.config.ScratchpadTokens),
 		Query:      scratchpad.New(e.tokenizer, e.config.QueryTokens),

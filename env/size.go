@@ -20,7 +20,15 @@ type Size struct {
 }
 
 // Size measures the task's prompts.
-func (t *Task) Size() (s Size, err error) {
+func (t *Task) Size() (Size, error) {
+	t.size.once.Do(func() { t.size.Size, t.size.err = t.measure() })
+	return t.size.Size, t.size.err
+}
+
+// Size is that of the episode's task. After [Episode.Ask], that is the question alone.
+func (ep *Episode) Size() (Size, error) { return ep.task.Size() }
+
+func (t *Task) measure() (s Size, err error) {
 	memory := t.env.memoryTokens()
 	for ep := t.Reset(); !ep.Done(); ep.advance() {
 		o, err := ep.show(nil)

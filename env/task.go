@@ -20,6 +20,14 @@ type Task struct {
 	questions []string
 	hidden    bool // the questions, while reading
 	web       bool
+	// start is the position at which its episodes begin.
+	start int
+
+	size struct {
+		once sync.Once
+		Size
+		err error
+	}
 
 	mu       sync.Mutex
 	prefixes map[prefixKey]func() prefix

@@ -115,6 +115,9 @@ type Trajectory struct {
 	Steps     []Step
 	Reward    float64
 	Advantage float64
+	// Overflowed says that its own memory made the prompt after its last step
+	// fill the context. It ended there, and its open questions score 0.
+	Overflowed bool
 }
 
 // Predictions returns the answers given, by question id. A question that
