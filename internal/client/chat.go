@@ -44,6 +44,9 @@ func (s *Server) chat(ctx context.Context, r Request, optional []string) (Reply,
 			Message struct {
 				Reasoning any `json:"reasoning"`
 			} `json:"message"`
+			Weights []struct {
+				Version string `json:"version"`
+			} `json:"weight_versions"`
 		} `json:"choices"`
 	}
 	via := &relay{server: s, call: call{route: chatRoute}, extra: chatFields(&r, vllm)}
@@ -71,6 +74,10 @@ func (s *Server) chat(ctx context.Context, r Request, optional []string) (Reply,
 		}
 		reasoning, _ := newer.Choices[0].Message.Reasoning.(string)
 		reply.Text = thinkBlock(cmp.Or(reasoning, choice.Message.ReasoningContent)) + content(choice.Message)
+		reply.Labels = nil
+		for _, w := range newer.Choices[0].Weights {
+			reply.Labels = append(reply.Labels, w.Version)
+		}
 		if details := response.Usage.PromptTokensDetails; details != nil {
 			reply.CachedTokens = details.CachedTokens
 		}
@@ -96,6 +103,7 @@ func chatFields(r *Request, vllm bool) map[string]any {
 	}
 	if vllm {
 		fields["skip_special_tokens"] = false // action and think tags may be special tokens
+		fields["return_weight_versions"] = true
 		if r.CacheSalt != "" {
 			fields["cache_salt"] = r.salt()
 		}

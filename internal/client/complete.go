@@ -29,7 +29,7 @@ func (s *Server) Complete(ctx context.Context, r Request) (Reply, error) {
 func (s *Server) completeAsIs(ctx context.Context, r Request) (Reply, error) {
 	var reply Reply
 	err := s.complete(ctx, &r, 0, func(c *completion, _ []byte) *Error {
-		reply = Reply{Text: c.text, FinishReason: c.finishReason, IDs: c.ids, Logprobs: c.logprobs, CachedTokens: c.cachedTokens}
+		reply = Reply{Text: c.text, FinishReason: c.finishReason, IDs: c.ids, Logprobs: c.logprobs, CachedTokens: c.cachedTokens, Labels: c.labels}
 		return nil
 	})
 	return reply, err
@@ -79,7 +79,7 @@ func encodeCompletion(b []byte, r *Request, alternatives int, vllm bool) (body, 
 	}
 	b = strconv.AppendInt(append(b, `,"seed":`...), r.seed(), 10)
 	b = strconv.AppendInt(append(b, `,"logprobs":`...), int64(alternatives), 10)
-	b = append(b, `,"return_token_ids":true,"skip_special_tokens":false`...)
+	b = append(b, `,"return_token_ids":true,"return_weight_versions":true,"skip_special_tokens":false`...)
 	if vllm {
 		// A watermark would bias the sample away from the logprobs reported.
 		b = append(b, `,"watermarking":false`...)
@@ -117,6 +117,7 @@ type choice struct {
 	hasText            bool
 	ids                []int32   // nil if absent
 	logprobs           []float32 // nil if absent; NaN stands for null
+	labels             []string
 	hasEcho, echoEqual bool
 }
 
@@ -166,6 +167,9 @@ func decodeChoice(s *scanner, sent []int32, sentJSON []byte) choice {
 				echo := s.int32s()
 				c.hasEcho, c.echoEqual = echo != nil, slices.Equal(echo, sent)
 			}
+		case "weight_versions":
+			c.labels = nil
+			s.array(func() { s.field("version", func() { c.labels = append(c.labels, s.text()) }) })
 		case "logprobs":
 			c.logprobs = nil
 			s.field("token_logprobs", func() { c.logprobs = s.float32s() })

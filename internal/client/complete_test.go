@@ -25,7 +25,7 @@ func TestCompleteSendsEveryFieldEvenAtZero(t *testing.T) {
 		t.Fatal(err)
 	}
 	expectJSON(t, sc.sent()[0], `{"model":"a\"b","prompt":[7,8,9],"max_tokens":4,"temperature":0,"top_p":1,"top_k":0,"min_p":0,
-		"repetition_penalty":1,"presence_penalty":0,"frequency_penalty":0,"seed":0,"logprobs":0,"return_token_ids":true,
+		"repetition_penalty":1,"presence_penalty":0,"frequency_penalty":0,"seed":0,"logprobs":0,"return_token_ids":true,"return_weight_versions":true,
 		"skip_special_tokens":false,"watermarking":false,"cache_salt":"run-3","stop_token_ids":[2,0]}`)
 }
 

@@ -38,6 +38,9 @@ type Reply struct {
 	IDs          []int32
 	Logprobs     []float32
 	CachedTokens int // of the prompt; 0 also if the server does not say
+	// Labels are those of the weights that wrote it, in order: more than one if
+	// they changed meanwhile, and none if the server does not say.
+	Labels []string
 	// Notice is for the user. The first reply after a schema was refused has one.
 	Notice string
 }
