@@ -31,7 +31,10 @@ func (s *Server) chat(x *exchange) reply {
 		}
 		return ok(fields{
 			"id": "chatcmpl-sim", "object": "chat.completion", "created": time.Now().Unix(), "model": o.Model, "usage": o.usage(),
-			"choices": []fields{{"index": 0, "message": message, "logprobs": nil, "finish_reason": o.finishReason, "stop_reason": o.stopReason}},
+			"choices": []fields{{
+				"index": 0, "message": message, "logprobs": nil, "finish_reason": o.finishReason, "stop_reason": o.stopReason,
+				"weight_versions": o.weightVersions,
+			}},
 		})
 	})
 }

@@ -69,7 +69,8 @@ func (s *Server) completions(x *exchange) reply {
 		} else {
 			b = appendIDs(b, echo)
 		}
-		b = append(b, `,"routed_experts":null,"weight_versions":null}],"service_tier":null,"system_fingerprint":null,"usage":`...)
+		b = appendJSON(append(b, `,"routed_experts":null,"weight_versions":`...), o.weightVersions)
+		b = append(b, `}],"service_tier":null,"system_fingerprint":null,"usage":`...)
 		b = append(appendJSON(b, o.usage()), `,"kv_transfer_params":null,"ec_transfer_params":null,"metrics":null}`...)
 		return reply{status: http.StatusOK, body: b}
 	})

@@ -37,6 +37,7 @@ func newEngine(weights string) engine {
 // A generation is a completion or chat in flight.
 type generation struct {
 	model     string
+	label     string // the server's, when it began
 	ended     chan struct{}
 	abandoned bool // by its client; set before ended closes
 }
@@ -89,7 +90,7 @@ func (s *Server) admit(c *Call) (*generation, reply) {
 	}
 	used[key] = c.Weights
 
-	g := &generation{model: c.Model, ended: make(chan struct{})}
+	g := &generation{model: c.Model, label: e.version, ended: make(chan struct{})}
 	e.open[g] = true
 	s.stats.PeakInFlight = max(s.stats.PeakInFlight, len(e.open))
 	return g, reply{}

@@ -20,6 +20,7 @@ type sampling struct {
 	Seed              int64    `json:"seed"`
 	CacheSalt         *string  `json:"cache_salt"`
 	StopTokenIDs      []int32  `json:"stop_token_ids"`
+	WeightVersions    bool     `json:"return_weight_versions"`
 	ResponseFormat    struct {
 		JSONSchema struct{ Schema json.RawMessage } `json:"json_schema"`
 	} `json:"response_format"`
@@ -60,6 +61,8 @@ type output struct {
 	text         string
 	finishReason string
 	stopReason   any
+	// weightVersions is nil unless the request asks for it.
+	weightVersions []fields
 }
 
 func (o *output) usage() fields {
@@ -106,12 +109,23 @@ func (s *Server) generate(x *exchange, r *sampling, c Call, render func(*output)
 	o := s.sample(c, r.StopTokenIDs, x.fault)
 
 	s.mu.Lock()
+	if r.WeightVersions && !s.o.UnlabelledReplies {
+		o.weightVersions = spans(g.label, s.engine.version, len(o.ids))
+	}
 	s.stats.PromptTokens += len(c.PromptIDs)
 	s.stats.CachedTokens += c.CachedTokens
 	s.stats.CompletionTokens += len(o.ids)
 	s.stats.Busy += time.Since(start)
 	s.mu.Unlock()
 	return render(o)
+}
+
+// spans gives the last of a reply's tokens to the label that the server had at its end.
+func spans(first, last string, tokens int) []fields {
+	if first == last || tokens < 2 {
+		return []fields{{"version": first, "start": 0, "end": tokens}}
+	}
+	return []fields{{"version": first, "start": 0, "end": tokens - 1}, {"version": last, "start": tokens - 1, "end": tokens}}
 }
 
 // sample ends the policy's text as vLLM would: the token that stops it is in

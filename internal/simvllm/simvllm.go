@@ -46,6 +46,8 @@ type Options struct {
 	RefusesSchema func(schema string) bool
 	// OutputCeiling is a server-wide max_new_tokens; 0 for none.
 	OutputCeiling int
+	// UnlabelledReplies ignores return_weight_versions, as older releases do.
+	UnlabelledReplies bool
 
 	// EmbedSize is the size of the lexical vectors served; 1,024.
 	EmbedSize int

@@ -227,3 +227,19 @@ def test_a_restarted_server_shows_by_its_weight_version(base):
             assert client.get("/weight_info") == {"weight_version": "default"}
             client.post("/update_weight_version", new_version="7")
             assert client.get("/weight_info") == {"weight_version": "7"}
+
+
+def test_a_reply_names_each_label_that_wrote_it(client):
+    assert client.complete(PROMPT)["weight_versions"] is None
+    with client.stalled(prompt=PROMPT, return_weight_versions=True) as (completion, proceed, pool):
+        pause = pool.submit(client.post, "/pause?mode=keep")
+        wait_until(lambda: client.get("/is_paused")["is_paused"])
+        proceed()
+        pause.result()
+        client.post("/update_weight_version", new_version="7")
+        client.post("/resume")
+        spans = [(s["version"], s["start"], s["end"]) for s in completion.result()["weight_versions"]]
+    assert spans == [("default", 0, 3), ("7", 3, 8)]
+    chat = {"messages": [{"role": "user", "content": "hi"}], "max_tokens": 1, "return_weight_versions": True}
+    [choice] = client.post("/v1/chat/completions", **chat)["choices"]
+    assert choice["weight_versions"] == [{"version": "7", "start": 0, "end": 1}]

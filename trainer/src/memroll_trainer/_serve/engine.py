@@ -175,6 +175,7 @@ class Engine:
         for sequence, choice in sampled:
             if not sequence.done.done():
                 sequence.append(choice)
+                sequence.labels.append(self.weight_version)
                 if sequence.finish_reason:
                     sequence.done.set_result(None)
         self.scheduler.retire()

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import itertools
 import random
 import time
 from typing import Any
@@ -221,6 +222,7 @@ class GenerationRoutes:
             "finish_reason": sequence.finish_reason,
             "stop_reason": None if by_eos else sequence.stop_reason,
             "token_ids": sequence.tokens[sequence.prompt_length :] if body.return_token_ids else None,
+            "weight_versions": _weight_versions(sequence) if body.return_weight_versions else None,
         }
 
     def _label(self, body: protocol.Generate, token: int) -> str:
@@ -249,3 +251,12 @@ class GenerationRoutes:
                 for choice in sequence.choices
             ]
         }
+
+
+def _weight_versions(sequence: Sequence) -> list[dict[str, Any]]:
+    spans, start = [], 0
+    for label, tokens in itertools.groupby(sequence.labels):
+        end = start + len(list(tokens))
+        spans.append({"version": label, "start": start, "end": end})
+        start = end
+    return spans

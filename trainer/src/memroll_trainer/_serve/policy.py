@@ -37,6 +37,8 @@ class PolicyOptions:
 class Policy:
     @torch.no_grad()
     def __init__(self, options: PolicyOptions) -> None:
+        # cuDNN's attention, which PyTorch may prefer on recent GPUs, plans anew for each length.
+        torch.backends.cuda.enable_cudnn_sdp(False)
         self.options = options
         self.source = options.source
         """Where the weights being served came from."""

@@ -2,10 +2,12 @@
 
 import asyncio
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from memroll_trainer._serve.schemas import Constraint
 from memroll_trainer._serve.text import TextStream
+
+if TYPE_CHECKING:
+    from memroll_trainer._serve.schemas import Constraint
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +50,9 @@ class Sequence:
     finish_reason: str | None = None
     stop_reason: int | str | None = None
     cached_tokens: int = 0
-    constraint: Constraint | None = None
+    constraint: "Constraint | None" = None
+    labels: list[str] = field(default_factory=list)
+    """For each of the choices, the label of the weights that sampled it."""
 
     computed: int = 0
     """How many of the tokens have their keys and values stored."""
