@@ -9,6 +9,7 @@ from tiny_runs import HASH, assert_identical, load, make_steps, refusal, step_lo
 
 from memroll_trainer._cli import main
 from memroll_trainer._train import checkpoint, sft_data
+from memroll_trainer._train.learner import Learner
 from memroll_trainer._train.source import Source
 
 
@@ -55,6 +56,18 @@ def test_the_rate_warms_up_and_decays_over_whole_epochs(model, tmp_path, decay, 
     log = sft(model, [write(tmp_path / "a.jsonl", steps)], tmp_path / "out", *flags)
     assert [1000 * line["learning_rate"] for line in log] == pytest.approx(rates)
     assert sum(line["tokens"] for line in log) == 2 * sum(len(step["completion_ids"]) for step in steps)
+
+
+def test_examples_that_begin_alike_share_their_prefix(model, tmp_path, monkeypatch):
+    data, computed, score = [write(tmp_path / "a.jsonl", make_steps(shared=70))], [], Learner.score
+    monkeypatch.setattr(
+        Learner, "score", lambda s, inputs: computed.append(inputs.ids.numel()) or score(s, inputs)
+    )
+    shared = sft(model, data, tmp_path / "shared", "--steps=2", "--batch-size=14")
+    positions = sum(computed)
+    plain = sft(model, data, tmp_path / "plain", "--steps=2", "--batch-size=14", "--set=share_prefixes=false")
+    assert shared == [pytest.approx(line, rel=1e-4) for line in plain]
+    assert positions < 0.6 * (sum(computed) - positions)
 
 
 def test_the_seed_decides_the_result(model, tmp_path):

@@ -23,7 +23,7 @@ def save_after_every_step(monkeypatch):
 
 @pytest.fixture
 def data(tmp_path):
-    return write(tmp_path / "a.jsonl", make_steps())
+    return write(tmp_path / "a.jsonl", make_steps(shared=64))
 
 
 def interrupted(model, data, out, steps, *flags):

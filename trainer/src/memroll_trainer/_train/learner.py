@@ -49,10 +49,11 @@ class Learner:
         """Returns the fp32 master weights."""
         return {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
 
-    def wake(self) -> None:
+    def wake(self, fused: bool = False) -> None:
+        """`fused` asks for AdamW's fused kernel on a CPU too. It rounds otherwise, so replays avoid it."""
         if not self.placed:
             _place(self.scorer, self.world)
-            fused = self.world.device.type == "cuda"
+            fused = fused or self.world.device.type == "cuda"
             self.optimizer = torch.optim.AdamW(self.trained().values(), fused=fused or None)
             self.placed = True
         self.offload.come_back()

@@ -36,7 +36,7 @@ def train(
     rows = sft_data.read(data, source)
     with sft_state.folder_for(out, world) as folder:
         learner = Learner(source, settings, world)
-        learner.wake()
+        learner.wake(fused=world.size == 1)
         state = sft_state.State(folder, learner, _recipe(learner, rows, settings, schedule))
         records = _take_steps(learner, rows, settings, schedule, state)
         weights = learner.gather()
@@ -77,9 +77,8 @@ def _take_steps(
     for step, batch in itertools.islice(batches, len(records), None):
         tokens = sum(len(row.completion) for row in batch)
         total = torch.zeros((), device=world.device)
-        for micro_batch in packing.plan(
-            batch, settings.micro_batch_tokens, False, world.rank, world.size
-        ).mine:
+        plan = packing.plan(batch, settings.micro_batch_tokens, learner.scorer.shares, world.rank, world.size)
+        for micro_batch in plan.mine:
             part = -learner.score(micro_batch.inputs(world.device))[0].sum() / tokens
             learner.backward(part)
             total += part.detach()

@@ -1,5 +1,6 @@
 """Reads the demonstrations that `grpo export --format sft` writes."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from memroll_trainer import _disk, _records
 from memroll_trainer._errors import InputError
+from memroll_trainer._train.packing import MIN_SHARED
 from memroll_trainer._train.rows import Ids, Row
 from memroll_trainer._train.source import Source
 
@@ -20,7 +22,11 @@ def read(paths: Sequence[Path], source: Source) -> list[Row]:
         if not found:
             raise InputError(f"{path} has no examples; let `grpo export` keep more trajectories")
         rows += found
-    return rows
+    # Examples that begin alike claim their whole prompts, and packing finds how much is really common.
+    return [
+        dataclasses.replace(row, family=("", hash(row.prompt[:MIN_SHARED].tobytes())), shared=len(row.prompt))
+        for row in rows
+    ]
 
 
 class _Reader:
