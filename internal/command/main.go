@@ -50,7 +50,7 @@ func Main(root *cli.Command) int {
 	prepare(root, func(_ context.Context, _ *cli.Command, name string) {
 		noTopic = fault.Inputf("there is no command %q to give help on", name)
 	})
-	err := cmp.Or(root.Run(ctx, os.Args), noTopic)
+	err := cmp.Or(root.Run(ctx, expandHome(root, os.Args)), noTopic)
 	if err == nil {
 		return 0
 	}

@@ -11,7 +11,8 @@ import (
 )
 
 // Config is every setting. A field's tags give its key and what it accepts:
-// `in` lists the choices; `min`, `above`, `max` and `below` bound a number.
+// `in` lists the choices; `min`, `above`, `max` and `below` bound a number;
+// `place` marks a path or an address, as places.go describes.
 type Config struct {
 	Seed     int64    `yaml:"seed"`
 	Tasks    Tasks    `yaml:"tasks"`
@@ -32,7 +33,7 @@ type Config struct {
 }
 
 type Tasks struct {
-	Files                 []string `yaml:"files"`
+	Files                 []string `yaml:"files" place:"path"`
 	Shuffle               bool     `yaml:"shuffle"`
 	Documents             int      `yaml:"documents" min:"1"`
 	MinQuestions          int      `yaml:"min_questions" min:"1"`
@@ -43,7 +44,7 @@ type Tasks struct {
 
 type Env struct {
 	env.Config `yaml:",inline"`
-	Templates  string `yaml:"templates"`
+	Templates  string `yaml:"templates" place:"path"`
 }
 
 // The values of policy.api.
@@ -53,11 +54,11 @@ const (
 )
 
 type Policy struct {
-	URLs          []string      `yaml:"urls"`
-	Model         string        `yaml:"model"`
+	URLs          []string      `yaml:"urls" place:"address"`
+	Model         string        `yaml:"model" place:"name"`
 	API           string        `yaml:"api" in:"tokens chat"`
-	Tokenizer     string        `yaml:"tokenizer"`
-	ChatTemplate  string        `yaml:"chat_template"`
+	Tokenizer     string        `yaml:"tokenizer" place:"path"`
+	ChatTemplate  string        `yaml:"chat_template" place:"path"`
 	Thinking      string        `yaml:"thinking" in:"on off auto"`
 	StopTokenIDs  []int32       `yaml:"stop_token_ids" min:"0"`
 	ContextTokens int           `yaml:"context_tokens" min:"0"`
@@ -82,8 +83,8 @@ type Sampling struct {
 var _ = trainer_bridge.Sampling(Sampling{})
 
 type Embedder struct {
-	URL         string        `yaml:"url"`
-	Model       string        `yaml:"model"`
+	URL         string        `yaml:"url" place:"address"`
+	Model       string        `yaml:"model" place:"name"`
 	Truncate    bool          `yaml:"truncate"`
 	BatchSize   int           `yaml:"batch_size" min:"1" max:"1024"`
 	Concurrency int           `yaml:"concurrency" min:"1" max:"4096"`
@@ -93,7 +94,7 @@ type Embedder struct {
 }
 
 type Judge struct {
-	URL         string        `yaml:"url"`
+	URL         string        `yaml:"url" place:"address"`
 	Model       string        `yaml:"model"`
 	Concurrency int           `yaml:"concurrency" min:"1"`
 	Timeout     time.Duration `yaml:"timeout"`
@@ -113,5 +114,5 @@ type Rollout struct {
 	TrajectoryTimeout time.Duration `yaml:"trajectory_timeout"`
 	OutageTimeout     time.Duration `yaml:"outage_timeout"`
 	MaxFailures       int           `yaml:"max_failures" min:"1"`
-	Metrics           string        `yaml:"metrics"`
+	Metrics           string        `yaml:"metrics" place:"address"`
 }

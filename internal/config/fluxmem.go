@@ -2,7 +2,7 @@ package config
 
 // FluxMem is the settings of that memory system.
 type FluxMem struct {
-	Graph      string `yaml:"graph"`
+	Graph      string `yaml:"graph" place:"path"`
 	Carry      bool   `yaml:"carry"`
 	ChunkChars int    `yaml:"chunk_chars" min:"16" max:"1000000"`
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"iter"
 	"math"
-	"os"
 	"reflect"
 	"regexp"
 	"slices"
@@ -160,26 +159,6 @@ func unquote(text string) string {
 	}
 }
 
-// placeKey matches the settings that name a file, a folder, a hub id or an
-// address. A served model's name is none: its slash is part of it.
-var placeKey = regexp.MustCompile(`\.(urls?|address|listen|metrics|files|templates|chat_template|tokenizer|corpus|cache|tls_cert|tls_key)$|^trainer\.model$`)
-
-// cleanPlace drops trailing slashes, and expands the ~ that only a shell would.
-func cleanPlace(place string) string {
-	for {
-		place = unquote(place)
-		// A query may end in a slash of its own, and so does a bare scheme.
-		if len(place) < 2 || !strings.HasSuffix(place, "/") || strings.Contains(place, "?") || strings.HasSuffix(place, "://") {
-			break
-		}
-		place = place[:len(place)-1]
-	}
-	if home, err := os.UserHomeDir(); err == nil && (place == "~" || strings.HasPrefix(place, "~/")) {
-		return home + place[1:]
-	}
-	return place
-}
-
 // unitSpace matches the spaces in "1h 30 m".
 var unitSpace = regexp.MustCompile(` *(\pL+) *`)
 
@@ -243,8 +222,8 @@ func (s setting) parse(v reflect.Value, text string) error {
 		v.SetString(choice)
 	case s.tag.Get("yaml") == "query_instruction": // white space is part of this text
 		v.SetString(text)
-	case placeKey.MatchString(s.key):
-		v.SetString(cleanPlace(word))
+	case s.tag.Get("place") != "":
+		v.SetString(cleanPlace(s.tag.Get("place"), text))
 	default:
 		v.SetString(strings.TrimSpace(text))
 	}

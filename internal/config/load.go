@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"sync"
@@ -41,7 +42,7 @@ func (c *Config) IsDefault() bool { return reflect.DeepEqual(*c, Default()) }
 // that name, a preset. An empty source gives the defaults.
 func Load(source string) (Config, error) {
 	c := Default()
-	if source = cleanPlace(source); source == "" {
+	if source = cleanPlace(placePath, source); source == "" {
 		return c, nil
 	}
 	if info, err := os.Stat(source); err != nil || info.IsDir() {
@@ -53,8 +54,13 @@ func Load(source string) (Config, error) {
 		}
 	}
 	text, err := textfile.Read(source)
-	if err == nil {
-		err = c.apply(source, text)
+	if err != nil {
+		return c, fault.Input(err)
+	}
+	started, err := c.apply(source, text)
+	dir, _ := filepath.Abs(filepath.Dir(source))
+	if filepath.Base(source) == "config.yaml" && matchesFile(filepath.Join(dir, "run.json")) {
+		c.findRunPaths(dir, started)
 	}
 	return c, fault.Input(err)
 }
@@ -64,7 +70,7 @@ func Parse(name string, text []byte) (Config, error) {
 	c := Default()
 	text, err := textfile.Decode(name, text)
 	if err == nil {
-		err = c.apply(name, string(text))
+		_, err = c.apply(name, string(text))
 	}
 	return c, fault.Input(err)
 }
@@ -74,26 +80,35 @@ func (c *Config) applyPreset(name string) error {
 	if !ok {
 		return fmt.Errorf("there is no preset %q; the presets are %s", name, strings.Join(configs.Names(), ", "))
 	}
-	return c.apply(name, string(text))
+	_, err := c.apply(name, string(text))
+	return err
 }
 
-func (c *Config) apply(file, text string) error {
+// apply overlays c with a file, and returns the folder that its paths start from if it names one.
+func (c *Config) apply(file, text string) (started string, err error) {
 	root, err := parseYAML(file, text)
 	if err != nil {
-		return err
+		return "", err
 	}
 	if root.Kind != yaml.MappingNode {
-		return fmt.Errorf("%s:%d: expected `key: value` lines", file, root.Line)
+		return "", fmt.Errorf("%s:%d: expected `key: value` lines", file, root.Line)
 	}
 	// The preset lies under the file's own keys wherever it is named.
 	for i := 0; i < len(root.Content); i += 2 {
-		if key := root.Content[i]; key.Value == "preset" {
-			if err := c.applyPreset(resolve(root.Content[i+1]).Value); err != nil {
-				return fmt.Errorf("%s:%d: %w", file, key.Line, err)
+		switch key, value := root.Content[i], resolve(root.Content[i+1]).Value; key.Value {
+		case "preset":
+			if err := c.applyPreset(value); err != nil {
+				return "", fmt.Errorf("%s:%d: %w", file, key.Line, err)
 			}
+		case relativeTo:
+			started = cleanPlace(placePath, value)
 		}
 	}
-	return c.applySection(file, "", root, map[string]int{})
+	err = c.applySection(file, "", root, map[string]int{})
+	if started != "" {
+		c.findPaths(started)
+	}
+	return started, err
 }
 
 // applySection takes the keys of one mapping. seen has the line of each key so far.
@@ -105,7 +120,7 @@ func (c *Config) applySection(file, prefix string, section *yaml.Node, seen map[
 		}
 		seen[key] = line
 		switch isSection := c.isSection(key); {
-		case key == "preset", isSection && value.Tag == "!!null", value.Kind == yaml.MappingNode && len(value.Content) == 0 && prefix == "":
+		case key == "preset", key == relativeTo, isSection && value.Tag == "!!null", value.Kind == yaml.MappingNode && len(value.Content) == 0 && prefix == "":
 		case isSection && value.Kind == yaml.MappingNode:
 			if err := c.applySection(file, key+".", value, seen); err != nil {
 				return err

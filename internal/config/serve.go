@@ -4,9 +4,9 @@ import "time"
 
 // Serve is the settings of `rollout serve`.
 type Serve struct {
-	Listen          string        `yaml:"listen"`
-	TLSCert         string        `yaml:"tls_cert"`
-	TLSKey          string        `yaml:"tls_key"`
+	Listen          string        `yaml:"listen" place:"address"`
+	TLSCert         string        `yaml:"tls_cert" place:"path"`
+	TLSKey          string        `yaml:"tls_key" place:"path"`
 	MaxBodyMB       int           `yaml:"max_body_mb" min:"1" max:"128"`
 	MaxGroups       int           `yaml:"max_groups" min:"1" max:"1000000"`
 	MaxRequests     int           `yaml:"max_requests" min:"1" max:"1000000"`

@@ -37,7 +37,7 @@ type Calls struct {
 }
 
 type Reranker struct {
-	URL         string        `yaml:"url"`
+	URL         string        `yaml:"url" place:"address"`
 	Model       string        `yaml:"model"`
 	Concurrency int           `yaml:"concurrency" min:"1"`
 	Timeout     time.Duration `yaml:"timeout"`
@@ -47,10 +47,10 @@ type Reranker struct {
 // Answerer is a second model that answers from each system's units. Its
 // time limits and concurrency are the policy's.
 type Answerer struct {
-	URL         string  `yaml:"url"`
+	URL         string  `yaml:"url" place:"address"`
 	Model       string  `yaml:"model"`
 	API         string  `yaml:"api" in:"tokens chat"`
-	Tokenizer   string  `yaml:"tokenizer"`
+	Tokenizer   string  `yaml:"tokenizer" place:"path"`
 	Temperature float64 `yaml:"temperature" min:"0" max:"2"`
 	MaxTokens   int     `yaml:"max_tokens" min:"1" max:"1000000"`
 	Thinking    string  `yaml:"thinking" in:"on off auto"`
@@ -58,7 +58,7 @@ type Answerer struct {
 
 // Adapter is the server of an outside memory system.
 type Adapter struct {
-	URL         string        `yaml:"url"`
+	URL         string        `yaml:"url" place:"address"`
 	Concurrency int           `yaml:"concurrency" min:"1"`
 	Timeout     time.Duration `yaml:"timeout"`
 	Attempts    int           `yaml:"attempts" min:"1"`

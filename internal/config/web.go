@@ -21,9 +21,9 @@ type Web struct {
 	Results int    `yaml:"results" min:"1" max:"10"`
 	// PageKB is bounded so that a page fits in one of a fleet's messages.
 	PageKB int    `yaml:"page_kb" min:"1" max:"960"`
-	Corpus string `yaml:"corpus"`
+	Corpus string `yaml:"corpus" place:"path"`
 
-	Cache        string        `yaml:"cache"`
+	Cache        string        `yaml:"cache" place:"path"`
 	MaxPaidCalls int           `yaml:"max_paid_calls" min:"0"`
 	Search       WebService    `yaml:"search"`
 	Reader       WebService    `yaml:"reader"`
@@ -33,7 +33,7 @@ type Web struct {
 
 // WebService is a paid service.
 type WebService struct {
-	URL       string `yaml:"url"`
+	URL       string `yaml:"url" place:"address"`
 	PerMinute int    `yaml:"per_minute" min:"1"`
 }
 
