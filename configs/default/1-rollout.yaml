@@ -30,6 +30,7 @@ env:
   extra_answer_tries: 3       # steps that a question gets beyond its first
   extra_chunk_tries: 3        # the same for a chunk, in the released dialect
   web_calls: 40               # most searches and parts of pages in a web task
+  prompts: full               # full | short (a few lines and a worked example, for small models)
   templates: ""               # a folder of NAME.tmpl files that replace the built-in prompts
 
 policy:

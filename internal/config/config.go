@@ -45,6 +45,7 @@ type Tasks struct {
 type Env struct {
 	env.Config `yaml:",inline"`
 	Templates  string `yaml:"templates" place:"path"`
+	Prompts    string `yaml:"prompts" in:"full short"`
 }
 
 // The values of policy.api.
