@@ -17,13 +17,13 @@ type Train struct {
 	StartTrainer   bool          `yaml:"start_trainer"`
 	TrainerTimeout time.Duration `yaml:"trainer_timeout"`
 	LoadTimeout    time.Duration `yaml:"load_timeout"`
-	ServerFolder   string        `yaml:"server_folder"`
-	ServerArgs     []string      `yaml:"server_args"`
+	ServerFolder   string        `yaml:"server_folder" place:"remote"`
+	ServerArgs     []string      `yaml:"server_args" place:"name"`
 }
 
 // Trainer is read by memroll-trainer, from the run folder's config.yaml.
 type Trainer struct {
-	Model                 string  `yaml:"model"`
+	Model                 string  `yaml:"model" place:"path"`
 	Device                string  `yaml:"device" in:"auto cpu cuda"`
 	Precision             string  `yaml:"precision" in:"auto bf16 fp32"`
 	Processes             int     `yaml:"processes" min:"1"`
