@@ -53,10 +53,10 @@ type View struct {
 
 // Passage is the visible part of a [Document].
 type Passage struct {
-	Title   string
-	Text    string
-	Time    time.Time
-	Speaker string
+	Title   string    `json:"Title"`
+	Text    string    `json:"Text"`
+	Time    time.Time `json:"Time"`
+	Speaker string    `json:"Speaker"`
 }
 
 // View returns what a policy may see of t, in t's order.

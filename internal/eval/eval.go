@@ -208,7 +208,7 @@ func (r *row) build(ctx context.Context, s *servers) (err error) {
 	if r.system, err = s.registry.Build(ctx, r.System, c, nil); err != nil {
 		return err
 	}
-	r.settings = c.Values("env", "sampling", "embedder.truncate", "policy.api", "policy.thinking", "policy.stop_token_ids")
+	r.settings = c.Pins("env", "sampling", "embedder.truncate", "policy.api", "policy.thinking", "policy.stop_token_ids")
 	if maps.Copy(r.settings, r.system.Settings); !c.Web.On() {
 		delete(r.settings, "env.web_calls")
 	}

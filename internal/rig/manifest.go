@@ -6,6 +6,7 @@ import (
 	"maps"
 
 	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/trainer_bridge"
 )
 
@@ -26,7 +27,7 @@ func (r *Rig) Manifest(tasks string) (runfolder.Manifest, error) {
 	m := runfolder.Manifest{
 		GroupsPerBatch: c.Rollout.GroupsPerBatch,
 		Metadata:       r.Metadata(),
-		Pinned:         c.Values("seed", "tasks.shuffle", "env", "policy.thinking", "policy.stop_token_ids", "embedder.truncate", "rollout.group_size"),
+		Pinned:         c.Pins("seed", "tasks.shuffle", "env", "policy.thinking", "policy.stop_token_ids", "embedder.truncate", "rollout.group_size"),
 		Files:          map[string][]byte{},
 	}
 	delete(m.Pinned, "env.templates")
@@ -35,27 +36,27 @@ func (r *Rig) Manifest(tasks string) (runfolder.Manifest, error) {
 		m.Pinned["env.drop"] += "[" + string(op) + "]"
 	}
 	m.Pinned["tasks"], m.Pinned["the served weights"] = tasks, origin(r.Model)
-	m.Pinned["policy.chat_template"] = digest([]any{r.frame.Before, r.frame.After, r.frame.Trims})
+	m.Pinned["policy.chat_template"] = frameDigest(r.frame)
 	m.Pinned["embedder.model"], m.Pinned["judge.model"] = r.EmbedderName, r.JudgeName
 	if c.Web.On() {
-		maps.Copy(m.Pinned, c.Values("web.results", "web.page_kb"))
+		maps.Copy(m.Pinned, c.Pins("web.results", "web.page_kb"))
 		m.Pinned["what is searched"] = r.WebName
 	} else {
 		delete(m.Pinned, "env.web_calls")
 	}
 	for name, source := range r.usedTemplates(r.Assets.Templates) {
-		m.Pinned["template "+name], m.Files["templates/"+name+".tmpl"] = digest(source), []byte(source)
+		m.Pinned["template "+name], m.Files["templates/"+name+".tmpl"] = textDigest(source), []byte(source)
 	}
 	var err error
-	m.Config, err = c.YAML()
+	m.Config, err = c.FolderYAML()
 	return m, err
 }
 
 // Identity is a digest of all that makes this rig's episodes what they are,
-// apart from the tasks and the weights.
+// and their rewards, apart from the tasks and the weights.
 func (r *Rig) Identity() string {
 	m, _ := r.Manifest("") // only writing the settings can fail, and those are not used
-	return digest([]any{m.Metadata, m.Pinned})
+	return digestf("%s; %s; scoring %d", pairs(runfolder.MetadataValues(m.Metadata)), pairs(m.Pinned), reward.Version)
 }
 
 // digest names a text's content in a list of settings.

@@ -104,7 +104,7 @@ func (f *Folder) OpenBatch(n int) (*Batch, error) {
 		err = errors.New("it holds no groups")
 	case r.Metadata() != f.Metadata():
 		var unlike []string
-		for _, c := range differences(metadataValues(f.Metadata()), metadataValues(r.Metadata())) {
+		for _, c := range differences(MetadataValues(f.Metadata()), MetadataValues(r.Metadata())) {
 			unlike = append(unlike, fmt.Sprintf("%s is %s, not %s", c.name, c.now, c.old))
 		}
 		err = fmt.Errorf("its metadata is not that of %s: %s", ManifestFile, strings.Join(unlike, "; "))

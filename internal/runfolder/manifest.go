@@ -120,12 +120,13 @@ func changes(old, now storedManifest) []string {
 }
 
 func (s storedManifest) fixed() map[string]string {
-	values := metadataValues(s.Metadata)
+	values := MetadataValues(s.Metadata)
 	values["groups_per_batch"] = strconv.Itoa(s.GroupsPerBatch)
 	return values
 }
 
-func metadataValues(m trainer_bridge.Metadata) map[string]string {
+// MetadataValues returns m as text, under the keys of a batch file.
+func MetadataValues(m trainer_bridge.Metadata) map[string]string {
 	s := m.Sampling
 	return map[string]string{
 		"model": m.Model, "tokenizer_hash": m.TokenizerHash, "api": m.API, "logprob_mode": m.LogprobMode,

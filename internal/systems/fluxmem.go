@@ -48,7 +48,7 @@ func prepareFlux(ctx context.Context, p *parts, identity map[string]string) erro
 
 // fluxAnswering returns what decides the executor's replies to a context.
 func (p *parts) fluxAnswering(identity map[string]string) map[string]string {
-	values := p.Values("sampling", "policy.thinking")
+	values := p.Pins("sampling", "policy.thinking")
 	if values["uses prompts"] = identity["prompts"]; p.Web.On() {
 		maps.Copy(values, p.Values(browsingKeys...))
 		values["uses web"] = identity["web"]

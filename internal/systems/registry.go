@@ -11,15 +11,12 @@ package systems
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
 
-	"github.com/memroll/memroll/internal/ask"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/memsys"
@@ -137,13 +134,12 @@ func (r *Registry) Build(ctx context.Context, name string, c config.Config, asse
 			return nil, err
 		}
 	}
-	own := fmt.Append(nil, answerer.Digest, []ask.Piece(answerer.answerPrompt("")(nil)), []ask.Piece(p.policy.followUpPrompt("")(nil)))
-	identity["prompts"] = fmt.Sprintf("%s-%.6x", v.Digest, sha256.Sum256(own))
+	identity["prompts"] = v.Digest + "-" + answeringDigest(answerer, p.policy)
 	if k.prompts != "" {
 		if p.clerk, err = newClerk(p.policy, &c); err != nil {
 			return nil, err
 		}
-		identity["own prompts"] = fmt.Sprintf("%.6x", sha256.Sum256(fmt.Append(nil, k.prompts, v.Tokenizer.Hash(), p.clerk.Frame, p.clerk.Request.TemplateArgs)))
+		identity["own prompts"] = p.clerk.digest(k.prompts)
 	}
 	if k.web && v.Web != nil {
 		identity["web"] = r.rig.WebIdentity()

@@ -21,7 +21,7 @@ func (r *recipe) builds(identity map[string]string) map[string]string {
 		return nil
 	}
 	section := "systems." + r.kind.saves
-	values := r.Values(section, "systems.calls", "seed", "embedder.truncate", "policy.stop_token_ids")
+	values := r.Pins(section, "systems.calls", "seed", "embedder.truncate", "policy.stop_token_ids")
 	maps.DeleteFunc(values, func(key, _ string) bool {
 		return slices.ContainsFunc(r.kind.queryOnly, func(own string) bool { return strings.HasPrefix(key+".", section+"."+own+".") })
 	})

@@ -62,7 +62,7 @@ func Adjusted(name string, c config.Config) config.Config {
 
 // settingsOf returns the settings under systems that apply to the named system.
 func settingsOf(name string, c *config.Config) map[string]string {
-	values := c.Values("systems")
+	values := c.Pins("systems")
 	maps.DeleteFunc(values, func(key, _ string) bool { return Ignores(name, key) })
 	return values
 }
