@@ -18,6 +18,9 @@ const (
 	Deleted         Class = "deleted"
 	NotRetrieved    Class = "not_retrieved"
 	AnsweredWrongly Class = "answered_wrongly"
+	// NoAnswer and Overflowed are for a question that got no answer, whatever the memory held.
+	NoAnswer   Class = "no_answer"
+	Overflowed Class = "overflowed"
 )
 
 // Classes returns the classes in the order of a fact's way through a memory.

@@ -8,8 +8,6 @@ package engine
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -19,7 +17,6 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/client"
-	"github.com/memroll/memroll/internal/outage"
 	"github.com/memroll/memroll/internal/replicas"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
@@ -46,6 +43,11 @@ type Options struct {
 	MemberAttempts    int
 	TrajectoryTimeout time.Duration
 	Log               *slog.Logger
+}
+
+// Budget returns how the context is shared out.
+func (o *Options) Budget() Budget {
+	return Budget{Context: o.ContextTokens, Completion: o.Request.Sampling.MaxTokens}
 }
 
 // Job is a task at its place in a run. The place decides the group's seeds.
@@ -90,7 +92,7 @@ func (e *Engine) Start(ctx context.Context, job Job, done func(trajectory.Group,
 	}
 	go func() {
 		defer e.open.Release(1)
-		done(e.confirmedGroup(ctx, job, seat))
+		done(e.group(ctx, job, seat))
 	}()
 	return nil
 }
@@ -106,24 +108,6 @@ func (e *Engine) Group(ctx context.Context, job Job) (g trajectory.Group, err er
 	}
 	<-finished
 	return g, err
-}
-
-// confirmedGroup samples the group again if the weights behind it are in doubt.
-func (e *Engine) confirmedGroup(ctx context.Context, job Job, seat *replicas.Seat) (trajectory.Group, error) {
-	for attempt := 1; ; attempt++ {
-		g, err := e.group(ctx, job, seat)
-		if err == nil {
-			err = seat.Confirm(ctx)
-		}
-		if !errors.Is(err, replicas.ErrUnconfirmed) || attempt == outage.MostRepeats {
-			return g, err
-		}
-		e.o.Log.Warn(fmt.Sprintf("sampling task %s again: %v", job.Task.ID, err))
-		if err := e.live.Acquire(ctx, int64(e.o.GroupSize)); err != nil {
-			return g, context.Cause(ctx)
-		}
-		seat = e.o.Policy.Seat(e.o.GroupSize)
-	}
 }
 
 func (e *Engine) group(ctx context.Context, job Job, seat *replicas.Seat) (trajectory.Group, error) {

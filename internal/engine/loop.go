@@ -18,10 +18,10 @@ type Budget struct {
 
 // TooLongError says that a task leaves no room for a whole reply even with an
 // empty memory. It comes from our own count, before anything is sent.
-type TooLongError struct {
-	Prompt int
-	Budget
-}
+type TooLongError struct{ Prompt, Completion, Context int }
+
+// OverflowError is the service's name for [TooLongError].
+type OverflowError = TooLongError
 
 func (e *TooLongError) Error() string {
 	return fmt.Sprintf("a prompt of %d tokens leaves no room for a whole reply of %d in a context of %d", e.Prompt, e.Completion, e.Context)
@@ -34,7 +34,7 @@ func (b Budget) Admit(ep *env.Episode) error {
 	}
 	size, err := ep.Size()
 	if err == nil && size.Longest+b.Completion > b.Context {
-		return &TooLongError{Prompt: size.Longest, Budget: b}
+		return &TooLongError{Prompt: size.Longest, Completion: b.Completion, Context: b.Context}
 	}
 	return err
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/client"
@@ -20,14 +19,6 @@ type TaskError struct{ Err error }
 
 func (e *TaskError) Error() string { return e.Err.Error() }
 func (e *TaskError) Unwrap() error { return e.Err }
-
-// OverflowError says that a prompt leaves no room for a reply. It comes from
-// our own count, before anything is sent.
-type OverflowError struct{ Prompt, Context int }
-
-func (e *OverflowError) Error() string {
-	return fmt.Sprintf("a prompt of %d tokens leaves no room for a whole reply in a context of %d", e.Prompt, e.Context)
-}
 
 // member is one of a group's trajectories in the making.
 type member struct {
@@ -46,7 +37,7 @@ type attempt struct {
 }
 
 func (m member) play(ctx context.Context) (a attempt, err error) {
-	err = m.persist(ctx, func() error {
+	err = m.persist(ctx, func(ctx context.Context) error {
 		a, err = m.episode(ctx)
 		return err
 	})
@@ -54,7 +45,7 @@ func (m member) play(ctx context.Context) (a attempt, err error) {
 }
 
 func (m member) score(ctx context.Context, predictions map[string]string) (score float64, err error) {
-	err = m.persist(ctx, func() error {
+	err = m.persist(ctx, func(ctx context.Context) error {
 		score, err = m.Scorer.Score(ctx, m.job.Task, predictions)
 		return err
 	})
@@ -62,20 +53,25 @@ func (m member) score(ctx context.Context, predictions map[string]string) (score
 }
 
 // persist repeats work whose own retries ran out, and decides whom its last
-// failure concerns: this task, or the whole run.
-func (m member) persist(ctx context.Context, work func() error) error {
+// failure concerns: this task, or the whole run. Only the time of the attempt
+// that succeeds goes on the context's clock.
+func (m member) persist(ctx context.Context, work func(context.Context) error) error {
 	for n := 1; ; n++ {
-		err := work()
+		timed := WithClock(ctx, Spent(ctx))
+		err := work(timed)
 		_, down := errors.AsType[*outage.Error](err)
-		_, overflow := errors.AsType[*OverflowError](err)
+		_, tooLong := errors.AsType[*TooLongError](err)
 		switch {
 		case err == nil:
+			advance(ctx, Spent(timed))
 			return nil
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case down || client.KindOf(err) == client.Fatal:
 			return err
-		case overflow || client.KindOf(err) == client.Rejected || n >= m.MemberAttempts:
+		case tooLong:
+			return &TaskError{err}
+		case client.KindOf(err) == client.Rejected || n >= m.MemberAttempts:
 			return &TaskError{fmt.Errorf("member %d: %w", m.index, err)}
 		}
 		m.Log.Warn(fmt.Sprintf("redoing member %d of task %s: %v", m.index, m.job.Task.ID, err))
@@ -84,66 +80,42 @@ func (m member) persist(ctx context.Context, work func() error) error {
 
 func (m member) episode(ctx context.Context) (attempt, error) {
 	var a attempt
-	var inCalls time.Duration
-	for ep := m.task.Reset(); !ep.Done(); {
-		o, err := ep.Observe(ctx)
-		if err != nil {
-			return a, err
-		}
-		req, err := m.request(o, len(a.Steps))
-		if err != nil {
-			return a, err
-		}
-		reply, err := m.seat.SampleWithin(ctx, req, m.TrajectoryTimeout-inCalls)
-		if errors.Is(err, replicas.ErrOutOfTime) {
-			return a, fmt.Errorf("its policy calls took more than rollout.trajectory_timeout, %v", m.TrajectoryTimeout)
-		} else if err != nil {
-			return a, err
-		}
-		inCalls += reply.Took
-		result, err := ep.Step(reply.Text)
-		if err != nil {
-			return a, err
-		}
-		step := trajectory.Step{
-			Phase: o.Phase, PolicyVersion: reply.Version, Seed: req.Seed, MaxTokens: req.Sampling.MaxTokens,
+	sample := func(ctx context.Context, t Turn) (string, error) {
+		req := m.request(t)
+		reply, err := m.Sample(ctx, m.seat, req)
+		a.Steps = append(a.Steps, trajectory.Step{
+			Phase: t.Phase, Retrieved: t.Retrieved, PolicyVersion: reply.Version, Seed: req.Seed, MaxTokens: t.MaxTokens,
 			CompletionIDs: reply.IDs, Logprobs: reply.Logprobs, Completion: reply.Text, FinishReason: reply.FinishReason,
-			Actions: result.Actions, Retrieved: o.Retrieved, StoreSize: result.StoreSize,
-		}
-		if o.Phase == trajectory.PhaseRead {
-			step.Chunk = o.Index
-		} else {
-			step.QuestionID, step.Prediction = m.job.Task.Questions[o.Index].ID, result.Answer
-		}
-		a.Steps, a.prompts = append(a.Steps, step), append(a.prompts, o)
+		})
+		return reply.Text, err
 	}
+	played, err := Loop{Budget: m.Budget(), Policy: sample}.Play(ctx, m.task.Reset())
+	if err != nil {
+		return attempt{}, err
+	}
+	for i, s := range played.Steps {
+		step := &a.Steps[i]
+		step.Actions, step.StoreSize = s.Actions, s.StoreSize
+		if s.Phase == trajectory.PhaseRead {
+			step.Chunk = s.Index
+		} else {
+			step.QuestionID, step.Prediction = m.job.Task.Questions[s.Index].ID, s.Answer
+		}
+		a.prompts = append(a.prompts, s.Observation)
+	}
+	a.Overflowed = played.Overflowed
 	return a, nil
 }
 
-// request budgets prompt and completion together. A long memory shortens the
-// completion's budget; it does not cut the prompt.
-func (m member) request(o env.Observation, step int) (client.Request, error) {
+func (m member) request(t Turn) client.Request {
 	req := m.Request
-	req.Seed = Seed(m.Seed, m.job.Place, m.index, step)
-	if m.ContextTokens > 0 {
-		room := m.ContextTokens - o.Len()
-		if room < 1 {
-			return req, &OverflowError{Prompt: o.Len(), Context: m.ContextTokens}
-		}
-		// Only the policy's own memory may shorten its reply, never the task.
-		if room < req.Sampling.MaxTokens && m.task != nil {
-			if size, err := m.task.Size(); err == nil && size.Longest+req.Sampling.MaxTokens > m.ContextTokens {
-				return req, &OverflowError{Prompt: size.Longest, Context: m.ContextTokens}
-			}
-		}
-		req.Sampling.MaxTokens = min(req.Sampling.MaxTokens, room)
-	}
+	req.Seed, req.Sampling.MaxTokens = Seed(m.Seed, m.job.Place, m.index, t.Number), t.MaxTokens
 	if m.Chat != nil {
-		req.System, req.User = o.Messages(m.Chat)
+		req.System, req.User = t.Messages(m.Chat)
 	} else {
-		req.PromptIDs = o.AppendIDs(nil)
+		req.PromptIDs = t.AppendIDs(nil)
 	}
-	return req, nil
+	return req
 }
 
 // Seed returns the seed of one request: the first 63 bits of the SHA-256 of

@@ -101,6 +101,8 @@ type Answer struct {
 	Text        string       `json:"text"`
 	Usage       memsys.Usage `json:"usage"`
 	WallSeconds float64      `json:"wall_seconds"`
+	// Overflowed says that there is no text because the policy's own memory filled the context.
+	Overflowed bool `json:"overflowed,omitempty"`
 	// Units are a sample for reading: the first few that were shown, cut short.
 	// They are whole if a wrong answer's class rests on them.
 	Units []Unit `json:"units,omitempty"`

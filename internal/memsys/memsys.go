@@ -114,30 +114,33 @@ type Query struct {
 	UnitsOnly bool
 }
 
-// Answer is what a question got.
+// Answer is what a question got. FluxMem's files hold it, under the keys in its tags.
 type Answer struct {
 	// Text is the prediction. It is empty if the model gave none, which is a
 	// missing answer and no failure.
-	Text string
+	Text string `json:"Text"`
+	// Overflowed says that there is no answer because the policy's own memory
+	// filled the context. That is no failure either.
+	Overflowed bool `json:"-"`
 	// Units are those that the answering model was shown, as it was shown them.
-	Units []Unit
+	Units []Unit `json:"Units"`
 	// Usage is this question's own.
-	Usage Usage
+	Usage Usage `json:"Usage"`
 	// Steps are the answer steps of a system that plays episodes, else nil.
-	Steps []Step
+	Steps []Step `json:"Steps"`
 }
 
 // Unit is a piece of memory: a document, a chunk, an entry, a summary.
 type Unit struct {
-	Text string
+	Text string `json:"Text"`
 	// Sources are the documents that it was made from, ascending. For a text
 	// that a model wrote, they are those that the model had in front of it,
 	// which for a scratchpad is all that were read.
-	Sources []Source
+	Sources []Source `json:"Sources"`
 	// Score is the retriever's, on a scale of its own; higher is better.
-	Score float64
+	Score float64 `json:"Score"`
 	// Entry is the id of crud's entry, else 0.
-	Entry int
+	Entry int `json:"Entry"`
 }
 
 // Usage is the work that a call took.
@@ -148,6 +151,8 @@ type Usage struct {
 	CompletionTokens int `json:"completion_tokens"`
 	// Cut counts the replies that ended at their token budget.
 	Cut int `json:"cut"`
+	// Trimmed counts the prompts from which units were cut to fit the context.
+	Trimmed int `json:"trimmed,omitempty"`
 	// Unparsed counts the requests for JSON that got none that could be used, also when asked again.
 	Unparsed int `json:"unparsed,omitempty"`
 	// WebCalls counts searches and pages, whether or not a cache served them.
@@ -165,6 +170,7 @@ func (u *Usage) Add(v Usage) {
 	u.PromptTokens += v.PromptTokens
 	u.CompletionTokens += v.CompletionTokens
 	u.Cut += v.Cut
+	u.Trimmed += v.Trimmed
 	u.Unparsed += v.Unparsed
 	u.WebCalls += v.WebCalls
 	u.Embedded += v.Embedded

@@ -21,10 +21,11 @@ type Trace struct {
 // Step is what one prompt showed of the memory, and what the policy did.
 type Step struct {
 	// Shown are the entries, best first, cut to their budget as in the prompt.
-	Shown []Unit
+	Shown []Unit `json:"Shown"`
 	// Scratchpad and Query are those in force when the prompt was made.
-	Scratchpad, Query string
+	Scratchpad string `json:"Scratchpad"`
+	Query      string `json:"Query"`
 
-	Completion string
-	Actions    []trajectory.Action
+	Completion string              `json:"Completion"`
+	Actions    []trajectory.Action `json:"Actions"`
 }

@@ -112,7 +112,7 @@ type answered struct {
 
 func (m answered) Answer(ctx context.Context, q memsys.Query) (memsys.Answer, error) {
 	found, err := m.Memory.Answer(ctx, memsys.Query{Index: q.Index, Text: q.Text, UnitsOnly: true})
-	if found.Text = ""; err == nil && !q.UnitsOnly {
+	if found.Text = ""; err == nil && !q.UnitsOnly && !found.Overflowed {
 		err = m.model.answer(ctx, m.attempt, q, &found, m.whole)
 	}
 	return found, err

@@ -2,9 +2,8 @@ package systems
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"slices"
+	"time"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/engine"
@@ -30,9 +29,18 @@ type crud struct {
 	read    reading
 
 	// With the questions in view, each starts from what the one before left.
-	order    *order
-	last     *env.Episode
-	nextStep int
+	order *order
+	last  progress
+}
+
+// progress is where a trajectory stands between two questions.
+type progress struct {
+	episode *env.Episode
+	// step is the number of the next one.
+	step int
+	// spent is its time in the policy calls of earlier questions.
+	spent      time.Duration
+	overflowed bool
 }
 
 func (p *parts) crud(a memsys.Attempt) (*crud, error) {
@@ -56,7 +64,8 @@ func (m *crud) clear() error {
 }
 
 func (m *crud) settle(r reading) {
-	m.read, m.order, m.last, m.nextStep = r, newOrder(m.questions), r.episode, len(r.steps)
+	m.read, m.order = r, newOrder(m.questions)
+	m.last = progress{episode: r.episode, step: len(r.steps), overflowed: r.overflowed}
 }
 
 func (m *crud) Ingest(ctx context.Context, documents []memsys.Document) (u memsys.Usage, err error) {
@@ -87,6 +96,9 @@ func (m *crud) Forget(ctx context.Context, sources ...memsys.Source) (u memsys.U
 }
 
 func (m *crud) readBatch(ctx context.Context, documents []memsys.Document, before []played) error {
+	if m.read.overflowed {
+		return nil
+	}
 	var view task.View
 	for _, d := range documents {
 		view.Passages = append(view.Passages, d.Passage)
@@ -102,20 +114,17 @@ func (m *crud) readBatch(ctx context.Context, documents []memsys.Document, befor
 	m.hidden = m.hidden || t.HidesQuestions()
 	covered := t.Coverage()
 	var r reading
-	err = m.solo.Do(ctx, func(seat *replicas.Seat) error {
+	err = m.solo.Do(ctx, func(ctx context.Context, seat *replicas.Seat) error {
 		r = m.read.extend(t, documents, covered)
-		var spent memsys.Usage
-		defer func() { charge(ctx, spent) }()
-		for r.episode.State().Reading {
-			if spent.InCalls > m.model.TrajectoryTimeout {
-				return fmt.Errorf("its policy calls took more than rollout.trajectory_timeout, %v", m.model.TrajectoryTimeout)
-			}
-			s, err := m.step(meter(ctx, &spent), seat, r.episode, len(r.steps), before)
-			if err != nil {
-				return err
-			}
+		policy := replaying(before, m.policy(seat))
+		p, err := engine.Loop{Budget: m.model.Budget(), Policy: policy, First: len(r.steps), ReadOnly: true}.Play(ctx, r.episode)
+		if err != nil {
+			return err
+		}
+		for _, s := range p.Steps {
 			r.record(s)
 		}
+		r.overflowed = p.Overflowed
 		return r.episode.Embed(ctx)
 	})
 	if err == nil {
@@ -124,84 +133,70 @@ func (m *crud) readBatch(ctx context.Context, documents []memsys.Document, befor
 	return err
 }
 
-// played is a step and what is needed to place or repeat it.
-type played struct {
-	memsys.Step
-	state   env.State
-	chunk   int
-	answer  string
-	request [sha256.Size]byte
+func (m *crud) policy(seat *replicas.Seat) engine.Policy {
+	return func(ctx context.Context, t engine.Turn) (string, error) {
+		reply, err := m.model.sample(ctx, seat, m.solo.Request(t), t.Len())
+		return reply.Text, err
+	}
 }
 
-// step plays the step that is due in ep, under its number in the trajectory.
-func (m *crud) step(ctx context.Context, seat *replicas.Seat, ep *env.Episode, number int, before []played) (s played, err error) {
-	o, err := ep.Observe(ctx)
-	if err != nil {
-		return s, err
-	}
-	req, err := m.solo.Request(o, number)
-	if err != nil {
-		return s, err
-	}
-	s.state, s.chunk = ep.State(), o.Index
-	s.Scratchpad, s.Query = s.state.Scratchpad, s.state.Query
-	if o.Phase == trajectory.PhaseRead {
-		system, user := o.Messages(nil)
-		s.request = sha256.Sum256([]byte(system + "\x00" + user))
-	}
-	if number < len(before) && before[number].request == s.request {
-		s.Completion = before[number].Completion
-	} else {
-		reply, err := m.model.sample(ctx, seat, req, o.Len())
-		if err != nil {
-			return s, err
+// replaying gives a turn the completion that it had before, if its prompt is the same.
+func replaying(before []played, policy engine.Policy) engine.Policy {
+	return func(ctx context.Context, t engine.Turn) (string, error) {
+		if t.Number < len(before) && before[t.Number].prompt == promptDigest(t) {
+			return before[t.Number].Completion, nil
 		}
-		s.Completion = reply.Text
+		return policy(ctx, t)
 	}
-	result, err := ep.Step(s.Completion)
-	s.Actions, s.answer = result.Actions, result.Answer
-	for _, a := range s.Actions {
-		if a.Outcome == trajectory.Applied && slices.Contains(trajectory.WebOps(), a.Op) {
-			charge(ctx, memsys.Usage{WebCalls: 1})
-		}
-	}
-	return s, err
 }
 
 func (m *crud) Answer(ctx context.Context, q memsys.Query) (memsys.Answer, error) {
 	if m.hidden || len(m.batches) > 1 || !m.order.has(q) {
 		// Each question has a range of step numbers, so none waits for another.
-		a, _, err := m.ask(ctx, m.read.episode, q.Text, len(m.read.steps)+q.Index*m.mostSteps)
+		from := progress{episode: m.read.episode, step: len(m.read.steps) + q.Index*m.mostSteps, overflowed: m.read.overflowed}
+		a, _, err := m.ask(ctx, from, q.Text)
 		return a, err
 	}
 	return m.order.answer(ctx, q, func(ctx context.Context, q memsys.Query) (memsys.Answer, error) {
-		a, ep, err := m.ask(ctx, m.last, q.Text, m.nextStep)
+		a, next, err := m.ask(engine.WithClock(ctx, engine.Spent(ctx)+m.last.spent), m.last, q.Text)
 		if err == nil {
-			m.last, m.nextStep = ep, m.nextStep+len(a.Steps)
+			m.last = next
 		}
 		return a, err
 	})
 }
 
 // ask plays one question from a copy of from's memory.
-func (m *crud) ask(ctx context.Context, from *env.Episode, question string, firstStep int) (a memsys.Answer, ep *env.Episode, err error) {
-	ctx = meter(ctx, &a.Usage)
-	err = m.solo.Do(ctx, func(seat *replicas.Seat) error {
-		for ep, a.Steps = from.Ask(question), nil; !ep.Done(); {
-			s, err := m.step(ctx, seat, ep, firstStep+len(a.Steps), nil)
-			if err != nil {
-				return err
-			}
-			s.Shown = m.read.units(s.state.Shown)
-			a.Text, a.Steps = s.answer, append(a.Steps, s.Step)
-			a.Units = slices.Concat(m.read.scratchpad(s.Scratchpad), s.Shown)
-			if found := s.state.Found; found != "" {
-				a.Units = append(a.Units, memsys.Unit{Text: found})
+func (m *crud) ask(ctx context.Context, from progress, question string) (a memsys.Answer, next progress, err error) {
+	if from.overflowed {
+		return memsys.Answer{Overflowed: true}, from, nil
+	}
+	var p engine.Played
+	began := engine.Spent(ctx)
+	err = m.solo.Do(meter(ctx, &a.Usage), func(ctx context.Context, seat *replicas.Seat) (err error) {
+		next.episode = from.episode.Ask(question)
+		p, err = engine.Loop{Budget: m.model.Budget(), Policy: m.policy(seat), First: from.step}.Play(ctx, next.episode)
+		return err
+	})
+	if err != nil {
+		return a, next, err
+	}
+	for _, s := range p.Steps {
+		step := m.read.step(s)
+		a.Text, a.Steps = s.Answer, append(a.Steps, step)
+		a.Units = slices.Concat(m.read.scratchpad(step.Scratchpad), step.Shown)
+		if s.State.Found != "" {
+			a.Units = append(a.Units, memsys.Unit{Text: s.State.Found})
+		}
+		for _, action := range s.Actions {
+			if action.Outcome == trajectory.Applied && slices.Contains(trajectory.WebOps(), action.Op) {
+				a.Usage.WebCalls++
 			}
 		}
-		return nil
-	})
-	return a, ep, err
+	}
+	a.Overflowed, next.overflowed = p.Overflowed, p.Overflowed
+	next.step, next.spent = from.step+len(p.Steps), from.spent+engine.Spent(ctx)-began
+	return a, next, nil
 }
 
 func (m *crud) Contents(context.Context) (memsys.Contents, error) {

@@ -62,7 +62,7 @@ func TestDocumentsAndQuestionsStayText(t *testing.T) {
 
 func TestPromptAndCompletionFitTheContext(t *testing.T) {
 	b := newBench(t, simvllm.Options{MaxLen: 1200}, "systems.dense_top_k=3")
-	long := strings.Repeat("Ada lives in Lima. ", 40)
+	long := strings.Repeat("Ada lives in Lima. ", 20)
 	task := taskOf("Where does Ada live?", long, long+"x", long+"y")
 
 	_, err := b.ingest(b.build("full-context"), task).try(0)
@@ -74,8 +74,12 @@ func TestPromptAndCompletionFitTheContext(t *testing.T) {
 	if len(c.PromptIDs)+c.MaxTokens != 1200 || c.MaxTokens < 300 || c.MaxTokens > 320 || a.Usage.PromptTokens != len(c.PromptIDs) {
 		t.Errorf("%d prompt tokens (counted as %d) and %d for the reply", len(c.PromptIDs), a.Usage.PromptTokens, c.MaxTokens)
 	}
-	if len(last) >= len(long) || !strings.Contains(c.Prompt, last+"\n\n# Question") {
+	if len(last) >= len(long) || !strings.Contains(c.Prompt, last+"\n\n# Question") || a.Usage.Trimmed != 1 {
 		t.Errorf("the last unit is not as the prompt cut it: %q", last)
+	}
+	_, err = b.ingest(b.build("rag-dense"), taskOf("Where does Ada live?", long+long)).try(0)
+	if !errors.Is(err, memsys.ErrTooLong) || len(b.heard()) > 0 {
+		t.Errorf("with no room for the best unit, the error is %v", err)
 	}
 	m, _ := b.build("crud", "env.chunk_documents=0").Open(t.Context(), memsys.Attempt{})
 	documents, _ := memsys.Visible(task)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/engine"
@@ -24,15 +25,15 @@ func classify(ctx context.Context, err error) error {
 	case down || client.KindOf(err) == client.Fatal || memsys.Failed(err):
 		return err
 	}
-	if overflow, ok := errors.AsType[*engine.OverflowError](err); ok {
-		err = fmt.Errorf("%w: %w", memsys.ErrTooLong, overflow)
+	if tooLong, ok := errors.AsType[*engine.TooLongError](err); ok {
+		err = fmt.Errorf("%w: %w; lower env.chunk_tokens or sampling.max_tokens, or raise the server's --max-model-len", memsys.ErrTooLong, tooLong)
 	}
 	return &memsys.Failure{Err: err}
 }
 
 // guarded is the outermost layer of every memory. It keeps the interface's
-// promises on concurrency, sources and errors, so that the layers inside need
-// only let answers run together.
+// promises on concurrency, sources, time and errors, so that the layers inside
+// need only let answers run together.
 type guarded struct {
 	inner  memsys.Memory
 	tokens func(string) int
@@ -42,6 +43,8 @@ type guarded struct {
 	held map[memsys.Source]bool
 	// broken ends the memory's use, as a change that failed may be half made.
 	broken error
+	// spent is the latest change's time in policy calls, from which each answer's counts on.
+	spent time.Duration
 }
 
 var errClosed = errors.New("the memory is closed")
@@ -59,8 +62,9 @@ func (g *guarded) Ingest(ctx context.Context, documents []memsys.Document) (u me
 		}
 		g.held[d.Source] = true
 	}
+	ctx = engine.WithClock(ctx, 0)
 	u, err = g.inner.Ingest(ctx, slices.Clone(documents))
-	g.broken = classify(ctx, err)
+	g.broken, g.spent = classify(ctx, err), engine.Spent(ctx)
 	return u, g.broken
 }
 
@@ -74,8 +78,9 @@ func (g *guarded) Forget(ctx context.Context, sources ...memsys.Source) (u memsy
 	for _, s := range sources {
 		g.held[s] = false
 	}
+	ctx = engine.WithClock(ctx, 0)
 	u, err = g.inner.Forget(ctx, sources...)
-	g.broken = classify(ctx, err)
+	g.broken, g.spent = classify(ctx, err), engine.Spent(ctx)
 	return u, g.broken
 }
 
@@ -88,7 +93,7 @@ func (g *guarded) Answer(ctx context.Context, q memsys.Query) (memsys.Answer, er
 	if q.Index < 0 {
 		return memsys.Answer{}, fmt.Errorf("a question's index is %d; count from 0", q.Index)
 	}
-	a, err := g.inner.Answer(ctx, q)
+	a, err := g.inner.Answer(engine.WithClock(ctx, g.spent), q)
 	if err != nil {
 		return memsys.Answer{Usage: a.Usage}, classify(ctx, err)
 	}

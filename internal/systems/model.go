@@ -26,7 +26,7 @@ type model struct {
 
 // sample sends a request whose prompt has that many tokens, and counts it.
 func (m *model) sample(ctx context.Context, seat *replicas.Seat, req client.Request, tokens int) (client.Reply, error) {
-	reply, err := seat.Sample(ctx, req)
+	reply, err := m.Sample(ctx, seat, req)
 	if err != nil {
 		return client.Reply{}, err
 	}
@@ -106,15 +106,31 @@ func (m *model) inquire(ctx context.Context, q inquiry) (reply client.Reply, sho
 		return reply, nil, err
 	}
 	req.Seed = engine.Seed(m.Seed, q.attempt.Place, q.attempt.Repeat, q.step)
-	err = m.Solo(q.attempt.Place, q.attempt.Repeat).Do(ctx, func(seat *replicas.Seat) error {
+	err = m.Solo(q.attempt.Place, q.attempt.Repeat).Do(ctx, func(ctx context.Context, seat *replicas.Seat) error {
 		reply, err = m.sample(ctx, seat, req, tokens)
 		return err
 	})
-	return reply, shown, err
+	if err != nil {
+		return reply, nil, err
+	}
+	// The context cut this reply off, and the model may well have needed the rest of its budget.
+	if reply.FinishReason == trajectory.FinishLength && req.Sampling.MaxTokens < m.Request.Sampling.MaxTokens {
+		return reply, nil, m.tooLong(tokens, m.Request.Sampling.MaxTokens)
+	}
+	if len(shown) < len(q.units) || len(shown) > 0 && shown[len(shown)-1].Text != q.units[len(shown)-1].Text {
+		ask.Charge(ctx, memsys.Usage{Trimmed: 1})
+	}
+	return reply, shown, nil
+}
+
+func (m *model) tooLong(prompt, reply int) error {
+	return fmt.Errorf("%w: the prompt has %d tokens, the reply needs %d and the context has %d; raise the server's --max-model-len, with YaRN if the model needs it",
+		memsys.ErrTooLong, prompt, reply, m.ContextTokens)
 }
 
 // fit cuts the units from their end until the reply has room: all of its
-// budget, or a quarter of the context if that is less.
+// budget, or a quarter of the context if that is less. The first unit is never
+// cut, as an answer without it would say nothing of the system.
 func (m *model) fit(q inquiry) (req client.Request, tokens int, shown []memsys.Unit, err error) {
 	reserve := max(min(m.Request.Sampling.MaxTokens, m.ContextTokens/4), 1)
 	for shown = slices.Clone(q.units); ; {
@@ -126,11 +142,10 @@ func (m *model) fit(q inquiry) (req client.Request, tokens int, shown []memsys.U
 			req.Sampling.MaxTokens = min(req.Sampling.MaxTokens, m.ContextTokens-tokens)
 			return req, tokens, shown, nil
 		}
-		if q.whole || len(shown) == 0 {
-			return req, 0, nil, fmt.Errorf("%w: the prompt has %d tokens, the reply needs %d and the context has %d; raise the server's --max-model-len, with YaRN if the model needs it",
-				memsys.ErrTooLong, tokens, reserve, m.ContextTokens)
+		if q.whole || len(shown) <= 1 {
+			return req, 0, nil, m.tooLong(tokens, reserve)
 		}
-		for excess > 0 && len(shown) > 0 {
+		for excess > 0 && len(shown) > 1 {
 			last := &shown[len(shown)-1]
 			size := m.Tokenizer.Count(last.Text)
 			if last.Text, _ = clip.Start(m.Tokenizer, last.Text, max(size-excess, 0)); last.Text == "" {

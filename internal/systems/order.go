@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/internal/memsys"
 )
 
@@ -41,7 +42,8 @@ func (o *order) answer(ctx context.Context, q memsys.Query, play func(context.Co
 		return play(ctx, q)
 	}
 	for i := len(o.settled); i <= q.Index; i++ {
-		a, err := play(ctx, memsys.Query{Index: i, Text: o.questions[i]})
+		// Each has a clock of its own, or its time would depend on which caller came first.
+		a, err := play(engine.WithClock(ctx, engine.Spent(ctx)), memsys.Query{Index: i, Text: o.questions[i]})
 		if err = classify(ctx, err); err != nil && !memsys.Failed(err) {
 			return memsys.Answer{}, err
 		}

@@ -1,10 +1,12 @@
 package systems
 
 import (
+	"crypto/sha256"
 	"maps"
 	"slices"
 
 	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/internal/memsys"
 	"github.com/memroll/memroll/store"
 	"github.com/memroll/memroll/trajectory"
@@ -19,6 +21,20 @@ type reading struct {
 	firstChunk int
 	// written has, by entry, the documents in view when any version was written.
 	written map[int][]memsys.Source
+	// overflowed says that the memory filled the context, which ended the reading for good.
+	overflowed bool
+}
+
+// played is a read step and what is needed to place or repeat it.
+type played struct {
+	memsys.Step
+	chunk  int
+	prompt [sha256.Size]byte
+}
+
+func promptDigest(t engine.Turn) [sha256.Size]byte {
+	system, user := t.Messages(nil)
+	return sha256.Sum256([]byte(system + "\x00" + user))
 }
 
 // extend returns a copy of r that is about to read t.
@@ -38,8 +54,12 @@ func (r reading) extend(t *env.Task, documents []memsys.Document, covered [][]in
 	return next
 }
 
-func (r *reading) record(s played) {
-	s.chunk, s.Shown = s.chunk+r.firstChunk, r.units(s.state.Shown)
+func (r reading) step(s engine.Step) memsys.Step {
+	return memsys.Step{Shown: r.units(s.State.Shown), Scratchpad: s.State.Scratchpad, Query: s.State.Query, Completion: s.Completion, Actions: s.Actions}
+}
+
+func (r *reading) record(step engine.Step) {
+	s := played{Step: r.step(step), chunk: r.firstChunk + step.Index, prompt: promptDigest(step.Turn)}
 	for _, a := range s.Actions {
 		if a.Outcome == trajectory.Applied && (a.Op == trajectory.Create || a.Op == trajectory.Update) {
 			r.written[a.ID] = sorted(r.written[a.ID], r.chunks[s.chunk])
