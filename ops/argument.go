@@ -4,6 +4,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/memroll/memroll/internal/latex"
+	"github.com/memroll/memroll/internal/thinking"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -28,8 +30,8 @@ func action(op trajectory.Op, argument string) trajectory.Action {
 		a.ID, a.Text, ok = cutID(argument)
 		ok = ok && a.Text == ""
 	case trajectory.Answer:
-		a.Text = unbox(argument)
-		ok = a.Text != ""
+		a.Text, ok = latex.Answer(argument)
+		ok = ok && a.Text != ""
 	case trajectory.OpenURL:
 		_, _, ok = Target(argument)
 	}
@@ -71,36 +73,10 @@ func cutID(s string) (id int, rest string, ok bool) {
 	return id, strings.TrimSpace(rest), true
 }
 
-// unbox returns what the last \boxed{…} of an answer holds, without a
-// \text{…} around it; the whole answer if it has no box; and nothing if the
-// box is not closed.
-func unbox(answer string) string {
-	const box = `\boxed{`
-	at := strings.LastIndex(answer, box)
-	if at < 0 {
-		return answer
-	}
-	inside, _ := cutBraced(answer[at+len(box):])
-	if wrapped, ok := strings.CutPrefix(inside, `\text{`); ok {
-		if text, rest := cutBraced(wrapped); rest == "" {
-			return text
-		}
-	}
-	return inside
-}
-
-// cutBraced splits s, which follows an opening brace, at the brace that closes it.
-func cutBraced(s string) (inside, rest string) {
-	depth := 1
-	for i := range len(s) {
-		switch s[i] {
-		case '{':
-			depth++
-		case '}':
-			if depth--; depth == 0 {
-				return strings.TrimSpace(s[:i]), s[i+1:]
-			}
-		}
-	}
-	return "", s
+// UntaggedAnswer returns the answer of a reply that has no tags: what it says
+// after any thinking, read as the argument of an answer is. opened says that the
+// prompt has already opened a think block.
+func UntaggedAnswer(reply string, opened bool) string {
+	answer, _ := latex.Answer(thinking.Strip(reply, opened))
+	return answer
 }

@@ -17,11 +17,6 @@ const (
 	Released Dialect = "released"
 )
 
-type tag struct {
-	op          trajectory.Op
-	open, close string
-}
-
 // The tags of web tasks come last.
 const opCount, webOpCount = 8, 2
 

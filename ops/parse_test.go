@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/memroll/memroll/internal/thinking"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -55,6 +56,23 @@ var parseCases = []struct {
 	{name: "a tag mentioned before the answer", completion: "<think></think>in <answer> tags: <answer>Lima</answer>", want: "answer 'Lima'"},
 	{name: "the prompt's own word for a number", completion: "<delete_memory>ID: 3</delete_memory><update_memory>ID 4: a</update_memory>", want: "delete 3; update 4 'a'"},
 
+	{name: "Mistral's marks", completion: "[THINK]<answer>no</answer>[/THINK]<answer>yes</answer>", want: "answer 'yes'"},
+	{name: "Seed's", completion: "<seed:think><answer>no</answer></seed:think><answer>yes</answer>", want: "answer 'yes'"},
+	{name: "gpt-oss's", completion: "<|channel|>analysis<|message|><answer>no</answer><|end|><|start|>assistant<|channel|>final<|message|><answer>yes</answer><|end|>", want: "answer 'yes'"},
+	{name: "Gemma's", completion: "<|channel>thought\n<answer>no</answer><channel|><answer>yes</answer>", want: "answer 'yes'"},
+	{name: "one family's mark does not end another's block", completion: "[THINK]a </think> <answer>no</answer>"},
+	{name: "the prompt may open any family's block", thinking: true, completion: "<answer>no</answer>◁/think▷<answer>yes</answer>", want: "answer 'yes'"},
+	{name: "a tag mentioned before another family's end", completion: "<read_memory> first[/THINK]<read_memory>q</read_memory>", want: "read 'q'"},
+	{name: "other marks inside an action are its text", completion: "<create_memory>[/THINK] a [THINK]</create_memory><answer>x</answer>", want: "create '[/THINK] a [THINK]'; answer 'x'"},
+
+	{name: "attributes", completion: `<create_memory id="1">a</create_memory><update_memory id="1">b</update_memory>`, want: "create 'a' malformed; update 'b' malformed"},
+	{name: "what such a tag holds does not act", completion: `<create_memory k="<"><delete_memory>1</delete_memory></create_memory>`, want: "create '<delete_memory>1</delete_memory>' malformed"},
+	{name: "a tag that closes itself", completion: `<delete_memory id="1"/><read_memory/><delete_memory>2</delete_memory>`, want: "delete malformed; read malformed; delete 2"},
+	{name: "an argument inside the tag", completion: "<delete_memory 3><answer=Lima>", want: "delete malformed; answer malformed"},
+	{name: "attributes after a mention", completion: "in <answer> tags: <answer n=1>Lima</answer>", want: "answer 'Lima' malformed"},
+	{name: "a space is no attribute", completion: "<answer >Lima</answer>", want: "answer 'Lima'"},
+	{name: "a longer name is another tag", completion: "<answers>a</answers><answer_1>b</answer_1> <read_memory and <b>"},
+
 	{name: "tags inside an action are its text", completion: "<create_memory><delete_memory>1</delete_memory></create_memory>", want: "create '<delete_memory>1</delete_memory>'"},
 	{name: "think tags too", completion: "<read_memory>q</read_memory><create_memory>a </think> b <think></create_memory><answer>x</answer>", want: "read 'q'; create 'a </think> b <think>'; answer 'x'"},
 
@@ -71,6 +89,7 @@ var parseCases = []struct {
 	{name: "the last box, with nested braces", completion: `<answer>\boxed{a} or \boxed{ {b} c }.</answer>`, want: "answer '{b} c'"},
 	{name: "text in a box", completion: `<answer>\boxed{\text{Lima}}</answer>`, want: "answer 'Lima'"},
 	{name: "an open box", completion: `<answer>\boxed{Lima</answer>`, want: `answer '\boxed{Lima' malformed`},
+	{name: "styles and spaces in a box", completion: `<answer>$\boxed{\textbf{Old}\,\mathrm{Tarn}}$</answer>`, want: "answer 'Old Tarn'"},
 	{name: "a box outside a tag", completion: `\boxed{Lima}`},
 }
 
@@ -88,10 +107,23 @@ func TestParse(t *testing.T) {
 	}
 }
 
+func TestUntaggedAnswer(t *testing.T) {
+	for reply, want := range map[string]string{
+		`\boxed{Tarn}`:                              "Tarn",
+		`The answer is $\boxed{\text{Tarn}}$.`:      "Tarn",
+		`[THINK]\boxed{Olm}?[/THINK] Tarn`:          "Tarn",
+		`<think>It is \boxed{Olm}, unless the bees`: "",
+	} {
+		if got := ops.UntaggedAnswer(reply, false); got != want {
+			t.Errorf("%s: got %q, want %q", reply, got, want)
+		}
+	}
+}
+
 // A quadratic parser would need hours for these, and so could never pass.
 func TestParseTakesLinearTime(t *testing.T) {
 	const n = 200_000
-	for unit, want := range map[string]int{"<answer>": n, "<answer></think>": 0, "<": 0, "<think></think>": 0} {
+	for unit, want := range map[string]int{"<answer>": n, "<answer></think>": 0, "<": 0, "<think></think>": 0, `<answer a="`: 0, "<answer a>": n, "[THINK]": 0} {
 		if got := len(ops.Parse(strings.Repeat(unit, n), ops.Paper, false)); got != want {
 			t.Errorf("%q: %d actions, want %d", unit, got, want)
 		}
@@ -115,12 +147,12 @@ func FuzzParse(f *testing.F) {
 		}
 		actions := ops.Parse(text, d, false)
 		for _, a := range actions {
-			if !strings.Contains(text, a.Text) || a.ID < 0 || a.Outcome != "" && a.Outcome != trajectory.Malformed {
+			if !strings.Contains(text, a.Text) && !strings.Contains(text, `\`) || a.ID < 0 || a.Outcome != "" && a.Outcome != trajectory.Malformed {
 				t.Fatalf("%+v is not from the completion", a)
 			}
 		}
 		lower, create := strings.ToLower(text), d.Tag(trajectory.Create)
-		if !strings.Contains(lower, "</think>") {
+		if !thinking.Ends(text) {
 			if got := ops.Parse("<think>"+text, d, false); len(got) > 0 {
 				t.Fatalf("ran %s inside a think block", brief(got))
 			}
