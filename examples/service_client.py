@@ -50,7 +50,7 @@ def sample_group(service: str, token: str, policy_version: int) -> pa.Table:
 
 def play_episode(service: str, token: str, vllm: str) -> tuple[list[dict[str, list[int]]], float]:
     """You sample. Returns each step's ids, and the reward that they all share."""
-    key = os.environ.get("OPENAI_API_KEY", "")
+    key = os.environ.get("MEMROLL_POLICY_KEY", "")
     model = json.loads(call("GET", f"{vllm}/v1/models", key))["data"][0]["id"]
     steps = []
     state = json.loads(call("POST", f"{service}/v1/environments", token, {"task": TASK}))

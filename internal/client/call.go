@@ -6,7 +6,9 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"sync"
@@ -68,18 +70,25 @@ func (s *Server) retry(ctx context.Context, route string, attempt func() *Error)
 		MaxInterval:         max(maxBackoff, s.limits.Backoff),
 	}}
 	var last *Error
-	attempts := 0
+	attempts, failures, began := 0, 0, time.Now()
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		attempts++
 		if last = attempt(); last == nil {
 			return struct{}{}, nil
 		}
-		if last.Kind != Transient {
+		if last.throttled && time.Since(began) < s.limits.Patience {
+			s.throttled.Do(func() {
+				slog.Warn(fmt.Sprintf("%s limits the rate of requests, so they wait their turn: %s", s, last.cause))
+			})
+		} else {
+			failures++
+		}
+		if last.Kind != Transient || failures >= s.limits.Attempts {
 			return struct{}{}, backoff.Permanent(last)
 		}
 		waits.asked = last.retryAfter
 		return struct{}{}, last
-	}, backoff.WithBackOff(waits), backoff.WithMaxTries(uint(s.limits.Attempts)), backoff.WithMaxElapsedTime(0))
+	}, backoff.WithBackOff(waits), backoff.WithMaxElapsedTime(0))
 	if err == nil {
 		return nil
 	}
@@ -101,6 +110,10 @@ type waits struct {
 func (w *waits) NextBackOff() time.Duration { return w.asked + w.ExponentialBackOff.NextBackOff() }
 
 func (s *Server) attempt(ctx context.Context, c call) *Error {
+	return s.authorized(func(authorization string) *Error { return s.exchange(ctx, c, authorization) })
+}
+
+func (s *Server) exchange(ctx context.Context, c call, authorization string) *Error {
 	timeout := s.limits.Timeout
 	if c.lookup {
 		timeout = min(timeout, lookupTimeout)
@@ -119,8 +132,8 @@ func (s *Server) attempt(ctx context.Context, c call) *Error {
 	if c.body != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}
-	if s.auth != "" {
-		request.Header.Set("Authorization", s.auth)
+	if authorization != "" {
+		request.Header.Set("Authorization", authorization)
 	}
 	response, err := s.http.Do(request)
 	if err != nil {

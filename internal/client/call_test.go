@@ -60,3 +60,21 @@ func TestIdleConnectionsCloseBeforeVLLMClosesThem(t *testing.T) {
 		t.Errorf("idle time-out = %v", idle)
 	}
 }
+
+func TestARateLimitUsesUpNoAttemptsUntilPatienceEnds(t *testing.T) {
+	for lasts, passes := range map[time.Duration]bool{4 * time.Minute: true, time.Hour: false} {
+		synctest.Test(t, func(t *testing.T) {
+			s, _ := New("127.0.0.1", Options{Attempts: 1, Patience: 5 * time.Minute}) // never contacted
+			began := time.Now()
+			err := s.retry(t.Context(), "/", func() *Error {
+				if time.Since(began) > lasts {
+					return nil
+				}
+				return s.statusError(&http.Response{StatusCode: http.StatusTooManyRequests}, nil, "")
+			})
+			if (err == nil) != passes || time.Since(began) > 6*time.Minute {
+				t.Errorf("a limit of %v: %v after %v", lasts, err, time.Since(began))
+			}
+		})
+	}
+}

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"strconv"
+
+	"github.com/memroll/memroll/trainer_bridge"
 )
 
 const (
@@ -13,8 +15,6 @@ const (
 
 	// vLLM writes this for a token that had no chance.
 	logprobFloor = -9999
-	// Rounding can lift the logprob of a certain token a little above 0.
-	logprobCeiling = 1e-3
 )
 
 // Complete samples a continuation of r.PromptIDs. The ids and logprobs of the
@@ -59,7 +59,9 @@ func (s *Server) complete(ctx context.Context, r *Request, alternatives int, use
 		return use(&decoded, reply)
 	}
 	attempts := 0
-	err := s.retry(ctx, c.route, func() *Error { attempts++; return s.attempt(ctx, c) })
+	err := s.retry(ctx, c.route, func() *Error {
+		return s.authorized(func(authorization string) *Error { attempts++; return s.exchange(ctx, c, authorization) })
+	})
 	// net/http may still be reading the body of a failed attempt. An echoed
 	// prompt proves that it has finished with this one.
 	if err == nil && attempts == 1 {
@@ -210,7 +212,7 @@ func (c *completion) check(r *Request) *Error {
 			return failure(Transient, "token %d of the reply has a null logprob", i)
 		case p <= logprobFloor:
 			return failure(Transient, "token %d of the reply has the logprob %v, so it could not have been sampled", i, p)
-		case p > logprobCeiling:
+		case p > trainer_bridge.MaxLogprob:
 			return logitsError()
 		}
 	}

@@ -47,6 +47,7 @@ type Error struct {
 
 	where, cause string
 	wrapped      error
+	throttled    bool // a rate limit, which waiting mends
 	retryAfter   time.Duration
 	param, code  string // the typed fields of an OpenAI error
 }
@@ -73,7 +74,8 @@ func failure(kind Kind, format string, args ...any) *Error {
 
 // at names the place of a failure and makes its cause safe to print.
 func (e *endpoint) at(route string, err *Error) *Error {
-	err.where, _, _ = strings.Cut(e.address(route), "?")
+	rest, _, _ := strings.Cut(strings.TrimPrefix(e.address(route), e.root), "?")
+	err.where = e.public + rest
 	err.cause = e.printable(err.cause, 800)
 	return err
 }
@@ -109,7 +111,7 @@ func (e *endpoint) statusError(r *http.Response, body []byte, routeHint string) 
 	case status == http.StatusBadRequest, status == http.StatusRequestEntityTooLarge, status == http.StatusUnprocessableEntity:
 		err.Kind = Rejected
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		hint = "set OPENAI_API_KEY to this server's key"
+		hint = e.keyHint
 	case status == http.StatusNotFound && (param == "model" || code == "model_not_found"):
 		hint = "check the model's name"
 	case status == http.StatusNotFound, status == http.StatusMethodNotAllowed, status == http.StatusNotImplemented:
@@ -121,6 +123,7 @@ func (e *endpoint) statusError(r *http.Response, body []byte, routeHint string) 
 	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests,
 		status == http.StatusRequestTimeout, status == http.StatusConflict, status == http.StatusTooEarly:
 		err.Kind = Transient
+		err.throttled = status == http.StatusTooManyRequests
 		err.retryAfter = retryAfter(r.Header.Get("Retry-After"))
 	}
 	err.cause = strings.TrimSpace(fmt.Sprintf("HTTP %d %s", r.StatusCode, http.StatusText(r.StatusCode)))

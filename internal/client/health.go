@@ -22,7 +22,7 @@ func (s *Server) Health(ctx context.Context) error {
 // Gone reports whether nothing listens at the server's address, so that its
 // process has ended. A server that hangs, or cannot be reached, is not gone.
 func (s *Server) Gone(ctx context.Context) bool {
-	u, err := url.Parse(s.URL())
+	u, err := url.Parse(s.root)
 	if err != nil {
 		return false
 	}

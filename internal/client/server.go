@@ -8,13 +8,9 @@ package client
 
 import (
 	"cmp"
-	"encoding/base64"
 	"net"
 	"net/http"
-	"net/url"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,12 +19,20 @@ import (
 	"github.com/memroll/memroll/internal/fault"
 )
 
-// Options are a server's limits. A zero value takes the default.
+// Options are a server's limits and keys. A zero value takes the default.
 type Options struct {
 	Timeout  time.Duration // for each attempt; 10 minutes, as a long completion may queue first
 	Attempts int           // for each call, the first included; 6
 	Backoff  time.Duration // the first wait, doubled each time and jittered; 500 ms
-	APIKey   string        // sent as a bearer token
+	// Patience is how long a call waits out a rate limit before a 429 counts
+	// as a failed attempt. By default it does so at once.
+	Patience time.Duration
+
+	APIKey      string // the server's own, sent with every request as a bearer token
+	KeyVariable string // where APIKey comes from, for errors to name
+	// SharedKey stands in for a missing APIKey, but only after a 401 or 403,
+	// and only over TLS or loopback.
+	SharedKey string
 }
 
 var defaults = Options{Timeout: 10 * time.Minute, Attempts: 6, Backoff: 500 * time.Millisecond}
@@ -45,22 +49,23 @@ const (
 // A Server is one model server. It is safe for concurrent use.
 type Server struct {
 	*endpoint
-	limits Options // without the key
+	limits Options // without the keys
 }
 
 // An endpoint is what the views of one server share.
 type endpoint struct {
-	root     string // before routes such as /tokenize
-	api      string // before OpenAI's routes
-	query    string // may hold a key, so it is never shown
-	auth     string
-	secrets  []string
+	root   string // before routes such as /tokenize
+	api    string // before OpenAI's routes
+	query  string // may hold a key, so it is never shown
+	public string // root as it may be shown
+	credentials
 	http     *http.Client
 	maxReply int64
 
-	family  atomic.Int32
-	refused sync.Map // refusal → nothing
-	schemas atomic.Int32
+	family    atomic.Int32
+	refused   sync.Map // refusal → nothing
+	schemas   atomic.Int32
+	throttled sync.Once // the warning of a rate limit
 }
 
 var versionSegment = regexp.MustCompile(`/v\d[a-z0-9]*(/|$)`)
@@ -71,6 +76,9 @@ func New(rawURL string, o Options) (*Server, error) {
 	u, err := parseURL(rawURL)
 	if err != nil {
 		return nil, err
+	}
+	if Incomplete(rawURL) {
+		return nil, fault.Inputf("%s was stored without a part of its path, which may be a key; give the whole URL again", Public(rawURL))
 	}
 	e := &endpoint{query: u.RawQuery, maxReply: maxReply}
 
@@ -86,7 +94,9 @@ func New(rawURL string, o Options) (*Server, error) {
 	if versionSegment.MatchString(path) { // such as /v1beta/openai
 		e.api = origin + path
 	}
-	if err := e.setCredentials(u, strings.TrimSpace(o.APIKey)); err != nil {
+	shown, _ := publicPath(strings.TrimSuffix(path, "/v1"))
+	e.public = origin + shown
+	if err := e.read(u, o); err != nil {
 		return nil, err
 	}
 
@@ -107,65 +117,20 @@ func New(rawURL string, o Options) (*Server, error) {
 	return s, nil
 }
 
-// parseURL never quotes raw, as a malformed URL can hold a password anywhere.
-func parseURL(raw string) (*url.URL, error) {
-	const example = "write it like http://127.0.0.1:8000"
-	raw = strings.TrimSpace(raw)
-	if raw == "" {
-		return nil, fault.Inputf("the server's URL is empty; %s", example)
-	}
-	if !strings.Contains(raw, "://") {
-		raw = "http://" + raw
-	}
-	u, err := url.Parse(raw)
-	if err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") && u.User == nil && u.Port() != "" {
-		return nil, fault.Inputf("the server's URL is malformed; %s, and percent-encode any password", example)
-	}
-	if u.Scheme != "http" && u.Scheme != "https" {
-		return nil, fault.Inputf("the server's URL must start with http:// or https://; %s", example)
-	}
-	if port, err := strconv.ParseUint(cmp.Or(u.Port(), "1"), 10, 16); err != nil || port == 0 {
-		return nil, fault.Inputf("the server's URL has a port outside 1 to 65535; %s", example)
-	}
-	return u, nil
-}
-
-func (e *endpoint) setCredentials(u *url.URL, key string) error {
-	if strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return fault.Inputf("the API key holds a control or non-ASCII character; set it again")
-	}
-	secrets := []string{key, u.RawQuery}
-	if key != "" {
-		e.auth = "Bearer " + key
-	}
-	if u.User != nil {
-		password, _ := u.User.Password()
-		basic := base64.StdEncoding.EncodeToString([]byte(u.User.Username() + ":" + password))
-		e.auth = "Basic " + basic
-		secrets = append(secrets, basic, cmp.Or(password, u.User.Username()))
-	}
-	for _, values := range u.Query() {
-		secrets = append(secrets, values...)
-	}
-	// Hiding a placeholder key such as "x" would only garble messages.
-	e.secrets = slices.DeleteFunc(secrets, func(s string) bool { return len(s) < 4 })
-	slices.SortFunc(e.secrets, func(a, b string) int { return len(b) - len(a) })
-	return nil
-}
-
-// URL returns the server's address without /v1 and without credentials.
-func (s *Server) URL() string { return s.root }
+// URL returns the server's address without /v1, in its [Public] form.
+func (s *Server) URL() string { return s.public }
 
 // String returns [Server.URL], so that printing a Server shows no secret.
-func (s *Server) String() string { return s.root }
+func (s *Server) String() string { return s.public }
 
-// With returns the same server under another Timeout, Attempts or Backoff. Zero
+// With returns the same server under other limits. Zero
 // values keep the present ones. The two share their connections and their key.
 func (s *Server) With(o Options) *Server {
 	return &Server{endpoint: s.endpoint, limits: Options{
 		Timeout:  cmp.Or(max(o.Timeout, 0), s.limits.Timeout),
 		Attempts: cmp.Or(max(o.Attempts, 0), s.limits.Attempts),
 		Backoff:  cmp.Or(max(o.Backoff, 0), s.limits.Backoff),
+		Patience: cmp.Or(max(o.Patience, 0), s.limits.Patience),
 	}}
 }
 

@@ -180,7 +180,7 @@ func TestTheStatusDecidesTheKindWhateverTheWording(t *testing.T) {
 		{400, `{"error":{"message":"try again later","param":null,"code":400}}`, client.Rejected, "400 Bad Request: try again later", 1},
 		{413, `<html>` + strings.Repeat("é", 1<<16), client.Rejected, "é…", 1},
 		{422, `{"detail":[{"msg":"field required"}]}`, client.Rejected, "field required", 1},
-		{401, `{"error":"Unauthorized"}`, client.Fatal, "401 Unauthorized; set OPENAI_API_KEY", 1},
+		{401, `{"error":"Unauthorized"}`, client.Fatal, "401 Unauthorized; set the API key", 1},
 		{403, ``, client.Fatal, "403", 1},
 		{404, `{"object":"error","message":"gone","param":"model"}`, client.Fatal, "gone; check the model's name", 1},
 		{404, `{"detail":"Not Found"}`, client.Fatal, "--api chat", 1},

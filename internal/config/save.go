@@ -2,10 +2,10 @@ package config
 
 import (
 	"bytes"
-	"net/url"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/memroll/memroll/internal/client"
 )
 
 // YAML returns every setting as a file that [Load] reads, with no secret in it.
@@ -17,6 +17,7 @@ func (c *Config) YAML() ([]byte, error) {
 	}
 	public.Embedder.URL, public.Judge.URL = withoutSecrets(c.Embedder.URL), withoutSecrets(c.Judge.URL)
 	public.Fleet.Address = withoutSecrets(c.Fleet.Address)
+	public.Web.Search.URL, public.Web.Reader.URL = withoutSecrets(c.Web.Search.URL), withoutSecrets(c.Web.Reader.URL)
 
 	var b bytes.Buffer
 	e := yaml.NewEncoder(&b)
@@ -28,20 +29,4 @@ func (c *Config) YAML() ([]byte, error) {
 	return b.Bytes(), err
 }
 
-// withoutSecrets drops the parts of a server's address that may hold a key.
-func withoutSecrets(address string) string {
-	if !strings.ContainsAny(address, "@?#") {
-		return address
-	}
-	if first, rest, list := strings.Cut(address, ","); list && strings.Contains(rest, "://") {
-		return withoutSecrets(first) + "," + withoutSecrets(strings.TrimSpace(rest))
-	}
-	if !strings.Contains(address, "://") {
-		address = "http://" + address
-	}
-	u, err := url.Parse(address)
-	if err != nil {
-		return ""
-	}
-	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
-}
+func withoutSecrets(address string) string { return client.Public(address) }

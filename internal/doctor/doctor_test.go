@@ -93,7 +93,7 @@ func TestPolicy(t *testing.T) {
 		{"chat needs no completions route", func(s *sim, r *run) { s.Missing, r.API = []string{"/v1/completions"}, "chat" },
 			"replies", "ok", "chat", "none", false},
 		{"unknown model", func(_ *sim, r *run) { r.Model = "other" }, "model", "fail", "the server has sim", "unknown", true},
-		{"wrong key", func(s *sim, _ *run) { s.APIKey = "right" }, "model", "fail", "OPENAI_API_KEY", "unknown", false},
+		{"wrong key", func(s *sim, _ *run) { s.APIKey = "right" }, "model", "fail", "this server's key", "unknown", false},
 		{"a ceiling on output", func(s *sim, _ *run) { s.OutputCeiling = 100 }, "output limit", "warn", "100 tokens", "raw", false},
 	} {
 		t.Run(tc.name, func(t *testing.T) {

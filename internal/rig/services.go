@@ -1,12 +1,9 @@
 package rig
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
-	"os"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -20,14 +17,6 @@ import (
 	"github.com/memroll/memroll/internal/timeuse"
 	"github.com/memroll/memroll/reward"
 )
-
-// Dial returns the client of a server in a role, such as POLICY or JUDGE.
-// Its key is MEMROLL_<role>_KEY, else OPENAI_API_KEY.
-func Dial(role, url string, timeout time.Duration, attempts int) (*client.Server, error) {
-	key := cmp.Or(os.Getenv("MEMROLL_"+role+"_KEY"), os.Getenv("OPENAI_API_KEY"))
-	s, err := client.New(url, client.Options{Timeout: timeout, Attempts: attempts, APIKey: key})
-	return s, fault.Input(err)
-}
 
 type embedFunc func(context.Context, []string) ([][]float32, error)
 
@@ -71,7 +60,7 @@ func (r *Rig) openEmbedder(ctx context.Context) error {
 		r.Embedder, r.EmbedderName = embed.Lexical(embed.DefaultLexicalSize), LexicalName
 		return nil
 	}
-	server, err := Dial("EMBEDDER", c.URL, c.Timeout, c.Attempts)
+	server, err := Connect(&r.Config, RoleEmbedder)
 	if err != nil {
 		return err
 	}
@@ -107,7 +96,7 @@ func (r *Rig) OpenJudge(ctx context.Context, patient bool) error {
 		return nil
 	}
 	c := r.Config.Judge
-	server, err := Dial("JUDGE", c.URL, c.Timeout, c.Attempts)
+	server, err := Connect(&r.Config, RoleJudge)
 	if err != nil {
 		return err
 	}

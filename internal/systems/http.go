@@ -17,6 +17,8 @@ import (
 // protocolVersion is that of the adapter protocol in docs/memory-systems.md.
 const protocolVersion = 1
 
+const adapterKey = "MEMROLL_ADAPTER_KEY"
+
 const adapterHint = "systems.http.url must name a server that speaks the adapter protocol, as examples/http-system does"
 
 // adapter is the server of an outside system.
@@ -31,7 +33,10 @@ func (r *Registry) dialAdapter(ctx context.Context, c config.Adapter) (*adapter,
 		return nil, fault.Inputf("the system http needs its server: set systems.http.url")
 	}
 	// An adapter is not a model server, so it never gets OPENAI_API_KEY.
-	server, err := client.New(c.URL, client.Options{Timeout: c.Timeout, Attempts: c.Attempts, APIKey: os.Getenv("MEMROLL_ADAPTER_KEY")})
+	server, err := client.New(c.URL, client.Options{
+		Timeout: c.Timeout, Attempts: c.Attempts, Patience: r.rig.Config.Rollout.OutageTimeout,
+		APIKey: os.Getenv(adapterKey), KeyVariable: adapterKey,
+	})
 	if err != nil {
 		return nil, fault.Inputf("systems.http.url: %w", err)
 	}
