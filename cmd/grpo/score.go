@@ -79,7 +79,9 @@ func score(ctx context.Context, cmd *cli.Command) error {
 }
 
 func connectJudge(ctx context.Context, c config.Judge, o *audit.ScoreOptions) error {
-	server, err := rig.Dial("JUDGE", c.URL, c.Timeout, c.Attempts)
+	all := config.Default()
+	all.Judge = c
+	server, err := rig.Connect(&all, rig.RoleJudge)
 	if err != nil {
 		return fault.Inputf("--judge: %w", err)
 	}

@@ -75,7 +75,10 @@ spec:
             - name: MEMROLL_FLEET_TOKEN
               valueFrom:
                 secretKeyRef: {name: memroll, key: fleet-token}
-            - name: OPENAI_API_KEY
+            - name: MEMROLL_POLICY_KEY
+              valueFrom:
+                secretKeyRef: {name: memroll, key: server-key}
+            - name: MEMROLL_EMBEDDER_KEY
               valueFrom:
                 secretKeyRef: {name: memroll, key: server-key}
           ports:

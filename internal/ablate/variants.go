@@ -2,10 +2,10 @@ package ablate
 
 import (
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 
+	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/eval"
 	"github.com/memroll/memroll/internal/fault"
@@ -142,14 +142,7 @@ func withoutSecrets(key, value string) string {
 	if !strings.Contains(key, ".url") {
 		return value
 	}
-	if !strings.Contains(value, "://") {
-		value = "http://" + value
-	}
-	u, err := url.Parse(value)
-	if err != nil {
-		return ""
-	}
-	return u.Host + u.Path
+	return strings.NewReplacer("http://", "", "https://", "").Replace(client.Public(value))
 }
 
 // mayVary refuses a key whose variants would not be comparable, or would all be alike.

@@ -40,6 +40,19 @@ func Public(address string) string {
 	return u.Scheme + "://" + u.Host + path
 }
 
+// Redact hides in a server's text what [Public] hides of its address's path.
+func Redact(text, address string) string {
+	u, err := url.Parse(withScheme(address))
+	if err != nil {
+		return text
+	}
+	_, secrets := publicPath(u.EscapedPath())
+	for _, secret := range secrets {
+		text = strings.ReplaceAll(text, secret, "[hidden]")
+	}
+	return text
+}
+
 // Incomplete reports whether [Public] has hidden a part of an address's path,
 // so that it reaches no server.
 func Incomplete(address string) bool {

@@ -57,7 +57,7 @@ func newJudge(ctx context.Context, s *servers, f *Folder, log *slog.Logger) (_ *
 	}
 	j.model, j.scorer.Judge, j.concurrency, j.slots = s.Scorer.Judge, j, c.Concurrency, semaphore.NewWeighted(int64(c.Concurrency))
 	j.patience.Store(int64(s.Config.Rollout.MaxFailures))
-	if j.server, err = rig.Dial("JUDGE", c.URL, c.Timeout, c.Attempts); err != nil {
+	if j.server, err = rig.Connect(&s.Config, rig.RoleJudge); err != nil {
 		return nil, err
 	}
 	defer func() {

@@ -66,8 +66,8 @@ func Run(ctx context.Context, c config.Config) (Report, error) {
 	if len(reports) == len(servers) && !r.failed("replicas", rig.Alike(servers, reports)) && size.Longest > 0 {
 		r.fit(id, size, c.Sampling.MaxTokens, rig.Context(&c, reports))
 	}
-	r.embedder(ctx, c.Embedder)
-	r.judge(ctx, c.Judge)
+	r.embedder(ctx, &c)
+	r.judge(ctx, &c)
 	r.web(ctx, c)
 	return r, ctx.Err()
 }
@@ -140,29 +140,34 @@ func (r *Report) fit(id string, size env.Size, completion, context int) {
 	}
 }
 
-func (r *Report) embedder(ctx context.Context, c config.Embedder) {
-	if r.failed("embedder", rig.CheckEmbedder(c)) {
+func (r *Report) embedder(ctx context.Context, c *config.Config) {
+	if r.failed("embedder", rig.CheckEmbedder(c.Embedder)) {
 		return
 	}
-	if c.URL == "" {
+	if c.Embedder.URL == "" {
 		r.add("embedder", doctor.Skip, "no --embedder is given, so the built-in lexical embedder would serve")
 		return
 	}
-	if s, err := rig.Dial("EMBEDDER", c.URL, c.Timeout, c.Attempts); !r.failed("embedder", err) {
-		report, checks := doctor.Embedder(ctx, s, c.Model)
-		r.Checks, r.Err = append(r.Checks, checks...), cmp.Or(r.Err, report.Err)
-	}
-}
-
-func (r *Report) judge(ctx context.Context, c config.Judge) {
-	if c.URL == "" {
+	s, err := rig.Connect(c, rig.RoleEmbedder)
+	if r.failed("embedder", err) {
 		return
 	}
-	if s, err := rig.Dial("JUDGE", c.URL, c.Timeout, c.Attempts); !r.failed("judge", err) {
-		checks, err := doctor.Judge(ctx, s, c.Model)
-		if r.Checks = append(r.Checks, checks...); err != nil {
-			r.Err = cmp.Or(r.Err, fmt.Errorf("the judge: %w", err))
-		}
+	report, checks := doctor.Embedder(ctx, s, c.Embedder.Model)
+	r.Checks, r.Err = append(r.Checks, checks...), cmp.Or(r.Err, report.Err)
+}
+
+func (r *Report) judge(ctx context.Context, c *config.Config) {
+	if c.Judge.URL == "" {
+		return
+	}
+	s, err := rig.Connect(c, rig.RoleJudge)
+	if r.failed("judge", err) {
+		return
+	}
+	checks, err := doctor.Judge(ctx, s, c.Judge.Model)
+	r.Checks = append(r.Checks, checks...)
+	if err != nil {
+		r.Err = cmp.Or(r.Err, fmt.Errorf("the judge: %w", err))
 	}
 }
 

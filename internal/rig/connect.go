@@ -8,6 +8,7 @@ import (
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/reward"
 )
 
 // A Role is the job of a model server, as its variables spell it: its key is
@@ -36,6 +37,9 @@ func Connect(c *config.Config, role Role) (*client.Server, error) {
 	panic("the role " + role + " has replicas")
 }
 
+// DialPolicy returns the clients of the policy's replicas.
+func DialPolicy(c *config.Config) ([]*client.Server, error) { return ConnectReplicas(c, RolePolicy) }
+
 // ConnectReplicas returns a client for each of c's policy.urls, with the key of the policy or the answerer.
 func ConnectReplicas(c *config.Config, role Role) ([]*client.Server, error) {
 	if len(c.Policy.URLs) == 0 {
@@ -59,7 +63,7 @@ func ConnectReplicas(c *config.Config, role Role) ([]*client.Server, error) {
 // AsAnswerer returns the settings under which c's answerer is opened as a second policy.
 func AsAnswerer(own config.Config, a config.Answerer) config.Config {
 	c := config.Default()
-	c.Policy, c.Rollout = own.Policy, own.Rollout
+	c.Policy, c.Rollout, c.Reward.Metric = own.Policy, own.Rollout, reward.MetricEM
 	p := &c.Policy
 	p.URLs, p.Model, p.API, p.Tokenizer = []string{a.URL}, a.Model, a.API, a.Tokenizer
 	p.Thinking, p.ChatTemplate, p.StopTokenIDs, p.ContextTokens = a.Thinking, "", nil, 0
@@ -84,10 +88,4 @@ func (role Role) dial(c *config.Config, url string, timeout time.Duration, attem
 		}
 	}
 	return nil, fault.Inputf("a part of the path of %s may be a key, so it was not stored or passed on; put the whole URL in %s", url, variable)
-}
-
-// Dial is [Connect] for a server that is given by its own settings.
-func Dial(role, url string, timeout time.Duration, attempts int) (*client.Server, error) {
-	c := config.Default()
-	return Role(role).dial(&c, url, timeout, attempts)
 }

@@ -55,7 +55,7 @@ func Join(ctx context.Context, b Blueprint, concurrency int, tools env.Tools, lo
 	}
 	var r *Rig
 	for n, began := 0, time.Now(); r == nil; n++ {
-		r, err = open(ctx, c, log, takeWeb, func(r *Rig) error {
+		r, err = open(ctx, RolePolicy, c, log, takeWeb, func(r *Rig) error {
 			r.joined, r.Model, r.ContextTokens, r.LogprobMode = true, b.Model, b.ContextTokens, b.LogprobMode
 			return r.openPrompts(b.Assets)
 		})

@@ -15,7 +15,6 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/embed"
 	"github.com/memroll/memroll/internal/engine"
-	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/replicas"
 	"github.com/memroll/memroll/internal/timeuse"
 	"github.com/memroll/memroll/reward"
@@ -60,26 +59,6 @@ type Rig struct {
 	end         context.CancelFunc
 }
 
-// DialPolicy returns the clients of the policy's replicas.
-func DialPolicy(c *config.Config) ([]*client.Server, error) {
-	if len(c.Policy.URLs) == 0 {
-		return nil, fault.Inputf("name the policy's server with --policy URL; `memroll-trainer serve` is one for a machine without vLLM")
-	}
-	var servers []*client.Server
-	seen := map[string]bool{}
-	for _, url := range c.Policy.URLs {
-		s, err := Dial("POLICY", url, c.Policy.Timeout, c.Policy.Attempts)
-		if err != nil {
-			return nil, err
-		}
-		if seen[s.URL()] {
-			return nil, fault.Inputf("the policy's server %s is named twice", s.URL())
-		}
-		seen[s.URL()], servers = true, append(servers, s)
-	}
-	return servers, nil
-}
-
 // ServedAssets is [ReadAssets] with the served model's tokenizer as the default.
 func ServedAssets(ctx context.Context, c *config.Config, servers ...*client.Server) (Assets, error) {
 	if c.Policy.Tokenizer != "" {
@@ -108,7 +87,12 @@ func ServedAssets(ctx context.Context, c *config.Config, servers ...*client.Serv
 
 // Open connects a rig. If assets is nil, they are read from where c says.
 func Open(ctx context.Context, c config.Config, assets *Assets, log *slog.Logger) (*Rig, error) {
-	return open(ctx, c, log, (*Rig).OpenWeb, func(r *Rig) error {
+	return OpenAs(ctx, RolePolicy, c, assets, log)
+}
+
+// OpenAs is [Open] for the policy or the answerer.
+func OpenAs(ctx context.Context, role Role, c config.Config, assets *Assets, log *slog.Logger) (*Rig, error) {
+	return open(ctx, role, c, log, (*Rig).OpenWeb, func(r *Rig) error {
 		if assets == nil {
 			a, err := ServedAssets(ctx, &c, r.Servers...)
 			if err != nil {
@@ -123,7 +107,7 @@ func Open(ctx context.Context, c config.Config, assets *Assets, log *slog.Logger
 	})
 }
 
-func open(ctx context.Context, c config.Config, log *slog.Logger, openWeb func(*Rig, context.Context) error, openPolicy func(*Rig) error) (_ *Rig, err error) {
+func open(ctx context.Context, role Role, c config.Config, log *slog.Logger, openWeb func(*Rig, context.Context) error, openPolicy func(*Rig) error) (_ *Rig, err error) {
 	r := &Rig{Config: c, Log: log, Clock: timeuse.Start()}
 	r.life, r.end = context.WithCancel(context.Background())
 	defer func() {
@@ -131,7 +115,7 @@ func open(ctx context.Context, c config.Config, log *slog.Logger, openWeb func(*
 			r.Close()
 		}
 	}()
-	if r.Servers, err = DialPolicy(&c); err != nil {
+	if r.Servers, err = ConnectReplicas(&c, role); err != nil {
 		return nil, err
 	}
 	r.Down = make([]error, len(r.Servers))

@@ -15,7 +15,6 @@ import (
 	"github.com/memroll/memroll/internal/rig"
 	"github.com/memroll/memroll/internal/tokenizer"
 	"github.com/memroll/memroll/ops"
-	"github.com/memroll/memroll/reward"
 )
 
 // startUp makes a server that is down fail in seconds, while a user is watching.
@@ -63,7 +62,9 @@ type reranker struct {
 }
 
 func (r *Registry) dialReranker(ctx context.Context, c config.Reranker) (*reranker, error) {
-	server, err := rig.Dial("RERANKER", c.URL, c.Timeout, c.Attempts)
+	all := r.rig.Config
+	all.Systems.Reranker = c
+	server, err := rig.Connect(&all, rig.RoleReranker)
 	if err != nil {
 		return nil, fmt.Errorf("systems.reranker.url: %w", err)
 	}
@@ -114,13 +115,9 @@ func (r *Registry) embedder(ctx context.Context, c config.Config) (*rig.Rig, err
 // answerer returns the fixed model and its name. It is fixed in that no
 // variant's settings reach it, apart from the seed.
 func (r *Registry) answerer(ctx context.Context, a config.Answerer, seed int64) (*model, string, error) {
-	own, c := r.rig.Config, config.Default()
-	c.Policy, c.Rollout, c.Reward.Metric = own.Policy, own.Rollout, reward.MetricEM
-	p := &c.Policy
-	p.URLs, p.Model, p.API, p.Tokenizer = []string{a.URL}, a.Model, a.API, a.Tokenizer
-	p.Thinking, p.ChatTemplate, p.StopTokenIDs, p.ContextTokens = a.Thinking, "", nil, 0
-	c.Seed, c.Sampling.Temperature, c.Sampling.MaxTokens = seed, a.Temperature, a.MaxTokens
-	second, err := shared(r, a, func() (*rig.Rig, error) { return rig.Open(ctx, c, nil, r.rig.Log) })
+	c := rig.AsAnswerer(r.rig.Config, a)
+	c.Seed = seed
+	second, err := shared(r, a, func() (*rig.Rig, error) { return rig.OpenAs(ctx, rig.RoleAnswerer, c, nil, r.rig.Log) })
 	if err != nil {
 		return nil, "", fmt.Errorf("systems.answerer, which is opened as a second policy: %w", err)
 	}

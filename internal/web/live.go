@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
+	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/outage"
@@ -37,6 +38,9 @@ func openLive(ctx, life context.Context, o Options) (*live, error) {
 		}
 		if strings.ContainsFunc(s.key, func(r rune) bool { return r <= ' ' || r > '~' }) {
 			bad = cmp.Or(bad, fault.Inputf("%s holds a space, a control or a non-ASCII character; set it again", keyVariable))
+		}
+		if client.Incomplete(c.URL) {
+			bad = cmp.Or(bad, fault.Inputf("%s was stored without a part of its path, which may be a key; give the whole URL again", c.URL))
 		}
 		probe := func(ctx context.Context) error {
 			s.limiter.Reserve() // a later call waits in its place

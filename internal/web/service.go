@@ -86,7 +86,7 @@ func (s *service) ask(ctx context.Context, request any) (r result, err error) {
 		case ctx.Err() != nil:
 			return result{}, context.Cause(ctx)
 		case tries > outage.MostRepeats: // the guard gave up, with no probe
-			return result{}, client.Errorf(client.Transient, "%s at %s keeps going down", s.name, s.url)
+			return result{}, client.Errorf(client.Transient, "%s at %s keeps going down", s.name, client.Public(s.url))
 		}
 	}
 	return r, nil
@@ -119,7 +119,7 @@ func (s *service) check(ctx context.Context) error {
 	if err == nil {
 		_ = s.bill.add() // only a probe that is answered costs; the next call meets any error
 		if r := s.read(reply); len(r.Links) == 0 && r.Page.Text == "" {
-			return client.Errorf(client.Transient, "%s at %s answers, but finds nothing for a request that must succeed", s.name, s.url)
+			return client.Errorf(client.Transient, "%s at %s answers, but finds nothing for a request that must succeed", s.name, client.Public(s.url))
 		}
 	} else if f, ok := errors.AsType[*failure](err); ok && client.KindOf(f) == client.Rejected {
 		if _, unreachable := s.excuse(f); !unreachable {
@@ -160,7 +160,8 @@ func (s *service) attempt(ctx context.Context, request any) ([]byte, *failure) {
 	defer cancel()
 	f := &failure{}
 	fail := func(kind client.Kind, format string, args ...any) ([]byte, *failure) {
-		f.error = client.Errorf(kind, "%s at %s: %s", s.name, s.url, clip(oneLine(fmt.Sprintf(format, args...)), 400))
+		said := client.Redact(fmt.Sprintf(format, args...), s.url)
+		f.error = client.Errorf(kind, "%s at %s: %s", s.name, client.Public(s.url), clip(oneLine(said), 400))
 		return nil, f
 	}
 	response, err := s.send(ctx, request)
