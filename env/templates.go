@@ -4,14 +4,16 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"path"
 	"reflect"
 	"slices"
 	"strings"
 	"text/template"
 )
 
-//go:embed templates/*.tmpl
+//go:embed templates/*.tmpl templates/short/*.tmpl
 var templateFiles embed.FS
 
 var templateNames = []string{"system", "document", "read", "answer", "actions", "memory", "act"}
@@ -20,14 +22,22 @@ var templateNames = []string{"system", "document", "read", "answer", "actions", 
 // text/template: "read" and "answer" are the steps of a task with documents,
 // and include "actions" and "memory"; "act" is a step of a web task; "document"
 // is one document; "system" is the system message, which is left out when empty.
-func DefaultTemplates() map[string]string {
+func DefaultTemplates() map[string]string { return embedded("templates") }
+
+// ShortTemplates is [DefaultTemplates] for small models: the steps of a task
+// with documents have a few lines of instructions and a worked example.
+func ShortTemplates() map[string]string {
+	sources := DefaultTemplates()
+	maps.Copy(sources, embedded("templates/short"))
+	return sources
+}
+
+func embedded(dir string) map[string]string {
 	sources := map[string]string{}
-	for _, name := range templateNames {
-		source, err := templateFiles.ReadFile("templates/" + name + ".tmpl")
-		if err != nil {
-			panic(err) // embedded at build time
-		}
-		sources[name] = string(source)
+	files, _ := fs.Glob(templateFiles, dir+"/*.tmpl") // the pattern is valid
+	for _, file := range files {
+		source, _ := templateFiles.ReadFile(file) // just listed
+		sources[strings.TrimSuffix(path.Base(file), ".tmpl")] = string(source)
 	}
 	return sources
 }

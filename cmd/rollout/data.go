@@ -23,9 +23,9 @@ import (
 func dataCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "data",
-		Usage:       "download benchmarks; build, generate and describe task files",
+		Usage:       "download benchmarks; build, generate and describe task files; write demonstrations",
 		Description: "Example:\n  rollout data build --input 'data/hotpotqa/train-*.parquet' --out tasks.jsonl\n  rollout data stats tasks.jsonl",
-		Commands:    []*cli.Command{dataDownloadCommand(), dataBuildCommand(), dataStatsCommand(), dataSynthCommand()},
+		Commands:    []*cli.Command{dataDownloadCommand(), dataBuildCommand(), dataStatsCommand(), dataSynthCommand(), dataDemosCommand()},
 	}
 }
 
