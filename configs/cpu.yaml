@@ -1,12 +1,13 @@
-# Short tasks, chunks and replies, for a small model behind
-# `memroll-trainer serve` on a CPU. It shows the whole path working; a model
-# of that size earns little reward.
+# Short tasks, prompts and replies, for a small model behind
+# `memroll-trainer serve` on a CPU. A model of that size needs a warm start
+# (`rollout data demos`) before it earns much reward.
 
 tasks:
   documents: 10               # one HotpotQA record's own paragraphs
   max_questions: 1
 
 env:
+  prompts: short              # a few lines and a worked example
   chunk_tokens: 512
   top_k: 3
   scratchpad_tokens: 128

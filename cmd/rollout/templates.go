@@ -23,11 +23,15 @@ func templatesCommand() *cli.Command {
 		Description: `Example:
 
    rollout templates prompts && rollout run --set env.templates=prompts …`,
+		Flags: []cli.Flag{&cli.BoolFlag{Name: "short", Usage: "write those of env.prompts=short, which are for small models"}},
 		Action: func(_ context.Context, cmd *cli.Command) error {
 			if cmd.NArg() != 1 {
 				return fault.Inputf("name one folder: rollout templates DIR")
 			}
 			dir, templates := cmd.Args().First(), env.DefaultTemplates()
+			if cmd.Bool("short") {
+				templates = env.ShortTemplates()
+			}
 			names := slices.Sorted(maps.Keys(templates))
 			path := func(name string) string { return filepath.Join(dir, name+".tmpl") }
 			for _, name := range names {

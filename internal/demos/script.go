@@ -65,7 +65,8 @@ func (s *script) read(t engine.Turn) string {
 	if t.Index == s.chunksRead { // the released dialect shows a chunk again if nothing was saved
 		s.chunksRead++
 		// With a query in force, later chunks are read beside the notes so far.
-		if t.Index == 0 && !s.prepared.HidesQuestions() {
+		// A short reply has no room for one, and then the answer step searches.
+		if t.Index == 0 && !s.prepared.HidesQuestions() && 2*s.Rules.QueryTokens < s.Budget.Completion {
 			if search := s.search(0, s.task.Questions[0].Text); search != "" {
 				actions = append(actions, search)
 			}

@@ -29,7 +29,7 @@ type Assets struct {
 
 // ReadAssets reads the files that c names, with the tokenizer from source.
 func ReadAssets(ctx context.Context, c *config.Config, source string) (a Assets, err error) {
-	if a.Templates, err = readTemplates(c.Env.Templates); err != nil {
+	if a.Templates, err = readTemplates(c.Env); err != nil {
 		return a, fault.Inputf("env.templates: %w", err)
 	}
 	if a.ChatTemplate, err = readChatTemplate(c.Policy.ChatTemplate); err != nil {
@@ -56,8 +56,12 @@ func readChatTemplate(file string) (string, error) {
 
 var misnamed = regexp.MustCompile(`(\.(tmpl|tpl|txt))+$`)
 
-func readTemplates(dir string) (map[string]string, error) {
-	templates := env.DefaultTemplates()
+// readTemplates returns the built-in prompts that c chooses, with those of its folder in their place.
+func readTemplates(c config.Env) (map[string]string, error) {
+	templates, dir := env.DefaultTemplates(), c.Templates
+	if c.Prompts == "short" {
+		templates = env.ShortTemplates()
+	}
 	if dir == "" {
 		return templates, nil
 	}

@@ -70,8 +70,8 @@ func (r *Rig) usedTemplates(all map[string]string) map[string]string {
 
 func (r *Rig) assetsFor(c *config.Config) (a Assets, err error) {
 	a = r.Assets
-	if c.Env.Templates != r.Config.Env.Templates {
-		if a.Templates, err = readTemplates(c.Env.Templates); err != nil {
+	if c.Env.Templates != r.Config.Env.Templates || c.Env.Prompts != r.Config.Env.Prompts {
+		if a.Templates, err = readTemplates(c.Env); err != nil {
 			return a, fault.Inputf("env.templates: %w", err)
 		}
 	}
