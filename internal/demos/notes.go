@@ -88,12 +88,16 @@ func note(t clip.Tokenizer, d task.Document, q task.Question, chunk string, limi
 	}
 	key := keySentence(d, q)
 	text := copyOf(key)
-	// An article's first sentence says what the rest is about.
-	if lead := sentences(d.Text)[0]; d.Title != "" && lead.to <= key.from {
-		both := strings.TrimSpace(copyOf(lead) + " " + text)
-		if t.Count(label(d, q, both, chunk)+both) <= limit {
-			text = both
-		}
+	// An article's first sentence says what the rest is about. A turn of a
+	// conversation has no such sentence, and is short.
+	fuller, lead := text, sentences(d.Text)[0]
+	if d.Speaker != "" {
+		fuller = copyOf(shown)
+	} else if lead.to <= key.from {
+		fuller = strings.TrimSpace(copyOf(lead) + " " + text)
+	}
+	if t.Count(label(d, q, fuller, chunk)+fuller) <= limit {
+		text = fuller
 	}
 	if text == "" {
 		return ""
