@@ -4,6 +4,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/width"
 )
 
 // abstention matches, in normalised text, a way of saying that the answer is
@@ -26,14 +29,42 @@ var framing = strings.Fields(`i im am is are was were be been has have do does d
 // unknown" would earn credit whether or not the question has an answer.
 func abstains(question, prediction string) bool {
 	text := strings.Join(words(strings.ReplaceAll(prediction, "’", "'")), " ")
-	if !abstention.MatchString(text) {
-		return false
-	}
 	asked := words(strings.ReplaceAll(question, "’", "'"))
-	for w := range strings.FieldsSeq(abstention.ReplaceAllString(text, " ")) {
-		if !slices.Contains(framing, w) && !slices.Contains(asked, w) && !slices.Contains(asked, strings.TrimSuffix(w, "s")) {
-			return false
-		}
+	return abstention.MatchString(text) && onlyFrames(strings.Fields(abstention.ReplaceAllString(text, " ")), asked)
+}
+
+func onlyFrames(rest, allowed []string) bool {
+	return !slices.ContainsFunc(rest, func(w string) bool {
+		return !slices.Contains(framing, w) && !slices.Contains(allowed, w) && !slices.Contains(allowed, strings.TrimSuffix(w, "s"))
+	})
+}
+
+// notApplicable is matched before punctuation is dropped, as "Na" is an answer.
+var notApplicable = regexp.MustCompile(`\b(?:(?i:n/a\b|n\.a\.)|NA\b)`)
+
+// abstainsInAnyWords is [abstains] with more wordings, in more languages.
+func abstainsInAnyWords(question, prediction string) bool {
+	if abstains(question, prediction) {
+		return true
 	}
-	return true
+	// An apostrophe is inside a word, whichever way it is written.
+	plain := strings.ReplaceAll(width.Fold.String(prediction), "’", "'")
+	said := tokens(notApplicable.ReplaceAllString(plain, "unknown"), true)
+	var b strings.Builder
+	for i, w := range said {
+		first, _ := utf8.DecodeRuneInString(w)
+		previous, _ := utf8.DecodeLastRuneInString(b.String())
+		if i == 0 || !unspaced(first) || !unspaced(previous) {
+			b.WriteByte(' ')
+		}
+		b.WriteString(w)
+	}
+	text := b.String() + " "
+	rest := unspacedAbstention.ReplaceAllString(text, " ")
+	for range 2 { // neighbouring matches share a space
+		rest = moreAbstentions.ReplaceAllString(rest, " ")
+	}
+	rest = abstention.ReplaceAllString(rest, " ")
+	allowed := slices.Concat(moreFraming, tokens(question, false), tokens(question, true))
+	return rest != text && onlyFrames(tokens(unspacedFraming.ReplaceAllString(rest, " "), false), allowed)
 }

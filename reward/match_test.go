@@ -32,6 +32,9 @@ func TestEqualsTheOfficialScorer(t *testing.T) {
 		if em != want.EM || f1 != want.F1 {
 			t.Errorf("got EM %v and F1 %v, want %+v", em, f1, want)
 		}
+		if got := scoreOf(t, Scorer{Metric: MetricF1}, "hotpotqa", asking(want.Gold), want.Prediction); got != want.F1 && strings.TrimSpace(want.Prediction) != "" {
+			t.Errorf("the reward is %v, want %+v", got, want)
+		}
 	}
 	if pairs != 292 {
 		t.Errorf("checked %d pairs, want 292", pairs)

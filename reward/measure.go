@@ -8,16 +8,37 @@ import (
 	"github.com/memroll/memroll/task"
 )
 
-// The values of [task.Task.Dataset] that have rules of their own.
+// The values of [task.Task.Dataset] that have an official scorer.
 const (
-	musique    = "musique"
-	locomo     = "locomo"
-	personaMem = "personamem"
+	hotpotQA    = "hotpotqa"
+	twoWiki     = "2wiki"
+	musique     = "musique"
+	locomo      = "locomo"
+	longMemEval = "longmemeval"
+	personaMem  = "personamem"
 )
 
+func official(dataset string) bool {
+	return slices.Contains([]string{hotpotQA, twoWiki, musique, locomo, longMemEval, personaMem}, dataset)
+}
+
+// OwnMetric returns the metric in which a benchmark's results are published. It
+// is [MetricEM] for any dataset but "locomo" and "longmemeval".
+func OwnMetric(dataset string) Metric {
+	switch dataset {
+	case locomo:
+		return MetricF1
+	case longMemEval:
+		return MetricJudge
+	}
+	return MetricEM
+}
+
 // Measure returns the exact match and the F1 of one prediction, each from 0 to
-// 1 and each the best over q's golds. The rules are those of the official
-// scorer of dataset ("musique", "locomo" or "personamem"), or else HotpotQA's.
+// 1 and each the best over q's golds. The datasets "hotpotqa", "2wiki",
+// "musique", "locomo" and "personamem" have the rules of their official scorers,
+// and "longmemeval" has HotpotQA's. For any other, punctuation and width do not
+// count in any script, and a script without spaces is compared by characters.
 //
 // A blank prediction scores 0. An unanswerable question scores 1 if the
 // prediction abstains in words, such as "unknown", and offers no guess. In
@@ -25,6 +46,10 @@ const (
 func Measure(dataset string, q task.Question, prediction string) (em, f1 float64) {
 	if strings.TrimSpace(prediction) == "" {
 		return 0, 0
+	}
+	if q.Unanswerable && !official(dataset) {
+		abstained := credit(abstainsInAnyWords(q.Text, prediction))
+		return abstained, abstained
 	}
 	if q.Unanswerable {
 		abstained := abstains(q.Text, prediction)
@@ -40,8 +65,10 @@ func Measure(dataset string, q task.Question, prediction string) (em, f1 float64
 			f = e
 		case musique:
 			e, f = credit(ExactMatch(prediction, gold)), musiqueF1(prediction, gold)
-		default:
+		case hotpotQA, twoWiki, longMemEval:
 			e, f = credit(ExactMatch(prediction, gold)), F1(prediction, gold)
+		default:
+			e, f = generalScores(prediction, gold)
 		}
 		em, f1 = max(em, e), max(f1, f)
 	}
@@ -59,7 +86,7 @@ func locomoScores(category, prediction, gold string) (em, f1 float64) {
 		gold, _, _ = strings.Cut(gold, ";")
 	}
 	em = credit(slices.Equal(distinct(locomoWords(prediction)), distinct(locomoWords(gold))))
-	if category != "multi-hop" && category != "1" {
+	if !locomoLists(category) {
 		return em, overlap(locomoStems(prediction), locomoStems(gold))
 	}
 	var offered [][]string
@@ -76,6 +103,9 @@ func locomoScores(category, prediction, gold string) (em, f1 float64) {
 	}
 	return em, mean(scores)
 }
+
+// locomoLists reports whether a category's answers are lists, which are scored part by part.
+func locomoLists(category string) bool { return category == "multi-hop" || category == "1" }
 
 // locomoWords finds word boundaries as Python's regex package does, which
 // unlike re lets a combining mark continue a word and "²" end one.

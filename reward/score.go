@@ -45,6 +45,9 @@ type Scorer struct {
 	Judge Judge
 	// Version selects the rules of an earlier [Version]. Zero means the latest.
 	Version int
+	// Official makes the scores those of [Measure] even where that pays for a
+	// hedge. It is for evaluation, and not for rewards.
+	Official bool
 }
 
 // judgedAtOnce bounds the judge calls of one Score; a conversation can have
@@ -56,6 +59,9 @@ const judgedAtOnce = 16
 // only, taking the best. An absent or blank prediction scores 0. An
 // unanswerable question scores 1 if the prediction abstains in words, such as
 // "unknown". Exact match and F1 are those of [Measure] for t.Dataset.
+//
+// Unless s is Official, a hedge gains nothing: a guess beside an abstention
+// scores 0, and several guesses earn no more than one of them would on average.
 //
 // The judge is not asked about a blank prediction, an exact match, a plain
 // abstention from an unanswerable question, or PersonaMem's multiple choice.
@@ -72,11 +78,9 @@ func (s Scorer) Score(ctx context.Context, t task.Task, predictions map[string]s
 		if strings.TrimSpace(prediction) == "" {
 			continue
 		}
-		em, f1 := Measure(t.Dataset, q, prediction)
-		if scores[i] = em; s.Metric == MetricF1 {
-			scores[i] = f1
-		}
-		if s.Metric != MetricJudge || em == 1 || t.Dataset == personaMem {
+		var final bool
+		scores[i], final = s.byText(t.Dataset, q, prediction)
+		if final {
 			continue
 		}
 		judging.Go(func() error {
@@ -97,6 +101,24 @@ func (s Scorer) Score(ctx context.Context, t task.Task, predictions map[string]s
 	// Sorted, the same scores give the same bits whichever questions earned them.
 	slices.Sort(scores)
 	return mean(scores), nil
+}
+
+// byText returns an answer's score without the judge, and whether that is final.
+func (s Scorer) byText(dataset string, q task.Question, prediction string) (score float64, final bool) {
+	if s.Version == 1 && !official(dataset) {
+		dataset = hotpotQA
+	}
+	em, f1 := Measure(dataset, q, prediction)
+	mayHedge := em < 1 && !s.Official && s.Version != 1 && dataset != personaMem
+	switch {
+	case s.Metric == MetricF1 && mayHedge && f1 > 0:
+		return min(f1, hedgeLimit(dataset, q, prediction)), true
+	case s.Metric == MetricF1:
+		return f1, true
+	case s.Metric != MetricJudge || em == 1 || dataset == personaMem:
+		return em, true
+	}
+	return 0, mayHedge && !q.Unanswerable && abstainsInPart(q, prediction)
 }
 
 func (s Scorer) check(t task.Task) error {
