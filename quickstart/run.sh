@@ -5,11 +5,13 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+target=quickstart
 seed=${SEED:-1}
 out=${OUT:-runs/quickstart-$seed}
 control=${CONTROL:-}
 # Defines say, refuse, claim_out, and run, which logs a command and its output.
-source quickstart/setup.sh
+source scripts/stages.sh
+export HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1
 
 case $control in
   "") change=() ;;

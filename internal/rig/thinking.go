@@ -1,10 +1,7 @@
 package rig
 
+import "github.com/memroll/memroll/internal/thinking"
+
 // EndThinking returns the text with which a completion that does not think
 // begins: nothing, unless the prompts open a think block.
-func (p *Prompts) EndThinking() string {
-	if p.frame.OpensThinking {
-		return "</think>\n\n"
-	}
-	return ""
-}
+func (p *Prompts) EndThinking() string { return thinking.Closing(p.frame.After) }

@@ -1,10 +1,11 @@
 # shellcheck shell=bash
-# Sourced by run.sh, which sets $seed and $out: its environment, log and clean-up.
+# The environment, log and clean-up of a make target that runs stage by stage.
+# Its script sets $target, $seed and $out, and then sources this.
 
 say() { printf '%s\n' "$1"; }
 
 refuse() {
-  say "quickstart: $1" >&2
+  say "$target: $1" >&2
   exit 2
 }
 
@@ -14,23 +15,22 @@ case $out in
   -*) out=./$out ;;
 esac
 out=${out%/}
-log=$out/quickstart.log
+log=$out/$target.log
 
 # Settings meant for real runs, such as MEMROLL_POLICY, would beat config.yaml.
 python=${MEMROLL_PYTHON:-$PWD/.venv/bin/python}
 for name in ${!MEMROLL_*}; do unset "$name"; done
 export MEMROLL_PYTHON=$python PATH=$PWD/bin:${python%/*}:$PATH
-export HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1
 
 # Finished steps are skipped, so the folder must hold this seed's files and no others.
 claim_out() {
-  if [ -s "$out/quickstart.seed" ]; then
-    [ "$(<"$out/quickstart.seed")" = "$seed" ] ||
-      refuse "$out was made with SEED=$(<"$out/quickstart.seed"); give that seed, or choose another OUT"
-  elif [ -e "$out" ] && [ ! -e "$out/quickstart.seed" ] && [ -n "$(ls -A "$out")" ]; then
+  if [ -s "$out/$target.seed" ]; then
+    [ "$(<"$out/$target.seed")" = "$seed" ] ||
+      refuse "$out was made with SEED=$(<"$out/$target.seed"); give that seed, or choose another OUT"
+  elif [ -e "$out" ] && [ ! -e "$out/$target.seed" ] && [ -n "$(ls -A "$out")" ]; then
     refuse "$out holds other files; choose a new or empty folder as OUT"
   else
-    { mkdir -p "$out" && say "$seed" >"$out/quickstart.seed"; } 2>/dev/null || refuse "cannot write in $out; choose another OUT"
+    { mkdir -p "$out" && say "$seed" >"$out/$target.seed"; } 2>/dev/null || refuse "cannot write in $out; choose another OUT"
   fi
 }
 
@@ -55,7 +55,7 @@ run() {
   wait $! || status=$?
   if [ $status != 0 ]; then
     awk '/^\$ / { n = 0 } { lines[++n] = $0 } END { for (i = (n > 20 ? n - 19 : 1); i <= n; i++) print "    " lines[i] }' <"$log" >&2
-    say "quickstart: $1 failed; the whole log is $log" >&2
+    say "$target: $1 failed; the whole log is $log" >&2
     exit $status
   fi
 }
@@ -65,7 +65,7 @@ stop() {
   exec 3<&-
   for job in $(jobs -p); do kill "$job" 2>/dev/null || true; done
   wait
-  say "quickstart: stopped; the same command resumes" >&2
+  say "$target: stopped; the same command resumes" >&2
   exit "$1"
 }
 trap 'stop 129' HUP
