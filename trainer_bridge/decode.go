@@ -12,9 +12,17 @@ import (
 	"github.com/memroll/memroll/trajectory"
 )
 
-// checkColumns lets further columns follow ours: adding one keeps the format.
+// knownColumns returns those of ours that a file must have. Further columns may
+// follow them: adding one keeps the format.
+func knownColumns(schema *arrow.Schema) []arrow.Field {
+	if schema.HasField(columns[colOverflowed].Name) {
+		return columns
+	}
+	return columns[:colOverflowed]
+}
+
 func checkColumns(schema *arrow.Schema) error {
-	for i, want := range columns {
+	for i, want := range knownColumns(schema) {
 		if i >= schema.NumFields() || schema.Field(i).Name != want.Name {
 			return fmt.Errorf("column %d is not %s", i+1, want.Name)
 		}
@@ -79,7 +87,7 @@ func decodeGroup(rec arrow.RecordBatch) (trajectory.Group, error) {
 	if rec.NumRows() < 1 {
 		return trajectory.Group{}, errors.New("it has no rows")
 	}
-	r := row{columns: rec.Columns()[:len(columns)]}
+	r := row{columns: rec.Columns()[:len(knownColumns(rec.Schema()))]}
 	for i, c := range r.columns {
 		if int64(c.Len()) != rec.NumRows() {
 			return trajectory.Group{}, fmt.Errorf("column %s has %d rows, not %d", columns[i].Name, c.Len(), rec.NumRows())
@@ -107,8 +115,9 @@ func appendRow(g *trajectory.Group, r row) error {
 	}
 	member, step := r.int(colMember), r.int(colStep)
 	reward, advantage := r.float64(colReward), r.float64(colAdvantage)
+	overflowed := len(r.columns) > colOverflowed && r.columns[colOverflowed].(*array.Boolean).Value(r.index)
 	if member == len(g.Members) && step == 0 {
-		g.Members = append(g.Members, trajectory.Trajectory{Reward: reward, Advantage: advantage})
+		g.Members = append(g.Members, trajectory.Trajectory{Reward: reward, Advantage: advantage, Overflowed: overflowed})
 	}
 	if member < 0 || member != len(g.Members)-1 || step != len(g.Members[member].Steps) {
 		return fmt.Errorf("member %d, step %d is out of order", member, step)
@@ -116,6 +125,9 @@ func appendRow(g *trajectory.Group, r row) error {
 	t := &g.Members[member]
 	if math.Float64bits(reward) != math.Float64bits(t.Reward) || math.Float64bits(advantage) != math.Float64bits(t.Advantage) {
 		return fmt.Errorf("the reward or advantage differs from that on member %d's first row", member)
+	}
+	if overflowed != t.Overflowed {
+		return fmt.Errorf("overflowed differs from that on member %d's first row", member)
 	}
 	s := decodeStep(r)
 	if r.null(colChunk) == (s.Phase == trajectory.PhaseRead) {

@@ -38,6 +38,8 @@ const (
 	colSeed
 	colMaxTokens
 	colStoreSize
+	// The files of older releases end before this one.
+	colOverflowed
 )
 
 var columns = func() []arrow.Field {
@@ -66,13 +68,14 @@ var columns = func() []arrow.Field {
 		colFinishReason:    field("finish_reason", text),
 		colActions: field("actions", arrow.ListOf(arrow.StructOf(
 			field("op", text), field("id", p.Int32), field("text", text), field("outcome", text)))),
-		colRetrieved: field("retrieved", arrow.ListOf(arrow.StructOf(field("id", p.Int32), field("score", p.Float32)))),
-		colReward:    field("reward", p.Float64),
-		colAdvantage: field("advantage", p.Float64),
-		colPlace:     field("place", p.Int64),
-		colSeed:      field("seed", p.Int64),
-		colMaxTokens: field("max_tokens", p.Int32),
-		colStoreSize: field("store_size", p.Int32),
+		colRetrieved:  field("retrieved", arrow.ListOf(arrow.StructOf(field("id", p.Int32), field("score", p.Float32)))),
+		colReward:     field("reward", p.Float64),
+		colAdvantage:  field("advantage", p.Float64),
+		colPlace:      field("place", p.Int64),
+		colSeed:       field("seed", p.Int64),
+		colMaxTokens:  field("max_tokens", p.Int32),
+		colStoreSize:  field("store_size", p.Int32),
+		colOverflowed: field("overflowed", arrow.FixedWidthTypes.Boolean),
 	}
 }()
 
@@ -142,6 +145,7 @@ func (e *encoder) encode(g trajectory.Group) arrow.RecordBatch {
 			putInt32(b[colStep], j)
 			b[colReward].(*array.Float64Builder).Append(member.Reward)
 			b[colAdvantage].(*array.Float64Builder).Append(member.Advantage)
+			b[colOverflowed].(*array.BooleanBuilder).Append(member.Overflowed)
 			e.putStep(&member.Steps[j])
 		}
 	}

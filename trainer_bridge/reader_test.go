@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/memroll/memroll/internal/runfolder/runtest"
+	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -30,6 +31,22 @@ func TestFormat1Opens(t *testing.T) {
 	if r.Metadata() != runtest.Metadata() {
 		t.Errorf("metadata %+v", r.Metadata())
 	}
+}
+
+func TestAFileWithNoOverflowedColumnJoinsOneWithIt(t *testing.T) {
+	older, err := os.ReadFile("testdata/format1.arrow")
+	must(t, err)
+	r, err := open(older)
+	must(t, err)
+	wordy := runtest.Group(3)
+	wordy.Members[3].Steps, wordy.Members[3].Overflowed = wordy.Members[3].Steps[:1], true
+	var file bytes.Buffer
+	w, err := trainer_bridge.NewWriter(&file, runtest.Metadata())
+	must(t, err)
+	must(t, w.Append(r))
+	must(t, w.Write(wordy))
+	must(t, w.Close())
+	wantGroups(t, file.Bytes(), runtest.Group(0), runtest.Group(2), wordy)
 }
 
 // A draft is a batch file of one group that another Arrow writer will write.
@@ -87,6 +104,9 @@ func TestWrongFilesAreNamed(t *testing.T) {
 		"row 2: member 2, step 0 is out":  func(d *draft) { d.set(t, "member", p.Int32, "[0,0,2,2,1,1,3,3]") },
 		"row 3: member 1, step 2 is out":  func(d *draft) { d.set(t, "step", p.Int32, "[0,1,0,2,0,1,0,1]") },
 		"row 1: the reward or advantage":  func(d *draft) { d.set(t, "reward", p.Float64, "[1,0,0,0,0,0,0,0]") },
+		"row 1: overflowed differs": func(d *draft) {
+			d.set(t, "overflowed", arrow.FixedWidthTypes.Boolean, "[true,false,true,true,true,true,true,true]")
+		},
 		"column advantage has nulls":      func(d *draft) { d.set(t, "advantage", p.Float64, "[0,0,0,0,0,0,null,null]") },
 		"row 4: it belongs to another":    func(d *draft) { d.set(t, "place", p.Int64, "[0,0,0,0,1,1,1,1]") },
 		"chunk must be set":               func(d *draft) { d.set(t, "chunk", p.Int32, "[0,0,0,0,0,0,0,0]") },

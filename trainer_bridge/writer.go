@@ -71,9 +71,14 @@ func (w *Writer) Write(g trajectory.Group) error {
 
 // Append adds every group of r, whose metadata must be the Writer's. The
 // groups are copied as they are: not decompressed, and so not checked again.
+// Only those of a file that lacks the newer columns are written anew.
 func (w *Writer) Append(r *Reader) error {
-	if r.metadata != w.metadata || r.file.Schema().NumFields() != len(columns) {
+	known := len(knownColumns(r.file.Schema()))
+	if r.metadata != w.metadata || r.file.Schema().NumFields() != known {
 		return errors.New("the groups come from a batch file with other metadata or columns")
+	}
+	if known < len(columns) {
+		return w.rewrite(r)
 	}
 	for _, b := range r.blocks {
 		start, n := w.out.size, b.header+b.body
@@ -81,6 +86,19 @@ func (w *Writer) Append(r *Reader) error {
 			return w.out.fail(err)
 		}
 		w.blocks = append(w.blocks, block{start, b.header, b.body})
+	}
+	return nil
+}
+
+func (w *Writer) rewrite(r *Reader) error {
+	for i := range r.Len() {
+		g, err := r.Group(i)
+		if err != nil {
+			return err
+		}
+		if err := w.Write(g); err != nil {
+			return err
+		}
 	}
 	return nil
 }

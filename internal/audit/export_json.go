@@ -113,6 +113,7 @@ func fullLine(common stepLine, sel selection, r selectedRow) (any, error) {
 		PrefixID        int              `json:"prefix_id"`
 		SharedPrefixLen int              `json:"shared_prefix_len"`
 		StoreSize       int              `json:"store_size"`
+		Overflowed      bool             `json:"overflowed"`
 		Actions         []action         `json:"actions"`
 		Retrieved       []hit            `json:"retrieved"`
 		Logprobs        []float32        `json:"logprobs"`
@@ -120,7 +121,7 @@ func fullLine(common stepLine, sel selection, r selectedRow) (any, error) {
 		stepLine: common, Batch: sel.batch, Place: sel.group.Place, Phase: s.Phase, Chunk: chunk,
 		QuestionID: nullIfZero(s.QuestionID), Prediction: nullIfZero(s.Prediction), FinishReason: s.FinishReason,
 		Advantage: sel.group.Members[r.member].Advantage, PolicyVersion: s.PolicyVersion, Seed: s.Seed, MaxTokens: s.MaxTokens,
-		PrefixID: s.PrefixID, SharedPrefixLen: s.SharedPrefixLen, StoreSize: s.StoreSize,
+		PrefixID: s.PrefixID, SharedPrefixLen: s.SharedPrefixLen, StoreSize: s.StoreSize, Overflowed: sel.group.Members[r.member].Overflowed,
 		Actions: actions, Retrieved: hits, Logprobs: notNil(s.Logprobs),
 	}, nil
 }

@@ -51,6 +51,11 @@ func (p *parquetSink) extend(rec arrow.RecordBatch, sel selection, rows []select
 	add := func(name string, b array.Builder) {
 		fields, columns = append(fields, arrow.Field{Name: name, Type: b.Type(), Nullable: true}), append(columns, b.NewArray())
 	}
+	if !rec.Schema().HasField("overflowed") { // a run that an older release began has files with it and without
+		overflowed := array.NewBooleanBuilder(memory.DefaultAllocator)
+		overflowed.AppendValues(make([]bool, len(rows)), nil)
+		add("overflowed", overflowed)
+	}
 	batch := array.NewInt32Builder(memory.DefaultAllocator)
 	batch.AppendValues(slices.Repeat([]int32{int32(sel.batch)}, len(rows)), nil)
 	add("batch", batch)

@@ -79,6 +79,15 @@ func TestExportsThatWouldMisleadAreRefused(t *testing.T) {
 	wantError(t, err, "000001.arrow is missing")
 }
 
+func TestBatchesWithAndWithoutTheOverflowedColumnMakeOneParquetFile(t *testing.T) {
+	dir := newRun(t, nil)
+	older, err := os.ReadFile("../runfolder/testdata/format1/batches/000001.arrow")
+	must(t, err)
+	change(t, dir, "batches/000001.arrow", func(string) string { return string(older) })
+	_, err = export(t, dir, audit.ExportOptions{Format: "parquet"})
+	must(t, err)
+}
+
 func TestPyarrowFindsTheBatchesInBothExports(t *testing.T) {
 	python := testenv.Python(t)
 	// The members that are kept are not neighbours, and do not start their group.

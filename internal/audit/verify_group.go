@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,7 +22,7 @@ func (v *verifier) checkGroup(ctx context.Context, item runfolder.Item) {
 	g, m := item.Group, v.folder.Metadata()
 	faults := []error{v.checkAmongGroups(g), checkSeeds(g), checkBudgets(g, m.Sampling.MaxTokens)}
 	if item.Task.ID != "" {
-		faults = append(faults, checkAnswers(g, item.Task), checkRewards(ctx, g, item.Task, reward.Metric(m.Reward)))
+		faults = append(faults, cmp.Or(checkAnswers(g, item.Task), checkEnds(g, item.Task)), checkRewards(ctx, g, item.Task, reward.Metric(m.Reward)))
 	}
 	for _, err := range append(faults, checkAdvantages(g, reward.Baseline(m.Advantage))) {
 		if err != nil {
@@ -109,6 +110,17 @@ func checkAnswers(g trajectory.Group, t task.Task) error {
 		}
 		return nil
 	})
+}
+
+// checkEnds finds a member whose questions scored 0 through no fault of its own.
+func checkEnds(g trajectory.Group, t task.Task) error {
+	for i, member := range g.Members {
+		last := member.Steps[len(member.Steps)-1]
+		if len(t.Questions) > 0 && last.QuestionID != t.Questions[len(t.Questions)-1].ID && !member.Overflowed {
+			return fmt.Errorf("member %d: it ends before the last question, and its memory did not overflow", i)
+		}
+	}
+	return nil
 }
 
 // checkRewards can only bound a judge's reward: an exact match always counts.

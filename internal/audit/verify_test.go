@@ -72,6 +72,7 @@ func wantProblems(t *testing.T, dir string, want ...string) audit.Verdict {
 
 func TestVerifyFindsWrongGroups(t *testing.T) {
 	for want, edit := range map[string]func(*trajectory.Group){
+		"member 3: it ends before the last question":                    func(g *trajectory.Group) { g.Members[3].Steps = g.Members[3].Steps[:1] },
 		"member 0: the reward is 1, but em against task \"t3\" gives 0": func(g *trajectory.Group) { g.Members[0].Steps[1].Prediction = "Oslo" },
 		"member 2: the advantage is 0.25, but the rewards give -0.25":   func(g *trajectory.Group) { g.Members[2].Advantage = 0.25 },
 		"the advantage is 1e-17, but the rewards give 0": func(g *trajectory.Group) {

@@ -20,9 +20,6 @@ type Budget struct {
 // empty memory. It comes from our own count, before anything is sent.
 type TooLongError struct{ Prompt, Completion, Context int }
 
-// OverflowError is the service's name for [TooLongError].
-type OverflowError = TooLongError
-
 func (e *TooLongError) Error() string {
 	return fmt.Sprintf("a prompt of %d tokens leaves no room for a whole reply of %d in a context of %d", e.Prompt, e.Completion, e.Context)
 }
@@ -39,14 +36,19 @@ func (b Budget) Admit(ep *env.Episode) error {
 	return err
 }
 
-// Room returns the most tokens that the completion of o may have. If o fills
-// the context, the episode has overflowed and ends without that step.
-func (b Budget) Room(o env.Observation) (tokens int, overflowed bool) {
-	if b.Context == 0 {
-		return b.Completion, false
+// Turn returns the step that is due in ep, under that number. If its prompt
+// fills the context, the episode has overflowed and ends without that step.
+func (b Budget) Turn(ctx context.Context, ep *env.Episode, number int) (t Turn, overflowed bool, err error) {
+	o, err := ep.Observe(ctx)
+	if err != nil {
+		return t, false, err
 	}
-	left := max(b.Context-o.Len(), 0)
-	return min(b.Completion, left), left == 0
+	t = Turn{Observation: o, State: ep.State(), Number: number, MaxTokens: b.Completion}
+	if b.Context == 0 {
+		return t, false, nil
+	}
+	t.MaxTokens = min(b.Completion, b.Context-o.Len())
+	return t, t.MaxTokens < 1, nil
 }
 
 // Turn is a step that is due.
@@ -79,7 +81,8 @@ type Played struct {
 }
 
 // Loop is the one way in which episodes are played, in rollouts and in
-// evaluation alike.
+// evaluation alike. A caller that is handed each completion later, as the
+// service is, keeps to the same rules through [Budget.Admit] and [Budget.Turn].
 type Loop struct {
 	Budget Budget
 	Policy Policy
@@ -96,15 +99,15 @@ func (l Loop) Play(ctx context.Context, ep *env.Episode) (Played, error) {
 	}
 	var p Played
 	for !ep.Done() && (!l.ReadOnly || ep.State().Reading) {
-		o, err := ep.Observe(ctx)
+		turn, overflowed, err := l.Budget.Turn(ctx, ep, l.First+len(p.Steps))
 		if err != nil {
 			return Played{}, err
 		}
-		s := Step{Turn: Turn{Observation: o, State: ep.State(), Number: l.First + len(p.Steps)}}
-		s.MaxTokens, p.Overflowed = l.Budget.Room(o)
-		if p.Overflowed {
+		if overflowed {
+			p.Overflowed = true
 			break
 		}
+		s := Step{Turn: turn}
 		if s.Completion, err = l.Policy(ctx, s.Turn); err != nil {
 			return Played{}, err
 		}

@@ -123,6 +123,7 @@ func (h *history) addBatch(l runfolder.MetricsLine) {
 	plot(noSignal, "", 100*m.NoSignalShare)
 	plot(troubles, "completions cut off", 100*per(m.CutCompletions, m.Steps))
 	plot(troubles, "questions unanswered", 100*per(m.Unanswered, m.Questions))
+	plot(troubles, "memories that overflowed", 100*per(m.Overflowed, m.Trajectories))
 	plot(troubles, "duplicate trajectories", 100*per(m.DuplicateTrajectories, m.Trajectories))
 
 	// These keys are the runner's, and a line that was recomputed lacks them.

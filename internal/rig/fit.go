@@ -34,7 +34,7 @@ func Fit(taskID string, size env.Size, completion, context int) (warning string,
 		return "", fault.Inputf("task %s has a prompt of %d tokens, which with sampling.max_tokens %d does not fit the context of %d; lower env.chunk_tokens or sampling.max_tokens, or raise the server's --max-model-len",
 			taskID, size.Longest, completion, context)
 	case size.LongestFull+completion > context:
-		return fmt.Sprintf("with a full memory, prompt and completion can take about %d tokens and the context has %d; such steps get a shorter completion, counted as clamped_steps",
+		return fmt.Sprintf("with a full memory, prompt and completion can take about %d tokens and the context has %d; such a step gets a shorter completion, and a trajectory whose memory fills the context ends there",
 			size.LongestFull+completion, context), nil
 	}
 	return "", nil

@@ -40,6 +40,8 @@ type Metrics struct {
 	Questions             int `json:"questions"`
 	Unanswered            int `json:"unanswered"`
 	DuplicateTrajectories int `json:"duplicate_trajectories"`
+	// Overflowed counts the trajectories that their own memory ended.
+	Overflowed int `json:"overflowed,omitempty"`
 
 	MinPolicyVersion int64 `json:"min_policy_version"`
 	MaxPolicyVersion int64 `json:"max_policy_version"`
@@ -104,6 +106,9 @@ func Measure(g trajectory.Group, t task.Task, maxTokens int) Metrics {
 			if j == len(member.Steps)-1 {
 				entries += s.StoreSize
 			}
+		}
+		if member.Overflowed {
+			m.Overflowed++
 		}
 		given := member.Predictions()
 		for _, q := range t.Questions {
@@ -191,6 +196,7 @@ func (m *Metrics) Merge(later Metrics) {
 	m.Questions += later.Questions
 	m.Unanswered += later.Unanswered
 	m.DuplicateTrajectories += later.DuplicateTrajectories
+	m.Overflowed += later.Overflowed
 	m.SetAsideFailed += later.SetAsideFailed
 	m.SetAsideNoSignal += later.SetAsideNoSignal
 	for op, o := range later.Ops {

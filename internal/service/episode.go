@@ -1,10 +1,13 @@
 package service
 
 import (
+	"context"
 	"crypto/sha256"
+	"fmt"
 	"net/http"
 
 	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/task"
 )
 
@@ -19,10 +22,26 @@ type episode struct {
 	last     *env.Result
 	lastText digest
 	reward   *float64 // once done and scored
+	// overflowed says that the memory filled the context, which ended the episode.
+	overflowed bool
 }
 
 func newEpisode(p preparedTask) episode {
 	return episode{Episode: p.prepared.Reset(), golds: p.Task, predictions: map[string]string{}}
+}
+
+func (e *episode) over() bool { return e.Done() || e.overflowed }
+
+// due returns the turn that is due, unless it finds the episode over.
+func (e *episode) due(ctx context.Context, b engine.Budget) (t engine.Turn, err error) {
+	if e.over() {
+		return t, nil
+	}
+	t, e.overflowed, err = b.Turn(ctx, e.Episode, e.steps)
+	if err != nil {
+		return t, fmt.Errorf("cannot build the observation of step %d: %w", e.steps, err)
+	}
+	return t, nil
 }
 
 // repeats reports whether a request is the latest step over again. It refuses
@@ -36,7 +55,7 @@ func (e *episode) repeats(step int, completion string) (bool, error) {
 		return true, nil
 	case latest:
 		return conflict("step %d was already taken with another completion", step)
-	case e.Done():
+	case e.over():
 		return conflict("the episode ended after step %d", e.steps-1)
 	case step != e.steps:
 		return conflict("step %d is due, not step %d", e.steps, step)

@@ -297,7 +297,7 @@ components:
       required:
         [task_id, group_id, member, step, phase, chunk, question_id, prediction, policy_version, prompt_ids,
          completion_ids, prefix_id, shared_prefix_len, logprobs, completion, finish_reason, actions, retrieved,
-         reward, advantage, place, seed, max_tokens, store_size]
+         reward, advantage, place, seed, max_tokens, store_size, overflowed]
       properties:
         task_id: {type: string}
         group_id: {type: string}
@@ -323,6 +323,7 @@ components:
         seed: {type: integer, format: int64}
         max_tokens: {type: integer}
         store_size: {type: integer}
+        overflowed: {type: boolean, description: The member's own memory filled the context after its last step.}
     StepRequest:
       type: object
       description: Has exactly one of completion and completion_ids.
@@ -334,11 +335,12 @@ components:
         completion_ids: {$ref: "#/components/schemas/IDs"}
     State:
       type: object
-      required: [id, step, done, observation, result, reward]
+      required: [id, step, done, overflowed, observation, result, reward]
       properties:
         id: {type: string}
         step: {type: integer, description: "The step that is due, from 0; once done, the number taken."}
         done: {type: boolean}
+        overflowed: {type: boolean, description: "The episode is done because its own memory filled the context, and its open questions score 0."}
         observation:
           type: object
           nullable: true
@@ -358,7 +360,7 @@ components:
                 properties:
                   role: {type: string, enum: [system, user]}
                   content: {type: string}
-            max_tokens: {type: integer, description: "The completion's budget, which a long memory shortens; 0 if the prompt fills the context."}
+            max_tokens: {type: integer, minimum: 1, description: "The completion's budget, which a long memory shortens."}
             retrieved: {$ref: "#/components/schemas/Retrieved"}
         result:
           type: object

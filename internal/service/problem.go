@@ -36,7 +36,7 @@ func explain(err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
 	}
-	if e, ok := errors.AsType[*engine.OverflowError](err); ok {
+	if e, ok := errors.AsType[*engine.TooLongError](err); ok {
 		return refuse(http.StatusUnprocessableEntity, "task_too_long", "%v; shorten the questions, or start the service with a lower env.chunk_tokens", e)
 	}
 	if e, ok := errors.AsType[*outage.Error](err); ok {

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -14,6 +15,7 @@ type state struct {
 	ID          string       `json:"id"`
 	Step        int          `json:"step"`
 	Done        bool         `json:"done"`
+	Overflowed  bool         `json:"overflowed"`
 	Observation *observation `json:"observation"`
 	Result      *result      `json:"result"`
 	Reward      *float64     `json:"reward"`
@@ -52,15 +54,12 @@ type action struct {
 	Outcome trajectory.Outcome `json:"outcome"`
 }
 
-func (s *service) observationOf(o env.Observation, t task.Task) *observation {
-	v := &observation{Phase: o.Phase, PromptIDs: o.AppendIDs(nil), MaxTokens: s.config.Sampling.MaxTokens, Retrieved: []hit{}}
+func (s *service) observationOf(o engine.Turn, t task.Task) *observation {
+	v := &observation{Phase: o.Phase, PromptIDs: o.AppendIDs(nil), MaxTokens: o.MaxTokens, Retrieved: []hit{}}
 	if o.Phase == trajectory.PhaseRead {
 		v.Chunk = &o.Index
 	} else {
 		v.QuestionID = &t.Questions[o.Index].ID
-	}
-	if s.rig.ContextTokens > 0 {
-		v.MaxTokens = max(0, min(v.MaxTokens, s.rig.ContextTokens-o.Len()))
 	}
 	system, user := o.Messages(s.rig.Tokenizer.Defuse)
 	if system != "" {

@@ -39,14 +39,14 @@ func (s *service) prepare(raw json.RawMessage) (p preparedTask, err error) {
 	if p.Task, err = s.task(raw); err != nil {
 		return p, err
 	}
-	if p.prepared, err = s.rig.Env.Prepare(p.View()); err != nil || s.rig.ContextTokens == 0 {
+	if p.prepared, err = s.rig.Env.Prepare(p.View()); err != nil {
 		return p, err
 	}
-	size, err := p.prepared.Size()
-	if err == nil && size.Longest+s.config.Sampling.MaxTokens > s.rig.ContextTokens {
-		err = &engine.OverflowError{Prompt: size.Longest, Context: s.rig.ContextTokens}
-	}
-	return p, err
+	return p, s.budget().Admit(p.prepared.Reset())
+}
+
+func (s *service) budget() engine.Budget {
+	return engine.Budget{Context: s.rig.ContextTokens, Completion: s.config.Sampling.MaxTokens}
 }
 
 func (s *service) observe(r *http.Request) (reply, error) {
@@ -82,16 +82,16 @@ func (s *service) step(r *http.Request) (reply, error) {
 		return reply{}, err
 	}
 	defer s.environments.release(e)
+	turn, err := e.due(r.Context(), s.budget())
+	if err != nil {
+		return reply{}, err
+	}
 	repeated, err := e.repeats(*body.Step, completion)
 	if err != nil {
 		return reply{}, err
 	}
 	if !repeated {
-		o, err := e.Observe(r.Context())
-		if err != nil {
-			return reply{}, err
-		}
-		if err := e.apply(o, completion); err != nil {
+		if err := e.apply(turn.Observation, completion); err != nil {
 			return reply{}, err
 		}
 		s.metrics.steps.Inc()
@@ -126,13 +126,13 @@ func (s *service) closeEnvironment(r *http.Request) (reply, error) {
 // show retrieves for the next observation, or scores a finished episode. If
 // that fails, the steps taken stand and a later request tries again.
 func (s *service) show(ctx context.Context, status int, e *entry) (reply, error) {
-	v := state{ID: e.id, Step: e.steps, Done: e.Done(), Result: resultOf(e.last)}
+	turn, err := e.due(ctx, s.budget())
+	if err != nil {
+		return reply{}, err
+	}
+	v := state{ID: e.id, Step: e.steps, Done: e.over(), Overflowed: e.overflowed, Result: resultOf(e.last)}
 	if !v.Done {
-		o, err := e.Observe(ctx)
-		if err != nil {
-			return reply{}, fmt.Errorf("cannot build the observation of step %d: %w", e.steps, err)
-		}
-		v.Observation = s.observationOf(o, e.golds)
+		v.Observation = s.observationOf(turn, e.golds)
 	} else if e.reward == nil {
 		score, err := s.rig.Scorer.Score(ctx, e.golds, e.predictions)
 		if _, down := errors.AsType[*outage.Error](err); down {

@@ -20,6 +20,7 @@ type state struct {
 	ID          string
 	Step        int
 	Done        bool
+	Overflowed  bool
 	Observation struct {
 		PromptIDs []int32 `json:"prompt_ids"`
 		Messages  []struct{ Role, Content string }
@@ -90,6 +91,19 @@ func TestALongMemoryShortensTheReply(t *testing.T) {
 	if o.MaxTokens >= b.Sampling.MaxTokens || len(o.PromptIDs)+o.MaxTokens != context {
 		t.Errorf("a prompt of %d tokens may have a reply of %d", len(o.PromptIDs), o.MaxTokens)
 	}
+}
+
+func TestAMemoryThatFillsTheContextEndsTheEpisode(t *testing.T) {
+	b := newBench(t, "policy.context_tokens=5207", "env.scratchpad_tokens=9000")
+	b.start()
+	wordy := "<answer>Lima1</answer><update_scratchpad>" + strings.Repeat("7", 6000) + "</update_scratchpad>"
+	before := b.step(b.reset(scripted.Task(1)), "", "", "")
+	for range 2 { // a step may come twice
+		if s := b.step(before, wordy); !s.Done || !s.Overflowed || s.Reward == nil || *s.Reward != 0.5 {
+			t.Fatalf("with one question right and one open: done %v, overflowed %v, reward %v", s.Done, s.Overflowed, s.Reward)
+		}
+	}
+	b.refused(b.do("POST", before.path()+"/step", object{"step": before.Step + 1, "completion": "<answer>Oslo1</answer>"}), 409, "wrong_step", "ended")
 }
 
 func TestMessagesGiveThePromptAndKeepDataText(t *testing.T) {

@@ -32,6 +32,7 @@ columns = pa.schema(
         ("seed", i64),
         ("max_tokens", i32),
         ("store_size", i32),
+        ("overflowed", pa.bool_()),
     ]
 )
 
@@ -95,6 +96,7 @@ assert rows[1] == {
     "seed": 1,
     "max_tokens": 64,
     "store_size": 1,
+    "overflowed": False,
 }, rows[1]
 odd = rows[8]
 assert (odd["chunk"], odd["question_id"], odd["prediction"]) == (0, None, None), odd

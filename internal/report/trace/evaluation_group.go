@@ -83,7 +83,7 @@ func (t answerTeller) steps(e *Evaluation, r eval.Result) (steps []Step) {
 		}
 	}
 	if memory.Trace != nil {
-		steps = t.reading(memory.Trace)
+		steps = t.reading(memory.Trace, answer.Overflowed)
 	}
 	for _, stored := range answer.Steps {
 		s := t.step(len(steps), stored)
@@ -106,6 +106,9 @@ func (t answerTeller) steps(e *Evaluation, r eval.Result) (steps []Step) {
 	}
 	end := &steps[len(steps)-1]
 	end.Warning = last.Warning
+	if answer.Overflowed {
+		end.warn(overflowWarning)
+	}
 	judged := ""
 	if e.Judge != "" {
 		judged = ", model-judged"
@@ -133,8 +136,8 @@ func (t answerTeller) step(number int, stored eval.Step) Step {
 	return s
 }
 
-func (t answerTeller) reading(trace *eval.Trace) (steps []Step) {
-	chunks := t.chunkOfSteps(trace)
+func (t answerTeller) reading(trace *eval.Trace, overflowed bool) (steps []Step) {
+	chunks := t.chunkOfSteps(trace, overflowed)
 	for i, stored := range trace.Steps {
 		s := t.step(i, stored)
 		s.Stage = Stage{Index: i, Title: fmt.Sprint("Reading, step ", i)}
@@ -155,9 +158,9 @@ func (t answerTeller) reading(trace *eval.Trace) (steps []Step) {
 
 // chunkOfSteps returns each read step's chunk, which a trace does not record, or
 // nil if the dialect's rule does not account for the steps.
-func (t answerTeller) chunkOfSteps(trace *eval.Trace) (chunks []int) {
+func (t answerTeller) chunkOfSteps(trace *eval.Trace, overflowed bool) (chunks []int) {
 	extra := 0
-	if len(trace.Steps) > len(trace.Chunks) && t.row.Settings["env.dialect"] == string(ops.Released) {
+	if (overflowed || len(trace.Steps) > len(trace.Chunks)) && t.row.Settings["env.dialect"] == string(ops.Released) {
 		extra, _ = strconv.Atoi(t.row.Settings["env.extra_chunk_tries"])
 	}
 	chunk, tries := 0, 0
@@ -169,7 +172,8 @@ func (t answerTeller) chunkOfSteps(trace *eval.Trace) (chunks []int) {
 			chunk, tries = chunk+1, 0
 		}
 	}
-	if chunk != len(trace.Chunks) || tries > 0 {
+	endedEarly := overflowed && chunk < len(trace.Chunks)
+	if !endedEarly && (chunk != len(trace.Chunks) || tries > 0) {
 		return nil
 	}
 	return chunks

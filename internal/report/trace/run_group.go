@@ -68,9 +68,9 @@ func question(q task.Question) Question {
 
 // findChunks sets the chunks only if they are certain, and else says why not.
 func (t *teller) findChunks(ctx context.Context, g trajectory.Group) (notes []string, err error) {
-	steps := slices.DeleteFunc(slices.Clone(g.Members[0].Steps), func(s trajectory.Step) bool { return s.Phase != trajectory.PhaseRead })
-	for _, s := range steps {
-		t.count = max(t.count, s.Chunk+1)
+	steps, finished := furthestReading(g)
+	if finished && len(steps) > 0 {
+		t.count = steps[len(steps)-1].Chunk + 1
 	}
 	if t.tokenizer == nil {
 		missing := "the prompts are"
@@ -82,14 +82,35 @@ func (t *teller) findChunks(ctx context.Context, g trajectory.Group) (notes []st
 	if t.chunks, err = cutChunks(ctx, t.cutter, t.task); err != nil {
 		return nil, err
 	}
+	if !finished {
+		t.count = len(t.chunks)
+	}
 	if len(t.chunks) != t.count || slices.ContainsFunc(steps, func(s trajectory.Step) bool {
-		return s.Chunk < 0 || !holds(t.tokenizer.Decode(s.PromptIDs), t.chunks[s.Chunk].Text())
+		return s.Chunk < 0 || s.Chunk >= t.count || !holds(t.tokenizer.Decode(s.PromptIDs), t.chunks[s.Chunk].Text())
 	}) {
 		t.chunks = nil
 		return []string{"Cutting the task again did not give the text in the prompts, so chunks are not shown. Each step's whole prompt is."}, nil
 	}
 	return nil, nil
 }
+
+// furthestReading returns the read steps of a member that finished reading. If
+// every memory overflowed before that, they are those of the longest trajectory.
+func furthestReading(g trajectory.Group) (steps []trajectory.Step, finished bool) {
+	for _, m := range g.Members {
+		end := slices.IndexFunc(m.Steps, func(s trajectory.Step) bool { return s.Phase != trajectory.PhaseRead })
+		if end >= 0 {
+			return m.Steps[:end], true
+		}
+		if len(m.Steps) > len(steps) {
+			steps = m.Steps
+		}
+	}
+	return steps, false
+}
+
+// overflowWarning goes on the last step of a trajectory that overflowed.
+const overflowWarning = "The memory then filled the context, so the trajectory ended here, and its open questions score 0."
 
 // usesTools reports whether a step is of a phase with neither chunks nor bare questions.
 func usesTools(s trajectory.Step) bool {
@@ -151,6 +172,9 @@ func (t *teller) steps(m trajectory.Trajectory) (steps []Step) {
 		if len(memory.entries) != stored.StoreSize {
 			s.warn(fmt.Sprintf("The actions add up to %d entries, but %d were recorded.", len(memory.entries), stored.StoreSize))
 		}
+		if m.Overflowed && i == len(m.Steps)-1 {
+			s.warn(overflowWarning)
+		}
 		steps = append(steps, s)
 	}
 	return steps
@@ -191,7 +215,11 @@ func (t *teller) place(s *Step, stored trajectory.Step) {
 	}
 }
 
+// chunkStage takes a count of 0 as unknown.
 func chunkStage(index, count int) Stage {
+	if count == 0 {
+		return Stage{Index: index, Title: fmt.Sprint("Chunk ", index+1)}
+	}
 	return Stage{Index: index, Title: fmt.Sprintf("Chunk %d of %d", index+1, count)}
 }
 
