@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/memroll/memroll/internal/thinking"
 	"github.com/memroll/memroll/task"
 )
 
@@ -44,10 +45,8 @@ func ByModel(t task.Task, q task.Question, ask func(ctx context.Context, prompt 
 
 // Yes reads the reply to a prompt of [ByModel].
 func Yes(reply string) (yes, ok bool) {
-	parts := strings.Split(reply, "</think>")
-	reply = parts[len(parts)-1]
-	w := words(reply)
-	if len(w) == 0 || strings.Contains(reply, "<think>") {
+	w := words(thinking.Strip(reply, false))
+	if len(w) == 0 {
 		return false, false
 	}
 	for _, word := range []string{w[len(w)-1], w[0]} {

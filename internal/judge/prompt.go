@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/memroll/memroll/internal/thinking"
 	"github.com/memroll/memroll/internal/tokenizer"
 	"github.com/memroll/memroll/task"
 )
@@ -94,14 +95,7 @@ func Prompt(q task.Question, prediction string) string {
 // nothing else, and no other line may be the opposite one. A word inside a
 // sentence does not count: it may be negated, or quoted from the prediction.
 func verdict(reply string) (correct, ok bool) {
-	const endThink = "</think>"
-	reply = strings.ToLower(reply)
-	if i := strings.LastIndex(reply, endThink); i >= 0 {
-		reply = reply[i+len(endThink):]
-	}
-	if strings.Contains(reply, "<think>") {
-		return false, false
-	}
+	reply = strings.ToLower(thinking.Strip(reply, false))
 	const decoration = " \t\r\n*_`#.!\"'"
 	var incorrect bool
 	for line := range strings.Lines(reply) {

@@ -23,8 +23,10 @@ type Prompts struct {
 	Tokenizer *tokenizer.Tokenizer
 	Env       *env.Env
 	// TemplateArgs are the chat template's switches.
-	TemplateArgs      map[string]any
-	frame             env.Frame
+	TemplateArgs map[string]any
+	frame        env.Frame
+	// templateFrame is frame as the chat template gave it, which is what a run pins.
+	templateFrame     env.Frame
 	chatOpensThinking bool
 	tools             env.Tools
 }
@@ -68,12 +70,8 @@ func (p *Prompts) envFor(c *config.Config, embedder store.Embedder) (*env.Env, e
 				return env.Frame{}, fmt.Errorf("%s: %w", c.Policy.ChatTemplate, err)
 			case err != nil:
 				return env.Frame{}, fmt.Errorf("tokenizer %s: %w", p.Assets.Tokenizer.Source, err)
-			case chat:
-				// A chat server applies a template of its own, and may return
-				// the reply without the thinking that ours would open.
-				p.chatOpensThinking, f.OpensThinking = f.OpensThinking, false
 			}
-			p.frame = env.Frame(f)
+			p.frame, p.templateFrame, p.chatOpensThinking = frameToSend(f, c.Policy), env.Frame(f), chat && f.OpensThinking
 			return p.frame, nil
 		}
 	}
@@ -85,4 +83,17 @@ func (p *Prompts) envFor(c *config.Config, embedder store.Embedder) (*env.Env, e
 		return nil, fault.Inputf("%s%s:%s%s", m[1], file, m[3], strings.TrimPrefix(err.Error(), m[0]))
 	}
 	return e, fault.Input(err)
+}
+
+// frameToSend fits the chat template's frame to the policy's settings.
+func frameToSend(f tokenizer.Frame, policy config.Policy) env.Frame {
+	switch {
+	case policy.API == config.APIChat:
+		// A chat server applies a template of its own, and may return the reply
+		// without the thinking that ours would open.
+		f.OpensThinking = false
+	case policy.Thinking == "off":
+		f = f.WithoutThinking()
+	}
+	return env.Frame(f)
 }

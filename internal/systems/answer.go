@@ -3,8 +3,6 @@ package systems
 import (
 	"context"
 	"fmt"
-	"regexp"
-	"strings"
 
 	"github.com/memroll/memroll/internal/ask"
 	"github.com/memroll/memroll/internal/client"
@@ -85,21 +83,9 @@ func (m *model) answerIn(reply client.Reply) string {
 	text, acted := m.action(reply.Text, trajectory.Answer)
 	// A baseline must not lose to a trained policy for leaving out the tags.
 	if !acted && reply.FinishReason == trajectory.FinishStop {
-		text = afterThinking(reply.Text, m.Frame.OpensThinking)
+		text = ops.UntaggedAnswer(reply.Text, m.Frame.OpensThinking)
 	}
 	return text
-}
-
-var (
-	thought    = regexp.MustCompile(`(?is)^.*</think>`)
-	unfinished = regexp.MustCompile(`(?is)<think>.*`)
-)
-
-func afterThinking(reply string, thinking bool) string {
-	if thinking {
-		reply = "<think>" + reply
-	}
-	return strings.TrimSpace(unfinished.ReplaceAllString(thought.ReplaceAllString(reply, ""), ""))
 }
 
 // answered has a model answer from the units of a memory.

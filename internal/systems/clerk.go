@@ -6,12 +6,13 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
-	"strings"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/ask"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/memsys"
+	"github.com/memroll/memroll/internal/thinking"
+	"github.com/memroll/memroll/internal/tokenizer"
 	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -57,8 +58,8 @@ func (k *clerk) setThinking(mode string) error {
 		k.Request.TemplateArgs = args[mode]
 	}
 	k.Frame = frames[mode]
-	if mode == "off" && k.Frame.OpensThinking && k.Chat == nil { // the template has no switch
-		k.Frame.After, k.Frame.OpensThinking = k.Frame.After+"\n</think>\n\n", false
+	if mode == "off" && k.Chat == nil {
+		k.Frame = env.Frame(tokenizer.Frame(k.Frame).WithoutThinking())
 	}
 	k.thinks = k.thinks || k.Frame.OpensThinking || frames[mode] != frames["off"]
 	// A chat server may keep the thinking to itself.
@@ -106,10 +107,7 @@ func (a asker) Ask(ctx context.Context, c ask.Call) (ask.Reply, error) {
 // withoutThinking removes only a block that begins the reply, as the rest may
 // quote a document that spells the tags.
 func withoutThinking(reply string, opened, thinks bool) string {
-	reply, begun := strings.CutPrefix(strings.TrimSpace(reply), "<think>")
-	_, rest, closed := strings.Cut(reply, "</think>")
-	if opened || begun || thinks && closed && !json.Valid([]byte(reply)) {
-		return strings.TrimSpace(rest)
-	}
-	return reply
+	unseenStart := thinks && thinking.Ends(reply) && !json.Valid([]byte(reply))
+	_, rest := thinking.Split(reply, opened || unseenStart)
+	return rest
 }

@@ -1,23 +1,36 @@
 package tokenizer
 
 import (
+	"iter"
 	"math"
+	"regexp"
 	"sort"
 )
 
+// marker matches spellings such as <think>, [THINK] and /nothink, which many
+// tokenizers do not call special.
+var marker = regexp.MustCompile(`(?s)[<\[◁⟨【].+[>\]▷⟩】]|^/\pL`)
+
+// controls reports whether a token steers the model. The others, such as runs of
+// spaces and a field's terms, are ordinary vocabulary, in data too.
+func (a addedToken) controls() bool { return a.Special || marker.MatchString(a.Content) }
+
 // A trie holds the spellings of added tokens. A nil trie holds none.
 type trie struct {
-	first [256]*trieNode
+	first    [256]*trieNode
+	ordinary bool // some token does not control
 }
 
 type trieNode struct {
-	id   int32 // of the token that ends here, or noID
-	next map[byte]*trieNode
+	id       int32 // of the token that ends here, or noID
+	controls bool  // that token does
+	ordinary bool  // some token that ends here or further on does not
+	next     map[byte]*trieNode
 }
 
 const noID = -1
 
-func (t *trie) with(spelling string, id int32) *trie {
+func (t *trie) with(spelling string, id int32, controls bool) *trie {
 	if t == nil {
 		t = new(trie)
 	}
@@ -32,10 +45,18 @@ func (t *trie) with(spelling string, id int32) *trie {
 		if node.next[b] == nil {
 			node.next[b] = &trieNode{id: noID}
 		}
+		node.ordinary = node.ordinary || !controls
 		node = node.next[b]
 	}
-	node.id = id
+	node.id, node.controls = id, controls
+	node.ordinary, t.ordinary = node.ordinary || !controls, t.ordinary || !controls
 	return t
+}
+
+func (t *trie) hasOrdinary() bool { return t != nil && t.ordinary }
+
+func (m *model) hasOrdinaryTokens() bool {
+	return m.rawTokens.hasOrdinary() || m.normalizedTokens.hasOrdinary()
 }
 
 // A match is an added token at [start,end). Without one, id is noID and the
@@ -43,11 +64,12 @@ func (t *trie) with(spelling string, id int32) *trie {
 type match struct {
 	start, end int
 	id         int32
+	controls   bool
 }
 
-// find returns the leftmost, then longest, token in n.text[from:] that overlaps
-// no plain range; n.source starts at base among those ranges. If the text is
-// open, it stops where more text could complete or lengthen a token.
+// find returns the leftmost, then longest, token in n.text[from:], but no control
+// token that overlaps a plain range; n.source starts at base among those ranges.
+// If the text is open, it stops where more text could complete or lengthen a token.
 func (t *trie) find(n *normalized, from int, plain [][2]int, base int, open bool) match {
 	s := n.text
 	for i := from; t != nil && i < len(s); i++ {
@@ -57,17 +79,18 @@ func (t *trie) find(n *normalized, from int, plain [][2]int, base int, open bool
 		}
 		start, _, _ := n.origin(i)
 		limit := nextPlain(plain, base+start) - base
-		m := match{i, i, noID}
+		m := match{start: i, end: i, id: noID}
 		for j := i + 1; node != nil; j++ {
-			if _, end, _ := n.origin(j); end > limit {
+			_, end, _ := n.origin(j)
+			if end > limit && !node.ordinary {
 				break
 			}
-			if node.id != noID {
-				m.end, m.id = j, node.id
+			if node.id != noID && (end <= limit || !node.controls) {
+				m.end, m.id, m.controls = j, node.id, node.controls
 			}
 			if j == len(s) {
 				if open && node.next != nil {
-					return match{i, i, noID}
+					return match{start: i, end: i, id: noID}
 				}
 				break
 			}
@@ -77,7 +100,25 @@ func (t *trie) find(n *normalized, from int, plain [][2]int, base int, open bool
 			return m
 		}
 	}
-	return match{len(s), len(s), noID}
+	return match{start: len(s), end: len(s), id: noID}
+}
+
+// split cuts text that is all plain at its ordinary tokens. It yields where each
+// stretch between them starts, and the match that follows it, which after the last
+// stretch has no token.
+func (t *trie) split(n *normalized) iter.Seq2[int, match] {
+	return func(yield func(int, match) bool) {
+		for at := 0; ; {
+			m := match{start: len(n.text), end: len(n.text), id: noID}
+			if t.hasOrdinary() {
+				m = t.find(n, at, [][2]int{{0, len(n.source)}}, 0, false)
+			}
+			if !yield(at, m) || m.id == noID {
+				return
+			}
+			at = m.end
+		}
+	}
 }
 
 // nextPlain returns the first offset from i on that is in a plain range.

@@ -4,9 +4,9 @@ import "strings"
 
 // Encode appends the ids of text to dst.
 //
-// plain lists sorted, disjoint byte ranges [start,end) that are data: an added
-// token's spelling, special or not, that overlaps one at all is encoded as
-// ordinary text. Otherwise the ids are those of Hugging Face's
+// plain lists sorted, disjoint byte ranges [start,end) that are data: a control
+// token's spelling, such as <|im_end|> or <think>, that overlaps one at all is
+// encoded as ordinary text. Otherwise the ids are those of Hugging Face's
 // encode(text, add_special_tokens=False): a range's edges do not end tokens.
 func (t *Tokenizer) Encode(dst []int32, text string, plain [][2]int) []int32 {
 	e := encoding{model: t.model, plain: plain, ids: dst}
@@ -26,6 +26,9 @@ func (t *Tokenizer) EncodePrefix(text string, plain [][2]int) (ids []int32, n in
 
 // Count returns the number of tokens in text, all of which is plain.
 func (t *Tokenizer) Count(text string) int {
+	if t.hasOrdinaryTokens() {
+		return len(t.Encode(nil, text, [][2]int{{0, len(text)}}))
+	}
 	text = t.nfc.normalize(text).text
 	var room [64]int32
 	count, ids := 0, room[:0]
@@ -41,23 +44,46 @@ func (t *Tokenizer) Count(text string) int {
 // which it ends, moved back to the start of the character if it ends inside
 // one. The offsets never decrease, and the last is len(text).
 func (t *Tokenizer) Ends(text string) []int {
-	n := t.nfc.normalize(text)
 	ends := make([]int, 0, len(text)/bytesPerToken+1)
+	for base, raw := range t.rawTokens.split(&normalized{source: text, text: text}) {
+		n, first := t.nfc.normalize(text[base:raw.start]), len(ends)
+		for at, m := range t.normalizedTokens.split(&n) {
+			ends = t.appendEnds(ends, n.text[:m.start], at)
+			if m.id != noID {
+				ends = append(ends, m.end)
+			}
+		}
+		n.restore(ends[first:])
+		for i := first; i < len(ends); i++ {
+			ends[i] += base
+		}
+		if raw.id != noID {
+			ends = append(ends, raw.end)
+		}
+	}
+	if len(ends) > 0 {
+		ends[len(ends)-1] = len(text)
+	}
+	return ends
+}
+
+// appendEnds appends the ends of the tokens of text[at:], which is normalized
+// and has no added token.
+func (m *model) appendEnds(ends []int, text string, at int) []int {
 	var room [64]int32
 	ids := room[:0]
 	var batch [wordBatch]int
-	var lengths []int
-	for at := 0; at < len(n.text); lengths = lengths[1:] {
+	for lengths := batch[:0]; at < len(text); lengths = lengths[1:] {
 		if len(lengths) == 0 {
-			lengths = t.nextWords(&batch, n.text[at:], false)
+			lengths = m.nextWords(&batch, text[at:], false)
 		}
 		end := at + lengths[0]
-		ids = t.bpe.encode(ids[:0], n.text[at:], end-at)
+		ids = m.bpe.encode(ids[:0], text[at:], end-at)
 		for _, id := range ids[:max(0, len(ids)-1)] {
 			// A byte that the vocabulary lacks is in the text but in no token.
-			token := t.vocabulary.bytes(id)
+			token := m.vocabulary.bytes(id)
 			for k := range len(token) {
-				at += strings.IndexByte(n.text[at:end], token[k]) + 1
+				at += strings.IndexByte(text[at:end], token[k]) + 1
 			}
 			ends = append(ends, at)
 		}
@@ -65,10 +91,6 @@ func (t *Tokenizer) Ends(text string) []int {
 			ends = append(ends, end)
 		}
 		at = end
-	}
-	n.restore(ends)
-	if len(ends) > 0 {
-		ends[len(ends)-1] = len(text)
 	}
 	return ends
 }

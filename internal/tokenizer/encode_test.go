@@ -65,12 +65,36 @@ func TestPlainRanges(t *testing.T) {
 	}
 }
 
-func TestPlainTextIsEncodedAsIfNoTokensWereAdded(t *testing.T) {
+func TestOnlyControlSpellingsStayTextInData(t *testing.T) {
+	tok := must(tokenizer.New(edited(func(spec, _ object) {
+		for _, content := range []string{"\t\t", "bee", "[THINK]", "/nothink"} {
+			addToken(spec, content, true)
+		}
+		addToken(spec, "END", false)["special"] = true
+	})))
+	const text = "bee\t\t[THINK]/nothink END"
+	if got, want := spell(tok, tok.Encode(nil, text, allOf(text))), "bee·\t\t·[·T·H·I·N·K·]·/·no·th·in·k· ·E·N·D"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if got, want := strings.ReplaceAll(tok.Defuse(text), "\u200b", "_"), "bee\t\t[_THINK]/_nothink E_ND"; got != want {
+		t.Errorf("for a chat server: got %q, want %q", got, want)
+	}
+}
+
+func TestPlainTextIsEncodedAsIfNoControlTokensWereAdded(t *testing.T) {
 	tok := must(tokenizer.New(kinds()["overlapping and normalized added tokens"]))
-	bare := must(tokenizer.New(tokenizer.Files{Tokenizer: edited(func(spec, _ object) { delete(spec, "added_tokens") }).Tokenizer}))
+	bare := must(tokenizer.New(tokenizer.Files{Tokenizer: edited(func(spec, _ object) {
+		spec["added_tokens"] = []any{}
+		for _, content := range []string{"<th", "ink>the", "   ", "漢字"} {
+			addToken(spec, content, false)
+		}
+		for _, content := range []string{"é ", "\n\n\n", "r>a"} {
+			addToken(spec, content, true)
+		}
+	}).Tokenizer}))
 	for _, text := range randomTexts(20, 1000) {
 		want := bare.Encode([]int32{-7}, text, nil)
-		if got := tok.Encode([]int32{-7}, text, allOf(text)); !slices.Equal(got, want) || got[0] != -7 {
+		if got := tok.Encode([]int32{-7}, text, allOf(text)); spell(tok, got) != spell(bare, want) || got[0] != -7 {
 			t.Fatalf("%+q: got %v, want %v", text, got, want)
 		}
 		if got := tok.Count(text); got != len(want)-1 {
@@ -104,6 +128,9 @@ func prefixesAreSafe(t *testing.T, tok *tokenizer.Tokenizer, texts int) {
 			ids, n := tok.EncodePrefix(whole[:cut], window(plain, 0, cut))
 			if got := tok.Encode(ids, whole[n:], window(plain, n, len(whole))); n > cut || !slices.Equal(got, want) {
 				t.Fatalf("%+q + %+q, plain %v: n = %d gives %v, want %v", whole[:cut], whole[cut:], plain, n, got, want)
+			}
+			if tok.HasOrdinaryAddedTokens() { // which end words
+				continue
 			}
 			// A small vocabulary would hide a cut inside a word.
 			_, n = tok.EncodePrefix(whole[:cut], allOf(whole[:cut]))

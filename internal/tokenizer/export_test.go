@@ -23,3 +23,5 @@ func Patterns() (patterns []string) {
 	}
 	return patterns
 }
+
+func (t *Tokenizer) HasOrdinaryAddedTokens() bool { return t.hasOrdinaryTokens() }

@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/thinking"
 )
 
 // ErrNoChatTemplate is the error of [Tokenizer.Frame] for a tokenizer that has
@@ -18,7 +19,7 @@ var ErrNoChatTemplate = fault.Input(errors.New("the tokenizer has no chat templa
 type Frame struct {
 	Before, After string
 	Trims         bool // the template strips the content's outer whitespace
-	OpensThinking bool // After leaves a <think> block open
+	OpensThinking bool // After leaves a think block open
 }
 
 // Wrap returns what apply_chat_template does for content that is not blank.
@@ -27,6 +28,13 @@ func (f Frame) Wrap(content string) string {
 		content = strings.TrimFunc(content, IsTrimmed)
 	}
 	return f.Before + content + f.After
+}
+
+// WithoutThinking closes the think block that f leaves open, if it leaves one, as
+// a template that has no switch for thinking does.
+func (f Frame) WithoutThinking() Frame {
+	f.After, f.OpensThinking = f.After+thinking.Closing(f.After), false
+	return f
 }
 
 // IsTrimmed reports whether a template that trims removes r. Python's
@@ -90,7 +98,7 @@ func (c chatTemplate) frame(system string, kwargs map[string]any) (f Frame, err 
 		return f, fmt.Errorf("it writes the user's message unchanged %d times; supply a template that writes it once", n)
 	}
 	f.Before, f.After, _ = strings.Cut(text, placeholder)
-	f.OpensThinking = strings.LastIndex(f.After, "<think>") > strings.LastIndex(f.After, "</think>")
+	f.OpensThinking = thinking.Closing(f.After) != ""
 	padded, err := render(" " + placeholder + " ")
 	if err != nil {
 		return f, err

@@ -197,7 +197,10 @@ func (x *tokenIndex) add(token string, id int32) error {
 // addTokens registers the added tokens of tokenizer.json, then those that
 // transformers adds because the config names them.
 func (m *model) addTokens(index *tokenIndex, listed []addedToken, cfg *config) error {
-	done := map[string]bool{}
+	done, special := map[string]bool{}, map[string]bool{}
+	for _, token := range cfg.special {
+		special[token] = true
+	}
 	add := func(a addedToken) error {
 		for _, flag := range []struct {
 			name string
@@ -215,16 +218,17 @@ func (m *model) addTokens(index *tokenIndex, listed []addedToken, cfg *config) e
 				return err
 			}
 		}
+		a.Special = a.Special || special[a.Content]
 		switch {
 		case id != a.ID:
 			return fmt.Errorf("added token %q has id %d, but Hugging Face would give it %d; load and save the tokenizer with transformers", a.Content, a.ID, id)
 		case done[a.Content]:
 		case !a.Normalized:
-			m.rawTokens = m.rawTokens.with(a.Content, id)
+			m.rawTokens = m.rawTokens.with(a.Content, id, a.controls())
 		case m.nfc.normalize(a.Content).text != a.Content:
 			return unsupported("added token %+q, which is normalized but not in NFC,", a.Content)
 		default:
-			m.normalizedTokens = m.normalizedTokens.with(a.Content, id)
+			m.normalizedTokens = m.normalizedTokens.with(a.Content, id, a.controls())
 		}
 		done[a.Content] = true
 		return nil

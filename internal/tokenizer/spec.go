@@ -47,6 +47,7 @@ type addedToken struct {
 	LStrip     bool   `json:"lstrip"`
 	RStrip     bool   `json:"rstrip"`
 	Normalized bool   `json:"normalized"`
+	Special    bool   `json:"special"`
 }
 
 // A stage is a normalizer, a pre-tokenizer or a decoder, or a sequence of them.

@@ -1,11 +1,11 @@
 package trace
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/memroll/memroll/internal/diagnose"
+	"github.com/memroll/memroll/internal/thinking"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -55,27 +55,12 @@ func (r *replay) apply(a trajectory.Action) Action {
 	return told
 }
 
-var (
-	thinkOpens  = regexp.MustCompile(`(?i)^\s*<think>`)
-	thinkCloses = regexp.MustCompile(`(?i)</think>`)
-)
-
 // say sets the step's thinking and reply. Only a block that begins the
 // completion is taken out, and the prompt may have opened it.
 func (s *Step) say(completion string) {
-	open, end := thinkOpens.FindStringIndex(completion), thinkCloses.FindStringIndex(completion)
-	quoted := slices.ContainsFunc(s.Actions, func(a Action) bool { return thinkCloses.MatchString(a.Text) })
-	switch {
-	case open != nil && end == nil:
-		s.Thinking = completion[open[1]:]
-	case open != nil:
-		s.Thinking, s.Reply = completion[open[1]:end[0]], completion[end[1]:]
-	case end != nil && !quoted && !strings.Contains(strings.ToLower(completion[:end[0]]), "<think>"):
-		s.Thinking, s.Reply = completion[:end[0]], completion[end[1]:]
-	default:
-		s.Reply = completion
-	}
-	s.Thinking, s.Reply = strings.TrimSpace(s.Thinking), strings.TrimSpace(s.Reply)
+	first, marked := thinking.Next(completion, 0)
+	quoted := slices.ContainsFunc(s.Actions, func(a Action) bool { return thinking.Ends(a.Text) })
+	s.Thinking, s.Reply = thinking.Split(completion, marked && !first.Opens && !quoted)
 }
 
 func (s *Step) warn(text string) { s.Warning = strings.TrimSpace(s.Warning + " " + text) }
