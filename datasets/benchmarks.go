@@ -125,14 +125,19 @@ func readMusique(f *field) example {
 	}
 	e.question = readQuestion(f)
 	e.question.Category = musiqueHops.FindString(e.question.ID)
+	e.paragraphs = musiqueParagraphs(f)
+	return e
+}
+
+func musiqueParagraphs(f *field) (paragraphs []paragraph) {
 	for _, p := range f.get("paragraphs").unpacked().list() {
-		e.paragraphs = append(e.paragraphs, paragraph{
+		paragraphs = append(paragraphs, paragraph{
 			title:      p.get("title").optionalText(),
 			text:       p.get("paragraph_text").text(),
 			supporting: p.get("is_supporting").flag(false),
 		})
 	}
-	return e
+	return paragraphs
 }
 
 func readQuestion(f *field) task.Question {

@@ -17,7 +17,7 @@ import (
 func benchmark(t *testing.T, n int) string {
 	var b strings.Builder
 	for i := range n {
-		fmt.Fprintf(&b, `{"_id":"%[1]d","question":"Q%[1]d?","answer":"A%[1]d","supporting_facts":[["E%[1]d",0],["E%[2]d",0]],"context":`+
+		fmt.Fprintf(&b, `{"_id":"%[1]d","dataset":"hotpotqa","question":"Q%[1]d?","answer":"A%[1]d","supporting_facts":[["E%[1]d",0],["E%[2]d",0]],"context":`+
 			`[["E%[1]d",["x"]],["E%[2]d",["x"]],["D%[1]d",["x"]],["D%[2]d",["x"]],["Common",["x"]]]}`+"\n", i, i+1)
 	}
 	return save(t, "benchmark.jsonl", b.String())

@@ -152,7 +152,7 @@ func TestBadConversationsGetOneLineWithTheirPlace(t *testing.T) {
 		{`f:4: "end_index_in_shared_context" is 8, but the context at`, edit(persona, "c1,4", "c1,8")},
 		{`f:4: the context "c7" is not in`, edit(persona, "c1,4", "c7,4")},
 		{`f:5: duplicate id "p2"`, edit(persona, "p3", "p2")},
-		{`f:4: the row has 10 cells`, edit(persona, "Any ideas", "So, any ideas")},
+		{`f:4: the row has 11 cells`, edit(persona, "Any ideas", "So, any ideas")},
 		{`f:5: broken CSV`, persona[:len(persona)-12]},
 		{`f:2: the text is not UTF-8`, edit(persona, "ë", "\xeb")},
 		{`f:1: the column "question_id" comes twice`, edit(persona, "topic", "question_id")},

@@ -51,7 +51,7 @@ func paragraphsOf(f *field) (found []paragraph, ok bool) {
 		}
 		return found, true
 	case f.has("paragraphs"):
-		return readMusique(f).paragraphs, true
+		return musiqueParagraphs(f), true
 	case f.has("question") && f.has("context"):
 		return readHotpot(f).paragraphs, true
 	case f.has("text"):

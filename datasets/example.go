@@ -33,6 +33,8 @@ func newQuestion(id *field, text string, answers ...*field) task.Question {
 	if answers[0].absent() {
 		answers[0].fail("is missing; a test split has no answers, so use the train or dev split")
 	}
+	checkGold(answers[0])
+	checkNoChoices(answers[0].parent)
 	for _, f := range answers {
 		for _, a := range f.answers() {
 			if a = strings.TrimSpace(a); a != "" && !slices.Contains(q.Answers, a) {

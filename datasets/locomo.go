@@ -70,6 +70,8 @@ func locomoTurns(conversation *field, n *notes) (turns []task.Document) {
 		if m := locomoSession.FindStringSubmatch(key); m != nil && conversation.has(key) {
 			number, _ := strconv.Atoi(m[1])
 			sessions = append(sessions, session{key, number})
+		} else if slices.ContainsFunc(textsIn(conversation.get(key).value), isProse) && conversation.get(key).isList() {
+			conversation.get(key).fail("has turns that would be lost; name it session_N, with a number for N")
 		}
 	}
 	slices.SortStableFunc(sessions, func(a, b session) int { return cmp.Compare(a.number, b.number) })

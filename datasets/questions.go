@@ -34,7 +34,7 @@ func readFlashRAG(f *field) example {
 }
 
 // readASearcher also serves any other file of questions and answers. It notes
-// further fields, which may be documents under a name that we do not know.
+// further fields, which may be misspelt.
 func readASearcher(f *field, n *notes) example {
 	noteUnknown(f, n, "id", "qid", "question", "answer", "answers", "aug_answer", "source")
 	e := asked("", f.get("qid", "id"), f.get("question").text(), f.get("answer", "answers"), f.get("aug_answer"))

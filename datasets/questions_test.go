@@ -21,9 +21,10 @@ func TestQuestionFilesGiveWebTasks(t *testing.T) {
 		"FlashRAG":    {`{"id":0,"question":" Who? ","golden_answers":["a","","a","b"]}`, `flashrag 0 "Who?" ["a" "b"] `, ""},
 		"ASearcher": {`{"qid":"x","question":"Who?","answer":["a"],"aug_answer":["b"],"source":"S"}
 			{"qid":"y","question":"Who?","answer":"[\"a\", \"b\"]"}`, `asearcher x "Who?" ["a" "b"] s`, "repeats an earlier one"},
-		"plain":         {`{"question":"Who?","answer":"[1, 2]","passages":["p"]}`, ` q1 "Who?" ["[1, 2]"] `, `"passages"`},
-		"verl":          {fmt.Sprintf(verl, "Question: who?", `"a"`), `nq q1 "Question: who?" ["a"] `, ""},
-		"verl, wrapped": {fmt.Sprintf(verl, "Reply in <answer> tags. Question: who?\n", `{"target":["a"]}`), `nq q1 "who?" ["a"] `, "left out its instructions"},
+		"plain":                  {`{"question":"Who?","answer":"[1, 2]","level":"hard","references":["https://example.org/a"]}`, ` q1 "Who?" ["[1, 2]"] `, `"level"`},
+		"FlashRAG's annotations": {`{"id":0,"question":"Who?","golden_answers":["a"],"metadata":{"context":["Ada drew the map."]}}`, `flashrag 0 "Who?" ["a"] `, `under "metadata"`},
+		"verl":                   {fmt.Sprintf(verl, "Question: who?", `"a"`), `nq q1 "Question: who?" ["a"] `, ""},
+		"verl, wrapped":          {fmt.Sprintf(verl, "Reply in <answer> tags. Question: who?\n", `{"target":["a"]}`), `nq q1 "who?" ["a"] `, "left out its instructions"},
 	} {
 		s, tasks := load(t, save(t, "f", c.file), Options{})
 		q, notes := tasks[0].Questions[0], strings.Join(s.Notes(), "\n")
@@ -43,7 +44,7 @@ func TestRealQuestionFiles(t *testing.T) {
 		"asearcher/test_hotpotqa_rand1000.parquet": 1000, "flashrag/nq_test.jsonl": 17, "webwalkerqa/test.json": 680,
 		"verl/bamboogle_string_ground_truth.parquet": 125, "verl/popqa_list_ground_truth.parquet": 128, "hotpotqa/hotpot_train_sample.json": 75,
 	} {
-		s, tasks := load(t, testenv.Data(t, file), Options{Web: true})
+		s, tasks := load(t, testenv.Data(t, file), Options{Web: strings.HasPrefix(file, "hotpotqa/")})
 		text := written(t, tasks)
 		if again, _ := load(t, save(t, "f", text), Options{}); len(tasks) != want || again.Fingerprint() != s.Fingerprint() || strings.Contains(text, "<answer>") {
 			t.Errorf("%s: %d tasks, notes %q", file, len(tasks), s.Notes())

@@ -7,6 +7,8 @@ package datasets
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"slices"
 
@@ -32,8 +34,9 @@ type Options struct {
 	// Limit keeps only the first so many tasks; 0 keeps all. It does not
 	// change the tasks that it keeps.
 	Limit int
-	// Web makes a web task of each question of HotpotQA, 2WikiMultiHopQA or
-	// MuSiQue, and leaves its paragraphs out.
+	// Web makes a web task of each question of HotpotQA, 2WikiMultiHopQA, MuSiQue
+	// or a file of questions, and leaves its documents out. Without it, a file of
+	// questions that has documents is refused.
 	Web bool
 }
 
@@ -64,6 +67,10 @@ type Set struct {
 	built         bool
 	conversations bool
 	web           bool
+	// borrowed says that the records are a user's own, in a benchmark's layout.
+	borrowed bool
+	// layoutFingerprint is that of the tasks as [Set.ByLayout] gives them.
+	layoutFingerprint string
 }
 
 // collection takes an input's records one by one, and after finish gives its tasks.
@@ -84,6 +91,9 @@ type collection interface {
 // ASearcher, WebWalkerQA, GAIA, FlashRAG and verl's rows with no context give a
 // web task for each question.
 //
+// A task has a benchmark's name, and so its scorer, only if the first record is
+// that benchmark's own. Its layout is not enough.
+//
 // A fault in the input is reported in one line, with its file and its line or
 // row. The set holds at least one task, and must be closed.
 func Open(path string, o Options) (_ *Set, err error) {
@@ -100,12 +110,15 @@ func Open(path string, o Options) (_ *Set, err error) {
 			_ = s.Close()
 		}
 	}()
+	var layout string
 	for _, file := range files {
 		err := readRecords(file, func(r record) (err error) {
 			if s.tasks == nil {
-				if s.tasks, err = detect(r, o, n); err != nil {
+				s.tasks, layout, err = detect(r, o, n)
+				if err != nil {
 					return err
 				}
+				s.borrowed = borrowsLayout(r, layout)
 			}
 			return s.tasks.add(r)
 		})
@@ -119,9 +132,16 @@ func Open(path string, o Options) (_ *Set, err error) {
 	if s.fingerprint, err = s.tasks.finish(); err != nil {
 		return nil, err
 	}
+	if err := s.fingerprintUnnamed(); err != nil {
+		return nil, err
+	}
 	s.notes = n.lines()
 	if s.Len() == 0 {
 		return nil, fault.Inputf("%s: no record can be used: %s", path, s.notes[0])
+	}
+	if s.borrowed {
+		s.notes = append(s.notes, fmt.Sprintf(`%s has the layout of %s but not its ids, so the general scoring rules apply; `+
+			`for the official ones, add "dataset": %[2]q to its first record`, path, layout))
 	}
 	s.files = files
 	switch c := s.tasks.(type) {
@@ -140,49 +160,81 @@ func Open(path string, o Options) (_ *Set, err error) {
 	return s, nil
 }
 
-// detect chooses the reader for an input from its first record.
-func detect(r record, o Options, n *notes) (collection, error) {
+// fingerprintUnnamed takes a benchmark's name out of the fingerprint of tasks that do not keep it.
+func (s *Set) fingerprintUnnamed() error {
+	s.layoutFingerprint = s.fingerprint
+	if !s.borrowed {
+		return nil
+	}
+	h := sha256.New()
+	for i := range s.Len() {
+		t, err := s.Task(i)
+		if err != nil {
+			return err
+		}
+		hashTask(h, t, digestAll(t.Documents))
+	}
+	s.fingerprint = hex.EncodeToString(h.Sum(nil))
+	return nil
+}
+
+// detect chooses the reader for an input from its first record. If that is the
+// reader of a benchmark with an official scorer, layout is its name.
+func detect(r record, o Options, n *notes) (_ collection, layout string, _ error) {
 	f := r.root()
-	web := func(read func(*field) example) collection {
+	// web reads each record as a question. known are the fields that hold no documents.
+	web := func(read func(*field) example, known ...string) collection {
 		s := newShelf(questionRows, o.Limit, n)
-		s.question = read
+		s.question = func(f *field) example {
+			if !o.Web {
+				checkNoDocuments(f, n, known...)
+			}
+			return read(f)
+		}
 		return s
 	}
 	isMusique := f.has("paragraphs") || f.has("question_decomposition")
 	isHotpot := f.has("supporting_facts") || f.has("question") && f.has("context")
 	switch {
 	case f.has("documents") || f.has("questions") || f.has("format"):
-		return newShelf(taskFile, o.Limit, n), nil
+		return newShelf(taskFile, o.Limit, n), "", nil
 	case f.has("reward_model") && !f.has("context"):
-		return web(func(f *field) example { return readVerlQuestion(f, n) }), nil
+		seen := instructions{}
+		return web(func(f *field) example {
+			e := readVerlQuestion(f, n)
+			if !o.Web && f.has("prompt") {
+				seen.check(f.get("data_source").label(), f.get("prompt").unpacked(), e.question.Text)
+			}
+			return e
+		}, "prompt", "reward_model", "context"), "", nil
 	case f.has("reward_model"):
-		return newShelf(verlRows, o.Limit, n), nil
+		return newShelf(verlRows, o.Limit, n), "", nil
 	case f.has("qa") || f.has("conversation") && f.has("sample_id"):
-		return newConversations(readLocomo, o, n), nil
+		return newConversations(readLocomo, o, n), locomo, nil
 	case f.has("haystack_sessions") || f.has("haystack_dates"):
-		return newConversations(readLongMemEval, o, n), nil
+		return newConversations(readLongMemEval, o, n), longMemEval, nil
 	case f.has("shared_context_id") || f.has("all_options"):
-		return newPersonaMemReader(o, n), nil
+		return newPersonaMemReader(o, n), personaMem, nil
 	case isPersonaMemContext(f):
-		return nil, r.at.errorf("this looks like PersonaMem's shared contexts; name the file of questions beside it, such as questions_32k.csv")
+		return nil, "", r.at.errorf("this looks like PersonaMem's shared contexts; name the file of questions beside it, such as questions_32k.csv")
 	case isMusique && o.Web:
-		return web(readMusique), nil
+		return web(readMusique), musique, nil
 	case isMusique:
-		return newBuilder(readMusique, o, n), nil
+		return newBuilder(readMusique, o, n), musique, nil
 	case isHotpot && o.Web: // which needs no evidence among the paragraphs
-		return web(func(f *field) example { e := readHotpot(f); e.skip = ""; return e }), nil
+		return web(func(f *field) example { e := readHotpot(f); e.skip = ""; return e }), hotpotQA, nil
 	case isHotpot:
-		return newBuilder(readHotpot, o, n), nil
+		return newBuilder(readHotpot, o, n), hotpotQA, nil
 	case f.has("Final answer") || f.has("Question") && f.has("task_id"):
-		return web(readGAIA), nil
+		return web(readGAIA, "file_name", "file_path"), "", nil
 	case f.has("root_url") || f.has("Root_Url"):
-		return web(readWebWalker), nil
+		return web(readWebWalker), "", nil
 	case f.has("golden_answers"):
-		return web(readFlashRAG), nil
+		return web(readFlashRAG), "", nil
 	case f.has("question") && (f.has("answer") || f.has("answers")):
-		return web(func(f *field) example { return readASearcher(f, n) }), nil
+		return web(func(f *field) example { return readASearcher(f, n) }), "", nil
 	}
-	return nil, r.at.errorf(`unknown format, with the fields %s; a task file has "documents" and "questions", `+
+	return nil, "", r.at.errorf(`unknown format, with the fields %s; a task file has "documents" and "questions", `+
 		`HotpotQA and 2WikiMultiHopQA have "question" and "context", MuSiQue has "paragraphs", `+
 		`AtomMem and MemAgent have "reward_model" and "context", LoCoMo has "qa", `+
 		`LongMemEval has "haystack_sessions", PersonaMem has "shared_context_id", GAIA has "Final answer", `+
@@ -195,6 +247,21 @@ func (s *Set) Len() int { return s.tasks.count() }
 // Task returns task i, from 0. Each call gives an equal task that shares no
 // memory with another.
 func (s *Set) Task(i int) (task.Task, error) {
+	t, err := s.ByLayout(i)
+	return s.Named(t), err
+}
+
+// Named turns a task from [Set.ByLayout] into that from [Set.Task].
+func (s *Set) Named(t task.Task) task.Task {
+	if s.borrowed {
+		return unnamed(t)
+	}
+	return t
+}
+
+// ByLayout returns task i named after its file's layout, whoever wrote the file.
+// Saved answers are keyed by it. It must not be scored.
+func (s *Set) ByLayout(i int) (task.Task, error) {
 	if i < 0 || i >= s.Len() {
 		return task.Task{}, fmt.Errorf("there is no task %d in a set of %d", i, s.Len())
 	}
@@ -205,6 +272,10 @@ func (s *Set) Task(i int) (task.Task, error) {
 // on the file's name, layout or compression, so tasks built from a benchmark
 // have the fingerprint of the task file that they are written to.
 func (s *Set) Fingerprint() string { return s.fingerprint }
+
+// LayoutFingerprint is the [Set.Fingerprint] of the tasks as [Set.ByLayout] gives
+// them. A run folder may have recorded either.
+func (s *Set) LayoutFingerprint() string { return s.layoutFingerprint }
 
 // Built reports whether the tasks were built from a benchmark as [Options]
 // said, and not taken from the file as they were.
