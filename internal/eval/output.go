@@ -36,7 +36,7 @@ func (e *evaluation) write(s Summary) error {
 		"summary.csv": s.writeCSV,
 		"summary.md":  s.markdown,
 		"config.yaml": func(w io.Writer) error {
-			text, err := e.Config.YAML()
+			text, err := e.Config.FolderYAML()
 			if err == nil {
 				_, err = w.Write(text)
 			}

@@ -1,65 +1,109 @@
 package eval
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"strings"
 
+	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/fluxmem"
+	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/systems"
 	"github.com/memroll/memroll/internal/tasklist"
 )
 
-// checkGraphs refuses to score FluxMem on a task that its graph was consolidated
-// on, or with a graph that cannot be used.
+// checkGraphs refuses to score a checkpoint on tasks that it was trained on, or
+// FluxMem on those that its graph was consolidated on, or with a graph that cannot be used.
 func (e *evaluation) checkGraphs(ctx context.Context) error {
 	type pair struct {
-		graph string
-		set   *set
+		learner string
+		set     *set
 	}
 	checked := map[pair]bool{}
-	for _, r := range e.rows {
-		path := r.Config.Systems.FluxMem.Graph
-		if name, _, _ := strings.Cut(r.System, "+"); name != systems.FluxMem || path == "" {
-			continue
-		}
+	check := func(r *row, learner string, read func() (*tasklist.Seen, error)) error {
+		var seen *tasklist.Seen
 		for _, s := range r.sets {
-			if checked[pair{path, s}] {
+			if checked[pair{learner, s}] {
 				continue
 			}
-			checked[pair{path, s}] = true
-			if err := e.checkGraph(ctx, path, s); err != nil {
-				return fmt.Errorf("systems.fluxmem.graph: %w", err)
+			checked[pair{learner, s}] = true
+			var err error
+			if seen == nil {
+				seen, err = read()
+			}
+			if err != nil {
+				return fmt.Errorf("%s: %w", learner, err)
+			}
+			err = seen.DisjointAll(s)
+			if fault.IsInput(err) && r.Config.Eval.AllowOverlap {
+				e.log.Warn(fmt.Sprintf("%s has learnt from tasks of %s, so its scores there are not held out", learner, s.File))
+			} else if err != nil {
+				return fmt.Errorf("%s: %w", learner, err)
+			}
+		}
+		return ctx.Err()
+	}
+	for _, r := range e.rows {
+		graph := r.Config.Systems.FluxMem.Graph
+		if name, _, _ := strings.Cut(r.System, "+"); name == systems.FluxMem && graph != "" {
+			err := check(r, "systems.fluxmem.graph "+graph, func() (*tasklist.Seen, error) { return consolidatedOn(ctx, graph) })
+			if err != nil {
+				return err
+			}
+		}
+		if k := r.Checkpoint; k != nil && k.Dir != "" {
+			err := check(r, trainingRecord(k.Dir), func() (*tasklist.Seen, error) { return trainedOn(ctx, trainingRecord(k.Dir)) })
+			if err != nil {
+				return err
 			}
 		}
 	}
 	return nil
 }
 
-func (e *evaluation) checkGraph(ctx context.Context, path string, s *set) error {
+func consolidatedOn(ctx context.Context, path string) (*tasklist.Seen, error) {
 	g, err := fluxmem.Load(ctx, path)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var seen tasklist.Seen
 	for _, t := range g.Tasks() {
 		seen.Add(t.ID, t.Questions, t.Sessions)
 	}
-	if err := errors.Join(g.Ready(), g.Close()); err != nil {
-		return err
+	return &seen, errors.Join(g.Ready(), g.Close())
+}
+
+// trainingRecord returns the folder that knows a checkpoint's training tasks: its
+// run's, or its own if it was copied out.
+func trainingRecord(checkpoint string) string {
+	if target, err := filepath.EvalSymlinks(checkpoint); err == nil {
+		checkpoint = target
 	}
-	for place := range s.Len() {
-		t, err := s.Task(place)
-		if err != nil {
-			return err
-		}
-		if err := seen.Disjoint(t); err != nil && e.Config.Eval.AllowOverlap {
-			e.log.Warn(fmt.Sprintf("%s was consolidated on task %s of %s, so its scores there are not held out", path, t.ID, s.File))
-			return nil
-		} else if err != nil {
-			return err
+	parent := filepath.Dir(checkpoint)
+	if filepath.Base(parent) == runfolder.CheckpointsDir && exists(filepath.Join(parent, "..", runfolder.ManifestFile)) {
+		return filepath.Dir(parent)
+	}
+	return checkpoint
+}
+
+// trainedOn reads the record in dir. A run that has none still has the tasks of
+// its batches. Of any other weights, nothing is known.
+func trainedOn(ctx context.Context, dir string) (*tasklist.Seen, error) {
+	var seen tasklist.Seen
+	err := seen.AddTrained(filepath.Join(dir, tasklist.TrainedFile))
+	if !errors.Is(err, fs.ErrNotExist) {
+		return &seen, err
+	}
+	files, _ := fs.Glob(os.DirFS(dir), "tasks/*.jsonl")
+	for _, file := range files {
+		if err := cmp.Or(ctx.Err(), seen.AddBatch(filepath.Join(dir, file))); err != nil {
+			return nil, err
 		}
 	}
-	return nil
+	return &seen, nil
 }

@@ -129,12 +129,13 @@ func (s *shelf) open(ctx context.Context, files []string, n int, sized bool, o d
 	}
 	families := map[string]int{}
 	for i := range d.Len() {
-		t, err := d.Task(i)
+		byLayout, err := d.ByLayout(i)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
-		h := head{id: t.ID, digest: digest(t), family: i}
-		if cut := strings.LastIndexByte(t.ID, '-'); t.Dataset == "personamem" && cut > 0 {
+		t := d.Named(byLayout)
+		h := head{id: t.ID, digest: digest(byLayout), family: i}
+		if cut := strings.LastIndexByte(t.ID, '-'); byLayout.Dataset == "personamem" && cut > 0 {
 			if first, ok := families[t.ID[:cut]]; ok {
 				h.family = first
 			}

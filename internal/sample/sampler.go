@@ -51,6 +51,9 @@ func Open(ctx context.Context, r *rig.Rig, tasks *tasklist.List, dir string, tra
 		return nil, err
 	}
 	maps.Copy(m.Pinned, training)
+	if err := describeInputs(&m, tasks, dir, training != nil); err != nil {
+		return nil, err
+	}
 	s := &Sampler{Rig: r, tasks: tasks}
 	if s.Folder, err = runfolder.Open(dir, m); err != nil {
 		return nil, err

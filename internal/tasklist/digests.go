@@ -3,92 +3,97 @@ package tasklist
 import (
 	"crypto/sha256"
 	"fmt"
-	"hash"
+	"maps"
 	"slices"
+	"strings"
 
-	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/task"
 )
 
 // Digests returns what can be stored in place of a training task, so that [Seen]
-// can later find an overlap with it: a digest of each question, as [Disjoint]
-// tells them apart, and of each session of a conversation.
-func Digests(t task.Task) (questions, sessions []string) {
+// can later find an overlap with it: a digest of each question, and of each
+// part of a conversation.
+func Digests(t task.Task) (questions, parts []string) {
 	for _, q := range t.Questions {
 		questions = append(questions, questionDigests(t, q)...)
 	}
-	return questions, sessionDigests(t)
+	for _, digests := range partsOf(t) {
+		parts = slices.AppendSeq(parts, maps.Keys(digests))
+	}
+	slices.Sort(parts)
+	return questions, parts
 }
 
+// questionDigests has one digest for each of q's answers. Two questions are one if
+// their words and an answer agree, whatever documents they were padded with. In
+// synthetic tasks, whose few wordings recur by design, the documents must agree too.
 func questionDigests(t task.Task, q task.Question) (digests []string) {
-	for _, key := range identities(t, q) {
-		digests = append(digests, fmt.Sprintf("%.8x", key))
+	plain := func(s string) string {
+		return strings.TrimRight(strings.Join(strings.Fields(strings.ToLower(s)), " "), "?？. ")
+	}
+	var documents []string
+	if t.Dataset == "synth" {
+		for _, d := range t.Documents {
+			documents = append(documents, d.Text)
+		}
+	}
+	answers := q.Answers
+	if q.Unanswerable {
+		answers = append(slices.Clip(answers), "")
+	}
+	for _, answer := range answers {
+		digests = append(digests, digest(fmt.Sprintf("%q %q %q", plain(q.Text), plain(answer), documents)))
 	}
 	return digests
 }
 
-func sessionDigests(t task.Task) (digests []string) {
-	sessions := map[string]hash.Hash{}
+// A conversation is cut into parts in two ways. Pairs of adjacent turns also
+// find one that was cut short, continued, or divided into other sessions.
+const (
+	bySession = iota
+	byPair
+)
+
+// pairMark begins the digest of a pair of turns.
+const pairMark = "p"
+
+func cutOf(part string) int {
+	if strings.HasPrefix(part, pairMark) {
+		return byPair
+	}
+	return bySession
+}
+
+// partsOf returns the digests of t's conversation for each way to cut it, and
+// whether each part holds evidence.
+func partsOf(t task.Task) [2]map[string]bool {
+	parts := [2]map[string]bool{{}, {}}
+	evidence := map[string]bool{}
+	for _, q := range t.Questions {
+		for _, id := range q.Evidence {
+			evidence[id] = true
+		}
+	}
+	sessions, needed := map[string][]string{}, map[string]bool{}
+	var last, lastID string
 	for _, d := range t.Documents {
 		if d.Session == "" && d.Speaker == "" {
 			continue
 		}
-		if sessions[d.Session] == nil {
-			sessions[d.Session] = sha256.New()
+		turn := fmt.Sprintf("%q %q\n", d.Speaker, d.Text)
+		sessions[d.Session] = append(sessions[d.Session], turn)
+		needed[d.Session] = needed[d.Session] || evidence[d.ID]
+		if last != "" {
+			pair := pairMark + digest(last+turn)
+			parts[byPair][pair] = parts[byPair][pair] || evidence[lastID] || evidence[d.ID]
 		}
-		fmt.Fprintf(sessions[d.Session], "%q %q\n", d.Speaker, d.Text)
+		last, lastID = turn, d.ID
 	}
-	for _, h := range sessions {
-		digests = append(digests, fmt.Sprintf("%.8x", h.Sum(nil)))
+	for name, turns := range sessions {
+		session := digest(strings.Join(turns, ""))
+		parts[bySession][session] = parts[bySession][session] || needed[name]
 	}
-	slices.Sort(digests)
-	return slices.Compact(digests)
+	return parts
 }
 
-// Seen is training tasks, known by their digests. The zero value is empty.
-type Seen struct {
-	questions map[string]*seenTask
-	sessions  map[string][]*seenTask
-}
-
-type seenTask struct {
-	id       string
-	sessions int
-}
-
-// Add notes a training task by what [Digests] gave for it.
-func (s *Seen) Add(id string, questions, sessions []string) {
-	if s.questions == nil {
-		s.questions, s.sessions = map[string]*seenTask{}, map[string][]*seenTask{}
-	}
-	t := &seenTask{id, len(sessions)}
-	for _, digest := range questions {
-		s.questions[digest] = t
-	}
-	for _, digest := range sessions {
-		s.sessions[digest] = append(s.sessions[digest], t)
-	}
-}
-
-// Disjoint refuses a held-out task that asks a training task's question, or is
-// about its conversation. Benchmarks pad many conversations with the same
-// sessions, so two are one if they share more than half of the shorter's.
-func (s *Seen) Disjoint(heldOut task.Task) error {
-	const advice = "take it out of one side, or set eval.allow_overlap"
-	for _, q := range heldOut.Questions {
-		for _, digest := range questionDigests(heldOut, q) {
-			if t := s.questions[digest]; t != nil {
-				return fault.Inputf("held-out task %s asks %.80q, as training task %s did; %s", heldOut.ID, q.Text, t.id, advice)
-			}
-		}
-	}
-	own, shared := sessionDigests(heldOut), map[*seenTask]int{}
-	for _, digest := range own {
-		for _, t := range s.sessions[digest] {
-			if shared[t]++; 2*shared[t] > min(len(own), t.sessions) {
-				return fault.Inputf("held-out task %s has the conversation of training task %s; %s", heldOut.ID, t.id, advice)
-			}
-		}
-	}
-	return nil
-}
+func digest(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))) }

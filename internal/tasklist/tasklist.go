@@ -62,13 +62,18 @@ func (l *List) Len() int { return len(l.items) }
 
 // Task returns the task at a place, from 0. Each pass holds every task once.
 // With several files, a task's id begins with its file's number, as "2/t1".
-func (l *List) Task(place int) (task.Task, error) {
+func (l *List) Task(place int) (task.Task, error) { return l.take(place, (*datasets.Set).Task) }
+
+// ByLayout is [List.Task] for what is stored under a task's content; see [datasets.Set.ByLayout].
+func (l *List) ByLayout(place int) (task.Task, error) { return l.take(place, (*datasets.Set).ByLayout) }
+
+func (l *List) take(place int, from func(*datasets.Set, int) (task.Task, error)) (task.Task, error) {
 	pass, i := place/len(l.items), place%len(l.items)
 	if pass > 0 || l.shuffle {
 		i = l.shuffled(pass)[i]
 	}
 	it := l.items[i]
-	t, err := l.sets[it.set].Task(int(it.index))
+	t, err := from(l.sets[it.set], int(it.index))
 	if len(l.sets) > 1 {
 		t.ID = fmt.Sprintf("%d/%s", it.set+1, t.ID)
 	}
@@ -85,10 +90,16 @@ func (l *List) shuffled(pass int) []int {
 }
 
 // Fingerprint identifies the tasks, whatever their files are called.
-func (l *List) Fingerprint() string {
+func (l *List) Fingerprint() string { return l.fingerprint((*datasets.Set).Fingerprint) }
+
+// LayoutFingerprint is the other name under which a run folder may know the
+// tasks; see [datasets.Set.LayoutFingerprint].
+func (l *List) LayoutFingerprint() string { return l.fingerprint((*datasets.Set).LayoutFingerprint) }
+
+func (l *List) fingerprint(of func(*datasets.Set) string) string {
 	var each []string
 	for _, s := range l.sets {
-		each = append(each, s.Fingerprint())
+		each = append(each, of(s))
 	}
 	return fmt.Sprintf("%d tasks, %.8x", l.Len(), sha256.Sum256([]byte(strings.Join(each, "\n"))))
 }

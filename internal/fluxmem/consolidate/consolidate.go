@@ -125,8 +125,12 @@ func (w *consolidation) readTasks(ctx context.Context) error {
 			return err
 		}
 		k := &known{record: fluxmem.Task{ID: t.ID}, attempt: memsys.Attempt{Place: place, Web: t.Web}, golds: t}
-		t.ID = "" // it changes with the number of files
-		content, err := json.Marshal(t)
+		keyed, err := w.list.ByLayout(place)
+		if err != nil {
+			return err
+		}
+		keyed.ID = "" // it changes with the number of files
+		content, err := json.Marshal(keyed)
 		if err != nil {
 			return err
 		}
@@ -147,16 +151,7 @@ func (w *consolidation) readTasks(ctx context.Context) error {
 		return err
 	}
 	defer heldOut.Close()
-	for place := range heldOut.Len() {
-		t, err := heldOut.Task(place)
-		if err == nil {
-			err = seen.Disjoint(t)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return seen.DisjointAll(heldOut)
 }
 
 // admit refuses a graph whose episodes were played otherwise, or cannot be replayed.

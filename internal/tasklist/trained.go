@@ -1,0 +1,78 @@
+package tasklist
+
+import (
+	"encoding/json"
+	"os"
+
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/task"
+)
+
+// TrainedFile holds the digests of a run's training tasks, and none of their
+// text. A training run's folder has it, and so has each of its checkpoints.
+const TrainedFile = "trained_on.json"
+
+const trainedFormat = 1
+
+type trainedFile struct {
+	Format int           `json:"format"`
+	Tasks  []trainedTask `json:"tasks"`
+}
+
+type trainedTask struct {
+	ID        string   `json:"id"`
+	Questions []string `json:"questions"`
+	Parts     []string `json:"parts,omitempty"`
+}
+
+// Trained returns the content of [TrainedFile] for a run on tasks.
+func Trained(tasks Tasks) ([]byte, error) {
+	file := trainedFile{Format: trainedFormat}
+	err := each(tasks, func(t task.Task) {
+		questions, parts := Digests(t)
+		file.Tasks = append(file.Tasks, trainedTask{t.ID, questions, parts})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(file)
+}
+
+// AddTrained notes the tasks in a [TrainedFile]. If there is none at path, the
+// error wraps fs.ErrNotExist.
+func (s *Seen) AddTrained(path string) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return fault.Input(err)
+	}
+	var file trainedFile
+	// A field of another type is an error, and the format is read all the same.
+	err = json.Unmarshal(data, &file)
+	switch {
+	case file.Format > trainedFormat:
+		return fault.Inputf("%s has format %d, and this release reads format %d; upgrade memroll", path, file.Format, trainedFormat)
+	case err != nil || file.Format < 1:
+		return fault.Inputf("%s is damaged; copy it again from the run's folder", path)
+	}
+	for _, t := range file.Tasks {
+		s.Add(t.ID, t.Questions, t.Parts)
+	}
+	return nil
+}
+
+// AddBatch notes the tasks in one file of a run folder's tasks/, where they may repeat.
+func (s *Seen) AddBatch(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return fault.Input(err)
+	}
+	defer f.Close()
+	for lines := json.NewDecoder(f); lines.More(); {
+		var t task.Task
+		if err := lines.Decode(&t); err != nil {
+			return fault.Inputf("%s: %w", path, err)
+		}
+		s.AddTask(t)
+	}
+	return nil
+}
