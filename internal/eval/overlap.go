@@ -37,7 +37,7 @@ func (e *evaluation) checkGraphs(ctx context.Context) error {
 				seen, err = read()
 			}
 			if err != nil {
-				return fmt.Errorf("%s: %w", learner, err)
+				return err
 			}
 			err = seen.DisjointAll(s)
 			if fault.IsInput(err) && r.Config.Eval.AllowOverlap {
@@ -50,10 +50,11 @@ func (e *evaluation) checkGraphs(ctx context.Context) error {
 	}
 	for _, r := range e.rows {
 		graph := r.Config.Systems.FluxMem.Graph
-		if name, _, _ := strings.Cut(r.System, "+"); name == systems.FluxMem && graph != "" {
-			err := check(r, "systems.fluxmem.graph "+graph, func() (*tasklist.Seen, error) { return consolidatedOn(ctx, graph) })
+		name, _, _ := strings.Cut(r.System, "+")
+		if name == systems.FluxMem && graph != "" {
+			err := check(r, graph, func() (*tasklist.Seen, error) { return consolidatedOn(ctx, graph) })
 			if err != nil {
-				return err
+				return fmt.Errorf("systems.fluxmem.graph: %w", err)
 			}
 		}
 		if k := r.Checkpoint; k != nil && k.Dir != "" {
