@@ -36,6 +36,7 @@ train:
   placement: colocated        # on-policy, with vLLM and the trainer on the same GPUs
 
 trainer:
+  device: cuda                # training without a GPU is refused
   processes: 8
   learning_rate: 1.0e-06      # full weights
   clip_low: 0.2

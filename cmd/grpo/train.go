@@ -68,7 +68,11 @@ func runTrain(ctx context.Context, cmd *cli.Command) error {
 	if s.EvalBefore != nil && s.EvalAfter != nil {
 		fmt.Fprintf(w, "held-out reward: %.3f before, %.3f after; the best is %.3f, at version %d\n", *s.EvalBefore, *s.EvalAfter, *s.EvalBest, *s.BestVersion)
 	}
-	_, err = fmt.Fprintf(w, "%d batches trained; the weights are in %s\n", s.Batches, filepath.Join(out, s.Checkpoint))
+	idle := ""
+	if s.BatchesMoved != nil && *s.BatchesMoved < s.Batches {
+		idle = fmt.Sprintf(", of which %d moved the weights", *s.BatchesMoved)
+	}
+	_, err = fmt.Fprintf(w, "%d batches trained%s; the weights are in %s\n", s.Batches, idle, filepath.Join(out, s.Checkpoint))
 	return err
 }
 

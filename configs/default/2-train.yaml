@@ -3,8 +3,9 @@ train:                        # the loop of `grpo train`
   placement: separate         # separate | colocated (the servers sleep while the trainer has their GPUs)
   max_staleness: 0            # batches that the rollouts may run ahead of the trainer; separate only
   refill: 0                   # most groups with no signal that a batch replaces with new tasks
+  max_no_signal: 80           # stop after this many groups in a row with no signal; 0 never stops
   start_trainer: true         # false waits for a `memroll-trainer train DIR` started elsewhere
-  trainer_timeout: 10m        # end the run when the trainer shows no sign of life for this long
+  trainer_timeout: 10m        # end the run when the trainer makes no progress for this long
   load_timeout: 10m           # for each call that loads weights into a server, wakes it or puts it to sleep
   server_folder: ""           # the run folder's path on the policy's servers, if it differs there
   server_args: []             # for the local server, which is started when policy.urls is empty
@@ -28,6 +29,7 @@ trainer:                      # read by memroll-trainer
   clip_low: 0.2               # the ratio is clipped to 1 - clip_low and 1 + clip_high,
   clip_high: 0.28             # which acts only with several updates per batch
   importance_cap: 2           # on the weight that corrects for stale samples
+  max_logprob_gap: 0.15       # stop if the sampler's logprobs are further from the trainer's, in nats a token; 0 never stops
   kl_coef: 0                  # towards the starting model
   entropy_coef: 0
   updates_per_batch: 1

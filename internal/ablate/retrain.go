@@ -2,6 +2,7 @@ package ablate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -111,7 +112,9 @@ func retrain(ctx context.Context, rows []eval.Row, approve func(Bill) error, dir
 		}
 		display.Logger().Info(fmt.Sprintf("training %s (%d of %d) in %s", r.Name, i+1, len(rows), run))
 		s, err := train.Run(ctx, c, run, display)
-		if err != nil {
+		if _, unlearnt := errors.AsType[*train.NoSignal](err); unlearnt {
+			display.Logger().Warn(fmt.Sprintf("the variant %s is scored as it stands: %s", r.Name, s.NoSignal))
+		} else if err != nil {
 			return fmt.Errorf("training %s: %w", r.Name, err)
 		}
 		found, err := eval.Checkpoints([]string{filepath.Join(run, s.Checkpoint)})
@@ -119,6 +122,7 @@ func retrain(ctx context.Context, rows []eval.Row, approve func(Bill) error, dir
 			return err
 		}
 		r.Checkpoint, r.Config.Tasks.Limit = found[0], 0
+		r.NoSignal = s.NoSignal
 		r.Checkpoint.Label = r.Name + "/" + r.Checkpoint.Label
 	}
 	return nil

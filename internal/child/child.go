@@ -78,6 +78,7 @@ func Start(name string, onLine func(string), args ...string) (*Process, error) {
 	}()
 	go func() {
 		_ = p.cmd.Wait() // the outcome is in ProcessState
+		kill(p.cmd)      // a rank that hangs would keep its GPU
 		select {
 		case <-read:
 		case <-time.After(2 * time.Second):
@@ -138,14 +139,22 @@ func (p *Process) URL(ctx context.Context) (string, error) {
 	}
 }
 
-// Stop ends the process, by force if it does not go when asked.
+// Stop ends the process and those that it started, by force if they do not go
+// when asked. It does not wait for one that is stuck in the kernel.
 func (p *Process) Stop() {
 	p.stdin.Close()
+	if !p.endsSoon() {
+		kill(p.cmd)
+		p.endsSoon()
+	}
+}
+
+func (p *Process) endsSoon() bool {
 	select {
 	case <-p.exited:
+		return true
 	case <-time.After(5 * time.Second):
-		kill(p.cmd)
-		<-p.exited
+		return false
 	}
 }
 

@@ -14,6 +14,7 @@ type Train struct {
 	Placement      string        `yaml:"placement" in:"separate colocated"`
 	MaxStaleness   int           `yaml:"max_staleness" min:"0"`
 	Refill         int           `yaml:"refill" min:"0"`
+	MaxNoSignal    int           `yaml:"max_no_signal" min:"0"`
 	StartTrainer   bool          `yaml:"start_trainer"`
 	TrainerTimeout time.Duration `yaml:"trainer_timeout"`
 	LoadTimeout    time.Duration `yaml:"load_timeout"`
@@ -41,6 +42,7 @@ type Trainer struct {
 	ClipLow               float64 `yaml:"clip_low" min:"0" below:"1"`
 	ClipHigh              float64 `yaml:"clip_high" min:"0"`
 	ImportanceCap         float64 `yaml:"importance_cap" min:"1"`
+	MaxLogprobGap         float64 `yaml:"max_logprob_gap" min:"0"`
 	KLCoef                float64 `yaml:"kl_coef" min:"0"`
 	EntropyCoef           float64 `yaml:"entropy_coef" min:"0"`
 	UpdatesPerBatch       int     `yaml:"updates_per_batch" min:"1"`

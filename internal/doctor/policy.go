@@ -166,7 +166,7 @@ func (p *policy) tokenizer(ctx context.Context) (Check, error) {
 	if errors.Is(err, client.ErrNoRoute) {
 		return result(Skip, "the server has no /tokenize to compare with"), nil
 	} else if err != nil {
-		return result(Warn, "not compared: %v", err), nil
+		return result(Warn, "the tokenizer was not compared with that of %s: %v", p.server.URL(), err), nil
 	}
 	ours := p.Tokenizer.Encode(nil, commonText+rareText, nil)
 	if slices.Equal(ours, theirs) {
@@ -241,7 +241,7 @@ func (p *policy) importanceWeights() Check {
 			filters = append(filters, f.name)
 		}
 	}
-	const off = "training would turn them off"
+	const off = "importance weights would be off in training"
 	switch {
 	case p.chat():
 		return result(Skip, "the chat API serves evaluation and demonstrations, not GRPO")

@@ -32,6 +32,8 @@ type Row struct {
 	// Baseline names the row for benefit, tax and net, and Reference a second
 	// one to compare with. Either may be empty.
 	Baseline, Reference string
+	// NoSignal says why the row's training ended early or moved no weight.
+	NoSignal string
 }
 
 // Systems returns the names in eval.systems, each once.

@@ -51,6 +51,8 @@ type Control struct {
 	// No checkpoint from KeepFrom on, nor any in Keep, is pruned.
 	KeepFrom int   `json:"keep_from"`
 	Keep     []int `json:"keep"`
+	// Hold keeps the trainer from beginning a batch, while awake servers have its GPUs.
+	Hold bool `json:"hold,omitempty"`
 }
 
 // WriteControl replaces control.json.
@@ -63,13 +65,31 @@ func (r *Run) WriteControl(c Control) error {
 	return atomicfile.WriteBytes(filepath.Join(r.Dir(), controlFile), append(text, '\n'))
 }
 
-// TrainerStatus is what the trainer says of itself, every few seconds.
+// Held reports whether the trainer of the run folder dir is told to hold.
+func Held(dir string) bool {
+	var c Control
+	text, _ := os.ReadFile(filepath.Join(dir, controlFile))
+	return json.Unmarshal(text, &c) == nil && c.Hold
+}
+
+// Hardware is what a trainer computes on.
+type Hardware struct {
+	Device    string `json:"device,omitempty"`
+	Precision string `json:"precision,omitempty"`
+	Ranks     int    `json:"ranks,omitempty"`
+}
+
+// TrainerStatus is what the trainer says of itself, every few seconds while it makes progress.
 type TrainerStatus struct {
 	Format  int    `json:"format"`
 	State   string `json:"state"`
 	Version int    `json:"version"`
 	Beat    int64  `json:"beat"`
 	Error   string `json:"error"`
+	// Hardware is set once the trainer has tried it.
+	Hardware
+	// Rejected is a batch whose logprobs are not those of the trainer's weights.
+	Rejected int `json:"rejected,omitempty"`
 }
 
 // ReadTrainerStatus returns the trainer's status; the zero value if it has written none.

@@ -94,6 +94,9 @@ func New(o Options) (*Runner, error) {
 // Allow lets the run's first n groups be begun.
 func (r *Runner) Allow(n int) { r.mu.Change(func() { r.allowed = max(r.allowed, n) }) }
 
+// EndAt lowers the run's number of groups to n. Those begun beyond it stay pending.
+func (r *Runner) EndAt(n int) { r.mu.Change(func() { r.o.Groups = min(r.o.Groups, n) }) }
+
 // Run returns when the last batch, which may be short, is written. After an
 // error, or when ctx ends, finished groups stay in the folder for a resume.
 func (r *Runner) Run(ctx context.Context) error {

@@ -3,14 +3,17 @@ package train
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/memroll/memroll/internal/child"
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
@@ -34,6 +37,14 @@ type loop struct {
 	validator *validator
 
 	served replicas.Weights // follow's own
+	streak streak
+	// last is the version at which the run ends. It is lowered only to a batch
+	// that has not yet appeared.
+	last atomic.Int64
+	// unready says that the servers may be asleep or paused, and mustWake that
+	// the run has ended so and no trainer needs their GPUs.
+	unready  atomic.Bool
+	mustWake bool
 
 	mu notify.Mutex
 	// settled is the last version that was served and, if due, evaluated.
@@ -60,16 +71,27 @@ func newLoop(s *sample.Sampler, heldOut *tasklist.List, display *progress.Displa
 		trainer: newTrainer(dir, c.Train.TrainerTimeout, r.Log),
 		loader:  weights.New(servers, r.Model, path.Clean(cmp.Or(c.Train.ServerFolder, dir))),
 	}
+	l.last.Store(int64(c.Train.Batches))
+	l.streak.replaced = folder.Progress().NoSignal
 	if l.validator, err = newValidator(r, heldOut, dir); err != nil {
 		return nil, err
 	}
 	o := s.RunnerOptions()
 	o.Groups, o.Allowed, o.Refill = c.Train.Batches*c.Rollout.GroupsPerBatch, 0, c.Train.Refill
-	timed := o.BeforeCommit
+	timed, logged := o.BeforeCommit, o.AfterCommit
+	o.AfterCommit = func(m runfolder.Metrics) {
+		l.streak.measure(m)
+		logged(m)
+	}
 	o.BeforeCommit = func(ctx context.Context, batch int, groups []runfolder.PendingGroup) (map[string]any, error) {
 		staleness, err := l.handOver(ctx, batch, groups)
 		if err != nil {
 			return nil, err
+		}
+		quiet := l.streak.add(groups, folder.Progress().NoSignal)
+		if limit := c.Train.MaxNoSignal; limit > 0 && quiet >= limit {
+			l.last.Store(int64(batch))
+			l.runner.EndAt(batch * c.Rollout.GroupsPerBatch)
 		}
 		extra, err := timed(ctx, batch, groups)
 		extra["staleness"] = staleness
@@ -81,21 +103,20 @@ func newLoop(s *sample.Sampler, heldOut *tasklist.List, display *progress.Displa
 
 func (l *loop) colocated() bool { return l.Config.Train.Placement == config.Colocated }
 
-func (l *loop) run(ctx context.Context) error {
+func (l *loop) lastBatch() int { return int(l.last.Load()) }
+
+func (l *loop) due(version int) bool { return l.validator.due(version, l.lastBatch()) }
+
+func (l *loop) run(ctx context.Context) (err error) {
+	defer func() { l.reclaimGPUs(err) }()
 	c, batches := &l.Config, l.Folder.Progress().Batches
 	newest, err := latest(l.trainer.dir)
 	if err != nil {
 		return err
 	}
-	if err := l.instructTrainer(0); err != nil {
+	untrained := l.colocated() && batches > newest
+	if err := l.instructTrainer(0, untrained); err != nil {
 		return err
-	}
-	first := 0 // the lowest version that the servers may be woken for
-	if l.colocated() && batches > newest {
-		first = batches
-		if err := l.Policy.Suspend(ctx, l.loader); err != nil {
-			return err
-		}
 	}
 	switch {
 	case newest == c.Train.Batches:
@@ -104,8 +125,21 @@ func (l *loop) run(ctx context.Context) error {
 			return err
 		}
 		defer l.trainer.process.Stop()
+		if err := l.Clock.During(timeuse.Trainer, func() error { return l.trainer.awaitTrials(ctx) }); err != nil {
+			return err
+		}
 	default:
 		l.Log.Info("the trainer is expected to be started elsewhere: memroll-trainer train " + l.trainer.dir)
+	}
+	first := 0 // the lowest version that the servers may be woken for
+	if untrained {
+		first = batches
+		if err := l.suspend(ctx); err != nil {
+			return err
+		}
+		if err := l.instructTrainer(0, false); err != nil {
+			return err
+		}
 	}
 
 	defer l.display.Follow("groups", func() progress.Status {
@@ -113,14 +147,14 @@ func (l *loop) run(ctx context.Context) error {
 	})()
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return l.runner.Run(ctx) })
-	g.Go(func() error { return l.trainer.watch(ctx, c.Train.Batches) })
+	g.Go(func() error { return l.trainer.watch(ctx, l.lastBatch) })
 	g.Go(func() error { return l.follow(ctx, first) })
 	return g.Wait()
 }
 
 // follow serves each new checkpoint, from version first on, until the last.
 func (l *loop) follow(ctx context.Context, first int) error {
-	for served := -1; served < l.Config.Train.Batches; {
+	for served := -1; served < l.lastBatch(); {
 		if err := l.Clock.During(timeuse.Trainer, func() error { return awaitVersion(ctx, l.trainer.dir, max(served+1, first)) }); err != nil {
 			return err
 		}
@@ -131,7 +165,7 @@ func (l *loop) follow(ctx context.Context, first int) error {
 		// Go to the newest, but past no version that is to be evaluated.
 		stored = slices.Insert(stored, 0, 0)
 		next := stored[len(stored)-1]
-		if i := slices.IndexFunc(stored, func(v int) bool { return v > served && l.validator.due(v) }); i >= 0 {
+		if i := slices.IndexFunc(stored, func(v int) bool { return v > served && l.due(v) }); i >= 0 {
 			next = stored[i]
 		}
 		if err := l.serve(ctx, next); err != nil {
@@ -150,22 +184,24 @@ func (l *loop) serve(ctx context.Context, version int) error {
 		name := runfolder.CheckpointName(version)
 		l.served = l.loader.Checkpoint(int64(version), path.Join(l.loader.Within, name), weights.IsAdapter(filepath.Join(l.trainer.dir, name)))
 	}
+	l.unready.Store(true)
 	if err := l.Clock.During(timeuse.Weights, func() error { return l.Policy.Publish(ctx, l.served, l.loader) }); err != nil {
 		return fmt.Errorf("loading policy version %d: %w", version, err)
 	}
+	l.unready.Store(false)
 	c := &l.Config
 	l.runner.Allow(min(version+1+c.Train.MaxStaleness, c.Train.Batches) * c.Rollout.GroupsPerBatch)
-	if l.validator.due(version) {
+	if l.due(version) {
 		if err := l.validator.evaluate(ctx, version); err != nil {
 			return fmt.Errorf("evaluating policy version %d: %w", version, err)
 		}
 	}
 	// Requests in flight may still use the adapter before this one.
-	return l.instructTrainer(max(version-1, 0))
+	return l.instructTrainer(max(version-1, 0), false)
 }
 
-func (l *loop) instructTrainer(keepFrom int) error {
-	return l.Folder.WriteControl(runfolder.Control{Batches: l.Config.Train.Batches, KeepFrom: keepFrom, Keep: l.validator.keep()})
+func (l *loop) instructTrainer(keepFrom int, hold bool) error {
+	return l.Folder.WriteControl(runfolder.Control{Batches: l.lastBatch(), KeepFrom: keepFrom, Keep: l.validator.keep(), Hold: hold})
 }
 
 // handOver checks a batch's staleness and, where the trainer needs the
@@ -184,20 +220,45 @@ func (l *loop) handOver(ctx context.Context, batch int, groups []runfolder.Pendi
 		if err != nil {
 			return 0, err
 		}
-		if err := l.Clock.During(timeuse.Weights, func() error { return l.Policy.Suspend(ctx, l.loader) }); err != nil {
-			return 0, fmt.Errorf("putting the servers to sleep: %w", err)
-		}
+		return staleness, l.suspend(ctx)
 	}
 	return staleness, nil
 }
 
+func (l *loop) suspend(ctx context.Context) error {
+	l.unready.Store(true)
+	if err := l.Clock.During(timeuse.Weights, func() error { return l.Policy.Suspend(ctx, l.loader) }); err != nil {
+		return fmt.Errorf("putting the servers to sleep: %w", err)
+	}
+	return nil
+}
+
+// reclaimGPUs decides whether a run that ended with cause must wake the servers.
+// Our own trainer has been stopped by then.
+func (l *loop) reclaimGPUs(cause error) {
+	l.mustWake = l.unready.Load()
+	if !l.mustWake || !l.colocated() {
+		return
+	}
+	_, dead := errors.AsType[*child.Death](cause)
+	newest, _ := latest(l.trainer.dir)
+	if !l.Config.Train.StartTrainer && !dead && newest < l.Folder.Progress().Batches {
+		l.mustWake = false
+		l.Log.Warn("the policy's servers stay asleep, since the trainer has their GPUs; the same command wakes them")
+		return
+	}
+	_ = l.instructTrainer(0, true) // on a full disk the servers are woken all the same
+}
+
 func (l *loop) summarize(began time.Time) (Summary, error) {
 	totals, err := l.Summarize(began)
-	s := Summary{Summary: totals, Checkpoint: runfolder.CheckpointName(l.Config.Train.Batches), ServedAs: l.served.Model}
+	s := Summary{Summary: totals, Checkpoint: runfolder.CheckpointName(l.lastBatch()), ServedAs: l.served.Model}
+	status, _ := runfolder.ReadTrainerStatus(l.trainer.dir) // the trainer's watcher has reported any error
+	s.Hardware = status.Hardware
 	if before, ok := l.validator.results[0]; ok {
 		s.EvalBefore = &before.Reward
 	}
-	if after, ok := l.validator.results[l.Config.Train.Batches]; ok {
+	if after, ok := l.validator.results[l.lastBatch()]; ok {
 		s.EvalAfter = &after.Reward
 	}
 	if best, ok := l.validator.best[l.validator.setup]; ok {

@@ -21,12 +21,8 @@ func startServer(ctx context.Context, fail context.CancelCauseFunc, c *config.Co
 
 // rouseServers wakes servers that an earlier process left asleep or paused.
 func rouseServers(ctx context.Context, c *config.Config, dir string, log *slog.Logger) error {
-	servers, err := rig.DialPolicy(c)
-	if err != nil {
-		return err
-	}
 	// A trainer that we did not start may be using their GPUs at this moment.
-	if folder, err := runfolder.Inspect(dir); err == nil && c.Train.Placement == config.Colocated && !c.Train.StartTrainer {
+	if folder, err := runfolder.Inspect(dir); err == nil && c.Train.Placement == config.Colocated && !c.Train.StartTrainer && !runfolder.Held(dir) {
 		batches, err := folder.Batches()
 		if err != nil {
 			return err
@@ -34,9 +30,27 @@ func rouseServers(ctx context.Context, c *config.Config, dir string, log *slog.L
 		if newest, _ := latest(dir); newest < len(batches) {
 			log.Info(fmt.Sprintf("waiting for the trainer to publish version %d before the servers are woken", len(batches)))
 		}
-		if err := newTrainer(dir, c.Train.TrainerTimeout, log).watch(ctx, len(batches)); err != nil {
+		if err := newTrainer(dir, c.Train.TrainerTimeout, log).watch(ctx, func() int { return len(batches) }); err != nil {
 			return err
 		}
 	}
+	return wakeServers(ctx, c)
+}
+
+func wakeServers(ctx context.Context, c *config.Config) error {
+	servers, err := rig.DialPolicy(c)
+	if err != nil {
+		return err
+	}
 	return rig.Rouse(ctx, servers, c.Policy.Model, false)
+}
+
+// leaveAwake wakes the servers of a run that has failed or was interrupted.
+func leaveAwake(ctx context.Context, c *config.Config, log *slog.Logger) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.Train.LoadTimeout)
+	defer cancel()
+	log.Info("waking the policy's servers")
+	if err := wakeServers(ctx, c); err != nil {
+		log.Warn(fmt.Sprintf("the policy's servers could not be woken, and the next run tries again: %v", err))
+	}
 }

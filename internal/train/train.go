@@ -36,6 +36,11 @@ type Summary struct {
 	// the model name under which the servers were left offering it.
 	Checkpoint string `json:"checkpoint"`
 	ServedAs   string `json:"served_as"`
+	runfolder.Hardware
+	// BatchesMoved counts the batches that changed the weights, by the trainer's record.
+	BatchesMoved *int `json:"batches_moved,omitempty"`
+	// NoSignal says why the run ended early or moved no weight.
+	NoSignal string `json:"no_signal,omitempty"`
 	// The rest are absent without held-out tasks.
 	EvalBefore  *float64 `json:"eval_before,omitempty"`
 	EvalAfter   *float64 `json:"eval_after,omitempty"`
@@ -43,7 +48,7 @@ type Summary struct {
 	BestVersion *int     `json:"best_version,omitempty"`
 }
 
-// Run trains in dir, going on from what it holds.
+// Run trains in dir, going on from what it holds. A run that cannot learn ends with a [NoSignal].
 func Run(ctx context.Context, c config.Config, dir string, display *progress.Display) (Summary, error) {
 	s, err := run(ctx, c, dir, display)
 	if death, ok := errors.AsType[*child.Death](err); ok && len(death.Lines) > 1 {
@@ -92,16 +97,29 @@ func run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	if err != nil {
 		return Summary{}, err
 	}
+	var l *loop
+	defer func() { // last, when nothing else of ours calls the servers
+		if l != nil && l.mustWake && len(c.Policy.URLs) > 0 {
+			leaveAwake(ctx, &c, log)
+		}
+	}()
 	defer stopServer()
 	defer r.Close()
 
+	rejected, err := runfolder.DropRejected(dir)
+	if err != nil {
+		return Summary{}, err
+	}
+	if rejected > 0 {
+		log.Info(fmt.Sprintf("batch %d is sampled again, since the trainer disagreed with its logprobs", rejected))
+	}
 	pinned := r.Config.Values("trainer.model", "trainer.lora_rank", "trainer.lora_alpha", "train.max_staleness")
 	sampler, err := sample.Open(ctx, r, tasks, dir, pinned)
 	if err != nil {
 		return Summary{}, err
 	}
 	defer func() { err = errors.Join(err, sampler.Close(err == nil)) }()
-	l, err := newLoop(sampler, heldOut, display)
+	l, err = newLoop(sampler, heldOut, display)
 	if err != nil {
 		return Summary{}, err
 	}
@@ -112,7 +130,8 @@ func run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	if err != nil {
 		return s, err
 	}
-	return s, sampler.Folder.WriteSummary(s)
+	verdict := l.judge(&s)
+	return s, cmp.Or(sampler.Folder.WriteSummary(s), verdict)
 }
 
 // settle refuses settings that cannot train, and fills in those that follow from others.
@@ -207,7 +226,7 @@ func checkServers(ctx context.Context, r *rig.Rig) error {
 		return fault.Inputf("%s is an adapter; train from its base model %s, or merge it first", r.Model.ID, r.Model.Parent)
 	}
 	if r.Model.Root != "" && strings.TrimRight(r.Model.Root, "/") != c.Trainer.Model {
-		r.Log.Warn(fmt.Sprintf("the servers loaded %s and the trainer starts from %s; these must be the same weights", r.Model.Root, c.Trainer.Model))
+		r.Log.Info(fmt.Sprintf("the servers loaded %s and the trainer starts from %s; the run stops if their logprobs disagree", r.Model.Root, c.Trainer.Model))
 	}
 	for i, s := range r.Servers {
 		if r.Down[i] != nil {

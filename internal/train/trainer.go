@@ -30,6 +30,8 @@ type trainer struct {
 	// own clock: the trainer's machine may have another.
 	status runfolder.TrainerStatus
 	heard  time.Time
+	// fresh says that status is not an earlier trainer's.
+	fresh bool
 }
 
 func newTrainer(dir string, timeout time.Duration, log *slog.Logger) *trainer {
@@ -45,6 +47,15 @@ func (t *trainer) start() (err error) {
 		}
 	}, "train", t.dir)
 	return err
+}
+
+// awaitTrials returns once the trainer that we started has tried its hardware.
+func (t *trainer) awaitTrials(ctx context.Context) error {
+	return poll(ctx, pollEvery, func() (bool, error) {
+		err := t.check()
+		s := t.status
+		return err == nil && t.fresh && (s.Device != "" || s.State != "loading" && s.State != "failed"), err
+	})
 }
 
 // latest returns the newest checkpoint's version, or 0.
@@ -64,14 +75,14 @@ func awaitVersion(ctx context.Context, dir string, version int) error {
 	})
 }
 
-// watch returns when the trainer has published the given version and, if it is
+// watch returns when the trainer has published the last version and, if it is
 // ours, has saved its last state and exited; or as soon as it cannot any more.
-func (t *trainer) watch(ctx context.Context, version int) error {
+func (t *trainer) watch(ctx context.Context, last func() int) error {
 	return poll(ctx, 5*pollEvery, func() (bool, error) {
 		// In this order, work that it finished just before it ended counts.
 		dead := t.check()
 		newest, err := latest(t.dir)
-		if newest >= version && (t.process == nil || t.exited() && t.process.Succeeded()) {
+		if newest >= last() && (t.process == nil || t.exited() && t.process.Succeeded()) {
 			return true, nil
 		}
 		return false, cmp.Or(err, dead)
@@ -100,7 +111,7 @@ func (t *trainer) exited() bool {
 	}
 }
 
-// check returns an error if the trainer has ended, failed or fallen silent.
+// check returns an error if the trainer has ended, failed or stopped making progress.
 func (t *trainer) check() error {
 	if t.process != nil && t.exited() {
 		return t.process.Death()
@@ -110,7 +121,10 @@ func (t *trainer) check() error {
 		return err
 	}
 	if status != t.status && status.State != "" {
-		t.status, t.heard = status, time.Now()
+		if status.Device != "" && (!t.fresh || status.Hardware != t.status.Hardware) {
+			t.log.Info(fmt.Sprintf("training with device %s, precision %s, ranks %d", status.Device, status.Precision, status.Ranks))
+		}
+		t.status, t.heard, t.fresh = status, time.Now(), true
 		switch {
 		case t.process != nil: // its exit says more
 		case status.State == "failed":
@@ -123,6 +137,9 @@ func (t *trainer) check() error {
 		return nil
 	}
 	summary := fmt.Sprintf("the trainer has shown no sign of life for %v (train.trainer_timeout)", t.timeout)
+	if t.fresh {
+		summary = fmt.Sprintf("the trainer has made no progress for %v (train.trainer_timeout), while %s at version %d", t.timeout, t.status.State, t.status.Version)
+	}
 	if t.process == nil {
 		summary += fmt.Sprintf("; start `memroll-trainer train %s` and this command again", t.dir)
 	}

@@ -137,7 +137,7 @@ func TestATrainersEndIsNoticedDuringAnEvaluation(t *testing.T) {
 		}}, fmt.Sprint("train.start_trainer=", started))
 		w.Eval.Files = []string{scripted.Tasks(t, 90, 91)}
 		python := filepath.Join(t.TempDir(), "python")
-		_ = os.WriteFile(python, []byte("#!/bin/sh\nexit 3\n"), 0o777)
+		_ = os.WriteFile(python, []byte("#!/bin/sh\n"+passTrials+"until grep -q done $4/trainer.status.json; do sleep 0.01; done; exit 3\n"), 0o777)
 		t.Setenv("MEMROLL_PYTHON", python)
 		want := map[bool]string{true: "exit status 3", false: "start it after this command"}[started]
 		if _, err := train.Run(t.Context(), w.Config, w.dir, progress.NewDisplay(&w.stderr)); err == nil || !strings.Contains(err.Error(), want) {

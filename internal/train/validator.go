@@ -88,11 +88,11 @@ func newValidator(r *rig.Rig, tasks *tasklist.List, dir string) (*validator, err
 	return v, nil
 }
 
-// due reports whether a version is to be evaluated and has not been.
-func (v *validator) due(version int) bool {
+// due reports whether a version is to be evaluated and has not been. last is the run's last version.
+func (v *validator) due(version, last int) bool {
 	_, done := v.results[version]
 	every := v.Config.Eval.Every
-	return v.tasks != nil && !done && (version == 0 || version == v.Config.Train.Batches || every > 0 && version%every == 0)
+	return v.tasks != nil && !done && (version == 0 || version == last || every > 0 && version%every == 0)
 }
 
 func (v *validator) note(e Evaluation) {

@@ -1,0 +1,136 @@
+package train
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// NoSignal is the error of a run that could not learn. Its folder is whole and
+// can be resumed, and the [Summary] that comes with it is good.
+type NoSignal struct{ Reason string }
+
+func (e *NoSignal) Error() string { return e.Reason }
+
+// streak counts the groups in a row that had no signal, in this process.
+type streak struct {
+	mu     sync.Mutex
+	groups int
+	// replaced is the run's count of groups that the refill replaced, as of the last batch.
+	replaced int
+	// batches totals the batches in a row with no signal at all.
+	batches runfolder.Metrics
+}
+
+// add takes the groups of a batch that is about to appear, and the run's count
+// of replaced ones. It returns the streak's length, or 0 if the batch has a signal.
+func (s *streak) add(groups []runfolder.PendingGroup, replaced int) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.groups, s.replaced = s.groups+replaced-s.replaced, replaced
+	signal := false
+	for _, g := range groups {
+		s.groups++
+		if g.Signal {
+			s.groups, signal = 0, true
+		}
+	}
+	if signal {
+		return 0
+	}
+	return s.groups
+}
+
+// measure takes the metrics of a batch that has appeared.
+func (s *streak) measure(m runfolder.Metrics) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.batches.Merge(m)
+	if m.NoSignalGroups < m.Groups {
+		s.batches = runfolder.Metrics{}
+	}
+}
+
+// judge says, in s.NoSignal, why a run ended early or moved no weight. That is
+// an error unless the policy had nothing left to learn.
+func (l *loop) judge(s *Summary) error {
+	moved, recorded, err := runfolder.BatchesThatMoved(l.trainer.dir)
+	if err != nil {
+		return err
+	}
+	if recorded {
+		s.BatchesMoved = &moved
+	}
+	stuck := s.NoSignalGroups == s.Groups || recorded && moved == 0
+	quiet, from := s.Metrics, 0
+	switch {
+	case l.lastBatch() < l.Config.Train.Batches:
+		s.NoSignal = fmt.Sprintf("training stopped after batch %d, as %d groups in a row had no signal (train.max_no_signal)", s.Batches, l.streak.groups)
+		if !stuck {
+			quiet, from = l.streak.batches, l.streak.batches.FirstPlace
+		}
+	case stuck:
+		s.NoSignal = fmt.Sprintf("none of the run's %d batches moved a weight", s.Batches)
+	default:
+		return nil
+	}
+	if fullReward(quiet) {
+		quiet.Reward, err = withReplaced(l.trainer.dir, quiet, from)
+		if err != nil {
+			return err
+		}
+	}
+	s.NoSignal += ": " + likelyCause(quiet)
+	if fullReward(quiet) {
+		l.Log.Warn(s.NoSignal)
+		return nil
+	}
+	return &NoSignal{s.NoSignal + ". The folder is kept, and the same command resumes it"}
+}
+
+// withReplaced returns the mean reward of m's groups and of those that the refill replaced from a place on.
+func withReplaced(dir string, m runfolder.Metrics, from int) (float64, error) {
+	folder, err := runfolder.Inspect(dir)
+	if err != nil {
+		return 0, err
+	}
+	sum, groups := m.Reward*float64(m.Groups), m.Groups
+	for a, err := range folder.Asides() {
+		if err != nil {
+			return 0, err
+		}
+		if a.Kind == runfolder.NoSignal && a.Place >= from {
+			sum, groups = sum+a.MeanReward, groups+1
+		}
+	}
+	return sum / float64(groups), nil
+}
+
+func fullReward(m runfolder.Metrics) bool { return m.Reward > 1-1e-9 }
+
+// likelyCause explains batches that taught nothing, and says what to do.
+func likelyCause(m runfolder.Metrics) string {
+	applied := 0
+	for _, op := range m.Ops {
+		applied += op.Outcomes[trajectory.Applied]
+	}
+	const warmStart = "give it a warm start with `rollout data demos` and `memroll-trainer sft`"
+	switch {
+	case m.NoSignalGroups < m.Groups:
+		return "no gradient was finite; check the model, or try trainer.precision=fp32"
+	case fullReward(m):
+		return "every reward was full, so these tasks have nothing more to teach; use harder ones"
+	case 2*m.CutCompletions > m.Steps:
+		return fmt.Sprintf("the mean reward was %.2g, and %d of %d replies were cut off; raise sampling.max_tokens, set policy.thinking=off, or %s",
+			m.Reward, m.CutCompletions, m.Steps, warmStart)
+	case m.Reward > 0 && 2*m.DuplicateTrajectories >= m.Trajectories:
+		return "the members of a group mostly wrote the same replies; raise sampling.temperature, or go back to an earlier checkpoint with a lower learning rate"
+	case m.Reward > 0:
+		return fmt.Sprintf("the members of each group earned the same reward, %.2g on average; raise rollout.group_size, or use tasks that the policy only sometimes gets right", m.Reward)
+	case applied == 0 || 2*m.Unanswered > m.Questions:
+		return fmt.Sprintf("every reward was 0, and the policy wrote %d valid actions and left %d of %d questions unanswered; %s", applied, m.Unanswered, m.Questions, warmStart)
+	}
+	return "every reward was 0, as no answer was right; read some with `rollout show`, then use easier tasks or reward.metric=f1, or " + warmStart
+}
