@@ -62,7 +62,7 @@ def make_batch(vocabulary: int) -> Batch:
             Row(r[:-COMPLETION], r[-COMPLETION:], i * COMPLETION, ("g", 0), SHARED) for i, r in enumerate(ids)
         ],
         temperature=1.0,
-        incomparable="",
+        incomparable="the ids are random",
         groups=["g"] * ROWS,
         members=list(range(ROWS)),
         advantages=np.linspace(-0.5, 0.5, ROWS),

@@ -193,11 +193,12 @@ def test_the_keys_and_defaults_are_gos():
 def test_a_run_folder_of_format_1_resumes(tmp_path):
     """The fixture has optimizer state at version 1, a checkpoint at 2, and a third batch to train."""
     fixture = shutil.copytree(Path(__file__).parent / "testdata" / "format1", tmp_path / "format1")
-    resumed = train(fixture / "run", "--model", str(fixture / "model"))
+    flags = ["--model", str(fixture / "model"), "--set=max_logprob_gap=0"]  # its logprobs are made up
+    resumed = train(fixture / "run", *flags)
     fresh = tmp_path / "fresh"
     shutil.copytree(resumed / "batches", fresh / "batches")
     shutil.copy(resumed / "config.yaml", fresh)
-    train(fresh, "--model", str(fixture / "model"))
+    train(fresh, *flags)
     torch.testing.assert_close(optimizer_state(resumed), optimizer_state(fresh), rtol=0, atol=1e-4)
     assert [r["loss"] for r in lines(resumed)] == pytest.approx([r["loss"] for r in lines(fresh)], abs=1e-4)
     assert json.loads((resumed / "checkpoints" / "2" / "memroll.json").read_text())["format"] == 1

@@ -72,7 +72,8 @@ def test_a_checkpoint_is_an_ordinary_folder_with_the_trainers_logprobs(model, ru
     assert (folder / "tokenizer.json").read_bytes() == (model / "tokenizer.json").read_bytes()
     assert AutoTokenizer.from_pretrained(folder).eos_token_id == 1
     assert len({path.stat().st_mode for path in folder.glob("*.*")}) == 1
-    assert status(run) | {"beat": 0} == {"format": 1, "state": "done", "version": 1, "beat": 0, "error": ""}
+    done = {"format": 1, "state": "done", "version": 1, "beat": 0, "error": ""}
+    assert status(run) | {"beat": 0} == {**done, "device": "cpu", "precision": "fp32", "ranks": 1}
     assert "batch 1: loss=" in (run / "logs" / "trainer.log").read_text()
     if kind == "full":
         assert (folder / "config.json").read_text() == (model / "config.json").read_text()
@@ -165,7 +166,7 @@ def test_logprobs_that_are_not_comparable_give_no_weights(model, run, capsys, me
     assert capsys.readouterr().err.count(f"importance weights are off: {reason}") == 1
     unweighted = -sum(s["advantage"] * len(s["logprobs"]) for s in steps) / record["tokens"]
     assert record["loss"] == pytest.approx(unweighted, abs=1e-6)
-    assert (record["importance_weights"], record["logprob_gap"]) == (False, None)
+    assert not record["importance_weights"]
 
 
 @pytest.mark.parametrize(("version", "offset", "warns"), [(1, 0.02, 0), (1, 0.2, 1), (0, 0.2, 0), (0, 1, 1)])
@@ -254,7 +255,7 @@ def test_a_failure_lands_in_the_status_and_the_log(model, run, monkeypatch):
         patch.setattr(checkpoint, "_write_companions", full_disk)
         assert main(["train", str(run)]) == 1
     assert status(run)["state"] == "failed"
-    assert "No space left" in status(run)["error"]
+    assert "checkpoints/1: No space left" in status(run)["error"]
     assert "No space left" in (run / "logs" / "trainer.log").read_text()
     assert not (run / "checkpoints" / "1").exists()
     assert (versions(train(run) / "checkpoints"), len(lines(run))) == ([1], 1)

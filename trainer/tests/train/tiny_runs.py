@@ -135,6 +135,7 @@ def write_batch(run, number, steps, **metadata):
 def make_run(run, model, batches=0, shared=0, **settings):
     run.mkdir(exist_ok=True)
     trainer = {"model": str(model), "device": "cpu", "threads": 1, "learning_rate": 0.01, **settings}
+    trainer.setdefault("max_logprob_gap", 0)  # make_steps makes its logprobs up
     config = {"seed": 7, "env": {"dialect": "paper"}, "trainer": trainer}
     (run / "config.yaml").write_text(yaml.safe_dump(config))
     for number in range(1, batches + 1):
@@ -206,7 +207,7 @@ class Recording(Learner):
     """A learner that keeps each update's gradient before clipping."""
 
     def __init__(self, model, **settings):
-        self.settings = Settings(model=str(model), **settings)
+        self.settings = Settings(model=str(model), max_logprob_gap=0, **settings)
         dtype = torch.bfloat16 if self.settings.precision == "bf16" else torch.float32
         super().__init__(Source(str(model)), self.settings, World(torch.device("cpu"), dtype))
         self.gradients = []

@@ -47,6 +47,10 @@ class Batch:
     versions: NDArray[np.int64]
     # One value for each completion token:
     sampler_logprobs: NDArray[np.float32]
+    # Logprobs that are incomparable for the loss may still show whose weights wrote them: they are at most
+    # `logprob_slack` from the model's own at `logprob_temperature`. That is 0 if nothing is known of them.
+    logprob_temperature: float = 0
+    logprob_slack: float = 0
 
     def per_token(self, per_row: NDArray[Any]) -> NDArray[Any]:
         return np.repeat(per_row, [len(row.completion) for row in self.rows])
@@ -76,8 +80,8 @@ def read(path: Path, limits: Limits) -> Batch:
             reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
             metadata = {k.decode(): v.decode() for k, v in (reader.schema.metadata or {}).items()}
             _disk.check_format(metadata.get("memroll.format"), str(path))
-            temperature, incomparable = _sampling(metadata, limits)
-            return _batch(reader.read_all(), limits, temperature, incomparable)
+            sampling = _sampling(metadata, limits)
+            return _batch(reader.read_all(), limits, sampling)
     except FileNotFoundError:
         raise InputError(f"{path} is missing and later weights depend on it; restore it") from None
     except _Unfit as error:
@@ -97,7 +101,9 @@ def _refuse(reason: str | None) -> None:
         raise _Unfit(reason)
 
 
-def _sampling(metadata: dict[str, str], limits: Limits) -> tuple[float, str]:
+def _sampling(metadata: dict[str, str], limits: Limits) -> dict[str, Any]:
+    """Returns the fields of a Batch that say how it was sampled."""
+
     def number(name: str) -> float:
         try:
             return float(metadata[f"memroll.{name}"])
@@ -110,14 +116,20 @@ def _sampling(metadata: dict[str, str], limits: Limits) -> tuple[float, str]:
     if not 0 < temperature < math.inf:
         raise _Unfit(f"it was sampled at temperature {temperature:g}, and GRPO needs one above 0")
     _refuse(limits.foreign_tokenizer(metadata.get("memroll.tokenizer_hash")))
-    reasons = [f"{name} is {number(name):g}" for name, neutral in _NEUTRAL.items() if number(name) != neutral]
+    filters = [name for name, neutral in _NEUTRAL.items() if number(name) != neutral]
+    reasons = [f"{name} is {number(name):g}" for name in filters]
     mode = metadata.get("memroll.logprob_mode", "unknown")
     if mode == "none" or (temperature != 1 and mode != "processed"):
         reasons.append(f"the logprob mode is {mode} at temperature {temperature:g}")
-    return temperature, ", ".join(reasons)
+    fields = {"temperature": temperature, "incomparable": ", ".join(reasons)}
+    if mode == "raw":  # taken before the temperature, the filters and the penalties
+        return {**fields, "logprob_temperature": 1}
+    if filters == ["top_p"] and len(reasons) == 1 and 0 < number("top_p") < 1:
+        return {**fields, "logprob_temperature": temperature, "logprob_slack": -math.log(number("top_p"))}
+    return fields
 
 
-def _batch(table: pa.Table, limits: Limits, temperature: float, incomparable: str) -> Batch:
+def _batch(table: pa.Table, limits: Limits, sampling: dict[str, Any]) -> Batch:
     columns = {}
     for name, kind in _COLUMNS.items():
         if name not in table.column_names:
@@ -157,8 +169,7 @@ def _batch(table: pa.Table, limits: Limits, temperature: float, incomparable: st
     _refuse(limits.too_long(max((row.length for row in rows), default=0)))
     return Batch(
         rows=rows,
-        temperature=temperature,
-        incomparable=incomparable,
+        **sampling,
         groups=[groups[i] for i in kept],
         members=[members[i] for i in kept],
         advantages=advantages[kept],

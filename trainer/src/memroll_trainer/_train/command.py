@@ -72,6 +72,10 @@ def _train(args: argparse.Namespace) -> None:
             from memroll_trainer._train import loop, world
 
             with world.joined(config.trainer, rendezvous) as ranks:
+                ranks.try_out()
+                report.set_up(ranks.describe())
+                if ranks.leads:
+                    print(f"training with {ranks}", flush=True)
                 loop.train(folder, config, ranks, report)
 
 
@@ -96,6 +100,7 @@ def _sft(args: argparse.Namespace) -> None:
         from memroll_trainer._train import sft, world
 
         with world.joined(trainer, rendezvous) as ranks:
+            ranks.try_out()
             summary = sft.train(args.data, out, trainer, schedule, ranks)
     if ranks.leads:
         print(json.dumps(summary))

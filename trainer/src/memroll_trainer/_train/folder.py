@@ -15,6 +15,7 @@ class Control:
     batches: int
     keep_from: int
     keep: frozenset[int]
+    hold: bool = False  # the servers have the GPUs, so no batch may be begun
 
 
 class RunFolder:
@@ -54,7 +55,7 @@ class RunFolder:
         batches, keep_from, keep = fields.get("batches"), fields.get("keep_from", 0), fields.get("keep") or []
         if not isinstance(keep, list) or any(type(n) is not int for n in [batches, keep_from, *keep]):
             raise InputError(f"{path}: batches and keep_from must be whole numbers, and keep a list of them")
-        return Control(fields["batches"], keep_from, frozenset(keep))
+        return Control(fields["batches"], keep_from, frozenset(keep), fields.get("hold") is True)
 
     def sweep(self) -> None:
         """Deletes what a killed trainer left half written or half removed."""

@@ -64,5 +64,6 @@ class History:
 
     def save(self) -> None:
         draft = _disk.draft_of(self._path)
-        draft.write_text(_disk.to_json({"start": self._start, "periods": self._periods}))
+        with _disk.writing(draft):
+            draft.write_text(_disk.to_json({"start": self._start, "periods": self._periods}))
         _disk.commit(draft, self._path)

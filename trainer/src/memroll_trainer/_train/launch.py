@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from memroll_trainer._errors import InputError
+from memroll_trainer._errors import InputError, SharedError
 from memroll_trainer._train.status import log
 
 _MEETING_PLACE = "MEMROLL_RENDEZVOUS"
@@ -47,8 +47,8 @@ def ranks(
         local_size = int(os.environ.get("LOCAL_WORLD_SIZE", local_rank + 1))
         try:
             yield Rendezvous(rank(), local_rank, size, local_size, os.environ.get(_MEETING_PLACE, "env://"))
-        except InputError:
-            # Every rank finds the same fault in the input, and rank 0 is the one to report it.
+        except (InputError, SharedError):
+            # Every rank finds the same fault, and rank 0 is the one to report it.
             time.sleep(_LEADER_GRACE_SECONDS if rank() else 0)
             raise
     elif processes == 1:
@@ -73,7 +73,8 @@ def _followers(
         code = child.wait()
         if code == 0 or leaving.is_set():
             return
-        message = f"rank {number} " + (f"was killed by signal {-code}" if code < 0 else "failed; see the log")
+        end = f"was killed by signal {-code}" if code < 0 else "failed; its error is earlier in the log"
+        message = f"the trainer's rank {number} {end}"
         log.error("%s", message)
         if on_failure:
             on_failure(message)

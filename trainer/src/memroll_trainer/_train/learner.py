@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from transformers import PreTrainedModel
 
-from memroll_trainer._train import attention
+from memroll_trainer._train import attention, pulse
 from memroll_trainer._train.offload import Offload
 from memroll_trainer._train.packing import Inputs
 from memroll_trainer._train.scorer import Scorer
@@ -71,14 +71,24 @@ class Learner:
         """Returns each completion token's log-probability, and the entropy at its position."""
         with self._autocast():
             logprobs, entropies = self.scorer(inputs, temperature, entropy_gradient)
+        pulse.advance()
         return logprobs, entropies
+
+    def score_only(self, inputs: Inputs, temperature: float) -> torch.Tensor:
+        """Returns each completion token's log-probability, with no gradient."""
+        return self._without_gradient(self.scorer, inputs, temperature)
 
     def score_at_start(self, inputs: Inputs, temperature: float) -> torch.Tensor:
         """Returns each completion token's log-probability under the starting model."""
-        with self._starting_model() as scorer, torch.no_grad(), self._autocast():
+        with self._starting_model() as scorer:
+            return self._without_gradient(scorer, inputs, temperature)
+
+    def _without_gradient(self, scorer: Any, inputs: Inputs, temperature: float) -> torch.Tensor:
+        with torch.no_grad(), self._autocast():
             logprobs: torch.Tensor = scorer(inputs, temperature, False)[0]
         if self.world.size > 1:
             scorer.reshard()  # FSDP leaves that to the backward pass, and there is none
+        pulse.advance()
         return logprobs
 
     def backward(self, loss: torch.Tensor) -> None:

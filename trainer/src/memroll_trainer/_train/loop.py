@@ -5,12 +5,13 @@ the order is metrics, checkpoint, optimizer state, pruning, so that a crash betw
 optimizer state is never ahead of the checkpoints, and the batches between the two are trained again.
 """
 
-import contextlib
 import time
 
+from memroll_trainer import _disk
 from memroll_trainer._errors import InputError
 from memroll_trainer._train import batch as batches
 from memroll_trainer._train import checkpoint, optimizer_state
+from memroll_trainer._train.agreement import Disagreement
 from memroll_trainer._train.folder import RunFolder
 from memroll_trainer._train.grpo import train_on
 from memroll_trainer._train.history import History
@@ -47,41 +48,46 @@ def train(folder: RunFolder, config: Config, world: World, status: Status) -> No
             optimizer_state.restore(learner, folder.optimizer / str(saved))
         for number in range(saved + 1, version + 1) if cold else ():
             log.info("replaying batch %d of %d", number, version)
-            train_on(learner, batches.read(folder.batch(number), limits), number, history.at(number))
+            batch = batches.read(folder.batch(number), limits)
+            train_on(learner, batch, number, history.at(number), replay=True)
 
-    with contextlib.ExitStack() as stack:
-        if world.leads:
-            folder.sweep()
-            history.save()
-            metrics = stack.enter_context(contextlib.closing(Metrics(folder.path, version)))
-        if not settings.offload:
-            wake()
+    if world.leads:
+        folder.sweep()
+        history.save()
+        metrics = Metrics(folder.path, version)
+    if not settings.offload:
+        wake()
 
-        while _wait_for(version + 1, folder, world, status):
-            status.set("training")
-            batch = batches.read(folder.batch(version + 1), limits)
-            wake()
-            version += 1
+    while _wait_for(version + 1, folder, world, status):
+        status.set("training")
+        batch = batches.read(folder.batch(version + 1), limits)
+        wake()
+        version += 1
+        try:
             records = train_on(learner, batch, version, settings)
-            weights = learner.gather()
-            if settings.offload:
-                learner.sleep()
-            world.barrier()  # the checkpoint wakes the servers, so every rank has left its GPU by then
-            if world.leads:
-                metrics.record(records, batch.incomparable)
+        except Disagreement:
+            status.reject(version)
+            raise
+        weights = learner.gather()
+        if settings.offload:
+            learner.sleep()
+        world.barrier()  # the checkpoint wakes the servers, so every rank has left its GPU by then
+        if world.leads:
+            metrics.record(records, batch.incomparable)
+            with _disk.writing(folder.checkpoints / str(version)):
                 checkpoint.publish(learner, weights, folder, version, config.env)
-            del weights
-            status.set("training", version)
-            if version % settings.optimizer_every == 0:
-                optimizer_state.save(learner, folder.optimizer / str(version))
-                saved = version
-            if world.leads:
-                folder.prune(settings)
-
-        if learner.placed and saved < version:
+        del weights
+        status.set("training", version)
+        if version % settings.optimizer_every == 0:
             optimizer_state.save(learner, folder.optimizer / str(version))
+            saved = version
         if world.leads:
             folder.prune(settings)
+
+    if learner.placed and saved < version:
+        optimizer_state.save(learner, folder.optimizer / str(version))
+    if world.leads:
+        folder.prune(settings)
     log.info("done at version %d", version)
 
 
@@ -94,7 +100,7 @@ def _wait_for(number: int, folder: RunFolder, world: World, status: Status) -> b
             control = folder.control()
             if number > (control.batches if control else folder.last_batch()):
                 verdict = stop
-            elif control is None or folder.batch(number).exists():
+            elif control is None or (not control.hold and folder.batch(number).exists()):
                 verdict = go
         if (verdict := world.leaders(verdict)) != wait:
             return verdict == go

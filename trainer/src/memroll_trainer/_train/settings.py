@@ -37,6 +37,7 @@ class Settings:
     clip_low: float = 0.2
     clip_high: float = 0.28
     importance_cap: float = 2.0
+    max_logprob_gap: float = 0.15
     kl_coef: float = 0.0
     entropy_coef: float = 0.0
     updates_per_batch: int = 1
@@ -65,6 +66,7 @@ _DEFAULTS = dataclasses.asdict(Settings())
 _GRPO_ONLY = {
     *("offload", "warmup_batches", "clip_low", "clip_high", "importance_cap", "kl_coef", "entropy_coef"),
     *("updates_per_batch", "shuffle_advantages", "optimizer_every", "keep_last", "keep_every"),
+    "max_logprob_gap",
 }
 
 _Rule = tuple[str, Callable[[Any], bool]]

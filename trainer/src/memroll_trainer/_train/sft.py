@@ -73,6 +73,7 @@ def _take_steps(
     world, logged = learner.world, time.monotonic()
     steps = math.ceil(schedule.draws(len(rows)) / schedule.batch_size)
     records = state.restore()
+    log.info("training with %s", world)
     batches = enumerate(_batches(rows, schedule, settings.seed), 1)
     for step, batch in itertools.islice(batches, len(records), None):
         tokens = sum(len(row.completion) for row in batch)

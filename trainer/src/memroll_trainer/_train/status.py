@@ -10,9 +10,11 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from memroll_trainer import _disk
 from memroll_trainer._errors import InputError, RunError, one_line
+from memroll_trainer._train import pulse
 from memroll_trainer._train.folder import RunFolder
 
 log = logging.getLogger("memroll.trainer")
@@ -29,8 +31,25 @@ class Status:
         self._path = path
         self._guard = threading.Lock()
         self._state, self._version, self._beat, self._error = "loading", version, 0, ""
+        self._facts: dict[str, Any] = {}
+
+    @property
+    def on_gpu(self) -> bool:
+        return self._facts.get("device") == "cuda"
+
+    def set_up(self, world: dict[str, Any]) -> None:
+        """Records what the run computes on, which tells `grpo train` that the trials have passed."""
+        with self._guard:
+            self._facts.update(world)
+        self.beat()
+
+    def reject(self, batch: int) -> None:
+        """Records, ahead of the failure, a batch that must be sampled again."""
+        with self._guard:
+            self._facts["rejected"] = batch
 
     def set(self, state: str, version: int | None = None, error: str = "") -> None:
+        pulse.advance()
         with self._guard:
             version = self._version if version is None else version
             if self._state in ("done", "failed") or (state, version) == (self._state, self._version):
@@ -52,6 +71,7 @@ class Status:
                 "version": self._version,
                 "beat": self._beat,
                 "error": self._error,
+                **self._facts,
             }
             draft = _disk.draft_of(self._path)
             draft.write_text(json.dumps({"format": _disk.FORMAT, **fields}) + "\n")
@@ -60,7 +80,7 @@ class Status:
 
 @contextlib.contextmanager
 def reporting(folder: RunFolder, rank: int) -> Iterator[Status]:
-    """Holds the lock and keeps the heartbeat going, on rank 0, and records how the block ends."""
+    """Holds the lock and beats while there is progress, on rank 0, and records how the block ends."""
     with contextlib.ExitStack() as stack:
         status = Status(folder.path / "trainer.status.json" if rank == 0 else None, folder.published())
         if rank == 0:
@@ -83,8 +103,9 @@ def logging_to(path: Path | None, rank: int) -> Iterator[None]:
     console.addFilter(lambda record: record.levelno < logging.CRITICAL)
     handlers: list[logging.Handler] = [console]
     if path is not None:
-        path.parent.mkdir(exist_ok=True)
-        handlers.append(logging.FileHandler(path, encoding="utf-8", errors="backslashreplace"))
+        with _disk.writing(path):
+            path.parent.mkdir(exist_ok=True)
+            handlers.append(_LogFile(path, encoding="utf-8", errors="backslashreplace"))
     who = f"rank {rank}: " if rank else ""
     for handler in handlers:
         handler.setFormatter(logging.Formatter(f"%(asctime)s %(levelname)s {who}%(message)s", "%F %T"))
@@ -99,7 +120,15 @@ def logging_to(path: Path | None, rank: int) -> Iterator[None]:
     finally:
         for handler in handlers:
             log.removeHandler(handler)
-            handler.close()
+            with contextlib.suppress(OSError):
+                handler.close()
+
+
+class _LogFile(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """Drops a line that finds no room. Standard error has it, and the next real write names the disk."""
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
 
 
 @contextlib.contextmanager
@@ -124,8 +153,10 @@ def _beating(status: Status) -> Iterator[None]:
     stop = threading.Event()
 
     def keep_beating() -> None:
+        work = pulse.Pulse()
         while not stop.wait(_BEAT_SECONDS):
-            status.beat()
+            if work.moved(status.on_gpu):
+                status.beat()
 
     status.beat()
     thread = threading.Thread(target=keep_beating, name="heartbeat", daemon=True)

@@ -12,7 +12,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from memroll_trainer._errors import InputError, RunError, one_line
+from memroll_trainer._check import probe
+from memroll_trainer._errors import InputError, RunError, SharedError, one_line
 from memroll_trainer._train.launch import Rendezvous
 from memroll_trainer._train.settings import Settings
 
@@ -35,6 +36,17 @@ class World:
         """Returns what the run really computes on, where the settings may say `auto`."""
         precision = "bf16" if self.dtype == torch.bfloat16 else "fp32"
         return {"device": self.device.type, "precision": precision, "ranks": self.size}
+
+    def __str__(self) -> str:
+        return "device {device}, precision {precision}, ranks {ranks}".format_map(self.describe())
+
+    def try_out(self) -> None:
+        """Tries the device, attention and the link between ranks. Every rank must call it."""
+        with self.jointly():
+            probe.try_device(self.device, self.dtype)
+        if self.size > 1:
+            with self.jointly():
+                probe.try_link(self.device)
 
     def sum(self, values: Sequence[float]) -> list[float]:
         tensor = torch.tensor(values, dtype=torch.float64)
@@ -67,7 +79,7 @@ class World:
         if self.size > 1:
             dist.all_gather_object(messages, mine)
         if any(messages):
-            raise RunError(next(filter(None, messages)))
+            raise SharedError(next(filter(None, messages)))
 
 
 @contextlib.contextmanager
@@ -79,9 +91,15 @@ def joined(settings: Settings, place: Rendezvous) -> Iterator[World]:
         torch.set_num_threads(max(1, torch.get_num_threads() // place.local_size))
     gpus = 0 if settings.device == "cpu" else torch.cuda.device_count()
     if settings.device == "cuda" and not gpus:
-        raise InputError("device is cuda but PyTorch finds no GPU; check the driver, or set device=cpu")
+        cause = f"PyTorch {torch.__version__} is a build with no CUDA; install one with it"
+        if torch.version.cuda:
+            cause = "PyTorch finds none; check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
+        raise InputError(f"trainer.device is cuda, which needs a GPU, but {cause}, or set trainer.device=cpu")
     if 0 < gpus < place.local_size:
-        raise InputError(f"each process needs a GPU of its own and there are {gpus}; start fewer processes")
+        raise InputError(
+            f"each of the trainer's {place.local_size} processes needs a GPU of its own and there are "
+            f"{gpus}; lower trainer.processes"
+        )
     bf16 = settings.precision == "bf16" or (settings.precision == "auto" and gpus > 0)
     device = torch.device("cuda", place.local_rank) if gpus else torch.device("cpu")
     world = World(device, torch.bfloat16 if bf16 else torch.float32, place.rank, place.size)
@@ -92,7 +110,7 @@ def joined(settings: Settings, place: Rendezvous) -> Iterator[World]:
         yield world
     except torch.OutOfMemoryError as error:
         advice = "lower micro_batch_tokens, add processes or set lora_rank"
-        raise RunError(f"out of memory; {advice} ({one_line(error)})") from error
+        raise RunError(f"the trainer ran out of memory on {device}; {advice} ({one_line(error)})") from error
     if world.size > 1:
         world.barrier()
         dist.destroy_process_group()
