@@ -4,12 +4,15 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
+	"math"
 	"regexp"
+	"slices"
 	"strings"
 
 	openai "github.com/sashabaranov/go-openai"
 
-	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -20,18 +23,80 @@ const chatRoute = "/v1/chat/completions"
 // <think> block.
 func (s *Server) Chat(ctx context.Context, r Request) (Reply, error) {
 	return s.constrained(ctx, r, func(ctx context.Context, r Request) (Reply, error) {
-		return s.chat(ctx, r, []string{"max_tokens", "seed", "chat_template_kwargs"})
+		reply, _, err := s.chat(ctx, r)
+		return reply, err
 	})
 }
 
-func (s *Server) chat(ctx context.Context, r Request, optional []string) (Reply, error) {
+// chat returns a reply that no limit of the server's has touched.
+func (s *Server) chat(ctx context.Context, r Request) (Reply, usage, error) {
+	reply, u, err := s.chatAsTaken(ctx, r)
+	if err == nil {
+		err = s.checkReadWhole(ctx, r, u, func(longer Request) (usage, error) {
+			_, u, err := s.chatAsTaken(ctx, longer)
+			return u, err
+		})
+	}
+	if err != nil {
+		return Reply{}, u, err
+	}
+	// Without a count, no token is shorter than a byte. Servers' counts differ by a few markers.
+	written, allowed := cmp.Or(u.written, len(reply.Text)), r.Sampling.MaxTokens
+	if reply.FinishReason == trajectory.FinishLength && written > 0 && written < allowed-min(8, allowed/4) {
+		return Reply{}, u, s.at(chatRoute, cappedReply(written, allowed))
+	}
+	return reply, u, nil
+}
+
+// chatAsTaken sends r with the fields that the server takes.
+func (s *Server) chatAsTaken(ctx context.Context, r Request) (reply Reply, u usage, err error) {
 	if err := r.check(); err != nil {
-		return Reply{}, s.at(chatRoute, err)
+		return reply, u, s.at(chatRoute, err)
 	}
 	vllm, err := s.likeVLLM(ctx)
 	if err != nil {
-		return Reply{}, err
+		return reply, u, err
 	}
+	o := chatOffer(&r, chatFields(&r, vllm))
+	o.send = func(without []string, probe bool) (err error) {
+		r := r
+		if probe {
+			r.System, r.User, r.Schema, r.Sampling.MaxTokens = "", "Say OK.", nil, min(r.Sampling.MaxTokens, 64)
+		}
+		fields := chatFields(&r, vllm)
+		if slices.Contains(without, "max_tokens") {
+			fields["max_completion_tokens"] = r.Sampling.MaxTokens
+		}
+		for _, field := range without {
+			delete(fields, field)
+		}
+		reply, u, err = s.sendChat(ctx, &r, fields)
+		return err
+	}
+	err = s.negotiate(ctx, o)
+	return reply, u, err
+}
+
+// chatOffer sorts fields. A sampling setting is needed, unless it is neutral.
+// A schema has its own rules; see [Server.constrained].
+func chatOffer(r *Request, fields map[string]any) offer {
+	o := offer{renamed: "max_tokens"}
+	for _, s := range r.settings() {
+		if s.value != s.neutral && (s.name != "temperature" || !r.AnyTemperature) {
+			o.needed = append(o.needed, s.name)
+		}
+	}
+	for _, field := range slices.Sorted(maps.Keys(fields)) {
+		if field != o.renamed && field != "response_format" && !slices.Contains(o.needed, field) {
+			o.optional = append(o.optional, field)
+		}
+	}
+	// Some servers take a field, but not each of its values.
+	o.form = form{chatRoute, r.Model, fmt.Sprint(o.needed, o.optional, r.settings(), r.TemplateArgs, r.seed() > math.MaxInt32)}
+	return o
+}
+
+func (s *Server) sendChat(ctx context.Context, r *Request, fields map[string]any) (reply Reply, u usage, err error) {
 	request := openai.ChatCompletionRequest{Model: r.Model}
 	if r.System != "" {
 		request.Messages = append(request.Messages, openai.ChatCompletionMessage{Role: openai.ChatMessageRoleSystem, Content: r.System})
@@ -49,11 +114,10 @@ func (s *Server) chat(ctx context.Context, r Request, optional []string) (Reply,
 			} `json:"weight_versions"`
 		} `json:"choices"`
 	}
-	via := &relay{server: s, call: call{route: chatRoute}, extra: chatFields(&r, vllm)}
+	via := &relay{server: s, call: call{route: chatRoute}, extra: fields}
 	via.read = func(reply []byte) ([]byte, *Error) { return bytes.Clone(reply), into(&newer)(reply) }
 
-	var reply Reply
-	err = via.send(ctx, r.Model, optional, func(library *openai.Client) error {
+	err = via.send(ctx, r.Model, func(library *openai.Client) error {
 		response, err := library.CreateChatCompletion(ctx, request)
 		if err != nil {
 			return err
@@ -81,9 +145,12 @@ func (s *Server) chat(ctx context.Context, r Request, optional []string) (Reply,
 		if details := response.Usage.PromptTokensDetails; details != nil {
 			reply.CachedTokens = details.CachedTokens
 		}
+		// Some servers count hidden thinking only in the total.
+		counts := response.Usage
+		u = usage{counts.PromptTokens, max(counts.CompletionTokens, counts.TotalTokens-counts.PromptTokens)}
 		return nil
 	})
-	return reply, err
+	return reply, u, err
 }
 
 // chatFields leaves neutral values out unless the server is like vLLM: other
@@ -130,43 +197,4 @@ func thinkBlock(reasoning string) string {
 		return ""
 	}
 	return "<think>" + thinkTag.ReplaceAllString(reasoning, "&lt;$1") + "</think>"
-}
-
-// judgeTokens leaves room for a model that cannot be told not to think.
-const judgeTokens = 4096
-
-// Asker returns a function that puts one question to a chat model, greedily,
-// and returns its answer without any thinking. Model "" is the one served.
-func (s *Server) Asker(ctx context.Context, model string) (func(ctx context.Context, prompt string) (string, error), error) {
-	m, err := s.Model(ctx, model)
-	if err != nil {
-		return nil, err
-	}
-	request := Request{Model: m.ID, Sampling: trainer_bridge.Sampling{MaxTokens: judgeTokens}}
-	if m.MaxLen > 0 {
-		request.Sampling.MaxTokens = min(judgeTokens, max(m.MaxLen/4, 1))
-	}
-	if s.family.Load() >= familyLikeVLLM {
-		request.TemplateArgs = map[string]any{"enable_thinking": false}
-	}
-	return func(ctx context.Context, prompt string) (string, error) {
-		r := request
-		r.User = prompt
-		// Hosted reasoning models take no temperature, and can judge all the same.
-		reply, err := s.chat(ctx, r, []string{"max_tokens", "seed", "chat_template_kwargs", "temperature"})
-		if err != nil {
-			return "", err
-		}
-		answer := reply.Text
-		if i := strings.LastIndex(answer, "</think>"); i >= 0 {
-			answer = answer[i+len("</think>"):]
-		} else if reply.FinishReason == trajectory.FinishLength {
-			answer = "" // it may all be thinking, in a block that the chat template opened
-		}
-		answer, _, _ = strings.Cut(answer, "<think>")
-		if answer = strings.TrimSpace(answer); answer == "" {
-			return "", s.at(chatRoute, failure(Transient, "the model gave no answer within %d tokens", r.Sampling.MaxTokens))
-		}
-		return answer, nil
-	}, nil
 }

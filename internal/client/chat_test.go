@@ -89,34 +89,6 @@ func TestChatReplies(t *testing.T) {
 	}
 }
 
-func TestFieldsThatAHostedModelRefusesByName(t *testing.T) {
-	s, sc := scripted(t, openAIModels, func(body string) (int, string) {
-		for _, field := range []string{"max_tokens", "chat_template_kwargs", "temperature"} {
-			if strings.Contains(body, `"`+field+`"`) {
-				return 400, fmt.Sprintf(`{"error":{"message":"no %s","param":%[1]q,"code":"unsupported_parameter"}}`, field)
-			}
-		}
-		return 200, yes
-	})
-	ask, err := s.Asker(t.Context(), "")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for range 2 {
-		if answer, err := ask(t.Context(), "well?"); answer != "yes" || err != nil {
-			t.Fatalf("got %q, %v", answer, err)
-		}
-	}
-	if sent := sc.sent(); len(sent) != 4 || !strings.Contains(sent[3], `"max_completion_tokens":4096`) {
-		t.Errorf("sent %q", sent)
-	}
-
-	// A policy's temperature is part of the experiment, so it is never dropped.
-	r := request()
-	r.Model, r.TemplateArgs = "m", map[string]any{"enable_thinking": false}
-	expectError(t, only(s.Chat(t.Context(), r)), client.Rejected, "no temperature")
-}
-
 func TestAskerIsGreedyAndLeavesOutThinking(t *testing.T) {
 	for _, separate := range []bool{false, true} {
 		s, _ := simulate(t, simvllm.Options{Reasoning: separate, MaxLen: 400, Policy: func(c simvllm.Call) string {
@@ -129,7 +101,7 @@ func TestAskerIsGreedyAndLeavesOutThinking(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if answer, err := ask(t.Context(), "well?"); answer != "0 100" || err != nil {
+		if answer, err := ask(t.Context(), "well?"); answer != "0 32" || err != nil {
 			t.Errorf("got %q, %v", answer, err)
 		}
 		for _, prompt := range []string{"endless", "opened by the template and endless"} {
@@ -157,6 +129,7 @@ func TestEmbed(t *testing.T) {
 		reply(0, "[1,2]"):                        "no embedding with index 1",
 		reply(2, "[1,2]"):                        "no embedding with index 1",
 		reply(1, "[1]"):                          "sizes 2 and 1",
+		reply(1, "[0,-0.0]"):                     "zero vector",
 		reply(1, "[1,null]"):                     "not finite",
 		reply(1, encoded("\x00\x00\x80\x7f\x00\x00\x00\x00")): "not finite",
 		reply(1, encoded("123456789")):                        "float32 values in base64",

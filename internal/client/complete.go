@@ -43,9 +43,23 @@ func (s *Server) complete(ctx context.Context, r *Request, alternatives int, use
 	if len(r.PromptIDs) == 0 || slices.Min(r.PromptIDs) < 0 {
 		return s.at(completionsRoute, failure(Rejected, "the prompt is empty or holds a negative token id"))
 	}
+	// All else is what makes a sample fit to train on.
+	return s.negotiate(ctx, offer{form: form{route: completionsRoute}, optional: labelsField, send: func(without []string, probe bool) error {
+		if !probe {
+			return s.sendCompletion(ctx, r, alternatives, len(without) == 0, use)
+		}
+		tiny := *r
+		tiny.PromptIDs, tiny.Schema, tiny.Sampling.MaxTokens = r.PromptIDs[:1], nil, 1
+		return s.sendCompletion(ctx, &tiny, alternatives, len(without) == 0, func(*completion, []byte) *Error { return nil })
+	}})
+}
+
+var labelsField = []string{"return_weight_versions"}
+
+func (s *Server) sendCompletion(ctx context.Context, r *Request, alternatives int, labels bool, use func(*completion, []byte) *Error) error {
 	buffer := requestBuffers.get()
 	buffer.Grow(7*len(r.PromptIDs) + 1024)
-	body, prompt := encodeCompletion(buffer.AvailableBuffer(), r, alternatives, s.family.Load() == familyVLLM)
+	body, prompt := encodeCompletion(buffer.AvailableBuffer(), r, alternatives, labels, s.family.Load() == familyVLLM)
 
 	c := call{route: completionsRoute, post: true, body: body, hint: "check the URL, or use --api chat"}
 	c.read = func(reply []byte) *Error {
@@ -72,7 +86,7 @@ func (s *Server) complete(ctx context.Context, r *Request, alternatives int, use
 
 // encodeCompletion appends the request to b. prompt is the part of body that
 // holds the array of ids.
-func encodeCompletion(b []byte, r *Request, alternatives int, vllm bool) (body, prompt []byte) {
+func encodeCompletion(b []byte, r *Request, alternatives int, labels, vllm bool) (body, prompt []byte) {
 	b = appendString(append(b, `{"model":`...), r.Model)
 	b = strconv.AppendInt(append(b, `,"max_tokens":`...), int64(r.Sampling.MaxTokens), 10)
 	for _, s := range r.settings() {
@@ -81,7 +95,10 @@ func encodeCompletion(b []byte, r *Request, alternatives int, vllm bool) (body, 
 	}
 	b = strconv.AppendInt(append(b, `,"seed":`...), r.seed(), 10)
 	b = strconv.AppendInt(append(b, `,"logprobs":`...), int64(alternatives), 10)
-	b = append(b, `,"return_token_ids":true,"return_weight_versions":true,"skip_special_tokens":false`...)
+	b = append(b, `,"return_token_ids":true,"skip_special_tokens":false`...)
+	if labels {
+		b = append(b, `,"return_weight_versions":true`...)
+	}
 	if vllm {
 		// A watermark would bias the sample away from the logprobs reported.
 		b = append(b, `,"watermarking":false`...)
@@ -203,6 +220,8 @@ func (c *completion) check(r *Request) *Error {
 		return failure(Transient, "the reply has no tokens, not even the one that ended it")
 	case len(c.ids) > r.Sampling.MaxTokens:
 		return failure(Transient, "the reply has %d tokens, and at most %d were asked for", len(c.ids), r.Sampling.MaxTokens)
+	case c.finishReason == "length" && len(c.ids) < r.Sampling.MaxTokens:
+		return cappedReply(len(c.ids), r.Sampling.MaxTokens)
 	}
 	for i, p := range c.logprobs {
 		switch {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/binary"
+	"fmt"
 	"math"
 	"slices"
 
@@ -12,22 +13,42 @@ import (
 
 const embeddingsRoute = "/v1/embeddings"
 
-// Embed returns one finite vector for each text, all of one size. With
-// truncate, the server is asked to cut a text that is too long for the model
+// Embed returns one vector for each text: finite, not zero, and all of one size.
+// With truncate, the server is asked to cut a text that is too long for the model
 // instead of refusing the whole request.
 func (s *Server) Embed(ctx context.Context, model string, texts []string, truncate bool) ([][]float32, error) {
 	if len(texts) == 0 {
 		return nil, nil
 	}
-	via := &relay{
-		server: s,
-		call:   call{route: embeddingsRoute, hint: "an embedding model needs a vLLM of its own, started with --runner pooling"},
-		extra:  map[string]any{},
-
-		onlyAdds: true,
-	}
+	o := offer{form: form{embeddingsRoute, model, fmt.Sprint(truncate)}, optional: []string{"encoding_format"}}
 	if truncate {
-		via.extra["truncate_prompt_tokens"] = -1 // the model's own limit
+		o.optional = append(o.optional, "truncate_prompt_tokens")
+	}
+	var vectors [][]float32
+	o.send = func(without []string, probe bool) (err error) {
+		input, fields := texts, map[string]any{"encoding_format": "base64"}
+		if probe {
+			input = []string{"probe"}
+		}
+		if truncate {
+			fields["truncate_prompt_tokens"] = -1 // the model's own limit
+		}
+		for _, field := range without {
+			delete(fields, field)
+		}
+		vectors, err = s.sendEmbeddings(ctx, model, input, fields)
+		return err
+	}
+	if err := s.negotiate(ctx, o); err != nil {
+		return nil, err
+	}
+	return vectors, nil
+}
+
+func (s *Server) sendEmbeddings(ctx context.Context, model string, texts []string, fields map[string]any) ([][]float32, error) {
+	via := &relay{
+		server: s, extra: fields, onlyAdds: true,
+		call: call{route: embeddingsRoute, hint: "an embedding model needs a server of its own, such as vLLM with --runner pooling"},
 	}
 	// The reply is read here: it is on every step's path, and go-openai cannot
 	// read a server that answers a request for base64 with numbers.
@@ -36,18 +57,11 @@ func (s *Server) Embed(ctx context.Context, model string, texts []string, trunca
 		vectors, err = decodeEmbeddings(reply, len(texts))
 		return []byte("{}"), err
 	}
-	err := via.send(ctx, model, []string{"truncate_prompt_tokens"}, func(library *openai.Client) error {
-		_, err := library.CreateEmbeddings(ctx, openai.EmbeddingRequest{
-			Model:          openai.EmbeddingModel(model),
-			Input:          texts,
-			EncodingFormat: openai.EmbeddingEncodingFormatBase64,
-		})
+	err := via.send(ctx, model, func(library *openai.Client) error {
+		_, err := library.CreateEmbeddings(ctx, openai.EmbeddingRequest{Model: openai.EmbeddingModel(model), Input: texts})
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return vectors, nil
+	return vectors, err
 }
 
 func decodeEmbeddings(reply []byte, want int) ([][]float32, *Error) {
@@ -87,6 +101,8 @@ func decodeEmbeddings(reply []byte, want int) ([][]float32, *Error) {
 			return nil, failure(Transient, "the reply has embeddings of sizes %d and %d", len(vectors[0]), len(v))
 		case slices.ContainsFunc(v, func(x float32) bool { return x-x != 0 }):
 			return nil, failure(Transient, "embedding %d of the reply holds a value that is not finite", i)
+		case !slices.ContainsFunc(v, func(x float32) bool { return x != 0 }):
+			return nil, failure(Transient, "embedding %d of the reply is a zero vector, which matches nothing", i)
 		}
 	}
 	return vectors, nil

@@ -49,7 +49,6 @@ type Error struct {
 	wrapped      error
 	throttled    bool // a rate limit, which waiting mends
 	retryAfter   time.Duration
-	param, code  string // the typed fields of an OpenAI error
 }
 
 func (e *Error) Error() string {
@@ -105,7 +104,7 @@ func (e *endpoint) printable(text string, limit int) string {
 // statusError explains a reply whose status is not 2xx.
 func (e *endpoint) statusError(r *http.Response, body []byte, routeHint string) *Error {
 	message, param, code := decodeError(body)
-	err := &Error{Kind: Fatal, Status: r.StatusCode, param: param, code: code}
+	err := &Error{Kind: Fatal, Status: r.StatusCode}
 	var hint string
 	switch status := r.StatusCode; {
 	case status == http.StatusBadRequest, status == http.StatusRequestEntityTooLarge, status == http.StatusUnprocessableEntity:

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,9 @@ func (s *Server) modelsCall(models *[]Model) call {
 			Data []struct {
 				Model
 				OwnedBy string `json:"owned_by"`
+				Meta    struct {
+					Context int `json:"n_ctx"` // llama.cpp's, for one request
+				} `json:"meta"`
 			} `json:"data"`
 		}
 		if err := into(&list)(reply); err != nil {
@@ -65,7 +69,7 @@ func (s *Server) modelsCall(models *[]Model) call {
 		*models = make([]Model, len(list.Data))
 		for i, m := range list.Data {
 			if m.MaxLen == 0 {
-				m.MaxLen = maxLen[m.Parent]
+				m.MaxLen = cmp.Or(maxLen[m.Parent], m.Meta.Context)
 			}
 			(*models)[i] = m.Model
 		}
@@ -101,9 +105,15 @@ func (s *Server) Model(ctx context.Context, name string) (Model, error) {
 	}
 	bases := baseModels(models)
 	if len(bases) == 2 {
-		if ok, err := s.embeds(ctx, bases[1].ID); err != nil {
+		second, err := s.embeds(ctx, bases[1].ID)
+		first := false
+		if second { // Ollama embeds with any model, so the first must not
+			first, err = s.embeds(ctx, bases[0].ID)
+		}
+		if err != nil {
 			return Model{}, err
-		} else if ok {
+		}
+		if second && !first {
 			bases = bases[:1]
 		}
 	}
@@ -120,6 +130,9 @@ func (s *Server) EmbeddingModel(ctx context.Context, name string) (string, error
 		return m.ID, err
 	}
 	models, err := s.Models(ctx)
+	if errors.Is(err, ErrNoRoute) {
+		return s.unlisted(ctx)
+	}
 	if err != nil {
 		return "", err
 	}
@@ -142,6 +155,27 @@ func (s *Server) EmbeddingModel(ctx context.Context, name string) (string, error
 		return embedders[0].ID, nil
 	}
 	return "", s.choiceError("name the embedding model to use", embedders)
+}
+
+// RerankingModel returns name if it is served, or for "" the one model served.
+func (s *Server) RerankingModel(ctx context.Context, name string) (string, error) {
+	m, err := s.Model(ctx, name)
+	if errors.Is(err, ErrNoRoute) {
+		return s.unlisted(ctx)
+	}
+	return m.ID, err
+}
+
+// unlisted names the one model of a server with no list. TEI gives it in /info.
+func (s *Server) unlisted(ctx context.Context) (string, error) {
+	var info struct {
+		Model string `json:"model_id"`
+	}
+	err := s.do(ctx, call{route: "/info", lookup: true, read: into(&info)})
+	if err != nil && !errors.Is(err, ErrNoRoute) {
+		return "", err
+	}
+	return cmp.Or(info.Model, "unnamed"), nil
 }
 
 // embeds tries a model. An error means that the try settled nothing.

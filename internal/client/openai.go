@@ -8,7 +8,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"slices"
 
 	openai "github.com/sashabaranov/go-openai"
 )
@@ -63,18 +62,13 @@ func (r *relay) extend(request *http.Request) ([]byte, error) {
 	return append(append(body[:bytes.LastIndexByte(body, '}')], ','), extra[1:]...), nil
 }
 
-// A refusal is an optional field that a model does not take.
-type refusal struct{ model, field string }
-
-// send runs use, one call of go-openai and its checks, until it succeeds or
-// fails for good. A field in optional that the server refuses by name is left
-// out from then on, except that max_tokens takes its newer name.
-func (r *relay) send(ctx context.Context, model string, optional []string, use func(*openai.Client) error) error {
+// send runs use, one call of go-openai and its checks, until it succeeds or fails for good.
+func (r *relay) send(ctx context.Context, model string, use func(*openai.Client) error) error {
 	s := r.server
 	config := openai.DefaultConfig("")
 	config.BaseURL, config.HTTPClient = s.api, r
 	library := openai.NewClientWithConfig(config)
-	attempt := func() *Error {
+	return s.retry(ctx, r.call.route, func() *Error {
 		err := use(library)
 		if failed, ok := errors.AsType[*Error](err); ok || err == nil {
 			return failed
@@ -83,26 +77,5 @@ func (r *relay) send(ctx context.Context, model string, optional []string, use f
 			return failure(Fatal, "%q is not a chat model", model)
 		}
 		return unreadable(err)
-	}
-	return s.retry(ctx, r.call.route, func() *Error {
-		for {
-			for _, field := range optional {
-				if _, refused := s.refused.Load(refusal{model, field}); refused {
-					if value, ok := r.extra[field]; ok && field == "max_tokens" {
-						r.extra["max_completion_tokens"] = value
-					}
-					delete(r.extra, field)
-				}
-			}
-			err := attempt()
-			if err == nil || !err.refusesField() || r.extra[err.param] == nil || !slices.Contains(optional, err.param) {
-				return err
-			}
-			s.refused.Store(refusal{model, err.param}, nil)
-		}
 	})
-}
-
-func (e *Error) refusesField() bool {
-	return e.Kind == Rejected && (e.code == "unknown_parameter" || e.code == "unsupported_parameter" || e.code == "unsupported_value")
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/memroll/memroll/trainer_bridge"
@@ -29,6 +30,10 @@ type Request struct {
 	// For Chat.
 	System, User string
 	TemplateArgs map[string]any
+	// PromptTokens is our own count of System and User, if we have one.
+	PromptTokens int
+	// AnyTemperature accepts the server's own temperature if it refuses ours.
+	AnyTemperature bool
 }
 
 // A Reply is one completion. Chat leaves IDs and Logprobs empty.
@@ -65,6 +70,12 @@ func (r *Request) settings() [7]setting {
 		{"presence_penalty", s.PresencePenalty, 0},
 		{"frequency_penalty", s.FrequencyPenalty, 0},
 	}
+}
+
+// neutralOf returns the value at which a sampling setting does nothing.
+func neutralOf(name string) float64 {
+	all := new(Request).settings()
+	return all[slices.IndexFunc(all[:], func(s setting) bool { return s.name == name })].neutral
 }
 
 func (r *Request) check() *Error {

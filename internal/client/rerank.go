@@ -1,7 +1,10 @@
 package client
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"slices"
 )
 
@@ -16,31 +19,94 @@ const (
 func (s *Server) Rerank(ctx context.Context, model, query string, texts []string) ([]float64, error) {
 	var scores []float64
 	for batch := range slices.Chunk(texts, mostReranked) {
-		var reply struct {
-			Results []struct {
-				Index int
-				Score *float64 `json:"relevance_score"`
-			}
-		}
-		got := make([]float64, len(batch))
-		request := map[string]any{"model": model, "query": query, "documents": batch, "return_documents": false, "truncate_prompt_tokens": -1}
-		err := Post(ctx, s, rerankRoute, "a reranker needs a vLLM of its own, started with --runner pooling", request, &reply, func() error {
-			if len(reply.Results) != len(batch) {
-				return failure(Transient, "the reply has %d scores for %d texts", len(reply.Results), len(batch))
-			}
-			seen := make([]bool, len(batch))
-			for _, r := range reply.Results { // sorted by score
-				if r.Index < 0 || r.Index >= len(batch) || seen[r.Index] || r.Score == nil {
-					return failure(Transient, "the reply does not have one score for each text")
-				}
-				got[r.Index], seen[r.Index] = *r.Score, true
-			}
-			return nil
-		})
+		got, err := s.rerank(ctx, model, query, batch)
 		if err != nil {
 			return nil, err
 		}
 		scores = append(scores, got...)
+	}
+	// Texts can be equally relevant, so equal scores only raise a doubt.
+	if len(scores) > 1 && slices.Min(scores) == slices.Max(scores) {
+		if _, err := s.RanksWell(ctx, model); err != nil {
+			return nil, err
+		}
+	}
+	return scores, nil
+}
+
+// RanksWell reports whether a reranker puts an obvious answer first. One that
+// scores everything alike is an error.
+func (s *Server) RanksWell(ctx context.Context, model string) (bool, error) {
+	scores, err := s.rerank(ctx, model, "What is the capital of Peru?",
+		[]string{"The capital of Peru is Lima.", "Knead the dough for ten minutes.", "Owls hunt at night.", "Two plus two makes four."})
+	if err != nil {
+		return false, err
+	}
+	if slices.Min(scores) == slices.Max(scores) {
+		return false, s.at(rerankRoute, failure(Transient, "the reranker gives an answer and unrelated texts the same score, %v; check its model", scores[0]))
+	}
+	return scores[0] > slices.Max(scores[1:]), nil
+}
+
+// rerank halves a batch that is refused, as TEI takes 32 texts by default.
+func (s *Server) rerank(ctx context.Context, model, query string, texts []string) (scores []float64, err error) {
+	err = s.negotiate(ctx, offer{
+		form: form{route: rerankRoute, model: model}, optional: []string{"return_documents", "truncate_prompt_tokens"}, renamed: "documents",
+		send: func(without []string, probe bool) error {
+			query, texts := query, texts
+			if probe {
+				query, texts = "probe", []string{"probe"}
+			}
+			fields := map[string]any{"model": model, "query": query, "documents": texts, "return_documents": false, "truncate_prompt_tokens": -1}
+			if slices.Contains(without, "documents") { // TEI's request
+				fields = map[string]any{"query": query, "texts": texts, "truncate": true}
+			}
+			for _, field := range without {
+				delete(fields, field)
+			}
+			return s.do(ctx, call{
+				route: rerankRoute, post: true, body: object(fields), hint: "a reranker needs a server of its own, such as vLLM with --runner pooling",
+				read: func(reply []byte) (err *Error) { scores, err = decodeScores(reply, len(texts)); return err },
+			})
+		},
+	})
+	if !refused(err) || len(texts) == 1 {
+		return scores, err
+	}
+	first, err := s.rerank(ctx, model, query, texts[:len(texts)/2])
+	if err != nil {
+		return nil, err
+	}
+	second, err := s.rerank(ctx, model, query, texts[len(texts)/2:])
+	return append(first, second...), err
+}
+
+// decodeScores reads Cohere's reply, which vLLM and llama.cpp give too, or TEI's bare list.
+func decodeScores(reply []byte, want int) ([]float64, *Error) {
+	var decoded struct {
+		Results []struct {
+			Index     int
+			Score     *float64
+			Relevance *float64 `json:"relevance_score"`
+		}
+	}
+	var target any = &decoded
+	if bytes.HasPrefix(bytes.TrimSpace(reply), []byte("[")) {
+		target = &decoded.Results
+	}
+	if err := json.Unmarshal(reply, target); err != nil {
+		return nil, unreadable(err)
+	}
+	if len(decoded.Results) != want {
+		return nil, failure(Transient, "the reply has %d scores for %d texts", len(decoded.Results), want)
+	}
+	scores, seen := make([]float64, want), make([]bool, want)
+	for _, r := range decoded.Results { // sorted by score
+		score := cmp.Or(r.Relevance, r.Score)
+		if r.Index < 0 || r.Index >= want || seen[r.Index] || score == nil {
+			return nil, failure(Transient, "the reply does not have one score for each text")
+		}
+		scores[r.Index], seen[r.Index] = *score, true
 	}
 	return scores, nil
 }

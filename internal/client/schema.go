@@ -54,5 +54,5 @@ func (s *Server) constrained(ctx context.Context, r Request, send func(context.C
 
 func turnedDown(err error) bool {
 	e, ok := errors.AsType[*Error](err)
-	return ok && (e.Kind == Rejected && e.Status != 0 || e.Status == http.StatusNotImplemented)
+	return refused(err) || ok && e.Status == http.StatusNotImplemented
 }

@@ -36,6 +36,9 @@ func TestASchemaIsSentInOrderUnlessItIsRefused(t *testing.T) {
 			r.Sampling.MaxTokens, r.StopTokenIDs = 100, nil
 
 			// A request that is refused for another reason says nothing of schemas.
+			if _, err := send(s, t.Context(), r); err != nil {
+				t.Fatal(err)
+			}
 			bad := r
 			bad.Seed, bad.Schema = 400, json.RawMessage(usual)
 			if _, err := send(s, t.Context(), bad); client.KindOf(err) != client.Rejected {

@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/memroll/memroll/internal/fault"
 )
 
@@ -63,7 +65,8 @@ type endpoint struct {
 	maxReply int64
 
 	family    atomic.Int32
-	refused   sync.Map // refusal → nothing
+	terms     terms
+	contexts  contexts
 	schemas   atomic.Int32
 	throttled sync.Once // the warning of a rate limit
 }
@@ -81,6 +84,8 @@ func New(rawURL string, o Options) (*Server, error) {
 		return nil, fault.Inputf("%s was stored without a part of its path, which may be a key; give the whole URL again", Public(rawURL))
 	}
 	e := &endpoint{query: u.RawQuery, maxReply: maxReply}
+	e.terms.probing, e.contexts.checking = semaphore.NewWeighted(1), semaphore.NewWeighted(1)
+	e.contexts.whole = map[string]wholePrompts{}
 
 	path := strings.TrimRight(u.EscapedPath(), "/")
 	for _, route := range []string{chatRoute, completionsRoute, embeddingsRoute, modelsRoute} {

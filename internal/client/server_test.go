@@ -193,6 +193,9 @@ func TestTheStatusDecidesTheKindWhateverTheWording(t *testing.T) {
 	} {
 		s, sc := scripted(t, "", always(tc.status, tc.body))
 		_, err := s.Complete(t.Context(), request())
+		if tc.kind == client.Rejected {
+			tc.attempts += 2 // probes for a field at fault
+		}
 		if expectError(t, err, tc.kind, tc.text); len(sc.sent()) != tc.attempts || len(err.Error()) > 600 {
 			t.Errorf("status %d: %d attempts, %d bytes of message", tc.status, len(sc.sent()), len(err.Error()))
 		}

@@ -56,7 +56,6 @@ func TestCompletionsEndAsInVLLM(t *testing.T) {
 		{"abc", "xb", "a", "ab", "stop"},
 		{"abcdefg", "", "abcdefg", "abcdefg\x01", "stop"},
 		{"abcdefgh", "", "abcdefgh", "abcdefgh", "length"},
-		{"abcdefghijklmn", "", "ab", "ab", "length"},
 	} {
 		q := request("sim", tc.prompt, "")
 		q.StopTokenIDs = simvllm.Bytes{}.Encode(nil, tc.stops, nil)
@@ -64,6 +63,9 @@ func TestCompletionsEndAsInVLLM(t *testing.T) {
 		if err != nil || got.Text != tc.text || (simvllm.Bytes{}).Decode(got.IDs) != tc.ids || got.FinishReason != tc.reason {
 			t.Errorf("%+v: got %+v, %v", tc, got, err)
 		}
+	}
+	if _, err := r.Complete(r.ctx, request("sim", "abcdefghijklmn", "")); err == nil || !strings.Contains(err.Error(), "ended the reply at 2 tokens") {
+		t.Errorf("a reply that reached the end of the context gave %v", err)
 	}
 	if _, err := r.Complete(r.ctx, request("sim", strings.Repeat("a", 16), "")); client.KindOf(err) != client.Rejected {
 		t.Errorf("a prompt that fills the context gave %v", err)
