@@ -88,6 +88,18 @@ func TestSlurmStartsEverythingAndEndsWithTheCoordinator(t *testing.T) {
 	checkSettings(t, "atommem", j.commands())
 }
 
+func TestSlurmKeepsItsOwnCallsFromTheProxy(t *testing.T) {
+	const own = "localhost,127.0.0.1,a,b,c"
+	for given, want := range map[string]string{"no_proxy=": own, "no_proxy=.lab": ".lab," + own, "NO_PROXY=.lab": ".lab," + own, "no_proxy=*": "*"} {
+		t.Run(given, func(t *testing.T) {
+			j := submit(t, "GRPO_STATUS=3", "http_proxy=http://proxy.invalid", given)
+			if j.status() != 3 || strings.Count(j.calls(), "direct="+want+";"+want+";") != 8 {
+				t.Errorf("%s%s", j.calls(), &j.stderr)
+			}
+		})
+	}
+}
+
 func TestSlurmRequeuesAtTheTimeLimitAfterAnOrderlyStop(t *testing.T) {
 	j := submit(t)
 	for deadline := time.Now().Add(time.Minute); !strings.Contains(j.calls(), "grpo train"); time.Sleep(20 * time.Millisecond) {

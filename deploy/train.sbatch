@@ -41,6 +41,15 @@ mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST" | grep -vxF "
 logs=$PWD/memroll-$SLURM_JOB_ID
 mkdir -p "$logs"
 
+# A site's proxy serves the hub, and must not get the calls between the job's own nodes.
+# Programs differ in which spelling they read, and some know "*" only when it stands alone.
+if [[ ${no_proxy:-} == '*' || ${NO_PROXY:-} == '*' ]]; then
+  no_proxy='*'
+else
+  no_proxy=$(IFS=,; echo "${no_proxy:+$no_proxy,}${NO_PROXY:+$NO_PROXY,}localhost,127.0.0.1,$head,${nodes[*]}")
+fi
+export no_proxy NO_PROXY=$no_proxy
+
 # Secrets travel in the environment, since every user of a node can read command lines.
 secret() { od -An -N24 -tx1 /dev/urandom | tr -d ' \n'; }
 MEMROLL_FLEET_TOKEN=${MEMROLL_FLEET_TOKEN:-$(secret)}
