@@ -178,7 +178,7 @@ func TestAWebRunShowsEachToolResult(t *testing.T) {
 	webtest.New(t, &c.Web, web.Pages)
 	w := report(t, Options{Dirs: []string{rollOut(t, c)}})
 	steps := w.group(0).Members[0].Steps
-	if seen := steps[2].Seen; len(steps) != 5 || !strings.Contains(seen, "Ada0 is a friend of Bo0.") || strings.Contains(seen, "# Actions") || steps[4].Verdict == "" {
+	if seen := steps[2].Seen; len(steps) != 5 || !strings.HasSuffix(seen, "Ada0 is a friend of Bo0.") || strings.Contains(seen, "# ") || steps[0].Seen != "" || steps[4].Verdict == "" {
 		t.Errorf("%+v", steps)
 	}
 	if lines := w.chart(operations).Lines; fmt.Sprint(lines[len(lines)-2:]) != "[{{search 6} [[1 2]]} {{open_url 7} [[1 2]]}]" {

@@ -23,8 +23,6 @@ type teller struct {
 	chunks []Passage
 	// count is the number of chunks, known or not.
 	count int
-	// preamble is the start of all prompts of steps that have a tool's result.
-	preamble string
 }
 
 func (r *Run) tell(ctx context.Context, batch int, item runfolder.Item) (_ Group, err error) {
@@ -49,7 +47,6 @@ func (r *Run) tell(ctx context.Context, batch int, item runfolder.Item) (_ Group
 			g.Documents = append(g.Documents, document(i, d, evidence[i]))
 		}
 	}
-	t.findPreamble(stored)
 	for i, m := range stored.Members {
 		g.Members = append(g.Members, Member{
 			Name: fmt.Sprint("member ", i), Score: &m.Reward,
@@ -117,28 +114,6 @@ func usesTools(s trajectory.Step) bool {
 	return s.Phase != trajectory.PhaseRead && s.Phase != trajectory.PhaseAnswer
 }
 
-func (t *teller) findPreamble(g trajectory.Group) {
-	var shared []int32
-	for _, m := range g.Members {
-		for _, s := range m.Steps {
-			if !usesTools(s) {
-				continue
-			} else if shared == nil {
-				shared = s.PromptIDs
-			}
-			n := 0
-			for n < min(len(shared), len(s.PromptIDs)) && shared[n] == s.PromptIDs[n] {
-				n++
-			}
-			shared = shared[:n]
-		}
-	}
-	if t.tokenizer != nil {
-		text := t.tokenizer.Decode(shared)
-		t.preamble = text[:strings.LastIndexByte(text, '\n')+1]
-	}
-}
-
 func (t *teller) steps(m trajectory.Trajectory) (steps []Step) {
 	memory := newReplay(t.golds)
 	// With the questions hidden, each starts from the notes that the reading left.
@@ -152,6 +127,9 @@ func (t *teller) steps(m trajectory.Trajectory) (steps []Step) {
 		s := Step{Number: i}
 		t.place(&s, stored)
 		t.recall(&s, memory, stored.Retrieved)
+		if usesTools(stored) && s.Prompt != nil && len(t.task.Questions) > 0 {
+			s.Seen = webResult(s, t.task.Questions[0].Text)
+		}
 		for _, a := range stored.Actions {
 			s.Actions = append(s.Actions, memory.apply(a))
 		}
@@ -198,9 +176,7 @@ func (t *teller) place(s *Step, stored trajectory.Step) {
 			}
 		}
 	case usesTools(stored):
-		if s.Stage = (Stage{true, s.Number, fmt.Sprint("Step ", s.Number)}); s.Prompt != nil {
-			s.Seen = strings.TrimSpace(strings.TrimPrefix(s.Prompt[0], t.preamble))
-		}
+		s.Stage = Stage{true, s.Number, fmt.Sprint("Step ", s.Number)}
 	case asked >= 0:
 		s.Stage = Stage{true, asked, fmt.Sprintf("Question %d: %s", asked+1, t.task.Questions[asked].Text)}
 	default:

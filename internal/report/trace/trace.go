@@ -62,7 +62,7 @@ type Step struct {
 	Stage Stage `json:"stage"`
 	// Chunk indexes the group's, or is nil.
 	Chunk *int `json:"chunk,omitempty"`
-	// Seen is what a step with no chunk was given instead, such as a tool's result.
+	// Seen is the page or the search results that a web task's step was shown.
 	Seen string `json:"seen,omitempty"`
 	// Prompt is the whole prompt, in two parts if the chunk goes between them.
 	Prompt []string `json:"prompt,omitempty"`
