@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"github.com/memroll/memroll/internal/diagnose"
 	"github.com/memroll/memroll/internal/memsys"
 	"github.com/memroll/memroll/internal/outage"
+	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/reward"
 )
 
@@ -17,6 +19,7 @@ type attempt struct {
 	outcomes []outcome // by question
 	cost     *Cost     // nil unless every question was answered
 	unparsed Unparsed
+	headline reward.Metric
 }
 
 // outcome is the figures of a [Result], and where its line is.
@@ -27,13 +30,28 @@ type outcome struct {
 	// unjudged marks a failure that has an answer, and thus em and f1.
 	unjudged          bool
 	correct           bool
-	em, f1            float64
+	em, f1, headline  float64
 	why               diagnose.Class
 	oracle            *bool
 	recall, preserved *float64
 }
 
 func (o outcome) failed() bool { return o.failure != "" }
+
+func (o outcome) credit() *float64 { return new(credit(o.correct)) }
+
+func (o outcome) oracleCredit() *float64 {
+	if o.oracle == nil {
+		return nil
+	}
+	return new(credit(*o.oracle))
+}
+
+// text reads the answer by today's rules, as one that was saved may still hold
+// a box or thinking.
+func (a *Answer) text() string { return cmp.Or(ops.UntaggedAnswer(a.Text, false), a.Text) }
+
+func (j *job) headline() reward.Metric { return headlineMetric(j.task.Dataset, j.judge.model != nil) }
 
 // grade scores the job's answers, and spools a line for each question.
 func (j *job) grade(ctx context.Context) (attempt, error) {
@@ -48,7 +66,7 @@ func (j *job) grade(ctx context.Context) (attempt, error) {
 		}
 		memories[a.Memory] = m
 	}
-	done := attempt{outcomes: make([]outcome, len(j.answers)), cost: j.cost(memories)}
+	done := attempt{outcomes: make([]outcome, len(j.answers)), cost: j.cost(memories), headline: j.headline()}
 	for _, a := range j.answers {
 		if a != nil { // one building counts, as in the cost
 			done.unparsed.Reading = memories[a.Memory].Usage.Unparsed
@@ -62,7 +80,7 @@ func (j *job) grade(ctx context.Context) (attempt, error) {
 			Dataset: j.set.Name, Documents: j.set.Documents, Repeat: j.repeat, Category: question.Category, Unanswerable: question.Unanswerable,
 		}
 		if a != nil {
-			line.Prediction, line.Key, line.EM, line.F1 = a.Text, answerKey(j.key(), q), &o.em, &o.f1
+			line.Prediction, line.Key, line.EM, line.F1 = a.text(), answerKey(j.key(), q), &o.em, &o.f1
 			if *o, failure = j.score(ctx, q, memories[a.Memory].Trace); failure != nil && !concernsOneQuestion(ctx, failure) {
 				return failure
 			}
@@ -89,9 +107,13 @@ func concernsOneQuestion(ctx context.Context, err error) bool {
 func (j *job) score(ctx context.Context, q int, trace *Trace) (o outcome, err error) {
 	question, a := j.task.Questions[q], j.answers[q]
 	o.blank, o.recall, o.preserved = a.Text == "", a.Recall, a.Preserved
-	o.em, o.f1 = reward.Measure(j.task.Dataset, question, a.Text)
-	if o.correct, err = j.judge.correct(ctx, j.task, question, a.Text); err != nil {
+	o.em, o.f1 = reward.Measure(j.task.Dataset, question, a.text())
+	if o.correct, err = j.judge.correct(ctx, j.task, question, a.text()); err != nil {
 		return o, err
+	}
+	o.headline = credit(o.correct)
+	if j.headline() == reward.MetricF1 {
+		o.headline = o.f1
 	}
 	// The oracle and the class are extras, whose failure must not cost the answer its score.
 	extra := func(what string, err error) error {
@@ -102,7 +124,7 @@ func (j *job) score(ctx context.Context, q int, trace *Trace) (o outcome, err er
 		return nil
 	}
 	if oracle := j.oracles[q]; oracle != nil {
-		correct, err := j.judge.correct(ctx, j.task, question, oracle.Text)
+		correct, err := j.judge.correct(ctx, j.task, question, oracle.text())
 		if err == nil {
 			o.oracle = &correct
 		} else if err := extra("the oracle's answer", err); err != nil {

@@ -3,6 +3,7 @@ package eval
 import (
 	"github.com/memroll/memroll/internal/diagnose"
 	"github.com/memroll/memroll/internal/stats"
+	"github.com/memroll/memroll/reward"
 )
 
 // Summary is the content of summary.json. Scores are shares from 0 to 1, and
@@ -15,6 +16,8 @@ type Summary struct {
 	Judge    string `json:"judge,omitempty"`
 	Seed     int64  `json:"seed"`
 	Repeats  int    `json:"repeats"`
+	// ScoringVersion is the [reward.Version] of the scores. It is absent from a summary of version 1.
+	ScoringVersion int `json:"scoring_version"`
 	// Level is the coverage of the intervals.
 	Level float64 `json:"level"`
 	// Methods says of each figure that takes a judgement what made it.
@@ -61,12 +64,13 @@ type Scores struct {
 	Unjudged  int    `json:"unjudged"`
 	LastError string `json:"last_error,omitempty"`
 
-	Accuracy         *float64 `json:"accuracy"`
-	AccuracyInterval *Range   `json:"accuracy_interval"`
-	EM               *float64 `json:"em"`
-	EMInterval       *Range   `json:"em_interval"`
-	F1               *float64 `json:"f1"`
-	F1Interval       *Range   `json:"f1_interval"`
+	Headline         *Headline `json:"headline"`
+	Accuracy         *float64  `json:"accuracy"`
+	AccuracyInterval *Range    `json:"accuracy_interval"`
+	EM               *float64  `json:"em"`
+	EMInterval       *Range    `json:"em_interval"`
+	F1               *float64  `json:"f1"`
+	F1Interval       *Range    `json:"f1_interval"`
 	// PassAt is by k, over the questions with no failed repeat.
 	PassAt map[int]float64 `json:"pass_at,omitempty"`
 
@@ -149,7 +153,7 @@ func (c *Cost) fields() []*float64 {
 func (e *evaluation) summarize() Summary {
 	c := &e.Config
 	s := Summary{
-		Format: format, Command: e.Command, Model: e.model, Embedder: e.embedder, Judge: e.judge,
+		Format: format, ScoringVersion: reward.Version, Command: e.Command, Model: e.model, Embedder: e.embedder, Judge: e.judge,
 		Seed: c.Seed, Repeats: c.Eval.Repeats, Level: stats.Level, Reused: int(e.reused.Load()), Systems: map[string]*System{},
 		Methods: map[string]string{
 			"accuracy": "exact match", "why": "string heuristic",
@@ -178,18 +182,16 @@ func (e *evaluation) summarize() Summary {
 		if k := r.Checkpoint; k != nil {
 			result.Checkpoint, result.Version = k.Label, k.version
 		}
-		var accuracies mean
+		var accuracies []*float64
 		for i, d := range r.sets {
 			scores := t.over([]int{i})
 			result.Datasets[d.Name], result.Scores = scores, *scores
-			accuracies.add(scores.Accuracy)
+			accuracies = append(accuracies, scores.Accuracy)
 		}
 		if len(r.sets) > 1 {
 			result.Scores = *t.over(all(len(r.sets)))
 		}
-		if int(accuracies.N) == len(r.sets) {
-			result.Average = accuracies.value()
-		}
+		result.Average = average(accuracies)
 		s.Order, s.Systems[r.Name] = append(s.Order, r.Name), result
 	}
 	return s

@@ -10,6 +10,7 @@ import (
 
 	"github.com/memroll/memroll/internal/diagnose"
 	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/reward"
 )
 
 // Table is a title, a header and the lines below it.
@@ -58,7 +59,7 @@ func percentWithin(x *float64, r *Range) string {
 	return fmt.Sprintf("%.1f [%.1f, %.1f]", *x*100, r[0]*100, r[1]*100)
 }
 
-func (c *Comparison) cells(against string) [][]string {
+func (c *Comparison) cells(against string, metric reward.Metric) [][]string {
 	if c == nil || c.P == nil || c.Net == nil || c.NetInterval == nil {
 		return nil
 	}
@@ -67,7 +68,7 @@ func (c *Comparison) cells(against string) [][]string {
 		p = "<0.001"
 	}
 	net := fmt.Sprintf("%+.1f [%+.1f, %+.1f]", *c.Net*100, c.NetInterval[0]*100, c.NetInterval[1]*100)
-	return [][]string{{against, fmt.Sprint(c.Paired), percent(c.Benefit), percent(c.Tax), net, p}}
+	return [][]string{{against, MetricName(metric), fmt.Sprint(c.Paired), percent(c.Benefit), percent(c.Tax), net, p}}
 }
 
 // byLine makes a table with any number of lines for each row and dataset.
@@ -112,23 +113,59 @@ func (s Summary) Tables() (tables []Table) {
 	return tables
 }
 
-func (s Summary) scoresTable() Table {
-	title := fmt.Sprintf("Scores in %%, with %.0f%% intervals over tasks; accuracy is %s", s.Level*100, s.Methods["accuracy"])
-	if s.Repeats > 1 {
-		title += fmt.Sprintf("; %d repeats", s.Repeats)
-	}
-	return s.byLine(title, []string{"tasks", "questions", "failed", "accuracy", "exact match", "F1", fmt.Sprint("pass@", s.Repeats)}, func(l line) [][]string {
-		em, pass := none, none
-		if s.Judge != "" {
-			em = percentWithin(l.EM, l.EMInterval)
+// metrics returns the metrics that have a column, with the datasets' headlines first.
+func (s Summary) metrics() (headlines, all []reward.Metric) {
+	for _, l := range s.lines() {
+		if m := s.HeadlineOf(l.Scores).Metric; m != mixed && !slices.Contains(headlines, m) {
+			headlines = append(headlines, m)
 		}
+	}
+	all = slices.Clone(headlines)
+	for _, m := range []reward.Metric{s.accuracyMetric(), reward.MetricEM, reward.MetricF1} {
+		if !slices.Contains(all, m) {
+			all = append(all, m)
+		}
+	}
+	return headlines, all
+}
+
+// by returns a score and its interval.
+func (c *Scores) by(m reward.Metric) (*float64, *Range) {
+	switch m {
+	case reward.MetricEM:
+		return c.EM, c.EMInterval
+	case reward.MetricF1:
+		return c.F1, c.F1Interval
+	}
+	return c.Accuracy, c.AccuracyInterval
+}
+
+func (s Summary) scoresTable() Table {
+	title := fmt.Sprintf("Scores in %%, with %.0f%% intervals over tasks", s.Level*100)
+	headlines, metrics := s.metrics()
+	if len(headlines) == 1 {
+		title += "; the headline is " + MetricName(headlines[0])
+	}
+	if s.Repeats > 1 {
+		title += fmt.Sprintf("; %d repeats, with pass@%[1]d by %s", s.Repeats, MetricName(s.accuracyMetric()))
+	}
+	header := []string{"tasks", "questions", "failed"}
+	for _, m := range metrics {
+		header = append(header, MetricName(m))
+	}
+	return s.byLine(title, append(header, fmt.Sprint("pass@", s.Repeats), "headline"), func(l line) [][]string {
+		cells := []string{fmt.Sprint(l.Tasks), fmt.Sprint(l.Questions), fmt.Sprint(l.Failed)}
+		for _, m := range metrics {
+			cells = append(cells, percentWithin(l.by(m)))
+		}
+		pass, headline := none, none
 		if p, ok := l.PassAt[s.Repeats]; ok {
 			pass = percent(&p)
 		}
-		return [][]string{{
-			fmt.Sprint(l.Tasks), fmt.Sprint(l.Questions), fmt.Sprint(l.Failed),
-			percentWithin(l.Accuracy, l.AccuracyInterval), em, percentWithin(l.F1, l.F1Interval), pass,
-		}}
+		if len(headlines) != 1 {
+			headline = MetricName(s.HeadlineOf(l.Scores).Metric)
+		}
+		return [][]string{append(cells, pass, headline)}
 	})
 }
 
@@ -136,54 +173,79 @@ func (s Summary) datasetsTable() Table {
 	if len(s.Datasets) == 1 {
 		return Table{}
 	}
-	header := []string{s.rowWord()}
-	for _, d := range s.Datasets {
-		header = append(header, d.Name)
-	}
-	t := Table{"Accuracy in % by dataset", [][]string{append(header, "average")}}
+	header := make([]string, len(s.Datasets))
+	headlines, _ := s.metrics()
+	var lines [][]string
 	for _, name := range s.Order {
-		r, cells := s.Systems[name], []string{name}
-		for _, d := range s.Datasets {
-			if cells = append(cells, none); r.Datasets[d.Name] != nil {
-				cells[len(cells)-1] = percent(r.Datasets[d.Name].Accuracy)
+		cells := []string{name}
+		var values []*float64
+		for i, d := range s.Datasets {
+			h := new(Headline)
+			if scores := s.Systems[name].Datasets[d.Name]; scores != nil {
+				h = s.HeadlineOf(scores)
+				header[i] = fmt.Sprintf("%s (%s)", d.Name, MetricName(h.Metric))
 			}
+			cells, values = append(cells, percent(h.Value)), append(values, h.Value)
 		}
-		t.Cells = append(t.Cells, append(cells, percent(r.Average)))
+		if len(headlines) > 1 { // scores in different metrics have no average
+			values = nil
+		}
+		lines = append(lines, append(cells, percent(average(values))))
 	}
-	return t
+	return Table{"Headlines in % by dataset", slices.Insert(lines, 0, slices.Concat([]string{s.rowWord()}, header, []string{"average"}))}
 }
 
 func (s Summary) pairedTable() Table {
-	title := "Paired differences in points: benefit is right only here, and tax right only there"
-	return s.byLine(title, []string{"against", "answers", "benefit", "tax", "net", "p"}, func(l line) [][]string {
-		return append(l.cells(l.system.Baseline), l.Versus.cells(l.system.Reference)...)
+	title := "Paired differences in points: benefit is scored only here, and tax only there"
+	return s.byLine(title, []string{"against", "metric", "answers", "benefit", "tax", "net", "p"}, func(l line) [][]string {
+		h := s.HeadlineOf(l.Scores)
+		return append(h.cells(l.system.Baseline, h.Metric), h.Versus.cells(l.system.Reference, h.Metric)...)
 	})
 }
 
 func (s Summary) categoriesTable() Table {
-	return s.byLine("By category, in %", []string{"category", "questions", "failed", "accuracy", "F1"}, func(l line) (cells [][]string) {
+	header := []string{"category", "questions", "failed"}
+	_, metrics := s.metrics()
+	for _, m := range metrics {
+		header = append(header, MetricName(m))
+	}
+	return s.byLine("By category, in %", header, func(l line) (lines [][]string) {
 		if l.dataset == allDatasets {
 			return nil
 		}
 		add := func(name string, c *Scores) {
-			cells = append(cells, []string{name, fmt.Sprint(c.Questions), fmt.Sprint(c.Failed), percentWithin(c.Accuracy, c.AccuracyInterval), percent(c.F1)})
+			cells := []string{name, fmt.Sprint(c.Questions), fmt.Sprint(c.Failed)}
+			for _, m := range metrics {
+				cells = append(cells, percentWithin(c.by(m)))
+			}
+			lines = append(lines, cells)
 		}
-		for _, name := range slices.Sorted(maps.Keys(l.Categories)) {
+		names := slices.Sorted(maps.Keys(l.Categories))
+		for _, name := range names {
 			add(name, l.Categories[name])
 		}
-		if len(l.Categories) > 1 {
-			cells = append(cells, []string{"(average)", none, none, percent(l.CategoryAverage), none})
+		if len(names) > 1 {
+			cells := []string{"(average)", none, none}
+			for _, m := range metrics {
+				var values []*float64
+				for _, name := range names {
+					value, _ := l.Categories[name].by(m)
+					values = append(values, value)
+				}
+				cells = append(cells, percent(average(values)))
+			}
+			lines = append(lines, cells)
 		}
 		if l.Unanswerable != nil {
 			add("(unanswerable)", l.Unanswerable)
 		}
-		return cells
+		return lines
 	})
 }
 
 func (s Summary) whyTable() Table {
 	header := []string{"never stored", "lost in an update", "deleted", "not retrieved", "shown but wrong"}
-	return s.byLine("Wrong answers by cause ("+s.Methods["why"]+")", header, func(l line) [][]string {
+	return s.byLine("Wrong answers by cause ("+s.Methods["why"]+"); the metric is "+MetricName(s.accuracyMetric()), header, func(l line) [][]string {
 		if l.Why == nil {
 			return nil
 		}
@@ -196,7 +258,7 @@ func (s Summary) whyTable() Table {
 }
 
 func (s Summary) evidenceTable() Table {
-	title := "Evidence in % (by the units' sources, and by string heuristics where a model wrote them)"
+	title := "Evidence in % (by the units' sources, and by string heuristics where a model wrote them); the oracle's metric is " + MetricName(s.accuracyMetric())
 	return s.byLine(title, []string{"preserved", "recall", "oracle accuracy", "tax left"}, func(l line) [][]string {
 		if l.EvidencePreserved == nil {
 			return nil

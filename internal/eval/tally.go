@@ -111,14 +111,12 @@ func (t tally) over(sets []int) *Scores {
 	if len(categories) > 0 {
 		s.Categories = map[string]*Scores{}
 	}
-	var accuracies mean
+	var accuracies []*float64
 	for _, name := range slices.Sorted(maps.Keys(categories)) {
 		s.Categories[name] = t.scores(categories[name])
-		accuracies.add(s.Categories[name].Accuracy)
+		accuracies = append(accuracies, s.Categories[name].Accuracy)
 	}
-	if int(accuracies.N) == len(categories) {
-		s.CategoryAverage = accuracies.value()
-	}
+	s.CategoryAverage = average(accuracies)
 	if len(unanswerable) > 0 {
 		s.Unanswerable = t.scores(unanswerable)
 	}
@@ -151,9 +149,7 @@ func (t tally) scores(spots []spot) *Scores {
 			accuracy.add(t.row, at, credit(o.correct))
 			recall.add(o.recall)
 			preserved.add(o.preserved)
-			if o.oracle != nil {
-				oracle.add(new(credit(*o.oracle)))
-			}
+			oracle.add(o.oracleCredit())
 			if o.why != "" {
 				if s.Why == nil {
 					s.Why = map[diagnose.Class]int{}
@@ -172,14 +168,14 @@ func (t tally) scores(spots []spot) *Scores {
 	s.EM, s.EMInterval = em.share(t.seed)
 	s.F1, s.F1Interval = f1.share(t.seed)
 	s.EvidenceRecall, s.EvidencePreserved, s.PassAt = recall.value(), preserved.value(), passAt(complete, repeats)
-	own := func(o outcome) *bool { return &o.correct }
-	s.Comparison = t.compare(spots, t.baseline, own)
+	s.Comparison = t.compare(spots, t.baseline, outcome.credit, outcome.credit)
 	if t.reference != nil {
-		s.Versus = new(t.compare(spots, t.reference, own))
+		s.Versus = new(t.compare(spots, t.reference, outcome.credit, outcome.credit))
 	}
 	if oracle.N > 0 {
-		s.Oracle = &Oracle{Scored: int(oracle.N), Accuracy: *oracle.value(), Tax: t.compare(spots, t.baseline, func(o outcome) *bool { return o.oracle }).Tax}
+		s.Oracle = &Oracle{Scored: int(oracle.N), Accuracy: *oracle.value(), Tax: t.compare(spots, t.baseline, outcome.oracleCredit, outcome.credit).Tax}
 	}
+	s.Headline = t.headline(spots, s)
 	return s
 }
 
@@ -200,7 +196,7 @@ func passAt(right []int, repeats int) map[int]float64 {
 }
 
 // compare pairs each answer with the other row's to the same question, in the same repeat.
-func (t tally) compare(spots []spot, other *row, correct func(outcome) *bool) Comparison {
+func (t tally) compare(spots []spot, other *row, ourScore, theirScore func(outcome) *float64) Comparison {
 	var tax stats.Tax
 	var differences clusters
 	distinct := map[spot]bool{}
@@ -210,10 +206,10 @@ func (t tally) compare(spots []spot, other *row, correct func(outcome) *bool) Co
 		}
 		for repeat, a := range t.row.attempts[at.set][at.task] {
 			ours, theirs := a.outcomes[at.question], other.attempts[at.set][at.task][repeat].outcomes[at.question]
-			if right := correct(ours); right != nil && !ours.failed() && !theirs.failed() {
-				tax.Add(credit(*right), credit(theirs.correct))
+			if score := ourScore(ours); score != nil && !ours.failed() && !theirs.failed() {
+				tax.Add(*score, *theirScore(theirs))
 				distinct[spot{t.row.sets[at.set].file, at.task, at.question}] = true
-				differences.add(t.row, at, credit(*right)-credit(theirs.correct))
+				differences.add(t.row, at, *score-*theirScore(theirs))
 			}
 		}
 	}

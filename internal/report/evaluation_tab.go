@@ -19,6 +19,10 @@ type row struct {
 	*eval.Scores
 }
 
+func (r row) headline() *eval.Headline { return r.summary.HeadlineOf(r.Scores) }
+
+func (r row) metric() string { return eval.MetricName(r.headline().Metric) }
+
 func evaluationsTab(folders []*folder) tab {
 	t := tab{Name: "Evaluation"}
 	var pooled []row
@@ -59,14 +63,14 @@ func evaluationsTab(folders []*folder) tab {
 		own, notes := summaryTables(s, lead)
 		tables, t.Notes = append(tables, own...), append(t.Notes, notes...)
 	}
-	accuracy := section{Title: "Scores"}
+	scores := section{Title: "Scores"}
 	for _, name := range datasets {
-		accuracy.Charts = append(accuracy.Charts, accuracyChart("Accuracy on "+name, byDataset[name]))
+		scores.Charts = append(scores.Charts, headlineCharts(name, byDataset[name])...)
 	}
-	t.add(accuracy)
+	t.add(scores)
 	t.add(section{Title: "Benefit against tax", Charts: []chart{
-		pairedChart("Against each row's baseline", pooled, func(r row) (string, *eval.Comparison) { return r.system.Baseline, &r.Comparison }),
-		pairedChart("Against the first checkpoint", pooled, func(r row) (string, *eval.Comparison) { return r.system.Reference, r.Versus }),
+		pairedChart("Against each row's baseline", pooled, func(r row) (string, *eval.Comparison) { return r.system.Baseline, &r.headline().Comparison }),
+		pairedChart("Against the first checkpoint", pooled, func(r row) (string, *eval.Comparison) { return r.system.Reference, r.headline().Versus }),
 	}})
 	t.add(section{Title: "Why answers were wrong", Charts: []chart{whyChart(pooled)}})
 	t.add(section{Title: "Tables", Tables: tables})
@@ -74,14 +78,12 @@ func evaluationsTab(folders []*folder) tab {
 }
 
 func evaluationTiles(s *eval.Summary) (tiles []tile) {
-	best, questions, tasks := "", 0, 0
+	highest, questions, tasks := -1.0, 0, 0
 	for _, name := range s.Order {
-		if a := s.Systems[name].Accuracy; a != nil && (best == "" || *a > *s.Systems[best].Accuracy) {
-			best = name
+		if h := s.HeadlineOf(&s.Systems[name].Scores); h.Value != nil && *h.Value > highest {
+			highest = *h.Value
+			tiles = []tile{{"Highest score", fmt.Sprintf("%.1f%%", 100*highest), name + ", " + eval.MetricName(h.Metric)}}
 		}
-	}
-	if best != "" {
-		tiles = append(tiles, tile{"Highest accuracy", fmt.Sprintf("%.1f%%", 100**s.Systems[best].Accuracy), best + ", " + s.Methods["accuracy"]})
 	}
 	for _, d := range s.Datasets {
 		questions, tasks = questions+d.Questions, tasks+d.Tasks
@@ -106,27 +108,37 @@ func level(rows []row) string {
 	return distinct(rows, func(r row) string { return fmt.Sprintf("%.0f%% interval", 100*r.summary.Level) })
 }
 
-func accuracyChart(title string, rows []row) chart {
-	c := chart{
-		Title: title, Unit: "% correct", Top: 100, Wide: true, Parts: []key{{"accuracy", 0}}, Whisker: level(rows),
-		Caption: "Accuracy is " + distinct(rows, func(r row) string { return r.summary.Methods["accuracy"] }) + ". Intervals are over tasks.",
-	}
+// headlineCharts has a chart for each metric, since folders may differ in theirs.
+func headlineCharts(dataset string, rows []row) (charts []chart) {
 	for _, r := range rows {
-		b := bar{Name: r.name, Text: "nothing scored"}
-		if r.Accuracy != nil {
-			b.Values, b.Text = []float64{100 * *r.Accuracy}, fmt.Sprintf("%.1f", 100**r.Accuracy)
-			if i := r.AccuracyInterval; i != nil {
-				b.Interval, b.Text = []float64{b.Values[0], 100 * i[0], 100 * i[1]}, fmt.Sprintf("%s [%.1f, %.1f]", b.Text, 100*i[0], 100*i[1])
-			}
+		metric := r.metric()
+		title := strings.ToUpper(metric[:1]) + metric[1:] + " on " + dataset
+		at := slices.IndexFunc(charts, func(c chart) bool { return c.Title == title })
+		if at < 0 {
+			at = len(charts)
+			charts = append(charts, chart{
+				Title: title, Unit: "%", Top: 100, Wide: true, Parts: []key{{metric, 0}}, Whisker: level(rows), Caption: "Intervals are over tasks.",
+			})
 		}
-		c.Bars = append(c.Bars, b)
+		charts[at].Bars = append(charts[at].Bars, headlineBar(r.name, r.headline()))
 	}
-	return c
+	return charts
+}
+
+func headlineBar(name string, h *eval.Headline) bar {
+	if h.Value == nil {
+		return bar{Name: name, Text: "nothing scored"}
+	}
+	b := bar{Name: name, Values: []float64{100 * *h.Value}, Text: fmt.Sprintf("%.1f", 100**h.Value)}
+	if i := h.Interval; i != nil {
+		b.Interval, b.Text = []float64{b.Values[0], 100 * i[0], 100 * i[1]}, fmt.Sprintf("%s [%.1f, %.1f]", b.Text, 100*i[0], 100*i[1])
+	}
+	return b
 }
 
 // pairedChart takes the title if the rows are not all compared with the same one.
 func pairedChart(title string, rows []row, of func(row) (string, *eval.Comparison)) chart {
-	c := chart{Unit: "% of paired answers", Wide: true, Parts: []key{{"benefit: only this row is right", 0}, {"tax: only the other is", 1}}}
+	c := chart{Unit: "% of paired answers", Wide: true, Parts: []key{{"benefit: scored only by this row", 0}, {"tax: scored only by the other", 1}}}
 	var paired []row
 	for _, r := range rows {
 		if _, p := of(r); p != nil && p.Net != nil && p.Benefit != nil && p.Tax != nil && p.NetInterval != nil {
@@ -137,7 +149,7 @@ func pairedChart(title string, rows []row, of func(row) (string, *eval.Compariso
 	}
 	against := func(r row) string { name, _ := of(r); return name }
 	c.Title, c.Whisker = "Against "+distinct(paired, against), "net, with its "+level(paired)
-	c.Caption = "Net is benefit minus tax, which is the difference in accuracy. All datasets together."
+	c.Caption = "Net is benefit minus tax, which is the difference in score. The metric is " + distinct(paired, row.metric) + ", over all datasets."
 	if slices.ContainsFunc(paired, func(r row) bool { return against(r) != against(paired[0]) }) {
 		c.Title = title
 		for i, r := range paired {
@@ -161,7 +173,8 @@ func whyChart(rows []row) chart {
 		b.Text = fmt.Sprintf("%d of %d", wrong, r.Scored)
 		c.Bars = append(c.Bars, b)
 	}
-	c.Caption = "How far the needed fact got. Classes: " + distinct(rows, func(r row) string { return r.summary.Methods["why"] }) + "."
+	c.Caption = "How far the needed fact got. Correct means " + distinct(rows, func(r row) string { return r.summary.Methods["accuracy"] }) +
+		". Classes: " + distinct(rows, func(r row) string { return r.summary.Methods["why"] }) + "."
 	return c
 }
 

@@ -12,11 +12,12 @@ type Tax struct {
 	OnlySystem, OnlyBaseline float64
 }
 
-// Add counts one question, with each side's score for it: 1 if right, else 0.
+// Add counts one question, with each side's score for it: 1 if right, 0 if
+// wrong, or partial credit, of which only the difference counts.
 func (t *Tax) Add(system, baseline float64) {
 	t.Questions++
-	t.OnlySystem += system * (1 - baseline)
-	t.OnlyBaseline += baseline * (1 - system)
+	t.OnlySystem += max(system-baseline, 0)
+	t.OnlyBaseline += max(baseline-system, 0)
 }
 
 // Shares returns the share of questions that only the system got right, the

@@ -153,7 +153,7 @@ func Closing(prompt string) string {
 		return ""
 	case last.ending != "":
 		return last.ending
-	case strings.HasSuffix(prompt, ">\n"): // such models write each mark on a line of its own
+	case last.Block == blocks[0] || strings.HasSuffix(prompt, ">\n"): // such models write each mark on a line of its own
 		return "\n" + last.close + "\n\n"
 	}
 	return last.close

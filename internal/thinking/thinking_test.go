@@ -52,7 +52,7 @@ func TestStripAndSplit(t *testing.T) {
 
 func TestClosingKeepsTheTemplatesLayout(t *testing.T) {
 	for prompt, want := range map[string]string{
-		"<think>": "</think>", "<think>\n": "\n</think>\n\n", "<|channel>thought\n": "<channel|>", "<think>\n\n</think>\n\n": "", "assistant\n": "",
+		"[THINK]": "[/THINK]", "<think>": "\n</think>\n\n", "<|channel>thought\n": "<channel|>", "<think>\n\n</think>\n\n": "", "assistant\n": "",
 	} {
 		if got := Closing(prompt); got != want {
 			t.Errorf("%q: got %q, want %q", prompt, got, want)
