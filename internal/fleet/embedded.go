@@ -58,7 +58,11 @@ func serverOptions(c config.Fleet) (o *server.Options, loopback bool, err error)
 	if err := listen.RequireToken(c.Address, o.Authorization, TokenVariable); err != nil {
 		return nil, false, err
 	}
-	if o.TLSConfig, err = listen.ServerTLS(c.TLSCert, c.TLSKey); err != nil {
+	o.TLSConfig, err = listen.ServerTLS(c.TLSCert, c.TLSKey)
+	if err == nil && o.TLSConfig == nil && !loopback {
+		o.TLSConfig, err = tokenTLS(o.Authorization)
+	}
+	if err != nil {
 		return nil, false, err
 	}
 	host, port, _ := net.SplitHostPort(address)

@@ -81,13 +81,13 @@ func dial(ctx context.Context, address, name string, wait bool, log *slog.Logger
 		return nil, err
 	}
 	for n := 0; ; n++ {
-		conn, err := nats.Connect(address, append(options, more...)...)
+		conn, err := connect(address, append(options, more...))
 		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 		switch {
 		case err == nil:
 			js, err := jetstream.New(conn)
 			return &link{conn: conn, js: js, name: name, where: where}, err
-		case errors.Is(err, nats.ErrAuthorization):
+		case errors.Is(err, nats.ErrAuthorization) || showedTokenCertificate(err):
 			return nil, fault.Inputf("the fleet at %s refused our credentials; set %s to its token, or %s to a cluster's credentials file", where, TokenVariable, credsVariable)
 		case untrusted || errors.Is(err, nats.ErrSecureConnWanted):
 			return nil, fault.Inputf("the fleet at %s cannot be trusted (%w); %s names the certificate to trust", where, err, caVariable)
@@ -102,6 +102,26 @@ func dial(ctx context.Context, address, name string, wait bool, log *slog.Logger
 			return nil, context.Cause(ctx)
 		}
 	}
+}
+
+// connect trusts the usual authorities, and then a certificate that was made from our token.
+func connect(address string, options []nats.Option) (*nats.Conn, error) {
+	conn, err := nats.Connect(address, options...)
+	if !showedTokenCertificate(err) {
+		return conn, err
+	}
+	token := strings.TrimSpace(os.Getenv(TokenVariable))
+	if u, err := url.Parse(address); err == nil && token == "" {
+		token = u.User.Username()
+	}
+	trust, err := tokenTLS(token)
+	if err != nil {
+		return nil, err
+	}
+	return nats.Connect(address, append(options, func(o *nats.Options) error {
+		o.Secure, o.TLSConfig, o.RootCAsCB = true, trust, nil
+		return nil
+	})...)
 }
 
 func clientOptions(where string, log *slog.Logger) ([]nats.Option, error) {
