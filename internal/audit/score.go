@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"text/tabwriter"
 
 	"golang.org/x/sync/errgroup"
@@ -27,10 +29,17 @@ type ScoreOptions struct {
 	Out string
 }
 
-// Scoring names a metric and a baseline.
+// keepsRewards reports whether the run's own rewards stand, as only a judge could give them again.
+func (o ScoreOptions) keepsRewards(metric reward.Metric) bool {
+	return metric == reward.MetricJudge && o.Judge == nil
+}
+
+// Scoring names a metric, a baseline and the rules.
 type Scoring struct {
 	Metric    reward.Metric   `json:"metric"`
 	Advantage reward.Baseline `json:"advantage"`
+	// Versions are those of the rules that gave the rewards, ascending.
+	Versions []int `json:"scoring_versions"`
 }
 
 // Comparison sets the new scores of some groups against the old.
@@ -88,8 +97,11 @@ func Score(ctx context.Context, dir string, o ScoreOptions) (Scores, error) {
 	if o.Metric == reward.MetricJudge && o.Judge == nil {
 		return Scores{}, fault.Inputf("the metric judge needs a judge; give its server with --judge URL")
 	}
-	old := Scoring{reward.Metric(f.Metadata().Reward), reward.Baseline(f.Metadata().Advantage)}
-	s := Scores{Old: old, New: Scoring{cmp.Or(o.Metric, old.Metric), cmp.Or(o.Advantage, old.Advantage)}, Pending: pending, Out: o.Out}
+	old := Scoring{reward.Metric(f.Metadata().Reward), reward.Baseline(f.Metadata().Advantage), versions(f.Scoring())}
+	s := Scores{Old: old, New: Scoring{cmp.Or(o.Metric, old.Metric), cmp.Or(o.Advantage, old.Advantage), []int{reward.Version}}, Pending: pending, Out: o.Out}
+	if o.keepsRewards(s.New.Metric) {
+		s.New.Versions = old.Versions
+	}
 	r := rescorer{folder: f, scorer: reward.Scorer{Metric: s.New.Metric, Judge: o.Judge}, baseline: s.New.Advantage}
 	if o.Out != "" {
 		if r.out, err = startCopy(f, s.New, o); err != nil {
@@ -109,6 +121,14 @@ func Score(ctx context.Context, dir string, o ScoreOptions) (Scores, error) {
 		return s, r.out.publish()
 	}
 	return s, nil
+}
+
+func versions(s runfolder.Scoring) (all []int) {
+	for _, p := range s {
+		all = append(all, p.Version)
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 type rescorer struct {
@@ -196,6 +216,10 @@ func oneIf(b bool) int {
 func (s Scores) Print(w io.Writer) error {
 	t := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(t, "metric: %s -> %s, advantage: %s -> %s\n", s.Old.Metric, s.New.Metric, s.Old.Advantage, s.New.Advantage)
+	if !slices.Equal(s.Old.Versions, s.New.Versions) {
+		list := strings.NewReplacer("[", "", "]", "", " ", " and ").Replace
+		fmt.Fprintf(t, "scoring version: %s -> %s\n", list(fmt.Sprint(s.Old.Versions)), list(fmt.Sprint(s.New.Versions)))
+	}
 	fmt.Fprintln(t, "batch\tgroups\treward\tgroups with no signal\trewards changed\tadvantages changed")
 	row := func(name any, c Comparison) {
 		fmt.Fprintf(t, "%v\t%d\t%.4f -> %.4f\t%d -> %d\t%d of %d\t%d of %[8]d\n", name, c.Groups, c.OldReward, c.NewReward,

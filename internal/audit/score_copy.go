@@ -15,6 +15,7 @@ import (
 	"github.com/memroll/memroll/internal/atomicfile"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/reward"
 )
 
 // A folderCopy is a re-scored run folder, built under a hidden name.
@@ -96,8 +97,13 @@ func rescoredManifest(f *runfolder.Folder, scoring Scoring, o ScoreOptions) (run
 	}
 	m.Metadata.Reward, m.Metadata.Advantage = string(scoring.Metric), string(scoring.Advantage)
 	settings := [][2]string{{"reward.metric", m.Metadata.Reward}, {"reward.advantage", m.Metadata.Advantage}}
-	if o.Judge != nil {
+	switch {
+	case o.keepsRewards(scoring.Metric):
+		m.Scoring = f.Scoring()
+	case scoring.Metric == reward.MetricJudge:
 		settings = append(settings, [2]string{"judge.url", o.JudgeURL}, [2]string{"judge.model", o.JudgeModel})
+	case m.Pinned["judge.model"] != "": // a run pins the judge only if that gives its rewards
+		m.Pinned["judge.model"] = ""
 	}
 	for _, s := range settings {
 		if _, pinned := m.Pinned[s[0]]; pinned {

@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/reward"
 )
 
 // Verdict is what [Verify] found.
@@ -281,6 +282,13 @@ func (v *verifier) addNotes() {
 	m := v.folder.Metadata()
 	if v.Batches == 0 {
 		v.note("the folder has no batches yet")
+	}
+	if scoring := v.folder.Scoring(); scoring[0].Version != reward.Version || len(scoring) > 1 {
+		var periods []string
+		for _, p := range scoring {
+			periods = append(periods, fmt.Sprintf("%d from place %d", p.Version, p.FromPlace))
+		}
+		v.note("each reward was checked by the scoring version that gave it: %s; `grpo score` applies version %d to all", strings.Join(periods, ", "), reward.Version)
 	}
 	if m.Reward == "judge" {
 		v.note("a judge gave the rewards, so only their bounds were checked; `grpo score --judge URL` asks one again")

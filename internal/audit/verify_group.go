@@ -22,7 +22,7 @@ func (v *verifier) checkGroup(ctx context.Context, item runfolder.Item) {
 	g, m := item.Group, v.folder.Metadata()
 	faults := []error{v.checkAmongGroups(g), checkSeeds(g), checkBudgets(g, m.Sampling.MaxTokens)}
 	if item.Task.ID != "" {
-		faults = append(faults, cmp.Or(checkAnswers(g, item.Task), checkEnds(g, item.Task)), checkRewards(ctx, g, item.Task, reward.Metric(m.Reward)))
+		faults = append(faults, cmp.Or(checkAnswers(g, item.Task), checkEnds(g, item.Task)), checkRewards(ctx, g, item.Task, reward.Metric(m.Reward), v.folder.Scoring().At(g.Place)))
 	}
 	for _, err := range append(faults, checkAdvantages(g, reward.Baseline(m.Advantage))) {
 		if err != nil {
@@ -124,13 +124,13 @@ func checkEnds(g trajectory.Group, t task.Task) error {
 }
 
 // checkRewards can only bound a judge's reward: an exact match always counts.
-func checkRewards(ctx context.Context, g trajectory.Group, t task.Task, metric reward.Metric) error {
+func checkRewards(ctx context.Context, g trajectory.Group, t task.Task, metric reward.Metric, version int) error {
 	judged := metric == reward.MetricJudge
 	if judged {
 		metric = reward.MetricEM
 	}
 	for i, member := range g.Members {
-		want, err := reward.Scorer{Metric: metric}.Score(ctx, t, member.Predictions())
+		want, err := reward.Scorer{Metric: metric, Version: version}.Score(ctx, t, member.Predictions())
 		switch {
 		case err != nil:
 			return err

@@ -55,10 +55,18 @@ func (f *Folder) Metadata() trainer_bridge.Metadata { return f.manifest.Metadata
 // GroupsPerBatch returns the size of a full batch.
 func (f *Folder) GroupsPerBatch() int { return f.manifest.GroupsPerBatch }
 
+// Scoring returns which version of the rules scored each place.
+func (f *Folder) Scoring() Scoring {
+	if len(f.manifest.Scoring) == 0 {
+		return Scoring{{Version: 1}}
+	}
+	return slices.Clone(f.manifest.Scoring)
+}
+
 // Manifest returns what the run was last opened with.
 func (f *Folder) Manifest() (Manifest, error) {
 	s := f.manifest
-	m := Manifest{GroupsPerBatch: s.GroupsPerBatch, Metadata: s.Metadata, Pinned: maps.Clone(s.Pinned), Files: map[string][]byte{}}
+	m := Manifest{GroupsPerBatch: s.GroupsPerBatch, Metadata: s.Metadata, Pinned: maps.Clone(s.Pinned), Files: map[string][]byte{}, AddedSettings: s.AddedSettings}
 	for _, name := range append([]string{ConfigFile}, s.Files...) {
 		path := filepath.Join(f.dir, name)
 		data, err := os.ReadFile(path)

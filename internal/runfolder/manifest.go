@@ -26,6 +26,10 @@ type Manifest struct {
 	Config []byte
 	// Files are further files to keep, such as "templates/read.tmpl".
 	Files map[string][]byte
+	// AddedSettings are those that releases had added when the run began. A resume keeps them.
+	AddedSettings []string
+	// Scoring is set only for a folder that will take groups scored by earlier rules.
+	Scoring Scoring
 }
 
 // storedManifest is run.json.
@@ -35,10 +39,12 @@ type storedManifest struct {
 	Metadata       trainer_bridge.Metadata `json:"metadata"`
 	Pinned         map[string]string       `json:"pinned,omitempty"`
 	Files          []string                `json:"files,omitempty"`
+	AddedSettings  []string                `json:"added_settings,omitempty"`
+	Scoring        Scoring                 `json:"scoring"`
 }
 
 func (m Manifest) stored() storedManifest {
-	return storedManifest{format, m.GroupsPerBatch, m.Metadata, m.Pinned, slices.Sorted(maps.Keys(m.Files))}
+	return storedManifest{format, m.GroupsPerBatch, m.Metadata, m.Pinned, slices.Sorted(maps.Keys(m.Files)), m.AddedSettings, m.Scoring}
 }
 
 func (s storedManifest) check() error {
@@ -50,7 +56,7 @@ func (s storedManifest) check() error {
 			return fmt.Errorf("%q cannot be kept in a run folder", name)
 		}
 	}
-	return nil
+	return s.Scoring.check()
 }
 
 // readManifest's error wraps fs.ErrNotExist if there is no run.json.

@@ -3,6 +3,8 @@ package runfolder
 import (
 	"fmt"
 	"io"
+	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,6 +15,7 @@ import (
 	"github.com/memroll/memroll/internal/atomicfile"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/filelock"
+	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/trainer_bridge"
 )
 
@@ -51,6 +54,7 @@ func Open(dir string, m Manifest) (_ *Run, err error) {
 	r.written.L = &r.mu
 	old, err := readManifest(dir)
 	if err == nil {
+		m.AddedSettings = old.AddedSettings
 		err = r.admit(changes(old, m.stored()))
 	}
 	if ignoreMissing(err) != nil {
@@ -58,6 +62,12 @@ func Open(dir string, m Manifest) (_ *Run, err error) {
 	}
 	if err := r.resume(); err != nil {
 		return nil, err
+	}
+	if m.Scoring == nil {
+		m.Scoring = r.scoringOnResume(old.Scoring)
+	}
+	if was := old.Scoring.At(math.MaxInt); was != reward.Version && r.frontier+len(r.pending) > 0 {
+		slog.Info(fmt.Sprintf("%s was scored by version %d of the rules, and its new groups are scored by version %d; %s records where", dir, was, reward.Version, ManifestFile))
 	}
 	if err := clearPartials(dir, append(m.stored().Files, old.Files...)); err != nil {
 		return nil, err
