@@ -53,14 +53,14 @@ func Outcomes() []Outcome {
 
 // Action is one operation that a completion asked for.
 type Action struct {
-	Op Op
+	Op Op `json:"Op"`
 	// ID is the entry that an applied Create, Update or Delete touched. In a
 	// refused Update or Delete it is the number that the policy wrote.
 	// Otherwise it is 0.
-	ID int
+	ID int `json:"ID"`
 	// Text is the argument, without the id.
-	Text    string
-	Outcome Outcome
+	Text    string  `json:"Text"`
+	Outcome Outcome `json:"Outcome"`
 }
 
 // Hit is a retrieved entry and its cosine similarity to the query.

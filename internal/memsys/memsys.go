@@ -83,9 +83,9 @@ type Source int
 
 // Document is a passage, or one turn of a conversation.
 type Document struct {
-	Source Source
+	Source Source `json:"Source"`
 	// Session numbers the sessions from 1 in order of appearance; 0 is none.
-	Session int
+	Session int `json:"Session"`
 	task.Passage
 }
 
