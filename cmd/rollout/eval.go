@@ -3,9 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v3"
 
@@ -80,14 +78,7 @@ func evalSettings(cmd *cli.Command, shortcuts []command.Shortcut) (c config.Conf
 	if cmd.IsSet("oracle") {
 		c.Eval.Oracle = cmd.Bool("oracle")
 	}
-	for _, assignment := range cmd.StringSlice("set") {
-		key, _, _ := strings.Cut(assignment, "=")
-		given = append(given, strings.TrimSpace(key))
-	}
-	if cmd.IsSet("drop") || os.Getenv("MEMROLL_DROP") != "" {
-		given = append(given, "env.drop")
-	}
-	return c, given, nil
+	return c, command.Given(cmd, shortcuts), nil
 }
 
 func printEvaluation(cmd *cli.Command, s eval.Summary) error {

@@ -55,8 +55,8 @@ func TestAKilledRunGoesOnFromTheWebCache(t *testing.T) {
 	}
 }
 
-// resumeTraining takes train/ to batch 3, with a simulated server and an empty checkpoint for a trainer.
-func resumeTraining(t *testing.T, c config.Config) train.Summary {
+// serveModel simulates a server of model/, and returns its address.
+func serveModel(t *testing.T) string {
 	t.Helper()
 	tok, err := tokenizer.Load(t.Context(), "model")
 	if err != nil {
@@ -68,8 +68,14 @@ func resumeTraining(t *testing.T, c config.Config) train.Summary {
 			return "<answer>" + []string{"Lima", "Oslo"}[call.Seed%2] + "</answer>"
 		},
 	}))
-	defer server.Close()
-	c.Policy.URLs, c.Train.Batches, c.Train.StartTrainer = []string{server.URL}, 3, false
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+// resumeTraining takes train/ to batch 3, with a simulated server and an empty checkpoint for a trainer.
+func resumeTraining(t *testing.T, c config.Config) train.Summary {
+	t.Helper()
+	c.Policy.URLs, c.Train.Batches, c.Train.StartTrainer = []string{serveModel(t)}, 3, false
 
 	ctx, stop := context.WithCancel(t.Context())
 	var trainer sync.WaitGroup

@@ -69,7 +69,7 @@ func (o Options) plan(c config.Config) (p eval.Plan, err error) {
 	p.Command, p.Config = "ablate", c
 	baseline := reference(variants, c)
 	for _, v := range variants {
-		r := eval.Row{Name: v.name, Checkpoint: checkpoint, Baseline: baseline}
+		r := eval.Row{Name: v.name, Checkpoint: checkpoint, Baseline: baseline, Given: slices.Concat(o.Given, v.keys()), Retrained: o.Train}
 		if r.Config, err = v.apply(c); err != nil {
 			return p, err
 		}
@@ -94,6 +94,17 @@ func (o Options) plan(c config.Config) (p eval.Plan, err error) {
 		return p, fault.Inputf("--train needs the tasks to train on, as --train-tasks FILE, and those to score, as --tasks FILE")
 	}
 	return p, nil
+}
+
+// keys returns the settings that a variant changes.
+func (v variant) keys() (keys []string) {
+	if v.drop != "" {
+		keys = append(keys, "env.drop")
+	}
+	for _, change := range v.changes {
+		keys = append(keys, change.key)
+	}
+	return keys
 }
 
 func playsCRUD(system string) bool {

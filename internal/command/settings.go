@@ -97,7 +97,22 @@ func Settings(cmd *cli.Command, shortcuts []Shortcut) (config.Config, error) {
 			return c, fault.Inputf("--%s: %w", s.Flag, err)
 		}
 	}
+	keepOlder(&c, cmd.String("out"), Given(cmd, shortcuts), cmd.Root().ErrWriter)
 	return c, c.Check()
+}
+
+// Given returns the keys that were set by name, and not by --config.
+func Given(cmd *cli.Command, shortcuts []Shortcut) (keys []string) {
+	for _, assignment := range cmd.StringSlice("set") {
+		key, _, _ := strings.Cut(assignment, "=")
+		keys = append(keys, strings.TrimSpace(key))
+	}
+	for _, s := range shortcuts {
+		if cmd.IsSet(s.Flag) || strings.TrimSpace(os.Getenv(s.variable())) != "" {
+			keys = append(keys, s.Key)
+		}
+	}
+	return keys
 }
 
 // apply takes the values given to the flag: all of them for a list, else the last.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -15,12 +16,51 @@ import (
 func (c *Config) Pins(keys ...string) map[string]string {
 	defaults := parsedDefault()
 	values, usual := c.Values(keys...), defaults.Values(keys...)
-	maps.DeleteFunc(values, func(key, value string) bool { return value == usual[key] && !AlwaysPinned(key) })
+	maps.DeleteFunc(values, func(key, value string) bool { return value == usual[key] && !firstRelease(key) })
 	return values
 }
 
-// AlwaysPinned reports whether [Config.Pins] gives a setting at its default too.
-func AlwaysPinned(key string) bool {
+// Added returns the settings that came after the first release and shape a model's prompts or replies.
+func Added() []string {
+	defaults := parsedDefault()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(defaults.Values("env", "sampling", "systems"))), firstRelease)
+}
+
+// JSONPins is [Config.Pins] with each value as [Config.SetJSON] takes it.
+func (c *Config) JSONPins(keys ...string) map[string]json.RawMessage {
+	values := map[string]json.RawMessage{}
+	for key := range c.Pins(keys...) {
+		s, _ := c.find(key)                                // it was just listed
+		values[key], _ = json.Marshal(s.value.Interface()) // numbers are finite
+	}
+	return values
+}
+
+// SetJSON is [Config.Set] for a value in JSON.
+func (c *Config) SetJSON(key string, raw json.RawMessage) error {
+	var list []string
+	if strings.HasPrefix(string(raw), "[") && json.Unmarshal(raw, &list) == nil {
+		return c.SetList(key, list)
+	}
+	var text string
+	if json.Unmarshal(raw, &text) != nil {
+		text = string(raw)
+	}
+	return c.Set(key, text)
+}
+
+// Take gives a setting the value that it has in from, and reports whether that changed it.
+func (c *Config) Take(from *Config, key string) (changed bool) {
+	s, err := c.find(key)
+	if err != nil || maps.Equal(c.Values(key), from.Values(key)) {
+		return false
+	}
+	s.value.Set(from.at(s.leaf).value)
+	return true
+}
+
+// firstRelease reports whether [Config.Pins] gives a setting at its default too.
+func firstRelease(key string) bool {
 	dot := strings.LastIndexByte(key, '.')
 	return slices.Contains(strings.Fields(alwaysPinned[key[:max(dot, 0)]]), key[dot+1:])
 }

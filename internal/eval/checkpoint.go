@@ -3,12 +3,10 @@ package eval
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,23 +15,30 @@ import (
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/rig"
 	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/tasklist"
 	"github.com/memroll/memroll/internal/weights"
 )
 
-// Checkpoint is weights to evaluate, and the environment that they were trained in.
+// aboutFile names a checkpoint's version and base model.
+const aboutFile = "memroll.json"
+
+// records are the files of a checkpoint that describe its weights, and are no part of them.
+var records = []string{aboutFile, rig.TrainedWithFile, tasklist.TrainedFile}
+
+// Checkpoint is weights to evaluate, and what they were trained with.
 type Checkpoint struct {
 	Label string
 	// Dir is absolute. It is empty for a run's version 0, the servers' own model.
 	Dir string
 
-	adapter bool
-	version *int
-	base    string // the model that it was trained from, if it says
-	from    string // the folder that describes it
-	env     map[string]json.RawMessage
+	adapter  bool
+	version  *int
+	base     string    // the model that it was trained from, if it says
+	from     string    // the folder that describes it
+	training *training // nil if it says nothing
 }
 
 // Checkpoints reads what paths name: each is a checkpoint's folder, or a run
@@ -101,17 +106,16 @@ func checkpointsAt(path string) (found []*Checkpoint, err error) {
 	return slices.Insert(found, 0, &start), nil
 }
 
-func readCheckpoint(dir string) (*Checkpoint, error) {
+func readCheckpoint(dir string) (_ *Checkpoint, err error) {
 	k := &Checkpoint{Dir: dir, from: dir, adapter: weights.IsAdapter(dir)}
 	var about struct {
-		Version *int
+		Version *int   `json:"version"`
 		Base    string `json:"base_model"`
-		Env     map[string]json.RawMessage
 	}
-	if err := readJSON(filepath.Join(dir, "memroll.json"), &about); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := readJSON(filepath.Join(dir, aboutFile), &about); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	k.version, k.base, k.env = about.Version, about.Base, about.Env
+	k.version, k.base = about.Version, about.Base
 	if k.adapter && k.base == "" {
 		var peft struct {
 			Base string `json:"base_model_name_or_path"`
@@ -121,71 +125,8 @@ func readCheckpoint(dir string) (*Checkpoint, error) {
 		}
 		k.base = peft.Base
 	}
-	return k, nil
-}
-
-// trainedWith are the settings outside env that shape a policy's prompts and
-// replies. Only its run folder has them.
-var trainedWith = []string{"policy.thinking", "policy.chat_template", "policy.stop_token_ids", "sampling.max_tokens"}
-
-// Settings returns c in the checkpoint's environment, but for the keys that
-// the user gave by name. The notes say what the user should know of that.
-func (k *Checkpoint) Settings(c config.Config, given []string) (_ config.Config, notes []string, err error) {
-	if k == nil || c.Eval.Environment != "checkpoint" {
-		return c, nil, nil
-	}
-	before := c.Values(append([]string{"env"}, trainedWith...)...)
-	for name, raw := range k.env {
-		if key := "env." + name; name != "templates" && !slices.Contains(given, key) {
-			if err := setJSON(&c, key, raw); err != nil {
-				return c, nil, fault.Inputf("%s: %w", filepath.Join(k.from, "memroll.json"), err)
-			}
-		}
-	}
-	if templates := filepath.Join(k.from, "templates"); isDir(templates) && !slices.Contains(given, "env.templates") {
-		c.Env.Templates = templates
-	}
-	if path := filepath.Join(k.from, "..", "..", runfolder.ConfigFile); len(k.env) > 0 && exists(filepath.Join(path, "..", runfolder.ManifestFile)) {
-		run, err := config.Load(path)
-		if err != nil {
-			return c, nil, err
-		}
-		for key, value := range run.Values(trainedWith...) {
-			if key == "policy.stop_token_ids" {
-				value = strings.ReplaceAll(value, " ", ",")
-			}
-			if !slices.Contains(given, key) {
-				if err := c.Set(key, value); err != nil {
-					return c, nil, err
-				}
-			}
-		}
-		if was, is := run.Embedder, c.Embedder; was.URL+was.Model != "" && is.URL+is.Model == "" {
-			notes = append(notes, fmt.Sprintf("the run in %s had an embedding model (%s), and this evaluation has none; see --embedder", filepath.Dir(path), cmp.Or(was.Model, was.URL)))
-		}
-	}
-	var changed []string
-	for _, key := range slices.Sorted(maps.Keys(before)) {
-		if now := c.Values(key)[key]; now != before[key] && key != "env.templates" {
-			changed = append(changed, key+"="+now)
-		}
-	}
-	if len(changed) > 0 {
-		notes = append(notes, "as in training: "+strings.Join(changed, ", "))
-	}
-	return c, notes, c.Check()
-}
-
-func setJSON(c *config.Config, key string, raw json.RawMessage) error {
-	var list []string
-	if strings.HasPrefix(string(raw), "[") && json.Unmarshal(raw, &list) == nil {
-		return c.SetList(key, list)
-	}
-	var text string
-	if json.Unmarshal(raw, &text) != nil {
-		text = string(raw)
-	}
-	return c.Set(key, text)
+	k.training, err = readTraining(dir)
+	return k, err
 }
 
 // contentDigest names the weights in a folder by their bytes, wherever it lies.
@@ -199,7 +140,7 @@ func contentDigest(ctx context.Context, dir string) (string, error) {
 	files.SetLimit(8)
 	for i, e := range entries {
 		path := filepath.Join(dir, e.Name())
-		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || e.Name() == "memroll.json" || e.Name()[0] == '.' || filepath.Ext(path) == ".md" {
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || slices.Contains(records, e.Name()) || e.Name()[0] == '.' || filepath.Ext(path) == ".md" {
 			continue
 		}
 		files.Go(func() error {

@@ -33,6 +33,9 @@ type row struct {
 	sets     []*set
 	attempts [][][]attempt // by set, task and repeat
 
+	training    *training // nil if the weights say nothing of it
+	differences map[string]Difference
+
 	system   *systems.System
 	settings map[string]string // all that decides an answer, but for its task
 	file     string            // the journal's path within the folder
@@ -50,6 +53,7 @@ type evaluation struct {
 	rows    []*row
 	results *lineFile
 	builds  map[string]*builds // by path within the folder
+	noted   []string
 
 	total                  int
 	done, reused, replies  atomic.Int64
@@ -71,17 +75,18 @@ func Run(ctx context.Context, p Plan, dir string, display *progress.Display) (_ 
 func (f *Folder) Run(ctx context.Context, p Plan, display *progress.Display) (_ Summary, err error) {
 	began := time.Now()
 	e := &evaluation{Plan: p, folder: f, log: display.Logger(), builds: map[string]*builds{}}
-	for i, note := range p.Notes {
-		if slices.Index(p.Notes, note) == i {
-			e.log.Info(note)
-		}
-	}
+	e.note(p.Notes...)
 	tasks := shelf{log: e.log}
 	defer tasks.close()
 	for _, planned := range p.Rows {
 		r := &row{Row: planned}
 		if err := r.Check(); err != nil {
 			return Summary{}, err
+		}
+		if r.Checkpoint != nil && !r.Retrained {
+			if err := e.adopt(r, r.Checkpoint.training); err != nil {
+				return Summary{}, err
+			}
 		}
 		if r.sets, err = tasks.setsFor(ctx, &r.Config); err != nil {
 			return Summary{}, err
@@ -124,6 +129,16 @@ func (f *Folder) Run(ctx context.Context, p Plan, display *progress.Display) (_ 
 	return s, e.reportFailures(s)
 }
 
+// note tells the user each thing once.
+func (e *evaluation) note(notes ...string) {
+	for _, note := range notes {
+		if !slices.Contains(e.noted, note) {
+			e.noted = append(e.noted, note)
+			e.log.Info(note)
+		}
+	}
+}
+
 func (e *evaluation) status() progress.Status {
 	s := progress.Status{Done: int(e.done.Load()), Total: e.total, Steps: e.replies.Load()}
 	if servers := e.current.Load(); servers != nil {
@@ -156,8 +171,14 @@ func (e *evaluation) runOnServers(ctx context.Context, rows []*row) (err error) 
 		e.model, e.embedder, e.judge = s.Model.ID, s.EmbedderName, s.JudgeName
 	}
 	for _, r := range rows {
+		if err := e.adoptServed(r, s); err != nil {
+			return err
+		}
 		if err := r.build(ctx, s); err != nil {
 			return fmt.Errorf("%s: %w", r.Name, err)
+		}
+		if err := e.compareWithTraining(r); err != nil {
+			return err
 		}
 	}
 	judge, err := newJudge(ctx, s, e.folder, e.log)

@@ -12,6 +12,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/memroll/memroll/internal/atomicfile"
+	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/filelock"
 )
@@ -69,7 +70,10 @@ func Claim(dir string) (*Folder, error) {
 			}
 		}
 	}
-	if err := atomicfile.WriteJSON(f.path(ManifestFile), map[string]int{"format": format}); err != nil {
+	if exists(f.path(ManifestFile)) {
+		return f, nil
+	}
+	if err := atomicfile.WriteJSON(f.path(ManifestFile), map[string]any{"format": format, "added_settings": config.Added()}); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil

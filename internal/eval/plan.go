@@ -29,6 +29,10 @@ type Row struct {
 	Config       config.Config
 	// Checkpoint is nil for the served model.
 	Checkpoint *Checkpoint
+	// Given are the keys that the user set by name, which no checkpoint changes.
+	Given []string
+	// Retrained says that the checkpoint is trained for this row, under its settings.
+	Retrained bool
 	// Baseline names the row for benefit, tax and net, and Reference a second
 	// one to compare with. Either may be empty.
 	Baseline, Reference string
@@ -80,7 +84,7 @@ func NewPlan(c config.Config, paths, given []string) (Plan, error) {
 		}
 		p.Notes = append(p.Notes, notes...)
 		for _, system := range names {
-			r := Row{Name: name(system, k), System: system, Config: own, Checkpoint: k}
+			r := Row{Name: name(system, k), System: system, Config: own, Checkpoint: k, Given: given}
 			if slices.Contains(names, baselineSystem) {
 				r.Baseline = name(baselineSystem, k)
 			}

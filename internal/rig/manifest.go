@@ -1,10 +1,9 @@
 package rig
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"maps"
 
+	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/trainer_bridge"
@@ -29,6 +28,7 @@ func (r *Rig) Manifest(tasks string) (runfolder.Manifest, error) {
 		Metadata:       r.Metadata(),
 		Pinned:         c.Pins("seed", "tasks.shuffle", "env", "policy.thinking", "policy.stop_token_ids", "embedder.truncate", "rollout.group_size"),
 		Files:          map[string][]byte{},
+		AddedSettings:  config.Added(),
 	}
 	delete(m.Pinned, "env.templates")
 	m.Pinned["env.drop"] = ""
@@ -36,7 +36,7 @@ func (r *Rig) Manifest(tasks string) (runfolder.Manifest, error) {
 		m.Pinned["env.drop"] += "[" + string(op) + "]"
 	}
 	m.Pinned["tasks"], m.Pinned["the served weights"] = tasks, origin(r.Model)
-	m.Pinned["policy.chat_template"] = frameDigest(r.frame)
+	m.Pinned["policy.chat_template"] = frameDigest(r.templateFrame)
 	m.Pinned["embedder.model"], m.Pinned["judge.model"] = r.EmbedderName, r.JudgeName
 	if c.Web.On() {
 		maps.Copy(m.Pinned, c.Pins("web.results", "web.page_kb"))
@@ -48,8 +48,10 @@ func (r *Rig) Manifest(tasks string) (runfolder.Manifest, error) {
 		m.Pinned["template "+name], m.Files["templates/"+name+".tmpl"] = textDigest(source), []byte(source)
 	}
 	var err error
-	m.Config, err = c.FolderYAML()
-	return m, err
+	if m.Config, err = c.FolderYAML(); err != nil {
+		return m, err
+	}
+	return m, r.addTrainedWith(m.Files)
 }
 
 // Identity is a digest of all that makes this rig's episodes what they are,
@@ -58,6 +60,3 @@ func (r *Rig) Identity() string {
 	m, _ := r.Manifest("") // only writing the settings can fail, and those are not used
 	return digestf("%s; %s; scoring %d", pairs(runfolder.MetadataValues(m.Metadata)), pairs(m.Pinned), reward.Version)
 }
-
-// digest names a text's content in a list of settings.
-func digest(v any) string { return fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendf(nil, "%#v", v))) }

@@ -52,10 +52,9 @@ func (r *Rig) Vary(c config.Config, assets *Assets, embedder store.Embedder) (*V
 		if err != nil {
 			return nil, err
 		}
-		f.OpensThinking = f.OpensThinking && c.Policy.API != config.APIChat // as in [Prompts.envFor]
-		v.Frame = env.Frame(f)
+		v.Frame = frameToSend(f, c.Policy)
 	}
-	v.Digest = digest([]any{p.Tokenizer.Hash(), p.frame, r.usedTemplates(assets.Templates)})
+	v.Digest = promptsDigest(p.Tokenizer.Hash(), p.frame, r.usedTemplates(assets.Templates))
 	return v, nil
 }
 

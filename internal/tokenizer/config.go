@@ -90,6 +90,9 @@ func parseConfig(files Files) (*config, error) {
 	return cfg, err
 }
 
+// ChatTemplate returns the Jinja source of the chat template, or "" if there is none.
+func (t *Tokenizer) ChatTemplate() string { return t.chat.source }
+
 // tokenContent reads a token written as a string or as an object.
 func tokenContent(value any) string {
 	if object, ok := value.(map[string]any); ok {

@@ -15,6 +15,9 @@ from memroll_trainer._train.source import Source
 
 Weights = dict[str, torch.Tensor]
 
+# The run's records of its settings and its tasks, which an evaluation needs wherever a checkpoint goes.
+_CARRIED = ("trained_with.json", "trained_on.json")
+
 
 def publish(learner: Learner, weights: Weights, folder: RunFolder, version: int, env: dict[str, Any]) -> None:
     final = folder.checkpoints / str(version)
@@ -27,6 +30,9 @@ def publish(learner: Learner, weights: Weights, folder: RunFolder, version: int,
     kind = "lora" if learner.adapter else "full"
     about = {"version": version, "kind": kind, "base_model": learner.source.name, "env": env}
     (draft / "memroll.json").write_text(_disk.to_json(about))
+    for name in _CARRIED:
+        if (folder.path / name).is_file():
+            shutil.copyfile(folder.path / name, draft / name)
     if (folder.path / "templates").is_dir():
         shutil.copytree(folder.path / "templates", draft / "templates")
     _disk.commit(draft, final)
