@@ -14,6 +14,7 @@ import (
 	"github.com/memroll/memroll/internal/diagnose"
 	"github.com/memroll/memroll/internal/fault"
 	judging "github.com/memroll/memroll/internal/judge"
+	"github.com/memroll/memroll/internal/replicas"
 	"github.com/memroll/memroll/internal/rig"
 	"github.com/memroll/memroll/internal/weights"
 	"github.com/memroll/memroll/reward"
@@ -31,6 +32,7 @@ type judge struct {
 
 	model    reward.Judge
 	identity string
+	label    string // its server's at the start; "" if it has none
 	verdicts *journal
 	server   *client.Server
 	ask      func(ctx context.Context, prompt string) (string, error)
@@ -52,6 +54,7 @@ func (e judgeError) Unwrap() error { return e.error }
 
 func newJudge(ctx context.Context, s *servers, f *Folder, log *slog.Logger) (_ *judge, err error) {
 	j, c := &judge{scorer: s.Scorer, concurrency: runtime.GOMAXPROCS(0)}, s.Config.Judge
+	j.scorer.Official = true
 	if s.Scorer.Judge == nil {
 		return j, nil
 	}
@@ -77,7 +80,11 @@ func newJudge(ctx context.Context, s *servers, f *Folder, log *slog.Logger) (_ *
 			return nil, err
 		}
 	}
-	if weights.Changed(ctx, j.server) {
+	j.label, _ = j.server.WeightVersion(ctx) // most judges have none
+	if label := replicas.Label(j.label); label != "" {
+		j.identity += " labelled " + label
+	}
+	if weights.IsOurs(j.label) {
 		return nil, fault.Inputf("the judge's server %s holds a checkpoint in place of its own model; restart it", j.server)
 	}
 	j.verdicts, err = f.journal(verdictsFile, log)
@@ -99,12 +106,12 @@ func (j *judge) correct(ctx context.Context, t task.Task, q task.Question, predi
 
 // Correct makes j a [reward.Judge].
 func (j *judge) Correct(ctx context.Context, q task.Question, prediction string) (bool, error) {
-	return j.remember(judging.Prompt(q, prediction), func() (bool, error) { return j.model.Correct(ctx, q, prediction) })
+	return j.remember(ctx, judging.Prompt(q, prediction), func() (bool, error) { return j.model.Correct(ctx, q, prediction) })
 }
 
 // agrees puts a question of the diagnosis to the model.
 func (j *judge) agrees(ctx context.Context, prompt string) (bool, error) {
-	return j.remember(prompt, func() (bool, error) {
+	return j.remember(ctx, prompt, func() (bool, error) {
 		if err := j.slots.Acquire(ctx, 1); err != nil {
 			return false, err
 		}
@@ -118,7 +125,7 @@ func (j *judge) agrees(ctx context.Context, prompt string) (bool, error) {
 	})
 }
 
-func (j *judge) remember(prompt string, ask func() (bool, error)) (bool, error) {
+func (j *judge) remember(ctx context.Context, prompt string, ask func() (bool, error)) (bool, error) {
 	key := digest([]string{j.identity, prompt})
 	if v, err := get[verdict](j.verdicts, key); err != nil {
 		return false, err
@@ -134,5 +141,23 @@ func (j *judge) remember(prompt string, ask func() (bool, error)) (bool, error) 
 		return false, judgeError{err}
 	}
 	j.proven.Store(true)
+	if err := j.checkLabel(ctx); err != nil {
+		return false, err
+	}
 	return yes, j.verdicts.put(key, verdict{yes})
+}
+
+// checkLabel fails if other weights may have given a verdict.
+func (j *judge) checkLabel(ctx context.Context) error {
+	if j.label == "" {
+		return nil
+	}
+	label, err := j.server.WeightVersion(ctx)
+	if err != nil {
+		return judgeError{err}
+	}
+	if replicas.Label(label) != replicas.Label(j.label) {
+		return client.Errorf(client.Fatal, "the judge's server %s now holds other weights, labelled %.100q; the answers are kept, so run the command again once its own are back", j.server, label)
+	}
+	return nil
 }

@@ -78,7 +78,12 @@ func connect(ctx context.Context, fail context.CancelCauseFunc, rows []*row, dir
 	if err != nil {
 		return nil, err
 	}
-	if s.Rig, err = rig.Open(ctx, c, nil, log); err != nil {
+	if loads {
+		s.Rig, err = rig.OpenAny(ctx, c, log)
+	} else {
+		s.Rig, err = rig.Open(ctx, c, nil, log)
+	}
+	if err != nil {
 		return nil, err
 	}
 	s.registry = systems.NewRegistry(s.Rig)
@@ -94,6 +99,9 @@ func connect(ctx context.Context, fail context.CancelCauseFunc, rows []*row, dir
 			return nil, err
 		}
 		s.loader = weights.New(s.Servers, s.Model, within)
+		if s.stopLocal == nil && slices.ContainsFunc(rows, func(r *row) bool { return r.Checkpoint.isFull() }) {
+			s.loader.Doubt()
+		}
 	}
 	s.own, err = s.ownWeights(ctx)
 	return s, err
@@ -129,16 +137,18 @@ func (s *servers) admit(ctx context.Context, rows []*row) error {
 	}
 	for _, r := range rows {
 		k := r.Checkpoint
-		if k != nil && k.Dir != "" && !k.adapter {
+		if k != nil && !k.isFull() && k.base != "" {
+			if err := s.matchBase(k, first(k.base)); err != nil {
+				return err
+			}
+		}
+		if k.isFull() {
 			if err := Apart(&r.Config); err != nil {
 				return err
 			}
 		}
 		if k == nil || !first(k) {
 			continue
-		}
-		if root := cmp.Or(s.Model.Root, s.Model.ID); (k.adapter || k.Dir == "") && k.base != "" && !samePlace(k.base, root) && first(k.base) {
-			s.Log.Warn(fmt.Sprintf("the servers loaded %s and checkpoint %s builds on %s; these must be the same weights", root, k.Label, k.base))
 		}
 		if exists(filepath.Join(k.from, "tokenizer.json")) && first(filepath.Dir(k.from)+k.base) {
 			files, err := tokenizer.Fetch(ctx, k.from)
@@ -168,6 +178,26 @@ func (s *servers) admit(ctx context.Context, rows []*row) error {
 	return nil
 }
 
+func (k *Checkpoint) isFull() bool { return k != nil && k.Dir != "" && !k.adapter }
+
+// matchBase is for an adapter or a version 0, which stand on the servers' own
+// model. If that is another, version 0 is loaded from its own folder.
+func (s *servers) matchBase(k *Checkpoint, warn bool) error {
+	root := cmp.Or(s.Model.Root, s.Model.ID)
+	if samePlace(k.base, root) {
+		return nil
+	}
+	switch differ, known := weights.Differ(root, k.base); {
+	case differ && !k.adapter && isDir(k.base):
+		k.Dir = k.base
+	case differ:
+		return fault.Inputf("checkpoint %s builds on %s, but the servers loaded other weights, from %s; serve the model that it was trained from", k.Label, k.base, root)
+	case !known && warn:
+		s.Log.Warn(fmt.Sprintf("the servers loaded %s and checkpoint %s builds on %s, which cannot be compared from here; these must be the same weights", root, k.Label, k.base))
+	}
+	return nil
+}
+
 // Apart refuses a judge or an answerer that a checkpoint of full weights would replace.
 func Apart(c *config.Config) error {
 	return cmp.Or(rig.Apart(c, "judge", c.Judge.URL), rig.Apart(c, "answerer", c.Systems.Answerer.URL))
@@ -182,7 +212,7 @@ func samePlace(a, b string) bool {
 }
 
 // ownWeights names the served model: by content if its folder can be seen from
-// here, else by the name that it was loaded under.
+// here, else by the name that it was loaded under, and by its label.
 func (s *servers) ownWeights(ctx context.Context) (name string, err error) {
 	models := []client.Model{s.Model}
 	if s.Model.Parent != "" {
@@ -202,15 +232,8 @@ func (s *servers) ownWeights(ctx context.Context) (name string, err error) {
 		}
 		parts = append(parts, part)
 	}
-	for _, server := range s.Servers {
-		if s.loader == nil && weights.Changed(ctx, server) {
-			label, err := server.WeightVersion(ctx)
-			if err != nil {
-				return "", err
-			}
-			s.Log.Warn(fmt.Sprintf("%s holds a checkpoint (%s) in place of its own model, and that is what is evaluated; --checkpoint chooses the weights", server, label))
-			parts = append(parts, label)
-		}
+	if s.Weights.Label != "" {
+		parts = append(parts, s.Weights.Label)
 	}
 	return strings.Join(slices.Compact(parts), " on "), nil
 }
@@ -239,7 +262,10 @@ func (s *servers) load(ctx context.Context, k *Checkpoint) error {
 			return err
 		}
 		s.Log.Info("loading checkpoint " + k.Label)
-		w = s.loader.Checkpoint(int64(len(s.loaded)+1), there, k.adapter)
+		w, err = s.loader.Checkpoint(int64(len(s.loaded)+1), k.Dir, there)
+		if err != nil {
+			return err
+		}
 	}
 	s.loaded = append(s.loaded, w.Model)
 	if err := s.Policy.Publish(ctx, w, s.loader); err != nil {

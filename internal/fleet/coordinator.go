@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/url"
 	"strings"
@@ -72,7 +71,7 @@ func Coordinate(ctx context.Context, o Options) (_ *Coordinator, err error) {
 	if err := c.connect(ctx); err != nil {
 		return nil, err
 	}
-	for subject, handle := range map[string]nats.MsgHandler{beatSubject: c.onBeat, confirmSubject: c.onConfirm, webSubject: c.onWeb} {
+	for subject, handle := range map[string]nats.MsgHandler{beatSubject: c.onBeat, webSubject: c.onWeb} {
 		if _, err := c.link.conn.Subscribe(c.link.subject(subject), handle); err != nil {
 			return nil, err
 		}
@@ -155,7 +154,7 @@ func (c *Coordinator) mend() {
 
 func (c *Coordinator) warn() {
 	if strings.ContainsAny(strings.Join(c.Config.Policy.URLs, "")+c.Config.Embedder.URL+c.Config.Judge.URL, "@?") {
-		c.Log.Warn("a key in a server's address does not reach the workers; give it to them in OPENAI_API_KEY")
+		c.Log.Warn("a key in a server's address does not reach the workers; give it to them in MEMROLL_POLICY_KEY, MEMROLL_EMBEDDER_KEY or MEMROLL_JUDGE_KEY")
 	}
 	if c.server == nil || c.server.loopback {
 		return
@@ -209,18 +208,6 @@ func (c *Coordinator) watchReplicas() {
 		}
 		c.nudge("")
 	}
-}
-
-func (c *Coordinator) onConfirm(m *nats.Msg) {
-	var request confirmation
-	if json.Unmarshal(m.Data, &request) != nil || request.Session != c.session || !c.training {
-		return // the worker's next beat tells it to drop that group
-	}
-	go func() {
-		if err := c.Policy.Confirm(c.life, request.Uses); err == nil || errors.Is(err, replicas.ErrUnconfirmed) {
-			respond(m, verdict{Confirmed: err == nil, View: c.Policy.View().Seq})
-		}
-	}()
 }
 
 // Close leaves the fleet. If the run is finished the workers are told so;

@@ -19,11 +19,10 @@ import (
 
 // The subjects, under "memroll.<fleet's name>.".
 const (
-	beatSubject    = "beat"
-	confirmSubject = "confirm"
-	webSubject     = "web"
-	statusSubject  = "status"
-	claimSubject   = "claim"
+	beatSubject   = "beat"
+	webSubject    = "web"
+	statusSubject = "status"
+	claimSubject  = "claim"
 	// nudgeSubject asks all workers for a beat now; with ".<id>", one worker.
 	nudgeSubject = "nudge"
 )
@@ -94,15 +93,4 @@ type grant struct {
 	Place   int    `json:"place"`
 	Task    string `json:"task"` // an object
 	Replica int    `json:"replica"`
-}
-
-type confirmation struct {
-	Session string         `json:"session"`
-	Uses    []replicas.Use `json:"uses"`
-}
-
-type verdict struct {
-	Confirmed bool `json:"confirmed"`
-	// View numbers the view that shows what the check found.
-	View int64 `json:"view"`
 }

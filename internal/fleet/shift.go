@@ -82,28 +82,11 @@ func (s *shift) setUp(ctx context.Context, concurrency int) error {
 	if err != nil {
 		return err
 	}
-	r.Policy.Follow(s.confirm)
+	r.Policy.Follow()
 	s.engine = engine.New(r.EngineOptions())
 	s.rig.Store(r)
 	s.log.Info(fmt.Sprintf("joined the fleet at %s: %s on %d replicas, up to %d requests in flight", s.link.where, r.Model.ID, len(r.Servers), r.Config.Policy.Concurrency))
 	return nil
-}
-
-// confirm asks the coordinator whether unnamed weights were what it said.
-func (s *shift) confirm(ctx context.Context, uses []replicas.Use) error {
-	for n := 0; ; n++ {
-		var v verdict
-		if s.link.ask(ctx, confirmSubject, 15*time.Second, confirmation{s.session, uses}, &v) == nil {
-			if v.Confirmed {
-				return nil
-			}
-			// Else the group would be sampled again from the very same weights.
-			return cmp.Or(s.rig.Load().Policy.AwaitView(ctx, v.View), replicas.ErrUnconfirmed)
-		}
-		if !outage.Pause(ctx, min(n, 2)) {
-			return context.Cause(ctx)
-		}
-	}
 }
 
 func (s *shift) fail(err error) {

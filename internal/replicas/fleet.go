@@ -16,7 +16,7 @@ type fleet struct {
 	view      View
 
 	// In a follower:
-	leader    func(context.Context, []Use) error
+	follows   bool
 	until     time.Time // after which the view is too old to send by; zero for never
 	favourite int       // breaks ties, so that followers do not all choose one replica
 }
@@ -32,7 +32,7 @@ type View struct {
 type ReplicaView struct {
 	Up      bool    `json:"up"`
 	Held    bool    `json:"held"`
-	Spell   int     `json:"spell"`
+	Epoch   int     `json:"epoch"`
 	Weights Weights `json:"weights"`
 }
 
@@ -46,13 +46,13 @@ func (p *Pool) Lead(settle func(ctx context.Context, replica int) error) {
 func (p *Pool) View() View {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.look()
+	return p.presentView()
 }
 
-func (p *Pool) look() View {
+func (p *Pool) presentView() View {
 	now := make([]ReplicaView, len(p.replicas))
 	for i, r := range p.replicas {
-		now[i] = ReplicaView{Up: r.up, Held: r.held, Spell: r.spell, Weights: r.weights}
+		now[i] = ReplicaView{Up: r.up, Held: r.held, Epoch: r.epoch, Weights: r.weights}
 	}
 	if !slices.Equal(now, p.view.Replicas) {
 		p.view = View{Seq: p.view.Seq + 1, Salt: p.salt, Replicas: now}
@@ -65,7 +65,7 @@ func (p *Pool) look() View {
 func (p *Pool) AwaitChange(ctx context.Context, seq int64) (View, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err := p.mu.Await(ctx, func() bool { return p.look().Seq > seq || p.outage != nil }); err != nil {
+	if err := p.mu.Await(ctx, func() bool { return p.presentView().Seq > seq || p.outage != nil }); err != nil {
 		return View{}, err
 	}
 	return p.view, p.outage
@@ -81,10 +81,10 @@ func (p *Pool) Suspect(replica int) {
 }
 
 // Follow makes a new pool a follower, which sends nothing before its first
-// [Pool.Mirror]. confirm is the leader's [Pool.Confirm].
-func (p *Pool) Follow(confirm func(context.Context, []Use) error) {
+// [Pool.Mirror].
+func (p *Pool) Follow() {
 	p.mu.Change(func() {
-		p.leader, p.favourite = confirm, rand.N(len(p.replicas))
+		p.follows, p.favourite = true, rand.N(len(p.replicas))
 		for _, r := range p.replicas {
 			r.held = true
 		}
@@ -103,7 +103,8 @@ func (p *Pool) Mirror(v View, until time.Time) {
 			if r.stopReviving != nil && (seen.Held || seen.Weights != r.weights) {
 				r.stopReviving()
 			}
-			r.weights, r.held, r.spell, r.barred = seen.Weights, seen.Held, seen.Spell, !seen.Up
+			r.sighted = r.sighted && seen.Weights == r.weights
+			r.weights, r.held, r.epoch, r.barred = seen.Weights, seen.Held, seen.Epoch, !seen.Up
 			if r.barred {
 				p.takeOut(r, errors.New("the coordinator has taken it out"))
 			} else if wasBarred {
@@ -114,13 +115,6 @@ func (p *Pool) Mirror(v View, until time.Time) {
 }
 
 func (p *Pool) cutOff() bool { return !p.until.IsZero() && time.Now().After(p.until) }
-
-// AwaitView returns once a follower has the view numbered seq, or a later one.
-func (p *Pool) AwaitView(ctx context.Context, seq int64) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.mu.Await(ctx, func() bool { return p.view.Seq >= seq })
-}
 
 // Report is a follower's state of the replicas, under the view numbered Seq.
 type Report struct {

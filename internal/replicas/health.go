@@ -48,7 +48,7 @@ func (p *Pool) examine(r *replica) (passed bool) {
 func (p *Pool) probe(ctx context.Context, t ticket) error {
 	limited, cancel := context.WithTimeout(ctx, p.StallTimeout)
 	defer cancel()
-	_, err := t.replica.Sample(limited, t.address(p.Probe))
+	_, err := p.send(limited, t, p.Probe, true)
 	if err != nil && limited.Err() != nil && ctx.Err() == nil {
 		return fmt.Errorf("%s wrote no token in %v", t.replica.URL, p.StallTimeout)
 	}
@@ -85,15 +85,17 @@ func (p *Pool) takeOut(r *replica, cause error) {
 	}
 	r.up, r.lastErr = false, cause
 	r.end()
-	if p.loader != nil {
-		r.spell++
-	}
+	r.epoch++
 	if !r.reviving {
 		r.reviving = true
 		p.background.Go(func() { p.revive(r) })
 	}
+	p.giveUpIfReplaced()
+	if p.outage != nil {
+		return
+	}
 	if p.anyUp() {
-		p.Log.Warn(fmt.Sprintf("the replica at %s is out until it answers again: %v", r.URL, cause))
+		p.Log.Warn(fmt.Sprintf("the replica at %s is out until it answers again, with the right weights: %v", r.URL, cause))
 		return
 	}
 	p.Log.Warn(fmt.Sprintf("the policy is down; waiting up to %v for it: %v", p.OutageTimeout, cause))
@@ -106,7 +108,7 @@ func (p *Pool) startOutageClock(last *replica) {
 	var clock *time.Timer
 	clock = time.AfterFunc(p.OutageTimeout, func() {
 		p.mu.Change(func() {
-			if p.allDown == clock && !p.suspended {
+			if p.allDown == clock && !p.suspended && p.outage == nil {
 				p.outage = &outage.Error{Service: "the policy", Waited: p.OutageTimeout, Last: last.lastErr}
 			}
 		})
@@ -132,8 +134,16 @@ func (p *Pool) revive(r *replica) {
 	}
 }
 
+// due returns the weights that r is to hold.
+func (p *Pool) due(r *replica) Weights {
+	if p.follows {
+		return r.weights
+	}
+	return p.current
+}
+
 func (p *Pool) mayRevive(r *replica) bool {
-	if p.leader != nil {
+	if p.follows {
 		return !r.barred && !r.held && !p.cutOff()
 	}
 	return !p.suspended
@@ -143,21 +153,25 @@ func (p *Pool) tryReviving(r *replica) (back, answers bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !r.up && p.mayRevive(r) {
-		w, loader := p.current, p.loader
-		if p.leader != nil {
-			w = r.weights
-		}
+		w, loader := p.due(r), p.loader
 		var ctx context.Context
 		ctx, r.stopReviving = context.WithCancel(p.life)
 		defer r.stopReviving()
-		var err error
-		if loader != nil {
+		p.mu.Unlock()
+		err := p.tug(ctx, r, w)
+		p.mu.Lock()
+		changes := r.changes
+		if err == nil && loader != nil {
 			p.mu.Unlock()
 			err = loader.Load(ctx, r.index, w, Gate{p, r})
 			p.mu.Lock()
 		}
 		if err == nil {
+			r.sighted = false
 			t := p.issue(r, w)
+			if r.blind(w) {
+				t.changes = changes // the process must have lasted since before the load
+			}
 			p.mu.Unlock()
 			err = p.probe(ctx, t)
 			p.mu.Lock()
@@ -166,7 +180,11 @@ func (p *Pool) tryReviving(r *replica) (back, answers bool) {
 		switch answers = err == nil; {
 		case err != nil:
 			r.lastErr = err
-		case p.leader != nil:
+			if isMismatch(err) {
+				r.epoch++
+				p.giveUpIfReplaced()
+			}
+		case p.follows:
 			if !r.barred {
 				p.bringBack(r)
 			}
@@ -200,12 +218,12 @@ const shunFor = time.Minute
 
 // moveOn seats the group at a replica that has not failed this request yet,
 // and reports whether there is one.
-func (s *Seat) moveOn(failed []*replica) bool {
+func (s *Seat) moveOn(failed []*replica, claim *Claim) bool {
 	p := s.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, r := range append([]*replica{s.replica}, p.replicas...) {
-		if r.up && !slices.Contains(failed, r) {
+		if r.serves(claim) && !slices.Contains(failed, r) {
 			s.move(r)
 			return true
 		}

@@ -1,8 +1,8 @@
 // Package replicas spreads policy calls over the servers of one model.
 //
 // Its invariants: no more than the allowed requests are in flight; a request
-// goes only to a replica that is up and holds known weights; and each reply
-// carries the version of the weights that wrote it.
+// goes only to a replica that is up and holds known weights; and a reply is
+// returned only if those weights wrote it, and carries their version.
 package replicas
 
 import (
@@ -22,7 +22,9 @@ import (
 
 // Server is one replica's way to sample.
 type Server struct {
-	URL    string
+	URL string
+	// Client is asked what the replica serves.
+	Client *client.Server
 	Sample func(context.Context, client.Request) (client.Reply, error)
 	// Down, if not nil, is why the replica is out from the start.
 	Down error
@@ -31,7 +33,9 @@ type Server struct {
 // Options configure a [Pool].
 type Options struct {
 	// Weights are what the servers hold at the start.
-	Weights     Weights
+	Weights Weights
+	// LikeVLLM says that the servers list where each model was loaded from.
+	LikeVLLM    bool
 	Concurrency int
 	// Probe is a small request that a working replica answers.
 	Probe client.Request
@@ -61,7 +65,7 @@ type Pool struct {
 	current   Weights
 	loader    Loader
 	suspended bool
-	outage    error       // set once all have been down for too long
+	outage    error       // set once all have been down for too long, or hold other weights
 	allDown   *time.Timer // runs while all are down
 	fleet
 }
@@ -70,7 +74,7 @@ type Pool struct {
 type replica struct {
 	Server
 	index int
-	// admin is held across any change or check of the replica's weights.
+	// admin is held across any change of the replica's weights.
 	admin *semaphore.Weighted
 
 	weights  Weights
@@ -79,8 +83,8 @@ type replica struct {
 	reviving bool
 	// stopReviving ends the attempt at bringing it back that is under way.
 	stopReviving context.CancelFunc
-	// spell changes whenever the replica may have lost its weights.
-	spell    int
+	// epoch changes whenever other weights may have filled the replica's cache.
+	epoch    int
 	life     context.Context // ends, and cancels the requests, when it is taken out
 	end      context.CancelFunc
 	lastErr  error
@@ -90,6 +94,8 @@ type replica struct {
 	replies  int64
 	shunned  time.Time // until then it gets new groups only if no other can
 	barred   bool      // in a follower: the leader has taken it out
+	sight
+	tether tether
 }
 
 type call struct {
@@ -104,8 +110,10 @@ func New(servers []Server, o Options) *Pool {
 	for i, s := range servers {
 		r := &replica{Server: s, index: i, admin: semaphore.NewWeighted(1), weights: o.Weights, up: true, inFlight: map[*call]struct{}{}}
 		r.life, r.end = context.WithCancel(p.life)
+		r.looking, r.tether.Tether = semaphore.NewWeighted(1), s.Client.Tether()
 		p.replicas = append(p.replicas, r)
 		p.background.Go(func() { p.watchForStalls(r) })
+		p.background.Go(func() { p.watchForRestarts(r) })
 	}
 	p.mu.Change(func() {
 		for _, r := range p.replicas {

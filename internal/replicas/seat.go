@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 	"strconv"
 	"time"
 
@@ -20,9 +19,6 @@ type Seat struct {
 	pool    *Pool
 	replica *replica
 	members int
-	// unproven has each spell of a replica in which it served this seat from
-	// weights that a reply does not name; see [Seat.Confirm].
-	unproven []Use
 }
 
 // Seat places a group of members on the replica with the fewest unfinished
@@ -30,26 +26,26 @@ type Seat struct {
 func (p *Pool) Seat(members int) *Seat {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := &Seat{pool: p, members: members, replica: p.lightest()}
+	s := &Seat{pool: p, members: members, replica: p.lightest(nil)}
 	s.replica.load += members
 	return s
 }
 
 // lightest returns the least loaded replica of those in the best standing.
-func (p *Pool) lightest() *replica {
+func (p *Pool) lightest(claim *Claim) *replica {
 	best, now := p.replicas[p.favourite], time.Now()
 	for i := range p.replicas {
 		r := p.replicas[(p.favourite+i)%len(p.replicas)]
-		if cmp.Or(best.standing(now)-r.standing(now), r.load-best.load) < 0 {
+		if cmp.Or(best.standing(now, claim)-r.standing(now, claim), r.load-best.load) < 0 {
 			best = r
 		}
 	}
 	return best
 }
 
-func (r *replica) standing(now time.Time) int {
+func (r *replica) standing(now time.Time, claim *Claim) int {
 	switch {
-	case !r.up:
+	case !r.serves(claim):
 		return 0
 	case now.Before(r.shunned):
 		return 1
@@ -62,7 +58,7 @@ func (s *Seat) MoveTo(replica int) {
 	p := s.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if r, now := p.replicas[replica], time.Now(); r.standing(now) >= s.replica.standing(now) {
+	if r, now := p.replicas[replica], time.Now(); r.standing(now, nil) >= s.replica.standing(now, nil) {
 		s.move(r)
 	}
 }
@@ -91,7 +87,9 @@ type Sampled struct {
 
 // Sample sends req, with the model's name and the cache salt filled in. If the
 // replica turns out to be down, the same request goes to another, or waits for
-// one. The error is an [*outage.Error] if none came back in time.
+// one; so it does if other weights wrote the reply. The error is an
+// [*outage.Error] if none came back in time, and wraps [ErrOtherWeights] if
+// all hold other weights for good.
 func (s *Seat) Sample(ctx context.Context, req client.Request) (Sampled, error) {
 	return s.SampleWithin(ctx, req, math.MaxInt64)
 }
@@ -103,16 +101,17 @@ var ErrOutOfTime = errors.New("the call ran out of time")
 func (s *Seat) SampleWithin(ctx context.Context, req client.Request, limit time.Duration) (Sampled, error) {
 	p := s.pool
 	var failed []*replica // on this request, though they pass their probe
+	claim, _ := ctx.Value(claimKey{}).(*Claim)
 	p.Clock.Add(timeuse.Policy, 1)
 	defer p.Clock.Add(timeuse.Policy, -1)
 	for repeats := 0; ; repeats++ {
-		t, err := s.enter(ctx)
+		t, err := s.enter(ctx, claim)
 		if err != nil {
 			return Sampled{}, err
 		}
 		callCtx, cancel := context.WithTimeout(ctx, limit)
 		unlink := context.AfterFunc(t.life, cancel)
-		reply, err := t.replica.Sample(callCtx, t.address(req))
+		reply, err := p.send(callCtx, t, req, false)
 		unlink()
 		expired := errors.Is(callCtx.Err(), context.DeadlineExceeded)
 		cancel()
@@ -131,19 +130,35 @@ func (s *Seat) SampleWithin(ctx context.Context, req client.Request, limit time.
 			return Sampled{}, err
 		case t.life.Err() != nil: // taken out under us
 			continue
+		case claim != nil && p.lostClaim(ctx, t, err):
+			continue
+		case p.takeOutIfInDoubt(t, err):
+			continue
 		}
 		// A restart loses an adapter, so an unknown model is mendable once training has begun.
 		kind := client.KindOf(err)
-		if kind == client.Rejected || kind == client.Fatal && t.weights.Version == 0 {
+		if kind == client.Rejected || kind == client.Fatal && (claim != nil || t.weights.Version == 0) {
 			return Sampled{}, err
 		}
 		if p.works(ctx, t.replica) && kind == client.Transient {
 			// One other replica tells whether the fault is this one's or the request's.
-			if failed = append(failed, t.replica); len(failed) > 1 || !s.moveOn(failed) {
+			if failed = append(failed, t.replica); len(failed) > 1 || !s.moveOn(failed, claim) {
 				return Sampled{}, err
 			}
 		}
 	}
+}
+
+// takeOutIfInDoubt takes a replica out, and reports so, if err shows that it
+// may have other weights. A blind one would pass a probe after a restart too.
+func (p *Pool) takeOutIfInDoubt(t ticket, err error) (out bool) {
+	p.mu.Change(func() {
+		out = isMismatch(err) || t.replica.blind(t.weights) && client.KindOf(err) == client.Transient
+		if out && t.life.Err() == nil {
+			p.takeOut(t.replica, err)
+		}
+	})
+	return out
 }
 
 // ticket is the right to have one request in flight.
@@ -152,47 +167,42 @@ type ticket struct {
 	life    context.Context
 	weights Weights
 	salt    string
+	changes int // the replica's, when the ticket was issued
 	call    *call
 }
 
 // issue counts a request for w as in flight. The salt changes with the version
-// and the spell, so no prefix is served from the cache of other weights.
+// and the epoch, so no prefix is served from the cache of other weights.
 func (p *Pool) issue(r *replica, w Weights) ticket {
 	c := &call{since: time.Now(), version: w.Version}
 	if len(r.inFlight) == 0 {
 		r.progress = c.since
 	}
 	r.inFlight[c] = struct{}{}
-	salt := "v" + strconv.FormatInt(w.Version, 10) + "-" + p.salt + "-" + strconv.Itoa(r.spell)
-	return ticket{replica: r, life: r.life, weights: w, salt: salt, call: c}
+	salt := "v" + strconv.FormatInt(w.Version, 10) + "-" + p.salt + "-" + strconv.Itoa(r.epoch)
+	return ticket{replica: r, life: r.life, weights: w, salt: salt, changes: r.changes, call: c}
 }
 
-func (t ticket) address(req client.Request) client.Request {
-	req.Model, req.CacheSalt = t.weights.Model, t.salt
-	return req
-}
-
-func (s *Seat) enter(ctx context.Context) (ticket, error) {
+func (s *Seat) enter(ctx context.Context, claim *Claim) (ticket, error) {
 	p := s.pool
 	for {
 		if err := p.slots.Acquire(ctx, 1); err != nil {
 			return ticket{}, context.Cause(ctx)
 		}
 		p.mu.Lock()
-		if s.settle() {
-			r := s.replica
-			t := p.issue(r, r.weights)
-			if use := (Use{r.index, r.spell}); t.weights.Unnamed && !slices.Contains(s.unproven, use) {
-				s.unproven = append(s.unproven, use)
+		if s.settle(claim) {
+			t := p.issue(s.replica, s.replica.weights)
+			if claim != nil {
+				t.weights, t.salt = claim.Weights, claim.Salt+"-"+t.salt
 			}
 			p.mu.Unlock()
 			return t, nil
 		}
 		// Waiting with a slot would starve the replicas that can work.
 		p.slots.Release(1)
-		err := p.mu.Await(ctx, func() bool { return s.settle() || p.outage != nil })
+		err := p.mu.Await(ctx, func() bool { return s.settle(claim) || p.hopeless(claim) != nil })
 		if err == nil {
-			err = p.outage
+			err = p.hopeless(claim)
 		}
 		p.mu.Unlock()
 		if err != nil {
@@ -201,13 +211,13 @@ func (s *Seat) enter(ctx context.Context) (ticket, error) {
 	}
 }
 
-// settle moves the seat off a replica that is down, and reports whether its
-// replica takes requests.
-func (s *Seat) settle() bool {
-	if !s.replica.up {
-		s.move(s.pool.lightest())
+// settle moves the seat off a replica that is down or has other weights, and
+// reports whether its replica takes requests.
+func (s *Seat) settle(claim *Claim) bool {
+	if !s.replica.serves(claim) {
+		s.move(s.pool.lightest(claim))
 	}
-	return s.replica.up && !s.replica.held && !s.pool.cutOff()
+	return s.replica.serves(claim) && !s.replica.held && !s.pool.cutOff()
 }
 
 func (p *Pool) leave(t ticket, replied bool) {

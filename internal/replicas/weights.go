@@ -3,6 +3,8 @@ package replicas
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"path"
 
 	"golang.org/x/sync/errgroup"
 
@@ -16,9 +18,39 @@ type Weights struct {
 	Model string `json:"model"`
 	// Path is the checkpoint's folder, as the servers see it.
 	Path string `json:"-"`
-	// Unnamed says that other weights go by the same name, so that a server
-	// which restarted would answer from those with no sign of it.
-	Unnamed bool `json:"unnamed,omitempty"`
+
+	// Label is that of the base weights on a server that holds these, as [Label] gives it.
+	Label string `json:"label,omitempty"`
+	// Origin is where the servers list Model as loaded from; "" is anywhere.
+	Origin string `json:"origin,omitempty"`
+	// Adapter marks an adapter whose name another process may give to other weights.
+	Adapter bool `json:"adapter,omitempty"`
+	// Reloaded marks full weights that a [Loader] puts in place of a server's own.
+	Reloaded bool `json:"reloaded,omitempty"`
+	// Any takes whatever the servers offer under Model.
+	Any bool `json:"any,omitempty"`
+}
+
+// Name tells weights apart in what is stored. It is the model's name alone
+// where the servers say no more than that.
+func (w Weights) Name() string {
+	name := w.Model
+	if w.Origin != "" && w.Origin != path.Base(w.Model) {
+		name += " from " + w.Origin
+	}
+	if w.Label != "" {
+		name += " labelled " + w.Label
+	}
+	return name
+}
+
+// String describes the weights in a message.
+func (w Weights) String() string {
+	name := cmp.Or(w.Origin, w.Model)
+	if w.Label == "" {
+		return name + " with no label"
+	}
+	return fmt.Sprintf("%s labelled %.100q", name, w.Label)
 }
 
 // Loader changes what the replicas hold. Each method takes a replica's index,
@@ -26,8 +58,6 @@ type Weights struct {
 type Loader interface {
 	// Load makes a replica serve w, whatever state it is in.
 	Load(ctx context.Context, replica int, w Weights, g Gate) error
-	// Holds reports whether a replica still has the unnamed weights w.
-	Holds(ctx context.Context, replica int, w Weights) (bool, error)
 	// Sleep frees a replica's GPU until the next Load.
 	Sleep(ctx context.Context, replica int) error
 }
@@ -77,6 +107,11 @@ func (p *Pool) Publish(ctx context.Context, w Weights, l Loader) error {
 		if p.suspended && !p.anyUp() {
 			p.startOutageClock(p.replicas[0])
 		}
+		for _, r := range p.replicas {
+			if p.loader == nil && Label(r.label) != "" {
+				p.Log.Info(fmt.Sprintf("%s holds weights labelled %.100q, which are replaced now", r.URL, r.label))
+			}
+		}
 		p.current, p.loader, p.suspended = w, l, false
 	})
 	g, loading := errgroup.WithContext(ctx)
@@ -86,6 +121,11 @@ func (p *Pool) Publish(ctx context.Context, w Weights, l Loader) error {
 	if err := g.Wait(); err != nil {
 		return err
 	}
+	return p.awaitAny(ctx)
+}
+
+// awaitAny returns once a replica is up, or with the error of an outage.
+func (p *Pool) awaitAny(ctx context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err := p.mu.Await(ctx, func() bool { return p.anyUp() || p.outage != nil }); err != nil {
@@ -106,6 +146,7 @@ func (p *Pool) load(ctx context.Context, r *replica, w Weights, l Loader) error 
 		return context.Cause(ctx)
 	}
 	defer r.admin.Release(1)
+	_ = p.tug(whileUp, r, w) // if that is cancelled, so is the load
 	err := l.Load(whileUp, r.index, w, Gate{p, r})
 	if ctx.Err() != nil || err != nil && life.Err() == nil && client.KindOf(err) != client.Transient {
 		return cmp.Or(context.Cause(ctx), err)
@@ -116,7 +157,7 @@ func (p *Pool) load(ctx context.Context, r *replica, w Weights, l Loader) error 
 		case err != nil:
 			p.takeOut(r, err)
 		default:
-			r.weights, r.held = w, false
+			r.weights, r.held, r.sighted = w, false, false
 		}
 	})
 	return nil

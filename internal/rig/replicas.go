@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/memroll/memroll/internal/doctor"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/replicas"
+	"github.com/memroll/memroll/internal/thinking"
 	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -86,7 +86,7 @@ func (r *Rig) openPool() {
 		if c.Policy.API == config.APIChat {
 			sample = r.chat(s)
 		}
-		servers[i] = replicas.Server{URL: s.URL(), Sample: sample, Down: r.Down[i]}
+		servers[i] = replicas.Server{URL: s.URL(), Client: s, Sample: sample, Down: r.Down[i]}
 		if r.Down[i] != nil {
 			servers[i].Sample = after(func() error { return r.checkLatecomer(r.life, s) }, sample)
 		} else if r.joined {
@@ -102,7 +102,7 @@ func (r *Rig) openPool() {
 	probe := r.request(c)
 	probe.User, probe.PromptIDs, probe.Sampling.MaxTokens = "Hello", r.Tokenizer.Encode(nil, "Hello", nil), 1
 	r.Policy = replicas.New(servers, replicas.Options{
-		Weights: replicas.Weights{Model: r.Model.ID}, Concurrency: c.Policy.Concurrency, Probe: probe,
+		Weights: replicas.Weights{Model: r.Model.ID, Any: true}, LikeVLLM: r.Model.Root != "", Concurrency: c.Policy.Concurrency, Probe: probe,
 		StallTimeout: c.Policy.StallTimeout, OutageTimeout: c.Rollout.OutageTimeout, Clock: r.Clock, Log: r.Log,
 	})
 }
@@ -114,7 +114,7 @@ type sampleFunc = func(context.Context, client.Request) (client.Reply, error)
 func (r *Rig) chat(s *client.Server) sampleFunc {
 	return func(ctx context.Context, req client.Request) (client.Reply, error) {
 		reply, err := s.Chat(ctx, req)
-		if r.chatOpensThinking && reply.FinishReason == trajectory.FinishLength && !strings.Contains(reply.Text, "</think>") {
+		if r.chatOpensThinking && reply.FinishReason == trajectory.FinishLength && !thinking.Ends(reply.Text) {
 			reply.Text = "<think>" + reply.Text
 		}
 		return reply, err

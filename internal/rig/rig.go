@@ -34,6 +34,8 @@ type Rig struct {
 	Servers []*client.Server
 	Policy  *replicas.Pool
 	Model   client.Model
+	// Weights are those that the replicas held at the start; zero after [OpenAny].
+	Weights replicas.Weights
 	// ContextTokens is the shortest context among the replicas; 0 if unknown.
 	ContextTokens int
 	LogprobMode   string
@@ -85,13 +87,32 @@ func ServedAssets(ctx context.Context, c *config.Config, servers ...*client.Serv
 	return a, err
 }
 
-// Open connects a rig. If assets is nil, they are read from where c says.
+// Open connects a rig, whose replies all come from the weights that the
+// replicas hold now. If assets is nil, they are read from where c says.
 func Open(ctx context.Context, c config.Config, assets *Assets, log *slog.Logger) (*Rig, error) {
 	return OpenAs(ctx, RolePolicy, c, assets, log)
 }
 
 // OpenAs is [Open] for the policy or the answerer.
 func OpenAs(ctx context.Context, role Role, c config.Config, assets *Assets, log *slog.Logger) (*Rig, error) {
+	r, err := openChecked(ctx, role, c, assets, log)
+	if err != nil {
+		return nil, err
+	}
+	return r.survey(ctx, r.holdWeights)
+}
+
+// OpenAny is [Open] for a caller that says which weights to sample from, by
+// loading or claiming them. The replicas may hold any until then.
+func OpenAny(ctx context.Context, c config.Config, log *slog.Logger) (*Rig, error) {
+	r, err := openChecked(ctx, RolePolicy, c, nil, log)
+	if err != nil {
+		return nil, err
+	}
+	return r.survey(ctx, func([]replicas.Sighting) error { return nil })
+}
+
+func openChecked(ctx context.Context, role Role, c config.Config, assets *Assets, log *slog.Logger) (*Rig, error) {
 	return open(ctx, role, c, log, (*Rig).OpenWeb, func(r *Rig) error {
 		if assets == nil {
 			a, err := ServedAssets(ctx, &c, r.Servers...)

@@ -51,6 +51,9 @@ func Open(ctx context.Context, r *rig.Rig, tasks *tasklist.List, dir string, tra
 		return nil, err
 	}
 	maps.Copy(m.Pinned, training)
+	if training == nil && r.Weights.Label != "" {
+		m.Pinned["the weights' label"] = r.Weights.Label
+	}
 	if err := describeInputs(&m, tasks, dir, training != nil); err != nil {
 		return nil, err
 	}

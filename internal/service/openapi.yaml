@@ -32,6 +32,7 @@ paths:
               schema: {type: string, format: binary, description: A batch file with one group.}
         "400": {$ref: "#/components/responses/BadRequest"}
         "406": {$ref: "#/components/responses/Error"}
+        "409": {$ref: "#/components/responses/Error"}
         "413": {$ref: "#/components/responses/TooLarge"}
         "422": {$ref: "#/components/responses/Error"}
         "429": {$ref: "#/components/responses/Later"}
@@ -249,7 +250,8 @@ components:
           minimum: 0
           description: >-
             Your number for the weights now on the servers. It is recorded in the rows, and only groups with the same
-            number share cached prefixes. Without it the rows say 0 and the group shares none.
+            number share cached prefixes. Without it the rows say 0 and the group shares none. A number is served only
+            by replicas with the label that it was first served under; with none left, the reply is 409.
         model:
           type: string
           description: An adapter of the served model that every replica which answers lists. The default is the served model.
@@ -418,4 +420,5 @@ components:
               enum:
                 [bad_request, bad_task, unauthorized, forbidden, no_route, no_environment, wrong_method, wrong_accept,
                  too_slow, wrong_step, too_large, wrong_content_type, task_too_long, unknown_model, busy,
+                 other_weights,
                  too_many_environments, cancelled, internal, no_policy, server_failed, server_down, stopping]

@@ -9,6 +9,7 @@ import (
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/internal/outage"
+	"github.com/memroll/memroll/internal/replicas"
 )
 
 // statusCallerLeft is nginx's number for it. Only the metrics see it.
@@ -41,6 +42,9 @@ func explain(err error) *problem {
 	}
 	if e, ok := errors.AsType[*outage.Error](err); ok {
 		return refuse(http.StatusServiceUnavailable, "server_down", "%s has been down for %v (%v); send the request again when it is back", e.Service, e.Waited, e.Last)
+	}
+	if errors.Is(err, replicas.ErrOtherWeights) {
+		return refuse(http.StatusConflict, "other_weights", "%v; load and label that version again, or send the number of the one that is there", err)
 	}
 	_, fromServer := errors.AsType[*client.Error](err)
 	_, fromTask := errors.AsType[*engine.TaskError](err)

@@ -6,6 +6,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -144,19 +145,18 @@ func open(ctx context.Context, c config.Config, log *slog.Logger) (s *service, e
 }
 
 func (s *service) openPolicy(ctx context.Context) (err error) {
-	if s.rig, err = rig.Open(ctx, s.config, nil, s.log); err != nil {
+	if s.rig, err = rig.OpenAny(ctx, s.config, s.log); err != nil {
 		return err
 	}
-	if s.sampler, err = newSampler(s.rig); err != nil {
+	if err := cmp.Or(s.rig.Down...); err != nil {
 		s.rig.Close()
+		return fmt.Errorf("the policy: %w; start that replica, or leave it out of --policy", err)
 	}
-	return err
+	s.sampler = newSampler(s.rig)
+	return nil
 }
 
 func (s *service) close() {
 	s.environments.closeAll()
-	if s.sampler != nil {
-		s.sampler.pool.Close()
-	}
 	s.rig.Close()
 }

@@ -122,5 +122,5 @@ func (r *Registry) answerer(ctx context.Context, a config.Answerer, seed int64) 
 		return nil, "", fmt.Errorf("systems.answerer, which is opened as a second policy: %w", err)
 	}
 	v, err := second.Vary(c, nil, second.Embedder)
-	return &model{v, ops.Paper}, second.Model.ID, err
+	return &model{v, ops.Paper}, second.Weights.Name(), err
 }

@@ -180,9 +180,14 @@ func (l *loop) follow(ctx context.Context, first int) error {
 // serve gives the replicas a version, and lets the rollouts go on beside its
 // evaluation, if one is due.
 func (l *loop) serve(ctx context.Context, version int) error {
-	if l.served = l.loader.Start(); version > 0 {
+	l.served = l.loader.Start()
+	if version > 0 {
 		name := runfolder.CheckpointName(version)
-		l.served = l.loader.Checkpoint(int64(version), path.Join(l.loader.Within, name), weights.IsAdapter(filepath.Join(l.trainer.dir, name)))
+		w, err := l.loader.Checkpoint(int64(version), filepath.Join(l.trainer.dir, name), path.Join(l.loader.Within, name))
+		if err != nil {
+			return err
+		}
+		l.served = w
 	}
 	l.unready.Store(true)
 	if err := l.Clock.During(timeuse.Weights, func() error { return l.Policy.Publish(ctx, l.served, l.loader) }); err != nil {

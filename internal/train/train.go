@@ -205,7 +205,7 @@ func connect(ctx context.Context, fail context.CancelCauseFunc, c config.Config,
 	if err != nil {
 		return nil, nil, err
 	}
-	if r, err = rig.Open(ctx, c, nil, log); err != nil {
+	if r, err = rig.OpenAny(ctx, c, log); err != nil {
 		stop()
 		return nil, nil, err
 	}
@@ -226,6 +226,9 @@ func checkServers(ctx context.Context, r *rig.Rig) error {
 		return fault.Inputf("%s is an adapter; train from its base model %s, or merge it first", r.Model.ID, r.Model.Parent)
 	}
 	if r.Model.Root != "" && strings.TrimRight(r.Model.Root, "/") != c.Trainer.Model {
+		if differ, _ := weights.Differ(r.Model.Root, c.Trainer.Model); differ {
+			return fault.Inputf("the trainer starts from %s, but the servers loaded other weights, from %s; serve the model that is to be trained", c.Trainer.Model, r.Model.Root)
+		}
 		r.Log.Info(fmt.Sprintf("the servers loaded %s and the trainer starts from %s; the run stops if their logprobs disagree", r.Model.Root, c.Trainer.Model))
 	}
 	for i, s := range r.Servers {

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/replicas"
 )
 
 // state is what a server says of itself. One without the control routes is
@@ -15,6 +17,8 @@ import (
 type state struct {
 	asleep bool // or paused
 	label  string
+	// reloads says that it has the routes with which weights are replaced.
+	reloads bool
 }
 
 func optional(err error) error {
@@ -28,10 +32,11 @@ func stateOf(ctx context.Context, s *client.Server) (st state, err error) {
 	if st.label, err = s.WeightVersion(ctx); optional(err) != nil {
 		return st, err
 	}
-	if st.asleep, err = s.IsSleeping(ctx); optional(err) != nil || st.asleep {
-		return st, err
+	st.asleep, err = s.IsSleeping(ctx)
+	if optional(err) == nil && !st.asleep {
+		st.asleep, err = s.IsPaused(ctx)
 	}
-	st.asleep, err = s.IsPaused(ctx)
+	st.reloads = err == nil
 	return st, optional(err)
 }
 
@@ -48,11 +53,12 @@ func wake(ctx context.Context, s *client.Server) error {
 	return inTurn(func() error { return optional(s.Wake(ctx)) }, func() error { return s.Resume(ctx) })
 }
 
-// replace loads the full weights at path into a server with no request of ours in flight.
-func replace(ctx context.Context, s *client.Server, path, label string, asleep bool) error {
+// replace loads the full weights at path into a server with no request of ours
+// in flight. It has the label loading meanwhile.
+func replace(ctx context.Context, s *client.Server, path, loading, label string, asleep bool) error {
 	return inTurn(
 		// If we die from here on, whoever comes next must not trust these weights.
-		func() error { return optional(s.SetWeightVersion(ctx, labelLoading)) },
+		func() error { return optional(s.SetWeightVersion(ctx, loading)) },
 		func() error {
 			if asleep {
 				// The cache wakes last, so that loading has its memory to work in.
@@ -60,7 +66,9 @@ func replace(ctx context.Context, s *client.Server, path, label string, asleep b
 			}
 			return s.Pause(ctx)
 		},
-		func() error { return s.ReloadWeights(ctx, path) },
+		// The pause can be long, and another process may have begun a load.
+		func() error { return expect(ctx, s, loading) },
+		func() error { return reload(ctx, s, path) },
 		func() error {
 			if asleep {
 				return optional(s.Wake(ctx, "kv_cache"))
@@ -71,17 +79,28 @@ func replace(ctx context.Context, s *client.Server, path, label string, asleep b
 		// Any call above may have been repeated on a server that had restarted.
 		// Only the label set before them shows that one process saw them all,
 		// and the new label must not be repeated on another.
-		func() error { return expect(ctx, s, labelLoading) },
+		func() error { return expect(ctx, s, loading) },
 		func() error { return optional(s.With(client.Options{Attempts: 1}).SetWeightVersion(ctx, label)) },
 		func() error { return s.Resume(ctx) },
 		func() error { return expect(ctx, s, label) },
 	)
 }
 
+// lacksTensors matches what vLLM says of a checkpoint that left some weights out.
+var lacksTensors = regexp.MustCompile(`(?i)weights were not (initialized|loaded)`)
+
+func reload(ctx context.Context, s *client.Server, path string) error {
+	err := s.ReloadWeights(ctx, path)
+	if err != nil && lacksTensors.MatchString(err.Error()) { // a 500 that waiting does not mend
+		return client.Errorf(client.Fatal, "%s lacks tensors: %v", path, err)
+	}
+	return err
+}
+
 func expect(ctx context.Context, s *client.Server, label string) error {
 	got, err := s.WeightVersion(ctx)
 	if err == nil && got != label {
-		return client.Errorf(client.Transient, "%s restarted while it was loading weights", s)
+		return client.Errorf(client.Transient, "%s restarted, or was taken by another process, while it was loading weights", s)
 	}
 	return optional(err)
 }
@@ -93,24 +112,21 @@ func Rouse(ctx context.Context, s *client.Server, model string) error {
 	switch {
 	case err != nil:
 		return err
-	case st.label == labelLoading || st.asleep && strings.HasPrefix(st.label, ours):
+	case replicas.IsLoading(st.label) || st.asleep && IsOurs(st.label):
 		base, err := s.Model(ctx, model)
 		if err != nil {
 			return err
 		}
-		return replace(ctx, s, ownPath(base), labelOwn, st.asleep)
+		return replace(ctx, s, ownPath(base), replicas.LoadingLabel(), replicas.RestoredLabel(), st.asleep)
 	case st.asleep:
 		return wake(ctx, s)
 	}
 	return nil
 }
 
-// Changed reports whether a server holds full weights that a Loader put in
-// place of its own.
-func Changed(ctx context.Context, s *client.Server) bool {
-	label, err := s.WeightVersion(ctx)
-	return err == nil && strings.HasPrefix(label, ours)
-}
+// IsOurs reports whether a label is that of full weights that a Loader put in
+// place of a server's own.
+func IsOurs(label string) bool { return strings.HasPrefix(label, ours) }
 
 // CheckRoutes finds out, before any work is done, whether a server has the
 // routes that loading will need. The warning is for a server with no labels.
@@ -127,7 +143,7 @@ func CheckRoutes(ctx context.Context, s *client.Server, adapters, sleeps bool) (
 		return "", missing(err, "full weights are reloaded while the server runs")
 	}
 	if _, err := s.WeightVersion(ctx); errors.Is(err, client.ErrNoRoute) {
-		return fmt.Sprintf("%s cannot label its weights, so a restart that loses a checkpoint, or a checkpoint that another run left on it, may go unnoticed; upgrade vLLM", s), nil
+		return fmt.Sprintf("%s cannot label its weights, so nothing shows if another process changes them; give this command a server of its own, or upgrade vLLM", s), nil
 	}
 	return "", nil
 }

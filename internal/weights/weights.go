@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,12 +19,17 @@ import (
 	"github.com/memroll/memroll/internal/replicas"
 )
 
+// ours begins the name of each checkpoint that a Loader puts on a server.
+const ours = "memroll-"
+
+// content is what a Loader knows of a replica's base weights, apart from their label.
+type content int
+
 const (
-	// ours begins every label and adapter name that a Loader makes.
-	ours = "memroll-"
-	// A server with one of these labels holds its own model again, or nothing usable.
-	labelOwn     = "restored"
-	labelLoading = ours + "loading"
+	untouched content = iota
+	doubted
+	own
+	other
 )
 
 // Loader is a [replicas.Loader].
@@ -38,16 +42,16 @@ type Loader struct {
 	base    client.Model
 	// id keeps names from repeating when a folder is made anew.
 	id string
-	// replaced marks the replicas that may hold full weights from this Loader,
-	// of which a server with no labels shows no sign.
-	replaced []bool
+	// loading is the label of a server while this Loader replaces its weights.
+	loading  string
+	contents []content // by replica
 }
 
 // New returns a loader for servers that were started with the model base.
 func New(servers []*client.Server, base client.Model, within string) *Loader {
 	return &Loader{
 		Within: within, servers: servers, base: base,
-		id: ours + strings.ToLower(rand.Text()[:6]), replaced: make([]bool, len(servers)),
+		id: ours + strings.ToLower(rand.Text()[:6]), loading: replicas.LoadingLabel(), contents: make([]content, len(servers)),
 	}
 }
 
@@ -57,20 +61,31 @@ func IsAdapter(dir string) bool {
 	return err == nil
 }
 
-// Start is the servers' own model, as version 0.
-func (l *Loader) Start() replicas.Weights { return replicas.Weights{Model: l.base.ID} }
-
-// Checkpoint describes the checkpoint that the servers see at path. No two
-// checkpoints may be given one version.
-func (l *Loader) Checkpoint(version int64, path string, adapter bool) replicas.Weights {
-	w := replicas.Weights{Version: version, Model: l.base.ID, Path: path, Unnamed: !adapter}
-	if adapter {
-		w.Model = l.name(w)
+// Doubt makes the first Load of the servers' own model reload it, even where
+// the label says that it is there: others may have reloaded and set no label.
+func (l *Loader) Doubt() {
+	for i := range l.contents {
+		l.contents[i] = doubted
 	}
-	return w
 }
 
-func (l *Loader) name(w replicas.Weights) string { return fmt.Sprintf("%s-v%d", l.id, w.Version) }
+// Start is the servers' own model, as version 0.
+func (l *Loader) Start() replicas.Weights {
+	return replicas.Sighting{Models: []client.Model{l.base}}.Weights(l.base.ID)
+}
+
+// Checkpoint describes the checkpoint in dir, which the servers see at path, or
+// refuses one that lacks tensors. No two checkpoints may be given one version.
+func (l *Loader) Checkpoint(version int64, dir, path string) (replicas.Weights, error) {
+	name := fmt.Sprintf("%s-v%d", l.id, version)
+	if IsAdapter(dir) {
+		origin := replicas.AdapterOrigin(path, ownPath(l.base))
+		return replicas.Weights{Version: version, Path: path, Model: name, Origin: origin}, nil
+	}
+	w := l.Start()
+	w.Version, w.Path, w.Label, w.Reloaded = version, path, name, true
+	return w, checkWhole(dir, ownPath(l.base))
+}
 
 // ownPath is where a server finds the model that it was started with.
 func ownPath(base client.Model) string { return cmp.Or(base.Root, base.ID) }
@@ -82,10 +97,15 @@ func (l *Loader) Load(ctx context.Context, replica int, w replicas.Weights, g re
 	if err != nil {
 		return err
 	}
-	path, label := ownPath(l.base), labelOwn
-	reload := strings.HasPrefix(state.label, ours) || state.label == "" && l.replaced[replica]
-	if w.Unnamed {
-		path, label = w.Path, l.name(w)
+	content := &l.contents[replica]
+	if replicas.IsLoading(state.label) && state.label != l.loading && (*content == own || *content == other) {
+		return client.Errorf(client.Transient, "another process is loading weights into %s", s)
+	}
+	unlabelled := state.label == "" && state.reloads
+	path, label := ownPath(l.base), replicas.RestoredLabel()
+	reload := replicas.Label(state.label) != "" || *content == doubted || unlabelled && *content != own
+	if w.Reloaded {
+		path, label = w.Path, w.Label
 		reload = state.label != label || state.asleep
 	}
 	if reload || state.asleep {
@@ -94,16 +114,17 @@ func (l *Loader) Load(ctx context.Context, replica int, w replicas.Weights, g re
 		}
 	}
 	if reload {
-		if !state.asleep {
-			g.Verify(ctx)
-		}
-		err = replace(ctx, s, path, label, state.asleep)
-		l.replaced[replica] = w.Unnamed || err != nil
+		*content = other
+		err = replace(ctx, s, path, l.loading, label, state.asleep)
 	} else if state.asleep {
 		err = wake(ctx, s)
 	}
-	if err != nil || w.Unnamed || w.Path == "" {
+	if err != nil || w.Reloaded {
 		return err
+	}
+	*content = own
+	if w.Path == "" {
+		return nil
 	}
 	return l.loadAdapter(ctx, s, w, g)
 }
@@ -129,15 +150,6 @@ func (l *Loader) loadAdapter(ctx context.Context, s *client.Server, w replicas.W
 	return s.LoadAdapter(ctx, w.Model, w.Path)
 }
 
-// Holds reports whether a replica still has w. A server with no labels is taken on trust.
-func (l *Loader) Holds(ctx context.Context, replica int, w replicas.Weights) (bool, error) {
-	label, err := l.servers[replica].WeightVersion(ctx)
-	if errors.Is(err, client.ErrNoRoute) {
-		return true, nil
-	}
-	return label == l.name(w), err
-}
-
 // Sleep frees a replica's GPU. Weights that the next Load will replace anyway
 // are discarded, and others are parked in host memory. A replica whose process
 // has ended holds no GPU, and is no error.
@@ -146,21 +158,21 @@ func (l *Loader) Sleep(ctx context.Context, replica int) error {
 	if s.Gone(ctx) {
 		return nil
 	}
-	if err := sleep(ctx, s); err != nil && !s.Gone(ctx) {
+	if err := l.sleep(ctx, s); err != nil && !s.Gone(ctx) {
 		return err
 	}
 	return nil
 }
 
-func sleep(ctx context.Context, s *client.Server) error {
+func (l *Loader) sleep(ctx context.Context, s *client.Server) error {
 	state, err := stateOf(ctx, s)
 	if err != nil {
 		return err
 	}
-	if !strings.HasPrefix(state.label, ours) {
+	if !IsOurs(state.label) {
 		return s.Sleep(ctx, 1)
 	}
-	if err := s.SetWeightVersion(ctx, labelLoading); err != nil {
+	if err := s.SetWeightVersion(ctx, l.loading); err != nil {
 		return err
 	}
 	return s.Sleep(ctx, 2)

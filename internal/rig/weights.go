@@ -1,0 +1,42 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/replicas"
+)
+
+// survey returns r if accept takes what the replicas serve, and else closes it.
+func (r *Rig) survey(ctx context.Context, accept func([]replicas.Sighting) error) (*Rig, error) {
+	seen, err := r.Policy.Survey(ctx, nil)
+	if err == nil {
+		err = accept(seen)
+	}
+	if err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// holdWeights notes which weights the replicas serve. From then on the pool
+// returns no reply that others wrote.
+func (r *Rig) holdWeights(seen []replicas.Sighting) error {
+	r.Weights = seen[0].Weights(r.Model.ID)
+	for _, s := range seen {
+		switch w := s.Weights(r.Model.ID); {
+		case replicas.IsLoading(w.Label):
+			return fault.Inputf("%s is part-way through loading weights; wait for the command that loads them, or restart the server", s.URL)
+		case w != r.Weights:
+			return fault.Inputf("%s serves %v but %s serves %v; replicas must hold the same weights, so update or restart them, or leave one out of --policy",
+				seen[0].URL, r.Weights, s.URL, w)
+		}
+	}
+	if r.Weights.Label != "" {
+		r.Log.Info(fmt.Sprintf("%s holds weights labelled %.100q in place of those that it was started with", seen[0].URL, r.Weights.Label))
+	}
+	r.Policy.Expect(r.Weights)
+	return nil
+}
