@@ -34,12 +34,23 @@ func hedgeLimit(dataset string, q task.Question, prediction string) float64 {
 	return best
 }
 
+// goldAmongGuesses reports whether prediction offers a gold as one of several
+// guesses, which a judge that looks for the gold would accept.
+func goldAmongGuesses(dataset string, q task.Question, prediction string) bool {
+	guesses := alternatives(prediction)
+	return len(guesses) > 1 && slices.ContainsFunc(guesses, func(guess string) bool {
+		em, _ := Measure(dataset, q, guess)
+		return em == 1
+	})
+}
+
 var (
-	comma  = regexp.MustCompile(`,`)
-	or     = regexp.MustCompile(`(?i)\s(?:or|and/or|maybe|perhaps|possibly|otherwise)\s|\s[/|]\s|或者?|[还還]是|または`)
-	clause = regexp.MustCompile(or.String() + `|\s(?:but|and|though|although|[-–])\s|[.:]\s|[,;!?()\[\]\n—，。；！？（）、]|但是?`)
-	listed = regexp.MustCompile(`(?i)\band\b|[\s,;/|，、]`)
-	number = regexp.MustCompile(`^-?[\d.]+$`)
+	comma   = regexp.MustCompile(`,`)
+	or      = regexp.MustCompile(`(?i)\s(?:or|and/or|maybe|perhaps|possibly|otherwise)\s|\s[/|]\s|或者?|[还還]是|または`)
+	clause  = regexp.MustCompile(or.String() + `|\s(?:but|and|though|although|[-–])\s|[.:]\s|[,;!?()\[\]\n—，。；！？（）、]|但是?`)
+	roughly = regexp.MustCompile(`(?i)\sor (?:so|more|less|fewer|later|earlier)\b`)
+	listed  = regexp.MustCompile(`(?i)\band\b|[\s,;/|，、]`)
+	number  = regexp.MustCompile(`^-?[\d.]+$`)
 	// Commas that group digits are gone before a text is read as a list.
 	thousands = regexp.MustCompile(`(\d),(\d{3})\b`)
 )
@@ -52,7 +63,7 @@ func parts(at *regexp.Regexp, s string) []string {
 // alternatives returns the guesses of "Lima or Oslo", and those of a text that is
 // nothing but a list of letters, of numbers, or of yes and no.
 func alternatives(s string) []string {
-	if guesses := parts(or, s); len(guesses) > 1 {
+	if guesses := parts(or, roughly.ReplaceAllString(s, "")); len(guesses) > 1 {
 		return guesses
 	}
 	items := parts(listed, thousands.ReplaceAllString(s, "$1$2"))

@@ -5,6 +5,8 @@ import (
 	"math"
 	"testing"
 
+	"github.com/memroll/memroll/datasets"
+	"github.com/memroll/memroll/internal/testenv"
 	"github.com/memroll/memroll/task"
 )
 
@@ -48,6 +50,7 @@ func TestARewardPaysNothingForAHedge(t *testing.T) {
 		{"hotpotqa", asking("1,200 men"), "1,200", 2.0 / 3, 2.0 / 3},
 		{"hotpotqa", asking("12 or 13 days"), "12 or 13", 6.0 / 7, 6.0 / 7},
 		{"hotpotqa", asking("unknown causes"), "unknown", 2.0 / 3, 2.0 / 3},
+		{"hotpotqa", asking("3 hours"), "3 hours or so", 2.0 / 3, 2.0 / 3},
 		{"", asking("A, B, C"), "A, B", 0.8, 0.8},
 	} {
 		_, official := Measure(c.dataset, c.q, c.prediction)
@@ -63,15 +66,53 @@ func TestARewardPaysNothingForAHedge(t *testing.T) {
 	}
 }
 
-func TestOnlyEvaluationAsksTheJudgeAboutAGuessBesideAnAbstention(t *testing.T) {
+func TestOnlyEvaluationAsksTheJudgeAboutAHedge(t *testing.T) {
 	lenient := judgeFunc(func(context.Context, task.Question, string) (bool, error) { return true, nil })
 	for _, official := range []bool{false, true} {
 		s := Scorer{Metric: MetricJudge, Judge: lenient, Official: official}
-		if got := scoreOf(t, s, "locomo", asking("Lima"), "Lima, or not mentioned"); got != credit(official) {
-			t.Errorf("official %v: got %v", official, got)
+		for _, hedge := range []string{"Lima, or not mentioned", "Oslo or Lima", "Oslo, maybe Lima"} {
+			if got := scoreOf(t, s, "longmemeval", asking("Lima"), hedge); got != credit(official) {
+				t.Errorf("%q, official %v: got %v", hedge, official, got)
+			}
 		}
 		if got := scoreOf(t, s, "longmemeval", asking("quiet sports"), "Try yoga or golf."); got != 1 {
 			t.Errorf("official %v: advice got %v", official, got)
+		}
+	}
+}
+
+func TestNoEndingLiftsARewardOnLocomo(t *testing.T) {
+	set, err := datasets.Open(testenv.Data(t, "locomo/locomo10_part.json"), datasets.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer set.Close()
+	conversation, err := set.Task(0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	score := func(s Scorer, ending string) float64 {
+		predictions := map[string]string{}
+		for _, q := range conversation.Questions {
+			predictions[q.ID] = "a sunset" + ending
+			if !q.Unanswerable {
+				predictions[q.ID] = q.Answers[0] + ending
+			}
+		}
+		score, err := s.Score(t.Context(), conversation, predictions)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return score
+	}
+	training, evaluation := Scorer{Metric: MetricF1}, Scorer{Metric: MetricF1, Official: true}
+	plain := score(training, "")
+	if plain != score(evaluation, "") || score(evaluation, ", not mentioned") <= plain {
+		t.Errorf("a reward of %v; officially %v, and %v with a hedge", plain, score(evaluation, ""), score(evaluation, ", not mentioned"))
+	}
+	for _, ending := range []string{", not mentioned", " not mentioned", " (No information available)", " or unknown", ", yes, no, chess"} {
+		if got := score(training, ending); got >= plain {
+			t.Errorf("%q lifts the reward from %v to %v", ending, plain, got)
 		}
 	}
 }

@@ -118,7 +118,7 @@ func (s Scorer) byText(dataset string, q task.Question, prediction string) (scor
 	case s.Metric != MetricJudge || em == 1 || dataset == personaMem:
 		return em, true
 	}
-	return 0, mayHedge && !q.Unanswerable && abstainsInPart(q, prediction)
+	return 0, mayHedge && !q.Unanswerable && (abstainsInPart(q, prediction) || goldAmongGuesses(dataset, q, prediction))
 }
 
 func (s Scorer) check(t task.Task) error {

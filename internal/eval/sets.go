@@ -13,6 +13,7 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/diagnose"
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
 )
 
@@ -95,7 +96,7 @@ func (s *shelf) setsFor(ctx context.Context, c *config.Config) (sets []*set, err
 				return nil, err
 			}
 			if d.byJudge && c.Judge.URL == "" {
-				s.note(file + " is scored by a judge in its paper; without --judge, accuracy is exact match and far too low")
+				s.note(file + " is scored by a judge in its paper; without --judge its headline is F1, which cannot be compared with published scores")
 			}
 			if sets = append(sets, d); !d.Built() {
 				if len(c.Eval.Documents) > 0 {
@@ -141,7 +142,7 @@ func (s *shelf) open(ctx context.Context, files []string, n int, sized bool, o d
 			}
 			families[t.ID[:cut]] = h.family
 		}
-		d.byJudge = d.byJudge || t.Dataset == "longmemeval"
+		d.byJudge = d.byJudge || reward.OwnMetric(t.Dataset) == reward.MetricJudge
 		if len(files) > 1 { // as in a run folder
 			h.id = fmt.Sprintf("%d/%s", n+1, t.ID)
 		}
