@@ -16,7 +16,13 @@ const (
 	maxGapBytes  = 16 << 20  // of white space between two records
 	maxRowBytes  = 1 << 20   // in CSV
 	maxWindow    = 512 << 20 // in zstd
-	maxPageBytes = 2 << 30   // in Parquet
+
+	// In Parquet, no buffer is larger than maxPageBytes. Past smallBuffer, none is
+	// more than maxRatio times the file, which is as far as zstd can pack.
+	maxPageBytes  = 2 << 30
+	smallBuffer   = 128 << 20
+	maxRatio      = 1 << 15
+	maxFixedBytes = 1 << 20 // of a value whose length is in the schema
 )
 
 var (

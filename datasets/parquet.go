@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -25,13 +24,17 @@ import (
 // parquetBatch is small because one row can hold a context of many megabytes.
 const parquetBatch = 16
 
-func readParquet(name string, f *os.File, each func(record) error) error {
+func readParquet(name string, f *io.SectionReader, each func(record) error) error {
 	var (
 		batches pqarrow.RecordReader
 		total   int64
 		past    error // a limit
 	)
 	err := guarded(func() error {
+		if err := checkSchema(f); err != nil {
+			return err
+		}
+		allocator := &boundedAllocator{memory.DefaultAllocator, smallBuffer}
 		props := parquet.NewReaderProperties(allocator)
 		props.BufferedStreamEnabled = true // or each column of a row group is read whole
 		props.BufferSize = 1 << 16
@@ -46,6 +49,11 @@ func readParquet(name string, f *os.File, each func(record) error) error {
 		if largest, past = checkFooter(name, pf); past != nil {
 			return nil //nolint:nilerr // it is no damage, and is returned below
 		}
+		if err := checkChunks(f, pf); err != nil {
+			return err
+		}
+		// A batch may repeat a dictionary's longest value in each row, and buffers grow by doubling.
+		allocator.most = min(smallBuffer+min(4*parquetBatch*largest, maxRatio*f.Size()), maxPageBytes)
 		// pyarrow puts 1,024 values in a page however long they are, so a page of
 		// contexts passes the library's own limits. A damaged one may claim any size.
 		limit := min(2*largest+1<<20, math.MaxInt32)
@@ -100,7 +108,7 @@ func checkFooter(name string, pf *file.Reader) (largest int64, err error) {
 		for c := range group.NumColumns() {
 			if chunk, err := group.ColumnChunk(c); err == nil {
 				size, values = size+chunk.TotalUncompressedSize(), values+chunk.NumValues()
-				largest = max(largest, chunk.TotalUncompressedSize())
+				largest = max(largest, min(chunk.TotalUncompressedSize(), maxPageBytes))
 			}
 		}
 		if rows := max(1, group.NumRows()); size/rows > maxRecordBytes {
@@ -113,21 +121,38 @@ func checkFooter(name string, pf *file.Reader) (largest int64, err error) {
 	return largest, nil
 }
 
-// boundedAllocator stops, by a panic that [guarded] catches, a few bytes of
-// run lengths from unpacking into all of the machine's memory.
-type boundedAllocator struct{ memory.Allocator }
-
-var allocator = boundedAllocator{memory.DefaultAllocator}
-
-func (a boundedAllocator) Allocate(size int) []byte { return a.Allocator.Allocate(bounded(size)) }
-
-func (a boundedAllocator) Reallocate(size int, b []byte) []byte {
-	return a.Allocator.Reallocate(bounded(size), b)
+func checkChunks(f *io.SectionReader, pf *file.Reader) error {
+	for g := range pf.NumRowGroups() {
+		group := pf.MetaData().RowGroup(g)
+		for c := range group.NumColumns() {
+			chunk, err := group.ColumnChunk(c)
+			if err == nil {
+				err = checkPages(f, chunk)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
-func bounded(size int) int {
-	if int64(size) > maxPageBytes {
-		panic(fmt.Sprintf("it unpacks to more than %d GiB at once", maxPageBytes>>30))
+// boundedAllocator stops, by a panic that [guarded] catches, a few bytes of
+// run lengths from unpacking into all of the machine's memory.
+type boundedAllocator struct {
+	memory.Allocator
+	most int64
+}
+
+func (a *boundedAllocator) Allocate(size int) []byte { return a.Allocator.Allocate(a.bounded(size)) }
+
+func (a *boundedAllocator) Reallocate(size int, b []byte) []byte {
+	return a.Allocator.Reallocate(a.bounded(size), b)
+}
+
+func (a *boundedAllocator) bounded(size int) int {
+	if int64(size) > a.most {
+		panic(fmt.Sprintf("it unpacks to more than %d MiB at once", a.most>>20))
 	}
 	return size
 }

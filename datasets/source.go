@@ -70,7 +70,7 @@ func readRecords(file string, each func(record) error) error {
 	in, verbatim := buffered(f), info.Mode().IsRegular()
 	switch {
 	case begins(in, "PAR1") && verbatim:
-		return readParquet(file, f, each)
+		return readParquet(file, io.NewSectionReader(f, 0, info.Size()), each)
 	case begins(in, "\x1f\x8b"):
 		z, err := gzip.NewReader(in)
 		if err != nil {

@@ -49,3 +49,16 @@ for name, rows in {
         row_group_size=1,
         write_statistics=False,
     )
+
+for name, options in {
+    "snappy": {"compression": "snappy"},
+    "zstd": {"compression": "zstd", "data_page_version": "2.0"},
+    "checksums": {"compression": "none", "write_page_checksum": True},
+}.items():
+    pq.write_table(
+        pa.table({"question": [HOME], "answer": [["Lima"]]}),
+        HERE / f"small_{name}.parquet",
+        store_schema=False,
+        write_statistics=False,
+        **options,
+    )
