@@ -131,7 +131,9 @@ func checkHeader(r io.ReaderAt, b block) error {
 	if !bytes.HasPrefix(header, endMarker[:4]) {
 		panic("a record batch does not start where the footer says")
 	}
-	rootTable(header[8:]).vector(messageMetadata, 4)
+	message := rootTable(header[8:])
+	message.vector(messageMetadata, 4)
+	checkBuffers(message, io.NewSectionReader(r, b.offset+b.header, b.body))
 	return nil
 }
 
