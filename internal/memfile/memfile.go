@@ -52,9 +52,9 @@ const applicationID = 0x6d726f4c
 // keep deleted text. Temporary tables stay off the disk for the same reason.
 const pragmas = "_pragma=busy_timeout(30000)&_pragma=secure_delete(on)&_pragma=temp_store(memory)&_pragma=synchronous(extra)&_pragma=foreign_keys(on)&_txlock=immediate"
 
-// Open opens the file at path, and makes it and its folder if need be. With an
-// empty path, the memory lasts until Close. A file of another kind or version,
-// or one that is no memory file, is an input error and is left untouched.
+// Open opens the file at path. If need be it makes it, with mode 0600, and its
+// folder. With an empty path, the memory lasts until Close. A file of another kind
+// or version, or one that is no memory file, is an input error and is left untouched.
 func Open(ctx context.Context, path string, format Format) (*File, error) {
 	return open(ctx, path, format, true)
 }
@@ -69,7 +69,7 @@ func open(ctx context.Context, path string, format Format, create bool) (*File, 
 	if path != "" || !create {
 		switch info, err := os.Stat(path); {
 		case errors.Is(err, fs.ErrNotExist) && create:
-			if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+			if err := createPrivate(path); err != nil {
 				return nil, err
 			}
 		case err != nil:
@@ -101,6 +101,30 @@ func open(ctx context.Context, path string, format Format, create bool) (*File, 
 		return nil, foreign(path, format)
 	}
 	return nil, err
+}
+
+// createPrivate makes an empty file that only its owner can read, unless
+// another process just has. SQLite gives a journal the mode of its file.
+func createPrivate(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+// keepPrivate closes a file that everyone can read. One that is shared with a
+// group alone stays so, as that is its owner's choice.
+func (f *File) keepPrivate() {
+	info, err := os.Stat(f.path)
+	if err == nil && info.Mode().Perm()&0o004 != 0 {
+		_ = os.Chmod(f.path, info.Mode().Perm()&0o700) // it may be another user's
+	}
 }
 
 func foreign(path string, format Format) error {
@@ -205,6 +229,9 @@ func (f *File) sweep(ctx context.Context) error {
 func (f *File) transact(ctx context.Context, readOnly bool, work func(*sql.Tx) error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
+	}
+	if !readOnly {
+		f.keepPrivate()
 	}
 	// database/sql may drop the connection of a cancelled transaction, and with
 	// it a memory that has no file.
