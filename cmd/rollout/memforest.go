@@ -29,12 +29,13 @@ func memforestCommand() *cli.Command {
 		Commands: []*cli.Command{
 			forestCommand(&cli.Command{
 				Name: "ingest", Usage: "add sessions or documents, and make the forest if it is new",
-				Description: `Turns that the forest has are skipped. Example:
+				Description: `Turns that the forest has, or was told to forget, are skipped. Example:
 
    rollout memforest ingest --forest ada.db --tasks data/locomo/locomo10.json --task conv-26 --policy localhost:8000`,
 				Flags: []cli.Flag{
 					fileFlag("tasks", "a task `FILE` or a raw benchmark file"),
 					&cli.StringFlag{Name: "task", Usage: "the `ID` of the task whose documents to add, if the file has several", OnlyOnce: true},
+					&cli.BoolFlag{Name: "restore", Usage: "also add the turns that were forgotten"},
 				},
 			}, forestIngest),
 			forestCommand(&cli.Command{
@@ -88,11 +89,15 @@ func forestIngest(ctx context.Context, r *forestRun) error {
 	if err := r.forest.Suits(r.models.Models); err != nil {
 		return err
 	}
+	if r.Bool("restore") {
+		r.forest.Restore(documents)
+	}
+	skipped := r.forest.Forgotten(documents)
 	added, err := r.forest.Add(ctx, documents)
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.String("tasks"), err)
 	}
-	return r.finish(ctx, forestChange{Added: &added})
+	return r.finish(ctx, forestChange{Added: &added, Skipped: skipped})
 }
 
 // documents returns those of the one task that is meant, as tasks are of different users.
@@ -227,7 +232,7 @@ func forestMerge(ctx context.Context, r *forestRun) error {
 	if err != nil {
 		return err
 	}
-	return r.finish(ctx, forestChange{Added: &merged.Turns, Renamed: merged.Renamed})
+	return r.finish(ctx, forestChange{Added: &merged.Turns, Skipped: merged.Forgotten, Renamed: merged.Renamed})
 }
 
 func forestRebuild(ctx context.Context, r *forestRun) error {

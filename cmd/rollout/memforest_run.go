@@ -95,6 +95,7 @@ func (r *forestRun) openAndConnect(ctx context.Context) error {
 type forestChange struct {
 	Added     *int              `json:"turns_added,omitempty"`
 	Forgotten *int              `json:"turns_forgotten,omitempty"`
+	Skipped   int               `json:"forgotten_turns_skipped,omitempty"`
 	Renamed   map[string]string `json:"sessions_renamed,omitempty"`
 	Usage     memsys.Usage      `json:"usage"`
 	Forest    memforest.Counts  `json:"forest"`
@@ -114,6 +115,9 @@ func (r *forestRun) finish(ctx context.Context, c forestChange) (err error) {
 	var lines []string
 	if c.Added != nil {
 		lines = append(lines, fmt.Sprintf("turns added: %d", *c.Added))
+	}
+	if c.Skipped > 0 {
+		lines = append(lines, fmt.Sprintf("turns skipped because they were forgotten: %d", c.Skipped))
 	}
 	if c.Forgotten != nil {
 		lines = append(lines, fmt.Sprintf("turns forgotten: %d", *c.Forgotten))

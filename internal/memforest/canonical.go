@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -24,14 +25,17 @@ func (s *settler) canonicalise(ctx context.Context) error {
 		return err
 	}
 	stored, fresh := s.byStanding()
+	vector := func(x *fact) []float32 { return x.vector }
+	old, earlier := shortlist[*fact]{vector: vector, items: stored}, shortlist[*fact]{vector: vector}
 	var jobs []job
 	for i, x := range fresh {
 		if x.Verdict == distinct || s.facts[x.Verdict] != nil {
 			continue
 		}
-		near := s.neighbours(x, stored)
+		near := s.neighbours(x, old.near(x.vector))
 		if len(near) == 0 {
-			near = s.neighbours(x, fresh[:i])
+			earlier.items = fresh[:i]
+			near = s.neighbours(x, earlier.near(x.vector))
 		}
 		if len(near) == 0 {
 			continue
@@ -55,13 +59,13 @@ func (s *settler) canonicalise(ctx context.Context) error {
 	if err := s.run(ctx, fmt.Sprintf("facts to compare with their neighbours: %d", len(jobs)), jobs); err != nil {
 		return err
 	}
-	absorbed := map[int]*fact{}
+	absorbed, grown := map[int]*fact{}, growth{}
 	var batch []*fact
 	for _, x := range fresh {
 		into := cmp.Or(absorbed[x.Verdict], s.facts[x.Verdict])
 		// Verdicts on pairs could join two dates by way of a fact that has none.
 		if into != nil && !into.apart(x) {
-			s.absorb(into, x)
+			s.absorb(into, x, grown)
 			absorbed[x.id] = into
 			continue
 		}
@@ -69,7 +73,7 @@ func (s *settler) canonicalise(ctx context.Context) error {
 		s.index(x)
 		batch = append(batch, x)
 	}
-	s.review()
+	s.refile(grown)
 	s.routeScenes(batch)
 	return s.save(ctx)
 }
@@ -94,12 +98,12 @@ func knownDistinct(x, y *fact) bool {
 // mergeEqual merges the facts that differ only in case and white space, which takes no call.
 func (f *Forest) mergeEqual() {
 	stored, fresh := f.byStanding()
-	byWording := map[string][]*fact{}
+	byWording, grown := map[string][]*fact{}, growth{}
 	for _, x := range slices.Concat(stored, fresh) {
 		equal, kept := byWording[strings.ToLower(x.text())], x
 		if at := slices.IndexFunc(equal, func(y *fact) bool { return !knownDistinct(x, y) }); at >= 0 && !x.Canonical {
 			kept = equal[at]
-			f.absorb(kept, x)
+			f.absorb(kept, x, grown)
 		}
 		for _, m := range x.Mentions {
 			if wording := strings.ToLower(m.Text); !slices.Contains(byWording[wording], kept) {
@@ -107,12 +111,28 @@ func (f *Forest) mergeEqual() {
 			}
 		}
 	}
-	f.review()
+	f.refile(grown)
 }
 
-func (f *Forest) absorb(into, x *fact) {
+// growth has, for each fact that has absorbed others, how many mentions it had before.
+type growth map[int]int
+
+// absorb gives x's mentions to another fact. A refile must follow.
+func (f *Forest) absorb(into, x *fact, grown growth) {
 	f.dropFact(x)
-	f.amend(into, slices.Concat(into.Mentions, x.Mentions))
+	grown[into.id] = cmp.Or(grown[into.id], len(into.Mentions))
+	into.Mentions = append(into.Mentions, x.Mentions...)
+}
+
+// refile updates the trees once for each fact, however often it was repeated.
+func (f *Forest) refile(grown growth) {
+	for _, id := range slices.Sorted(maps.Keys(grown)) {
+		x := f.facts[id]
+		all := x.Mentions
+		x.Mentions = all[:grown[id]]
+		f.amend(x, all)
+	}
+	f.review()
 }
 
 func (f *Forest) neighbours(x *fact, among []*fact) (near []*fact) {

@@ -100,9 +100,15 @@ func sessionOf(d task.Document) string {
 	return "#" + d.ID
 }
 
+// identify returns a document's name, and the digest by which it is known again.
+func identify(d task.Document) (Ref, string) {
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %q", d.Title, d.Speaker, d.Time.Unix(), d.Text))
+	return Ref{valid(sessionOf(d)), valid(d.ID)}, fmt.Sprintf("%.12x", digest)
+}
+
 // Add takes in turns or documents, in any order of time, and returns how many
-// were new. It skips those that are blank or that the forest has. If one has the
-// session and id of another, nothing is added.
+// were new. It skips those that are blank, that the forest has, or that it was
+// told to forget. If one has the session and id of another, nothing is added.
 func (f *Forest) Add(ctx context.Context, documents []task.Document) (added int, err error) {
 	held := f.digests()
 	var cells []*cell
@@ -111,12 +117,12 @@ func (f *Forest) Add(ctx context.Context, documents []task.Document) (added int,
 		if strings.TrimSpace(d.Title+d.Text) == "" {
 			continue
 		}
-		ref := Ref{valid(sessionOf(d)), valid(d.ID)}
-		digest := fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%q %q %d %q", d.Title, d.Speaker, d.Time.Unix(), d.Text)))
-		if known, ok := held[ref]; ok && known != digest {
-			return 0, fault.Inputf("session %q already has another turn with the id %q; rename the session or the turn, or forget the old one first", ref.Session, ref.Turn)
-		} else if ok {
+		ref, digest := identify(d)
+		if held[ref] == digest || f.forgotten[tombstone(ref.Session, digest, d.Time)] {
 			continue
+		}
+		if held[ref] != "" {
+			return 0, fault.Inputf("session %q already has another turn with the id %q; rename the session or the turn, or forget the old one first", ref.Session, ref.Turn)
 		}
 		held[ref] = digest
 		added++

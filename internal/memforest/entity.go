@@ -33,34 +33,54 @@ func keyOf(name string) string {
 	}), "_")
 }
 
-var (
-	roleName = regexp.MustCompile(`^(the_)?(user|human|assistant|ai|bot|system|speaker|i|me|you|we|he|she|they|it)$`)
-	// timeOrNumber matches a key of nothing but numbers and the words of dates.
-	timeOrNumber = regexp.MustCompile(`^((\pN+(st|nd|rd|th|s|am|pm|年|月|日)?)+_|(` +
-		`jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?|` +
-		`(mon|tues|wednes|thurs|fri|satur|sun|to|yester)day|tomorrow|tonight|last|next|this|the|of|ago|am|pm|(day|week|weekend|month|year)s?)_)+$`)
-	// givenName matches the months that people are named after, with any word beside them that makes them a date.
-	givenName = regexp.MustCompile(`(?:\b(?i:in|since|until|till|during|last|next|this|every|early|mid|late)[ -]|\b\d\d?(?:st|nd|rd|th)? (?:of )?)?` +
-		`\b(Jan|April|May|June?|August)\b(?: \d)?`)
+const (
+	months   = `jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?`
+	weekdays = `(mon|tues|wednes|thurs|fri|satur|sun)day`
 )
 
-// isPerson reports whether a sentence uses a month's name other than as a date.
-func isPerson(key, sentence string) bool {
-	return slices.ContainsFunc(givenName.FindAllStringSubmatch(sentence, -1), func(m []string) bool { return m[0] == m[1] && keyOf(m[1]) == key })
+var (
+	roleName = regexp.MustCompile(`^(the_)?(user|human|assistant)$`)
+	// vagueName matches the pronouns and general words that are also someone's name.
+	vagueName = regexp.MustCompile(`^(the_)?(ai|bot|system|speaker|i|me|you|we|he|she|they|it)$`)
+	// timeOrNumber matches a key of nothing but numbers and the words of dates.
+	timeOrNumber = regexp.MustCompile(`^((\pN+(st|nd|rd|th|s|am|pm|年|月|日)?)+_|(` + months + `|` + weekdays +
+		`|(to|yester)day|tomorrow|tonight|last|next|this|the|of|ago|am|pm|(day|week|weekend|month|year)s?)_)+$`)
+	// calendarName matches a key that can be a person's as well as a date.
+	calendarName = regexp.MustCompile(`^(` + months + `|` + weekdays + `)$`)
+	// monthUse matches a month's name, with any word beside it that suggests a date.
+	monthUse = regexp.MustCompile(`(?i)(?:\b(?:in|since|until|till|during|last|next|this|every|early|mid|late)[ -]|\b\d\d?(?:st|nd|rd|th)? (?:of )?)?` +
+		`\b(` + months + `)\b(?: \d)?`)
+)
+
+// calendarStanding weighs a name such as May or Sunday. Words cannot tell "left
+// in May" from "confided in May", so such a use is common: it earns no tree, and
+// is in that of a person who has one. The fact's own dates can rule it out.
+func calendarStanding(key string, m mention) (s standing, ok bool) {
+	bare := func(use []string) bool { return use[0] == use[1] && keyOf(use[1]) == key && use[1] != key }
+	if slices.ContainsFunc(monthUse.FindAllStringSubmatch(m.Text, -1), bare) {
+		return proper, true
+	}
+	dates := strings.ToLower(m.Dated.Start.Format("January Monday ") + m.Dated.End.Format("January Monday"))
+	return common, !m.Dated.Known() || !strings.Contains(dates, key)
 }
 
-// entityOf returns the key and standing of a name in a sentence, unless it names no entity.
-func entityOf(name, sentence string) (key string, s standing, ok bool) {
+// entityOf returns the key and standing of a name in a mention, unless it names no entity.
+func entityOf(name string, m mention) (key string, s standing, ok bool) {
 	key = keyOf(name)
 	words := strings.Count(key, "_") + 1
-	if key == "" || words > 8 || utf8.RuneCountInString(key) > 64 || roleName.MatchString(key) || timeOrNumber.MatchString(key+"_") && !isPerson(key, sentence) {
+	switch {
+	case calendarName.MatchString(key):
+		s, ok = calendarStanding(key, m)
+		return key, s, ok
+	case key == "" || words > 8 || utf8.RuneCountInString(key) > 64 || roleName.MatchString(key) || timeOrNumber.MatchString(key+"_"):
 		return "", common, false
+	case vagueName.MatchString(key) && (key != "ai" || !writtenAsName(name)):
+		return key, common, writtenAsName(name)
+	case words > 1 || strings.ContainsFunc(name, func(r rune) bool { return unicode.In(r, unicode.Upper, unicode.Digit, unicode.Lo) }):
+		// A script without capitals cannot mark a name, so all of its names count.
+		return key, proper, true
 	}
-	// A script without capitals cannot mark a name, so all of its names count.
-	if words > 1 || strings.ContainsFunc(name, func(r rune) bool { return unicode.In(r, unicode.Upper, unicode.Digit, unicode.Lo) }) {
-		s = proper
-	}
-	return key, s, true
+	return key, common, true
 }
 
 // names returns the entities that a fact names, and those who said it.
@@ -68,7 +88,7 @@ func (x *fact) names() map[string]standing {
 	names := map[string]standing{}
 	for _, m := range x.Mentions {
 		for _, name := range m.Entities {
-			if key, s, ok := entityOf(name, m.Text); ok {
+			if key, s, ok := entityOf(name, m); ok {
 				names[key] = max(names[key], s)
 			}
 		}

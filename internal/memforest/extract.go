@@ -30,13 +30,14 @@ type extraction struct {
 // extract reads each cell that has not been read, and makes a fact of each mention.
 func (s *settler) extract(ctx context.Context) error {
 	var jobs []job
+	byRole := s.sessionsWithUser()
 	for _, c := range inOrder(s.cells) {
 		if c.Extracted {
 			continue
 		}
 		jobs = append(jobs, func(ctx context.Context) (func() error, error) {
 			reply, ok, err := ask.JSON(ctx, s.Model, extractCall(s.settings.CellFacts, c.text()), (*extraction).check)
-			drafts := c.mentions(reply, s.settings.CellFacts)
+			drafts := c.mentions(reply, s.settings.CellFacts, byRole[c.Session])
 			return func() error {
 				c.Extracted, c.Unparsed, c.Drafts, s.changed[c.id] = true, !ok, drafts, true
 				return nil
@@ -70,7 +71,7 @@ func (e *extraction) check() error {
 }
 
 // mentions holds a reply to the limits, whether or not a server held it to the schema.
-func (c *cell) mentions(e extraction, most int) (all []mention) {
+func (c *cell) mentions(e extraction, most int, byRole bool) (all []mention) {
 	assistants := 0
 	for _, x := range e.Facts {
 		m := mention{Cell: c.id, Text: oneLine(x.Text), Dated: period(x.From, x.To), Said: c.span(), Tags: Tags{
@@ -83,7 +84,8 @@ func (c *cell) mentions(e extraction, most int) (all []mention) {
 		if !slices.Contains(roles, m.Role) {
 			m.Role = "detail"
 		}
-		if m.Origin, m.Speaker = c.origin(x.Speaker); m.Origin == fromAssistant {
+		m.Origin, m.Speaker = c.origin(x.Speaker, byRole)
+		if m.Origin == fromAssistant {
 			if assistants++; assistants > assistantFacts {
 				continue
 			}
@@ -100,41 +102,6 @@ func tidy(tags []string, most int) (kept []string) {
 		}
 	}
 	return kept
-}
-
-// speakerKey gives the usual names of the two roles one key each.
-func speakerKey(name string) string {
-	switch key := keyOf(name); key {
-	case "human", "the_user":
-		return fromUser
-	case "the_assistant", "ai", "bot", "gpt", "system", "tool":
-		return fromAssistant
-	default:
-		return key
-	}
-}
-
-// origin returns who a statement came from, and a user's entity key. The
-// model's word counts only if it names one of the cell's several speakers.
-func (c *cell) origin(claimed string) (origin, key string) {
-	var speakers []string
-	for _, p := range c.Pieces {
-		if key := speakerKey(p.Speaker); key != "" && !slices.Contains(speakers, key) {
-			speakers = append(speakers, key)
-		}
-	}
-	if key = speakerKey(claimed); len(speakers) == 1 {
-		key = speakers[0]
-	}
-	switch {
-	case key == "both" && len(speakers) > 1:
-		return fromBoth, ""
-	case !slices.Contains(speakers, key):
-		return fromUnknown, ""
-	case key == fromAssistant:
-		return fromAssistant, ""
-	}
-	return fromUser, key
 }
 
 // period reads two dates, each a day, a month or a year, or neither.

@@ -19,6 +19,14 @@ CREATE TABLE facts (id INTEGER PRIMARY KEY, body TEXT NOT NULL, vector BLOB NOT 
 CREATE TABLE scopes (id INTEGER PRIMARY KEY, kind TEXT NOT NULL, key TEXT NOT NULL, fanout INTEGER NOT NULL);
 CREATE TABLE nodes (scope INTEGER NOT NULL, id INTEGER NOT NULL, body TEXT NOT NULL, vector BLOB NOT NULL, PRIMARY KEY (scope, id));`}
 
+// The second row of the table state, if there is one, is the tombstones. They
+// are apart from the first, which every save writes.
+const tombstonesRow = 2
+
+type tombstones struct {
+	Forgotten []string `json:"forgotten"`
+}
+
 // Create opens the forest at path, or makes an empty one there. Each change is
 // saved to it until Close.
 func Create(ctx context.Context, path string, settings config.MemForest) (*Forest, error) {
@@ -70,6 +78,10 @@ func (f *Forest) commit(ctx context.Context, transact func(*memfile.File, contex
 func (f *Forest) write(tx *sql.Tx) error {
 	w := &memfile.Writer{Tx: tx}
 	w.Exec(`REPLACE INTO state VALUES (1, ?)`, w.JSON(f.state))
+	if f.forgottenChanged {
+		w.Exec(`REPLACE INTO state VALUES (?, ?)`, tombstonesRow, w.JSON(tombstones{slices.Sorted(maps.Keys(f.forgotten))}))
+		f.forgottenChanged = false
+	}
 	for _, id := range slices.Sorted(maps.Keys(f.changed)) {
 		switch c, x, s := f.cells[id], f.facts[id], f.scopes[id]; {
 		case c != nil:
@@ -88,8 +100,11 @@ func (f *Forest) write(tx *sql.Tx) error {
 			}
 		}
 	}
-	clear(f.changed)
-	for _, s := range inOrder(f.scopes) {
+	for _, id := range slices.Sorted(maps.Keys(f.changedTrees)) {
+		s := f.scopes[id]
+		if s == nil {
+			continue
+		}
 		write, remove := s.Changes()
 		for _, row := range write {
 			w.Exec(`REPLACE INTO nodes VALUES (?, ?, ?, ?)`, s.id, row.ID, w.JSON(row), memfile.Blob(row.Vector))
@@ -98,5 +113,7 @@ func (f *Forest) write(tx *sql.Tx) error {
 			w.Exec(`DELETE FROM nodes WHERE scope = ? AND id = ?`, s.id, id)
 		}
 	}
+	// New maps, as one that was once large stays slow to walk.
+	f.changed, f.changedTrees = map[int]bool{}, map[int]bool{}
 	return w.Err
 }

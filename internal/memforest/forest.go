@@ -37,6 +37,11 @@ type Forest struct {
 	scopes map[int]*scope
 	// changed has the ids of those that were made, altered or removed since the last save.
 	changed map[int]bool
+	// changedTrees has the ids of the scopes whose nodes were.
+	changedTrees map[int]bool
+	// forgotten has a tombstone for each turn that was forgotten.
+	forgotten        map[string]bool
+	forgottenChanged bool
 
 	named map[name]*scope // sessions and entities
 	// entities has, for each key, the filed facts that name it.
@@ -72,8 +77,8 @@ type Models struct {
 // New returns an empty forest that is not saved.
 func New(settings config.MemForest) *Forest {
 	return &Forest{
-		settings: settings, cells: map[int]*cell{}, facts: map[int]*fact{}, scopes: map[int]*scope{}, changed: map[int]bool{},
-		named: map[name]*scope{}, entities: map[string]map[int]standing{}, unreviewed: map[string]bool{},
+		settings: settings, cells: map[int]*cell{}, facts: map[int]*fact{}, scopes: map[int]*scope{}, changed: map[int]bool{}, changedTrees: map[int]bool{},
+		named: map[name]*scope{}, entities: map[string]map[int]standing{}, unreviewed: map[string]bool{}, forgotten: map[string]bool{},
 	}
 }
 
@@ -114,6 +119,24 @@ type scope struct {
 	name
 	*tree.Tree
 	centroid []float32 // a scene's, or nil if it has yet to be worked out
+	forest   *Forest
+}
+
+// Put, Remove and Touch are the tree's, and have the next save look at it.
+
+func (s *scope) Put(item int, span tree.Span) {
+	s.forest.changedTrees[s.id] = true
+	s.Tree.Put(item, span)
+}
+
+func (s *scope) Remove(item int) {
+	s.forest.changedTrees[s.id] = true
+	s.Tree.Remove(item)
+}
+
+func (s *scope) Touch(n *tree.Node) {
+	s.forest.changedTrees[s.id] = true
+	s.Tree.Touch(n)
 }
 
 func (f *Forest) fanout(kind string) int {
@@ -134,7 +157,8 @@ func (f *Forest) newScope(n name) *scope {
 
 // enter indexes a scope whose items are in the forest.
 func (f *Forest) enter(s *scope) {
-	if f.scopes[s.id] = s; s.Kind != scene {
+	f.scopes[s.id], s.forest = s, f
+	if s.Kind != scene {
 		f.named[s.name] = s
 		return
 	}

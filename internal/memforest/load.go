@@ -30,7 +30,7 @@ func (f *Forest) load(tx *sql.Tx, path string) error {
 			return nil
 		})
 	}
-	each("state", "id, body, NULL, NULL", func(_ int, body []byte, _ ...[]byte) error { return json.Unmarshal(body, &f.state) })
+	each("state", "id, body, NULL, NULL", f.loadState)
 	each("cells", "id, body, vector, NULL", f.loadCell)
 	each("facts", "id, body, vector, scene_vector", f.loadFact)
 	nodes := map[int][]tree.Row{}
@@ -60,6 +60,18 @@ func (f *Forest) load(tx *sql.Tx, path string) error {
 	}
 	clear(f.unreviewed)
 	return nil
+}
+
+func (f *Forest) loadState(id int, body []byte, _ ...[]byte) error {
+	if id != tombstonesRow {
+		return json.Unmarshal(body, &f.state)
+	}
+	var row tombstones
+	err := json.Unmarshal(body, &row)
+	for _, hash := range row.Forgotten {
+		f.forgotten[hash] = true
+	}
+	return err
 }
 
 func (f *Forest) loadCell(id int, body []byte, vectors ...[]byte) error {

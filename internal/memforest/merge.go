@@ -14,6 +14,8 @@ import (
 type Merged struct {
 	// Turns counts those that were new.
 	Turns int `json:"turns"`
+	// Forgotten counts those that were left out, as this forest had forgotten them.
+	Forgotten int `json:"forgotten"`
 	// Renamed has the new names of sessions whose own names other sessions had.
 	Renamed map[string]string `json:"renamed,omitempty"`
 }
@@ -24,6 +26,9 @@ type Merged struct {
 // scenes that are alike. Turns that both have are kept once. other's vectors are
 // kept only if they are from embedder, which the forest goes on with.
 //
+// Turns that this forest has forgotten stay out. What other has forgotten is
+// kept out from now on, but a merge erases no turn that this forest holds.
+//
 // other is closed and used up, and its file is left as it is.
 func (f *Forest) Merge(ctx context.Context, other *Forest, embedder string) (Merged, error) {
 	if err := other.Close(); err != nil {
@@ -31,8 +36,12 @@ func (f *Forest) Merge(ctx context.Context, other *Forest, embedder string) (Mer
 	}
 	held := f.digests()
 	names := f.sessionNames(held, other)
-	if _, err := other.Forget(ctx, func(r Ref) bool { return held[Ref{names[r.Session], r.Turn}] != "" }); err != nil || len(other.cells) == 0 {
-		return Merged{}, err
+	other.remove(func(session string, p piece) bool { return held[Ref{names[session], p.Turn}] != "" })
+	forgotten := other.remove(func(session string, p piece) bool { return f.forgotten[tombstone(session, p.Digest, p.Time)] })
+	maps.Copy(f.forgotten, other.forgotten)
+	f.forgottenChanged = f.forgottenChanged || len(other.forgotten) > 0
+	if len(other.cells) == 0 {
+		return Merged{Forgotten: forgotten}, f.save(ctx)
 	}
 	if f.state.Dimensions == 0 && other.state.Embedder == embedder {
 		f.state.Embedder, f.state.Dimensions = embedder, other.state.Dimensions
@@ -40,7 +49,7 @@ func (f *Forest) Merge(ctx context.Context, other *Forest, embedder string) (Mer
 	if f.state.Embedder != other.state.Embedder || f.state.Dimensions != other.state.Dimensions {
 		other.dropVectors()
 	}
-	merged := Merged{Turns: len(other.digests()), Renamed: map[string]string{}}
+	merged := Merged{Turns: len(other.digests()), Forgotten: forgotten, Renamed: map[string]string{}}
 
 	// One offset for all ids keeps the order of leaves, and the id below them names the batch.
 	base := f.newID()
@@ -116,6 +125,9 @@ func (f *Forest) graft(from *scope, base int) (err error) {
 
 var renamed = regexp.MustCompile(`(~\d+)+$`)
 
+// stemOf returns a session's name without what merges have added to it.
+func stemOf(session string) string { return renamed.ReplaceAllString(session, "") }
+
 // sessionNames returns the name here of each of other's sessions. Two sessions
 // are one if their names are alike apart from a ~2, they share a turn, and none
 // of their turns differ under one id. Any other gets a name that is free.
@@ -128,13 +140,13 @@ func (f *Forest) sessionNames(held map[Ref]string, other *Forest) map[string]str
 		theirs[ref.Session][ref.Turn] = digest
 	}
 	for _, s := range inOrder(f.scopes) {
-		if stem := renamed.ReplaceAllString(s.Key, ""); s.Kind == session {
+		if stem := stemOf(s.Key); s.Kind == session {
 			byStem[stem] = append(byStem[stem], s.Key)
 		}
 	}
 	names, taken := map[string]string{}, map[string]bool{}
 	for _, own := range slices.Sorted(maps.Keys(theirs)) {
-		stem, here := renamed.ReplaceAllString(own, ""), own
+		stem, here := stemOf(own), own
 		at := slices.IndexFunc(byStem[stem], func(ours string) (shared bool) {
 			for turn, digest := range theirs[own] {
 				known := held[Ref{ours, turn}]

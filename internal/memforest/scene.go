@@ -53,16 +53,23 @@ func (f *Forest) centroid(s *scope) []float32 {
 // scenes routes facts, and has the forest's scenes by domain and then by id.
 type scenes struct {
 	*Forest
-	byDomain map[string][]*scope
+	byDomain map[string]*shortlist[*scope]
+}
+
+func (r scenes) of(domain string) *shortlist[*scope] {
+	if r.byDomain[domain] == nil {
+		r.byDomain[domain] = &shortlist[*scope]{vector: r.centroid}
+	}
+	return r.byDomain[domain]
 }
 
 // routeScenes places every fact that is in no scene, and then merges scenes
 // that hold any of the batch with those that are alike.
 func (f *Forest) routeScenes(batch []*fact) {
-	r := scenes{f, map[string][]*scope{}}
+	r := scenes{f, map[string]*shortlist[*scope]{}}
 	for _, s := range inOrder(f.scopes) {
 		if s.Kind == scene {
-			r.byDomain[s.Key] = append(r.byDomain[s.Key], s)
+			r.of(s.Key).add(s)
 		}
 	}
 	waiting := slices.DeleteFunc(inOrder(f.facts), func(x *fact) bool { return len(x.scenes) > 0 })
@@ -92,7 +99,7 @@ func (f *Forest) routeScenes(batch []*fact) {
 
 func (r scenes) open(x *fact) {
 	s := r.newScope(name{scene, x.domain()})
-	r.byDomain[s.Key] = append(r.byDomain[s.Key], s)
+	r.of(s.Key).add(s)
 	x.join(s)
 }
 
@@ -120,8 +127,8 @@ func (r scenes) seed(facts []*fact) {
 // place has a fact join the best scene of its domain, or open one. It also
 // joins a runner-up that is close and has room.
 func (r scenes) place(x *fact) {
-	start := x.span().Start
-	best := top(r.byDomain[x.domain()], 2, func(s *scope) float64 {
+	start, alike := x.span().Start, r.of(x.domain())
+	best := top(alike.near(x.sceneVector), 2, func(s *scope) float64 {
 		score := cosine(x.sceneVector, r.centroid(s))
 		if last := s.Root().Span.End; !last.IsZero() && !start.IsZero() {
 			score += recentBonus * max(0, 1-start.Sub(last).Abs().Hours()/24/recentDays)
@@ -133,15 +140,18 @@ func (r scenes) place(x *fact) {
 		return
 	}
 	x.join(best[0].item)
+	alike.moved(best[0].item)
 	if len(best) == 2 && best[1].item.Len() < sceneFull && best[1].score >= closeScore {
 		x.join(best[1].item)
+		alike.moved(best[1].item)
 	}
 }
 
 // merge joins s with the scene most like it, if there is one that is alike and
 // small enough. It returns the larger, which keeps its tree, or nil.
 func (r scenes) merge(s *scope) *scope {
-	others := slices.DeleteFunc(slices.Clone(r.byDomain[s.Key]), func(o *scope) bool { return o == s || o.Len()+s.Len() > sceneFull })
+	alike := r.of(s.Key)
+	others := slices.DeleteFunc(alike.near(r.centroid(s)), func(o *scope) bool { return o == s || o.Len()+s.Len() > sceneFull })
 	best := top(others, 1, func(o *scope) float64 { return cosine(r.centroid(s), r.centroid(o)) })
 	if len(best) == 0 || best[0].score < mergeCosine {
 		return nil
@@ -157,6 +167,7 @@ func (r scenes) merge(s *scope) *scope {
 		}
 	}
 	r.dropScope(small)
-	r.byDomain[s.Key] = slices.DeleteFunc(r.byDomain[s.Key], func(o *scope) bool { return o == small })
+	alike.remove(small)
+	alike.moved(large)
 	return large
 }

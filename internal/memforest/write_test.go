@@ -155,10 +155,11 @@ func TestEntityKeys(t *testing.T) {
 		"New  York!": "new_york proper", "O'Neil": "o_neil proper", "Mayo": "mayo proper", "ps5": "ps5 proper", "green tea": "green_tea proper",
 		"tea": "tea common", "Москва": "москва proper", "北京": "北京 proper", "दिल्ली": "दिल्ली proper",
 		"42": "", "3.5": "", "2023-05-08": "", "8th of May, 2023": "", "last week": "", "2023年5月": "", "The User": "", "assistant": "", "!": "",
+		"Ai": "ai proper", "AI": "", "He": "he common", "he": "", "July": "july proper", "Sunday": "sunday common",
 		"a b c d e f g h i": "", strings.Repeat("A", 65): "",
 	} {
 		got := ""
-		if key, s, ok := entityOf(name, name); ok {
+		if key, s, ok := entityOf(name, mention{Text: name}); ok {
 			got = key + " " + []string{"common", "proper"}[s]
 		}
 		if got != want {
