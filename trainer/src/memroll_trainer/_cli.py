@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from memroll_trainer import __version__, _completion
+from memroll_trainer._check import command as check_command
 from memroll_trainer._errors import InputError, RunError, one_line
 from memroll_trainer._init import command as init_command
 from memroll_trainer._serve import command as serve_command
@@ -18,6 +19,7 @@ _EXAMPLES = {
     "sft": f"{_PROGRAM} sft --model Qwen/Qwen3-8B --data demos.jsonl --out models/warm",
     "serve": f"{_PROGRAM} serve --model HuggingFaceTB/SmolLM2-135M-Instruct --port 8000",
     "init": f"{_PROGRAM} init --tasks train.jsonl --out models/random",
+    "check": f"{_PROGRAM} check --json > check.json",
     "completion": f"source <({_PROGRAM} completion bash)",
 }
 
@@ -50,6 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     train_command.register(subparsers)
     serve_command.register(subparsers)
     init_command.register(subparsers)
+    check_command.register(subparsers)
     _completion.register(subparsers, _PROGRAM)
     for name, subparser in subparsers.choices.items():
         subparser.epilog = f"Example: {_EXAMPLES[name]}"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 import transformers
 from tokenizers import Tokenizer
-from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
+from transformers import PreTrainedModel, PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
 from memroll_trainer import _model_folder
 from memroll_trainer._init.vocabulary import CHAT_TEMPLATE, END
@@ -21,7 +21,7 @@ class Shape(NamedTuple):
 
 
 def write(tokenizer: Tokenizer, shape: Shape, seed: int, out: Path) -> int:
-    """Writes the folder whole or not at all, and returns the number of parameters."""
+    """Saves a new model of that shape, and returns the number of parameters."""
     transformers.logging.disable_progress_bar()
     config = Qwen3Config(
         vocab_size=tokenizer.get_vocab_size(),
@@ -38,8 +38,11 @@ def write(tokenizer: Tokenizer, shape: Shape, seed: int, out: Path) -> int:
         eos_token_id=tokenizer.token_to_id(END),
     )
     torch.manual_seed(seed % 2**64)
-    model = Qwen3ForCausalLM(config)
+    return save(Qwen3ForCausalLM(config), tokenizer, out)
 
+
+def save(model: PreTrainedModel, tokenizer: Tokenizer, out: Path) -> int:
+    """Writes the folder whole or not at all, and returns the number of parameters."""
     with _model_folder.writing(out) as draft:
         model.save_pretrained(draft)
         PreTrainedTokenizerFast(
@@ -47,7 +50,7 @@ def write(tokenizer: Tokenizer, shape: Shape, seed: int, out: Path) -> int:
             eos_token=END,
             pad_token=END,
             chat_template=CHAT_TEMPLATE,
-            model_max_length=shape.context_tokens,
+            model_max_length=model.config.max_position_embeddings,
         ).save_pretrained(draft)
         _model_folder.share_weights(draft)
     return sum(parameter.numel() for parameter in model.parameters())

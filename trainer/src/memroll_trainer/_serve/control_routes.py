@@ -8,7 +8,8 @@ from aiohttp import web
 
 from memroll_trainer._serve import protocol
 from memroll_trainer._serve.engine import Engine
-from memroll_trainer._serve.wire import RequestError, read_body, read_query, reply
+from memroll_trainer._serve.request_error import RequestError
+from memroll_trainer._serve.wire import read_body, read_query, reply
 
 _Handler = Callable[[web.Request], Awaitable[web.Response]]
 

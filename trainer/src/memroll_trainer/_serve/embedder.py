@@ -15,7 +15,8 @@ from aiohttp import web
 from memroll_trainer._errors import InputError, one_line
 from memroll_trainer._serve import protocol
 from memroll_trainer._serve.prompts import token_lists
-from memroll_trainer._serve.wire import RequestError, read_body, reply
+from memroll_trainer._serve.request_error import RequestError
+from memroll_trainer._serve.wire import read_body, reply
 
 _ROUND_TOKENS = 32768
 """Tokens taken from the queue at a time, and sorted by length so that a pass has little padding."""

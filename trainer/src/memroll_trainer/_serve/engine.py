@@ -14,9 +14,9 @@ from typing import Literal, NamedTuple, TypeVar
 
 from memroll_trainer._errors import InputError, one_line
 from memroll_trainer._serve.policy import Policy
+from memroll_trainer._serve.request_error import RequestError
 from memroll_trainer._serve.scheduler import Scheduler
 from memroll_trainer._serve.sequence import Sequence, Span
-from memroll_trainer._serve.wire import RequestError
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")

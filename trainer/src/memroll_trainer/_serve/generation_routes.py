@@ -13,10 +13,11 @@ from memroll_trainer._errors import InputError, one_line
 from memroll_trainer._serve import protocol
 from memroll_trainer._serve.engine import Engine
 from memroll_trainer._serve.prompts import check_ids, encode_text, render_chat, token_lists
+from memroll_trainer._serve.request_error import RequestError
 from memroll_trainer._serve.schemas import Constraint, Schemas
 from memroll_trainer._serve.sequence import Sampling, Sequence
 from memroll_trainer._serve.text import TextStream
-from memroll_trainer._serve.wire import RequestError, read_body, reply
+from memroll_trainer._serve.wire import read_body, reply
 
 _MAX_CHOICES = 4096
 

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from memroll_trainer._errors import one_line
 from memroll_trainer._serve.protocol import Chat, Message, Texts, Tokenize
-from memroll_trainer._serve.wire import RequestError
+from memroll_trainer._serve.request_error import RequestError
 
 _MAX_PROMPTS = 2048
 

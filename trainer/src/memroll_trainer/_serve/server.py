@@ -26,9 +26,10 @@ from memroll_trainer._serve.engine import Engine
 from memroll_trainer._serve.generation_routes import GenerationRoutes
 from memroll_trainer._serve.listener import api_key, url_of
 from memroll_trainer._serve.policy import Policy, PolicyOptions
+from memroll_trainer._serve.request_error import RequestError
 from memroll_trainer._serve.scheduler import Scheduler
 from memroll_trainer._serve.status_routes import StatusRoutes
-from memroll_trainer._serve.wire import RequestError, reply
+from memroll_trainer._serve.wire import reply
 
 _log = logging.getLogger(__name__)
 

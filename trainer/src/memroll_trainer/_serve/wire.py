@@ -1,4 +1,4 @@
-"""JSON in and out, and vLLM's shape for errors."""
+"""JSON in and out."""
 
 import re
 from typing import Any, TypeVar
@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import msgspec
 from aiohttp import web
 
-_T = TypeVar("_T")
+from memroll_trainer._serve.request_error import RequestError
 
-_ERROR_TYPES = {404: "NotFoundError", 500: "InternalServerError", 503: "ServiceUnavailableError"}
+_T = TypeVar("_T")
 
 # vLLM's fields that cannot change a result here.
 _WITHOUT_EFFECT = frozenset(
@@ -30,20 +30,6 @@ _ONLY_NEUTRAL: dict[str, object] = {
     "use_beam_search": False,
     "watermarking": False,
 }
-
-
-class RequestError(Exception):
-    """A request that gets an error reply."""
-
-    def __init__(self, status: int, message: str, param: str | None = None, kind: str | None = None) -> None:
-        super().__init__(message)
-        self.status = status
-        self.param = param
-        self.kind = kind or _ERROR_TYPES.get(status, "BadRequestError")
-
-    def response(self) -> web.Response:
-        error = {"message": str(self), "type": self.kind, "param": self.param, "code": self.status}
-        return reply({"error": error}, self.status)
 
 
 def reply(body: object, status: int = 200) -> web.Response:

@@ -70,3 +70,5 @@ def _attend(
 
 
 AttentionInterface.register(NAME, _attend)
+# cuDNN's attention, which PyTorch may prefer on recent GPUs, plans anew for each length.
+torch.backends.cuda.enable_cudnn_sdp(False)
