@@ -23,9 +23,9 @@ const (
 	Overflowed Class = "overflowed"
 )
 
-// Classes returns the classes in the order of a fact's way through a memory.
+// Classes returns the classes in the order of a fact's way through a memory, and then those of no answer.
 func Classes() []Class {
-	return []Class{NeverStored, LostInUpdate, Deleted, NotRetrieved, AnsweredWrongly}
+	return []Class{NeverStored, LostInUpdate, Deleted, NotRetrieved, AnsweredWrongly, NoAnswer, Overflowed}
 }
 
 // Texts are all that a policy wrote, by what became of it.

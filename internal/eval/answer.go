@@ -110,8 +110,8 @@ func (j *job) play(ctx context.Context, missing []int) (err error) {
 			return nil //nolint:nilerr // it is on record as this question's failure
 		}
 		a := &Answer{
-			Memory: key, Text: got.Text, Overflowed: got.Overflowed, Usage: got.Usage, WallSeconds: time.Since(began).Seconds(),
-			Units: recordUnits(got.Units, wholeUnits), Steps: recordSteps(got.Steps),
+			Memory: key, Text: got.Text, Overflowed: got.Overflowed, AfterFailure: got.AfterFailure,
+			Usage: got.Usage, WallSeconds: time.Since(began).Seconds(), Units: recordUnits(got.Units, wholeUnits), Steps: recordSteps(got.Steps),
 		}
 		if evidence := diagnose.Evidence(j.task, j.task.Questions[q]); traceable && len(evidence) > 0 {
 			units, preserved := derived.Gold(j.task, evidence)

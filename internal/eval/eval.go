@@ -259,10 +259,11 @@ func (e *evaluation) openAnswers(r *row, weights string) (err error) {
 	return e.folder.writeSettings(stem+".json", r.settings)
 }
 
-// recorded returns a finished answer, or nil. One whose memory's line was damaged does not count.
+// recorded returns a finished answer, or nil. One whose memory's line was
+// damaged does not count, nor one that an earlier question's failure may have changed.
 func (r *row) recorded(attempt string, question int) (*Answer, error) {
 	a, err := get[Answer](r.journal, answerKey(attempt, question))
-	if err != nil || a == nil || !r.journal.has(a.Memory) {
+	if err != nil || a == nil || a.AfterFailure || !r.journal.has(a.Memory) {
 		return nil, err
 	}
 	return a, nil

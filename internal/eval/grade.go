@@ -19,14 +19,16 @@ type attempt struct {
 	outcomes []outcome // by question
 	cost     *Cost     // nil unless every question was answered
 	unparsed Unparsed
+	conduct  Conduct
 	headline reward.Metric
 }
 
 // outcome is the figures of a [Result], and where its line is.
 type outcome struct {
-	line           span
-	failure        string
-	tooLong, blank bool
+	line                span
+	failure             string
+	tooLong, blank      bool
+	overflowed, trimmed bool
 	// unjudged marks a failure that has an answer, and thus em and f1.
 	unjudged          bool
 	correct           bool
@@ -73,6 +75,7 @@ func (j *job) grade(ctx context.Context) (attempt, error) {
 			done.unparsed.Answering += a.Usage.Unparsed
 		}
 	}
+	done.conduct = j.conduct(memories)
 	return done, inLanes(ctx, j.grading, all(len(j.answers)), func(ctx context.Context, q int) (err error) {
 		question, a, failure, o := j.task.Questions[q], j.answers[q], j.failures[q], &done.outcomes[q]
 		line := Result{
@@ -81,6 +84,7 @@ func (j *job) grade(ctx context.Context) (attempt, error) {
 		}
 		if a != nil {
 			line.Prediction, line.Key, line.EM, line.F1 = a.text(), answerKey(j.key(), q), &o.em, &o.f1
+			line.InvalidActions = conductOf(a.Steps).InvalidActions
 			if *o, failure = j.score(ctx, q, memories[a.Memory].Trace); failure != nil && !concernsOneQuestion(ctx, failure) {
 				return failure
 			}
@@ -107,6 +111,7 @@ func concernsOneQuestion(ctx context.Context, err error) bool {
 func (j *job) score(ctx context.Context, q int, trace *Trace) (o outcome, err error) {
 	question, a := j.task.Questions[q], j.answers[q]
 	o.blank, o.recall, o.preserved = a.Text == "", a.Recall, a.Preserved
+	o.overflowed, o.trimmed = a.Overflowed, a.Usage.Trimmed > 0
 	o.em, o.f1 = reward.Measure(j.task.Dataset, question, a.text())
 	if o.correct, err = j.judge.correct(ctx, j.task, question, a.text()); err != nil {
 		return o, err
@@ -133,6 +138,12 @@ func (j *job) score(ctx context.Context, q int, trace *Trace) (o outcome, err er
 	}
 	switch {
 	case o.correct || trace == nil:
+		return o, nil
+	case o.overflowed:
+		o.why = diagnose.Overflowed
+		return o, nil
+	case o.blank:
+		o.why = diagnose.NoAnswer
 		return o, nil
 	case question.Unanswerable: // there was nothing to keep
 		o.why = diagnose.AnsweredWrongly

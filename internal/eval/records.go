@@ -30,6 +30,7 @@ type Result struct {
 	Unanswerable bool   `json:"unanswerable,omitempty"`
 
 	Why               diagnose.Class `json:"why,omitempty"`
+	InvalidActions    int            `json:"invalid_actions,omitempty"`
 	OracleCorrect     *bool          `json:"oracle_correct,omitempty"`
 	EvidenceRecall    *float64       `json:"evidence_recall,omitempty"`
 	EvidencePreserved *float64       `json:"evidence_preserved,omitempty"`
@@ -103,6 +104,8 @@ type Answer struct {
 	WallSeconds float64      `json:"wall_seconds"`
 	// Overflowed says that there is no text because the policy's own memory filled the context.
 	Overflowed bool `json:"overflowed,omitempty"`
+	// AfterFailure says that it went without an earlier question, which failed. The next run asks it again.
+	AfterFailure bool `json:"after_failure,omitempty"`
 	// Units are a sample for reading: the first few that were shown, cut short.
 	// They are whole if a wrong answer's class rests on them.
 	Units []Unit `json:"units,omitempty"`

@@ -154,8 +154,10 @@ func TestTheFolderOfFormat1(t *testing.T) {
 	records, _ := os.ReadFile(filepath.Join(fixture, old.Systems["crud"].Answers))
 	b.write(b.dir, file, string(records))
 	results, _ := os.ReadFile(filepath.Join(fixture, eval.ResultsFile))
+	// Classes are worked out anew, and its one wrong answer is blank.
+	want := strings.Replace(string(results), `"deleted"`, `"no_answer"`, 1)
 	s := b.run()
-	if b.want("accuracy", s.Systems["crud"].Accuracy, *old.Systems["crud"].Accuracy); s.Reused != 2 || b.read(eval.ResultsFile) != string(results) {
+	if b.want("accuracy", s.Systems["crud"].Accuracy, *old.Systems["crud"].Accuracy); s.Reused != 2 || b.read(eval.ResultsFile) != want {
 		t.Errorf("%d reused:\n%s", s.Reused, b.read(eval.ResultsFile))
 	}
 

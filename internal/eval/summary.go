@@ -60,6 +60,10 @@ type Scores struct {
 	// TooLong of the failures did not fit the context. Unanswered of the scored are blank, and wrong.
 	TooLong    int `json:"too_long"`
 	Unanswered int `json:"unanswered"`
+	// Overflowed of the unanswered are so because the policy's own memory filled the context.
+	Overflowed int `json:"overflowed"`
+	// Trimmed of the scored were shown less than was found, to fit the context.
+	Trimmed int `json:"trimmed"`
 	// Unjudged of the failures are answers with no verdict, which count in EM and F1.
 	Unjudged  int    `json:"unjudged"`
 	LastError string `json:"last_error,omitempty"`
@@ -83,6 +87,7 @@ type Scores struct {
 	EvidencePreserved *float64               `json:"evidence_preserved"`
 	Oracle            *Oracle                `json:"oracle,omitempty"`
 
+	Conduct
 	// Unparsed counts the requests for JSON that got none that could be used, also when asked again.
 	Unparsed *Unparsed `json:"unparsed,omitempty"`
 

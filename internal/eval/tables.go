@@ -97,7 +97,7 @@ func (s Summary) rowWord() string {
 
 // Tables leaves out tables with no line, and columns with no figure.
 func (s Summary) Tables() (tables []Table) {
-	for _, t := range []Table{s.scoresTable(), s.datasetsTable(), s.pairedTable(), s.categoriesTable(), s.whyTable(), s.evidenceTable(), s.costTable()} {
+	for _, t := range []Table{s.scoresTable(), s.datasetsTable(), s.pairedTable(), s.categoriesTable(), s.whyTable(), s.conductTable(), s.evidenceTable(), s.costTable()} {
 		if len(t.Cells) < 2 {
 			continue
 		}
@@ -244,7 +244,7 @@ func (s Summary) categoriesTable() Table {
 }
 
 func (s Summary) whyTable() Table {
-	header := []string{"never stored", "lost in an update", "deleted", "not retrieved", "shown but wrong"}
+	header := []string{"never stored", "lost in an update", "deleted", "not retrieved", "shown but wrong", "no answer", "overflowed"}
 	return s.byLine("Wrong answers by cause ("+s.Methods["why"]+"); the metric is "+MetricName(s.accuracyMetric()), header, func(l line) [][]string {
 		if l.Why == nil {
 			return nil
@@ -300,6 +300,7 @@ func (s Summary) Notes() (notes []string) {
 			notes = append(notes, fmt.Sprintf("%s: %d answers that are no exact match got no verdict. With them its accuracy lies between %s and %s, and its comparisons are in doubt too.",
 				name, r.Unjudged, percent(new(right/all)), percent(new((right+float64(r.Unjudged))/all))))
 		}
+		notes = append(notes, s.Systems[name].contextNotes(name)...)
 		if u := s.Systems[name].Unparsed; u != nil {
 			notes = append(notes, fmt.Sprintf("%s: requests that got no usable JSON in two tries: %d in reading and %d in answering. It went on without those replies.", name, u.Reading, u.Answering))
 		}

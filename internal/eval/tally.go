@@ -74,6 +74,7 @@ func (t tally) over(sets []int) *Scores {
 	var total Cost
 	var whole, questions float64
 	var unparsed Unparsed
+	var conduct Conduct
 	for _, i := range sets {
 		for place, h := range t.row.sets[i].heads {
 			for q, question := range h.questions {
@@ -87,6 +88,7 @@ func (t tally) over(sets []int) *Scores {
 			for _, a := range t.row.attempts[i][place] {
 				unparsed.Reading += a.unparsed.Reading
 				unparsed.Answering += a.unparsed.Answering
+				conduct.add(a.conduct)
 				if a.cost != nil {
 					whole, questions = whole+1, questions+float64(len(h.questions))
 					for f, field := range a.cost.fields() {
@@ -97,6 +99,7 @@ func (t tally) over(sets []int) *Scores {
 		}
 	}
 	s := t.scores(spots)
+	s.Conduct = conduct
 	if whole > 0 {
 		reading, answering := total.ReadingCalls, total.Calls-total.ReadingCalls
 		for _, field := range total.fields() {
@@ -147,6 +150,7 @@ func (t tally) scores(spots []spot) *Scores {
 			}
 			s.Scored, s.Unanswered, right = s.Scored+1, s.Unanswered+int(credit(o.blank)), right+int(credit(o.correct))
 			accuracy.add(t.row, at, credit(o.correct))
+			s.Overflowed, s.Trimmed = s.Overflowed+int(credit(o.overflowed)), s.Trimmed+int(credit(o.trimmed))
 			recall.add(o.recall)
 			preserved.add(o.preserved)
 			oracle.add(o.oracleCredit())

@@ -10,7 +10,10 @@ import (
 	"github.com/memroll/memroll/internal/simvllm"
 )
 
-var createsAda = regexp.MustCompile(`<create_memory>Ada[^<]*</create_memory>`)
+var (
+	createsAda = regexp.MustCompile(`<create_memory>Ada[^<]*</create_memory>`)
+	shownEntry = regexp.MustCompile(`(?m)^Memory \d+: `)
+)
 
 // faults each spoil the reply of a sound policy in one way, and only for Ada,
 // whose fact comes first and is entry 1.
@@ -47,7 +50,12 @@ func TestEachPlantedFaultGetsItsClass(t *testing.T) {
 				if !isCRUD(c) {
 					return player(c)
 				}
-				return f.spoil(player(c))
+				reply := f.spoil(player(c))
+				// When its search has not found her, it guesses.
+				if strings.HasPrefix(reply, "<read_memory>") && strings.Contains(c.Prompt, "# Question\nWhere does Ada") && shownEntry.MatchString(c.Prompt) {
+					return "<answer>Rome</answer>"
+				}
+				return reply
 			}}, "eval.systems=crud,rag")
 			check := func(method string) {
 				t.Helper()

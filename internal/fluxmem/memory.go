@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -52,7 +53,7 @@ func Open(ctx context.Context, path string, o Options) (*Memory, error) {
 	if g.trained() {
 		err = fault.Inputf("%s is a graph of training tasks, not the memory of one task", path)
 	} else if len(g.head.Documents)+len(g.nodes) > 0 {
-		err = m.hold(ctx, g.head.Documents, true, false)
+		err = m.hold(ctx, g.head.Documents, math.MaxInt, false)
 	}
 	if err != nil {
 		return nil, errors.Join(err, g.Close())
@@ -68,13 +69,18 @@ func (m *Memory) Close() error { return m.graph.Close() }
 // records of a wrapper, which come between questions.
 func (m *Memory) Ingest(ctx context.Context, documents []memsys.Document) (u memsys.Usage, err error) {
 	given, held := map[memsys.Source]bool{}, map[memsys.Source]bool{}
-	all, records := slices.Clone(m.graph.head.Documents), true
+	all, questions := slices.Clone(m.graph.head.Documents), math.MaxInt
 	for _, d := range all {
 		held[d.Source] = true
 	}
 	for _, d := range documents {
-		if given[d.Source] = true; !held[d.Source] {
-			all, records = append(all, d), records && d.Source < 0
+		given[d.Source] = true
+		if held[d.Source] {
+			continue
+		}
+		all = append(all, d)
+		if d.Source >= 0 {
+			questions = 0
 		}
 	}
 	if len(all) > len(held) {
@@ -83,7 +89,7 @@ func (m *Memory) Ingest(ctx context.Context, documents []memsys.Document) (u mem
 		}
 		// The cost is counted below, where it is the same for a reopened memory.
 		unmetered, _ := ask.Meter(ctx)
-		if err := m.hold(unmetered, all, records, false); err != nil {
+		if err := m.hold(unmetered, all, questions, false); err != nil {
 			return u, err
 		}
 	}
@@ -100,12 +106,12 @@ func (m *Memory) Ingest(ctx context.Context, documents []memsys.Document) (u mem
 func (m *Memory) Forget(ctx context.Context, sources ...memsys.Source) (memsys.Usage, error) {
 	ctx, meter := ask.Meter(ctx)
 	rest := slices.DeleteFunc(slices.Clone(m.graph.head.Documents), func(d memsys.Document) bool { return slices.Contains(sources, d.Source) })
-	err := m.hold(ctx, rest, false, true)
+	err := m.hold(ctx, rest, 0, true)
 	return meter.Usage(), err
 }
 
-// hold makes the memory that of the documents, with or without what questions left.
-func (m *Memory) hold(ctx context.Context, documents []memsys.Document, traces, erase bool) error {
+// hold makes the memory that of the documents, with what that many of the first questions left.
+func (m *Memory) hold(ctx context.Context, documents []memsys.Document, questions int, erase bool) error {
 	var pieces []memsys.Document
 	for _, d := range documents {
 		for _, text := range cut(d.Text, m.o.ChunkChars) {
@@ -119,7 +125,7 @@ func (m *Memory) hold(ctx context.Context, documents []memsys.Document, traces, 
 	}
 	old := m.graph.Nodes()
 	for _, n := range old {
-		if traces && n.Asked > 0 {
+		if n.Asked > 0 && n.Asked <= questions {
 			c.put = append(c.put, n)
 		}
 	}
@@ -187,6 +193,12 @@ func (m *Memory) Learn(ctx context.Context, q memsys.Query, x Executor) (memsys.
 	o, err := newRun(m.o, m.index, q, q.Index).solve(ctx, x)
 	if err != nil {
 		return o.Answer, err
+	}
+	// Later questions went without this one when it failed, so they are to be asked again.
+	if slices.ContainsFunc(m.index.traces, func(n *Node) bool { return n.Asked > q.Index+1 }) {
+		if err := m.hold(ctx, m.graph.head.Documents, q.Index, false); err != nil {
+			return o.Answer, err
+		}
 	}
 	// The question's vectors are made apart, so that a failure leaves no part of it behind.
 	reply, own := new(o.Answer), newIndex()

@@ -127,6 +127,9 @@ func (g *Graph) Consolidate(ctx context.Context, c Consolidation) (clusters int,
 	return len(groups), g.commit(ctx, change{drop: ids(gone), head: &head{Settings: g.head.Settings, Finished: true}})
 }
 
+// ErrUnjudged is the error of a replay whose answer got no verdict.
+var ErrUnjudged = errors.New("the replay got no verdict")
+
 // schooling is the work on one cluster's skill.
 type schooling struct {
 	Consolidation
@@ -223,7 +226,7 @@ func (s *schooling) evidence(episode *Node) string {
 
 // score replays every member with the draft. It also returns the pages that the
 // replays found, as the skill's record is derived from them. A replay that does
-// not fit is neither right nor wrong, and if none fits there is no version.
+// not fit or gets no verdict is neither right nor wrong, and with no other there is no version.
 func (s *schooling) score(ctx context.Context, draft Node, change float64) (_ *Node, pages []*Node, _ error) {
 	skill := &Skill{Trials: make([]Trial, len(s.members)), Tokens: s.Tokens(draft.Text), Change: change}
 	found, tried := make([][]*Node, len(s.members)), draft.named()
@@ -240,6 +243,9 @@ func (s *schooling) score(ctx context.Context, draft Node, change float64) (_ *N
 			o, right, err := s.Replay(ctx, r)
 			if errors.Is(err, memsys.ErrTooLong) {
 				s.TooLong()
+				return nil
+			}
+			if errors.Is(err, ErrUnjudged) {
 				return nil
 			}
 			skill.Trials[i] = Trial{Episode: n.ID, Answer: o.Answer.Text, Right: right}

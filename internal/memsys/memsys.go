@@ -122,6 +122,9 @@ type Answer struct {
 	// Overflowed says that there is no answer because the policy's own memory
 	// filled the context. That is no failure either.
 	Overflowed bool `json:"-"`
+	// AfterFailure says that the answer builds on earlier questions, of which one
+	// failed. It can be scored, but is not to be kept in place of asking again.
+	AfterFailure bool `json:"-"`
 	// Units are those that the answering model was shown, as it was shown them.
 	Units []Unit `json:"Units"`
 	// Usage is this question's own.

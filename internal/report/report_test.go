@@ -134,11 +134,11 @@ func TestAnEvaluationIsDrawnWithItsRowsSideBySide(t *testing.T) {
 	dir := evaluate(t, c)
 	trained(t, filepath.Join(dir, "train", "full"))
 	w, s := report(t, Options{Dirs: []string{dir}}), must(eval.ReadSummary(dir))
-	crud := w.chart("Accuracy on tasks").Bars[0]
+	crud := w.chart("Exact match on tasks").Bars[0]
 	if i := s.Systems["crud"].AccuracyInterval; crud.Name != "crud" || fmt.Sprint(crud.Interval) != fmt.Sprint([]float64{50, 100 * i[0], 100 * i[1]}) {
 		t.Errorf("%+v", crud)
 	}
-	if got := fmt.Sprintf("%.0f %.0f", w.chart("Against rag").Bars[0].Values, w.chart("Wrong answers by cause").Bars[0].Values); got != "[50 -17] [50 0 0 0 0]" {
+	if got := fmt.Sprintf("%.0f %.0f", w.chart("Against rag").Bars[0].Values, w.chart("Wrong answers by cause").Bars[0].Values); got != "[50 -17] [0 0 0 0 0 50 0]" {
 		t.Error(got)
 	}
 	if len(w.Tabs) != 2 || w.Tabs[0].Notes != nil || w.Tabs[1].Name != "Training" {
@@ -150,7 +150,7 @@ func TestAnEvaluationIsDrawnWithItsRowsSideBySide(t *testing.T) {
 	for i := range g.Members {
 		_ = g.Print(&out, i, false)
 	}
-	mentions(t, []string{out.String()}, "crud: wrong: never stored (string heuristic)", "⟦Ada0 lives in Lima0.⟧", "create #1      │ Bo0 lives in Oslo0.", "rag: correct", "retrieved *")
+	mentions(t, []string{out.String()}, "crud: wrong: no answer", "⟦Ada0 lives in Lima0.⟧", "create #1      │ Bo0 lives in Oslo0.", "rag: correct", "retrieved *")
 	if _, rag, _ := strings.Cut(out.String(), "rag: correct"); strings.Contains(rag, "the store ends") || !strings.Contains(rag, "evidence       │ document") {
 		t.Errorf("a row that has no read steps shows no store, and still the evidence:\n%s", rag)
 	}

@@ -32,6 +32,7 @@ func newClerk(policy *model, c *config.Config) (*clerk, error) {
 	v, calls := *policy.Variant, c.Systems.Calls
 	v.Request.Sampling = trainer_bridge.Sampling{Temperature: calls.Temperature, MaxTokens: calls.MaxTokens}
 	v.Request.TemplateArgs = nil
+	v.Request.AnyTemperature = true // a hosted reasoning model takes only its own
 	k := &clerk{model: &model{&v, policy.dialect}, thinks: calls.Thinking == "on"}
 	if v.Frame != (env.Frame{}) {
 		if err := k.setThinking(calls.Thinking); err != nil {
@@ -94,7 +95,7 @@ func (a asker) Ask(ctx context.Context, c ask.Call) (ask.Reply, error) {
 		v.Request.Schema = c.Schema
 	}
 	sum := sha256.Sum256(fmt.Appendln(nil, c.Try, c.Prompt))
-	reply, _, err := (&model{Variant: &v}).inquire(ctx, inquiry{
+	reply, _, err := (&model{&v, a.dialect}).inquire(ctx, inquiry{
 		attempt: a.attempt, step: int(binary.BigEndian.Uint64(sum[:]) | 1<<63),
 		prompt: func([]memsys.Unit) ask.Prompt { return c.Prompt },
 	})

@@ -88,6 +88,20 @@ func TestPromptAndCompletionFitTheContext(t *testing.T) {
 	}
 }
 
+func TestAReplyThatTheContextCutsBeforeItsAnswerIsAFailure(t *testing.T) {
+	var start atomic.Value
+	start.Store("")
+	b := newBench(t, simvllm.Options{MaxLen: 1200, Policy: func(simvllm.Call) string { return start.Load().(string) + strings.Repeat("7", 600) }})
+	m := b.ingest(b.build("full-context"), taskOf("Where does Ada live?", strings.Repeat("Ada lives in Lima. ", 20)))
+	if _, err := m.try(0); !errors.Is(err, memsys.ErrTooLong) || len(b.heard()) != 1 {
+		t.Errorf("the error is %v", err)
+	}
+	start.Store("<answer>Lima</answer>")
+	if a := m.ask(0); a.Text != "Lima" || a.Usage.Cut != 1 {
+		t.Errorf("%+v", a)
+	}
+}
+
 func TestAFailureCostsOnlyItsQuestionAndAHiccupNothing(t *testing.T) {
 	for _, name := range []string{"crud", "rag", "crud+recursive"} {
 		hiccups := 1
@@ -162,7 +176,7 @@ func TestAnAdaptersRepliesAreChecked(t *testing.T) {
 	}
 	for reply, failed := range map[string]bool{
 		`{"units": [{"text": "a", "sources": [77]}]}`: true, `!{"error": "no such memory"}`: true, `{"units": [`: true,
-		`{"results": []}`: false,
+		`{"units": [], "error": "the index is down"}`: true, `{"results": []}`: false, `{"units": [{"content": "a"}]}`: false,
 	} {
 		if _, err := search(reply); err == nil || memsys.Failed(err) != failed {
 			t.Errorf("the reply %s gave the error %v; want Failed to be %v", reply, err, failed)

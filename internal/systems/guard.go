@@ -12,6 +12,7 @@ import (
 	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/internal/memsys"
 	"github.com/memroll/memroll/internal/outage"
+	"github.com/memroll/memroll/internal/rig"
 )
 
 // classify makes a [memsys.Failure] of an error that concerns one task.
@@ -26,7 +27,7 @@ func classify(ctx context.Context, err error) error {
 		return err
 	}
 	if tooLong, ok := errors.AsType[*engine.TooLongError](err); ok {
-		err = fmt.Errorf("%w: %w; lower env.chunk_tokens or sampling.max_tokens, or raise the server's --max-model-len", memsys.ErrTooLong, tooLong)
+		err = fmt.Errorf("%w: %w; lower env.chunk_tokens or sampling.max_tokens, or %s", memsys.ErrTooLong, tooLong, rig.LongerContext)
 	}
 	return &memsys.Failure{Err: err}
 }

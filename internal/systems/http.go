@@ -73,8 +73,9 @@ type wireDocument struct {
 }
 
 type wireReply struct {
+	Error any
 	Units *[]struct {
-		Text    string
+		Text    *string
 		Sources []memsys.Source
 		Score   float64
 	}
@@ -83,6 +84,23 @@ type wireReply struct {
 		PromptTokens     uint32 `json:"prompt_tokens"`
 		CompletionTokens uint32 `json:"completion_tokens"`
 	}
+}
+
+// check keeps an adapter's failure or mistake from passing for a memory that found nothing.
+func (r *wireReply) check(operation string) error {
+	switch {
+	case r.Error != nil && r.Error != "" && r.Error != false:
+		return client.Errorf(client.Rejected, "the reply has the error %v", r.Error)
+	case r.Units != nil:
+		for _, unit := range *r.Units {
+			if unit.Text == nil {
+				return client.Errorf(client.Fatal, `a unit has no "text"`)
+			}
+		}
+	case operation == "search" || operation == "contents":
+		return client.Errorf(client.Fatal, `the reply has no "units"; with none to give, send an empty list`)
+	}
+	return nil
 }
 
 // outside is one memory of an outside system. It gives units and no answer.
@@ -100,18 +118,12 @@ func (a *adapter) open(ctx context.Context, seed int64, k int) (*outside, error)
 	return m, err
 }
 
-// call asks for one operation. Those that return units must give a list, so
-// that a mistake in an adapter cannot pass for a memory that found nothing.
+// call asks for one operation.
 func (m *outside) call(ctx context.Context, operation string, request map[string]any) (units []memsys.Unit, u memsys.Usage, err error) {
 	request["memory"] = m.id
 	var reply wireReply
 	err = m.adapter.do(ctx, func() error {
-		return client.Post(ctx, m.adapter.server, "/v1/"+operation, adapterHint, request, &reply, func() error {
-			if reply.Units == nil && (operation == "search" || operation == "contents") {
-				return client.Errorf(client.Fatal, `the reply has no "units"; with none to give, send an empty list`)
-			}
-			return nil
-		})
+		return client.Post(ctx, m.adapter.server, "/v1/"+operation, adapterHint, request, &reply, func() error { return reply.check(operation) })
 	})
 	u = memsys.Usage{Calls: int(reply.Usage.Calls), PromptTokens: int(reply.Usage.PromptTokens), CompletionTokens: int(reply.Usage.CompletionTokens)}
 	if err != nil || reply.Units == nil {
@@ -123,8 +135,8 @@ func (m *outside) call(ctx context.Context, operation string, request map[string
 				return nil, u, fmt.Errorf("the outside system gave a unit from source %d, which this memory never had or has forgotten", s)
 			}
 		}
-		if strings.TrimSpace(unit.Text) != "" {
-			units = append(units, memsys.Unit{Text: unit.Text, Sources: sorted(unit.Sources), Score: unit.Score})
+		if strings.TrimSpace(*unit.Text) != "" {
+			units = append(units, memsys.Unit{Text: *unit.Text, Sources: sorted(unit.Sources), Score: unit.Score})
 		}
 	}
 	return units, u, nil

@@ -113,8 +113,8 @@ func (m *model) inquire(ctx context.Context, q inquiry) (reply client.Reply, sho
 	if err != nil {
 		return reply, nil, err
 	}
-	// The context cut this reply off, and the model may well have needed the rest of its budget.
-	if reply.FinishReason == trajectory.FinishLength && req.Sampling.MaxTokens < m.Request.Sampling.MaxTokens {
+	// A reply that the context cut off before an answer may well have needed the rest of its budget.
+	if reply.FinishReason == trajectory.FinishLength && req.Sampling.MaxTokens < m.Request.Sampling.MaxTokens && m.answerIn(reply) == "" {
 		return reply, nil, m.tooLong(tokens, m.Request.Sampling.MaxTokens)
 	}
 	if len(shown) < len(q.units) || len(shown) > 0 && shown[len(shown)-1].Text != q.units[len(shown)-1].Text {
@@ -124,8 +124,8 @@ func (m *model) inquire(ctx context.Context, q inquiry) (reply client.Reply, sho
 }
 
 func (m *model) tooLong(prompt, reply int) error {
-	return fmt.Errorf("%w: the prompt has %d tokens, the reply needs %d and the context has %d; raise the server's --max-model-len, with YaRN if the model needs it",
-		memsys.ErrTooLong, prompt, reply, m.ContextTokens)
+	return fmt.Errorf("%w: the prompt has %d tokens, the reply needs %d and the context has %d; %s, with YaRN if the model needs it",
+		memsys.ErrTooLong, prompt, reply, m.ContextTokens, rig.LongerContext)
 }
 
 // fit cuts the units from their end until the reply has room: all of its

@@ -2,6 +2,8 @@ package systems
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	"golang.org/x/sync/semaphore"
 
@@ -21,6 +23,9 @@ type outcome struct {
 	answer memsys.Answer
 	err    error // a failure, which costs only its own question
 }
+
+// mayPass reports whether the outcome is a failure that another run may not meet.
+func (o outcome) mayPass() bool { return o.err != nil && !errors.Is(o.err, memsys.ErrTooLong) }
 
 func newOrder(questions []string) *order {
 	return &order{questions: questions, turn: semaphore.NewWeighted(1)}
@@ -47,6 +52,7 @@ func (o *order) answer(ctx context.Context, q memsys.Query, play func(context.Co
 		if err = classify(ctx, err); err != nil && !memsys.Failed(err) {
 			return memsys.Answer{}, err
 		}
+		a.AfterFailure = a.AfterFailure || slices.ContainsFunc(o.settled, outcome.mayPass)
 		o.settled = append(o.settled, outcome{a, err})
 	}
 	return o.settled[q.Index].answer, o.settled[q.Index].err

@@ -273,7 +273,7 @@ func (w *consolidation) right(ctx context.Context, k *known, i int, answer strin
 }
 
 // induce runs Stage III. A failure that another run could mend ends it, as a replay that is left out
-// would change a score. One on which the judge gives no verdict keeps its exact match, as in an evaluation.
+// would change a score. One on which the judge gives no verdict would get none again, and is in no score.
 func (w *consolidation) induce(ctx context.Context) (clusters int, _ error) {
 	var done, total atomic.Int64
 	defer w.display.Follow("skills", func() progress.Status { return w.status(int(done.Load()), int(total.Load())) })()
@@ -292,7 +292,7 @@ func (w *consolidation) induce(ctx context.Context) (clusters int, _ error) {
 			}
 			if errors.Is(err, judge.ErrNoVerdict) {
 				w.unjudged.Add(1)
-				return o, false, nil // the judge is asked only where exact match fails
+				return o, false, fluxmem.ErrUnjudged
 			} else if err != nil {
 				err = fmt.Errorf("replaying task %s, question %s: %w", k.golds.ID, k.golds.Questions[r.Query.Index].ID, err)
 			}

@@ -267,7 +267,7 @@ func TestAJudgeWithNoVerdictIsCountedAndEndsNothing(t *testing.T) {
 	l.Reward.Metric, l.Judge.URL, l.Systems.FluxMem.SkillRounds = "judge", judge.URL, 2
 	zed := fluxtest.Postal("Zed", "Graz")
 	zed.Questions[0].Answers = []string{"Linz"}
-	if s := l.run(training[0], training[1], zed); s.Failed != 1 || s.Episodes != 2 || s.Unjudged != 1 || s.Skills[0].Success != 0.5 {
+	if s := l.run(training[0], training[1], zed); s.Failed != 1 || s.Episodes != 2 || s.Unjudged != 1 || s.Skills[0].Success != 1 {
 		t.Errorf("got %+v", s)
 	}
 }

@@ -77,7 +77,7 @@ func (s Summary) Print(w io.Writer) error {
 	fmt.Fprintf(&b, "%d episodes, %d of them right; %d skills for %d clusters\n", s.Episodes, s.Right, len(s.Skills), s.Clusters)
 	fmt.Fprintf(&b, "%d model calls, and %d requests that got no usable JSON; %d questions were on record already, and %d failed\n", s.Usage.Calls, s.Usage.Unparsed, s.Reused, s.Failed)
 	if s.Unjudged > 0 {
-		fmt.Fprintf(&b, "%d replays got no verdict from the judge, and were scored by exact match\n", s.Unjudged)
+		fmt.Fprintf(&b, "%d replays got no verdict from the judge, and are in no score\n", s.Unjudged)
 	}
 	if s.TooLong > 0 {
 		fmt.Fprintf(&b, "%d replays or requests for a skill did not fit the context, and were passed over\n", s.TooLong)

@@ -31,7 +31,10 @@ func (e *Evaluation) tell(c *evalCase) (Group, error) {
 			if *r.Correct {
 				m.Score, m.Result = new(1.0), "correct"
 			} else if r.Why != "" {
-				m.Result += fmt.Sprintf(": %s (%s)", strings.ReplaceAll(string(r.Why), "_", " "), e.Methods["why"])
+				m.Result += ": " + strings.ReplaceAll(string(r.Why), "_", " ")
+				if r.Prediction != "" {
+					m.Result += " (" + e.Methods["why"] + ")"
+				}
 			}
 		}
 		t := answerTeller{Group: &g, row: e.Systems[r.System], asked: c.question, evidence: evidence, memory: newReplay(goldsOf(c.question.Question))}
