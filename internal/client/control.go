@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"net/url"
 	"slices"
 	"strconv"
@@ -157,11 +158,17 @@ func (s *Server) SetWeightVersion(ctx context.Context, version string) error {
 }
 
 // WeightVersion returns the label that [Server.SetWeightVersion] set, or the
-// server's default.
+// server's default. SGLang has it among other facts, under another route.
 func (s *Server) WeightVersion(ctx context.Context) (string, error) {
 	var info struct {
 		Version string `json:"weight_version"`
 	}
 	err := s.do(ctx, call{route: "/weight_info", lookup: true, hint: devHint, read: into(&info)})
+	if errors.Is(err, ErrNoRoute) {
+		other := s.do(ctx, call{route: "/model_info", lookup: true, read: into(&info)})
+		if info.Version != "" || other != nil && KindOf(other) == Transient {
+			return info.Version, other
+		}
+	}
 	return info.Version, err
 }

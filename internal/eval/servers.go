@@ -32,6 +32,7 @@ type servers struct {
 	stopLocal func()          // nil if the user named the servers
 	loader    *weights.Loader // nil if no row has a checkpoint
 	loaded    []string        // the model name of each version published
+	reloads   bool            // some checkpoint has full weights
 	own       string          // names the servers' own weights
 }
 
@@ -99,9 +100,7 @@ func connect(ctx context.Context, fail context.CancelCauseFunc, rows []*row, dir
 			return nil, err
 		}
 		s.loader = weights.New(s.Servers, s.Model, within)
-		if s.stopLocal == nil && slices.ContainsFunc(rows, func(r *row) bool { return r.Checkpoint.isFull() }) {
-			s.loader.Doubt()
-		}
+		s.reloads = slices.ContainsFunc(rows, func(r *row) bool { return r.Checkpoint.isFull() })
 	}
 	s.own, err = s.ownWeights(ctx)
 	return s, err
@@ -256,6 +255,9 @@ func (s *servers) load(ctx context.Context, k *Checkpoint) error {
 		return nil
 	}
 	w := s.loader.Start()
+	if k != nil && k.Dir == "" && s.reloads && s.stopLocal == nil {
+		s.loader.Doubt()
+	}
 	if k != nil && k.Dir != "" {
 		there, err := ServerPath(&s.Config, k.Dir)
 		if err != nil {

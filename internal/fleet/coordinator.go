@@ -159,9 +159,6 @@ func (c *Coordinator) warn() {
 	if c.server == nil || c.server.loopback {
 		return
 	}
-	if c.Config.Fleet.TLSCert == "" {
-		c.Log.Warn("without fleet.tls_cert, the fleet's token and the tasks cross the network in the clear")
-	}
 	for _, s := range c.Servers {
 		if u, err := url.Parse(s.URL()); err == nil && listen.IsLoopback(u.Hostname()) {
 			c.Log.Warn(fmt.Sprintf("workers call the policy at %s, which on another machine is not this one", s.URL()))

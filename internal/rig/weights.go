@@ -1,24 +1,42 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/replicas"
+	"github.com/memroll/memroll/internal/weights"
 )
 
 // survey returns r if accept takes what the replicas serve, and else closes it.
 func (r *Rig) survey(ctx context.Context, accept func([]replicas.Sighting) error) (*Rig, error) {
 	seen, err := r.Policy.Survey(ctx, nil)
 	if err == nil {
-		err = accept(seen)
+		err = cmp.Or(r.sameModel(seen), accept(seen))
 	}
 	if err != nil {
 		r.Close()
 		return nil, err
 	}
 	return r, nil
+}
+
+// sameModel refuses replicas that were started from folders of one name, as the
+// checkpoints of two runs are, with other weights in them.
+func (r *Rig) sameModel(seen []replicas.Sighting) error {
+	for _, s := range seen {
+		for _, m := range s.Models {
+			if m.ID != r.Model.ID || m.Root == r.Model.Root {
+				continue
+			}
+			if differ, _ := weights.Differ(m.Root, r.Model.Root); differ {
+				return fault.Inputf("%s loaded %s, and another replica %s; replicas must hold the same weights", s.URL, m.Root, r.Model.Root)
+			}
+		}
+	}
+	return nil
 }
 
 // holdWeights notes which weights the replicas serve. From then on the pool

@@ -51,9 +51,7 @@ func Open(ctx context.Context, r *rig.Rig, tasks *tasklist.List, dir string, tra
 		return nil, err
 	}
 	maps.Copy(m.Pinned, training)
-	if training == nil && r.Weights.Label != "" {
-		m.Pinned["the weights' label"] = r.Weights.Label
-	}
+	pinWeights(&m, r, dir)
 	if err := describeInputs(&m, tasks, dir, training != nil); err != nil {
 		return nil, err
 	}

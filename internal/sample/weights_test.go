@@ -2,8 +2,9 @@ package sample_test
 
 import (
 	"errors"
-	"os"
-	"path/filepath"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -47,7 +48,7 @@ func TestARunRecordsItsLabelAndResumesOnlyUnderIt(t *testing.T) {
 	r := b.replica(simtest.OnlyInfo, nil)
 	r.Put("trained", "memroll-abc-v4")
 	b.run()
-	if text, _ := os.ReadFile(filepath.Join(b.dir, "run.json")); !strings.Contains(string(text), "memroll-abc-v4") {
+	if text := b.read("run.json"); !strings.Contains(text, "memroll-abc-v4") {
 		t.Errorf("run.json is %s", text)
 	}
 	b.set("rollout.groups=4")
@@ -58,6 +59,44 @@ func TestARunRecordsItsLabelAndResumesOnlyUnderIt(t *testing.T) {
 	r.Put("trained", "memroll-abc-v4")
 	b.run()
 	b.wantAllBy("trained")
+}
+
+func TestFoldersOfOneNameAreToldApartByTheirContent(t *testing.T) {
+	b, runs := newBench(t, 2, "rollout.groups=1"), t.TempDir()
+	simtest.SaveTensors(t, runs+"/a/4/model.safetensors", 1, "w")
+	simtest.SaveTensors(t, runs+"/copy/4/model.safetensors", 1, "w")
+	simtest.SaveTensors(t, runs+"/b/4/model.safetensors", 2, "w")
+	r := b.replica(simtest.NoLabels, nil)
+	for _, step := range [][2]string{{"a", ""}, {"unseen", ""}, {"b", "content"}, {"copy", ""}} {
+		r.Restart(runs + "/" + step[0] + "/4")
+		if _, err := b.try(t.Context()); (err == nil) != (step[1] == "") || err != nil && !strings.Contains(err.Error(), step[1]) {
+			t.Errorf("served from %s: got %v", step[0], err)
+		}
+	}
+	if text := b.read("run.json"); !strings.Contains(text, "950fd69bd7af") {
+		t.Errorf("the stored fingerprint has changed: %s", text)
+	}
+	b.replica(simtest.NoLabels, nil).Restart(runs + "/b/4")
+	if _, err := b.try(t.Context()); !fault.IsInput(err) || !strings.Contains(err.Error(), "replicas must hold the same weights") {
+		t.Errorf("two replicas: got %v", err)
+	}
+}
+
+func TestSGLangsLabelIsRecorded(t *testing.T) {
+	b := newBench(t, 1)
+	sim, _ := b.serve(simtest.NoLabels.Apply(simvllm.Options{}))
+	routes := http.NewServeMux()
+	routes.Handle("/", sim)
+	routes.HandleFunc("GET /model_info", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"model_path": "sim", "weight_version": "step-7"}`)
+	})
+	server := httptest.NewServer(routes)
+	defer server.Close()
+	b.Policy.URLs = []string{server.URL}
+	b.run()
+	if text := b.read("run.json"); !strings.Contains(text, "step-7") {
+		t.Errorf("run.json is %s", text)
+	}
 }
 
 func TestReplicasMustAgreeAndBeWhole(t *testing.T) {

@@ -2,6 +2,7 @@ package weights
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
@@ -34,6 +35,9 @@ var wrappers = regexp.MustCompile(`^((model|language_model|transformer)\.)+`)
 // Hugging Face cache, by their names without wrappers. It returns nil if there
 // are none or a header cannot be read, which a server finds out by itself.
 func tensorsOf(place string) map[string]tensor {
+	if place == "" {
+		return nil
+	}
 	entries, err := os.ReadDir(place)
 	if err != nil {
 		place, _ = tokenizer.CachedFolder(place)
@@ -88,6 +92,20 @@ func (t tensor) head() []byte {
 		return nil
 	}
 	return b
+}
+
+// Fingerprint names a model, a folder or a hub id, by the start of every
+// tensor. It is "" if the model cannot be seen from here. Run folders hold it,
+// so what is hashed must never change.
+func Fingerprint(place string) string {
+	tensors, h := tensorsOf(place), sha256.New()
+	if tensors == nil {
+		return ""
+	}
+	for _, name := range slices.Sorted(maps.Keys(tensors)) {
+		fmt.Fprintf(h, "%s %x\n", name, tensors[name].head())
+	}
+	return fmt.Sprintf("%.6x", h.Sum(nil))
 }
 
 // Differ reports whether two models, each a folder or a hub id, have other

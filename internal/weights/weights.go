@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/replicas"
@@ -27,7 +28,6 @@ type content int
 
 const (
 	untouched content = iota
-	doubted
 	own
 	other
 )
@@ -43,15 +43,18 @@ type Loader struct {
 	// id keeps names from repeating when a folder is made anew.
 	id string
 	// loading is the label of a server while this Loader replaces its weights.
-	loading  string
-	contents []content // by replica
+	loading string
+	// By replica:
+	contents []content
+	doubted  []atomic.Bool
 }
 
 // New returns a loader for servers that were started with the model base.
 func New(servers []*client.Server, base client.Model, within string) *Loader {
 	return &Loader{
 		Within: within, servers: servers, base: base,
-		id: ours + strings.ToLower(rand.Text()[:6]), loading: replicas.LoadingLabel(), contents: make([]content, len(servers)),
+		id: ours + strings.ToLower(rand.Text()[:6]), loading: replicas.LoadingLabel(),
+		contents: make([]content, len(servers)), doubted: make([]atomic.Bool, len(servers)),
 	}
 }
 
@@ -61,11 +64,11 @@ func IsAdapter(dir string) bool {
 	return err == nil
 }
 
-// Doubt makes the first Load of the servers' own model reload it, even where
+// Doubt makes the next Load of the servers' own model reload it, even where
 // the label says that it is there: others may have reloaded and set no label.
 func (l *Loader) Doubt() {
-	for i := range l.contents {
-		l.contents[i] = doubted
+	for i := range l.doubted {
+		l.doubted[i].Store(true)
 	}
 }
 
@@ -98,12 +101,12 @@ func (l *Loader) Load(ctx context.Context, replica int, w replicas.Weights, g re
 		return err
 	}
 	content := &l.contents[replica]
-	if replicas.IsLoading(state.label) && state.label != l.loading && (*content == own || *content == other) {
+	if replicas.IsLoading(state.label) && state.label != l.loading && *content != untouched {
 		return client.Errorf(client.Transient, "another process is loading weights into %s", s)
 	}
 	unlabelled := state.label == "" && state.reloads
 	path, label := ownPath(l.base), replicas.RestoredLabel()
-	reload := replicas.Label(state.label) != "" || *content == doubted || unlabelled && *content != own
+	reload := replicas.Label(state.label) != "" || l.doubted[replica].Load() || unlabelled && *content != own
 	if w.Reloaded {
 		path, label = w.Path, w.Label
 		reload = state.label != label || state.asleep
@@ -123,6 +126,7 @@ func (l *Loader) Load(ctx context.Context, replica int, w replicas.Weights, g re
 		return err
 	}
 	*content = own
+	l.doubted[replica].Store(false)
 	if w.Path == "" {
 		return nil
 	}
