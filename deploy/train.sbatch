@@ -22,6 +22,8 @@ model=${MODEL:-Qwen/Qwen3-8B}
 embedding_model=${EMBEDDING_MODEL:-Qwen/Qwen3-Embedding-0.6B}
 vllm=${VLLM:-vllm}
 read -ra vllm_args <<<"${VLLM_ARGS:-}"
+# A direct reload fails if it lacks tensors, but does not suit a server with adapters.
+reload_mode=${VLLM_RELOAD_MODE:-$([[ ${VLLM_ARGS:-} == *--enable-lora* ]] && echo layerwise || echo direct)}
 per_replica=${REQUESTS_PER_REPLICA:-128}
 start_seconds=${START_SECONDS:-1800}
 export MEMROLL_CONFIG=${MEMROLL_CONFIG:-atommem}
@@ -103,7 +105,7 @@ replicas=()
 for node in "${nodes[@]}"; do
   for ((gpu = 0; gpu < gpus; gpu++)); do
     port=$((8000 + gpu))
-    keep "policy-$node-$gpu" "$node" "${on_gpu[@]}" "$gpu" env VLLM_SERVER_DEV_MODE=1 "$vllm" serve "$model" \
+    keep "policy-$node-$gpu" "$node" "${on_gpu[@]}" "$gpu" env VLLM_SERVER_DEV_MODE=1 VLLM_RELOAD_MODE="$reload_mode" "$vllm" serve "$model" \
       --host "$node" --port "$port" --max-model-len 16384 --gpu-memory-utilization 0.85 --generation-config vllm \
       --logprobs-mode processed_logprobs --enable-prompt-tokens-details "${vllm_args[@]}"
     replicas+=("http://$node:$port")

@@ -41,6 +41,7 @@ spec:
             - --enable-prompt-tokens-details
           env:
             - {name: VLLM_SERVER_DEV_MODE, value: "1"}
+            - {name: VLLM_RELOAD_MODE, value: direct} # remove it with --enable-lora
             - name: VLLM_API_KEY
               valueFrom:
                 secretKeyRef: {name: memroll, key: server-key}

@@ -109,7 +109,7 @@ func OpenAny(ctx context.Context, c config.Config, log *slog.Logger) (*Rig, erro
 	if err != nil {
 		return nil, err
 	}
-	return r.survey(ctx, func([]replicas.Sighting) error { return nil })
+	return r.survey(ctx, func(context.Context, []replicas.Sighting) error { return nil })
 }
 
 func openChecked(ctx context.Context, role Role, c config.Config, assets *Assets, log *slog.Logger) (*Rig, error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/replicas"
@@ -11,10 +12,10 @@ import (
 )
 
 // survey returns r if accept takes what the replicas serve, and else closes it.
-func (r *Rig) survey(ctx context.Context, accept func([]replicas.Sighting) error) (*Rig, error) {
+func (r *Rig) survey(ctx context.Context, accept func(context.Context, []replicas.Sighting) error) (*Rig, error) {
 	seen, err := r.Policy.Survey(ctx, nil)
 	if err == nil {
-		err = cmp.Or(r.sameModel(seen), accept(seen))
+		err = cmp.Or(r.sameModel(seen), accept(ctx, seen))
 	}
 	if err != nil {
 		r.Close()
@@ -41,7 +42,7 @@ func (r *Rig) sameModel(seen []replicas.Sighting) error {
 
 // holdWeights notes which weights the replicas serve. From then on the pool
 // returns no reply that others wrote.
-func (r *Rig) holdWeights(seen []replicas.Sighting) error {
+func (r *Rig) holdWeights(ctx context.Context, seen []replicas.Sighting) error {
 	r.Weights = seen[0].Weights(r.Model.ID)
 	for _, s := range seen {
 		switch w := s.Weights(r.Model.ID); {
@@ -54,6 +55,13 @@ func (r *Rig) holdWeights(seen []replicas.Sighting) error {
 	}
 	if r.Weights.Label != "" {
 		r.Log.Info(fmt.Sprintf("%s holds weights labelled %.100q in place of those that it was started with", seen[0].URL, r.Weights.Label))
+	}
+	if r.Model.Root != "" {
+		server := r.Servers[slices.Index(r.Down, nil)].With(startUp)
+		// A server that lacks the routes keeps its weights, which is no fault here.
+		if warning, _ := weights.CheckRoutes(ctx, server, false, false); warning != "" {
+			r.Log.Warn(warning)
+		}
 	}
 	r.Policy.Expect(r.Weights)
 	return nil

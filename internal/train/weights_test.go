@@ -70,7 +70,7 @@ func TestAReloadThatLeavesWeightsOutEndsTheRun(t *testing.T) {
 	w := newWorld(t, simvllm.Options{})
 	w.intercept(0, func(rw http.ResponseWriter, q *http.Request) bool {
 		if q.URL.Path == "/collective_rpc" {
-			http.Error(rw, `{"error": {"message": "Following weights were not initialized from checkpoint: {'lm_head.weight'}"}}`, http.StatusInternalServerError)
+			http.Error(rw, `{"error": {"message": "direct reload: the update did not load 1 parameters"}}`, http.StatusInternalServerError)
 		}
 		return q.URL.Path == "/collective_rpc"
 	})

@@ -87,7 +87,7 @@ func replace(ctx context.Context, s *client.Server, path, loading, label string,
 }
 
 // lacksTensors matches what vLLM says of a checkpoint that left some weights out.
-var lacksTensors = regexp.MustCompile(`(?i)weights were not (initialized|loaded)`)
+var lacksTensors = regexp.MustCompile(`the update did not load \d+ parameters|weights were not initialized`)
 
 func reload(ctx context.Context, s *client.Server, path string) error {
 	err := s.ReloadWeights(ctx, path)
@@ -143,7 +143,7 @@ func CheckRoutes(ctx context.Context, s *client.Server, adapters, sleeps bool) (
 		return "", missing(err, "full weights are reloaded while the server runs")
 	}
 	if _, err := s.WeightVersion(ctx); errors.Is(err, client.ErrNoRoute) {
-		return fmt.Sprintf("%s cannot label its weights, so nothing shows if another process changes them; give this command a server of its own, or upgrade vLLM", s), nil
+		return fmt.Sprintf("%s cannot label its weights, so nothing shows if another process has changed them; give this command a server of its own, or upgrade vLLM", s), nil
 	}
 	return "", nil
 }
