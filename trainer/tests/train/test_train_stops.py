@@ -124,11 +124,15 @@ def test_device_cuda_needs_a_gpu_and_what_is_used_is_shown(model, run, capsys, m
     assert (record["device"], record["precision"], record["ranks"]) == ("cpu", "fp32", 1)
 
 
-def test_with_offload_the_gpu_is_tried_before_any_batch(model, run, capsys, monkeypatch):
+@pytest.mark.parametrize("ranks", [1, 8])
+def test_with_offload_the_gpu_is_tried_before_any_batch(model, run, capsys, monkeypatch, ranks):
     def too_old(_):
         raise RuntimeError("The NVIDIA driver on your system is too old")
 
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 8)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", str(ranks))
     monkeypatch.setattr(torch.cuda, "set_device", too_old)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     assert "driver 580" in failure(capsys, make_run(run, model, device="cuda", offload=True))

@@ -104,6 +104,9 @@ def joined(settings: Settings, place: Rendezvous) -> Iterator[World]:
     device = torch.device("cuda", place.local_rank) if gpus else torch.device("cpu")
     world = World(device, torch.bfloat16 if bf16 else torch.float32, place.rank, place.size)
     if world.size > 1:
+        if gpus and not torch.cuda.is_available():
+            # The driver lists GPUs that CUDA cannot use. NCCL's set-up would fail without saying why.
+            probe.try_device(device, world.dtype)
         backend = "cpu:gloo,cuda:nccl" if gpus else "gloo"
         dist.init_process_group(backend, place.url, _TIMEOUT, world.size, world.rank)
     try:
