@@ -49,6 +49,10 @@ func TestTheHeadlineIsTheBenchmarksOwnMetric(t *testing.T) {
 	}
 	shows("the headline is F1", "| failed | F1 | exact match |", "| crud | rag | F1 | 4 | 0.0 | 50.0 | -50.0 ")
 
+	if text := b.read("summary.csv"); !strings.Contains(text, ",headline_metric,headline,") || !strings.Contains(text, ",f1,0.5,") {
+		t.Errorf("no headline in\n%s", text)
+	}
+
 	locomo := b.Eval.Files[0]
 	b.tasks(named("hotpotqa")...)
 	b.Eval.Files = append(b.Eval.Files, locomo)

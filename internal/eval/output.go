@@ -151,7 +151,7 @@ func (s Summary) writeCSV(w io.Writer) error {
 		header = append(header, string(class))
 	}
 	header = append(header, strings.Fields("calls reading_calls prompt_tokens completion_tokens cut embedded reranked seconds wall_seconds store_units store_tokens reading_calls_per_question answering_calls_per_question web_calls")...)
-	_ = out.Write(header)
+	_ = out.Write(append(header, strings.Fields("headline_metric headline headline_low headline_high headline_net headline_net_low headline_net_high headline_p")...))
 	for _, l := range s.lines() {
 		for _, category := range append([]string{""}, slices.Sorted(maps.Keys(l.Categories))...) {
 			c := l.Scores
@@ -182,7 +182,9 @@ func (s Summary) writeCSV(w io.Writer) error {
 					cells = append(cells, number(field))
 				}
 			}
-			_ = out.Write(append(cells, make([]string, len(header)-len(cells))...))
+			h := s.HeadlineOf(c)
+			_ = out.Write(slices.Concat(cells, make([]string, len(header)-len(cells)),
+				[]string{string(h.Metric), number(h.Value)}, h.Interval.ends(), []string{number(h.Net)}, h.NetInterval.ends(), []string{number(h.P)}))
 		}
 	}
 	out.Flush()
