@@ -67,9 +67,10 @@ func (e *evaluation) adoptServed(r *row, s *servers) error {
 		return nil
 	}
 	t, err := readTraining(s.Model.Root)
-	if err != nil {
+	if t == nil {
 		return err
 	}
+	r.served = s.Model.Root
 	var notes []string
 	if r.Config, notes, err = t.apply(r.Config, r.Given); err != nil {
 		return err

@@ -34,6 +34,7 @@ type row struct {
 	attempts [][][]attempt // by set, task and repeat
 
 	training    *training // nil if the weights say nothing of it
+	served      string    // the folder of a checkpoint that the servers were started with
 	differences map[string]Difference
 
 	system   *systems.System
@@ -54,6 +55,7 @@ type evaluation struct {
 	results *lineFile
 	builds  map[string]*builds // by path within the folder
 	noted   []string
+	checked map[lesson]bool // for overlap
 
 	total                  int
 	done, reused, replies  atomic.Int64
@@ -74,7 +76,7 @@ func Run(ctx context.Context, p Plan, dir string, display *progress.Display) (_ 
 // Run is [Run] in a folder that is already claimed.
 func (f *Folder) Run(ctx context.Context, p Plan, display *progress.Display) (_ Summary, err error) {
 	began := time.Now()
-	e := &evaluation{Plan: p, folder: f, log: display.Logger(), builds: map[string]*builds{}}
+	e := &evaluation{Plan: p, folder: f, log: display.Logger(), builds: map[string]*builds{}, checked: map[lesson]bool{}}
 	e.note(p.Notes...)
 	tasks := shelf{log: e.log}
 	defer tasks.close()
@@ -105,7 +107,7 @@ func (f *Folder) Run(ctx context.Context, p Plan, display *progress.Display) (_ 
 		}
 		e.rows = append(e.rows, r)
 	}
-	if err := e.checkGraphs(ctx); err != nil {
+	if err := e.checkOverlap(ctx); err != nil {
 		return Summary{}, err
 	}
 	if e.results, err = f.spool(); err != nil {
@@ -180,6 +182,9 @@ func (e *evaluation) runOnServers(ctx context.Context, rows []*row) (err error) 
 		if err := e.compareWithTraining(r); err != nil {
 			return err
 		}
+	}
+	if err := e.checkOverlap(ctx); err != nil { // now with the served weights
+		return err
 	}
 	judge, err := newJudge(ctx, s, e.folder, e.log)
 	if err != nil {

@@ -17,21 +17,22 @@ import (
 	"github.com/memroll/memroll/internal/tasklist"
 )
 
-// checkGraphs refuses to score a checkpoint on tasks that it was trained on, or
+// lesson is a set of tasks that some weights or a graph may have learnt from.
+type lesson struct {
+	learner string
+	set     *set
+}
+
+// checkOverlap refuses to score a checkpoint on tasks that it was trained on, or
 // FluxMem on those that its graph was consolidated on, or with a graph that cannot be used.
-func (e *evaluation) checkGraphs(ctx context.Context) error {
-	type pair struct {
-		learner string
-		set     *set
-	}
-	checked := map[pair]bool{}
+func (e *evaluation) checkOverlap(ctx context.Context) error {
 	check := func(r *row, learner string, read func() (*tasklist.Seen, error)) error {
 		var seen *tasklist.Seen
 		for _, s := range r.sets {
-			if checked[pair{learner, s}] {
+			if e.checked[lesson{learner, s}] {
 				continue
 			}
-			checked[pair{learner, s}] = true
+			e.checked[lesson{learner, s}] = true
 			var err error
 			if seen == nil {
 				seen, err = read()
@@ -57,8 +58,12 @@ func (e *evaluation) checkGraphs(ctx context.Context) error {
 				return fmt.Errorf("systems.fluxmem.graph: %w", err)
 			}
 		}
-		if k := r.Checkpoint; k != nil && k.Dir != "" {
-			err := check(r, trainingRecord(k.Dir), func() (*tasklist.Seen, error) { return trainedOn(ctx, trainingRecord(k.Dir)) })
+		dir := r.served
+		if r.Checkpoint != nil {
+			dir = r.Checkpoint.Dir
+		}
+		if dir != "" {
+			err := check(r, trainingRecord(dir), func() (*tasklist.Seen, error) { return trainedOn(ctx, trainingRecord(dir)) })
 			if err != nil {
 				return err
 			}

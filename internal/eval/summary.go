@@ -39,6 +39,8 @@ type System struct {
 	// Answers is the file with its records, and Settings all that decided them.
 	Answers  string            `json:"answers"`
 	Settings map[string]string `json:"settings"`
+	// Differences are the settings, and the embedder, in which it departs from what its weights were trained with.
+	Differences map[string]Difference `json:"differs_from_training,omitempty"`
 	// Memories is the folder with its saved memories, if it saves any.
 	Memories string `json:"memories,omitempty"`
 	// Baseline is the row that benefit, tax and net are against, and Reference that of versus.
@@ -181,7 +183,7 @@ func (e *evaluation) summarize() Summary {
 	for _, r := range e.rows {
 		t := tally{row: r, baseline: named[r.Baseline], reference: named[r.Reference], seed: c.Seed}
 		result := &System{
-			System: r.System, Answers: r.file, Settings: r.settings, Memories: r.memories,
+			System: r.System, Answers: r.file, Settings: r.settings, Differences: r.differences, Memories: r.memories,
 			Baseline: r.Baseline, Reference: r.Reference, Datasets: map[string]*Scores{},
 		}
 		if k := r.Checkpoint; k != nil {
