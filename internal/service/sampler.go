@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/engine"
@@ -23,12 +24,17 @@ type sampler struct {
 	engine   *engine.Engine
 	metadata trainer_bridge.Metadata
 	versions versions
+	// warnUnlabelled warns once.
+	warnUnlabelled func()
 }
 
 func newSampler(r *rig.Rig) *sampler {
 	return &sampler{
 		base: r.Model, pool: r.Policy, engine: engine.New(r.EngineOptions()), metadata: r.Metadata(),
 		versions: versions{served: map[versionKey]replicas.Weights{}},
+		warnUnlabelled: sync.OnceFunc(func() {
+			r.Log.Warn("the replicas' weights have no label, so one that restarts would pass for the present version; label each update with POST /update_weight_version")
+		}),
 	}
 }
 
@@ -72,6 +78,9 @@ func (s *sampler) claim(ctx context.Context, model string, version *int64) (c re
 		return c, nil
 	}
 	c.Weights, err = s.versions.bind(model, *version, seen)
+	if c.Version > 0 && c.Label == "" && !c.Adapter {
+		s.warnUnlabelled()
+	}
 	return c, err
 }
 
