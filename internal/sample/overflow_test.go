@@ -43,6 +43,9 @@ func TestAMemberWhoseMemoryOverflowsEndsAndStaysInItsGroup(t *testing.T) {
 			if s.Groups != 2 || s.Overflowed != 1 || b.read(runfolder.AsideFile) != "" {
 t.Fatalf("%d groups and %d overflows; set aside: %s", s.Groups, s.Overflowed, b.read(runfolder.AsideFile))
 			}
+			if !strings.Contains(b.stderr.String(), "1 of 8 trajectories in batch 1 ended early") {
+				t.Errorf("the log does not tell of it:\n%s", &b.stderr)
+			}
 			for i, m := range b.groups()[0].Members {
 				wordy := i == 1
 				if m.Overflowed != wordy || (m.Reward == 0) != wordy || (m.Advantage < 0) != wordy || (len(m.Steps) == 2) != wordy {

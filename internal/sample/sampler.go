@@ -111,6 +111,9 @@ func (s *Sampler) RunnerOptions() runner.Options {
 			if m.ClampedSteps > 0 {
 				s.Log.Warn(fmt.Sprintf("%d steps of batch %d had less than sampling.max_tokens left of the context", m.ClampedSteps, m.Batch))
 			}
+			if m.Overflowed > 0 {
+				s.Log.Info(fmt.Sprintf("%d of %d trajectories in batch %d ended early, as their own memory filled the context", m.Overflowed, m.Trajectories, m.Batch))
+			}
 			s.Log.Info(fmt.Sprintf("batch %d: reward %.3f, %d of %d groups with no signal, %d steps, %d cut off, %v",
 				m.Batch, m.Reward, m.NoSignalGroups, m.Groups, m.Steps, m.CutCompletions, spent))
 		},

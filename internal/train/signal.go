@@ -122,6 +122,8 @@ func likelyCause(m runfolder.Metrics) string {
 		return "no gradient was finite; check the model, or try trainer.precision=fp32"
 	case fullReward(m):
 		return "every reward was full, so these tasks have nothing more to teach; use harder ones"
+	case 2*m.Overflowed > m.Trajectories:
+		return fmt.Sprintf("the memory of %d of %d trajectories filled the context; lower env.scratchpad_tokens and env.retrieved_tokens, or give the server a longer context", m.Overflowed, m.Trajectories)
 	case 2*m.CutCompletions > m.Steps:
 		return fmt.Sprintf("the mean reward was %.2g, and %d of %d replies were cut off; raise sampling.max_tokens, set policy.thinking=off, or %s",
 			m.Reward, m.CutCompletions, m.Steps, warmStart)
