@@ -41,7 +41,7 @@ func TestAMemberWhoseMemoryOverflowsEndsAndStaysInItsGroup(t *testing.T) {
 			b.policy(b.swelling(policy))
 			s := b.run()
 			if s.Groups != 2 || s.Overflowed != 1 || b.read(runfolder.AsideFile) != "" {
-t.Fatalf("%d groups and %d overflows; set aside: %s", s.Groups, s.Overflowed, b.read(runfolder.AsideFile))
+				t.Fatalf("%d groups and %d overflows; set aside: %s", s.Groups, s.Overflowed, b.read(runfolder.AsideFile))
 			}
 			if !strings.Contains(b.stderr.String(), "1 of 8 trajectories in batch 1 ended early") {
 				t.Errorf("the log does not tell of it:\n%s", &b.stderr)
