@@ -16,8 +16,8 @@ const (
 	schemasAllRefused
 )
 
-// plainSchema is one that any server with schemas takes.
-var plainSchema = json.RawMessage(`{"type":"object","properties":{"ok":{"type":"boolean"}},"required":["ok"],"additionalProperties":false}`)
+// PlainSchema is one that any server with schemas takes.
+const PlainSchema = `{"type":"object","properties":{"ok":{"type":"boolean"}},"required":["ok"],"additionalProperties":false}`
 
 // responseFormat is OpenAI's field, which vLLM takes on both of its routes. The
 // schema's bytes are kept, as the order of its properties is the order of writing.
@@ -42,7 +42,7 @@ func (s *Server) constrained(ctx context.Context, r Request, send func(context.C
 	if err != nil || s.schemas.Load() != schemasUnrefused {
 		return reply, err
 	}
-	r.Schema, r.Sampling.MaxTokens = plainSchema, min(r.Sampling.MaxTokens, 16)
+	r.Schema, r.Sampling.MaxTokens = json.RawMessage(PlainSchema), min(r.Sampling.MaxTokens, 16)
 	switch _, err := send(ctx, r); {
 	case err == nil && s.schemas.CompareAndSwap(schemasUnrefused, schemasSomeRefused):
 		reply.Notice = fmt.Sprintf("a server refuses some JSON schemas, so those requests are sent again without: %v", refusal)

@@ -94,7 +94,7 @@ func TestPolicy(t *testing.T) {
 			"replies", "ok", "chat", "none", false},
 		{"unknown model", func(_ *sim, r *run) { r.Model = "other" }, "model", "fail", "the server has sim", "unknown", true},
 		{"wrong key", func(s *sim, _ *run) { s.APIKey = "right" }, "model", "fail", "this server's key", "unknown", false},
-		{"a ceiling on output", func(s *sim, _ *run) { s.OutputCeiling = 100 }, "output limit", "warn", "100 tokens", "raw", false},
+		{"a ceiling on output", func(s *sim, _ *run) { s.OutputCeiling = 100 }, "output limit", "fail", "100 tokens", "raw", true},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			server := sim{Tokenizer: tokenizer, MaxLen: 4096}

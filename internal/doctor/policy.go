@@ -3,7 +3,6 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -29,7 +28,12 @@ type PolicyOptions struct {
 	Model     string    // "" for the one served
 	API       string    // "tokens" (the default) or "chat"
 	Tokenizer Tokenizer // nil skips the comparison
-	Sampling  trainer_bridge.Sampling
+	// The fields of the run's requests.
+	Sampling     trainer_bridge.Sampling
+	TemplateArgs map[string]any
+	StopTokenIDs []int32
+	// Uses are tried too if Thorough is set.
+	Uses []Use
 	// Thorough waits for the server's settings, which can take vLLM some
 	// seconds to collect. A run's start-up leaves it off.
 	Thorough bool
@@ -79,7 +83,6 @@ func Policy(ctx context.Context, s *client.Server, o PolicyOptions) (PolicyRepor
 		err   error
 	}{
 		{name: "tokenizer", run: p.tokenizer},
-		{name: "context", run: p.contextLength},
 		{name: "replies", run: p.replies},
 		{name: "logprobs", run: p.logprobs},
 		{name: "output limit", run: p.outputLimit},
@@ -94,6 +97,10 @@ func Policy(ctx context.Context, s *client.Server, o PolicyOptions) (PolicyRepor
 			probe.check = result(Skip, "needs a good reply")
 		}
 		add(probe.name, probe.check, probe.err)
+	}
+	add("context", p.contextLength(ctx), nil)
+	if report.Err == nil && o.Thorough {
+		add("requests", p.uses(ctx), nil)
 	}
 	if report.Err == nil {
 		add("importance weights", p.importanceWeights(), nil)
@@ -120,31 +127,15 @@ func (p *policy) prompt() []int32 {
 	return p.Tokenizer.Encode(nil, probeText, nil)
 }
 
-// replies uses the run's own sampling settings, so that a server that refuses
-// them does so now.
-func (p *policy) replies(ctx context.Context) (Check, error) {
-	r := client.Request{Model: p.model.ID, Sampling: p.Sampling, CacheSalt: "probe-" + rand.Text(), PromptIDs: p.prompt(), User: probeText}
-	r.Sampling.MaxTokens = 1
-	call, detail := p.server.Complete, "token ids and logprobs come back"
-	if p.chat() {
-		call, detail = p.server.Chat, "chat completions come back"
+// contextLength comes after a request, which is what makes Ollama load a model.
+func (p *policy) contextLength(ctx context.Context) Check {
+	if p.model.MaxLen == 0 && p.chat() {
+		p.model.MaxLen = p.server.LoadedContext(ctx, p.model.ID)
 	}
-	_, err := call(ctx, r)
-	if err != nil && p.chat() && client.KindOf(err) == client.Rejected {
-		r.Sampling.MaxTokens = 64 // hosted reasoning models refuse a budget that they cannot think in
-		_, err = call(ctx, r)
-	}
-	if err != nil {
-		return failed(err)
-	}
-	return result(OK, "%s", detail), nil
-}
-
-func (p *policy) contextLength(context.Context) (Check, error) {
 	if p.model.MaxLen == 0 {
-		return result(Skip, "the server does not give its context length"), nil
+		return result(Skip, "the server does not give its context length")
 	}
-	return result(OK, "%d tokens", p.model.MaxLen), nil
+	return result(OK, "%d tokens", p.model.MaxLen)
 }
 
 const (
@@ -218,8 +209,8 @@ func (p *policy) outputLimit(ctx context.Context) (Check, error) {
 	case err != nil:
 		return result(Skip, "the server's settings could not be read: %v", err), nil
 	case launch.OutputCeiling > 0 && launch.OutputCeiling < p.Sampling.MaxTokens:
-		return result(Warn, "the server cuts every completion at %d tokens, and the run allows %d; remove max_new_tokens from its --override-generation-config",
-			launch.OutputCeiling, p.Sampling.MaxTokens), nil
+		return failed(fault.Inputf("%s has a cap of %d tokens on every completion, and the run allows %d; lower sampling.max_tokens, or remove max_new_tokens from its --override-generation-config",
+			p.server.URL(), launch.OutputCeiling, p.Sampling.MaxTokens))
 	}
 	return result(OK, "the server's settings put none below the run's"), nil
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/memroll/memroll/internal/rig"
 	"github.com/memroll/memroll/internal/tasklist"
 	"github.com/memroll/memroll/task"
-	"github.com/memroll/memroll/trainer_bridge"
 )
 
 // measured is how many tasks have their prompts measured, spread over the list.
@@ -52,10 +51,8 @@ func Run(ctx context.Context, c config.Config) (Report, error) {
 	prompts := r.prompts(ctx, &c, servers)
 	id, size := r.tasks(&c, prompts)
 
-	o := doctor.PolicyOptions{Model: c.Policy.Model, API: c.Policy.API, Sampling: trainer_bridge.Sampling(c.Sampling), Thorough: true}
-	if prompts != nil {
-		o.Tokenizer = prompts.Tokenizer
-	}
+	o := policyOptions(&c, prompts)
+	o.Uses = otherUses(&c, o)
 	var reports []doctor.PolicyReport
 	for _, s := range servers {
 		report, checks := doctor.Policy(ctx, s, o)
@@ -68,6 +65,8 @@ func Run(ctx context.Context, c config.Config) (Report, error) {
 	}
 	r.embedder(ctx, &c)
 	r.judge(ctx, &c)
+	r.answerer(ctx, &c)
+	r.reranker(ctx, &c)
 	r.web(ctx, c)
 	return r, ctx.Err()
 }
@@ -137,37 +136,6 @@ func (r *Report) fit(id string, size env.Size, completion, context int) {
 		r.add("budget", doctor.Warn, warning)
 	default:
 		r.add("budget", doctor.OK, fmt.Sprintf("with a full memory, prompt and completion take about %d of %d tokens", size.LongestFull+completion, context))
-	}
-}
-
-func (r *Report) embedder(ctx context.Context, c *config.Config) {
-	if r.failed("embedder", rig.CheckEmbedder(c.Embedder)) {
-		return
-	}
-	if c.Embedder.URL == "" {
-		r.add("embedder", doctor.Skip, "no --embedder is given, so the built-in lexical embedder would serve")
-		return
-	}
-	s, err := rig.Connect(c, rig.RoleEmbedder)
-	if r.failed("embedder", err) {
-		return
-	}
-	report, checks := doctor.Embedder(ctx, s, c.Embedder.Model)
-	r.Checks, r.Err = append(r.Checks, checks...), cmp.Or(r.Err, report.Err)
-}
-
-func (r *Report) judge(ctx context.Context, c *config.Config) {
-	if c.Judge.URL == "" {
-		return
-	}
-	s, err := rig.Connect(c, rig.RoleJudge)
-	if r.failed("judge", err) {
-		return
-	}
-	checks, err := doctor.Judge(ctx, s, c.Judge.Model)
-	r.Checks = append(r.Checks, checks...)
-	if err != nil {
-		r.Err = cmp.Or(r.Err, fmt.Errorf("the judge: %w", err))
 	}
 }
 
