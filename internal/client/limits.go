@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync"
 
@@ -77,7 +78,11 @@ func (s *Server) checkReadWhole(ctx context.Context, r Request, u usage, count f
 	case err != nil && !refused(err):
 		return err
 	case err == nil && max(grown, -grown) < paddingWords/4:
-		return s.at(chatRoute, failure(Rejected, "the server's context is too short: it read only %d tokens of a prompt of about %d; %s", u.prompt, max(ours, u.prompt), longerContext))
+		size := ""
+		if r.PromptTokens > u.prompt {
+			size = fmt.Sprintf(", which has about %d", r.PromptTokens)
+		}
+		return s.at(chatRoute, failure(Rejected, "the server's context is too short: it read only %d tokens of the prompt%s; %s", u.prompt, size, longerContext))
 	}
 	s.contexts.whole[r.Model] = wholePrompts{max(w.tokens, u.prompt), max(w.ratio, float64(ours)/float64(u.prompt))}
 	return nil
