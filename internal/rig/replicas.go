@@ -31,6 +31,7 @@ func (r *Rig) examine(ctx context.Context, s *client.Server) (doctor.PolicyRepor
 	c := &r.Config
 	return doctor.Policy(ctx, s, doctor.PolicyOptions{
 		Model: c.Policy.Model, API: c.Policy.API, Tokenizer: r.Tokenizer, Sampling: trainer_bridge.Sampling(c.Sampling),
+		TemplateArgs: r.TemplateArgs, StopTokenIDs: c.Policy.StopTokenIDs,
 	})
 }
 
@@ -113,6 +114,7 @@ type sampleFunc = func(context.Context, client.Request) (client.Reply, error)
 // server's template opened, and of which the reply therefore shows no sign.
 func (r *Rig) chat(s *client.Server) sampleFunc {
 	return func(ctx context.Context, req client.Request) (client.Reply, error) {
+		req.PromptTokens = r.Tokenizer.Count(req.System) + r.Tokenizer.Count(req.User)
 		reply, err := s.Chat(ctx, req)
 		if r.chatOpensThinking && reply.FinishReason == trajectory.FinishLength && !thinking.Ends(reply.Text) {
 			reply.Text = "<think>" + reply.Text

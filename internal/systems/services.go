@@ -10,6 +10,7 @@ import (
 
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/doctor"
 	"github.com/memroll/memroll/internal/memsys"
 	"github.com/memroll/memroll/internal/outage"
 	"github.com/memroll/memroll/internal/rig"
@@ -68,26 +69,17 @@ func (r *Registry) dialReranker(ctx context.Context, c config.Reranker) (*rerank
 	if err != nil {
 		return nil, fmt.Errorf("systems.reranker.url: %w", err)
 	}
-	model, err := server.With(startUp).Model(ctx, c.Model)
+	model, check, err := doctor.Reranker(ctx, server, c.Model)
 	if err != nil {
 		return nil, fmt.Errorf("the reranker: %w", err)
 	}
-	probe := func(ctx context.Context) ([]float64, error) {
-		return server.With(startUp).Rerank(ctx, model.ID, "What is the capital of Peru?",
-			[]string{"The capital of Peru is Lima.", "Knead the dough for ten minutes.", "Owls hunt at night.", "Two plus two makes four."})
-	}
-	scores, err := probe(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("the reranker: %w", err)
-	}
-	// A model that is served without its template still gives scores.
-	if scores[0] <= slices.Max(scores[1:]) {
-		r.rig.Log.Warn(fmt.Sprintf("the reranker %s does not rank an obvious answer first; check its server's --hf-overrides and --chat-template", model.ID))
+	if check.Status == doctor.Warn {
+		r.rig.Log.Warn(check.Detail)
 	}
 	return &reranker{r.service("the reranker", server, c.Concurrency, func(ctx context.Context) error {
-		_, err := probe(ctx)
+		_, err := server.With(startUp).RanksWell(ctx, model)
 		return err
-	}), model.ID}, nil
+	}), model}, nil
 }
 
 // Rerank keeps its texts from ending a turn of the reranker's own template.
