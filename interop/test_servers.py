@@ -95,8 +95,8 @@ def url(request):
 
 @pytest.fixture
 def rollout(home, url, tmp_path):
-    def run(*args, api="chat"):
-        flags = [*SETTINGS, f"--policy={url}", f"--api={api}", f"--tokenizer={home / 'model'}"]
+    def run(*args, api="chat", policy=url):
+        flags = [*SETTINGS, f"--policy={policy}", f"--api={api}", f"--tokenizer={home / 'model'}"]
         done = subprocess.run(["rollout", *args, *flags], cwd=tmp_path, capture_output=True, text=True)
         print(done.stdout, done.stderr)
         return done
@@ -106,14 +106,14 @@ def rollout(home, url, tmp_path):
 
 @pytest.fixture
 def evaluate(rollout, tmp_path):
-    def run(*args, document="Mira keeps bees in Tarn.", gold="Tarn"):
+    def run(*args, document="Mira keeps bees in Tarn.", gold="Tarn", **options):
         task = {
             "id": "t",
             "documents": [{"id": "d", "text": document}],
             "questions": [{"id": "q", "text": "Where are Mira's bees?", "answers": [gold]}],
         }
         (tmp_path / "tasks.jsonl").write_text(json.dumps(task))
-        return rollout("eval", "--tasks=tasks.jsonl", "--out=eval", "--temperature=0", *args)
+        return rollout("eval", "--tasks=tasks.jsonl", "--out=eval", "--temperature=0", *args, **options)
 
     return run
 
@@ -143,8 +143,9 @@ def test_a_prompt_longer_than_the_context_is_a_failure(evaluate):
     assert re.search(rf"context (has|of) {CONTEXT}", done.stderr)
 
 
-def test_so_is_one_that_only_the_server_can_count(evaluate, url):
+def test_so_is_one_that_only_the_server_can_count(evaluate, url, llama_cpp):
     """The judge's tokenizer is unknown, so its prompt is sent. llama.cpp refuses it, and Ollama cuts it."""
-    done = evaluate("--system=full-context", f"--judge={url}", gold=TOO_LONG)
+    # Under Ollama's chat template this model's answer is blank, which no judge is asked about.
+    done = evaluate("--system=full-context", f"--judge={url}", gold=TOO_LONG, policy=llama_cpp)
     assert done.returncode != 0
     assert re.search(rf"read only {CONTEXT} tokens|context size \({CONTEXT} tokens\)", done.stderr)

@@ -12,12 +12,14 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime/debug"
 	"strings"
 	"syscall"
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/progress"
 	"github.com/memroll/memroll/internal/release"
@@ -57,11 +59,21 @@ func Main(root *cli.Command) int {
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted; finished work is kept, and the same command goes on from there")
 	}
-	fmt.Fprintf(os.Stderr, "%s: %s\n", root.Name, progress.OneLine(err.Error()))
+	fmt.Fprintf(os.Stderr, "%s: %s\n", root.Name, progress.OneLine(withoutKeys(err.Error(), os.Args)))
 	if fault.IsInput(err) {
 		return 2
 	}
 	return 1
+}
+
+var webAddress = regexp.MustCompile(`https?://[^\s,"']+`)
+
+// withoutKeys hides the keys in any address that a message quotes from the arguments.
+func withoutKeys(message string, args []string) string {
+	for _, address := range webAddress.FindAllString(strings.Join(args, " "), -1) {
+		message = strings.ReplaceAll(message, address, client.Public(address))
+	}
+	return message
 }
 
 // prepare gives every command the same handling of bad usage.
