@@ -180,6 +180,29 @@ func TestRetrainingShowsItsCostAndScoresEachVariantsOwnWeights(t *testing.T) {
 	}
 }
 
+func TestAVariantWithNoSignalIsMarkedAndTheNextIsTrained(t *testing.T) {
+	c, _ := setUp(t, func(c simvllm.Call) string {
+		if !strings.Contains(c.Prompt, "<delete_memory>") || c.Seed%4 == 0 {
+			return "<answer>no</answer>"
+		}
+		return scripted.Retriever(c)
+	})
+	c.Tasks.Files, c.Eval.Limit = []string{scripted.Tasks(t, 10, 12)}, 2
+	c.Train.Batches, c.Train.StartTrainer, c.Trainer.LoRARank, c.Rollout.GroupSize, c.Rollout.GroupsPerBatch = 1, false, 4, 8, 1
+	dir := t.TempDir()
+	ctx, stop := context.WithCancel(t.Context())
+	var training sync.WaitGroup
+	defer training.Wait()
+	defer stop()
+	training.Go(func() { trainer(ctx, dir) })
+	s := run(t, c, ablate.Options{Variants: []string{"no-delete,no-update"}, Train: true, Approve: func(ablate.Bill) error { return nil }}, dir)
+	var printed strings.Builder
+	_ = s.Print(&printed)
+	if s.Systems["no-delete"].NoSignal == "" || s.Systems["no-update"].NoSignal != "" || !strings.Contains(printed.String(), "  no-delete (no signal)  ") {
+		t.Errorf("no-update: %q\n%s", s.Systems["no-update"].NoSignal, &printed)
+	}
+}
+
 func TestOnWebTasksEitherMemoryCarriesTheFirstHop(t *testing.T) {
 	w := scripted.NewWeb(t, 4)
 	c, _ := setUp(t, w.Policy)

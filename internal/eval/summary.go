@@ -46,6 +46,8 @@ type System struct {
 	// Baseline is the row that benefit, tax and net are against, and Reference that of versus.
 	Baseline  string `json:"baseline,omitempty"`
 	Reference string `json:"reference,omitempty"`
+	// NoSignal says why the row's training ended early or moved no weight.
+	NoSignal string `json:"no_signal,omitempty"`
 	Scores
 	// Average is the mean of the datasets' accuracies, as papers give it.
 	Average  *float64           `json:"average"`
@@ -184,7 +186,7 @@ func (e *evaluation) summarize() Summary {
 		t := tally{row: r, baseline: named[r.Baseline], reference: named[r.Reference], seed: c.Seed}
 		result := &System{
 			System: r.System, Answers: r.file, Settings: r.settings, Differences: r.differences, Memories: r.memories,
-			Baseline: r.Baseline, Reference: r.Reference, Datasets: map[string]*Scores{},
+			Baseline: r.Baseline, Reference: r.Reference, NoSignal: r.NoSignal, Datasets: map[string]*Scores{},
 		}
 		if k := r.Checkpoint; k != nil {
 			result.Checkpoint, result.Version = k.Label, k.version

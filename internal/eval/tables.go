@@ -82,10 +82,18 @@ func (s Summary) byLine(title string, header []string, cells func(line) [][]stri
 	t := Table{title, [][]string{append(lead(s.rowWord(), "dataset"), header...)}}
 	for _, l := range s.lines() {
 		for _, rest := range cells(l) {
-			t.Cells = append(t.Cells, append(lead(l.name, l.dataset), rest...))
+			t.Cells = append(t.Cells, append(lead(s.marked(l.name), l.dataset), rest...))
 		}
 	}
 	return t
+}
+
+// marked returns a row's name as the tables give it.
+func (s Summary) marked(name string) string {
+	if s.Systems[name].NoSignal != "" {
+		return name + " (no signal)"
+	}
+	return name
 }
 
 func (s Summary) rowWord() string {
@@ -177,7 +185,7 @@ func (s Summary) datasetsTable() Table {
 	headlines, _ := s.metrics()
 	var lines [][]string
 	for _, name := range s.Order {
-		cells := []string{name}
+		cells := []string{s.marked(name)}
 		var values []*float64
 		for i, d := range s.Datasets {
 			h := new(Headline)
@@ -299,6 +307,9 @@ func (s Summary) Notes() (notes []string) {
 			right, all := *r.Accuracy*float64(r.Scored), float64(r.Scored+r.Unjudged)
 			notes = append(notes, fmt.Sprintf("%s: %d answers that are no exact match got no verdict. With them its accuracy lies between %s and %s, and its comparisons are in doubt too.",
 				name, r.Unjudged, percent(new(right/all)), percent(new((right+float64(r.Unjudged))/all))))
+		}
+		if reason := s.Systems[name].NoSignal; reason != "" {
+			notes = append(notes, s.marked(name)+": "+reason+".")
 		}
 		notes = append(notes, s.Systems[name].contextNotes(name)...)
 		if u := s.Systems[name].Unparsed; u != nil {

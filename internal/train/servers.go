@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/memroll/memroll/internal/child"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/rig"
 	"github.com/memroll/memroll/internal/runfolder"
@@ -12,11 +13,37 @@ import (
 
 // startServer runs the local server and points c at it. If it dies, so does the run.
 func startServer(ctx context.Context, fail context.CancelCauseFunc, c *config.Config, log *slog.Logger) (stop func(), err error) {
+	if err := tryGPUs(ctx, c); err != nil {
+		return nil, err
+	}
 	flags := []string{"--logprobs-mode=processed_logprobs"}
 	if c.Policy.Model != "" {
 		flags = append(flags, "--served-model-name="+c.Policy.Model)
 	}
 	return rig.StartLocal(ctx, fail, c, log, c.Trainer.Model, flags...)
+}
+
+// tryGPUs does the trainer's trials ahead of it, so that the local server does
+// not load a large model on a machine that cannot train it.
+func tryGPUs(ctx context.Context, c *config.Config) error {
+	if !c.Train.StartTrainer || c.Trainer.Device != "cuda" {
+		return nil
+	}
+	trial, err := child.Start("the trial of the trainer's GPUs", nil,
+		"check", "--quick", "--device=cuda", "--precision="+c.Trainer.Precision, fmt.Sprint("--processes=", c.Trainer.Processes))
+	if err != nil {
+		return err
+	}
+	defer trial.Stop()
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-trial.Exited():
+	}
+	if !trial.Succeeded() {
+		return trial.Death()
+	}
+	return nil
 }
 
 // rouseServers wakes servers that an earlier process left asleep or paused.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/atomicfile"
+	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/progress"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/scripted"
@@ -74,6 +75,14 @@ func TestNothingIsSampledOrPutToSleepUntilTheTrainerHasTriedItsGPU(t *testing.T)
 	s, err := w.withTrainer(passTrials + awaitBatch + "mkdir -p $4/checkpoints/1")
 	if want := (runfolder.Hardware{Device: "cuda", Precision: "bf16", Ranks: 8}); err != nil || s.Hardware != want || !strings.Contains(w.stderr.String(), "device cuda, precision bf16, ranks 8") {
 		t.Errorf("%+v, %v\n%s", s.Hardware, err, &w.stderr)
+	}
+}
+
+func TestNoLocalServerIsStartedWhereTheTrainerLacksItsGPU(t *testing.T) {
+	w := newWorld(t, simvllm.Options{}, "trainer.device=cuda", "trainer.model=a/model")
+	w.Policy.URLs = nil
+	if _, err := w.withTrainer(`echo "$3 needs a GPU"; exit 2`); !fault.IsInput(err) || !strings.Contains(err.Error(), "check needs a GPU") || w.exists("") {
+		t.Errorf("got %v", err)
 	}
 }
 

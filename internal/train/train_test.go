@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -103,14 +104,25 @@ func TestRolloutsRunAheadOfASlowTrainerByExactlyTheStaleness(t *testing.T) {
 func TestAResumeMendsWhateverStateTheServersWereLeftIn(t *testing.T) {
 	each(t, func(t *testing.T, settings []string) {
 		var left atomic.Int32
+		var cutOff atomic.Bool
 		var cut atomic.Pointer[context.CancelFunc]
 		changes := []string{"/sleep", "/wake_up", "/pause", "/collective_rpc", "/reset_prefix_cache", "/update_weight_version", "/resume", "/v1/load_lora_adapter"}
 		w := newWorld(t, simvllm.Options{Fault: func(c simvllm.Call) simvllm.Fault {
 			if slices.Contains(changes, c.Path) && left.Add(-1) == 0 {
+				cutOff.Store(true)
 				(*cut.Load())()
 			}
 			return simvllm.NoFault
 		}}, settings...)
+		for i := range w.replicas { // a killed process would not wake them on its way out
+			w.intercept(i, func(rw http.ResponseWriter, q *http.Request) bool {
+				killed := cutOff.Load() && q.URL.Path == "/health"
+				if killed {
+					rw.WriteHeader(http.StatusBadRequest)
+				}
+				return killed
+			})
+		}
 		cuts := 0
 		for n := int32(1); n < 30 && !w.exists("summary.json"); n += 2 {
 			ctx, cancel := context.WithCancel(t.Context())
@@ -122,6 +134,7 @@ func TestAResumeMendsWhateverStateTheServersWereLeftIn(t *testing.T) {
 				t.Fatalf("%v\n%s", err, &w.stderr)
 			}
 			cancel()
+			cutOff.Store(false)
 			time.Sleep(20 * time.Millisecond) // a new process does not start before the old one's requests have ended
 		}
 		left.Store(0)
