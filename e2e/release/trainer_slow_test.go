@@ -42,4 +42,11 @@ func TestTheRealTrainerGoesOnFromTheOptimizersState(t *testing.T) {
 	if err := json.Unmarshal([]byte(updates[len(updates)-1]), &last); err != nil || last.Batch != 3 || last.Gap == nil || *last.Gap > 1e-4 {
 		t.Errorf("%v: %s", err, updates[len(updates)-1])
 	}
+
+	if err := os.Rename("train/checkpoints/3", "copied"); err != nil {
+		t.Fatal(err)
+	}
+	if crud, err := scoreCheckpoint(t, "copied"); err != nil || crud.Settings["sampling.max_tokens"] != "8" || crud.Settings["policy.thinking"] != "off" {
+		t.Errorf("the new checkpoint, out of its run: %v: %+v", err, crud)
+	}
 }
