@@ -14,7 +14,7 @@ import (
 func doctorCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "doctor",
-		Usage: "check servers, tokenizer and data before GPU hours are spent",
+		Usage: "check servers, tokenizer, data and GPUs before GPU hours are spent",
 		Description: `It takes the flags of the run that you plan, and writes nothing. Example:
 
    rollout doctor --config atommem --tasks tasks.jsonl --policy localhost:8000 --embedder localhost:8100`,
@@ -28,6 +28,7 @@ func doctorCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
+			report.Trainer(ctx, c)
 			if cmd.Bool("json") {
 				err = command.PrintJSON(cmd.Root().Writer, map[string]any{"ok": report.Err == nil, "checks": report.Checks})
 			} else {
