@@ -32,10 +32,10 @@ func (s *settler) canonicalise(ctx context.Context) error {
 		if x.Verdict == distinct || s.facts[x.Verdict] != nil {
 			continue
 		}
-		near := s.neighbours(x, old.near(x.vector))
+		near := s.neighbours(x, old.near(x.vector, s.settings.SameFact))
 		if len(near) == 0 {
 			earlier.items = fresh[:i]
-			near = s.neighbours(x, earlier.near(x.vector))
+			near = s.neighbours(x, earlier.near(x.vector, s.settings.SameFact))
 		}
 		if len(near) == 0 {
 			continue

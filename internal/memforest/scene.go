@@ -128,7 +128,7 @@ func (r scenes) seed(facts []*fact) {
 // joins a runner-up that is close and has room.
 func (r scenes) place(x *fact) {
 	start, alike := x.span().Start, r.of(x.domain())
-	best := top(alike.near(x.sceneVector), 2, func(s *scope) float64 {
+	best := top(alike.near(x.sceneVector, joinScore-recentBonus), 2, func(s *scope) float64 {
 		score := cosine(x.sceneVector, r.centroid(s))
 		if last := s.Root().Span.End; !last.IsZero() && !start.IsZero() {
 			score += recentBonus * max(0, 1-start.Sub(last).Abs().Hours()/24/recentDays)
@@ -151,7 +151,7 @@ func (r scenes) place(x *fact) {
 // small enough. It returns the larger, which keeps its tree, or nil.
 func (r scenes) merge(s *scope) *scope {
 	alike := r.of(s.Key)
-	others := slices.DeleteFunc(alike.near(r.centroid(s)), func(o *scope) bool { return o == s || o.Len()+s.Len() > sceneFull })
+	others := slices.DeleteFunc(alike.near(r.centroid(s), mergeCosine), func(o *scope) bool { return o == s || o.Len()+s.Len() > sceneFull })
 	best := top(others, 1, func(o *scope) float64 { return cosine(r.centroid(s), r.centroid(o)) })
 	if len(best) == 0 || best[0].score < mergeCosine {
 		return nil

@@ -39,8 +39,9 @@ func (l *shortlist[T]) remove(item T) {
 }
 
 // near returns the items whose sketches are most like v's, or all if they are
-// few, in the order in which they were added.
-func (l *shortlist[T]) near(v []float32) []T {
+// few, in the order in which they were added. It may leave out any whose cosine
+// to v is below least.
+func (l *shortlist[T]) near(v []float32, least float64) []T {
 	if len(l.items) <= shortlisted {
 		return slices.Clone(l.items)
 	}
@@ -48,26 +49,28 @@ func (l *shortlist[T]) near(v []float32) []T {
 		l.sketches = append(l.sketches, sketchOf(l.vector(item)))
 	}
 	var near []T
-	for _, at := range sketchOf(v).nearest(l.sketches) {
+	expected := int(sketchBits * math.Acos(max(-1, min(least, 1))) / math.Pi)
+	for _, at := range sketchOf(v).nearest(l.sketches, min(expected+sketchMargin, sketchBits)) {
 		near = append(near, l.items[at])
 	}
 	return near
 }
 
-const sketchBits = 256
+// The margin is five standard deviations of the number of bits that differ, or more.
+const sketchBits, sketchMargin = 256, 40
 
 // A sketch says on which side of some random planes a vector lies. The share of
 // bits in which two differ estimates their vectors' angle (Charikar, 2002).
 type sketch [sketchBits / 64]uint64
 
 // nearest returns the places of the shortlisted sketches that differ least
-// from s, in order. The earlier wins a tie.
-func (s sketch) nearest(among []sketch) []int {
+// from s, and in no more than most bits, in order. The earlier wins a tie.
+func (s sketch) nearest(among []sketch, most int) []int {
 	type candidate struct{ at, distance int }
-	candidates := make([]candidate, 0, 8*shortlisted)
+	var candidates []candidate
 	// farthest is the least distance that takes in enough, and nearer counts those below it.
 	var counts [sketchBits + 2]int
-	farthest, nearer := sketchBits+1, 0
+	farthest, nearer := most+1, 0
 	a, b, c, d := s[0], s[1], s[2], s[3]
 	for at := range among {
 		o := &among[at]

@@ -42,8 +42,8 @@ func TestAShortlistHasTheVectorThatIsNear(t *testing.T) {
 			l.add(i)
 		}
 		for i := 0; i < len(vectors); i += 10 {
-			got := l.near(near(random, vectors[i], c.cos, c.values))
-			if len(got) != shortlisted || !slices.IsSorted(got) || !slices.Contains(got, i) {
+			got := l.near(near(random, vectors[i], c.cos, c.values), c.cos)
+			if len(got) > shortlisted || !slices.IsSorted(got) || !slices.Contains(got, i) {
 				t.Fatalf("%s: the shortlist for %d is %v", name, i, got)
 			}
 		}
@@ -51,7 +51,7 @@ func TestAShortlistHasTheVectorThatIsNear(t *testing.T) {
 		l.remove(3)
 		vectors[599] = vectors[3]
 		l.moved(599)
-		got := l.near(vectors[3])
+		got := l.near(vectors[3], c.cos)
 		if slices.Contains(got, 3) || !slices.Contains(got, 599) {
 			t.Errorf("%s: after 599 took the place of 3, the shortlist is %v", name, got)
 		}
