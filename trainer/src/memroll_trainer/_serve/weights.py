@@ -24,6 +24,9 @@ def load_model(source: str, dtype: torch.dtype, **options: Any) -> PreTrainedMod
     model: PreTrainedModel = loaded[0]
     if missing := sorted(loaded[1]["missing_keys"]):
         raise InputError(f"{source} lacks {len(missing)} of the model's weights, such as {missing[0]}")
+    # SDPA cannot cap attention scores, and some releases of transformers use it all the same.
+    if getattr(model.config.get_text_config(), "attn_logit_softcapping", None):
+        model.set_attn_implementation("eager")
     model.eval().requires_grad_(False)
     return model
 
