@@ -42,6 +42,8 @@ type head struct {
 	Settings map[string]string `json:"settings,omitempty"`
 	// Finished says that Stage III has ended since the last node was added.
 	Finished bool `json:"finished,omitempty"`
+	// Forgotten has the keys of the training tasks that were forgotten. Only commit sets it.
+	Forgotten []string `json:"forgotten,omitempty"`
 }
 
 // Task is what a graph knows of a training task.
@@ -165,6 +167,13 @@ func (g *Graph) Tasks() []Task {
 	return slices.SortedFunc(maps.Values(g.tasks), func(a, b Task) int { return strings.Compare(a.Key, b.Key) })
 }
 
+// Forgotten reports whether the training task with that key was forgotten, and so must not be played again.
+func (g *Graph) Forgotten(key string) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Contains(g.head.Forgotten, key)
+}
+
 // change is one transaction.
 type change struct {
 	put       []*Node
@@ -179,6 +188,9 @@ type change struct {
 // commit needs g.mu. After an error the graph is as it was.
 func (g *Graph) commit(ctx context.Context, c change) error {
 	c.put = slices.DeleteFunc(slices.Clone(c.put), func(n *Node) bool { return g.nodes[n.ID] != nil })
+	if c.head != nil {
+		c.head.Forgotten = slices.Concat(g.head.Forgotten, c.dropTasks)
+	}
 	if g.file != nil {
 		write := g.file.Update
 		if c.erase {

@@ -186,7 +186,7 @@ func (w *consolidation) play(ctx context.Context) (reused, failed int, _ error) 
 	for _, k := range w.tasks {
 		memory := sync.OnceValues(func() (*fluxmem.Memory, error) { return w.ingest(jobsCtx, k) })
 		for i := range k.golds.Questions {
-			if k.record.Closed || slices.Contains(k.record.Played, i+1) {
+			if k.record.Closed || w.graph.Forgotten(k.record.Key) || slices.Contains(k.record.Played, i+1) {
 				reused++
 				done.Add(1)
 				continue
