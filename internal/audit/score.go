@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"slices"
-	"strings"
 	"text/tabwriter"
 
 	"golang.org/x/sync/errgroup"
@@ -101,6 +101,8 @@ func Score(ctx context.Context, dir string, o ScoreOptions) (Scores, error) {
 	s := Scores{Old: old, New: Scoring{cmp.Or(o.Metric, old.Metric), cmp.Or(o.Advantage, old.Advantage), []int{reward.Version}}, Pending: pending, Out: o.Out}
 	if o.keepsRewards(s.New.Metric) {
 		s.New.Versions = old.Versions
+	} else if old.Versions[0] != reward.Version {
+		slog.Info(fmt.Sprintf("%s has rewards by version %d of the scoring rules, and the new ones are by version %d", dir, old.Versions[0], reward.Version))
 	}
 	r := rescorer{folder: f, scorer: reward.Scorer{Metric: s.New.Metric, Judge: o.Judge}, baseline: s.New.Advantage}
 	if o.Out != "" {
@@ -216,10 +218,6 @@ func oneIf(b bool) int {
 func (s Scores) Print(w io.Writer) error {
 	t := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(t, "metric: %s -> %s, advantage: %s -> %s\n", s.Old.Metric, s.New.Metric, s.Old.Advantage, s.New.Advantage)
-	if !slices.Equal(s.Old.Versions, s.New.Versions) {
-		list := strings.NewReplacer("[", "", "]", "", " ", " and ").Replace
-		fmt.Fprintf(t, "scoring version: %s -> %s\n", list(fmt.Sprint(s.Old.Versions)), list(fmt.Sprint(s.New.Versions)))
-	}
 	fmt.Fprintln(t, "batch\tgroups\treward\tgroups with no signal\trewards changed\tadvantages changed")
 	row := func(name any, c Comparison) {
 		fmt.Fprintf(t, "%v\t%d\t%.4f -> %.4f\t%d -> %d\t%d of %d\t%d of %[8]d\n", name, c.Groups, c.OldReward, c.NewReward,

@@ -13,7 +13,6 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/memroll/memroll/internal/runfolder"
-	"github.com/memroll/memroll/reward"
 )
 
 // Verdict is what [Verify] found.
@@ -25,6 +24,8 @@ type Verdict struct {
 	Steps        int  `json:"steps"`
 	Pending      int  `json:"pending"`
 	SetAside     int  `json:"set_aside"`
+	// Scoring says by which version of the rules each reward was checked.
+	Scoring runfolder.Scoring `json:"scoring"`
 	// Problems each name a file. Notes are things to know that are not faults.
 	Problems []string `json:"problems"`
 	Notes    []string `json:"notes"`
@@ -70,7 +71,7 @@ func Verify(ctx context.Context, dir string) (Verdict, error) {
 		return Verdict{}, err
 	}
 	v := &verifier{
-		Verdict: Verdict{Problems: []string{}, Notes: []string{}}, folder: f,
+		Verdict: Verdict{Scoring: f.Scoring(), Problems: []string{}, Notes: []string{}}, folder: f,
 		reported: map[string]bool{}, aside: map[int]string{}, stored: map[int][]byte{},
 		groupIDs: map[string]bool{}, firstSeeds: map[int64]string{},
 	}
@@ -282,13 +283,6 @@ func (v *verifier) addNotes() {
 	m := v.folder.Metadata()
 	if v.Batches == 0 {
 		v.note("the folder has no batches yet")
-	}
-	if scoring := v.folder.Scoring(); scoring[0].Version != reward.Version || len(scoring) > 1 {
-		var periods []string
-		for _, p := range scoring {
-			periods = append(periods, fmt.Sprintf("%d from place %d", p.Version, p.FromPlace))
-		}
-		v.note("each reward was checked by the scoring version that gave it: %s; `grpo score` applies version %d to all", strings.Join(periods, ", "), reward.Version)
 	}
 	if m.Reward == "judge" {
 		v.note("a judge gave the rewards, so only their bounds were checked; `grpo score --judge URL` asks one again")

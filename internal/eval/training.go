@@ -47,8 +47,6 @@ func readTraining(dir string) (*training, error) {
 	if len(t.keys) == 0 {
 		return nil, nil
 	}
-	slices.Sort(t.keys)
-	t.keys = slices.Compact(t.keys)
 	return t, nil
 }
 
@@ -88,7 +86,7 @@ func (t *training) readFirstRelease() error {
 	if err != nil {
 		return err
 	}
-	for key := range c.Values(rig.PolicyKeys(&c)...) {
+	for _, key := range slices.Sorted(maps.Keys(c.Values(rig.PolicyKeys(&c)...))) {
 		if !strings.HasPrefix(key, "env.") {
 			t.settings.Take(&c, key)
 			t.keys = append(t.keys, key)
