@@ -66,9 +66,14 @@ def _files(path: Path) -> list[Path]:
 def _rows(path: Path) -> Iterator[tuple[str, Any]]:
     try:
         with pq.ParquetFile(path) as file:
-            for group in map(file.metadata.row_group, range(file.num_row_groups)):
+            groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
+            if any(group.total_byte_size > MAX_RECORD * max(group.num_rows, 1) for group in groups):
+                raise _too_large(str(path))
+            # Asking for a damaged column's metadata aborts the process, where a scan raises an error.
+            file.scan_contents()
+            for group in groups:
                 values = sum(group.column(i).num_values for i in range(group.num_columns))
-                if max(group.total_byte_size / MAX_RECORD, values / MAX_VALUES) > max(group.num_rows, 1):
+                if values > MAX_VALUES * max(group.num_rows, 1):
                     raise _too_large(str(path))
             rows = (row for batch in file.iter_batches(16) for row in batch.to_pylist())
             for number, row in enumerate(rows, 1):

@@ -94,6 +94,14 @@ def test_bad_input_gets_its_place_and_cause(tmp_path, monkeypatch, message):
         read(tmp_path / "f", REFUSED[message])
 
 
+def test_a_parquet_schema_that_belies_its_column_is_refused_in_one_line(tmp_path):
+    path = tmp_path / "f"
+    pq.write_table(pa.table({"text": ["words"]}), path, store_schema=False)
+    optional, required = b"\x25\x02\x18\x04text", b"\x25\x00\x18\x04text"
+    with pytest.raises(InputError, match="cut short or damaged"):
+        read(path, path.read_bytes().replace(optional, required))
+
+
 def test_random_damage_is_read_or_refused_in_one_line(tmp_path):
     path, rng, messages = tmp_path / "f", random.Random(1), []
     pq.write_table(pa.Table.from_pylist(TASKS), path)
