@@ -182,10 +182,10 @@ func TestRetrainingShowsItsCostAndScoresEachVariantsOwnWeights(t *testing.T) {
 
 func TestAVariantWithNoSignalIsMarkedAndTheNextIsTrained(t *testing.T) {
 	c, _ := setUp(t, func(c simvllm.Call) string {
-		if !strings.Contains(c.Prompt, "<delete_memory>") || c.Seed%4 == 0 {
-			return "<answer>no</answer>"
+		if !strings.Contains(c.Prompt, "<delete_memory>") && !strings.Contains(c.Prompt, "<answer>") {
+			return "nothing to save"
 		}
-		return scripted.Retriever(c)
+		return scripted.Fallible(c)
 	})
 	c.Tasks.Files, c.Eval.Limit = []string{scripted.Tasks(t, 10, 12)}, 2
 	c.Train.Batches, c.Train.StartTrainer, c.Trainer.LoRARank, c.Rollout.GroupSize, c.Rollout.GroupsPerBatch = 1, false, 4, 8, 1
