@@ -8,7 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from memroll_trainer._check import inputs, shapes, speed
 from memroll_trainer._errors import RunError
-from memroll_trainer._train import packing
+from memroll_trainer._train import attention, packing
 from memroll_trainer._train.learner import Learner
 from memroll_trainer._train.settings import Settings
 from memroll_trainer._train.source import Source
@@ -61,7 +61,7 @@ def test_a_jobs_limit_bounds_the_hosts_memory(tmp_path, group, file, limit, want
 )
 def test_a_shape_has_its_models_size_and_a_group_fits_a_micro_batch(name, millions):
     shape = shapes.SHAPES[name]
-    assert (shape.layer_weights + shape.head_weights) // 10**6 == millions
+    assert round((shape.layer_weights + shape.head_weights) / 1e6) == millions
     batch = inputs.random_batch(shape.vocabulary, 4, shape.tokens, 0)
     plan = packing.plan(batch.rows, shape.tokens, True)
     assert [len(micro_batch.rows) for micro_batch in plan.mine] == [inputs.MEMBERS] * 4
@@ -83,7 +83,9 @@ def test_only_a_known_whole_card_has_a_stated_peak(name, peak):
     assert speed.stated_peak(name) == peak
 
 
-def test_operations_are_those_that_pytorch_counts(tmp_path):
+def test_operations_are_those_that_pytorch_counts(tmp_path, monkeypatch):
+    # The counter cannot follow PyTorch's class for this mask.
+    monkeypatch.setattr(attention, "causal_lower_right", lambda q, k: torch.ones(q, k).tril(k - q).bool())
     shape, world = shapes.SHAPES["tiny"], World(torch.device("cpu"), torch.float32)
     inputs.write_model(shape, world, tmp_path / "m")
     learner = Learner(Source(str(tmp_path / "m")), Settings(gradient_checkpointing=False), world)
