@@ -7,6 +7,7 @@ import (
 
 	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/trainer_bridge"
 )
 
 func counted(finishReason string, prompt, completion, total int) string {
@@ -99,6 +100,16 @@ func TestARerankerThatScoresEverythingAlikeIsAFailure(t *testing.T) {
 		})
 		if _, err := rerankFrom(t, sim, []string{"a", "b"}); (err == nil) != works {
 			t.Errorf("works: %v, and got %v", works, err)
+		}
+	}
+}
+
+func TestTheClientTakesTheLogprobsThatABatchFileTakes(t *testing.T) {
+	for logprob, taken := range map[float32]bool{5e-4: true, trainer_bridge.MaxLogprob: true, 1.1 * trainer_bridge.MaxLogprob: false} {
+		s, _ := scripted(t, "", always(200, fmt.Sprintf(`{"choices":[{"text":"a","finish_reason":"stop","token_ids":[5],
+			"prompt_token_ids":[7,8,9],"logprobs":{"token_logprobs":[%v]}}]}`, logprob)))
+		if err := only(s.Complete(t.Context(), request())); (err == nil) != taken {
+			t.Errorf("logprob %v: %v", logprob, err)
 		}
 	}
 }
