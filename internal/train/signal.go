@@ -2,13 +2,14 @@ package train
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/trajectory"
 )
 
-// NoSignal is the error of a run that could not learn. Its folder is whole and
+// NoSignal is the error of a run that moved no weight. Its folder is whole and
 // can be resumed, and the [Summary] that comes with it is good.
 type NoSignal struct{ Reason string }
 
@@ -53,8 +54,8 @@ func (s *streak) measure(m runfolder.Metrics) {
 	}
 }
 
-// judge says, in s.NoSignal, why a run ended early or moved no weight. That is
-// an error unless the policy had nothing left to learn.
+// judge says, in s.NoSignal, why a run ended early or moved no weight. The
+// latter is an error, unless the policy had nothing to learn.
 func (l *loop) judge(s *Summary) error {
 	moved, recorded, err := runfolder.BatchesThatMoved(l.trainer.dir)
 	if err != nil {
@@ -63,35 +64,30 @@ func (l *loop) judge(s *Summary) error {
 	if recorded {
 		s.BatchesMoved = &moved
 	}
+	var reasons []string
+	quiet := l.streak.batches
+	if l.lastBatch() < l.Config.Train.Batches {
+		reasons = append(reasons, fmt.Sprintf("training stopped after batch %d, as %d groups in a row had no signal (train.max_no_signal)", s.Batches, l.streak.groups))
+	}
 	stuck := s.NoSignalGroups == s.Groups || recorded && moved == 0
-	quiet, from := s.Metrics, 0
-	switch {
-	case l.lastBatch() < l.Config.Train.Batches:
-		s.NoSignal = fmt.Sprintf("training stopped after batch %d, as %d groups in a row had no signal (train.max_no_signal)", s.Batches, l.streak.groups)
-		if !stuck {
-			quiet, from = l.streak.batches, l.streak.batches.FirstPlace
-		}
-	case stuck:
-		s.NoSignal = fmt.Sprintf("none of the run's %d batches moved a weight", s.Batches)
-	default:
-		return nil
+	if stuck {
+		reasons, quiet = append(reasons, "no batch of the run moved a weight"), s.Metrics
+		quiet.Reward, err = withReplaced(l.trainer.dir, quiet)
 	}
-	if fullReward(quiet) {
-		quiet.Reward, err = withReplaced(l.trainer.dir, quiet, from)
-		if err != nil {
-			return err
-		}
+	if err != nil || len(reasons) == 0 {
+		return err
 	}
-	s.NoSignal += ": " + likelyCause(quiet)
-	if fullReward(quiet) {
-		l.Log.Warn(s.NoSignal)
-		return nil
+	s.NoSignal = strings.Join(reasons, ", and ") + ": " + likelyCause(quiet)
+	message := s.NoSignal + ". The folder is kept, and can be resumed"
+	if stuck && !fullReward(quiet) {
+		return &NoSignal{message}
 	}
-	return &NoSignal{s.NoSignal + ". The folder is kept, and the same command resumes it"}
+	l.Log.Warn(message)
+	return nil
 }
 
-// withReplaced returns the mean reward of m's groups and of those that the refill replaced from a place on.
-func withReplaced(dir string, m runfolder.Metrics, from int) (float64, error) {
+// withReplaced returns the mean reward of m's groups and of those that the refill replaced.
+func withReplaced(dir string, m runfolder.Metrics) (float64, error) {
 	folder, err := runfolder.Inspect(dir)
 	if err != nil {
 		return 0, err
@@ -101,7 +97,7 @@ func withReplaced(dir string, m runfolder.Metrics, from int) (float64, error) {
 		if err != nil {
 			return 0, err
 		}
-		if a.Kind == runfolder.NoSignal && a.Place >= from {
+		if a.Kind == runfolder.NoSignal {
 			sum, groups = sum+a.MeanReward, groups+1
 		}
 	}

@@ -77,7 +77,10 @@ func TestARunWithNoSignalStopsAndAResumeCountsAfresh(t *testing.T) {
 func TestASignalStartsTheCountAgainAndReplacedGroupsCount(t *testing.T) {
 	policy := byTask(scripted.Fallible, wrong, 0, 4)
 	w := newWorld(t, simvllm.Options{Policy: policy}, "train.batches=9", "train.max_no_signal=5", "rollout.group_size=8")
-	w.stops(5, "5 groups in a row")
+	// It has learnt something, so the stop is no failure.
+	if s, err := w.try(t.Context()); err != nil || s.Batches != 5 || !strings.Contains(w.stderr.String(), "5 groups in a row had no signal (train.max_no_signal): every reward was 0") {
+		t.Errorf("%v after %d batches\n%s", err, s.Batches, &w.stderr)
+	}
 
 	w = newWorld(t, simvllm.Options{Policy: wrong}, "train.max_no_signal=8", "train.refill=2")
 	w.stops(2, "8 groups in a row")
@@ -86,7 +89,7 @@ func TestASignalStartsTheCountAgainAndReplacedGroupsCount(t *testing.T) {
 func TestARunThatMovedNoWeightFailsUnlessEveryRewardWasFull(t *testing.T) {
 	w := newWorld(t, simvllm.Options{Policy: wrong}, "train.batches=2", "train.max_no_signal=0")
 	for range 2 {
-		w.stops(2, "none of the run's 2 batches moved a weight", "no answer was right")
+		w.stops(2, "no batch of the run moved a weight", "no answer was right")
 	}
 
 	w = newWorld(t, simvllm.Options{Policy: byTask(wrong, scripted.Retriever, 0)}, "train.batches=1", "train.refill=1")
@@ -121,6 +124,13 @@ func TestAnEarlierProcesssUpdatesCountAndSkippedOnesDoNot(t *testing.T) {
 	}
 	record(`"gradient not finite"`)
 	w.stops(2, "no gradient was finite")
+}
+
+func TestTheWarningAboutImportanceWeightsNamesThem(t *testing.T) {
+	w := newWorld(t, simvllm.Options{}, "sampling.top_p=0.9", "train.batches=1")
+	if _, _ = w.try(t.Context()); !strings.Contains(w.stderr.String(), "importance weights would be off") {
+		t.Error(&w.stderr)
+	}
 }
 
 func TestEveryPresetForGPUsAsksForOne(t *testing.T) {
