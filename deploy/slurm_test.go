@@ -78,7 +78,7 @@ func TestSlurmStartsEverythingAndEndsWithTheCoordinator(t *testing.T) {
 	}
 	for want, n := range map[string]int{
 		"--policy http://b:8000,http://b:8001,http://c:8000,http://c:8001 --embedder http://b:8100": 1,
-		"grpo train --fleet a:4222": 1, "rollout worker --fleet nats://a:4222": 2, "--out runs/a #": 1,
+		"grpo train --fleet a:4222": 1, "rollout worker --fleet tls://a:4222": 2, "--out runs/a #": 1,
 		"token=48": 8, "vllm stopped": 5, "rollout stopped": 2, "requeue": 0,
 	} {
 		if strings.Count(calls, want) != n {

@@ -111,7 +111,7 @@ for node in "${nodes[@]}"; do
     replicas+=("http://$node:$port")
     replica_step[${replicas[-1]}]=${steps[-1]}
   done
-  keep "worker-$node" "$node" rollout worker --fleet "nats://$head:4222" --concurrency $((per_replica * gpus))
+  keep "worker-$node" "$node" rollout worker --fleet "tls://$head:4222" --concurrency $((per_replica * gpus))
 done
 # One bad GPU must not idle the rest: the run takes in a replica that comes up later.
 serving=false

@@ -20,7 +20,7 @@ spec:
         - name: rollout
           image: memroll-rollout
           # Without --stay a worker exits when the run ends, and would be restarted.
-          args: [worker, "--fleet=nats://coordinator:4222", --concurrency=256, --stay]
+          args: [worker, "--fleet=tls://coordinator:4222", --concurrency=256, --stay]
           env:
             - name: MEMROLL_FLEET_TOKEN
               valueFrom:
