@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
 )
 
@@ -23,7 +24,7 @@ import (
 // `make trainer` installs beside the folder of this executable.
 func Find() ([]string, error) {
 	if python := os.Getenv("MEMROLL_PYTHON"); python != "" {
-		return []string{python, "-m", "memroll_trainer"}, nil
+		return []string{config.ExpandHome(python), "-m", "memroll_trainer"}, nil
 	}
 	if path, err := exec.LookPath("memroll-trainer"); err == nil {
 		return []string{path}, nil

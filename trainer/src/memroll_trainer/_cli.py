@@ -1,6 +1,7 @@
 """The `memroll-trainer` command: subcommands and exit statuses."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -43,6 +44,12 @@ class _Formatter(argparse.HelpFormatter):
             super().add_text(text)
 
 
+def _with_home(word: str) -> str:
+    """Expands the ~ that a shell leaves alone in quotes and after "=". No argument is free text."""
+    flag, equals, value = word.partition("=")
+    return flag + equals + os.path.expanduser(value) if word.startswith("--") else os.path.expanduser(word)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a subcommand. Returns 0, 2 for bad usage or input, or 1 for a failure at run time."""
     parser = _Parser(prog=_PROGRAM, description="Train memory policies, and serve models without vLLM.")
@@ -59,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.epilog = subparsers.choices["serve"].epilog
     _completion.answer_if_asked(parser)
     try:
-        args = parser.parse_args(argv)
+        args = parser.parse_args([_with_home(word) for word in (sys.argv[1:] if argv is None else argv)])
         args.run(args)
     except (InputError, RunError, OSError) as error:
         print(f"{_PROGRAM}: {one_line(error)}", file=sys.stderr)

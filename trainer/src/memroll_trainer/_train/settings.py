@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import difflib
 import math
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -116,6 +117,8 @@ def load(path: Path | None, overrides: Sequence[str]) -> Config:
     for override in overrides:
         key, value = _split(override)
         values[key] = _checked(key, value, "")
+    if "model" in values:
+        values["model"] = os.path.expanduser(values["model"])
     trainer = Settings(**values)
     if not trainer.model:
         raise InputError("no starting model; pass --model or set trainer.model in config.yaml")
