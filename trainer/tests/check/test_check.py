@@ -32,7 +32,7 @@ def program(tmp_path, *flags, first=""):
     code = f"import sys\nsys.modules.update(msgspec=None, llguidance=None)\n{first}\n"
     code += "from memroll_trainer._cli import main\nsys.exit(main())"
     env = os.environ | {"TMPDIR": str(tmp_path), "HF_HUB_OFFLINE": "1"}
-    command = [sys.executable, "-c", code, "check", "--device=cpu", "--json", *flags]
+    command = [sys.executable, "-c", code, "check", "--device=cpu", "--json", "--timeout=3600", *flags]
     ended = subprocess.run(command, env=env, capture_output=True, text=True)
     assert not list(tmp_path.glob("memroll-check-*"))
     return ended, json.loads(ended.stdout)

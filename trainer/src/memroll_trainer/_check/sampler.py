@@ -3,6 +3,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from memroll_trainer._errors import RunError
 from memroll_trainer._serve.engine import Engine
@@ -68,7 +69,7 @@ async def _complete(
         for seed, prompt in enumerate(prompts)
     ]
     engine.submit(sequences)
-    done = asyncio.gather(*(sequence.done for sequence in sequences))
+    done: asyncio.Future[Any] = asyncio.gather(*(sequence.done for sequence in sequences))
     ended, _ = await asyncio.wait([done, loop], return_when=asyncio.FIRST_COMPLETED)
     for future in ended:
         future.result()
