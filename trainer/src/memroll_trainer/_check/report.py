@@ -22,7 +22,7 @@ class Report:
         self.facts: dict[str, Any] = {}
         self._checks: list[dict[str, Any]] = []
         self._as_lines = shown
-        self._current = "device"
+        self.trial = "device"  # the one in progress
         self._began = self._last = time.monotonic()
         self._lock = threading.RLock()
         self._stdout: int | None = None
@@ -39,7 +39,7 @@ class Report:
             print(line, flush=True)
 
     def run(self, name: str, trial: Callable[[], Result]) -> Result:
-        self._current = name
+        self.trial = name
         result = trial()
         self._add(result)
         return result
@@ -84,9 +84,9 @@ class Report:
         status = "skip" if result.ok is None else "ok" if result.ok else "fail"
         with self._lock:
             began, self._last = self._last, time.monotonic()
-            check = {"name": self._current, "status": status, "detail": result.detail}
+            check = {"name": self.trial, "status": status, "detail": result.detail}
             self._checks.append({**check, "seconds": self._last - began, **_finite(result.figures or {})})
-            self.say(f"{status:6}{self._current:17}{result.detail}")
+            self.say(f"{status:6}{self.trial:17}{result.detail}")
 
     def _finish(self) -> None:
         seconds = time.monotonic() - self._began

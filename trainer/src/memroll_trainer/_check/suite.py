@@ -56,6 +56,7 @@ def try_machine(world: World, report: Report) -> None:
 
 def try_training(world: World, report: Report, wanted: str | None, scratch: Path) -> None:
     """Trains and serves a random model. Only rank 0's `wanted` and `scratch` count."""
+    report.trial = "model"  # these imports can be slow or broken, which says nothing of the link
     from memroll_trainer._check import inputs
     from memroll_trainer._check.training import Training, from_leader
 
