@@ -18,10 +18,11 @@ import (
 )
 
 type manifest struct {
-	Kind     string
-	Metadata struct{ Name string }
-	Data     map[string]string
-	Images   []struct {
+	Kind      string
+	Metadata  struct{ Name string }
+	Data      map[string]string
+	Resources []string
+	Images    []struct {
 		Name string
 		Tag  string `yaml:"newTag"`
 	}
@@ -97,5 +98,18 @@ func TestTheManifestsAgreeWithEachOtherAndWithTheSettings(t *testing.T) {
 		if strings.HasPrefix(image.Name, "memroll") && image.Tag != release.Name {
 			t.Errorf("%s has the tag %s in release %s", image.Name, image.Tag, release.Name)
 		}
+	}
+}
+
+func TestDeletingTheKustomizationLeavesTheVolume(t *testing.T) {
+	objects, _ := manifests(t)
+	listed := objects["Kustomization/"].Resources
+	for _, file := range listed {
+		if text, err := os.ReadFile(filepath.Join("kubernetes", file)); err != nil || bytes.Contains(text, []byte("kind: PersistentVolumeClaim")) {
+			t.Errorf("%s is missing or claims a volume: %v", file, err)
+		}
+	}
+	if len(listed) == 0 {
+		t.Error("it lists nothing")
 	}
 }

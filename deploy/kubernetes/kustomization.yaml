@@ -1,8 +1,8 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: memroll
+# storage.yaml is applied apart, so that `kubectl delete -k` leaves the runs.
 resources:
-  - storage.yaml
   - network.yaml
   - policy.yaml
   - embedder.yaml
