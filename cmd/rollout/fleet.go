@@ -14,7 +14,7 @@ import (
 
 func fleetFlags(more ...cli.Flag) []cli.Flag {
 	return append([]cli.Flag{
-		&cli.StringFlag{Name: "fleet", Usage: "the fleet's `URL`, such as nats://head:4222; its token is " + fleet.TokenVariable, Required: true, Sources: cli.EnvVars("MEMROLL_FLEET")},
+		&cli.StringFlag{Name: "fleet", Usage: "the fleet's `URL`, such as tls://head:4222; its token is " + fleet.TokenVariable, Required: true, Sources: cli.EnvVars("MEMROLL_FLEET")},
 		&cli.StringFlag{Name: "name", Usage: "the run's fleet.name, `NAME`", Value: fleet.DefaultName},
 	}, more...)
 }
@@ -26,7 +26,7 @@ func workerCommand() *cli.Command {
 		Description: `Settings, prompts, tokenizer and tasks come from the fleet. It waits for a fleet
 that is not up yet, and exits when the run is finished. Example:
 
-   rollout worker --fleet nats://head:4222`,
+   rollout worker --fleet tls://head:4222`,
 		Flags: fleetFlags(
 			&cli.IntFlag{Name: "concurrency", Usage: "`N` policy requests in flight from this worker (default: the run's)", HideDefault: true, Config: decimal, Sources: cli.EnvVars("MEMROLL_CONCURRENCY")},
 			&cli.BoolFlag{Name: "stay", Usage: "wait for further runs when one is finished"},
@@ -59,7 +59,7 @@ func statusCommand() *cli.Command {
 		Usage: "show a fleet's workers, groups in flight, rate and failures",
 		Description: `Example:
 
-   rollout status --fleet nats://head:4222`,
+   rollout status --fleet tls://head:4222`,
 		Flags: fleetFlags(command.JSONFlag()),
 		Action: func(ctx context.Context, cmd *cli.Command) error {
 			if cmd.Args().Present() {
