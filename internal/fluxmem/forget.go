@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/memsys"
@@ -35,13 +36,14 @@ func (g *Graph) Forget(ctx context.Context, tasks, phrases []string) ([]*Node, e
 			return nil, fault.Inputf("%s has no training task %q; `rollout fluxmem export` lists them", g.path, id)
 		}
 	}
-	gone := map[memsys.Source]bool{}
+	gone, halves := map[memsys.Source]bool{}, map[*Node]bool{}
 	for _, p := range phrases {
+		maps.Copy(halves, g.halvesOf(plain(p)))
 		maps.Copy(gone, g.documentsWith(plain(p)))
 	}
 	c.head.Documents = slices.DeleteFunc(slices.Clone(g.head.Documents), func(d memsys.Document) bool { return gone[d.Source] })
 	removed := g.derived(func(n *Node) bool {
-		return slices.Contains(c.dropTasks, n.Task) || slices.ContainsFunc(n.texts(), holds) ||
+		return slices.Contains(c.dropTasks, n.Task) || halves[n] || slices.ContainsFunc(n.texts(), holds) ||
 			slices.ContainsFunc(n.Sources, func(s memsys.Source) bool { return gone[s] })
 	})
 	for key, t := range g.tasks {
@@ -76,6 +78,46 @@ func (g *Graph) documentsWith(phrase string) map[memsys.Source]bool {
 		}
 	}
 	return all
+}
+
+// halvesOf returns the passages between which a plain phrase was cut. Passages
+// keep no order, so a half is any of the same document or question that fits.
+func (g *Graph) halvesOf(phrase string) map[*Node]bool {
+	halves := map[*Node]bool{}
+	for _, first := range g.nodes {
+		if first.Layer != Semantic {
+			continue
+		}
+		for _, rest := range restsAfter(first.Text, phrase) {
+			for _, second := range g.nodes {
+				if second.Layer == Semantic && together(first, second) && strings.Contains(plain(second.Text), rest) {
+					halves[first], halves[second] = true, true
+				}
+			}
+		}
+	}
+	return halves
+}
+
+// restsAfter returns what is left of a plain phrase, for each start of it that ends a line of text.
+func restsAfter(text, phrase string) (rests []string) {
+	for line := range strings.Lines(text) {
+		line = plain(line)
+		for at, r := range phrase {
+			// A script without spaces is cut anywhere.
+			cuttable := r == ' ' || unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar)
+			if at > 0 && cuttable && strings.HasSuffix(line, phrase[:at]) {
+				rests = append(rests, strings.TrimSpace(phrase[at:]))
+			}
+		}
+	}
+	return rests
+}
+
+// together reports whether two passages may be pieces of one text. A page's have no sources.
+func together(a, b *Node) bool {
+	shared := slices.ContainsFunc(a.Sources, func(s memsys.Source) bool { return slices.Contains(b.Sources, s) })
+	return a.Task == b.Task && a.Asked == b.Asked && (shared || len(a.Sources)+len(b.Sources) == 0)
 }
 
 // derived returns the nodes that match and all of their descendants, by id. An

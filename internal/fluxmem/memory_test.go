@@ -159,6 +159,23 @@ func TestForgettingFromAGraphTakesAllThatWasDerived(t *testing.T) {
 	}
 }
 
+func TestForgettingFindsAPhraseThatWasCutBetweenPassages(t *testing.T) {
+	for phrase, text := range map[string]string{"Ada Lovelace": "The keeper of the bees is Ada Lovelace of Tarn.", "青川大学": strings.Repeat("山", 28) + "青川大学的人"} {
+		w, path := newWorld(t), filepath.Join(t.TempDir(), "graph.db")
+		w.ChunkChars = 30
+		g := w.learn(path, fluxtest.Task("bees", "Bo", "Lima", text, "Bo lives in Lima."))
+		defer g.Close()
+		end := string([]rune(phrase)[len([]rune(phrase))-2:])
+		if holders(t, path, phrase) != nil || !strings.Contains(strings.Join(texts(g.Nodes()), " "), end) {
+			t.Fatalf("%s is not cut in %q", phrase, texts(g.Nodes()))
+		}
+		must(g.Forget(t.Context(), nil, []string{phrase}))(t)
+		if left := texts(g.Nodes()); !slices.Equal(left, []string{"Bo lives in Lima."}) {
+			t.Errorf("%s left %q", phrase, left)
+		}
+	}
+}
+
 func TestForgettingFromASavedMemoryTakesWhatWasShownAndWholeDocuments(t *testing.T) {
 	w, path := fussy(t), filepath.Join(t.TempDir(), "memory.db")
 	w.learn("", postals[0])
