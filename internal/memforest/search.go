@@ -20,6 +20,9 @@ type Evidence struct {
 	Turns []Ref `json:"turns"`
 	// Score is the cosine to the question.
 	Score float64 `json:"score"`
+	// Order numbers the occasions on which it was said, among those of all that a
+	// search found. It is empty if their times alone put them in order.
+	Order []int `json:"order,omitempty"`
 }
 
 // Mode is how the trees are browsed.
@@ -201,10 +204,14 @@ func (s search) resolve(leaves []*tree.Node) (found []Evidence) {
 	if s.mode == ByEmbedding {
 		most = s.settings.EmbFacts
 	}
+	var said [][]*cell
 	for _, best := range top(ids, most, func(id int) float64 { return cosine(s.question.vector, s.vector(id)) }) {
 		e := s.evidence(best.item)
 		e.Score = best.score
-		found = append(found, e)
+		found, said = append(found, e), append(said, s.cellsOf(best.item))
+	}
+	for i, order := range numberTies(said) {
+		found[i].Order = order
 	}
 	return found
 }

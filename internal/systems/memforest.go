@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/memroll/memroll/internal/ask"
 	"github.com/memroll/memroll/internal/config"
@@ -76,12 +77,20 @@ func (m *Forester) Answer(ctx context.Context, f *memforest.Forest, q memsys.Que
 	found, err := f.Search(searching, m.Models, m.mode, q.Text)
 	a.Usage = meter.Usage()
 	for _, e := range found {
-		a.Units = append(a.Units, memsys.Unit{Text: e.Text, Score: e.Score})
+		a.Units = append(a.Units, memsys.Unit{Text: e.Text + orderSaid(e.Order), Score: e.Score})
 	}
 	if policy := m.parts.policy; err == nil && !q.UnitsOnly {
 		err = policy.answerWith(ctx, inquiry{attempt: m.attempt, step: answerStep(q), prompt: policy.forestPrompt(q.Text, f.Latest())}, &a)
 	}
 	return a, found[:len(a.Units)], err
+}
+
+// orderSaid tells the model which of two facts is the newer, where their times do not.
+func orderSaid(order []int) string {
+	if len(order) == 0 {
+		return ""
+	}
+	return " (order said: " + strings.ReplaceAll(strings.Trim(fmt.Sprint(order), "[]"), " ", ", ") + ")"
 }
 
 // forest is a memory whose turns have their sources as ids.

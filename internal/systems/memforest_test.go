@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/memroll/memroll/internal/memforest/foresttest"
 	"github.com/memroll/memroll/internal/memsys"
@@ -78,6 +79,29 @@ func TestMemForestPlacesAPersonWhoMovedThreeTimes(t *testing.T) {
 			}
 			if calls := b.heard(); !strings.Contains(calls[len(calls)-1].Prompt, "today is 2021-12-05") {
 				t.Errorf("the answer has no reference date: %s", calls[len(calls)-1].Prompt)
+			}
+		}
+	}
+}
+
+func TestMemForestShowsTheOrderOfTurnsThatTimesDoNot(t *testing.T) {
+	t.Parallel()
+	for _, apart := range []time.Duration{0, time.Hour} {
+		for _, start := range []time.Time{{}, time.Date(2021, 3, 4, 9, 0, 0, 0, time.UTC)} {
+			moves := task.Task{Questions: []task.Question{{Text: "Where does Ada live?"}}}
+			for i, city := range []string{"Oslo", "Lima", "Oslo"} {
+				moves.Documents = append(moves.Documents, task.Document{Speaker: "Bo", Text: "Ada lives in " + city + ".", Time: start.Add(time.Duration(i) * apart)})
+			}
+			b := forestBench(t)
+			documents, questions := memsys.Visible(moves)
+			m := b.openSaved(b.build("memforest-emb", "systems.memforest.cell_turns=1"), "", questions)
+			m.add(documents)
+			m.ask(0)
+			calls := b.heard()
+			prompt := calls[len(calls)-1].Prompt
+			numbered := strings.Contains(prompt, "Oslo. (order said: 1, 3)") && strings.Contains(prompt, "Lima. (order said: 2)")
+			if numbered != (apart == 0) {
+				t.Errorf("turns %v apart from %v:\n%s", apart, start, prompt)
 			}
 		}
 	}
