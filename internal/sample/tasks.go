@@ -28,8 +28,8 @@ func describeInputs(m *runfolder.Manifest, tasks *tasklist.List, dir string, tra
 		return nil
 	}
 	record := old.Files[tasklist.TrainedFile]
-	if record == nil || old.Pinned["tasks"] != m.Pinned["tasks"] {
-		record, err = tasklist.Trained(tasks)
+	if record == nil || old.Pinned["tasks"] != m.Pinned["tasks"] || old.Pinned["trainer.model"] != m.Pinned["trainer.model"] {
+		record, err = tasklist.Trained(m.Pinned["trainer.model"], tasks)
 	}
 	m.Files[tasklist.TrainedFile] = record
 	return err

@@ -94,7 +94,7 @@ func TestHalvesOfARealBenchmark(t *testing.T) {
 func TestTheRecordOfTrainingTasks(t *testing.T) {
 	const fixture = "testdata/trained_on_v1.json"
 	stored, _ := os.ReadFile(fixture)
-	if now, err := Trained(talk("Where?", "ab cD")); err != nil || string(now) != strings.TrimSpace(string(stored)) {
+	if now, err := Trained(t.TempDir(), talk("Where?", "ab cD")); err != nil || string(now) != strings.TrimSpace(string(stored)) {
 		t.Errorf("%s, %v", now, err)
 	}
 	var seen Seen

@@ -2,7 +2,10 @@ package tasklist
 
 import (
 	"encoding/json"
+	"errors"
+	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/task"
@@ -25,10 +28,15 @@ type trainedTask struct {
 	Parts     []string `json:"parts,omitempty"`
 }
 
-// Trained returns the content of [TrainedFile] for a run on tasks.
-func Trained(tasks Tasks) ([]byte, error) {
-	file := trainedFile{Format: trainedFormat}
-	err := each(tasks, func(t task.Task) {
+// Trained returns the content of [TrainedFile] for a run on tasks. It includes
+// the record of the model that the run starts from, if that is a folder with one.
+func Trained(model string, tasks Tasks) ([]byte, error) {
+	file, err := readTrained(filepath.Join(model, TrainedFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	file.Format = trainedFormat
+	err = each(tasks, func(t task.Task) {
 		questions, parts := Digests(t)
 		file.Tasks = append(file.Tasks, trainedTask{t.ID, questions, parts})
 	})
@@ -41,23 +49,28 @@ func Trained(tasks Tasks) ([]byte, error) {
 // AddTrained notes the tasks in a [TrainedFile]. If there is none at path, the
 // error wraps fs.ErrNotExist.
 func (s *Seen) AddTrained(path string) error {
+	file, err := readTrained(path)
+	for _, t := range file.Tasks {
+		s.Add(t.ID, t.Questions, t.Parts)
+	}
+	return err
+}
+
+func readTrained(path string) (trainedFile, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return fault.Input(err)
+		return trainedFile{}, fault.Input(err)
 	}
 	var file trainedFile
 	// A field of another type is an error, and the format is read all the same.
 	err = json.Unmarshal(data, &file)
 	switch {
 	case file.Format > trainedFormat:
-		return fault.Inputf("%s has format %d, and this release reads format %d; upgrade memroll", path, file.Format, trainedFormat)
+		return trainedFile{}, fault.Inputf("%s has format %d, and this release reads format %d; upgrade memroll", path, file.Format, trainedFormat)
 	case err != nil || file.Format < 1:
-		return fault.Inputf("%s is damaged; copy it again from the run's folder", path)
+		return trainedFile{}, fault.Inputf("%s is damaged; copy it again from the run's folder", path)
 	}
-	for _, t := range file.Tasks {
-		s.Add(t.ID, t.Questions, t.Parts)
-	}
-	return nil
+	return file, nil
 }
 
 // AddBatch notes the tasks in one file of a run folder's tasks/, where they may repeat.

@@ -2,6 +2,7 @@ package train
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/atomicfile"
+	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/engine"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/rig"
@@ -45,6 +47,15 @@ type Evaluation struct {
 	Setup string `json:"setup"`
 }
 
+// proven is the least that the mean over all tasks can be. A version must not
+// become the best because its hard tasks failed.
+func (e Evaluation) proven() float64 {
+	if e.Failed == 0 {
+		return e.Reward
+	}
+	return e.Reward * float64(e.Tasks) / float64(e.Tasks+e.Failed)
+}
+
 // validator scores versions on held-out tasks, each on the same seeds.
 type validator struct {
 	*rig.Rig
@@ -60,6 +71,9 @@ type validator struct {
 func newValidator(r *rig.Rig, tasks *tasklist.List, dir string) (*validator, error) {
 	v := &validator{Rig: r, tasks: tasks, path: filepath.Join(dir, EvalFile), results: map[int]Evaluation{}, best: map[string]Evaluation{}}
 	if tasks != nil {
+		if err := checkStart(&r.Config, tasks); err != nil {
+			return nil, err
+		}
 		c, o := r.Config.Eval, r.EngineOptions()
 		o.Request.Sampling.Temperature, o.GroupSize = c.Temperature, c.Repeats
 		o.Seed = engine.Seed(o.Seed, -1, 0, 0) // apart from every training request's
@@ -88,6 +102,19 @@ func newValidator(r *rig.Rig, tasks *tasklist.List, dir string) (*validator, err
 	return v, nil
 }
 
+// checkStart refuses held-out tasks that the starting weights were trained on.
+func checkStart(c *config.Config, heldOut *tasklist.List) error {
+	var seen tasklist.Seen
+	err := seen.AddTrained(filepath.Join(c.Trainer.Model, tasklist.TrainedFile))
+	if c.Eval.AllowOverlap || errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err = cmp.Or(err, seen.DisjointAll(heldOut)); err != nil {
+		return fmt.Errorf("the starting model %s: %w", c.Trainer.Model, err)
+	}
+	return nil
+}
+
 // due reports whether a version is to be evaluated and has not been. last is the run's last version.
 func (v *validator) due(version, last int) bool {
 	_, done := v.results[version]
@@ -99,7 +126,8 @@ func (v *validator) note(e Evaluation) {
 	if e.Setup == v.setup {
 		v.results[e.Version] = e
 	}
-	if best, ok := v.best[e.Setup]; !ok || e.Reward > best.Reward || e.Reward == best.Reward && e.Version > best.Version {
+	best, ok := v.best[e.Setup]
+	if !ok || e.proven() > best.proven() || e.proven() == best.proven() && e.Version > best.Version {
 		v.best[e.Setup] = e
 	}
 }
