@@ -48,13 +48,13 @@ func without(w, articles []string) []string {
 // hasLetterA reports whether s has an "a" that is no article, as "A, B", "A or
 // B" and "vitamin A" do.
 func hasLetterA(s string) bool {
-	fields := strings.Fields(strings.ToLower(width.Fold.String(s)))
+	fields := strings.Fields(strings.ToLower(s))
 	for i, field := range fields {
 		if !slices.Contains(tokens(field, true), "a") {
 			continue
 		}
 		next := tokens(strings.Join(fields[i+1:min(i+2, len(fields))], ""), true)
-		if !strings.HasSuffix(field, "a") || len(next) == 0 || isLetter(next[0]) || next[0] == "and" || next[0] == "or" {
+		if !strings.HasSuffix(width.Fold.String(field), "a") || len(next) == 0 || isLetter(next[0]) || next[0] == "and" || next[0] == "or" {
 			return true
 		}
 	}
@@ -74,7 +74,8 @@ var lookalikes = strings.NewReplacer("−", "-", "ʼ", "'", "´", "'", "i\u0307"
 // tokens returns the words of s, and each character of a script without spaces.
 // Letter case, width, the encoding of accents, invisible characters and
 // punctuation are set aside, all but a number's sign and decimal point. With
-// marksPart, punctuation outside ASCII parts two words as a space does.
+// marksPart, a comma, a semicolon or a mark outside ASCII parts two words as a
+// space does.
 func tokens(s string, marksPart bool) []string {
 	written := []rune(lookalikes.Replace(cases.Fold().String(s)))
 	runes := []rune(width.Fold.String(string(written))) // one for one
@@ -84,10 +85,12 @@ func tokens(s string, marksPart bool) []string {
 		switch {
 		case r == '.' && beforeDigit && i > 0 && unicode.IsDigit(runes[i-1]):
 			b.WriteByte('.')
+		case r == '.' && beforeDigit && (i == 0 || isSpace(runes[i-1]) || runes[i-1] == '-'):
+			b.WriteString("0.")
 		case (r == '-' || r == '–') && beforeDigit && beginsQuantity(runes[:i]):
 			b.WriteByte('-')
 		case unicode.In(r, unicode.P, unicode.Cf) || r <= unicode.MaxASCII && unicode.IsSymbol(r):
-			if marksPart && written[i] > unicode.MaxASCII {
+			if marksPart && (written[i] > unicode.MaxASCII || r == ';' || r == ',' && !beforeDigit) {
 				b.WriteByte(' ')
 			}
 		default:

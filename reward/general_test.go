@@ -29,11 +29,12 @@ func TestGeneralRules(t *testing.T) {
 
 		{"A", "A", 1, 1}, {"(a).", "A", 1, 1}, {"Ａ。", "A", 1, 1}, {".", "A", 0, 0}, {"the", "A", 0, 0}, {"B", "A", 0, 0},
 		{"A, B", "B", 0, 2.0 / 3}, {"A B", "B", 0, 2.0 / 3}, {"B and A", "B", 0, 0.5}, {"A、B", "B", 0, 2.0 / 3}, {"B", "A, B", 0, 2.0 / 3},
+		{"A，B", "B", 0, 2.0 / 3}, {"A,B", "A, B", 1, 1}, {"B", "A;B", 0, 2.0 / 3}, {"ａ dog", "dog", 1, 1},
 		{"vitamin", "vitamin A", 0, 2.0 / 3}, {"Michael A Jordan", "Michael A. Jordan", 1, 1}, {"a dog", "the dog", 1, 1}, {`"A Dog"`, "dog", 1, 1},
 		{"the the", "The The", 1, 1}, {"a", "The The", 0, 0}, {"％", "%", 1, 1}, {"?", "%", 0, 0}, {"yes it is", "yes", 0, 0},
 
 		{"35", "3.5", 0, 0}, {"3.5.", "３．５", 1, 1}, {"5", "-5", 0, 0}, {"−5", "-5", 1, 1}, {"1000", "1,000", 1, 1},
-		{"F16", "F-16", 1, 1}, {"1914 -1918", "1914 - 1918", 1, 1},
+		{".5", "5", 0, 0}, {".5", "0.5", 1, 1}, {"No.5", "No5", 1, 1}, {"F16", "F-16", 1, 1}, {"1914 -1918", "1914 - 1918", 1, 1},
 	} {
 		for _, dataset := range []string{"", "xquad"} {
 			em, f1 := Measure(dataset, asking(c.gold), c.prediction)
@@ -97,12 +98,14 @@ func TestWidthFoldsOneCharacterToOne(t *testing.T) {
 func TestAbstainingInOtherWords(t *testing.T) {
 	q := task.Question{Text: "Where does Ada live? 她住在哪里？", Unanswerable: true}
 	for want, predictions := range [][]string{
-		0: {"Na", "no", "N/A, probably Lima", "Lima (N/A)", "I'm sorry, but it is Lima.", "Unclear, but Lima", "青川或不知道", "不知道，可能是青川", "知道", "不明飞行物", "No sé, Lima", "。"},
+		0: {"Na", "no", "N/A, probably Lima", "Lima (N/A)", "I'm sorry, but it is Lima.", "Unclear, but Lima", "青川或不知道", "不知道，可能是青川", "知道", "不明飞行物", "No sé, Lima", "。", "Nothing"},
 		1: {
 			"I'm sorry, but I don't have enough information to answer that.", "N/A", "n/a.", "NA", "Not applicable", "Unknown。", "It’s unclear.",
 			"I apologize, but I couldn’t find that in the provided documents.", "There is no way to know.", "The text does not provide enough information.",
 			"I can not answer this question.", "Insufficient context", "Unknown - not mentioned", "That isn't explicitly stated.", "I don't know, not sure",
 			"不知道", "抱歉，我不知道她住在哪里。", "根据提供的文档，无法确定。", "文中未提及", "沒有相關資訊", "わかりません。", "不明です", "ไม่ทราบ", "모르겠습니다.",
+			"This isn't mentioned anywhere.", "That information is not in the provided documents.", "There is nothing in the documents about this.",
+			"我没有足够的信息来回答这个问题。", "无法从文中得知",
 			"No lo sé.", "Je ne sais pas", "Ich weiß es nicht.", "Я не знаю", "لا أعرف", "मुझे नहीं पता।", "Δεν ξέρω", "Bilmiyorum", "Tôi không biết",
 		},
 	} {
