@@ -20,9 +20,10 @@ func hedgeLimit(dataset string, q task.Question, prediction string) float64 {
 		q.Answers = []string{gold}
 		_, f1 := Measure(dataset, q, prediction)
 		if dataset == locomo && locomoLists(q.Category) { // whose official score ignores further parts
-			f1 *= min(1, float64(len(parts(comma, gold)))/float64(max(1, len(parts(comma, prediction)))))
+			f1 *= min(1, float64(len(parts(commaOrAnd, gold)))/float64(max(1, len(parts(comma, prediction)))))
 		}
-		if guesses := alternatives(prediction); len(guesses) > len(alternatives(gold)) {
+		guesses := alternatives(prediction)
+		if len(guesses) > len(alternatives(gold)) && !allPartOf(guesses, gold) {
 			each := make([]float64, len(guesses))
 			for i, guess := range guesses {
 				_, each[i] = Measure(dataset, q, guess)
@@ -34,23 +35,32 @@ func hedgeLimit(dataset string, q task.Question, prediction string) float64 {
 	return best
 }
 
-// goldAmongGuesses reports whether prediction offers a gold as one of several
-// guesses, which a judge that looks for the gold would accept.
+// allPartOf reports whether the guesses have only the gold's words, as "687 and
+// 760" has those of "687 and 760 nm".
+func allPartOf(guesses []string, gold string) bool {
+	known := tokens(gold, true)
+	return !slices.ContainsFunc(tokens(strings.Join(guesses, " "), true), func(w string) bool { return !slices.Contains(known, w) })
+}
+
+// goldAmongGuesses reports whether prediction offers a gold beside a guess that
+// is none, which a judge that looks for the gold would accept.
 func goldAmongGuesses(dataset string, q task.Question, prediction string) bool {
-	guesses := alternatives(prediction)
-	return len(guesses) > 1 && slices.ContainsFunc(guesses, func(guess string) bool {
+	guesses, golds := alternatives(prediction), 0
+	for _, guess := range guesses {
 		em, _ := Measure(dataset, q, guess)
-		return em == 1
-	})
+		golds += int(em)
+	}
+	return 0 < golds && golds < len(guesses)
 }
 
 var (
-	comma   = regexp.MustCompile(`,`)
-	or      = regexp.MustCompile(`(?i)\s(?:or|and/or|maybe|perhaps|possibly|otherwise)\s|\s[/|]\s|或者?|[还還]是|または`)
-	clause  = regexp.MustCompile(or.String() + `|\s(?:but|and|though|although|[-–])\s|[.:]\s|[,;!?()\[\]\n—，。；！？（）、]|但是?`)
-	roughly = regexp.MustCompile(`(?i)\sor (?:so|more|less|fewer|later|earlier)\b`)
-	listed  = regexp.MustCompile(`(?i)\band\b|[\s,;/|，、]`)
-	number  = regexp.MustCompile(`^-?[\d.]+$`)
+	comma      = regexp.MustCompile(`,`)
+	commaOrAnd = regexp.MustCompile(`(?i),|\sand\s`)
+	or         = regexp.MustCompile(`(?i)[\s(](?:or|and/or|maybe|perhaps|possibly|otherwise)\s|\s[/|]\s|或者?|[还還]是|または`)
+	clause     = regexp.MustCompile(or.String() + `|\s(?:but|and|though|although|[-–])\s|[.:]\s|[,;!?()\[\]\n—，。；！？（）、]|但是?`)
+	roughly    = regexp.MustCompile(`(?i)\sor (?:so|more|less|fewer|later|earlier)\b`)
+	listed     = regexp.MustCompile(`(?i)\band\b|[\s,;/|，、]`)
+	number     = regexp.MustCompile(`^-?[\d.]+$`)
 	// Commas that group digits are gone before a text is read as a list.
 	thousands = regexp.MustCompile(`(\d),(\d{3})\b`)
 )

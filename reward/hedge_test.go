@@ -37,6 +37,7 @@ func TestARewardPaysNothingForAHedge(t *testing.T) {
 		{"musique", asking("no"), "yes, no", 2.0 / 3, 0.5},
 		{"hotpotqa", asking("New York"), "New York or Los Angeles", 4.0 / 7, 0.5},
 		{"hotpotqa", asking("1990"), "1989, 1990, 1991", 0.5, 1.0 / 3},
+		{"hotpotqa", asking("New York City"), "New York City (or Oslo)", 0.75, 0.5},
 		{"", asking("B"), "A B C D", 0.4, 0.25},
 		{"", asking("青川"), "青川或北山", 4.0 / 7, 0.5},
 		{"", asking("Lima"), "Lima (unknown)", 2.0 / 3, 0},
@@ -51,6 +52,9 @@ func TestARewardPaysNothingForAHedge(t *testing.T) {
 		{"hotpotqa", asking("12 or 13 days"), "12 or 13", 6.0 / 7, 6.0 / 7},
 		{"hotpotqa", asking("unknown causes"), "unknown", 2.0 / 3, 2.0 / 3},
 		{"hotpotqa", asking("3 hours"), "3 hours or so", 2.0 / 3, 2.0 / 3},
+		{"hotpotqa", asking("687 and 760 nm"), "687 and 760", 6.0 / 7, 6.0 / 7},
+		{"hotpotqa", asking("Niccolò (or Nicolò) Paganini"), "Signor Niccolò or Nicolò Paganini", 8.0 / 9, 8.0 / 9},
+		{"locomo", task.Question{Category: "multi-hop", Answers: []string{"clarinet and violin"}}, "violins, clarinets", 2.0 / 3, 2.0 / 3},
 		{"", asking("A, B, C"), "A, B", 0.8, 0.8},
 	} {
 		_, official := Measure(c.dataset, c.q, c.prediction)
@@ -74,6 +78,9 @@ func TestOnlyEvaluationAsksTheJudgeAboutAHedge(t *testing.T) {
 			if got := scoreOf(t, s, "longmemeval", asking("Lima"), hedge); got != credit(official) {
 				t.Errorf("%q, official %v: got %v", hedge, official, got)
 			}
+		}
+		if got := scoreOf(t, s, "musique", asking("US", "America"), "America, or the US"); got != 1 {
+			t.Errorf("official %v: two names of the gold got %v", official, got)
 		}
 		if got := scoreOf(t, s, "longmemeval", asking("quiet sports"), "Try yoga or golf."); got != 1 {
 			t.Errorf("official %v: advice got %v", official, got)
