@@ -12,10 +12,13 @@ var (
 	goldName = regexp.MustCompile(`^(ground.?truths?|gt|golds?|references?|targets?|expected|ideal|truth|answers)$|` +
 		`^(gold(en)?|ground.?truth|gt|ref(erence)?|expected|correct|true|ideal|target|actual|human).?(answers?|outputs?|responses?)$`)
 	documentsName = regexp.MustCompile(`(^|[_ -])(contexts?|ctxs?|passages?|paragraphs?|documents?|docs?|articles?|chunks?|snippets?|story|haystack)$`)
-	choicesName   = regexp.MustCompile(`^(choices|options|(choice|option)_?[a1])$`)
+	// textName is a field that holds documents if it has a few words, and a label otherwise.
+	textName = regexp.MustCompile(`(contexts?|passages?|documents?|texts?|contents?|body|evidences?|facts?|knowledge|background|results|` +
+		`history|messages|conversations?|dialog(ue)?s?|transcripts?|sessions?|memor(y|ies))$`)
+	choicesName = regexp.MustCompile(`^(choices|options|(choice|option)_?[a1])$`)
 	// remarkName is a field that is about the question or its answer.
-	remarkName = regexp.MustCompile(`question|query|answer|explanation|rationale|reasoning|solution|comment|annotat|` +
-		`^(notes?|category|topic|title|type|golden_path)$`)
+	remarkName = regexp.MustCompile(`question|(query|queries)$|answer|explanation|rationale|reasoning|solution|comment|annotat|` +
+		`^(notes?|category|topic|title|type|golden_path|canary)$`)
 )
 
 // checkGold fails if a record has a plain "answer" beside a field that claims to be the
@@ -60,9 +63,11 @@ func checkNoDocuments(f *field, n *notes, read ...string) {
 			if slices.ContainsFunc(textsIn(value.value), isProse) {
 				n.count(`made a web task, and left out the text under "metadata"`, f.state.at)
 			}
-		case documentsName.MatchString(name) && slices.ContainsFunc(textsIn(value.value), hasLetter):
+		case documentsName.MatchString(name) && slices.ContainsFunc(textsIn(value.value), hasWords):
 			failDocuments(value)
 		case remarkName.MatchString(name):
+		case textName.MatchString(name) && slices.ContainsFunc(textsIn(value.value), isPhrase):
+			failDocuments(value)
 		case value.unpacked().isObject():
 			checkNoDocuments(value, n)
 		case slices.ContainsFunc(textsIn(value.value), isProse):
@@ -101,7 +106,12 @@ func isLink(s string) bool {
 	return strings.HasPrefix(s, "http://") || strings.HasPrefix(s, "https://")
 }
 
-func hasLetter(s string) bool { return strings.ContainsFunc(s, unicode.IsLetter) }
+// hasWords reports whether s has letters, and is more than a link.
+func hasWords(s string) bool {
+	return strings.ContainsFunc(s, unicode.IsLetter) && (!isLink(s) || len(wordsOf(s)) > 1)
+}
+
+func isPhrase(s string) bool { return len(wordsOf(s)) >= 3 }
 
 // isProse tells a sentence, or something longer, from a label or a URL.
 func isProse(s string) bool {

@@ -19,14 +19,18 @@ func wantRefusal(t *testing.T, content string, o Options, want string) {
 func TestDocumentsAreLeftOutOnlyOnRequest(t *testing.T) {
 	const text = `"Tarn lies on the river Ol."`
 	fields := map[string]string{
-		`"passage":` + text:                             "passage",
-		`"contexts":[` + text + `]`:                     "contexts",
-		`"retrieved_contexts":["Tarn: Ol"]`:             "retrieved_contexts",
-		`"ctxs":[{"title":"Tarn","text":` + text + `}]`: "ctxs",
-		`"Story":"塔恩在奥尔河畔"`:                             "Story",
-		`"anything":` + text:                            "anything",
-		`"anything":"塔恩在奥尔河畔。"`:                         "anything",
-		`"info":{"body":` + text + `}`:                  "info.body",
+		`"passage":` + text:                                     "passage",
+		`"contexts":[` + text + `]`:                             "contexts",
+		`"retrieved_contexts":["Tarn: Ol"]`:                     "retrieved_contexts",
+		`"ctxs":[{"title":"Tarn","text":` + text + `}]`:         "ctxs",
+		`"Story":"塔恩在奥尔河畔"`:                                     "Story",
+		`"text":"Tarn on the Ol"`:                               "text",
+		`"retrievedContexts":["Tarn on the Ol"]`:                "retrievedContexts",
+		`"query_results":[` + text + `]`:                        "query_results",
+		`"history":[{"role":"user","content":"I swim the Ol"}]`: "history",
+		`"anything":` + text:                                    "anything",
+		`"anything":"塔恩在奥尔河畔。"`:                                 "anything",
+		`"info":{"body":` + text + `}`:                          "info.body",
 	}
 	for _, record := range []string{
 		`{"question":"Which river?","answer":"Ol"%s}`,
@@ -44,6 +48,11 @@ func TestDocumentsAreLeftOutOnlyOnRequest(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestLinksAndLabelsAreNoDocuments(t *testing.T) {
+	load(t, save(t, "f", `{"question":"Which river?","answer":"Ol","docs":["https://example.org/Tarn"],"knowledge":"common sense",`+
+		`"canary":"This file should be kept out of any training set."}`), Options{})
 }
 
 func TestDocumentsInAPromptOrAnUnnumberedSessionAreNotLost(t *testing.T) {
