@@ -35,7 +35,8 @@ func (l Labels) Apply(o simvllm.Options) simvllm.Options {
 type Replica struct {
 	atomic.Pointer[simvllm.Server]
 	*httptest.Server
-	options simvllm.Options
+	options    simvllm.Options
+	restarting atomic.Bool
 }
 
 // NewReplica is [Serve] for a [Replica].
@@ -43,7 +44,13 @@ func NewReplica(t testing.TB, o simvllm.Options) *Replica {
 	o.Tokenizer = tokenizertest.New(t)
 	r := &Replica{options: o}
 	r.Store(simvllm.New(o))
-	r.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, q *http.Request) { r.Load().ServeHTTP(w, q) }))
+	r.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, q *http.Request) {
+		sim := r.Load()
+		if r.restarting.Load() { // a new process never answers on the old one's connections
+			panic(http.ErrAbortHandler)
+		}
+		sim.ServeHTTP(w, q)
+	}))
 	t.Cleanup(r.Close)
 	return r
 }
@@ -55,7 +62,10 @@ func (r *Replica) Restart(weights string) {
 	if weights != "" {
 		o.Weights = weights
 	}
-	r.Store(simvllm.New(o))
+	sim := simvllm.New(o)
+	r.restarting.Store(true)
+	defer r.restarting.Store(false)
+	r.Store(sim)
 	r.CloseClientConnections()
 }
 
