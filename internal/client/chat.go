@@ -23,7 +23,11 @@ const chatRoute = "/v1/chat/completions"
 // <think> block.
 func (s *Server) Chat(ctx context.Context, r Request) (Reply, error) {
 	return s.constrained(ctx, r, func(ctx context.Context, r Request) (Reply, error) {
-		reply, _, err := s.chat(ctx, r)
+		reply, u, err := s.chat(ctx, r)
+		// The prompt alone filled the context. A judge's empty reply has rules of its own.
+		if reply.FinishReason == trajectory.FinishLength && reply.Text == "" && u.prompt > 0 && u.written == 0 {
+			return Reply{}, s.at(chatRoute, cappedReply(0, r.Sampling.MaxTokens))
+		}
 		return reply, err
 	})
 }

@@ -31,6 +31,9 @@ func TestAReplyThatTheServersOwnCapEndedIsAFailure(t *testing.T) {
 		counted("length", 9, 3, 59):              false, // the rest was hidden thinking
 		counted("length", 9, 48, 57):             false,
 		chatReply(`{"content":"yes"}`, "length"): true,
+
+		strings.Replace(counted("length", 9, 0, 9), "yes", "", 1):  true,
+		strings.Replace(counted("length", 9, 0, 59), "yes", "", 1): false,
 	} {
 		s, _ := scripted(t, openAIModels, always(200, reply))
 		if err := only(s.Chat(t.Context(), r)); (err != nil) != capped {
