@@ -1,6 +1,8 @@
 package sample
 
 import (
+	"fmt"
+
 	"github.com/memroll/memroll/internal/rig"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/weights"
@@ -9,13 +11,17 @@ import (
 // pinWeights holds the run in dir to the label of the served weights, and to
 // their content where both its start and its resume can see their folder.
 func pinWeights(m *runfolder.Manifest, r *rig.Rig, dir string) {
-	const content = "the weights' content"
-	if r.Weights.Label != "" {
-		m.Pinned["the weights' label"] = r.Weights.Label
-	}
+	const label, content = "the weights' label", "the weights' content"
 	var old runfolder.Manifest
 	if folder, err := runfolder.Inspect(dir); err == nil {
 		old, _ = folder.Manifest() // opening the folder reports any damage
+	}
+	if is := r.Weights.Label; is != "" {
+		m.Pinned[label] = is
+		if old.Pinned != nil && old.Pinned[label] == "" && old.AddedSettings == nil {
+			r.Log.Info(fmt.Sprintf(`%s was begun by a release that recorded no label; if these weights wrote its groups, add %q: %q under "pinned" in its %s`,
+				dir, label, is, runfolder.ManifestFile))
+		}
 	}
 	switch was, is := old.Pinned[content], weights.Fingerprint(r.Model.Root); {
 	case is != "" && (was != "" || old.Pinned == nil):

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -59,6 +61,28 @@ func TestARunRecordsItsLabelAndResumesOnlyUnderIt(t *testing.T) {
 	r.Put("trained", "memroll-abc-v4")
 	b.run()
 	b.wantAllBy("trained")
+}
+
+func TestARunThatIsOlderThanLabelsIsToldHowToGoOnUnderOne(t *testing.T) {
+	b := newBench(t, 4, "rollout.groups=2")
+	r := b.replica(simtest.OnlyInfo, nil)
+	b.run()
+	edit := func(old, now string) {
+		text := regexp.MustCompile(old).ReplaceAllString(b.read("run.json"), now)
+		if err := os.WriteFile(b.dir+"/run.json", []byte(text), 0o666); err != nil {
+			t.Fatal(err)
+		}
+	}
+	edit(`"added_settings": \[[^]]*\],`, "")
+	r.Put("trained", "step-200")
+	b.set("rollout.groups=4")
+	_, err := b.try(t.Context())
+	advice := regexp.MustCompile(`add (.*) under "pinned"`).FindStringSubmatch(b.stderr.String())
+	if !fault.IsInput(err) || advice == nil {
+		t.Fatalf("got %v\n%s", err, &b.stderr)
+	}
+	edit(`"pinned": \{`, "$0"+advice[1]+",")
+	b.run()
 }
 
 func TestFoldersOfOneNameAreToldApartByTheirContent(t *testing.T) {
