@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/filelock"
+	"github.com/memroll/memroll/internal/systems"
 )
 
 // The names in an evaluation's folder, which docs/evaluation.md specifies.
@@ -117,10 +119,25 @@ func (f *Folder) spool() (*lineFile, error) {
 	return &lineFile{file: file}, nil
 }
 
-// writeSettings says, once, what the digest in a name stands for.
-func (f *Folder) writeSettings(name string, settings map[string]string) error {
-	if _, err := os.Stat(f.path(name)); err == nil {
-		return nil
+// answersStem names the files of the answers that were given under settings.
+// The first release did not record where an answerer was loaded from, so that
+// joins the name only if the name without it is on record for another folder.
+func (f *Folder) answersStem(settings map[string]string) string {
+	const origin = "uses " + systems.AnswererOrigin
+	plain := maps.Clone(settings)
+	delete(plain, origin)
+	stem := answersDir + "/" + digest(plain)[:16]
+	var saved struct {
+		Settings map[string]string `json:"settings"`
 	}
+	_ = readJSON(f.path(stem+".json"), &saved) // a new name has none
+	if was := saved.Settings[origin]; was != "" && was != settings[origin] {
+		return answersDir + "/" + digest(settings)[:16]
+	}
+	return stem
+}
+
+// writeSettings says what the digest in a name stands for.
+func (f *Folder) writeSettings(name string, settings map[string]string) error {
 	return atomicfile.WriteJSON(f.path(name), map[string]any{"format": format, "settings": settings})
 }

@@ -234,6 +234,13 @@ func (s *servers) ownWeights(ctx context.Context) (name string, err error) {
 	if s.Weights.Label != "" {
 		parts = append(parts, s.Weights.Label)
 	}
+	if s.loader != nil {
+		// Where nothing shows what a server holds, answers that were saved with
+		// no load may be from any weights, and must not pass for version 0's.
+		if unlabelled, _ := weights.CheckRoutes(ctx, s.Servers[slices.Index(s.Down, nil)], false, false); unlabelled != "" {
+			parts = append(parts, "a fresh load")
+		}
+	}
 	return strings.Join(slices.Compact(parts), " on "), nil
 }
 

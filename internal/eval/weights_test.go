@@ -73,6 +73,31 @@ func TestTheAnswererIsKnownByItsWeights(t *testing.T) {
 	b.want("another model under its name", b.run().Systems["rag"].Accuracy, 1)
 }
 
+func TestAnswersThatDoNotRecordTheAnswerersFolderAreReused(t *testing.T) {
+	b := newBench(t, 1, simvllm.Options{}, "eval.systems=rag")
+	policy := b.Policy.URLs
+	r := b.replica(simtest.OnlyInfo, "/models/first", nil)
+	b.Policy.URLs = policy
+	b.set("systems.answerer.url="+r.URL, "systems.answerer.tokenizer="+b.Policy.Tokenizer)
+	b.run()
+	files, _ := filepath.Glob(b.dir + "/answers/*.json")
+	name := "answers/" + filepath.Base(files[0])
+	saved, origin := b.read(name), `"uses answerer from": "first",`
+	if !strings.Contains(saved, origin) || !strings.Contains(saved, `"uses answerer": "sim",`) {
+		t.Fatalf("the settings are %s", saved)
+	}
+	b.write(b.dir, name, strings.Replace(saved, origin, "", 1)) // as the first release wrote them
+	for i, step := range []struct {
+		root   string
+		reused int
+	}{{"/models/second", 2}, {"/models/third", 0}, {"/models/second", 2}, {"/models/third", 2}} {
+		r.Restart(step.root)
+		if s := b.run(); s.Reused != step.reused {
+			t.Errorf("run %d, from %s, reused %d answers", i, step.root, s.Reused)
+		}
+	}
+}
+
 func TestNoVerdictFromOtherWeightsIsKept(t *testing.T) {
 	b := newBench(t, 1, wrongAbout(func(simvllm.Call, string) bool { return true }), "eval.systems=rag")
 	var judge *simtest.Replica
@@ -165,6 +190,17 @@ func TestVersion0IsLoadedLikeAnyOther(t *testing.T) {
 			b.want("version 0", s.Systems["rag@0"].Accuracy, 0)
 			b.want("version 1", s.Systems["rag@1"].Accuracy, 1)
 		})
+	}
+}
+
+func TestVersion0TakesNoAnswerThatWasSavedFromUnknownWeights(t *testing.T) {
+	b := newBench(t, 1, simvllm.Options{}, "eval.systems=rag")
+	b.replica(simtest.NoLabels, "", nil).Put("trained", "")
+	b.want("what the server held", b.run().Systems["rag"].Accuracy, 1)
+	b.savedRun("config.json", "sim")
+	b.want("version 0", b.run().Systems["rag@0"].Accuracy, 0)
+	if s := b.run(); s.Reused != 4 {
+		t.Errorf("a second run reused %d answers", s.Reused)
 	}
 }
 

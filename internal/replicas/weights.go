@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path"
 
 	"golang.org/x/sync/errgroup"
 
@@ -31,17 +30,12 @@ type Weights struct {
 	Any bool `json:"any,omitempty"`
 }
 
-// Name tells weights apart in what is stored. It is the model's name alone
-// where the servers say no more than that.
+// Name is the model's name and any label, as they are stored.
 func (w Weights) Name() string {
-	name := w.Model
-	if w.Origin != "" && w.Origin != path.Base(w.Model) {
-		name += " from " + w.Origin
+	if w.Label == "" {
+		return w.Model
 	}
-	if w.Label != "" {
-		name += " labelled " + w.Label
-	}
-	return name
+	return w.Model + " labelled " + w.Label
 }
 
 // String describes the weights in a message.

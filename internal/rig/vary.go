@@ -24,6 +24,8 @@ type Variant struct {
 	Web env.Tools
 	// Digest names the tokenizer, the chat frame and the templates.
 	Digest string
+	// Origin names the folder that the servers loaded the weights from, if they say.
+	Origin string
 }
 
 // Vary returns r's policy with the seed, environment, sampling and chat frame
@@ -46,7 +48,7 @@ func (r *Rig) Vary(c config.Config, assets *Assets, embedder store.Embedder) (*V
 	if n := c.Policy.ContextTokens; n > 0 && (varied.ContextTokens == 0 || n < varied.ContextTokens) {
 		varied.ContextTokens = n
 	}
-	v := &Variant{Options: varied.EngineOptions(), Tokenizer: p.Tokenizer, Web: r.tools}
+	v := &Variant{Options: varied.EngineOptions(), Tokenizer: p.Tokenizer, Web: r.tools, Origin: r.Weights.Origin}
 	if c.Policy.ChatTemplate != noChatTemplate {
 		f, err := p.Tokenizer.Frame("", p.TemplateArgs)
 		if err != nil {

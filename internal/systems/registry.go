@@ -10,6 +10,7 @@
 package systems
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -48,6 +49,9 @@ func (r *Registry) Close() {
 	}
 	clear(r.open)
 }
+
+// AnswererOrigin is the key of [System.Identity] for the folder that a fixed answerer was loaded from.
+const AnswererOrigin = "answerer from"
 
 // System is a memory system with its settings fixed.
 type System struct {
@@ -133,6 +137,7 @@ func (r *Registry) Build(ctx context.Context, name string, c config.Config, asse
 		if answerer, identity["answerer"], err = r.answerer(ctx, c.Systems.Answerer, c.Seed); err != nil {
 			return nil, err
 		}
+		identity[AnswererOrigin] = cmp.Or(answerer.Origin, "an unknown folder")
 	}
 	identity["prompts"] = v.Digest + "-" + answeringDigest(answerer, p.policy)
 	if k.prompts != "" {
