@@ -9,6 +9,7 @@ import (
 
 	"github.com/memroll/memroll/internal/progress"
 	"github.com/memroll/memroll/internal/report/trace"
+	"github.com/memroll/memroll/internal/train"
 )
 
 func runsTab(runs []*history) tab {
@@ -83,8 +84,9 @@ func (h *history) tiles() (tiles []tile) {
 	if n := len(h.heldOut); n > 0 {
 		first, last := h.heldOut[0], h.heldOut[n-1]
 		t := tile{"Held-out reward", fmt.Sprintf("%.3f", last.Reward), fmt.Sprintf("version %d, on %d tasks", last.Version, last.Tasks)}
-		if n > 1 {
-			t.Value, t.Detail = fmt.Sprintf("%.3f → %s", first.Reward, t.Value), fmt.Sprintf("version %d to %d, on %d tasks", first.Version, last.Version, last.Tasks)
+		means, tasks := train.Compare(first, last)
+		if n > 1 && tasks > 0 {
+			t.Value, t.Detail = fmt.Sprintf("%.3f → %.3f", means[0], means[1]), fmt.Sprintf("version %d to %d, on %d tasks", first.Version, last.Version, tasks)
 		}
 		tiles = append(tiles, t)
 	}

@@ -260,14 +260,6 @@ func (l *loop) summarize(began time.Time) (Summary, error) {
 	s := Summary{Summary: totals, Checkpoint: runfolder.CheckpointName(l.lastBatch()), ServedAs: l.served.Model}
 	status, _ := runfolder.ReadTrainerStatus(l.trainer.dir) // the trainer's watcher has reported any error
 	s.Hardware = status.Hardware
-	if before, ok := l.validator.results[0]; ok {
-		s.EvalBefore = &before.Reward
-	}
-	if after, ok := l.validator.results[l.lastBatch()]; ok {
-		s.EvalAfter = &after.Reward
-	}
-	if best, ok := l.validator.best[l.validator.setup]; ok {
-		s.EvalBest, s.BestVersion = &best.Reward, &best.Version
-	}
+	l.validator.summarize(&s, l.lastBatch())
 	return s, err
 }

@@ -41,7 +41,7 @@ type Summary struct {
 	BatchesMoved *int `json:"batches_moved,omitempty"`
 	// NoSignal says why the run ended early or moved no weight.
 	NoSignal string `json:"no_signal,omitempty"`
-	// The rest are absent without held-out tasks.
+	// The rest are absent without held-out tasks. The three means are over the same ones.
 	EvalBefore  *float64 `json:"eval_before,omitempty"`
 	EvalAfter   *float64 `json:"eval_after,omitempty"`
 	EvalBest    *float64 `json:"eval_best,omitempty"`

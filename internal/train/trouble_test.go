@@ -145,3 +145,34 @@ func TestATrainersEndIsNoticedDuringAnEvaluation(t *testing.T) {
 		}
 	}
 }
+
+func TestHeldOutRewardsAreComparedOnTheSameTasks(t *testing.T) {
+	// Of three tasks, version 0 solves one and version 2 two. Version 4 solves one, and fails on the others.
+	hard := func(c simvllm.Call, version string, tasks ...string) bool {
+		return filepath.Base(c.Weights) == version && slices.ContainsFunc(tasks, func(n string) bool { return strings.Contains(c.Prompt, "Ada"+n) })
+	}
+	w := newWorld(t, simvllm.Options{
+		Policy: func(c simvllm.Call) string {
+			switch {
+			case hard(c, "0", "91", "92") || hard(c, "2", "92"):
+				return "<answer>nowhere</answer>"
+			case strings.Contains(c.Prompt, "Ada9") || strings.Contains(c.Prompt, "Bo9"):
+				return scripted.Retriever(c)
+			}
+			return scripted.Fallible(c)
+		},
+		Fault: func(c simvllm.Call) simvllm.Fault {
+			if hard(c, "4", "91", "92") {
+				return simvllm.Status400
+			}
+			return simvllm.NoFault
+		},
+	})
+	w.Eval.Files = []string{scripted.Tasks(t, 90, 93)}
+	for range 2 { // the second time, from eval.jsonl
+		s, _ := w.run()
+		if *s.BestVersion != 2 || *s.EvalBefore != 1 || *s.EvalAfter != 1 || *s.EvalBest != 1 {
+			t.Errorf("held out %v, %v, best %v at %d", *s.EvalBefore, *s.EvalAfter, *s.EvalBest, *s.BestVersion)
+		}
+	}
+}

@@ -45,6 +45,33 @@ type Evaluation struct {
 	Seconds float64 `json:"seconds"`
 	// Setup names the tasks and settings. Only lines with one setup compare.
 	Setup string `json:"setup"`
+	// Rewards has one for each task, or nil for one that failed. Older lines lack it.
+	Rewards []*float64 `json:"rewards,omitempty"`
+}
+
+// Compare returns the means of evaluations of one setup over the tasks that all
+// of them scored, and the number of those. If one lacks Rewards, each gives its own mean.
+func Compare(all ...Evaluation) (means []float64, tasks int) {
+	means = make([]float64, len(all))
+	if slices.ContainsFunc(all, func(e Evaluation) bool { return e.Rewards == nil || len(e.Rewards) != len(all[0].Rewards) }) {
+		for i, e := range all {
+			means[i], tasks = e.Reward, e.Tasks
+		}
+		return means, tasks
+	}
+	for place := range all[0].Rewards {
+		if slices.ContainsFunc(all, func(e Evaluation) bool { return e.Rewards[place] == nil }) {
+			continue
+		}
+		tasks++
+		for i, e := range all {
+			means[i] += *e.Rewards[place]
+		}
+	}
+	for i := range means {
+		means[i] /= float64(max(1, tasks))
+	}
+	return means, tasks
 }
 
 // proven is the least that the mean over all tasks can be. A version must not
@@ -141,6 +168,29 @@ func (v *validator) keep() (versions []int) {
 	return slices.Compact(versions)
 }
 
+// summarize fills in the held-out rewards of the first, the last and the best version.
+func (v *validator) summarize(s *Summary, last int) {
+	best, ok := v.best[v.setup]
+	if !ok {
+		return
+	}
+	s.BestVersion = &best.Version
+	var found []Evaluation
+	var fields []**float64
+	for field, version := range map[**float64]int{&s.EvalBefore: 0, &s.EvalAfter: last, &s.EvalBest: best.Version} {
+		e, ok := v.results[version]
+		if ok {
+			found, fields = append(found, e), append(fields, field)
+		}
+	}
+	means, tasks := Compare(found...)
+	for i, field := range fields {
+		if tasks > 0 {
+			*field = &means[i]
+		}
+	}
+}
+
 // evaluate scores the version that the replicas serve, and records it.
 func (v *validator) evaluate(ctx context.Context, version int) error {
 	began := time.Now()
@@ -151,12 +201,13 @@ func (v *validator) evaluate(ctx context.Context, version int) error {
 	e := Evaluation{Format: evalFormat, Version: version, Setup: v.setup, Seconds: time.Since(began).Round(time.Millisecond).Seconds()}
 	var sum, squares float64
 	var failure error
-	for _, o := range outcomes {
+	e.Rewards = make([]*float64, len(outcomes))
+	for place, o := range outcomes {
 		if o.err != nil {
 			e.Failed, failure = e.Failed+1, o.err
 			continue
 		}
-		e.Tasks, e.Questions = e.Tasks+1, e.Questions+o.questions
+		e.Tasks, e.Questions, e.Rewards[place] = e.Tasks+1, e.Questions+o.questions, &o.reward
 		sum, squares = sum+o.reward, squares+o.reward*o.reward
 	}
 	if e.Tasks == 0 {
