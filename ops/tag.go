@@ -24,7 +24,7 @@ const (
 // cutOpening removes t's opening tag from the start of s.
 func (t tag) cutOpening(s string) (rest string, f form) {
 	rest, ok := cutFold(s, strings.TrimSuffix(t.open, ">"))
-	if !ok || rest == "" || !strings.Contains(">/=: \t\r\n", rest[:1]) {
+	if !ok || rest == "" || !strings.ContainsAny(rest[:1], ">/=: \t\r\n") {
 		return s, notATag
 	}
 	quoted := false

@@ -87,6 +87,8 @@ func tokens(s string, marksPart bool) []string {
 			b.WriteByte('.')
 		case r == '.' && beforeDigit && (i == 0 || isSpace(runes[i-1]) || runes[i-1] == '-'):
 			b.WriteString("0.")
+		case strings.ContainsRune("/:-–—", r) && beforeDigit && i > 0 && unicode.IsDigit(runes[i-1]): // 1/2 is not 12
+			b.WriteByte(' ')
 		case (r == '-' || r == '–') && beforeDigit && beginsQuantity(runes[:i]):
 			b.WriteByte('-')
 		case unicode.In(r, unicode.P, unicode.Cf) || r <= unicode.MaxASCII && unicode.IsSymbol(r):

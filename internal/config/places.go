@@ -11,11 +11,10 @@ import (
 )
 
 // The values of a field's `place` tag. In all but an address, ~ is the home folder.
+// The value "remote", for a path as the policy's servers see it, asks for nothing more.
 const (
 	// placePath is a file, folder or glob on this machine, or a hub id.
 	placePath = "path"
-	// placeRemote is a path as the policy's servers see it.
-	placeRemote = "remote"
 	// placeMapping is two paths joined by "=".
 	placeMapping = "mapping"
 	// placeName may be a path. Its slashes stay, as they are part of a served model's name.
