@@ -10,6 +10,7 @@ seed=${SEED:-1}
 out=${OUT:-runs/real-text-$seed}
 hotpotqa=${HOTPOTQA:-${MEMROLL_DATA:+$MEMROLL_DATA/hotpotqa/*.json}}
 model=HuggingFaceTB/SmolLM2-135M-Instruct
+shape=(--docs 2 --questions 1 --limit 520)
 held_out=160
 # Defines say, refuse, claim_out, and run, which logs a command and its output.
 source scripts/stages.sh
@@ -27,7 +28,11 @@ if [ ! -e "$out/tasks.jsonl" ]; then
     run rollout data download hotpotqa
     hotpotqa=data/hotpotqa/validation-00000-of-00001.parquet
   fi
-  run rollout data build --input "$hotpotqa" --docs 2 --questions 1 --limit 520 --out "$out/tasks.jsonl"
+  run rollout data build --input "$hotpotqa" "${shape[@]}" --out "$out/tasks.jsonl"
+elif [ -n "${HOTPOTQA:-}" ]; then
+  run rollout data build --input "$HOTPOTQA" "${shape[@]}" --out "$out/again.jsonl"
+  cmp -s "$out/tasks.jsonl" "$out/again.jsonl" || refuse "$out was made from other data than $HOTPOTQA; choose another OUT"
+  rm "$out/again.jsonl"
 fi
 [ "$(wc -l <"$out/tasks.jsonl")" -ge $((2 * held_out)) ] ||
   refuse "$out/tasks.jsonl has fewer than $((2 * held_out)) questions; delete it, and name a larger file as HOTPOTQA"

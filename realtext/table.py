@@ -35,10 +35,8 @@ def main(out: Path) -> None:
     ]:
         print(f"| {name} | {figure(row, 'em')} | {figure(row, 'f1')} | {difference} |")
     low, high = trained["versus"]["net_interval"]
-    verdict = "within" if low <= 0 <= high else "beyond"
-    print(
-        f"\n{base['questions']} held-out questions, with 95% intervals. GRPO's own share is {verdict} noise."
-    )
+    verdict = "a gain" if low > 0 else "a loss" if high < 0 else "within noise"
+    print(f"\n{base['questions']} held-out questions, with 95% intervals. GRPO's own share is {verdict}.")
 
 
 if __name__ == "__main__":
