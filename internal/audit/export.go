@@ -11,6 +11,7 @@ import (
 	"github.com/memroll/memroll/internal/atomicfile"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -69,6 +70,7 @@ type selection struct {
 	file         *runfolder.Batch
 	batch, index int
 	group        trajectory.Group
+	task         task.Task // empty if the folder's copy is damaged
 	rows         []selectedRow
 }
 
@@ -166,19 +168,20 @@ func (e *exporter) batch(ctx context.Context, n int, out sink) error {
 		return damaged(e.folder, err)
 	}
 	defer file.Close()
-	for i := range file.Len() {
+	i := 0
+	for item, err := range e.folder.Items(n) {
+		if err != nil && i < file.Len() && len(item.Group.Members) == 0 {
+			return damaged(e.folder, err)
+		}
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		g, err := file.Group(i)
-		if err != nil {
-			return damaged(e.folder, fmt.Errorf("%s: %w", file.Source(i), err))
-		}
-		if rows := e.choose(g); len(rows) > 0 {
-			if err := out.write(selection{file, n, i, g, rows}); err != nil {
+		if rows := e.choose(item.Group); len(rows) > 0 {
+			if err := out.write(selection{file, n, i, item.Group, item.Task, rows}); err != nil {
 				return err
 			}
 		}
+		i++
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/tasklist"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -65,11 +66,17 @@ func (j jsonSink) write(sel selection) error {
 
 func (jsonSink) close() error { return nil }
 
-func sftLine(l stepLine, sel selection, _ selectedRow) (any, error) {
+func sftLine(l stepLine, sel selection, r selectedRow) (any, error) {
 	if len(l.PromptIDs) == 0 {
 		return nil, fault.Inputf("%s has no prompt ids to train on; run the teacher with the student's --tokenizer", sel.file.Source(sel.index))
 	}
-	return l, nil
+	if r != sel.rows[0] || sel.task.ID == "" {
+		return l, nil
+	}
+	return struct {
+		stepLine
+		TrainedOn *tasklist.TrainedTask `json:"trained_on"`
+	}{l, tasklist.TrainedOn(sel.task)}, nil
 }
 
 // fullLine has every column of a batch file, with the same nulls.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/memroll/memroll/internal/audit"
 	"github.com/memroll/memroll/internal/runfolder/runtest"
+	"github.com/memroll/memroll/internal/tasklist"
 	"github.com/memroll/memroll/internal/testenv"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -41,7 +42,9 @@ func exportText(t *testing.T, dir string, o audit.ExportOptions) string {
 
 func TestSFTLines(t *testing.T) {
 	const start = `{"format":1,"task_id":"t0","group_id":"g0","member":0,"step":0,"reward":1,"tokenizer_hash":"sha256:0000","prompt_ids":[1,2,3,100],`
-	const end = `"completion":"<create_memory>Ada: Lima</create_memory><delete_memory>7</delete_memory>"}` + "\n"
+	questions, _ := tasklist.Digests(runtest.Task(0))
+	end := `"completion":"<create_memory>Ada: Lima</create_memory><delete_memory>7</delete_memory>",` +
+		`"trained_on":{"id":"t0","questions":["` + strings.Join(questions, `","`) + `"]}}` + "\n"
 	dir := newRun(t, nil)
 	text := exportText(t, dir, audit.ExportOptions{Format: "sft", Tokenizer: spellIDs("sha256:0000")})
 	equal(t, "line", firstLine(text), start+`"completion_ids":[100,9],"prompt":"[1 2 3 100]",`+end)

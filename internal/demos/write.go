@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/tasklist"
 	"github.com/memroll/memroll/internal/tokenizer"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
@@ -27,6 +28,8 @@ type line struct {
 	PromptIDs     []int32          `json:"prompt_ids"`
 	Prompt        string           `json:"prompt"`
 	Completion    string           `json:"completion"`
+	// TrainedOn is on a task's first line.
+	TrainedOn *tasklist.TrainedTask `json:"trained_on,omitempty"`
 }
 
 // Tasks are the tasks to demonstrate.
@@ -62,11 +65,13 @@ func Write(ctx context.Context, w io.Writer, p Player, t *tokenizer.Tokenizer, t
 		if err != nil {
 			return sum, fmt.Errorf("task %s: %w", one.ID, err)
 		}
+		record := tasklist.TrainedOn(one)
 		for _, s := range d.Steps {
 			ids := s.AppendIDs(nil)
-			if err := out.Encode(line{format, one.ID, s.Number, s.Phase, t.Hash(), ids, t.Decode(ids), s.Completion}); err != nil {
+			if err := out.Encode(line{format, one.ID, s.Number, s.Phase, t.Hash(), ids, t.Decode(ids), s.Completion, record}); err != nil {
 				return sum, err
 			}
+			record = nil
 		}
 		sum.add(one, d)
 	}

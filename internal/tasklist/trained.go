@@ -19,13 +19,21 @@ const trainedFormat = 1
 
 type trainedFile struct {
 	Format int           `json:"format"`
-	Tasks  []trainedTask `json:"tasks"`
+	Tasks  []TrainedTask `json:"tasks"`
 }
 
-type trainedTask struct {
+// TrainedTask is one task of a [TrainedFile]. Demonstrations carry it to the
+// trainer, so that a warm start has such a file too.
+type TrainedTask struct {
 	ID        string   `json:"id"`
 	Questions []string `json:"questions"`
 	Parts     []string `json:"parts,omitempty"`
+}
+
+// TrainedOn returns the record of t.
+func TrainedOn(t task.Task) *TrainedTask {
+	questions, parts := Digests(t)
+	return &TrainedTask{t.ID, questions, parts}
 }
 
 // Trained returns the content of [TrainedFile] for a run on tasks. It includes
@@ -36,10 +44,7 @@ func Trained(model string, tasks Tasks) ([]byte, error) {
 		return nil, err
 	}
 	file.Format = trainedFormat
-	err = each(tasks, func(t task.Task) {
-		questions, parts := Digests(t)
-		file.Tasks = append(file.Tasks, trainedTask{t.ID, questions, parts})
-	})
+	err = each(tasks, func(t task.Task) { file.Tasks = append(file.Tasks, *TrainedOn(t)) })
 	if err != nil {
 		return nil, err
 	}

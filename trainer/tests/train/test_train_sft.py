@@ -90,16 +90,16 @@ def test_bf16_gives_a_bf16_model(model, tmp_path, flags):
 def test_a_chat_teachers_text_stays_text_and_gets_the_end_of_turn(model, tmp_path):
     model = shutil.copytree(model, tmp_path / "model")
     data = [write(tmp_path / "a.jsonl", [{"prompt_ids": [3], "completion": "w5 w6<end> w7"}])]
-    assert sft_data.read(data, Source(str(model)))[0].completion.tolist() == [5, 0, 7, 1]
+    assert sft_data.read(data, Source(str(model)))[0][0].completion.tolist() == [5, 0, 7, 1]
     (model / "chat_template.jinja").write_text("{% for m in messages %}{{ m.content }}<end>\n{% endfor %}")
-    assert sft_data.read(data, Source(str(model)))[0].completion.tolist() == [5, 0, 7, 2]
+    assert sft_data.read(data, Source(str(model)))[0][0].completion.tolist() == [5, 0, 7, 2]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_byte_order_mark_and_windows_line_ends_are_read(model, tmp_path, encoding):
     path = write(tmp_path / "a.jsonl", make_steps())
     path.write_bytes(path.read_text().replace("\n", "\r\n\r\n").encode(encoding))
-    rows = sft_data.read([path], Source(str(model)))
+    rows, _ = sft_data.read([path], Source(str(model)))
     assert [row.completion.tolist() for row in rows] == [step["completion_ids"] for step in make_steps()]
 
 
@@ -162,3 +162,11 @@ def test_the_model_is_kept_if_its_folder_was_taken_meanwhile(model, tmp_path, mo
 def test_a_mount_point_is_refused_before_training(model, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("os.path.ismount", lambda path: path == tmp_path)
     assert "is a mount point" in refusal(capsys, "sft", "--model", model, "--data", "a", "--out", tmp_path)
+
+
+def test_a_warm_start_records_its_tasks_and_those_of_the_model_before(model, tmp_path):
+    first, second = make_steps()[:2]
+    a, b = ({"id": name, "questions": [name * 8]} for name in "ab")
+    sft(model, [write(tmp_path / "a.jsonl", [{**first, "trained_on": a}, second])], tmp_path / "a")
+    sft(tmp_path / "a", [write(tmp_path / "b.jsonl", [{**second, "trained_on": b}])], tmp_path / "b")
+    assert json.loads((tmp_path / "b" / "trained_on.json").read_text()) == {"format": 1, "tasks": [a, b]}

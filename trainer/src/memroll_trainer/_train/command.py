@@ -27,7 +27,7 @@ def register(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") 
     train.add_argument("--model", help="starting weights: hub id or folder (default: trainer.model)")
     train.set_defaults(run=_train)
 
-    about = "Train a model on the demonstrations that `grpo export --format sft` writes."
+    about = "Train a model on demonstrations from `rollout data demos` or `grpo export --format sft`."
     sft = subparsers.add_parser("sft", help="warm-start a model on demonstrations", description=about)
     sft.add_argument("--model", required=True, help="starting weights: hub id or folder")
     sft.add_argument(

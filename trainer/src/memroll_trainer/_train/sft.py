@@ -33,7 +33,7 @@ def train(
     """Trains, writes the model to `out`, and returns a summary."""
     began = time.monotonic()
     source = Source(settings.model)
-    rows = sft_data.read(data, source)
+    rows, tasks = sft_data.read(data, source)
     with sft_state.folder_for(out, world) as folder:
         learner = Learner(source, settings, world)
         learner.wake(fused=world.size == 1)
@@ -41,7 +41,7 @@ def train(
         records = _take_steps(learner, rows, settings, schedule, state)
         weights = learner.gather()
         if world.leads:
-            _write(learner, weights, records, out)
+            _write(learner, weights, records, tasks, out)
     summary = {"out": str(out), "examples": len(rows), "steps": len(records), **world.describe()}
     losses = {"first_loss": records[0]["loss"], "last_loss": records[-1]["loss"]}
     return {**summary, **losses, "seconds": round(time.monotonic() - began, 1)}
@@ -107,7 +107,9 @@ def _batches(rows: list[Row], schedule: Schedule, seed: int) -> Iterator[list[Ro
         yield [rows[i] for i in order[first : first + schedule.batch_size]]
 
 
-def _write(learner: Learner, weights: checkpoint.Weights, records: list[dict[str, Any]], out: Path) -> None:
+def _write(
+    learner: Learner, weights: checkpoint.Weights, records: list[dict[str, Any]], tasks: list[Any], out: Path
+) -> None:
     model, dtype = learner.model, learner.world.dtype
     with _model_folder.writing(out) as draft:
         if learner.adapter:
@@ -122,6 +124,8 @@ def _write(learner: Learner, weights: checkpoint.Weights, records: list[dict[str
             weights = model.state_dict()
             shutil.rmtree(draft / "adapter")
         checkpoint.write_model(model, weights, dtype, learner.source, draft)
+        if tasks:
+            (draft / sft_data.TRAINED_ON).write_text(_disk.to_json({"tasks": tasks}))
         (draft / "sft.jsonl").write_text(
             "".join(json.dumps({"format": _disk.FORMAT, **r}) + "\n" for r in records)
         )

@@ -1,4 +1,4 @@
-"""Reads the demonstrations that `grpo export --format sft` writes."""
+"""Reads the demonstrations that `rollout data demos` and `grpo export --format sft` write."""
 
 import dataclasses
 import functools
@@ -14,8 +14,11 @@ from memroll_trainer._train.packing import MIN_SHARED
 from memroll_trainer._train.rows import Ids, Row
 from memroll_trainer._train.source import Source
 
+TRAINED_ON = "trained_on.json"
 
-def read(paths: Sequence[Path], source: Source) -> list[Row]:
+
+def read(paths: Sequence[Path], source: Source) -> tuple[list[Row], list[Any]]:
+    """Returns the examples, and the records of the tasks that the model will then have learnt from."""
     reader, rows = _Reader(source), []
     for path in paths:
         found = [reader.row(fields, where) for where, fields in _records.records(path)]
@@ -26,12 +29,14 @@ def read(paths: Sequence[Path], source: Source) -> list[Row]:
     return [
         dataclasses.replace(row, family=("", hash(row.prompt[:MIN_SHARED].tobytes())), shared=len(row.prompt))
         for row in rows
-    ]
+    ], reader.tasks
 
 
 class _Reader:
     def __init__(self, source: Source) -> None:
         self._source, self._limits = source, source.limits()
+        before = Path(source.name) / TRAINED_ON
+        self.tasks: list[Any] = list(_disk.read_json(before).get("tasks") or []) if before.is_file() else []
         # A teacher's text stays text: a spelling such as <|im_end|> in it must not end the turn.
         source.encoder.encode_special_tokens = True
         source.encoder.no_truncation()
@@ -43,6 +48,8 @@ class _Reader:
         _disk.check_format(fields.get("format"), where)
         if reason := self._limits.foreign_tokenizer(fields.get("tokenizer_hash")):
             raise InputError(f"{where}: {reason}")
+        if "trained_on" in fields:
+            self.tasks.append(fields["trained_on"])
         completion = fields.get("completion_ids")
         if completion is None or completion == []:
             if not isinstance(text := fields.get("completion"), str):
