@@ -253,7 +253,7 @@ func (r *row) build(ctx context.Context, s *servers) (err error) {
 
 func (e *evaluation) openAnswers(r *row, weights string) (err error) {
 	r.settings["weights"] = weights
-	stem := e.folder.answersStem(r.settings)
+	stem := e.folder.stem(answersDir, ".json", r.settings, r.system.Origins)
 	r.file = stem + ".jsonl"
 	if r.journal, err = e.folder.journal(r.file, e.log); err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,7 +15,6 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/filelock"
-	"github.com/memroll/memroll/internal/systems"
 )
 
 // The names in an evaluation's folder, which docs/evaluation.md specifies.
@@ -119,22 +117,25 @@ func (f *Folder) spool() (*lineFile, error) {
 	return &lineFile{file: file}, nil
 }
 
-// answersStem names the files of the answers that were given under settings.
-// The first release did not record where an answerer was loaded from, so that
-// joins the name only if the name without it is on record for another folder.
-func (f *Folder) answersStem(settings map[string]string) string {
-	const origin = "uses " + systems.AnswererOrigin
-	plain := maps.Clone(settings)
-	delete(plain, origin)
-	stem := answersDir + "/" + digest(plain)[:16]
+// stem returns the path in dir of what was made under settings, to which it adds
+// the models' origins. The first release recorded none, so they join the name
+// only if the plain one is on record, in the file stem+suffix, for other origins.
+func (f *Folder) stem(dir, suffix string, settings, origins map[string]string) string {
+	plain := dir + "/" + digest(settings)[:16]
 	var saved struct {
 		Settings map[string]string `json:"settings"`
 	}
-	_ = readJSON(f.path(stem+".json"), &saved) // a new name has none
-	if was := saved.Settings[origin]; was != "" && was != settings[origin] {
-		return answersDir + "/" + digest(settings)[:16]
+	_ = readJSON(f.path(plain+suffix), &saved) // a new name has none
+	taken := false
+	for role, origin := range origins {
+		key := "uses " + role + " from"
+		was, recorded := saved.Settings[key]
+		settings[key], taken = origin, taken || recorded && was != origin
 	}
-	return stem
+	if taken {
+		return dir + "/" + digest(settings)[:16]
+	}
+	return plain
 }
 
 // writeSettings says what the digest in a name stands for.

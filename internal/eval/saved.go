@@ -37,7 +37,9 @@ func (e *evaluation) openBuilds(r *row, weights string) error {
 	}
 	settings := maps.Clone(r.system.Builds)
 	settings["weights"] = weights
-	r.memories = memoriesDir + "/" + digest(settings)[:16]
+	origins := maps.Clone(r.system.Origins)
+	maps.DeleteFunc(origins, func(role, _ string) bool { return role != "embedder" }) // the others only answer
+	r.memories = e.folder.stem(memoriesDir, "/settings.json", settings, origins)
 	if r.builds = e.builds[r.memories]; r.builds != nil {
 		return nil
 	}

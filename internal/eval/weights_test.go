@@ -3,6 +3,7 @@ package eval_test
 import (
 	"errors"
 	"fmt"
+	"net/http/httptest"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 	"github.com/memroll/memroll/internal/replicas"
 	"github.com/memroll/memroll/internal/simvllm"
 	"github.com/memroll/memroll/internal/testenv/simtest"
+	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
 )
 
 // replica replaces the bench's policy by one that is right only from weights
@@ -95,6 +97,32 @@ func TestAnswersThatDoNotRecordTheAnswerersFolderAreReused(t *testing.T) {
 		if s := b.run(); s.Reused != step.reused {
 			t.Errorf("run %d, from %s, reused %d answers", i, step.root, s.Reused)
 		}
+	}
+}
+
+func TestAModelThatIsReplacedUnderItsNameVoidsWhatItMade(t *testing.T) {
+	for role, tc := range map[string]struct {
+		system   string
+		memories int
+	}{"embedder": {"fluxmem", 2}, "systems.reranker": {"rag", 0}} {
+		t.Run(role, func(t *testing.T) {
+			b := newBench(t, 1, simvllm.Options{}, "eval.systems="+tc.system)
+			for i, step := range []struct {
+				root   string
+				reused int
+			}{{"/models/first", 0}, {"/models/second", 0}, {"/moved/first", 2}} {
+				sim := simvllm.New(simvllm.Options{Weights: step.root, Tokenizer: tokenizertest.New(t)})
+				server := httptest.NewServer(sim.WithRerank(func(_, text string) float64 { return float64(len(text)) }))
+				t.Cleanup(server.Close)
+				b.set(role + ".url=" + server.URL)
+				if s := b.run(); s.Reused != step.reused {
+					t.Errorf("run %d, from %s, reused %d answers", i, step.root, s.Reused)
+				}
+			}
+			if folders, _ := filepath.Glob(b.dir + "/memories/*"); len(folders) != tc.memories {
+				t.Errorf("the memories are in %q", folders)
+			}
+		})
 	}
 }
 

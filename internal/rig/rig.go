@@ -42,6 +42,7 @@ type Rig struct {
 
 	Embedder                store.Embedder
 	EmbedderName, JudgeName string
+	EmbedderOrigin          string // as [Origin] gives it
 	Scorer                  reward.Scorer
 
 	// Web is nil without a back end. WebName identifies it, and WebAbout describes it.

@@ -14,6 +14,7 @@ import (
 	"github.com/memroll/memroll/internal/fault"
 	"github.com/memroll/memroll/internal/judge"
 	"github.com/memroll/memroll/internal/outage"
+	"github.com/memroll/memroll/internal/replicas"
 	"github.com/memroll/memroll/internal/timeuse"
 	"github.com/memroll/memroll/reward"
 )
@@ -79,13 +80,19 @@ func (r *Rig) openEmbedder(ctx context.Context) error {
 		})
 		return vectors, err
 	}, embed.BatcherOptions{MaxBatch: c.BatchSize, InFlight: c.Concurrency, CacheBytes: c.CacheMB << 20})
-	r.EmbedderName, r.embedderURL = report.Model, server.URL()
+	r.EmbedderName, r.EmbedderOrigin, r.embedderURL = report.Model, Origin(ctx, server, report.Model), server.URL()
 	r.Embedder = embedFunc(func(ctx context.Context, texts []string) ([][]float32, error) {
 		r.Clock.Add(timeuse.Embedder, 1)
 		defer r.Clock.Add(timeuse.Embedder, -1)
 		return r.batcher.Embed(ctx, texts)
 	})
 	return nil
+}
+
+// Origin names the folder that a server loaded a model from; "" if it does not say.
+func Origin(ctx context.Context, server *client.Server, model string) string {
+	models, _ := server.With(startUp).Models(ctx) // some servers list nothing
+	return replicas.Sighting{Models: models}.Weights(model).Origin
 }
 
 // OpenJudge sets the rig's scorer, with a judge if the metric needs one. Unless

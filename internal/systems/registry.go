@@ -10,7 +10,6 @@
 package systems
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -50,9 +49,6 @@ func (r *Registry) Close() {
 	clear(r.open)
 }
 
-// AnswererOrigin is the key of [System.Identity] for the folder that a fixed answerer was loaded from.
-const AnswererOrigin = "answerer from"
-
 // System is a memory system with its settings fixed.
 type System struct {
 	memsys.System
@@ -65,6 +61,9 @@ type System struct {
 	// policy's weights: the models that the other servers turned out to serve,
 	// and a digest of the prompts. Answers can be reused only if it is the same.
 	Identity map[string]string
+	// Origins has, by role, the folder that each model besides the policy was
+	// loaded from; "" if its server does not say.
+	Origins map[string]string
 	// Settings are those under systems that apply to it: none of another
 	// system's own section.
 	Settings map[string]string
@@ -121,9 +120,9 @@ func (r *Registry) Build(ctx context.Context, name string, c config.Config, asse
 	if err := c.Env.Check(); err != nil {
 		return nil, fault.Inputf("env.%w", err)
 	}
-	augmented, identity := slices.Contains(wrappers, wrapSource), map[string]string{}
+	augmented, identity, origins := slices.Contains(wrappers, wrapSource), map[string]string{}, map[string]string{}
 	k.reranks = k.reranks || augmented
-	p, err := r.connect(ctx, k, c, identity)
+	p, err := r.connect(ctx, k, c, identity, origins)
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +136,7 @@ func (r *Registry) Build(ctx context.Context, name string, c config.Config, asse
 		if answerer, identity["answerer"], err = r.answerer(ctx, c.Systems.Answerer, c.Seed); err != nil {
 			return nil, err
 		}
-		identity[AnswererOrigin] = cmp.Or(answerer.Origin, "an unknown folder")
+		origins["answerer"] = answerer.Origin
 	}
 	identity["prompts"] = v.Digest + "-" + answeringDigest(answerer, p.policy)
 	if k.prompts != "" {
@@ -159,7 +158,7 @@ func (r *Registry) Build(ctx context.Context, name string, c config.Config, asse
 	if !k.answers || augmented || fixed {
 		made.answerer = answerer
 	}
-	return &System{System: made, Answerer: answerer, Identity: identity, Settings: settingsOf(name, &c), Builds: made.builds(identity), AnswersItself: made.answerer == nil}, nil
+	return &System{System: made, Answerer: answerer, Identity: identity, Origins: origins, Settings: settingsOf(name, &c), Builds: made.builds(identity), AnswersItself: made.answerer == nil}, nil
 }
 
 // Retriever returns rag or rag-dense without a policy, for a rig that has only
@@ -169,7 +168,7 @@ func (r *Registry) Retriever(ctx context.Context, name string, c config.Config) 
 	if name != "rag" && name != "rag-dense" {
 		return nil, fault.Inputf("only rag and rag-dense work without a policy, and %q does not", name)
 	}
-	p, err := r.connect(ctx, kinds[name], c, map[string]string{})
+	p, err := r.connect(ctx, kinds[name], c, map[string]string{}, map[string]string{})
 	if err != nil {
 		return nil, err
 	}
@@ -177,7 +176,7 @@ func (r *Registry) Retriever(ctx context.Context, name string, c config.Config) 
 }
 
 // connect returns the parts that are not the policy, and names them in identity.
-func (r *Registry) connect(ctx context.Context, k kind, c config.Config, identity map[string]string) (p *parts, err error) {
+func (r *Registry) connect(ctx context.Context, k kind, c config.Config, identity, origins map[string]string) (p *parts, err error) {
 	p = &parts{Config: c}
 	if k.outside {
 		if c.Systems.RandomRetrieval {
@@ -200,12 +199,16 @@ func (r *Registry) connect(ctx context.Context, k kind, c config.Config, identit
 	}
 	p.search = retrieval.Options{Embedder: meteredEmbedder{e.Embedder}, QueryInstruction: c.QueryInstruction(), Hybrid: true}
 	identity["embedder"] = e.EmbedderName
+	if e.EmbedderName != rig.LexicalName {
+		origins["embedder"] = e.EmbedderOrigin
+	}
 	if settings := c.Systems.Reranker; k.reranks && settings.URL != "" {
 		ranker, err := shared(r, settings, func() (*reranker, error) { return r.dialReranker(ctx, settings) })
 		if err != nil {
 			return nil, err
 		}
 		p.search.Reranker, identity["reranker"] = ranker, ranker.model
+		origins["reranker"] = rig.Origin(ctx, ranker.server, ranker.model)
 	} else if k.reranks && settings.Model != "" {
 		return nil, fault.Inputf("systems.reranker.model is %s, so give its server in systems.reranker.url", settings.Model)
 	}

@@ -30,7 +30,7 @@ func (r *recipe) builds(identity map[string]string) map[string]string {
 		"policy.context_tokens": fmt.Sprint(r.policy.ContextTokens), "by chat": fmt.Sprint(r.policy.Chat != nil),
 	})
 	for name, value := range identity {
-		if !slices.Contains([]string{"prompts", "answerer", AnswererOrigin, "reranker", "web"}, name) { // those only answer
+		if !slices.Contains([]string{"prompts", "answerer", "reranker", "web"}, name) { // those only answer
 			values["uses "+name] = value
 		}
 	}
