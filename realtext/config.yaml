@@ -8,16 +8,12 @@ env:
 sampling:
   max_tokens: 160             # a query and two sentences
 
-train:
-  batches: 12
-
 trainer:
   device: cpu
   lora_learning_rate: 1.0e-04
   micro_batch_tokens: 2048
   gradient_checkpointing: false
   optimizer_every: 1
-  keep_last: 1
 
 eval:
   temperature: 0

@@ -12,6 +12,7 @@ hotpotqa=${HOTPOTQA:-${MEMROLL_DATA:+$MEMROLL_DATA/hotpotqa/*.json}}
 model=HuggingFaceTB/SmolLM2-135M-Instruct
 shape=(--docs 2 --questions 1 --limit 520)
 held_out=160
+batches=12
 # Defines say, refuse, claim_out, and run, which logs a command and its output.
 source scripts/stages.sh
 claim_out
@@ -51,11 +52,14 @@ say "3/6 Warm-starting the model on them, in $precision; $log has the progress"
     --set gradient_checkpointing=false --set micro_batch_tokens=2048 --out "$out/warm"
 
 say "4/6 Training with GRPO, in groups of 16"
-run grpo train "${settings[@]}" --model "$out/warm" --tasks "$out/train.jsonl" --out "$out/grpo"
+run grpo train "${settings[@]}" --model "$out/warm" --tasks "$out/train.jsonl" --batches $batches --out "$out/grpo"
 
 say "5/6 Scoring the base model, the warm start, the trained model, and that with no memory"
 settings+=(--tasks "$out/eval.jsonl")
-run rollout eval "${settings[@]}" --checkpoint "$out/grpo" --out "$out/checkpoints"
+run rollout eval "${settings[@]}" --model "$out/warm" --checkpoint "$out/warm" --checkpoint "$out/grpo/checkpoints/$batches" \
+  --out "$out/checkpoints"
+# With a copy of those answers, the ablation samples only the control.
+[ -e "$out/control" ] || { mkdir -p "$out/control.part" && cp -R "$out/checkpoints/." "$out/control.part" && mv "$out/control.part" "$out/control"; }
 run rollout ablate "${settings[@]}" --checkpoint "$out/grpo" --variant no-memory --out "$out/control"
 run rollout eval "${settings[@]}" --model $model --out "$out/base"
 

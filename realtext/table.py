@@ -23,7 +23,7 @@ def figure(row: Row, key: str, sign: str = "") -> str:
 
 def main(out: Path) -> None:
     (base,) = rows(out / "base")
-    warm, *_, trained = rows(out / "checkpoints")
+    warm, trained = rows(out / "checkpoints")
     _, control = rows(out / "control")
     print("| model | exact match | F1 | exact match against the row above |")
     print("| --- | --- | --- | --- |")
