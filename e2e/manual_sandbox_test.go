@@ -169,6 +169,7 @@ func (b *sandbox) redirect(where, statement string) (redirected, own string) {
 	if anyHost.MatchString(placeholder.ReplaceAllString(statement, "")) {
 		b.t.Fatalf("%s has an address that the sandbox cannot replace; add it to placeholder or notRun:\n%s", where, statement)
 	}
+	statement = strings.ReplaceAll(statement, "--fleet tls://", "--fleet nats://") // a fleet on loopback has no TLS
 	if !listens.MatchString(statement) {
 		defaults, err := config.Load("")
 		b.must(err)

@@ -20,6 +20,7 @@ var notRun = []struct{ command, unless, because string }{
 	{`^make real-text`, "", "trains for hours; the quickstart shares its script for stages"},
 	{`^(make bench|go (test|run))`, "", "measures for minutes, or is a test itself"},
 	{`^memroll-trainer (serve|train|sft) `, "", "needs a real model; serve_test.go and train_test.go have small ones"},
+	{`^memroll-trainer check\b`, "", "the trainer's tests run it"},
 	{` --config small\.yaml `, "", "needs the real models and LoCoMo conversations that its page names"},
 	{`^grpo train |^rollout ablate .*--train `, "--dry-run", "trains for hours; train_test.go and web_test.go train briefly"},
 	{`^rollout data download `, "", "reaches the publishers; its own tests have a mirror"},
