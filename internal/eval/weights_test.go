@@ -62,12 +62,17 @@ func TestALabelIdentifiesSavedMemories(t *testing.T) {
 	}
 }
 
-func TestTheAnswererIsKnownByItsWeights(t *testing.T) {
+func withAnswerer(t *testing.T, folder string) (*bench, *simtest.Replica) {
 	b := newBench(t, 1, simvllm.Options{}, "eval.systems=rag")
 	policy := b.Policy.URLs
-	r := b.replica(simtest.OnlyInfo, "", nil)
+	r := b.replica(simtest.OnlyInfo, folder, nil)
 	b.Policy.URLs = policy
 	b.set("systems.answerer.url="+r.URL, "systems.answerer.tokenizer="+b.Policy.Tokenizer)
+	return b, r
+}
+
+func TestTheAnswererIsKnownByItsWeights(t *testing.T) {
+	b, r := withAnswerer(t, "")
 	b.want("its starting weights", b.run().Systems["rag"].Accuracy, 0)
 	r.Put("trained", "step-200")
 	b.want("labelled weights", b.run().Systems["rag"].Accuracy, 1)
@@ -76,11 +81,7 @@ func TestTheAnswererIsKnownByItsWeights(t *testing.T) {
 }
 
 func TestAnswersThatDoNotRecordTheAnswerersFolderAreReused(t *testing.T) {
-	b := newBench(t, 1, simvllm.Options{}, "eval.systems=rag")
-	policy := b.Policy.URLs
-	r := b.replica(simtest.OnlyInfo, "/models/first", nil)
-	b.Policy.URLs = policy
-	b.set("systems.answerer.url="+r.URL, "systems.answerer.tokenizer="+b.Policy.Tokenizer)
+	b, r := withAnswerer(t, "/models/first")
 	b.run()
 	files, _ := filepath.Glob(b.dir + "/answers/*.json")
 	name := "answers/" + filepath.Base(files[0])

@@ -55,8 +55,9 @@ func (p *Pool) probe(ctx context.Context, t ticket) error {
 	return err
 }
 
-func (p *Pool) watchForStalls(r *replica) {
-	ticker := time.NewTicker(max(p.StallTimeout/4, time.Millisecond))
+// every calls do once a period, until the pool closes.
+func (p *Pool) every(period time.Duration, do func()) {
+	ticker := time.NewTicker(period)
 	defer ticker.Stop()
 	for {
 		select {
@@ -64,13 +65,19 @@ func (p *Pool) watchForStalls(r *replica) {
 		case <-p.life.Done():
 			return
 		}
+		do()
+	}
+}
+
+func (p *Pool) watchForStalls(r *replica) {
+	p.every(max(p.StallTimeout/4, time.Millisecond), func() {
 		p.mu.Lock()
 		stalled := r.up && len(r.inFlight) > 0 && time.Since(r.progress) >= p.StallTimeout
 		p.mu.Unlock()
 		if stalled {
 			p.works(p.life, r)
 		}
-	}
+	})
 }
 
 func (p *Pool) anyUp() bool {

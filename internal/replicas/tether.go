@@ -46,17 +46,10 @@ func (p *Pool) tug(ctx context.Context, r *replica, w Weights) error {
 // watchForRestarts keeps a blind replica's tether from idling.
 func (p *Pool) watchForRestarts(r *replica) {
 	defer r.tether.Close()
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-		case <-p.life.Done():
-			return
-		}
+	p.every(time.Second, func() {
 		p.mu.Lock()
 		w := p.due(r)
 		p.mu.Unlock()
 		_ = p.tug(p.life, r, w)
-	}
+	})
 }
