@@ -9,6 +9,8 @@ override MEMROLL_DATA := $(abspath $(MEMROLL_DATA))
 export MEMROLL_DATA
 endif
 GOLANGCI_LINT ?= golangci-lint
+# Its cache holds files' paths, so one that is shared with another checkout gives false findings.
+export GOLANGCI_LINT_CACHE := $(abspath .tools/lint-cache)
 
 .PHONY: help build trainer test test-slow test-e2e test-parts test-trainer test-all test-faiss lint
 
