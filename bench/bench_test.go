@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/bench/internal/workload"
-	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 )
 
 func TestCoveredCountsOverlapsOnceAndNothingOutsideTheWindow(t *testing.T) {
@@ -54,7 +54,7 @@ func TestTheManualTakesTheTableAndExplainsEachRow(t *testing.T) {
 
 func TestASampleGoesToItsInnermostPart(t *testing.T) {
 	const rule = "-----------+-------\n"
-	traces := "File: rollout\n" + rule + "  30ms runtime.memmove\n m/internal/tokenizer.(*bpe).encode (inline)\n m/memroll/env.(*Episode).show\n" + rule + "  10ms main.main\n" + rule
+	traces := "File: rollout\n" + rule + "  30ms runtime.memmove\n m/internal/inference/tokenizer.(*bpe).encode (inline)\n m/memroll/env.(*Episode).show\n" + rule + "  10ms main.main\n" + rule
 	if got, want := shares(traces), "tokenizer 75%; other 25%"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

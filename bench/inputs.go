@@ -15,10 +15,10 @@ import (
 
 	"github.com/memroll/memroll/datasets"
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/atomicfile"
-	"github.com/memroll/memroll/internal/embed"
-	"github.com/memroll/memroll/internal/simvllm"
-	"github.com/memroll/memroll/internal/tokenizer"
+	"github.com/memroll/memroll/internal/inference/embed"
+	"github.com/memroll/memroll/internal/inference/tokenizer"
+	"github.com/memroll/memroll/internal/platform/atomicfile"
+	"github.com/memroll/memroll/internal/testkit/simvllm"
 	"github.com/memroll/memroll/task"
 )
 

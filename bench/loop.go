@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/bench/internal/workload"
-	"github.com/memroll/memroll/internal/atomicfile"
+	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/runfolder"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/internal/command"
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 type bench struct {

@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"github.com/memroll/memroll/bench/internal/workload"
-	"github.com/memroll/memroll/internal/child"
+	"github.com/memroll/memroll/internal/platform/child"
 )
 
 // The rows in this file run real models.

@@ -23,11 +23,11 @@ var parts = []struct {
 	name      string
 	functions *regexp.Regexp
 }{
-	{"tokenizer", regexp.MustCompile(`internal/tokenizer\.`)},
-	{"Arrow, zstd and files", regexp.MustCompile(`klauspost/compress|trainer_bridge\.|internal/runfolder\.|internal/atomicfile\.`)},
-	{"JSON and base64", regexp.MustCompile(`internal/client\.(decode|encode)|^encoding/json\.`)},
-	{"HTTP and sockets", regexp.MustCompile(`^net/http\.|internal/client\.`)},
-	{"search and embedding cache", regexp.MustCompile(`memroll/store\.|internal/embed\.`)},
+	{"tokenizer", regexp.MustCompile(`internal/inference/tokenizer\.`)},
+	{"Arrow, zstd and files", regexp.MustCompile(`klauspost/compress|trainer_bridge\.|internal/runfolder\.|internal/platform/atomicfile\.`)},
+	{"JSON and base64", regexp.MustCompile(`internal/inference/client\.(decode|encode)|^encoding/json\.`)},
+	{"HTTP and sockets", regexp.MustCompile(`^net/http\.|internal/inference/client\.`)},
+	{"search and embedding cache", regexp.MustCompile(`memroll/store\.|internal/inference/embed\.`)},
 	{"prompts and actions", regexp.MustCompile(`memroll/(env|ops)\.`)},
 	{"garbage collection", regexp.MustCompile(`^runtime\.(gcBgMarkWorker|gcAssistAlloc|bgsweep|bgscavenge)`)},
 	{"scheduler", regexp.MustCompile(`^runtime\.(mcall|schedule)`)},

@@ -16,9 +16,9 @@ import (
 
 	"github.com/memroll/memroll/bench/internal/workload"
 	"github.com/memroll/memroll/datasets"
-	"github.com/memroll/memroll/internal/client"
-	"github.com/memroll/memroll/internal/simvllm"
-	"github.com/memroll/memroll/internal/tokenizer"
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/tokenizer"
+	"github.com/memroll/memroll/internal/testkit/simvllm"
 )
 
 // The simulated servers run in a process of their own: this program again, with

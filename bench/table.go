@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/memroll/memroll/internal/atomicfile"
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/platform/atomicfile"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 const beginMarker, endMarker = "<!-- bench:begin -->\n", "<!-- bench:end -->\n"

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // benchmark saves n records of 5 paragraphs. Record i's evidence is "Ei" and

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 	"github.com/memroll/memroll/task"
 )
 

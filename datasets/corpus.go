@@ -3,7 +3,7 @@ package datasets
 import (
 	"strings"
 
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/task"
 )
 

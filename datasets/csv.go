@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/memroll/memroll/internal/textfile"
+	"github.com/memroll/memroll/internal/platform/textfile"
 )
 
 // csvHeader is where a table's header begins, and what separates its cells.

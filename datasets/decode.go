@@ -3,7 +3,7 @@ package datasets
 import (
 	"bytes"
 
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/task"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/datasets"
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 func TestDecodeTakesExactlyOneTask(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // shardNumber matches what differs between shards' names: counters and hashes.

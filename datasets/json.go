@@ -7,8 +7,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/textfile"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/textfile"
 )
 
 const byteOrderMark = "\ufeff"

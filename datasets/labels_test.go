@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/embed"
-	"github.com/memroll/memroll/internal/tokenizer"
-	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/inference/embed"
+	"github.com/memroll/memroll/internal/inference/tokenizer"
+	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
 )
 
 var labelSpelling = regexp.MustCompile(`\banswer_[0-9a-z]*[0-9]|\bD\d+:\d+|has_answer|_abs\b|adversarial_answer|` +

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 func allocated() uint64 {

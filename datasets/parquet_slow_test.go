@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 )
 
 func TestAPageOfLongContexts(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 )
 
 func TestALayoutAloneNamesNoBenchmark(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 )
 
 func TestQuestionFilesGiveWebTasks(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 	"github.com/memroll/memroll/task"
 )
 

@@ -12,7 +12,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/task"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/transform"
 
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/textfile"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/textfile"
 )
 
 // record is one JSON object, or a row of Parquet or CSV. Its values have the types that

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 func wantRefusal(t *testing.T, content string, o Options, want string) {

@@ -14,7 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/release"
+	"github.com/memroll/memroll/internal/platform/release"
 )
 
 type manifest struct {

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/memroll/memroll/internal/eval"
+	"github.com/memroll/memroll/internal/app/eval"
 )
 
 // negate copies a model of 32-bit weights with the sign of every third one turned.

@@ -17,9 +17,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/memroll/memroll/internal/scripted"
-	"github.com/memroll/memroll/internal/simvllm"
-	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/testkit/scripted"
+	"github.com/memroll/memroll/internal/testkit/simvllm"
 )
 
 // simulate starts a simulated replica on which the given share of calls fail.

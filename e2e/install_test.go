@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/internal/release"
-	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/platform/release"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 )
 
 func TestInstalledProgramsTrainWithTheCloneDeleted(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/memroll/memroll/internal/command"
+	"github.com/memroll/memroll/internal/app/command"
 	"github.com/memroll/memroll/internal/config"
 )
 

@@ -21,11 +21,11 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/memforest/foresttest"
-	"github.com/memroll/memroll/internal/scripted"
-	"github.com/memroll/memroll/internal/simvllm"
-	"github.com/memroll/memroll/internal/testenv"
-	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/memory/memforest/foresttest"
+	"github.com/memroll/memroll/internal/testkit/scripted"
+	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 )
 
 // A sandbox is a reader's terminal: a folder with the files that the manual

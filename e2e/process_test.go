@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 )
 
 // process is a program that runs beside a test.

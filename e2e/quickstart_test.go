@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/memroll/memroll/internal/report/reporttest"
-	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/app/report/reporttest"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 )
 
 func makeQuickstart(t *testing.T, variables ...string) *exec.Cmd {

@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/memroll/memroll/internal/scripted"
-	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/testkit/scripted"
+	"github.com/memroll/memroll/internal/testkit/simvllm"
 )
 
 type update struct {

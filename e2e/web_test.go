@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/internal/scripted"
-	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/testkit/scripted"
+	"github.com/memroll/memroll/internal/testkit/simvllm"
 )
 
 // A tiny model is taught to search and then to guess, so its groups have a signal.

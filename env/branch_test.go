@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/embed"
-	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/inference/embed"
+	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/task"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/memroll/memroll/internal/clip"
+	"github.com/memroll/memroll/internal/platform/clip"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/scratchpad"
 	"github.com/memroll/memroll/store"

@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/embed"
-	"github.com/memroll/memroll/internal/tokenizer"
-	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/inference/embed"
+	"github.com/memroll/memroll/internal/inference/tokenizer"
+	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"

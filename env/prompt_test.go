@@ -15,9 +15,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/testenv"
-	"github.com/memroll/memroll/internal/tokenizer"
-	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/inference/tokenizer"
+	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/trajectory"
 )
 

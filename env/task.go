@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/memroll/memroll/internal/clip"
+	"github.com/memroll/memroll/internal/platform/clip"
 	"github.com/memroll/memroll/task"
 )
 

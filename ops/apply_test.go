@@ -3,8 +3,8 @@ package ops_test
 import (
 	"testing"
 
-	"github.com/memroll/memroll/internal/embed"
-	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/inference/embed"
+	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/scratchpad"
 	"github.com/memroll/memroll/store"

@@ -4,8 +4,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/memroll/memroll/internal/latex"
-	"github.com/memroll/memroll/internal/thinking"
+	"github.com/memroll/memroll/internal/platform/latex"
+	"github.com/memroll/memroll/internal/platform/thinking"
 	"github.com/memroll/memroll/trajectory"
 )
 

@@ -3,7 +3,7 @@ package ops
 import (
 	"strings"
 
-	"github.com/memroll/memroll/internal/thinking"
+	"github.com/memroll/memroll/internal/platform/thinking"
 	"github.com/memroll/memroll/trajectory"
 )
 

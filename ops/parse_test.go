@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/internal/thinking"
+	"github.com/memroll/memroll/internal/platform/thinking"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/trajectory"
 )

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/datasets"
-	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 	"github.com/memroll/memroll/task"
 )
 

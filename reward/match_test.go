@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 )
 
 func TestEqualsTheOfficialScorer(t *testing.T) {

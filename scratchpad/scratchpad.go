@@ -2,7 +2,7 @@
 // nothing of actions or prompts.
 package scratchpad
 
-import "github.com/memroll/memroll/internal/clip"
+import "github.com/memroll/memroll/internal/platform/clip"
 
 // Tokenizer measures text in the policy's tokens, with no special tokens. It
 // gives no more tokens than the text has bytes, as it is or in NFC.

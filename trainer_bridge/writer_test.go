@@ -16,7 +16,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/runfolder/runtest"
-	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"
 )

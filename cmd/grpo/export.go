@@ -8,10 +8,10 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/internal/audit"
-	"github.com/memroll/memroll/internal/command"
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/tokenizer"
+	"github.com/memroll/memroll/internal/app/audit"
+	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/inference/tokenizer"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 func exportCommand() *cli.Command {

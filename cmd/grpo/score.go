@@ -8,12 +8,12 @@ import (
 	"github.com/urfave/cli/v3"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/memroll/memroll/internal/audit"
-	"github.com/memroll/memroll/internal/command"
+	"github.com/memroll/memroll/internal/app/audit"
+	"github.com/memroll/memroll/internal/app/command"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/judge"
-	"github.com/memroll/memroll/internal/rig"
+	"github.com/memroll/memroll/internal/inference/judge"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/reward"
 )
 
@@ -81,7 +81,7 @@ func score(ctx context.Context, cmd *cli.Command) error {
 func connectJudge(ctx context.Context, c config.Judge, o *audit.ScoreOptions) error {
 	all := config.Default()
 	all.Judge = c
-	server, err := rig.Connect(&all, rig.RoleJudge)
+	server, err := wire.Connect(&all, wire.RoleJudge)
 	if err != nil {
 		return fault.Inputf("--judge: %w", err)
 	}

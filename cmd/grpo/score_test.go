@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/runfolder/runtest"
-	"github.com/memroll/memroll/internal/simvllm"
-	"github.com/memroll/memroll/internal/testenv/simtest"
+	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/internal/testkit/testenv/simtest"
 )
 
 func TestScoreAsksAJudgeOncePerDistinctAnswer(t *testing.T) {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/internal/command"
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/progress"
-	"github.com/memroll/memroll/internal/train"
+	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/app/train"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/progress"
 )
 
 var trainShortcuts = slices.Concat(command.Common, command.Sampling, []command.Shortcut{

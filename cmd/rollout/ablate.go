@@ -11,10 +11,10 @@ import (
 	"github.com/urfave/cli/v3"
 	"golang.org/x/term"
 
-	"github.com/memroll/memroll/internal/ablate"
-	"github.com/memroll/memroll/internal/command"
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/app/eval/ablate"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/progress"
 )
 
 var ablateShortcuts = slices.Concat(evalShortcuts, []command.Shortcut{

@@ -6,7 +6,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/memroll/memroll/configs"
-	"github.com/memroll/memroll/internal/command"
+	"github.com/memroll/memroll/internal/app/command"
 )
 
 func configCommand() *cli.Command {

@@ -13,10 +13,10 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/memroll/memroll/datasets"
-	"github.com/memroll/memroll/internal/atomicfile"
-	"github.com/memroll/memroll/internal/command"
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/platform/atomicfile"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/task"
 )
 

@@ -10,15 +10,15 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/internal/atomicfile"
-	"github.com/memroll/memroll/internal/command"
+	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/app/demos"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/demos"
-	"github.com/memroll/memroll/internal/engine"
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/progress"
-	"github.com/memroll/memroll/internal/rig"
-	"github.com/memroll/memroll/internal/tasklist"
+	"github.com/memroll/memroll/internal/data/tasklist"
+	"github.com/memroll/memroll/internal/platform/atomicfile"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/progress"
+	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/internal/wire"
 )
 
 var demosShortcuts = slices.Concat(
@@ -67,23 +67,23 @@ func dataDemos(ctx context.Context, cmd *cli.Command) error {
 		log.Info("note: " + note)
 	}
 
-	embedder, err := rig.OpenEmbedder(ctx, c, log)
+	embedder, err := wire.OpenEmbedder(ctx, c, log)
 	if err != nil {
 		return err
 	}
 	defer embedder.Close()
-	assets, err := rig.ReadAssets(ctx, &c, c.Policy.Tokenizer)
+	assets, err := wire.ReadAssets(ctx, &c, c.Policy.Tokenizer)
 	if err != nil {
 		return err
 	}
 	c.Policy.API = config.APITokens // the model will be trained on ids
-	prompts, err := rig.NewPrompts(&c, assets, embedder.Embedder)
+	prompts, err := wire.NewPrompts(&c, assets, embedder.Embedder)
 	if err != nil {
 		return err
 	}
 	player := demos.Player{
 		Env: prompts.Env, Rules: c.Env.Config, Tokenizer: prompts.Tokenizer, EndThinking: prompts.EndThinking(),
-		Budget: engine.Budget{Context: c.Policy.ContextTokens, Completion: c.Sampling.MaxTokens},
+		Budget: rollout.Budget{Context: c.Policy.ContextTokens, Completion: c.Sampling.MaxTokens},
 	}
 	if err := player.Check(); err != nil {
 		return fault.Input(err)

@@ -11,10 +11,10 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/internal/command"
-	"github.com/memroll/memroll/internal/download"
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/data/download"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/progress"
 )
 
 func dataDownloadCommand() *cli.Command {

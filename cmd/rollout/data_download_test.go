@@ -7,7 +7,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/memroll/memroll/internal/command/scripttest"
+	"github.com/memroll/memroll/internal/testkit/scripttest"
 )
 
 func TestDownloadFromAMirror(t *testing.T) {

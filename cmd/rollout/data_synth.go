@@ -6,8 +6,8 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/internal/command"
-	"github.com/memroll/memroll/internal/synth"
+	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/data/synth"
 	"github.com/memroll/memroll/task"
 )
 

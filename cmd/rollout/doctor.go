@@ -6,9 +6,9 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/internal/command"
-	"github.com/memroll/memroll/internal/doctor"
-	"github.com/memroll/memroll/internal/preflight"
+	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/app/doctor"
+	"github.com/memroll/memroll/internal/inference/probe"
 )
 
 func doctorCommand() *cli.Command {
@@ -24,7 +24,7 @@ func doctorCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			report, err := preflight.Run(ctx, c)
+			report, err := doctor.Run(ctx, c)
 			if err != nil {
 				return err
 			}
@@ -32,7 +32,7 @@ func doctorCommand() *cli.Command {
 			if cmd.Bool("json") {
 				err = command.PrintJSON(cmd.Root().Writer, map[string]any{"ok": report.Err == nil, "checks": report.Checks})
 			} else {
-				err = doctor.Print(cmd.Root().Writer, report.Checks)
+				err = probe.Print(cmd.Root().Writer, report.Checks)
 			}
 			return cmp.Or(report.Err, err)
 		},

@@ -7,7 +7,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/internal/command"
+	"github.com/memroll/memroll/internal/app/command"
 )
 
 // decimal keeps the CLI library from reading 010 as eight.

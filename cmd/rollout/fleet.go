@@ -5,11 +5,11 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/internal/command"
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/fleet"
-	"github.com/memroll/memroll/internal/progress"
-	"github.com/memroll/memroll/internal/telemetry"
+	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/app/fleet"
+	"github.com/memroll/memroll/internal/app/telemetry"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/progress"
 )
 
 func fleetFlags(more ...cli.Flag) []cli.Flag {

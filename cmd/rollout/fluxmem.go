@@ -7,11 +7,11 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/internal/command"
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/fluxmem"
-	"github.com/memroll/memroll/internal/fluxmem/consolidate"
-	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/app/consolidate"
+	"github.com/memroll/memroll/internal/memory/fluxmem"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/progress"
 )
 
 func fluxmemCommand() *cli.Command {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/memroll/memroll/internal/command/scripttest"
+	"github.com/memroll/memroll/internal/testkit/scripttest"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"rollout": main}) }

@@ -10,11 +10,11 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/memroll/memroll/datasets"
-	"github.com/memroll/memroll/internal/command"
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/memforest"
-	"github.com/memroll/memroll/internal/memsys"
-	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/memory/memforest"
+	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/task"
 )
 

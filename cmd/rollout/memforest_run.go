@@ -11,13 +11,13 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/internal/command"
+	"github.com/memroll/memroll/internal/app/command"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/memforest"
-	"github.com/memroll/memroll/internal/memsys"
-	"github.com/memroll/memroll/internal/progress"
-	"github.com/memroll/memroll/internal/rig"
-	"github.com/memroll/memroll/internal/systems"
+	"github.com/memroll/memroll/internal/memory/memforest"
+	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/internal/memory/systems"
+	"github.com/memroll/memroll/internal/platform/progress"
+	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/reward"
 )
 
@@ -30,7 +30,7 @@ type forestRun struct {
 	log    *slog.Logger
 
 	forest   *memforest.Forest
-	rig      *rig.Rig
+	rig      *wire.Rig
 	registry *systems.Registry
 	models   *systems.Forester
 }
@@ -68,7 +68,7 @@ func (r *forestRun) connect(ctx context.Context) (err error) {
 	// Nothing is trained or scored here, so no warning about that applies.
 	c := r.config
 	c.Sampling.Temperature, c.Reward.Metric, c.Judge.URL, c.Systems.Answerer.URL = 1, reward.MetricEM, "", ""
-	opened, err := rig.Open(ctx, c, nil, r.log)
+	opened, err := wire.Open(ctx, c, nil, r.log)
 	if err != nil {
 		return err
 	}

@@ -9,12 +9,12 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/internal/command"
+	"github.com/memroll/memroll/internal/app/command"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/memforest"
-	"github.com/memroll/memroll/internal/memsys"
-	"github.com/memroll/memroll/internal/progress"
+	"github.com/memroll/memroll/internal/memory/memforest"
+	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/progress"
 )
 
 func forestShowCommand() *cli.Command {

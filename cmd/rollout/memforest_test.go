@@ -6,10 +6,10 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/memroll/memroll/internal/command/scripttest"
-	"github.com/memroll/memroll/internal/memforest/foresttest"
-	"github.com/memroll/memroll/internal/simvllm"
-	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/memory/memforest/foresttest"
+	"github.com/memroll/memroll/internal/testkit/scripttest"
+	"github.com/memroll/memroll/internal/testkit/simvllm"
 )
 
 // These scripts also have $MODEL, the URL of a scripted model that extracts facts.

@@ -6,10 +6,10 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/internal/command"
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/report"
-	"github.com/memroll/memroll/internal/report/trace"
+	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/app/report"
+	"github.com/memroll/memroll/internal/app/report/trace"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 func reportCommand() *cli.Command {

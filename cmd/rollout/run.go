@@ -7,9 +7,9 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/internal/command"
-	"github.com/memroll/memroll/internal/progress"
-	"github.com/memroll/memroll/internal/sample"
+	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/app/sample"
+	"github.com/memroll/memroll/internal/platform/progress"
 )
 
 var runShortcuts = slices.Concat(command.Common, command.Sampling, []command.Shortcut{

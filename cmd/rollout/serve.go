@@ -7,9 +7,9 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/internal/command"
-	"github.com/memroll/memroll/internal/progress"
-	"github.com/memroll/memroll/internal/service"
+	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/app/service"
+	"github.com/memroll/memroll/internal/platform/progress"
 )
 
 func serveCommand() *cli.Command {

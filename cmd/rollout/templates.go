@@ -11,8 +11,8 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/atomicfile"
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/platform/atomicfile"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 func templatesCommand() *cli.Command {

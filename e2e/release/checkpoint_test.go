@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/memroll/memroll/internal/app/eval"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/eval"
 )
 
 func scoreCheckpoint(t *testing.T, dir string) (*eval.System, error) {

@@ -5,12 +5,12 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/memroll/memroll/internal/app/eval"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/eval"
-	"github.com/memroll/memroll/internal/scripted"
-	"github.com/memroll/memroll/internal/simvllm"
-	"github.com/memroll/memroll/internal/testenv/simtest"
-	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/testkit/scripted"
+	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/internal/testkit/testenv/simtest"
 )
 
 // evaluate goes on with the evaluation, and counts the policy's steps and the judge's verdicts.

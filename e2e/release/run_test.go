@@ -10,15 +10,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/memroll/memroll/internal/app/sample"
+	"github.com/memroll/memroll/internal/app/train"
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/inference/tokenizer"
+	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/internal/runfolder"
-	"github.com/memroll/memroll/internal/sample"
-	"github.com/memroll/memroll/internal/scripted"
-	"github.com/memroll/memroll/internal/simvllm"
-	"github.com/memroll/memroll/internal/testenv/simtest"
-	"github.com/memroll/memroll/internal/tokenizer"
-	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
-	"github.com/memroll/memroll/internal/train"
+	"github.com/memroll/memroll/internal/testkit/scripted"
+	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/internal/testkit/testenv/simtest"
 )
 
 // resumeWeb finishes the run in web/ from the cache, and counts the steps of tasks that were done.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/internal/audit"
+	"github.com/memroll/memroll/internal/app/audit"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"

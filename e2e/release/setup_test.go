@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/internal/audit"
+	"github.com/memroll/memroll/internal/app/audit"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/progress"
-	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/platform/progress"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 )
 
 // enter makes a copy of the fixtures the working folder, and returns the settings in one of its files.

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/internal/child"
-	"github.com/memroll/memroll/internal/testenv"
-	"github.com/memroll/memroll/internal/train"
+	"github.com/memroll/memroll/internal/app/train"
+	"github.com/memroll/memroll/internal/platform/child"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 )
 
 func TestTheRealTrainerGoesOnFromTheOptimizersState(t *testing.T) {

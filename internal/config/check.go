@@ -1,6 +1,6 @@
 package config
 
-import "github.com/memroll/memroll/internal/fault"
+import "github.com/memroll/memroll/internal/platform/fault"
 
 // Check finds settings that are wrong together. Each on its own is checked when it is set.
 func (c *Config) Check() error {

@@ -12,7 +12,7 @@ import (
 	"github.com/memroll/memroll/configs"
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 func load(t *testing.T, text string) (config.Config, error) {

@@ -13,8 +13,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/memroll/memroll/configs"
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/textfile"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/textfile"
 )
 
 // Default returns the settings of the default preset.

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // survivesSaving checks that a run folder's config.yaml would resume c's run.

@@ -5,7 +5,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/inference/client"
 )
 
 // YAML returns every setting as a file that [Load] reads, with no secret in it.

@@ -4,7 +4,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // The values of web.backend.

@@ -5,7 +5,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/memroll/memroll/internal/atomicfile"
+	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/trainer_bridge"
 )
 

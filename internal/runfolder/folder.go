@@ -14,7 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"

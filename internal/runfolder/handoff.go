@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/memroll/memroll/internal/atomicfile"
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/filelock"
+	"github.com/memroll/memroll/internal/platform/atomicfile"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/filelock"
 )
 
 // The names of the hand-off between the loop and the trainer.

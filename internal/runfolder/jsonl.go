@@ -11,7 +11,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/memroll/memroll/internal/atomicfile"
+	"github.com/memroll/memroll/internal/platform/atomicfile"
 )
 
 // A line is one line of a JSON Lines file.

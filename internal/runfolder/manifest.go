@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/memroll/memroll/internal/atomicfile"
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/platform/atomicfile"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/trainer_bridge"
 )
 

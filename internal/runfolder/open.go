@@ -12,9 +12,9 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/memroll/memroll/internal/atomicfile"
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/filelock"
+	"github.com/memroll/memroll/internal/platform/atomicfile"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/filelock"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/trainer_bridge"
 )

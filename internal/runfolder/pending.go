@@ -13,7 +13,7 @@ import (
 	"os"
 	"runtime"
 
-	"github.com/memroll/memroll/internal/atomicfile"
+	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"

@@ -9,8 +9,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/memroll/memroll/internal/atomicfile"
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/platform/atomicfile"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // resume derives the run's state from the folder, and mends what a kill left.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/memroll/memroll/internal/atomicfile"
+	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )

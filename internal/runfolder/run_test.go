@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/runfolder/runtest"
 	"github.com/memroll/memroll/trajectory"

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/memroll/memroll/internal/client"
-	"github.com/memroll/memroll/internal/filelock"
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/filelock"
 )
 
 // billFile grows by one byte for each paid call, so no crash can garble the count.

@@ -11,10 +11,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/memroll/memroll/internal/atomicfile"
-	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/fault"
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/atomicfile"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/client"
+	"github.com/memroll/memroll/internal/inference/client"
 )
 
 // A file of the cache is used only if it is of our format and answers what was

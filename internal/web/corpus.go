@@ -11,7 +11,7 @@ import (
 
 	"github.com/memroll/memroll/datasets"
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/retrieval"
+	"github.com/memroll/memroll/internal/inference/retrieval"
 	"github.com/memroll/memroll/task"
 )
 

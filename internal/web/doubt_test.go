@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/memroll/memroll/internal/outage"
+	"github.com/memroll/memroll/internal/platform/outage"
 	"github.com/memroll/memroll/internal/web"
 )
 

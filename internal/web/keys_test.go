@@ -3,7 +3,7 @@ package web
 import (
 	"testing"
 
-	"github.com/memroll/memroll/internal/testenv"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 )
 
 func TestNothingIsStoredUnderAGoName(t *testing.T) {

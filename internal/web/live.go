@@ -10,10 +10,10 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
-	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/fault"
-	"github.com/memroll/memroll/internal/outage"
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/outage"
 )
 
 // live is the two paid services.

@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/memroll/memroll/internal/client"
-	"github.com/memroll/memroll/internal/outage"
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/outage"
 )
 
 const (

@@ -18,7 +18,7 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/retrieval"
+	"github.com/memroll/memroll/internal/inference/retrieval"
 )
 
 // Options are the settings and parts of [Tools].

@@ -19,11 +19,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/client"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/embed"
-	"github.com/memroll/memroll/internal/outage"
-	"github.com/memroll/memroll/internal/retrieval"
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/embed"
+	"github.com/memroll/memroll/internal/inference/retrieval"
+	"github.com/memroll/memroll/internal/platform/outage"
 	"github.com/memroll/memroll/internal/web"
 	"github.com/memroll/memroll/internal/web/webtest"
 )

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/internal/client"
-	"github.com/memroll/memroll/internal/scripted"
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"

@@ -18,10 +18,10 @@ import (
 	"github.com/memroll/memroll/bench/internal/workload"
 	"github.com/memroll/memroll/datasets"
 	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/app/sample"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/progress"
-	"github.com/memroll/memroll/internal/sample"
-	"github.com/memroll/memroll/internal/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/task"
 )
 

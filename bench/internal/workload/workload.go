@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/memroll/memroll/internal/engine"
-	"github.com/memroll/memroll/internal/simvllm"
+	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/internal/testkit/simvllm"
 )
 
 const (
@@ -97,7 +97,7 @@ func New(tokenizer simvllm.Tokenizer, words []string, o Options) *Cluster {
 	c.report = Report{Prompts: map[int64]uint64{}, StepsByReplica: make([]int, max(o.Replicas, 1))}
 	for n := range o.Traced * GroupSize {
 		for step := range mostSteps {
-			c.trajectory[engine.Seed(Seed, n/GroupSize, n%GroupSize, step)] = n
+			c.trajectory[rollout.Seed(Seed, n/GroupSize, n%GroupSize, step)] = n
 		}
 	}
 	end := tokenizer.Encode(nil, "<|im_end|>", nil)[0]

@@ -205,7 +205,7 @@ def test_a_run_folder_of_format_1_resumes(tmp_path):
 
 
 def test_it_reads_the_control_file_that_go_writes():
-    folder = RunFolder(ROOT / "internal" / "train" / "testdata" / "format1")
+    folder = RunFolder(ROOT / "internal/app/train/testdata/format1")
     assert folder.control() == Control(batches=3, keep_from=2, keep=frozenset({1}))
 
 

@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[3]
 def go_exchanges():
     if not shutil.which("go"):
         pytest.skip("needs Go, to record the client's requests")
-    output = subprocess.check_output(["go", "run", "./internal/simvllm/exchanges"], cwd=ROOT)
+    output = subprocess.check_output(["go", "run", "./internal/testkit/simvllm/exchanges"], cwd=ROOT)
     return [json.loads(line) for line in output.splitlines()]
 
 

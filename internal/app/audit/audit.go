@@ -1,0 +1,67 @@
+// Package audit checks, re-scores and exports run folders. It only ever reads
+// the folder that it is given, one group at a time, and takes no lock on it.
+package audit
+
+import (
+	"fmt"
+	"path/filepath"
+
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/runfolder"
+)
+
+// tolerance is how far a recomputed number may lie from the stored one.
+const tolerance = 1e-9
+
+// contents counts a folder's batches, none of which may be missing, and the
+// groups that are not yet in one.
+func contents(f *runfolder.Folder) (batches, pending int, _ error) {
+	numbers, err := f.Batches()
+	if err != nil {
+		return 0, 0, err
+	}
+	places, err := f.PendingPlaces()
+	if err != nil {
+		return 0, 0, err
+	}
+	if len(numbers) == 0 {
+		return 0, 0, fault.Inputf("%s has no batches yet (%s pending); let the run go on", f.Dir(), count(len(places), "group", "groups"))
+	}
+	for i, n := range numbers {
+		if n != i+1 {
+			return 0, 0, damaged(f, fmt.Errorf("%s is missing", filepath.Join(f.Dir(), runfolder.BatchName(i+1))))
+		}
+	}
+	return len(numbers), len(places), nil
+}
+
+func damaged(f *runfolder.Folder, err error) error {
+	return fault.Inputf("%w; `grpo verify %s` lists every problem", err, f.Dir())
+}
+
+// within returns path relative to dir, if that is where it leads. The path
+// need not exist.
+func within(dir, path string) (string, bool) {
+	rel, err := filepath.Rel(resolve(dir), resolve(path))
+	return rel, err == nil && filepath.IsLocal(rel)
+}
+
+func resolve(path string) string {
+	if abs, err := filepath.Abs(path); err == nil {
+		path = abs
+	}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(resolve(parent), filepath.Base(path))
+	}
+	return path
+}
+
+func count(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}

@@ -1,0 +1,218 @@
+package audit
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+
+	"github.com/memroll/memroll/internal/platform/atomicfile"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// Tokenizer turns prompt ids back into text.
+type Tokenizer interface {
+	Decode(ids []int32) string
+	Hash() string
+}
+
+// ExportOptions says what to export.
+type ExportOptions struct {
+	// Format is "jsonl", "parquet" or "sft".
+	Format string
+	// Out is the file to write, or to replace once the export is whole.
+	Out string
+	// MinReward leaves out trajectories below it. If it is nil, sft keeps
+	// those with reward 1 and the other formats keep all.
+	MinReward *float64
+	// Tokenizer, if not nil, adds each prompt as text. It must be the run's.
+	Tokenizer Tokenizer
+}
+
+// Exported counts what [Export] wrote and what it left out.
+type Exported struct {
+	Out          string `json:"out"`
+	Format       string `json:"format"`
+	Steps        int    `json:"steps"`
+	Trajectories int    `json:"trajectories"`
+	// BelowMinReward counts trajectories, CutSteps steps, and Pending groups.
+	BelowMinReward int `json:"below_min_reward"`
+	CutSteps       int `json:"cut_steps"`
+	Pending        int `json:"pending"`
+}
+
+// Summary returns the counts in one line.
+func (e Exported) Summary() string {
+	s := fmt.Sprintf("wrote %s of %s to %s", count(e.Steps, "step", "steps"), count(e.Trajectories, "trajectory", "trajectories"), e.Out)
+	separator := "; left out "
+	for _, part := range []struct {
+		n         int
+		one, many string
+	}{
+		{e.BelowMinReward, "trajectory below --min-reward", "trajectories below --min-reward"},
+		{e.CutSteps, "step cut off at its token budget", "steps cut off at their token budget"},
+		{e.Pending, "pending group", "pending groups"},
+	} {
+		if part.n > 0 {
+			s, separator = s+separator+count(part.n, part.one, part.many), ", "
+		}
+	}
+	return s
+}
+
+// A selection is the rows of one group that go into an export.
+type selection struct {
+	file         *runfolder.Batch
+	batch, index int
+	group        trajectory.Group
+	task         task.Task // empty if the folder's copy is damaged
+	rows         []selectedRow
+}
+
+type selectedRow struct {
+	// row counts within the group's record batch.
+	row, member, step int
+}
+
+func (s selection) step(r selectedRow) *trajectory.Step {
+	return &s.group.Members[r.member].Steps[r.step]
+}
+
+// A sink writes one format.
+type sink interface {
+	write(selection) error
+	close() error
+}
+
+type exporter struct {
+	Exported
+	folder          *runfolder.Folder
+	minReward, best float64
+}
+
+// Export writes the steps in dir's batches to one file, which appears whole or
+// not at all. An export with no steps is an error.
+func Export(ctx context.Context, dir string, o ExportOptions) (Exported, error) {
+	f, err := runfolder.Inspect(dir)
+	if err != nil {
+		return Exported{}, err
+	}
+	batches, pending, err := contents(f)
+	if err != nil {
+		return Exported{}, err
+	}
+	e := exporter{Exported{Out: o.Out, Format: o.Format, Pending: pending}, f, math.Inf(-1), math.Inf(-1)}
+	if o.MinReward != nil {
+		e.minReward = *o.MinReward
+	} else if o.Format == "sft" {
+		e.minReward = 1
+	}
+	newSink, err := chooseSink(f, o)
+	if err != nil {
+		return Exported{}, err
+	}
+	if err := prepareOut(f, o.Out); err != nil {
+		return Exported{}, err
+	}
+	err = atomicfile.Write(o.Out, func(w io.Writer) error {
+		out := newSink(w)
+		for n := 1; n <= batches; n++ {
+			if err := e.batch(ctx, n, out); err != nil {
+				return err
+			}
+		}
+		if e.Steps == 0 {
+			return e.whyEmpty()
+		}
+		return out.close()
+	})
+	return e.Exported, err
+}
+
+func chooseSink(f *runfolder.Folder, o ExportOptions) (func(io.Writer) sink, error) {
+	m := f.Metadata()
+	if o.Tokenizer != nil && o.Tokenizer.Hash() != m.TokenizerHash {
+		return nil, fault.Inputf("--tokenizer has another vocabulary (%s) than the run of %s used (%s); give that one, or none",
+			o.Tokenizer.Hash(), m.Model, m.TokenizerHash)
+	}
+	switch o.Format {
+	case "jsonl":
+		return func(w io.Writer) sink { return newJSONSink(w, m.TokenizerHash, o.Tokenizer, fullLine) }, nil
+	case "sft":
+		return func(w io.Writer) sink { return newJSONSink(w, m.TokenizerHash, o.Tokenizer, sftLine) }, nil
+	case "parquet":
+		return func(w io.Writer) sink { return &parquetSink{out: w, tokenizer: o.Tokenizer} }, nil
+	}
+	return nil, fault.Inputf("unknown format %q; choose jsonl, parquet or sft", o.Format)
+}
+
+func prepareOut(f *runfolder.Folder, path string) error {
+	if name, inside := within(f.Dir(), path); inside && f.Owns(name) {
+		return fault.Inputf("--out %s is part of the run folder; choose another file", path)
+	}
+	// The rename at the end would replace a device or a link, not write to it.
+	if info, err := os.Lstat(path); (err == nil && !info.Mode().IsRegular()) || os.IsPathSeparator(path[len(path)-1]) {
+		return fault.Inputf("--out %s is not an ordinary file; give the name of a file to write", path)
+	}
+	return fault.Input(os.MkdirAll(filepath.Dir(path), 0o777))
+}
+
+func (e *exporter) batch(ctx context.Context, n int, out sink) error {
+	file, err := e.folder.OpenBatch(n)
+	if err != nil {
+		return damaged(e.folder, err)
+	}
+	defer file.Close()
+	i := 0
+	for item, err := range e.folder.Items(n) {
+		if err != nil && i < file.Len() && len(item.Group.Members) == 0 {
+			return damaged(e.folder, err)
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if rows := e.choose(item.Group); len(rows) > 0 {
+			if err := out.write(selection{file, n, i, item.Group, item.Task, rows}); err != nil {
+				return err
+			}
+		}
+		i++
+	}
+	return nil
+}
+
+func (e *exporter) choose(g trajectory.Group) (rows []selectedRow) {
+	first := 0
+	for i, member := range g.Members {
+		before, kept := len(rows), member.Reward >= e.minReward-tolerance
+		for j, s := range member.Steps {
+			switch {
+			case !kept:
+			case e.Format == "sft" && s.FinishReason == trajectory.FinishLength:
+				e.CutSteps++ // it would teach the student never to stop
+			default:
+				rows = append(rows, selectedRow{first + j, i, j})
+			}
+		}
+		first += len(member.Steps)
+		e.best = max(e.best, member.Reward)
+		e.BelowMinReward += oneIf(!kept)
+		e.Trajectories += oneIf(len(rows) > before)
+	}
+	e.Steps += len(rows)
+	return rows
+}
+
+func (e *exporter) whyEmpty() error {
+	if e.CutSteps > 0 {
+		return fault.Inputf("nothing to export: every step of the trajectories with enough reward was cut off at its token budget; " +
+			"run the teacher with a higher sampling.max_tokens")
+	}
+	return fault.Inputf("nothing to export: none of the %d trajectories has a reward of %v or more (the best has %.4g); lower --min-reward",
+		e.BelowMinReward, e.minReward, e.best)
+}

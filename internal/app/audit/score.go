@@ -1,0 +1,237 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"text/tabwriter"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/reward"
+)
+
+// ScoreOptions says how to score again. An empty Metric or Advantage is the run's own.
+type ScoreOptions struct {
+	Metric    reward.Metric
+	Advantage reward.Baseline
+	// Judge is needed to score by judge. Without it and without a Metric, a
+	// judged run keeps its rewards and only its advantages are recomputed.
+	Judge reward.Judge
+	// JudgeURL and JudgeModel go into the new folder's settings.
+	JudgeURL, JudgeModel string
+	// Out is a new run folder to write, if it is not empty.
+	Out string
+}
+
+// keepsRewards reports whether the run's own rewards stand, as only a judge could give them again.
+func (o ScoreOptions) keepsRewards(metric reward.Metric) bool {
+	return metric == reward.MetricJudge && o.Judge == nil
+}
+
+// Scoring names a metric, a baseline and the rules.
+type Scoring struct {
+	Metric    reward.Metric   `json:"metric"`
+	Advantage reward.Baseline `json:"advantage"`
+	// Versions are those of the rules that gave the rewards, ascending.
+	Versions []int `json:"scoring_versions"`
+}
+
+// Comparison sets the new scores of some groups against the old.
+type Comparison struct {
+	// Batch is 0 in a total.
+	Batch        int     `json:"batch,omitempty"`
+	Groups       int     `json:"groups"`
+	Trajectories int     `json:"trajectories"`
+	OldReward    float64 `json:"old_reward"`
+	NewReward    float64 `json:"new_reward"`
+	// The rest count groups with no signal, and trajectories that changed.
+	OldNoSignal       int `json:"old_no_signal_groups"`
+	NewNoSignal       int `json:"new_no_signal_groups"`
+	ChangedRewards    int `json:"changed_rewards"`
+	ChangedAdvantages int `json:"changed_advantages"`
+}
+
+func (c *Comparison) add(more Comparison) {
+	a, b := float64(c.Groups), float64(more.Groups)
+	c.OldReward = (a*c.OldReward + b*more.OldReward) / (a + b)
+	c.NewReward = (a*c.NewReward + b*more.NewReward) / (a + b)
+	c.Groups += more.Groups
+	c.Trajectories += more.Trajectories
+	c.OldNoSignal += more.OldNoSignal
+	c.NewNoSignal += more.NewNoSignal
+	c.ChangedRewards += more.ChangedRewards
+	c.ChangedAdvantages += more.ChangedAdvantages
+}
+
+// Scores is what [Score] found.
+type Scores struct {
+	Old Scoring `json:"old"`
+	New Scoring `json:"new"`
+	Comparison
+	Batches []Comparison `json:"batches"`
+	// Pending counts the groups that are in no batch yet, and so were left out.
+	Pending int    `json:"pending"`
+	Out     string `json:"out,omitempty"`
+}
+
+// groupsAtOnce keeps a judge busy, and bounds the groups in memory.
+const groupsAtOnce = 8
+
+// Score scores the groups in dir's batches again, against the tasks stored
+// with them. o.Out appears whole or not at all.
+func Score(ctx context.Context, dir string, o ScoreOptions) (Scores, error) {
+	f, err := runfolder.Inspect(dir)
+	if err != nil {
+		return Scores{}, err
+	}
+	batches, pending, err := contents(f)
+	if err != nil {
+		return Scores{}, err
+	}
+	if o.Metric == reward.MetricJudge && o.Judge == nil {
+		return Scores{}, fault.Inputf("the metric judge needs a judge; give its server with --judge URL")
+	}
+	old := Scoring{reward.Metric(f.Metadata().Reward), reward.Baseline(f.Metadata().Advantage), versions(f.Scoring())}
+	s := Scores{Old: old, New: Scoring{cmp.Or(o.Metric, old.Metric), cmp.Or(o.Advantage, old.Advantage), []int{reward.Version}}, Pending: pending, Out: o.Out}
+	if o.keepsRewards(s.New.Metric) {
+		s.New.Versions = old.Versions
+	} else if old.Versions[0] != reward.Version {
+		slog.Info(fmt.Sprintf("%s has rewards by version %d of the scoring rules, and the new ones are by version %d", dir, old.Versions[0], reward.Version))
+	}
+	r := rescorer{folder: f, scorer: reward.Scorer{Metric: s.New.Metric, Judge: o.Judge}, baseline: s.New.Advantage}
+	if o.Out != "" {
+		if r.out, err = startCopy(f, s.New, o); err != nil {
+			return Scores{}, err
+		}
+		defer r.out.abandon()
+	}
+	for n := 1; n <= batches; n++ {
+		c, err := r.batch(ctx, n)
+		if err != nil {
+			return Scores{}, err
+		}
+		s.add(c)
+		s.Batches = append(s.Batches, c)
+	}
+	if r.out != nil {
+		return s, r.out.publish()
+	}
+	return s, nil
+}
+
+func versions(s runfolder.Scoring) (all []int) {
+	for _, p := range s {
+		all = append(all, p.Version)
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+type rescorer struct {
+	folder   *runfolder.Folder
+	scorer   reward.Scorer
+	baseline reward.Baseline
+	out      *folderCopy
+}
+
+func (r rescorer) batch(ctx context.Context, n int) (Comparison, error) {
+	work, workCtx := errgroup.WithContext(ctx)
+	work.SetLimit(groupsAtOnce)
+	var parts []*Comparison
+	for item, err := range r.folder.Items(n) {
+		if workCtx.Err() != nil {
+			break
+		}
+		part := new(Comparison)
+		parts = append(parts, part)
+		work.Go(func() error {
+			if err != nil {
+				return damaged(r.folder, err)
+			}
+			if *part, err = r.group(workCtx, item); err != nil {
+				return fmt.Errorf("%s: %w", item.Source, err)
+			}
+			if r.out != nil {
+				return r.out.run.Add(item.Group, item.Task)
+			}
+			return nil
+		})
+	}
+	if err := cmp.Or(work.Wait(), ctx.Err()); err != nil {
+		return Comparison{}, err
+	}
+	total := Comparison{Batch: n}
+	for _, part := range parts {
+		total.add(*part)
+	}
+	if r.out != nil {
+		return total, r.out.commit(n, total.Groups)
+	}
+	return total, nil
+}
+
+// group replaces the members' rewards and advantages.
+func (r rescorer) group(ctx context.Context, item runfolder.Item) (Comparison, error) {
+	g := item.Group
+	values := rewards(g)
+	if r.scorer.Metric != reward.MetricJudge || r.scorer.Judge != nil {
+		work, ctx := errgroup.WithContext(ctx)
+		for i, member := range g.Members {
+			work.Go(func() (err error) {
+				values[i], err = r.scorer.Score(ctx, item.Task, member.Predictions())
+				return err
+			})
+		}
+		if err := work.Wait(); err != nil {
+			return Comparison{}, err
+		}
+	}
+	advantages, err := reward.Advantages(values, r.baseline)
+	if err != nil {
+		return Comparison{}, err
+	}
+	c := Comparison{Groups: 1, Trajectories: len(g.Members), OldReward: g.MeanReward(), OldNoSignal: oneIf(!g.HasSignal())}
+	for i := range g.Members {
+		member := &g.Members[i]
+		c.ChangedRewards += oneIf(!near(values[i], member.Reward))
+		c.ChangedAdvantages += oneIf(!near(advantages[i], member.Advantage))
+		member.Reward, member.Advantage = values[i], advantages[i]
+	}
+	c.NewReward, c.NewNoSignal = g.MeanReward(), oneIf(!g.HasSignal())
+	return c, nil
+}
+
+func oneIf(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// Print writes the scores as a table.
+func (s Scores) Print(w io.Writer) error {
+	t := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(t, "metric: %s -> %s, advantage: %s -> %s\n", s.Old.Metric, s.New.Metric, s.Old.Advantage, s.New.Advantage)
+	fmt.Fprintln(t, "batch\tgroups\treward\tgroups with no signal\trewards changed\tadvantages changed")
+	row := func(name any, c Comparison) {
+		fmt.Fprintf(t, "%v\t%d\t%.4f -> %.4f\t%d -> %d\t%d of %d\t%d of %[8]d\n", name, c.Groups, c.OldReward, c.NewReward,
+			c.OldNoSignal, c.NewNoSignal, c.ChangedRewards, c.Trajectories, c.ChangedAdvantages)
+	}
+	for _, c := range s.Batches {
+		row(c.Batch, c)
+	}
+	row("all", s.Comparison)
+	if s.Pending > 0 {
+		fmt.Fprintf(t, "left out: %s\n", count(s.Pending, "pending group", "pending groups"))
+	}
+	if s.Out != "" {
+		fmt.Fprintf(t, "wrote %s\n", s.Out)
+	}
+	return t.Flush()
+}

@@ -1,0 +1,169 @@
+// Package doctor is `rollout doctor`: every check of a run's servers,
+// tokenizer and data, going on after a failure so that one look shows them all.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/data/tasklist"
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/embed"
+	"github.com/memroll/memroll/internal/inference/probe"
+	"github.com/memroll/memroll/internal/wire"
+	"github.com/memroll/memroll/task"
+)
+
+// measured is how many tasks have their prompts measured, spread over the list.
+const measured = 32
+
+// Report is the checks in the order made, and the first failure.
+type Report struct {
+	Checks []probe.Check
+	Err    error
+}
+
+func (r *Report) add(name, status, detail string) {
+	r.Checks = append(r.Checks, probe.Check{Name: name, Status: status, Detail: detail})
+}
+
+// failed records err, if there is one.
+func (r *Report) failed(name string, err error) bool {
+	if err != nil {
+		r.add(name, probe.Fail, err.Error())
+		r.Err = cmp.Or(r.Err, err)
+	}
+	return err != nil
+}
+
+// Run makes the checks. The error is for settings that allow none.
+func Run(ctx context.Context, c config.Config) (Report, error) {
+	var r Report
+	servers, err := wire.DialPolicy(&c)
+	if err != nil {
+		return r, err
+	}
+	prompts := r.prompts(ctx, &c, servers)
+	id, size := r.tasks(&c, prompts)
+
+	o := policyOptions(&c, prompts)
+	o.Uses = otherUses(&c, o)
+	var reports []probe.PolicyReport
+	for _, s := range servers {
+		report, checks := probe.Policy(ctx, s, o)
+		if r.Checks, r.Err = append(r.Checks, checks...), cmp.Or(r.Err, report.Err); report.Err == nil {
+			reports = append(reports, report)
+		}
+	}
+	if len(reports) == len(servers) && !r.failed("replicas", wire.Alike(servers, reports)) && size.Longest > 0 {
+		r.fit(id, size, c.Sampling.MaxTokens, wire.Context(&c, reports))
+	}
+	r.embedder(ctx, &c)
+	r.judge(ctx, &c)
+	r.answerer(ctx, &c)
+	r.reranker(ctx, &c)
+	r.web(ctx, c)
+	return r, ctx.Err()
+}
+
+func (r *Report) prompts(ctx context.Context, c *config.Config, servers []*client.Server) *wire.Prompts {
+	assets, err := wire.ServedAssets(ctx, c, servers...)
+	if r.failed("prompts", err) {
+		return nil
+	}
+	prompts, err := wire.NewPrompts(c, assets, embed.Lexical(1))
+	if r.failed("prompts", err) {
+		return nil
+	}
+	r.add("prompts", probe.OK, fmt.Sprintf("the templates render; the tokenizer from %s has %d tokens", assets.Tokenizer.Source, prompts.Tokenizer.Size()))
+	if warning := prompts.MemoryWarning(c); warning != "" {
+		r.add("prompts", probe.Warn, warning)
+	}
+	return prompts
+}
+
+// tasks returns the task with the longest prompt among those measured.
+func (r *Report) tasks(c *config.Config, prompts *wire.Prompts) (id string, largest env.Size) {
+	var sample []task.Task
+	if len(c.Tasks.Files) == 0 {
+		r.add("tasks", probe.Skip, "no --tasks is given, so the context is checked against one full chunk")
+		filler := strings.Repeat(" a", min(c.Env.ChunkTokens, 1<<20))
+		sample = []task.Task{{ID: "of one full chunk", Documents: []task.Document{{Text: filler}}, Questions: []task.Question{{Text: "Who?"}}}}
+	} else {
+		list, err := tasklist.Open(c.Tasks, c.Seed)
+		if r.failed("tasks", err) {
+			return "", env.Size{}
+		}
+		defer list.Close()
+		n := min(measured, list.Len())
+		for i := range n {
+			t, err := list.Task(i * list.Len() / n)
+			if r.failed("tasks", err) {
+				return "", env.Size{}
+			}
+			sample = append(sample, t)
+		}
+		r.add("tasks", probe.OK, fmt.Sprintf("%d tasks", list.Len()))
+		r.failed("web", c.Web.Serves(list.Web()))
+		for _, note := range list.Notes() {
+			r.add("tasks", probe.Warn, note)
+		}
+	}
+	if prompts == nil {
+		return "", env.Size{}
+	}
+	for _, t := range sample {
+		size, err := prompts.Measure(t)
+		if r.failed("prompts", err) {
+			return "", env.Size{}
+		}
+		if size.Longest > largest.Longest {
+			id, largest = t.ID, size
+		}
+	}
+	return id, largest
+}
+
+func (r *Report) fit(id string, size env.Size, completion, context int) {
+	switch warning, err := wire.Fit(id, size, completion, context); {
+	case r.failed("budget", err):
+	case warning != "":
+		r.add("budget", probe.Warn, warning)
+	default:
+		r.add("budget", probe.OK, fmt.Sprintf("with a full memory, prompt and completion take about %d of %d tokens", size.LongestFull+completion, context))
+	}
+}
+
+// web opens the back end as a run does. On the live web that makes two paid calls.
+func (r *Report) web(ctx context.Context, c config.Config) {
+	if !c.Web.On() {
+		return
+	}
+	parts, err := wire.OpenEmbedder(ctx, c, slog.New(warnings{slog.DiscardHandler, r}))
+	if err != nil {
+		r.add("web", probe.Skip, "needs the embedder")
+		return
+	}
+	defer parts.Close()
+	if !r.failed("web", parts.OpenWeb(ctx)) {
+		r.add("web", probe.OK, parts.WebAbout)
+	}
+}
+
+// warnings makes checks of what opening the web warns of.
+type warnings struct {
+	slog.Handler
+	report *Report
+}
+
+func (warnings) Enabled(_ context.Context, l slog.Level) bool { return l >= slog.LevelWarn }
+
+func (w warnings) Handle(_ context.Context, record slog.Record) error {
+	w.report.add("web", probe.Warn, record.Message)
+	return nil
+}

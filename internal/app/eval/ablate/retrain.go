@@ -1,0 +1,129 @@
+package ablate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/memroll/memroll/internal/app/eval"
+	"github.com/memroll/memroll/internal/app/train"
+	"github.com/memroll/memroll/internal/memory/systems"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/progress"
+)
+
+// trainDir holds a run folder for each variant.
+const trainDir = "train"
+
+// Bill is what retraining will take.
+type Bill struct {
+	Names []string
+	Plans []train.Plan
+}
+
+// Print writes the bill as a table.
+func (b Bill) Print(w io.Writer) error {
+	fmt.Fprintf(w, "Retraining %d variants, one after another, takes this, less what the folder already holds:\n", len(b.Names))
+	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "  variant\tbatches\ttrajectories\tpolicy calls\tprompt tokens\tcompletion tokens")
+	line := func(name string, p train.Plan) {
+		c := p.Rollouts
+		fmt.Fprintf(table, "  %s\t%d\t%d\t%d to %d\t%s to %s\tup to %s\n", progress.OneLine(name), p.Batches, c.Trajectories,
+			c.LeastCalls, c.MostCalls, progress.Short(c.LeastPromptTokens), progress.Short(c.MostPromptTokens), progress.Short(c.MostCompletionTokens))
+	}
+	var total train.Plan
+	for i, p := range b.Plans {
+		line(b.Names[i], p)
+		c, sum := p.Rollouts, &total.Rollouts
+		total.Batches, sum.Trajectories = total.Batches+p.Batches, sum.Trajectories+c.Trajectories
+		sum.LeastCalls, sum.MostCalls = sum.LeastCalls+c.LeastCalls, sum.MostCalls+c.MostCalls
+		sum.LeastPromptTokens, sum.MostPromptTokens = sum.LeastPromptTokens+c.LeastPromptTokens, sum.MostPromptTokens+c.MostPromptTokens
+		sum.MostCompletionTokens += c.MostCompletionTokens
+		sum.MostWebCalls += c.MostWebCalls
+		total.MostRefilled += p.MostRefilled
+	}
+	line("in all", total)
+	err := table.Flush()
+	if total.MostRefilled > 0 {
+		fmt.Fprintf(w, "The refill may sample up to %d more groups.\n", total.MostRefilled)
+	}
+	if n := total.Rollouts.MostWebCalls; n > 0 {
+		fmt.Fprintf(w, "It makes up to %s web calls.\n", progress.Short(n))
+	}
+	return err
+}
+
+var unfitForPath = regexp.MustCompile(`[^\pL\pN_=,+-]`)
+
+// mayTrain refuses a row that would be trained otherwise than it is scored.
+func (o Options) mayTrain(r eval.Row) error {
+	switch {
+	case !o.Train:
+		return nil
+	case !systems.Trainable(r.System):
+		return fault.Inputf("--train is for crud and memagent; %s has no policy to train", r.System)
+	case r.Config.Systems.RandomRetrieval:
+		return fault.Inputf("systems.random_retrieval acts only in evaluation; leave out --train")
+	case r.Config.Trainer.LoRARank == 0:
+		return eval.Apart(&r.Config)
+	}
+	return nil
+}
+
+// retrain gives each row the last checkpoint of a run under its own settings.
+func retrain(ctx context.Context, rows []eval.Row, approve func(Bill) error, dir string, display *progress.Display) error {
+	var bill Bill
+	folders, checked := make([]string, len(rows)), map[string]bool{}
+	for i, r := range rows {
+		folders[i] = unfitForPath.ReplaceAllString(r.Name, "_")
+		for earlier := range i {
+			if strings.EqualFold(folders[earlier], folders[i]) {
+				return fault.Inputf("the variants %s and %s would share the folder %s; name them with --variant NAME:key=value", rows[earlier].Name, r.Name, folders[i])
+			}
+		}
+		// The dry run also refuses scored questions that are among the training tasks, which is slow.
+		c, tasks := systems.Adjusted(r.System, r.Config), fmt.Sprint(r.Config.Values("seed", "tasks"))
+		if checked[tasks] {
+			c.Eval.Files = nil
+		}
+		p, err := train.DryRun(ctx, c)
+		if err != nil {
+			return err
+		}
+		checked[tasks], bill.Names, bill.Plans = true, append(bill.Names, r.Name), append(bill.Plans, p)
+	}
+	if err := approve(bill); err != nil {
+		return err
+	}
+	for i := range rows {
+		r, c := &rows[i], systems.Adjusted(rows[i].System, rows[i].Config)
+		c.Eval.Files = nil // the scored tasks have no say in training
+		run := filepath.Join(dir, trainDir, folders[i])
+		if base := c.Train.ServerFolder; base != "" {
+			c.Train.ServerFolder, r.Config.Eval.ServerPath = path.Join(base, trainDir, folders[i]), dir+"="+base
+		} else {
+			c.Train.ServerFolder, _ = eval.ServerPath(&c, run) // checked with the row
+		}
+		display.Logger().Info(fmt.Sprintf("training %s (%d of %d) in %s", r.Name, i+1, len(rows), run))
+		s, err := train.Run(ctx, c, run, display)
+		if _, unlearnt := errors.AsType[*train.NoSignal](err); unlearnt {
+			display.Logger().Warn(fmt.Sprintf("the variant %s is scored as it stands: %s", r.Name, s.NoSignal))
+		} else if err != nil {
+			return fmt.Errorf("training %s: %w", r.Name, err)
+		}
+		found, err := eval.Checkpoints([]string{filepath.Join(run, s.Checkpoint)})
+		if err != nil {
+			return err
+		}
+		r.Checkpoint, r.Config.Tasks.Limit = found[0], 0
+		r.NoSignal = s.NoSignal
+		r.Checkpoint.Label = r.Name + "/" + r.Checkpoint.Label
+	}
+	return nil
+}

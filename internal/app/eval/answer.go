@@ -1,0 +1,168 @@
+package eval
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/memroll/memroll/internal/app/eval/diagnose"
+	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/task"
+)
+
+// job is one row's attempt at one task.
+type job struct {
+	*dispatcher
+	row           *row
+	set           *set
+	task          task.Task
+	corpus        func() *diagnose.Corpus
+	place, repeat int
+
+	// By question: an answer or a failure, and the oracle's answer if there is one.
+	answers, oracles []*Answer
+	failures         []error
+}
+
+func (j *job) key() string { return attemptKey(j.set.heads[j.place], j.place, j.repeat) }
+
+// answer does all of the job that needs the policy, and is not on record yet.
+func (j *job) answer(ctx context.Context) (err error) {
+	n := len(j.task.Questions)
+	j.answers, j.oracles, j.failures = make([]*Answer, n), make([]*Answer, n), make([]error, n)
+	var missing []int
+	for q := range n {
+		if j.answers[q], err = j.row.recorded(j.key(), q); err != nil {
+			return err
+		} else if j.answers[q] == nil {
+			missing = append(missing, q)
+		}
+	}
+	j.reused.Add(int64(n - len(missing)))
+	j.done.Add(int64(n - len(missing)))
+	if len(missing) > 0 {
+		if err := j.play(ctx, missing); memsys.Failed(err) {
+			for _, q := range missing {
+				j.failures[q] = err
+			}
+			j.done.Add(int64(len(missing)))
+		} else if err != nil {
+			return fmt.Errorf("%s, task %s: %w", j.row.Name, j.task.ID, err)
+		}
+		if err := j.watchStreak(missing); err != nil {
+			return err
+		}
+	}
+	if !j.row.Config.Eval.Oracle {
+		return nil
+	}
+	return inLanes(ctx, j.asking, all(n), j.askOracle)
+}
+
+func all(n int) []int {
+	items := make([]int, n)
+	for i := range items {
+		items[i] = i
+	}
+	return items
+}
+
+// play builds a memory and asks it the given questions.
+func (j *job) play(ctx context.Context, missing []int) (err error) {
+	documents, questions := memsys.Visible(j.task)
+	m, built, err := j.build(ctx, memsys.Attempt{Place: j.place, Repeat: j.repeat, Questions: questions, Web: j.task.Web}, documents)
+	if m != nil {
+		defer func() {
+			if err := m.Close(); err != nil && ctx.Err() == nil {
+				j.log.Warn(fmt.Sprintf("%s, task %s: the memory could not be freed: %v", j.row.Name, j.task.ID, err))
+			}
+		}()
+	}
+	if err != nil {
+		return err
+	}
+	contents, err := m.Contents(ctx)
+	if err != nil {
+		return err
+	}
+	// A memory that is built again for the questions left may come out otherwise, so each has its own key.
+	key := j.key() + "/m" + strings.ToLower(rand.Text()[:8])
+	built.Units, built.Tokens, built.Trace = len(contents.Units), contents.Tokens, recordTrace(contents.Trace)
+	if err := j.row.journal.put(key, built); err != nil {
+		return err
+	}
+	derived := diagnose.NewDerived(contents.Units)
+	traceable := len(derived) > 0 || contents.Trace != nil
+	// No step of the policy's has what another answerer was shown.
+	wholeUnits := contents.Trace != nil && !j.row.system.AnswersItself
+	return inLanes(ctx, j.asking, missing, func(ctx context.Context, q int) error {
+		began := time.Now()
+		got, err := m.Answer(ctx, memsys.Query{Index: q, Text: questions[q]})
+		if err != nil && !memsys.Failed(err) {
+			return err
+		}
+		if j.done.Add(1); err != nil {
+			j.failures[q] = err
+			return nil //nolint:nilerr // it is on record as this question's failure
+		}
+		a := &Answer{
+			Memory: key, Text: got.Text, Overflowed: got.Overflowed, AfterFailure: got.AfterFailure,
+			Usage: got.Usage, WallSeconds: time.Since(began).Seconds(), Units: recordUnits(got.Units, wholeUnits), Steps: recordSteps(got.Steps),
+		}
+		if evidence := diagnose.Evidence(j.task, j.task.Questions[q]); traceable && len(evidence) > 0 {
+			units, preserved := derived.Gold(j.task, evidence)
+			a.GoldUnits, a.Preserved, a.Recall = units, &preserved, new(diagnose.Recall(got.Units, j.task, evidence, j.corpus))
+		}
+		j.answers[q] = a
+		return j.row.journal.put(answerKey(j.key(), q), a)
+	})
+}
+
+// watchStreak stops an evaluation in which task after task fails. A task that
+// had failed before does not count again, or no later run could get past it.
+func (j *job) watchStreak(asked []int) error {
+	failure, key := j.failures[asked[0]], j.key()+"/failed"
+	switch {
+	case slices.ContainsFunc(asked, func(q int) bool { return j.failures[q] == nil }):
+		j.row.streak.Store(0)
+		return nil
+	case errors.Is(failure, memsys.ErrTooLong) || j.row.journal.has(key):
+		return nil
+	}
+	j.log.Warn(fmt.Sprintf("%s, task %s failed: %v", j.row.Name, j.task.ID, failure))
+	if err := j.row.journal.put(key, map[string]string{"error": failure.Error()}); err != nil {
+		return err
+	}
+	if most := j.row.Config.Rollout.MaxFailures; int(j.row.streak.Add(1)) >= most {
+		return fmt.Errorf("%s failed on %d tasks in a row (rollout.max_failures); the last: %w", j.row.Name, most, failure)
+	}
+	return nil
+}
+
+// askOracle answers a question again, from the units made from its evidence alone.
+func (j *job) askOracle(ctx context.Context, q int) (err error) {
+	a := j.answers[q]
+	if a == nil || !j.row.wantsOracle(a) {
+		return nil
+	}
+	if j.oracles[q], err = get[Answer](j.row.journal, oracleKey(a, q)); err != nil || j.oracles[q] != nil {
+		return err
+	}
+	units := make([]memsys.Unit, len(a.GoldUnits))
+	for i, text := range a.GoldUnits {
+		units[i].Text = text
+	}
+	got, err := j.row.system.AnswerFrom(ctx, memsys.Attempt{Place: j.place, Repeat: j.repeat}, memsys.Query{Index: q, Text: j.task.Questions[q].Text}, units)
+	if memsys.Failed(err) {
+		j.log.Warn(fmt.Sprintf("%s, task %s: the oracle failed, and its score leaves this question out: %v", j.row.Name, j.task.ID, err))
+		return nil
+	} else if err != nil {
+		return err
+	}
+	j.oracles[q] = &Answer{Memory: a.Memory, Text: got.Text, Usage: got.Usage}
+	return j.row.journal.put(oracleKey(a, q), j.oracles[q])
+}

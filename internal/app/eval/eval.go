@@ -1,0 +1,328 @@
+// Package eval is `rollout eval`: it has memory systems answer tasks, scores
+// the answers, and compares the systems. docs/evaluation.md specifies its folder.
+//
+// Its invariant: each question is accounted for once for every row and repeat,
+// as a score or as a failure. An answer is on disk before it is scored, under a
+// key that holds all that decided it, and the results are derived anew from
+// those records on every run. So a kill loses only the calls in flight.
+package eval
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/memroll/memroll/internal/memory/systems"
+	"github.com/memroll/memroll/internal/platform/progress"
+	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/internal/wire"
+)
+
+// row is a [Row] at work.
+type row struct {
+	Row
+	sets     []*set
+	attempts [][][]attempt // by set, task and repeat
+
+	training    *training // nil if the weights say nothing of it
+	served      string    // the folder of a checkpoint that the servers were started with
+	differences map[string]Difference
+
+	system   *systems.System
+	settings map[string]string // all that decides an answer, but for its task
+	file     string            // the journal's path within the folder
+	journal  *journal
+	memories string       // the path of builds within the folder
+	builds   *builds      // nil unless the system saves
+	streak   atomic.Int32 // of tasks that failed
+}
+
+// evaluation is one process's run of a plan.
+type evaluation struct {
+	Plan
+	folder  *Folder
+	log     *slog.Logger
+	rows    []*row
+	results *lineFile
+	builds  map[string]*builds // by path within the folder
+	noted   []string
+	checked map[lesson]bool // for overlap
+
+	total                  int
+	done, reused, replies  atomic.Int64
+	current                atomic.Pointer[servers]
+	model, embedder, judge string
+}
+
+// Run carries out a plan in dir, going on from what it holds.
+func Run(ctx context.Context, p Plan, dir string, display *progress.Display) (_ Summary, err error) {
+	f, err := Claim(dir)
+	if err != nil {
+		return Summary{}, err
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
+	return f.Run(ctx, p, display)
+}
+
+// Run is [Run] in a folder that is already claimed.
+func (f *Folder) Run(ctx context.Context, p Plan, display *progress.Display) (_ Summary, err error) {
+	began := time.Now()
+	e := &evaluation{Plan: p, folder: f, log: display.Logger(), builds: map[string]*builds{}, checked: map[lesson]bool{}}
+	e.note(p.Notes...)
+	tasks := shelf{log: e.log}
+	defer tasks.close()
+	for _, planned := range p.Rows {
+		r := &row{Row: planned}
+		if err := r.Check(); err != nil {
+			return Summary{}, err
+		}
+		if r.Checkpoint != nil && !r.Retrained {
+			if err := e.adopt(r, r.Checkpoint.training); err != nil {
+				return Summary{}, err
+			}
+		}
+		if r.sets, err = tasks.setsFor(ctx, &r.Config); err != nil {
+			return Summary{}, err
+		}
+		if slices.ContainsFunc(r.sets, (*set).Web) {
+			if err := cmp.Or(systems.CheckWeb(r.System), r.Config.Web.Serves(true)); err != nil {
+				return Summary{}, err
+			}
+		}
+		for _, s := range r.sets {
+			byTask := make([][]attempt, s.Tasks)
+			for i := range byTask {
+				byTask[i] = make([]attempt, p.Config.Eval.Repeats)
+			}
+			r.attempts, e.total = append(r.attempts, byTask), e.total+s.Questions*p.Config.Eval.Repeats
+		}
+		e.rows = append(e.rows, r)
+	}
+	if err := e.checkOverlap(ctx); err != nil {
+		return Summary{}, err
+	}
+	if e.results, err = f.spool(); err != nil {
+		return Summary{}, err
+	}
+	defer e.results.file.Close()
+
+	stop := display.Follow("answers", e.status)
+	defer stop()
+	for _, rows := range groupBy(e.rows, connectionKey) {
+		if err := e.runOnServers(ctx, rows); err != nil {
+			return Summary{}, err
+		}
+	}
+	stop()
+	s := e.summarize()
+	s.Seconds = time.Since(began).Round(time.Millisecond).Seconds()
+	if err := e.write(s); err != nil {
+		return s, err
+	}
+	return s, e.reportFailures(s)
+}
+
+// note tells the user each thing once.
+func (e *evaluation) note(notes ...string) {
+	for _, note := range notes {
+		if !slices.Contains(e.noted, note) {
+			e.noted = append(e.noted, note)
+			e.log.Info(note)
+		}
+	}
+}
+
+func (e *evaluation) status() progress.Status {
+	s := progress.Status{Done: int(e.done.Load()), Total: e.total, Steps: e.replies.Load()}
+	if servers := e.current.Load(); servers != nil {
+		policy := servers.Policy.Status()
+		s.Steps, s.Oldest = s.Steps+policy.Replies, policy.Oldest
+	}
+	return s
+}
+
+// runOnServers evaluates rows that share servers, one checkpoint after another.
+func (e *evaluation) runOnServers(ctx context.Context, rows []*row) (err error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	s, err := connect(ctx, fail, rows, e.folder.dir, e.log)
+	if err != nil {
+		return err
+	}
+	e.current.Store(s)
+	defer func() {
+		if err != nil && ctx.Err() != nil { // the local server's death explains the errors that follow from it
+			err = context.Cause(ctx)
+		}
+		e.current.Store(nil)
+		e.replies.Add(s.Policy.Status().Replies)
+		if err := s.close(ctx); err != nil {
+			e.log.Warn(err.Error())
+		}
+	}()
+	if e.model == "" {
+		e.model, e.embedder, e.judge = s.Model.ID, s.EmbedderName, s.JudgeName
+	}
+	for _, r := range rows {
+		if err := e.adoptServed(r, s); err != nil {
+			return err
+		}
+		if err := r.build(ctx, s); err != nil {
+			return fmt.Errorf("%s: %w", r.Name, err)
+		}
+		if err := e.compareWithTraining(r); err != nil {
+			return err
+		}
+	}
+	if err := e.checkOverlap(ctx); err != nil { // now with the served weights
+		return err
+	}
+	judge, err := newJudge(ctx, s, e.folder, e.log)
+	if err != nil {
+		return err
+	}
+	defer judge.close()
+
+	jobs, jobsCtx := errgroup.WithContext(ctx)
+	d := newDispatcher(e, jobs, judge, s.Policy.Concurrency)
+	jobs.Go(func() error {
+		for _, rows := range groupBy(rows, func(r *row) *Checkpoint { return r.Checkpoint }) {
+			weights, err := s.weightsOf(jobsCtx, rows[0].Checkpoint)
+			for _, r := range rows {
+				if err == nil {
+					err = e.openAnswers(r, weights)
+				}
+			}
+			// Weights change only once the last checkpoint's answers are in; its judging goes on meanwhile.
+			if err == nil && slices.ContainsFunc(rows, (*row).unfinished) {
+				if d.answering.Wait(); jobsCtx.Err() != nil {
+					return context.Cause(jobsCtx)
+				}
+				err = s.load(jobsCtx, rows[0].Checkpoint)
+			}
+			if err == nil {
+				err = d.dispatch(jobsCtx, rows)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return jobs.Wait()
+}
+
+// build makes the row's system, and notes the settings that decide its answers.
+// Addresses, paths, time limits and concurrency are not among them.
+func (r *row) build(ctx context.Context, s *servers) (err error) {
+	c := r.Config
+	if s.stopLocal != nil && wire.LocalEmbedder(&c) != "" {
+		c.Embedder.URL = s.Config.Embedder.URL
+	}
+	c.Policy.URLs, c.Policy.Model = s.Config.Policy.URLs, s.Config.Policy.Model
+	c.Sampling.Temperature = c.Eval.Temperature
+	c.Seed = rollout.Seed(c.Seed, -1, 0, 0) // that of the evaluations in `grpo train`
+	if r.system, err = s.registry.Build(ctx, r.System, c, nil); err != nil {
+		return err
+	}
+	r.settings = c.Pins("env", "sampling", "embedder.truncate", "policy.api", "policy.thinking", "policy.stop_token_ids")
+	if maps.Copy(r.settings, r.system.Settings); !c.Web.On() {
+		delete(r.settings, "env.web_calls")
+	}
+	maps.DeleteFunc(r.settings, func(key, _ string) bool {
+		return slices.Contains([]string{"url", "model", "tokenizer", "templates", "graph", "concurrency", "timeout", "attempts"}, key[strings.LastIndexByte(key, '.')+1:])
+	})
+	maps.Copy(r.settings, map[string]string{
+		"system": r.System, "seed": fmt.Sprint(r.Config.Seed), "env.drop": fmt.Sprint(c.Env.Dropped()),
+		"policy.tokenizer": s.Tokenizer.Hash(), "policy.context_tokens": fmt.Sprint(s.ContextTokens),
+	})
+	for name, value := range r.system.Identity {
+		r.settings["uses "+name] = value
+	}
+	return nil
+}
+
+func (e *evaluation) openAnswers(r *row, weights string) (err error) {
+	r.settings["weights"] = weights
+	stem := e.folder.stem(answersDir, ".json", r.settings, r.system.Origins)
+	r.file = stem + ".jsonl"
+	if r.journal, err = e.folder.journal(r.file, e.log); err != nil {
+		return err
+	}
+	if err := e.openBuilds(r, weights); err != nil {
+		return err
+	}
+	return e.folder.writeSettings(stem+".json", r.settings)
+}
+
+// recorded returns a finished answer, or nil. One whose memory's line was
+// damaged does not count, nor one that an earlier question's failure may have changed.
+func (r *row) recorded(attempt string, question int) (*Answer, error) {
+	a, err := get[Answer](r.journal, answerKey(attempt, question))
+	if err != nil || a == nil || a.AfterFailure || !r.journal.has(a.Memory) {
+		return nil, err
+	}
+	return a, nil
+}
+
+func (r *row) wantsOracle(a *Answer) bool { return r.Config.Eval.Oracle && a.Preserved != nil }
+
+// unfinished reports whether any of the row's jobs will call the policy. If
+// none will, its checkpoint is not loaded, so this must decide as the jobs do.
+func (r *row) unfinished() bool {
+	for i, s := range r.sets {
+		for place, h := range s.heads {
+			for repeat := range r.attempts[i][place] {
+				for q := range h.questions {
+					a, _ := r.recorded(attemptKey(h, place, repeat), q) // the job reports an error
+					if a == nil || r.wantsOracle(a) && !r.journal.has(oracleKey(a, q)) {
+						return true
+					}
+				}
+			}
+		}
+	}
+	return false
+}
+
+// reportFailures warns of failures, which are an error only if there is nothing else.
+func (e *evaluation) reportFailures(s Summary) error {
+	scored, last := 0, ""
+	for _, name := range s.Order {
+		r := s.Systems[name]
+		if scored += r.Scored; r.Failed > 0 {
+			last = r.LastError
+			advice := "the same command tries them again"
+			if r.TooLong == r.Failed {
+				advice = "they need a longer context"
+			}
+			e.log.Warn(fmt.Sprintf("%s: %d of %d answers failed and are not in its accuracy; %s. The last: %s", name, r.Failed, r.Failed+r.Scored, advice, last))
+		}
+	}
+	if scored == 0 {
+		return fmt.Errorf("no answer could be scored; the last failure: %s", last)
+	}
+	return nil
+}
+
+// groupBy keeps the order in which keys first appear.
+func groupBy[K comparable](rows []*row, key func(*row) K) (groups [][]*row) {
+	index := map[K]int{}
+	for _, r := range rows {
+		k := key(r)
+		if _, ok := index[k]; !ok {
+			index[k], groups = len(groups), append(groups, nil)
+		}
+		groups[index[k]] = append(groups[index[k]], r)
+	}
+	return groups
+}

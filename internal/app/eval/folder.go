@@ -1,0 +1,144 @@
+package eval
+
+import (
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gofrs/flock"
+
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/platform/atomicfile"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/filelock"
+)
+
+// The names in an evaluation's folder, which docs/evaluation.md specifies.
+const (
+	ManifestFile  = "eval.json"
+	SummaryFile   = "summary.json"
+	ResultsFile   = "results.jsonl"
+	QuestionsFile = "questions.jsonl"
+	answersDir    = "answers"
+	memoriesDir   = "memories"
+	verdictsFile  = "verdicts.jsonl"
+	lockFile      = "eval.lock"
+)
+
+// Folder is an evaluation's folder, locked. It must be closed.
+type Folder struct {
+	dir      string
+	lock     *flock.Flock
+	created  bool
+	journals map[string]*journal // by path within the folder
+}
+
+// Claim creates or reopens an evaluation's folder. It refuses one that holds anything else.
+func Claim(dir string) (*Folder, error) {
+	entries, err := os.ReadDir(dir)
+	f := &Folder{dir: dir, created: errors.Is(err, fs.ErrNotExist), journals: map[string]*journal{}}
+	if err != nil && !f.created {
+		return nil, fault.Inputf("cannot use --out: %w", err)
+	}
+	switch err := CheckFormat(dir); {
+	case errors.Is(err, fs.ErrNotExist):
+		if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != lockFile && e.Name()[0] != '.' }) {
+			return nil, fault.Inputf("%s holds files that are not an evaluation's; choose another --out", dir)
+		}
+	case err != nil:
+		return nil, err
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, fault.Inputf("cannot use --out: %w", err)
+	}
+	f.lock = filelock.New(f.path(lockFile))
+	if ok, err := f.lock.TryLock(); err != nil {
+		return nil, fault.Inputf("cannot use --out: %w", err)
+	} else if !ok {
+		return nil, fault.Inputf("%s is in use by another evaluation; wait for it, or choose another --out", dir)
+	}
+	for _, pattern := range []string{".*", memoriesDir + "/*/.*"} {
+		hidden, _ := fs.Glob(os.DirFS(dir), pattern) // the patterns are sound
+		for _, name := range hidden {
+			// A partial memory may have SQLite's journal beside it.
+			if atomicfile.IsPartial(strings.TrimSuffix(filepath.Base(name), "-journal")) {
+				_ = os.Remove(f.path(name))
+			}
+		}
+	}
+	if exists(f.path(ManifestFile)) {
+		return f, nil
+	}
+	if err := atomicfile.WriteJSON(f.path(ManifestFile), map[string]any{"format": format, "added_settings": config.Added()}); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
+// Close frees the folder. One that got no work is left as it was found.
+func (f *Folder) Close() error {
+	var errs []error
+	for _, j := range f.journals {
+		errs = append(errs, j.close())
+	}
+	if entries, err := os.ReadDir(f.dir); err == nil && f.created && len(entries) <= 2 {
+		_, _, _ = os.Remove(f.path(ManifestFile)), os.Remove(f.path(lockFile)), os.Remove(f.dir)
+	}
+	return errors.Join(append(errs, f.lock.Close())...)
+}
+
+func (f *Folder) path(name string) string { return filepath.Join(f.dir, name) }
+
+func (f *Folder) journal(name string, log *slog.Logger) (*journal, error) {
+	if j := f.journals[name]; j != nil {
+		return j, nil
+	}
+	if err := os.MkdirAll(filepath.Dir(f.path(name)), 0o777); err != nil {
+		return nil, err
+	}
+	j, err := openJournal(f.path(name), log)
+	if err == nil {
+		f.journals[name] = j
+	}
+	return j, err
+}
+
+// spool returns a file with no name, which holds the results until they can be put in order.
+func (f *Folder) spool() (*lineFile, error) {
+	file, err := os.CreateTemp(f.dir, ".results.*.partial")
+	if err != nil {
+		return nil, err
+	}
+	_ = os.Remove(file.Name()) // else the next Claim does
+	return &lineFile{file: file}, nil
+}
+
+// stem returns the path in dir of what was made under settings, to which it adds
+// the models' origins. The first release recorded none, so they join the name
+// only if the plain one is on record, in the file stem+suffix, for other origins.
+func (f *Folder) stem(dir, suffix string, settings, origins map[string]string) string {
+	plain := dir + "/" + digest(settings)[:16]
+	var saved struct {
+		Settings map[string]string `json:"settings"`
+	}
+	_ = readJSON(f.path(plain+suffix), &saved) // a new name has none
+	taken := false
+	for role, origin := range origins {
+		key := "uses " + role + " from"
+		was, recorded := saved.Settings[key]
+		settings[key], taken = origin, taken || recorded && was != origin
+	}
+	if taken {
+		return dir + "/" + digest(settings)[:16]
+	}
+	return plain
+}
+
+// writeSettings says what the digest in a name stands for.
+func (f *Folder) writeSettings(name string, settings map[string]string) error {
+	return atomicfile.WriteJSON(f.path(name), map[string]any{"format": format, "settings": settings})
+}

@@ -1,0 +1,169 @@
+package eval
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/memroll/memroll/internal/platform/atomicfile"
+	"github.com/memroll/memroll/internal/platform/fault"
+)
+
+// syncEvery bounds what a power cut can lose; a killed process loses nothing.
+const syncEvery = time.Second
+
+// span is where a line lies in a file.
+type span struct{ offset, length int64 }
+
+// lineFile is a file that only grows, by whole lines. It is safe for concurrent use.
+type lineFile struct {
+	file *os.File
+	mu   sync.Mutex
+	size int64
+}
+
+func (f *lineFile) append(v any) (span, error) {
+	var line bytes.Buffer
+	e := json.NewEncoder(&line)
+	e.SetEscapeHTML(false)
+	if err := e.Encode(v); err != nil {
+		return span{}, err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	s := span{f.size, int64(line.Len())}
+	if _, err := f.file.WriteAt(line.Bytes(), s.offset); err != nil {
+		_ = f.file.Truncate(s.offset)
+		return span{}, err
+	}
+	f.size += s.length
+	return s, nil
+}
+
+func (f *lineFile) read(s span) ([]byte, error) {
+	line := make([]byte, s.length)
+	_, err := f.file.ReadAt(line, s.offset)
+	return line, err
+}
+
+// journal keeps finished work under keys, with only an index in memory. Of two
+// lines with one key, the later counts.
+type journal struct {
+	lineFile
+	indexMu sync.Mutex
+	index   map[xxh3.Uint128]span
+	synced  time.Time
+}
+
+type journalLine[T any] struct {
+	Format int    `json:"format"`
+	Key    string `json:"key"`
+	Value  T      `json:"value"`
+}
+
+// openJournal passes over damaged lines: their work is simply done again.
+func openJournal(path string, log *slog.Logger) (_ *journal, err error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			file.Close()
+		}
+	}()
+	j := &journal{lineFile: lineFile{file: file}, index: map[xxh3.Uint128]span{}, synced: time.Now()}
+	lines, damaged := bufio.NewReaderSize(file, 1<<16), 0
+	for number := 1; ; number++ {
+		raw, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		var l journalLine[json.RawMessage]
+		switch err := json.Unmarshal(raw, &l); {
+		case l.Format > format:
+			return nil, newerFormat(fmt.Sprintf("%s:%d", path, number), l.Format)
+		case err == nil && l.Format == format && bytes.HasPrefix(l.Value, []byte("{")):
+			j.index[xxh3.HashString128(l.Key)] = span{j.size, int64(len(raw))}
+		case len(bytes.TrimSpace(raw)) > 0:
+			damaged++
+		}
+		j.size += int64(len(raw))
+	}
+	if damaged > 0 {
+		log.Warn(fmt.Sprintf("%s has %d damaged line(s), whose work is done again", path, damaged))
+	}
+	// What follows the last newline is an append that was interrupted.
+	if err := file.Truncate(j.size); err != nil {
+		return nil, err
+	}
+	return j, atomicfile.SyncDir(filepath.Dir(path))
+}
+
+func (j *journal) find(key string) (span, bool) {
+	j.indexMu.Lock()
+	defer j.indexMu.Unlock()
+	s, ok := j.index[xxh3.HashString128(key)]
+	return s, ok
+}
+
+func (j *journal) has(key string) bool {
+	_, ok := j.find(key)
+	return ok
+}
+
+// get returns nil if the journal has nothing under key.
+func get[T any](j *journal, key string) (*T, error) {
+	s, ok := j.find(key)
+	if !ok {
+		return nil, nil
+	}
+	raw, err := j.read(s)
+	if err != nil {
+		return nil, err
+	}
+	var l journalLine[T]
+	if err := json.Unmarshal(raw, &l); err != nil {
+		return nil, fault.Inputf("%s: the line with the key %s is damaged (%w); remove it to do its work again", j.file.Name(), key, err)
+	}
+	return &l.Value, nil
+}
+
+func (j *journal) put(key string, value any) error {
+	s, err := j.append(journalLine[any]{format, key, value})
+	if err != nil {
+		return err
+	}
+	j.indexMu.Lock()
+	j.index[xxh3.HashString128(key)] = s
+	due := time.Since(j.synced) > syncEvery
+	if due {
+		j.synced = time.Now()
+	}
+	j.indexMu.Unlock()
+	if due {
+		return j.file.Sync()
+	}
+	return nil
+}
+
+func (j *journal) close() error { return errors.Join(j.file.Sync(), j.file.Close()) }
+
+// digest names a value's content.
+func digest(v any) string {
+	h := xxh3.New()
+	_ = json.NewEncoder(h).Encode(v) // only plain data is passed
+	return fmt.Sprintf("%x", h.Sum128().Bytes())
+}

@@ -1,0 +1,163 @@
+package eval
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/memroll/memroll/internal/app/eval/diagnose"
+	"github.com/memroll/memroll/internal/inference/client"
+	judging "github.com/memroll/memroll/internal/inference/judge"
+	"github.com/memroll/memroll/internal/inference/replicas"
+	"github.com/memroll/memroll/internal/inference/weights"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/wire"
+	"github.com/memroll/memroll/reward"
+	"github.com/memroll/memroll/task"
+)
+
+// byJudge is the value of eval.diagnose that has a model decide.
+const byJudge = "judge"
+
+// judge decides what is correct, by exact match if there is no model. It keeps
+// each verdict under the judge's weights and the very prompt that it was sent.
+type judge struct {
+	scorer      reward.Scorer
+	concurrency int
+
+	model    reward.Judge
+	identity string
+	label    string // its server's at the start; "" if it has none
+	verdicts *journal
+	server   *client.Server
+	ask      func(ctx context.Context, prompt string) (string, error)
+	slots    *semaphore.Weighted
+
+	// patience is how many failures it takes to give up on a judge that has given no verdict.
+	patience atomic.Int64
+	proven   atomic.Bool
+}
+
+type verdict struct {
+	Yes bool `json:"yes"`
+}
+
+// judgeError is a failure of the judge's model, as opposed to one of the disk.
+type judgeError struct{ error }
+
+func (e judgeError) Unwrap() error { return e.error }
+
+func newJudge(ctx context.Context, s *servers, f *Folder, log *slog.Logger) (_ *judge, err error) {
+	j, c := &judge{scorer: s.Scorer, concurrency: runtime.GOMAXPROCS(0)}, s.Config.Judge
+	j.scorer.Official = true
+	if s.Scorer.Judge == nil {
+		return j, nil
+	}
+	j.model, j.scorer.Judge, j.concurrency, j.slots = s.Scorer.Judge, j, c.Concurrency, semaphore.NewWeighted(int64(c.Concurrency))
+	j.patience.Store(int64(s.Config.Rollout.MaxFailures))
+	if j.server, err = wire.Connect(&s.Config, wire.RoleJudge); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			j.close()
+		}
+	}()
+	model, err := j.server.Model(ctx, s.JudgeName)
+	if err == nil {
+		j.ask, err = j.server.Asker(ctx, model.ID)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the judge: %w", err)
+	}
+	if j.identity = cmp.Or(model.Root, model.ID); isDir(j.identity) {
+		if j.identity, err = contentDigest(ctx, j.identity); err != nil {
+			return nil, err
+		}
+	}
+	j.label, _ = j.server.WeightVersion(ctx) // most judges have none
+	if label := replicas.Label(j.label); label != "" {
+		j.identity += " labelled " + label
+	}
+	if weights.IsOurs(j.label) {
+		return nil, fault.Inputf("the judge's server %s holds a checkpoint in place of its own model; restart it", j.server)
+	}
+	j.verdicts, err = f.journal(verdictsFile, log)
+	return j, err
+}
+
+func (j *judge) close() {
+	if j.server != nil {
+		j.server.Close()
+	}
+}
+
+// correct follows the reward's own rules for when the model is asked.
+func (j *judge) correct(ctx context.Context, t task.Task, q task.Question, prediction string) (bool, error) {
+	t.Questions = []task.Question{q}
+	score, err := j.scorer.Score(ctx, t, map[string]string{q.ID: prediction})
+	return score == 1, err
+}
+
+// Correct makes j a [reward.Judge].
+func (j *judge) Correct(ctx context.Context, q task.Question, prediction string) (bool, error) {
+	return j.remember(ctx, judging.Prompt(q, prediction), func() (bool, error) { return j.model.Correct(ctx, q, prediction) })
+}
+
+// agrees puts a question of the diagnosis to the model.
+func (j *judge) agrees(ctx context.Context, prompt string) (bool, error) {
+	return j.remember(ctx, prompt, func() (bool, error) {
+		if err := j.slots.Acquire(ctx, 1); err != nil {
+			return false, err
+		}
+		defer j.slots.Release(1)
+		reply, err := j.ask(ctx, prompt)
+		yes, ok := diagnose.Yes(reply)
+		if err == nil && !ok {
+			err = fmt.Errorf("the judge said neither yes nor no, but %.80q", reply)
+		}
+		return yes, err
+	})
+}
+
+func (j *judge) remember(ctx context.Context, prompt string, ask func() (bool, error)) (bool, error) {
+	key := digest([]string{j.identity, prompt})
+	if v, err := get[verdict](j.verdicts, key); err != nil {
+		return false, err
+	} else if v != nil {
+		j.proven.Store(true)
+		return v.Yes, nil
+	}
+	yes, err := ask()
+	if err != nil {
+		if j.patience.Add(-1) <= 0 && !j.proven.Load() {
+			return false, fmt.Errorf("the judge keeps failing and has given no verdict, so the answers are kept unscored: %w", err)
+		}
+		return false, judgeError{err}
+	}
+	j.proven.Store(true)
+	if err := j.checkLabel(ctx); err != nil {
+		return false, err
+	}
+	return yes, j.verdicts.put(key, verdict{yes})
+}
+
+// checkLabel fails if other weights may have given a verdict.
+func (j *judge) checkLabel(ctx context.Context) error {
+	if j.label == "" {
+		return nil
+	}
+	label, err := j.server.WeightVersion(ctx)
+	if err != nil {
+		return judgeError{err}
+	}
+	if replicas.Label(label) != replicas.Label(j.label) {
+		return client.Errorf(client.Fatal, "the judge's server %s now holds other weights, labelled %.100q; the answers are kept, so run the command again once its own are back", j.server, label)
+	}
+	return nil
+}

@@ -1,0 +1,115 @@
+package eval
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/memroll/memroll/internal/data/tasklist"
+	"github.com/memroll/memroll/internal/memory/fluxmem"
+	"github.com/memroll/memroll/internal/memory/systems"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/runfolder"
+)
+
+// lesson is a set of tasks that some weights or a graph may have learnt from.
+type lesson struct {
+	learner string
+	set     *set
+}
+
+// checkOverlap refuses to score a checkpoint on tasks that it was trained on, or
+// FluxMem on those that its graph was consolidated on, or with a graph that cannot be used.
+func (e *evaluation) checkOverlap(ctx context.Context) error {
+	check := func(r *row, learner string, read func() (*tasklist.Seen, error)) error {
+		var seen *tasklist.Seen
+		for _, s := range r.sets {
+			if e.checked[lesson{learner, s}] {
+				continue
+			}
+			e.checked[lesson{learner, s}] = true
+			var err error
+			if seen == nil {
+				seen, err = read()
+			}
+			if err != nil {
+				return err
+			}
+			err = seen.DisjointAll(s)
+			if fault.IsInput(err) && r.Config.Eval.AllowOverlap {
+				e.log.Warn(fmt.Sprintf("%s has learnt from tasks of %s, so its scores there are not held out", learner, s.File))
+			} else if err != nil {
+				return fmt.Errorf("%s: %w", learner, err)
+			}
+		}
+		return ctx.Err()
+	}
+	for _, r := range e.rows {
+		graph := r.Config.Systems.FluxMem.Graph
+		name, _, _ := strings.Cut(r.System, "+")
+		if name == systems.FluxMem && graph != "" {
+			err := check(r, graph, func() (*tasklist.Seen, error) { return consolidatedOn(ctx, graph) })
+			if err != nil {
+				return fmt.Errorf("systems.fluxmem.graph: %w", err)
+			}
+		}
+		dir := r.served
+		if r.Checkpoint != nil {
+			dir = r.Checkpoint.Dir
+		}
+		if dir != "" {
+			err := check(r, trainingRecord(dir), func() (*tasklist.Seen, error) { return trainedOn(ctx, trainingRecord(dir)) })
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func consolidatedOn(ctx context.Context, path string) (*tasklist.Seen, error) {
+	g, err := fluxmem.Load(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	var seen tasklist.Seen
+	for _, t := range g.Tasks() {
+		seen.Add(t.ID, t.Questions, t.Sessions)
+	}
+	return &seen, errors.Join(g.Ready(), g.Close())
+}
+
+// trainingRecord returns the folder that knows a checkpoint's training tasks: its
+// run's, or its own if it was copied out.
+func trainingRecord(checkpoint string) string {
+	if target, err := filepath.EvalSymlinks(checkpoint); err == nil {
+		checkpoint = target
+	}
+	parent := filepath.Dir(checkpoint)
+	if filepath.Base(parent) == runfolder.CheckpointsDir && exists(filepath.Join(parent, "..", runfolder.ManifestFile)) {
+		return filepath.Dir(parent)
+	}
+	return checkpoint
+}
+
+// trainedOn reads the record in dir. A run that has none still has the tasks of
+// its batches. Of any other weights, nothing is known.
+func trainedOn(ctx context.Context, dir string) (*tasklist.Seen, error) {
+	var seen tasklist.Seen
+	err := seen.AddTrained(filepath.Join(dir, tasklist.TrainedFile))
+	if !errors.Is(err, fs.ErrNotExist) {
+		return &seen, err
+	}
+	files, _ := fs.Glob(os.DirFS(dir), "tasks/*.jsonl")
+	for _, file := range files {
+		if err := cmp.Or(ctx.Err(), seen.AddBatch(filepath.Join(dir, file))); err != nil {
+			return nil, err
+		}
+	}
+	return &seen, nil
+}

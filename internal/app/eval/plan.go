@@ -1,0 +1,113 @@
+package eval
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/memory/systems"
+	"github.com/memroll/memroll/internal/platform/fault"
+)
+
+// baselineSystem is what benefit and tax are measured against.
+const baselineSystem = "rag"
+
+// Plan is what an evaluation compares.
+type Plan struct {
+	// Command is "eval" or "ablate".
+	Command string
+	// Config has what all rows share: the seed of the intervals, and the repeats.
+	Config config.Config
+	Rows   []Row
+	// Notes are for the user.
+	Notes []string
+}
+
+// Row is one system, with one set of weights, under one set of settings.
+type Row struct {
+	Name, System string
+	Config       config.Config
+	// Checkpoint is nil for the served model.
+	Checkpoint *Checkpoint
+	// Given are the keys that the user set by name, which no checkpoint changes.
+	Given []string
+	// Retrained says that the checkpoint is trained for this row, under its settings.
+	Retrained bool
+	// Baseline names the row for benefit, tax and net, and Reference a second
+	// one to compare with. Either may be empty.
+	Baseline, Reference string
+	// NoSignal says why the row's training ended early or moved no weight.
+	NoSignal string
+}
+
+// Systems returns the names in eval.systems, each once.
+func Systems(c *config.Config) (names []string, err error) {
+	for _, name := range c.Eval.Systems {
+		if err := systems.Check(name); err != nil {
+			return nil, err
+		}
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return nil, fault.Inputf("name a system with --system; there are %s", strings.Join(systems.Names(), ", "))
+	}
+	return names, nil
+}
+
+// NewPlan crosses the systems that c names with the checkpoints at paths. given
+// are the keys that the user set by name, which no checkpoint changes.
+func NewPlan(c config.Config, paths, given []string) (Plan, error) {
+	p := Plan{Command: "eval", Config: c}
+	names, err := Systems(&c)
+	if err != nil {
+		return p, err
+	}
+	checkpoints, err := Checkpoints(paths)
+	if err != nil {
+		return p, err
+	}
+	if len(checkpoints) == 0 {
+		checkpoints = []*Checkpoint{nil}
+	}
+	name := func(system string, k *Checkpoint) string {
+		if len(checkpoints) == 1 {
+			return system
+		}
+		return system + "@" + k.Label
+	}
+	for i, k := range checkpoints {
+		own, notes, err := k.Settings(c, given)
+		if err != nil {
+			return p, err
+		}
+		p.Notes = append(p.Notes, notes...)
+		for _, system := range names {
+			r := Row{Name: name(system, k), System: system, Config: own, Checkpoint: k, Given: given}
+			if slices.Contains(names, baselineSystem) {
+				r.Baseline = name(baselineSystem, k)
+			}
+			if i > 0 {
+				r.Reference = name(system, checkpoints[0])
+			}
+			p.Rows = append(p.Rows, r)
+		}
+	}
+	return p, nil
+}
+
+// Check finds what is wrong with a row's settings before anything is started.
+func (r Row) Check() error {
+	c := &r.Config
+	if _, err := ServerPath(c, "."); err != nil {
+		return err
+	}
+	switch {
+	case c.Eval.Diagnose == byJudge && c.Judge.URL == "":
+		return fault.Inputf("eval.diagnose is judge, so give the judge's server with --judge URL")
+	case c.Eval.Temperature > 0 && c.Eval.Temperature < 0.01:
+		return fault.Inputf("eval.temperature is %v, which vLLM raises to 0.01; use 0 or at least 0.01", c.Eval.Temperature)
+	}
+	return c.Check()
+}

@@ -1,0 +1,343 @@
+package eval
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/tokenizer"
+	"github.com/memroll/memroll/internal/inference/weights"
+	"github.com/memroll/memroll/internal/memory/systems"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/wire"
+	"github.com/memroll/memroll/reward"
+)
+
+// restoreTimeout bounds the reloading of the servers' own model, which also follows an interrupt.
+const restoreTimeout = 10 * time.Minute
+
+// servers are a rig whose replicas are given one checkpoint after another.
+type servers struct {
+	*wire.Rig
+	registry  *systems.Registry
+	stopLocal func()          // nil if the user named the servers
+	loader    *weights.Loader // nil if no row has a checkpoint
+	loaded    []string        // the model name of each version published
+	reloads   bool            // some checkpoint has full weights
+	own       string          // names the servers' own weights
+}
+
+// connectionKey is alike for rows that can share servers.
+func connectionKey(r *row) string {
+	c := r.Config
+	if c.Policy.Thinking, c.Policy.ChatTemplate = "", ""; len(c.Policy.URLs) > 0 {
+		return digest([]any{c.Policy, c.Judge, c.Web})
+	}
+	return digest([]any{c.Policy, c.Judge, c.Web, c.Train.ServerArgs, wire.LocalEmbedder(&c), localModel(r)})
+}
+
+// localModel returns what the local server is started with for a row.
+func localModel(r *row) string {
+	named, k := cmp.Or(r.Config.Trainer.Model, r.Config.Policy.Model), r.Checkpoint
+	switch {
+	case named != "" || k == nil:
+		return named
+	case k.Dir != "" && !k.adapter && (k.base == "" || filepath.IsAbs(k.base) && !isDir(k.base)):
+		return k.Dir // full weights need no base, which may have stayed on another machine
+	}
+	return k.base
+}
+
+// connect readies the servers of rows that share them. If the local server dies, it calls fail.
+func connect(ctx context.Context, fail context.CancelCauseFunc, rows []*row, dir string, log *slog.Logger) (_ *servers, err error) {
+	s, c := &servers{}, rows[0].Config
+	defer func() {
+		if err != nil {
+			_ = s.close(ctx)
+		}
+	}()
+	// Each row has its own prompts and sampling; the rig's would only draw warnings meant for training.
+	c.Env.Templates, c.Sampling.Temperature = "", 1
+	if c.Reward.Metric = reward.MetricEM; c.Judge.URL != "" {
+		c.Reward.Metric = reward.MetricJudge
+	}
+	loads := slices.ContainsFunc(rows, func(r *row) bool { return r.Checkpoint != nil })
+	if len(c.Policy.URLs) == 0 {
+		err = s.startLocal(ctx, fail, &c, localModel(rows[0]), log)
+	} else if loads {
+		err = rouse(ctx, &c)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if loads {
+		s.Rig, err = wire.OpenAny(ctx, c, log)
+	} else {
+		s.Rig, err = wire.Open(ctx, c, nil, log)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.registry = systems.NewRegistry(s.Rig)
+	if s.EmbedderName == wire.LexicalName {
+		log.Info("no --embedder is given, so the built-in lexical embedder serves: it matches words, not meanings")
+	}
+	if loads {
+		within, err := ServerPath(&c, dir)
+		if err != nil {
+			return nil, err
+		}
+		if err := s.admit(ctx, rows); err != nil {
+			return nil, err
+		}
+		s.loader = weights.New(s.Servers, s.Model, within)
+		s.reloads = slices.ContainsFunc(rows, func(r *row) bool { return r.Checkpoint.isFull() })
+	}
+	s.own, err = s.ownWeights(ctx)
+	return s, err
+}
+
+func (s *servers) startLocal(ctx context.Context, fail context.CancelCauseFunc, c *config.Config, model string, log *slog.Logger) (err error) {
+	if model == "" {
+		return fault.Inputf("name vLLM's servers with --policy URL, or a model for the local server with --model DIR|HUB-ID")
+	}
+	s.stopLocal, err = wire.StartLocal(ctx, fail, c, log, model)
+	c.Policy.Model = ""
+	return err
+}
+
+// rouse mends servers that a killed run or evaluation left asleep or half loaded.
+func rouse(ctx context.Context, c *config.Config) error {
+	dialled, err := wire.DialPolicy(c)
+	if err != nil {
+		return err
+	}
+	return wire.Rouse(ctx, dialled, c.Policy.Model, true)
+}
+
+// admit finds out, before any work, whether the servers can take the rows' checkpoints.
+func (s *servers) admit(ctx context.Context, rows []*row) error {
+	if s.Model.Parent != "" {
+		return fault.Inputf("%s is an adapter; with --checkpoint, name its base model %s", s.Model.ID, s.Model.Parent)
+	}
+	seen := map[any]bool{}
+	first := func(what any) bool {
+		defer func() { seen[what] = true }()
+		return !seen[what]
+	}
+	for _, r := range rows {
+		k := r.Checkpoint
+		if k != nil && !k.isFull() && k.base != "" {
+			if err := s.matchBase(k, first(k.base)); err != nil {
+				return err
+			}
+		}
+		if k.isFull() {
+			if err := Apart(&r.Config); err != nil {
+				return err
+			}
+		}
+		if k == nil || !first(k) {
+			continue
+		}
+		if exists(filepath.Join(k.from, "tokenizer.json")) && first(filepath.Dir(k.from)+k.base) {
+			files, err := tokenizer.Fetch(ctx, k.from)
+			if err != nil {
+				return err
+			}
+			own, err := tokenizer.New(files)
+			if err != nil {
+				return err
+			}
+			if own.Hash() != s.Tokenizer.Hash() {
+				return fault.Inputf("%s has another tokenizer than the served model %s; serve the model that it was trained from", k.from, s.Model.ID)
+			}
+		}
+		if k.Dir == "" || !first(k.adapter) {
+			continue
+		}
+		for _, server := range s.Servers {
+			warning, err := weights.CheckRoutes(ctx, server, k.adapter, false)
+			if err != nil {
+				return err
+			} else if warning != "" {
+				s.Log.Warn(warning)
+			}
+		}
+	}
+	return nil
+}
+
+func (k *Checkpoint) isFull() bool { return k != nil && k.Dir != "" && !k.adapter }
+
+// matchBase is for an adapter or a version 0, which stand on the servers' own
+// model. If that is another, version 0 is loaded from its own folder.
+func (s *servers) matchBase(k *Checkpoint, warn bool) error {
+	root := cmp.Or(s.Model.Root, s.Model.ID)
+	if samePlace(k.base, root) {
+		return nil
+	}
+	switch differ, known := weights.Differ(root, k.base); {
+	case differ && !k.adapter && isDir(k.base):
+		k.Dir = k.base
+	case differ:
+		return fault.Inputf("checkpoint %s builds on %s, but the servers loaded other weights, from %s; serve the model that it was trained from", k.Label, k.base, root)
+	case !known && warn:
+		s.Log.Warn(fmt.Sprintf("the servers loaded %s and checkpoint %s builds on %s, which cannot be compared from here; these must be the same weights", root, k.Label, k.base))
+	}
+	return nil
+}
+
+// Apart refuses a judge or an answerer that a checkpoint of full weights would replace.
+func Apart(c *config.Config) error {
+	return cmp.Or(wire.Apart(c, "judge", c.Judge.URL), wire.Apart(c, "answerer", c.Systems.Answerer.URL))
+}
+
+func samePlace(a, b string) bool {
+	if isDir(a) && isDir(b) {
+		a, _ = filepath.Abs(a)
+		b, _ = filepath.Abs(b)
+	}
+	return a == b
+}
+
+// ownWeights names the served model: by content if its folder can be seen from
+// here, else by the name that it was loaded under, and by its label.
+func (s *servers) ownWeights(ctx context.Context) (name string, err error) {
+	models := []client.Model{s.Model}
+	if s.Model.Parent != "" {
+		parent, err := s.Servers[0].Model(ctx, s.Model.Parent)
+		if err != nil {
+			return "", err
+		}
+		models = append(models, parent)
+	}
+	var parts []string
+	for _, m := range models {
+		part := cmp.Or(m.Root, m.ID)
+		if isDir(part) {
+			if part, err = contentDigest(ctx, part); err != nil {
+				return "", err
+			}
+		}
+		parts = append(parts, part)
+	}
+	if s.Weights.Label != "" {
+		parts = append(parts, s.Weights.Label)
+	}
+	if s.loader != nil {
+		// Where nothing shows what a server holds, answers that were saved with
+		// no load may be from any weights, and must not pass for version 0's.
+		if unlabelled, _ := weights.CheckRoutes(ctx, s.Servers[slices.Index(s.Down, nil)], false, false); unlabelled != "" {
+			parts = append(parts, "a fresh load")
+		}
+	}
+	return strings.Join(slices.Compact(parts), " on "), nil
+}
+
+// weightsOf names what the servers hold once they have k.
+func (s *servers) weightsOf(ctx context.Context, k *Checkpoint) (string, error) {
+	if k == nil || k.Dir == "" {
+		return s.own, nil
+	}
+	name, err := contentDigest(ctx, k.Dir)
+	if k.adapter {
+		name += " on " + s.own
+	}
+	return name, err
+}
+
+// load returns when no new request can get other weights than k's.
+func (s *servers) load(ctx context.Context, k *Checkpoint) error {
+	if s.loader == nil {
+		return nil
+	}
+	w := s.loader.Start()
+	if k != nil && k.Dir == "" && s.reloads && s.stopLocal == nil {
+		s.loader.Doubt()
+	}
+	if k != nil && k.Dir != "" {
+		there, err := ServerPath(&s.Config, k.Dir)
+		if err != nil {
+			return err
+		}
+		s.Log.Info("loading checkpoint " + k.Label)
+		w, err = s.loader.Checkpoint(int64(len(s.loaded)+1), k.Dir, there)
+		if err != nil {
+			return err
+		}
+	}
+	s.loaded = append(s.loaded, w.Model)
+	if err := s.Policy.Publish(ctx, w, s.loader); err != nil {
+		return fmt.Errorf("loading %s: %w", cmp.Or(w.Path, w.Model), err)
+	}
+	return nil
+}
+
+// ServerPath returns a folder's path as the servers see it.
+func ServerPath(c *config.Config, dir string) (string, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil || c.Eval.ServerPath == "" {
+		return dir, err
+	}
+	here, there, ok := strings.Cut(c.Eval.ServerPath, "=")
+	if !ok || here == "" || there == "" {
+		return "", fault.Inputf("eval.server_path is %q; write it as HERE=THERE, two folders", c.Eval.ServerPath)
+	}
+	if here, err = filepath.Abs(here); err != nil {
+		return "", err
+	}
+	if rest, err := filepath.Rel(here, dir); err == nil && filepath.IsLocal(rest) {
+		return path.Join(there, filepath.ToSlash(rest)), nil
+	}
+	return dir, nil
+}
+
+// restore gives the servers their own model back, and unloads our adapters.
+func (s *servers) restore(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restoreTimeout)
+	defer cancel()
+	if s.Policy.Status().Up == 0 {
+		return errors.New("they are down")
+	}
+	if err := s.load(ctx, nil); err != nil {
+		return err
+	}
+	for _, server := range s.Servers {
+		models, err := server.Models(ctx)
+		for _, m := range models {
+			if ours := slices.Contains(s.loaded, m.ID) || strings.HasPrefix(m.Root, s.loader.Within+"/"); ours && m.Parent != "" {
+				err = errors.Join(err, server.UnloadAdapter(ctx, m.ID))
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *servers) close(ctx context.Context) (err error) {
+	if s.loader != nil && s.stopLocal == nil {
+		if err = s.restore(ctx); err != nil {
+			err = fmt.Errorf("the servers may still hold a checkpoint, as their own model could not be loaded again: %w", err)
+		}
+	}
+	if s.Rig != nil {
+		s.registry.Close()
+		s.Close()
+	}
+	if s.stopLocal != nil {
+		s.stopLocal()
+	}
+	return err
+}

@@ -1,0 +1,207 @@
+package eval
+
+import (
+	"github.com/memroll/memroll/internal/app/eval/diagnose"
+	"github.com/memroll/memroll/internal/app/eval/stats"
+	"github.com/memroll/memroll/reward"
+)
+
+// Summary is the content of summary.json. Scores are shares from 0 to 1, and
+// null where there is nothing to take a share of.
+type Summary struct {
+	Format   int    `json:"format"`
+	Command  string `json:"command"`
+	Model    string `json:"model"`
+	Embedder string `json:"embedder"`
+	Judge    string `json:"judge,omitempty"`
+	Seed     int64  `json:"seed"`
+	Repeats  int    `json:"repeats"`
+	// ScoringVersion is the [reward.Version] of the scores. It is absent from a summary of version 1.
+	ScoringVersion int `json:"scoring_version"`
+	// Level is the coverage of the intervals.
+	Level float64 `json:"level"`
+	// Methods says of each figure that takes a judgement what made it.
+	Methods  map[string]string `json:"methods"`
+	Datasets []Dataset         `json:"datasets"`
+	// Order has the names in Systems as the tables list them.
+	Order   []string           `json:"order"`
+	Systems map[string]*System `json:"systems"`
+	// Reused answers were on record when the process that wrote this began, and Seconds is its time.
+	Reused  int     `json:"reused"`
+	Seconds float64 `json:"seconds"`
+}
+
+// System is one row's results. Its own scores pool all of its questions.
+type System struct {
+	System     string `json:"system"`
+	Checkpoint string `json:"checkpoint,omitempty"`
+	Version    *int   `json:"version,omitempty"`
+	// Answers is the file with its records, and Settings all that decided them.
+	Answers  string            `json:"answers"`
+	Settings map[string]string `json:"settings"`
+	// Differences are the settings, and the embedder, in which it departs from what its weights were trained with.
+	Differences map[string]Difference `json:"differs_from_training,omitempty"`
+	// Memories is the folder with its saved memories, if it saves any.
+	Memories string `json:"memories,omitempty"`
+	// Baseline is the row that benefit, tax and net are against, and Reference that of versus.
+	Baseline  string `json:"baseline,omitempty"`
+	Reference string `json:"reference,omitempty"`
+	// NoSignal says why the row's training ended early or moved no weight.
+	NoSignal string `json:"no_signal,omitempty"`
+	Scores
+	// Average is the mean of the datasets' accuracies, as papers give it.
+	Average  *float64           `json:"average"`
+	Datasets map[string]*Scores `json:"datasets"`
+}
+
+// Scores are the figures over some questions.
+type Scores struct {
+	Tasks     int `json:"tasks"`
+	Questions int `json:"questions"`
+	// Scored and Failed count answers, and add up to Questions times the repeats.
+	Scored int `json:"scored"`
+	Failed int `json:"failed"`
+	// TooLong of the failures did not fit the context. Unanswered of the scored are blank, and wrong.
+	TooLong    int `json:"too_long"`
+	Unanswered int `json:"unanswered"`
+	// Overflowed of the unanswered are so because the policy's own memory filled the context.
+	Overflowed int `json:"overflowed"`
+	// Trimmed of the scored were shown less than was found, to fit the context.
+	Trimmed int `json:"trimmed"`
+	// Unjudged of the failures are answers with no verdict, which count in EM and F1.
+	Unjudged  int    `json:"unjudged"`
+	LastError string `json:"last_error,omitempty"`
+
+	Headline         *Headline `json:"headline"`
+	Accuracy         *float64  `json:"accuracy"`
+	AccuracyInterval *Range    `json:"accuracy_interval"`
+	EM               *float64  `json:"em"`
+	EMInterval       *Range    `json:"em_interval"`
+	F1               *float64  `json:"f1"`
+	F1Interval       *Range    `json:"f1_interval"`
+	// PassAt is by k, over the questions with no failed repeat.
+	PassAt map[int]float64 `json:"pass_at,omitempty"`
+
+	Comparison
+	Versus *Comparison `json:"versus,omitempty"`
+
+	// Why counts the wrong answers by class.
+	Why               map[diagnose.Class]int `json:"why,omitempty"`
+	EvidenceRecall    *float64               `json:"evidence_recall"`
+	EvidencePreserved *float64               `json:"evidence_preserved"`
+	Oracle            *Oracle                `json:"oracle,omitempty"`
+
+	Conduct
+	// Unparsed counts the requests for JSON that got none that could be used, also when asked again.
+	Unparsed *Unparsed `json:"unparsed,omitempty"`
+
+	Cost       *Cost              `json:"cost,omitempty"`
+	Categories map[string]*Scores `json:"categories,omitempty"`
+	// CategoryAverage is the plain mean of the categories' accuracies.
+	CategoryAverage *float64 `json:"category_average,omitempty"`
+	// Unanswerable is over the questions at which abstaining is right. They count in the rest too.
+	Unanswerable *Scores `json:"unanswerable,omitempty"`
+}
+
+// Unparsed counts unusable replies by when they came.
+type Unparsed struct {
+	Reading   int `json:"reading"`
+	Answering int `json:"answering"`
+}
+
+// Range is the low and the high end of an interval.
+type Range [2]float64
+
+// Comparison sets two rows side by side, on the answers that both have a score for.
+type Comparison struct {
+	Paired      int      `json:"paired"`
+	Benefit     *float64 `json:"benefit"`
+	Tax         *float64 `json:"tax"`
+	Net         *float64 `json:"net"`
+	NetInterval *Range   `json:"net_interval"`
+	P           *float64 `json:"p"`
+}
+
+// Oracle is the result of answering from the units made from the evidence.
+type Oracle struct {
+	Scored   int     `json:"scored"`
+	Accuracy float64 `json:"accuracy"`
+	// Tax is what remains of the tax, which the building of the memory is to blame for.
+	Tax *float64 `json:"tax"`
+}
+
+// Cost is the mean work on one task, over those with no failed answer.
+type Cost struct {
+	Calls            float64 `json:"calls"`
+	ReadingCalls     float64 `json:"reading_calls"`
+	PromptTokens     float64 `json:"prompt_tokens"`
+	CompletionTokens float64 `json:"completion_tokens"`
+	Cut              float64 `json:"cut"`
+	Embedded         float64 `json:"embedded"`
+	Reranked         float64 `json:"reranked"`
+	// Seconds are spent in language model calls. WallSeconds are those of the
+	// reading and the slowest answer, with their waits behind other tasks.
+	Seconds     float64 `json:"seconds"`
+	WallSeconds float64 `json:"wall_seconds"`
+	StoreUnits  float64 `json:"store_units"`
+	StoreTokens float64 `json:"store_tokens"`
+	// These two are means over those tasks' questions.
+	ReadingCallsPerQuestion   float64 `json:"reading_calls_per_question"`
+	AnsweringCallsPerQuestion float64 `json:"answering_calls_per_question"`
+	// WebCalls counts searches and pages, whether or not a cache served them.
+	WebCalls float64 `json:"web_calls"`
+}
+
+func (c *Cost) fields() []*float64 {
+	return []*float64{
+		&c.Calls, &c.ReadingCalls, &c.PromptTokens, &c.CompletionTokens, &c.Cut, &c.Embedded, &c.Reranked, &c.Seconds, &c.WallSeconds, &c.StoreUnits, &c.StoreTokens,
+		&c.ReadingCallsPerQuestion, &c.AnsweringCallsPerQuestion, &c.WebCalls,
+	}
+}
+
+func (e *evaluation) summarize() Summary {
+	c := &e.Config
+	s := Summary{
+		Format: format, ScoringVersion: reward.Version, Command: e.Command, Model: e.model, Embedder: e.embedder, Judge: e.judge,
+		Seed: c.Seed, Repeats: c.Eval.Repeats, Level: stats.Level, Reused: int(e.reused.Load()), Systems: map[string]*System{},
+		Methods: map[string]string{
+			"accuracy": "exact match", "why": "string heuristic",
+			"evidence_preserved": "string heuristic", "evidence_recall": "the units' sources, and a string heuristic for those that a model wrote", "oracle": "units chosen by a string heuristic",
+		},
+	}
+	if e.judge != "" {
+		s.Methods["accuracy"] = "model-judged"
+	}
+	if c.Eval.Diagnose == byJudge {
+		s.Methods["why"] = "model-judged"
+	}
+	named := map[string]*row{}
+	for _, r := range e.rows {
+		named[r.Name] = r
+	}
+	for _, d := range e.rows[0].sets {
+		s.Datasets = append(s.Datasets, d.Dataset)
+	}
+	for _, r := range e.rows {
+		t := tally{row: r, baseline: named[r.Baseline], reference: named[r.Reference], seed: c.Seed}
+		result := &System{
+			System: r.System, Answers: r.file, Settings: r.settings, Differences: r.differences, Memories: r.memories,
+			Baseline: r.Baseline, Reference: r.Reference, NoSignal: r.NoSignal, Datasets: map[string]*Scores{},
+		}
+		if k := r.Checkpoint; k != nil {
+			result.Checkpoint, result.Version = k.Label, k.version
+		}
+		var accuracies []*float64
+		for i, d := range r.sets {
+			scores := t.over([]int{i})
+			result.Datasets[d.Name], result.Scores = scores, *scores
+			accuracies = append(accuracies, scores.Accuracy)
+		}
+		if len(r.sets) > 1 {
+			result.Scores = *t.over(all(len(r.sets)))
+		}
+		result.Average = average(accuracies)
+		s.Order, s.Systems[r.Name] = append(s.Order, r.Name), result
+	}
+	return s
+}

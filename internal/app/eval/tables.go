@@ -1,0 +1,373 @@
+package eval
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/memroll/memroll/internal/app/eval/diagnose"
+	"github.com/memroll/memroll/internal/platform/progress"
+	"github.com/memroll/memroll/reward"
+)
+
+// Table is a title, a header and the lines below it.
+type Table struct {
+	Title string
+	Cells [][]string
+}
+
+// line is one row's scores on one dataset, or on all of them.
+type line struct {
+	name, dataset string
+	system        *System
+	*Scores
+}
+
+const allDatasets = "(all)"
+
+func (s Summary) lines() (lines []line) {
+	for _, name := range s.Order {
+		r := s.Systems[name]
+		for _, d := range s.Datasets {
+			if scores := r.Datasets[d.Name]; scores != nil {
+				lines = append(lines, line{name, d.Name, r, scores})
+			}
+		}
+		if len(s.Datasets) > 1 {
+			lines = append(lines, line{name, allDatasets, r, &r.Scores})
+		}
+	}
+	return lines
+}
+
+const none = "-"
+
+func percent(x *float64) string {
+	if x == nil {
+		return none
+	}
+	return fmt.Sprintf("%.1f", *x*100)
+}
+
+func percentWithin(x *float64, r *Range) string {
+	if x == nil || r == nil {
+		return percent(x)
+	}
+	return fmt.Sprintf("%.1f [%.1f, %.1f]", *x*100, r[0]*100, r[1]*100)
+}
+
+func (c *Comparison) cells(against string, metric reward.Metric) [][]string {
+	if c == nil || c.P == nil || c.Net == nil || c.NetInterval == nil {
+		return nil
+	}
+	p := fmt.Sprintf("%.3f", *c.P)
+	if *c.P < 0.001 {
+		p = "<0.001"
+	}
+	net := fmt.Sprintf("%+.1f [%+.1f, %+.1f]", *c.Net*100, c.NetInterval[0]*100, c.NetInterval[1]*100)
+	return [][]string{{against, MetricName(metric), fmt.Sprint(c.Paired), percent(c.Benefit), percent(c.Tax), net, p}}
+}
+
+// byLine makes a table with any number of lines for each row and dataset.
+func (s Summary) byLine(title string, header []string, cells func(line) [][]string) Table {
+	lead := func(name, dataset string) []string {
+		if len(s.Datasets) == 1 {
+			return []string{name}
+		}
+		return []string{name, dataset}
+	}
+	t := Table{title, [][]string{append(lead(s.rowWord(), "dataset"), header...)}}
+	for _, l := range s.lines() {
+		for _, rest := range cells(l) {
+			t.Cells = append(t.Cells, append(lead(s.marked(l.name), l.dataset), rest...))
+		}
+	}
+	return t
+}
+
+// marked returns a row's name as the tables give it.
+func (s Summary) marked(name string) string {
+	if s.Systems[name].NoSignal != "" {
+		return name + " (no signal)"
+	}
+	return name
+}
+
+func (s Summary) rowWord() string {
+	if s.Command == "ablate" {
+		return "variant"
+	}
+	return "system"
+}
+
+// Tables leaves out tables with no line, and columns with no figure.
+func (s Summary) Tables() (tables []Table) {
+	for _, t := range []Table{s.scoresTable(), s.datasetsTable(), s.pairedTable(), s.categoriesTable(), s.whyTable(), s.conductTable(), s.evidenceTable(), s.costTable()} {
+		if len(t.Cells) < 2 {
+			continue
+		}
+		for column := len(t.Cells[0]) - 1; column > 0; column-- {
+			if !slices.ContainsFunc(t.Cells[1:], func(cells []string) bool { return cells[column] != none }) {
+				for i := range t.Cells {
+					t.Cells[i] = slices.Delete(t.Cells[i], column, column+1)
+				}
+			}
+		}
+		tables = append(tables, t)
+	}
+	return tables
+}
+
+// metrics returns the metrics that have a column, with the datasets' headlines first.
+func (s Summary) metrics() (headlines, all []reward.Metric) {
+	for _, l := range s.lines() {
+		if m := s.HeadlineOf(l.Scores).Metric; m != mixed && !slices.Contains(headlines, m) {
+			headlines = append(headlines, m)
+		}
+	}
+	all = slices.Clone(headlines)
+	for _, m := range []reward.Metric{s.accuracyMetric(), reward.MetricEM, reward.MetricF1} {
+		if !slices.Contains(all, m) {
+			all = append(all, m)
+		}
+	}
+	return headlines, all
+}
+
+// by returns a score and its interval.
+func (c *Scores) by(m reward.Metric) (*float64, *Range) {
+	switch m {
+	case reward.MetricEM:
+		return c.EM, c.EMInterval
+	case reward.MetricF1:
+		return c.F1, c.F1Interval
+	}
+	return c.Accuracy, c.AccuracyInterval
+}
+
+func (s Summary) scoresTable() Table {
+	title := fmt.Sprintf("Scores in %%, with %.0f%% intervals over tasks", s.Level*100)
+	headlines, metrics := s.metrics()
+	if len(headlines) == 1 {
+		title += "; the headline is " + MetricName(headlines[0])
+	}
+	if s.Repeats > 1 {
+		title += fmt.Sprintf("; %d repeats, with pass@%[1]d by %s", s.Repeats, MetricName(s.accuracyMetric()))
+	}
+	header := []string{"tasks", "questions", "failed"}
+	for _, m := range metrics {
+		header = append(header, MetricName(m))
+	}
+	return s.byLine(title, append(header, fmt.Sprint("pass@", s.Repeats), "headline"), func(l line) [][]string {
+		cells := []string{fmt.Sprint(l.Tasks), fmt.Sprint(l.Questions), fmt.Sprint(l.Failed)}
+		for _, m := range metrics {
+			cells = append(cells, percentWithin(l.by(m)))
+		}
+		pass, headline := none, none
+		if p, ok := l.PassAt[s.Repeats]; ok {
+			pass = percent(&p)
+		}
+		if len(headlines) != 1 {
+			headline = MetricName(s.HeadlineOf(l.Scores).Metric)
+		}
+		return [][]string{append(cells, pass, headline)}
+	})
+}
+
+func (s Summary) datasetsTable() Table {
+	if len(s.Datasets) == 1 {
+		return Table{}
+	}
+	header := make([]string, len(s.Datasets))
+	headlines, _ := s.metrics()
+	var lines [][]string
+	for _, name := range s.Order {
+		cells := []string{s.marked(name)}
+		var values []*float64
+		for i, d := range s.Datasets {
+			h := new(Headline)
+			if scores := s.Systems[name].Datasets[d.Name]; scores != nil {
+				h = s.HeadlineOf(scores)
+				header[i] = fmt.Sprintf("%s (%s)", d.Name, MetricName(h.Metric))
+			}
+			cells, values = append(cells, percent(h.Value)), append(values, h.Value)
+		}
+		if len(headlines) > 1 { // scores in different metrics have no average
+			values = nil
+		}
+		lines = append(lines, append(cells, percent(average(values))))
+	}
+	return Table{"Headlines in % by dataset", slices.Insert(lines, 0, slices.Concat([]string{s.rowWord()}, header, []string{"average"}))}
+}
+
+func (s Summary) pairedTable() Table {
+	title := "Paired differences in points: benefit is scored only here, and tax only there"
+	return s.byLine(title, []string{"against", "metric", "answers", "benefit", "tax", "net", "p"}, func(l line) [][]string {
+		h := s.HeadlineOf(l.Scores)
+		return append(h.cells(l.system.Baseline, h.Metric), h.Versus.cells(l.system.Reference, h.Metric)...)
+	})
+}
+
+func (s Summary) categoriesTable() Table {
+	header := []string{"category", "questions", "failed"}
+	_, metrics := s.metrics()
+	for _, m := range metrics {
+		header = append(header, MetricName(m))
+	}
+	return s.byLine("By category, in %", header, func(l line) (lines [][]string) {
+		if l.dataset == allDatasets {
+			return nil
+		}
+		add := func(name string, c *Scores) {
+			cells := []string{name, fmt.Sprint(c.Questions), fmt.Sprint(c.Failed)}
+			for _, m := range metrics {
+				cells = append(cells, percentWithin(c.by(m)))
+			}
+			lines = append(lines, cells)
+		}
+		names := slices.Sorted(maps.Keys(l.Categories))
+		for _, name := range names {
+			add(name, l.Categories[name])
+		}
+		if len(names) > 1 {
+			cells := []string{"(average)", none, none}
+			for _, m := range metrics {
+				var values []*float64
+				for _, name := range names {
+					value, _ := l.Categories[name].by(m)
+					values = append(values, value)
+				}
+				cells = append(cells, percent(average(values)))
+			}
+			lines = append(lines, cells)
+		}
+		if l.Unanswerable != nil {
+			add("(unanswerable)", l.Unanswerable)
+		}
+		return lines
+	})
+}
+
+func (s Summary) whyTable() Table {
+	header := []string{"never stored", "lost in an update", "deleted", "not retrieved", "shown but wrong", "no answer", "overflowed"}
+	return s.byLine("Wrong answers by cause ("+s.Methods["why"]+"); the metric is "+MetricName(s.accuracyMetric()), header, func(l line) [][]string {
+		if l.Why == nil {
+			return nil
+		}
+		var cells []string
+		for _, class := range diagnose.Classes() {
+			cells = append(cells, fmt.Sprint(l.Why[class]))
+		}
+		return [][]string{cells}
+	})
+}
+
+func (s Summary) evidenceTable() Table {
+	title := "Evidence in % (by the units' sources, and by string heuristics where a model wrote them); the oracle's metric is " + MetricName(s.accuracyMetric())
+	return s.byLine(title, []string{"preserved", "recall", "oracle accuracy", "tax left"}, func(l line) [][]string {
+		if l.EvidencePreserved == nil {
+			return nil
+		}
+		cells := []string{percent(l.EvidencePreserved), percent(l.EvidenceRecall), none, none}
+		if l.Oracle != nil {
+			cells[2], cells[3] = percent(&l.Oracle.Accuracy), percent(l.Oracle.Tax)
+		}
+		return [][]string{cells}
+	})
+}
+
+func (s Summary) costTable() Table {
+	header := []string{"calls", "in reading", "to answer a question", "prompt tokens", "completion tokens", "cut off", "seconds in calls", "units stored", "tokens stored"}
+	web := slices.ContainsFunc(s.lines(), func(l line) bool { return l.Cost != nil && l.Cost.WebCalls > 0 })
+	if web {
+		header = append(header, "web calls")
+	}
+	return s.byLine("Cost of a task", header, func(l line) [][]string {
+		c := l.Cost
+		if c == nil || l.dataset == allDatasets {
+			return nil
+		}
+		cells := strings.Fields(fmt.Sprintf("%.1f %.1f %.1f %.0f %.0f %.1f %.2f %.1f %.0f",
+			c.Calls, c.ReadingCalls, c.AnsweringCallsPerQuestion, c.PromptTokens, c.CompletionTokens, c.Cut, c.Seconds, c.StoreUnits, c.StoreTokens))
+		if web {
+			cells = append(cells, fmt.Sprintf("%.1f", c.WebCalls))
+		}
+		return [][]string{cells}
+	})
+}
+
+// Notes go below the tables.
+func (s Summary) Notes() (notes []string) {
+	for _, name := range s.Order {
+		// An exact match needs no verdict, so those that lack one lean to being wrong.
+		if r := s.Systems[name]; r.Unjudged > 0 && r.Accuracy != nil {
+			right, all := *r.Accuracy*float64(r.Scored), float64(r.Scored+r.Unjudged)
+			notes = append(notes, fmt.Sprintf("%s: %d answers that are no exact match got no verdict. With them its accuracy lies between %s and %s, and its comparisons are in doubt too.",
+				name, r.Unjudged, percent(new(right/all)), percent(new((right+float64(r.Unjudged))/all))))
+		}
+		if reason := s.Systems[name].NoSignal; reason != "" {
+			notes = append(notes, s.marked(name)+": "+reason+".")
+		}
+		notes = append(notes, s.Systems[name].contextNotes(name)...)
+		if u := s.Systems[name].Unparsed; u != nil {
+			notes = append(notes, fmt.Sprintf("%s: requests that got no usable JSON in two tries: %d in reading and %d in answering. It went on without those replies.", name, u.Reading, u.Answering))
+		}
+	}
+	return notes
+}
+
+// Print writes the tables for a terminal.
+func (s Summary) Print(w io.Writer) error {
+	var b strings.Builder
+	for _, t := range s.Tables() {
+		columns := tabwriter.NewWriter(&b, 0, 0, 3, ' ', 0)
+		fmt.Fprintln(&b, t.Title)
+		for _, cells := range t.Cells {
+			fmt.Fprintln(columns, "  "+join(cells, "\t", progress.OneLine))
+		}
+		_ = columns.Flush() // a Builder cannot fail
+		fmt.Fprintln(&b)
+	}
+	for _, note := range s.Notes() {
+		fmt.Fprintln(&b, progress.OneLine(note))
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+var markup = strings.NewReplacer(`\`, `\\`, "|", `\|`, "<", "&lt;", "&", "&amp;", "](", `]\(`, "*", `\*`, "`", "\\`")
+
+// markdown writes the same tables as [Summary.Print].
+func (s Summary) markdown(w io.Writer) error {
+	var b strings.Builder
+	plain := func(cell string) string { return markup.Replace(progress.OneLine(cell)) }
+	fmt.Fprintf(&b, "# rollout %s\n\nModel: %s. Embedder: %s.", s.Command, plain(s.Model), plain(s.Embedder))
+	if s.Judge != "" {
+		fmt.Fprintf(&b, " Judge: %s.", plain(s.Judge))
+	}
+	fmt.Fprintf(&b, " Seed: %d.\n", s.Seed)
+	for _, t := range s.Tables() {
+		fmt.Fprintf(&b, "\n%s.\n\n", t.Title)
+		for i, cells := range t.Cells {
+			if fmt.Fprintf(&b, "| %s |\n", join(cells, " | ", plain)); i == 0 {
+				fmt.Fprintln(&b, strings.Repeat("| --- ", len(cells))+"|")
+			}
+		}
+	}
+	for _, note := range s.Notes() {
+		fmt.Fprintf(&b, "\n%s\n", plain(note))
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+func join(cells []string, between string, escape func(string) string) string {
+	escaped := make([]string, len(cells))
+	for i, cell := range cells {
+		escaped[i] = escape(cell)
+	}
+	return strings.Join(escaped, between)
+}

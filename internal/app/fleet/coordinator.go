@@ -1,0 +1,237 @@
+package fleet
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/memroll/memroll/internal/inference/replicas"
+	"github.com/memroll/memroll/internal/platform/listen"
+	"github.com/memroll/memroll/internal/platform/notify"
+	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/wire"
+)
+
+// Options describe a coordinator's run.
+type Options struct {
+	Rig *wire.Rig
+	// Training says that the weights will change.
+	Training bool
+	// Progress is shown by `rollout status`.
+	Progress func() runfolder.Progress
+}
+
+// Coordinator hands groups to workers. It is a runner's source.
+type Coordinator struct {
+	*wire.Rig
+	training bool
+	progress func() runfolder.Progress
+
+	server  *embedded // nil with an existing cluster
+	link    *link
+	session string
+	setup   []byte
+	storing atomic.Bool // the setup, again
+
+	life       context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
+	collecting chan struct{} // bounds the groups being decoded
+
+	mu notify.Mutex
+	ledger
+}
+
+// Coordinate opens the fleet that the rig's settings name. It must be closed.
+func Coordinate(ctx context.Context, o Options) (_ *Coordinator, err error) {
+	c := &Coordinator{Rig: o.Rig, training: o.Training, progress: o.Progress, session: rand.Text()[:12], collecting: make(chan struct{}, 4)}
+	c.ledger = newLedger(len(c.Servers))
+	c.life, c.end = context.WithCancel(context.Background())
+	defer func() {
+		if err != nil {
+			c.Close(false)
+		}
+	}()
+	blueprint, err := c.Blueprint()
+	if err == nil {
+		c.setup, err = json.Marshal(blueprint)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := c.connect(ctx); err != nil {
+		return nil, err
+	}
+	for subject, handle := range map[string]nats.MsgHandler{beatSubject: c.onBeat, webSubject: c.onWeb} {
+		if _, err := c.link.conn.Subscribe(c.link.subject(subject), handle); err != nil {
+			return nil, err
+		}
+	}
+	c.Policy.Lead(c.settle)
+	c.background.Go(c.watchWorkers)
+	c.background.Go(c.watchReplicas)
+	c.nudge("")
+	c.Log.Info("the fleet is up; join it with: rollout worker --fleet " + c.joinFlags())
+	c.warn()
+	return c, nil
+}
+
+func (c *Coordinator) connect(ctx context.Context) (err error) {
+	settings, address := c.Config.Fleet, c.Config.Fleet.Address
+	var options []nats.Option
+	if embeds(address) {
+		if c.server, err = embed(settings); err != nil {
+			return err
+		}
+		// In process, so that we need not be able to verify our own certificate.
+		address, options = "nats://in-process", []nats.Option{nats.InProcessServer(c.server), func(o *nats.Options) error {
+			o.Secure, o.TLSConfig, o.RootCAsCB = false, nil, nil
+			return nil
+		}}
+	}
+	if c.link, err = dial(ctx, address, settings.Name, false, c.Log, options...); err != nil {
+		return err
+	}
+	if err := c.claimName(ctx); err != nil {
+		return err
+	}
+	if _, err := c.link.conn.Subscribe(c.link.subject(statusSubject), c.onStatus); err != nil {
+		return err
+	}
+	_ = c.link.js.DeleteObjectStore(ctx, c.link.bucketName()) // an earlier coordinator's, if there is one
+	if err := c.link.makeBucket(ctx, c.storage()); err != nil {
+		return fmt.Errorf("the fleet at %s gives no object store; is JetStream on? %w", c.link.where, err)
+	}
+	return c.store(ctx, setupObject(c.session), c.setup)
+}
+
+func (c *Coordinator) storage() jetstream.StorageType {
+	if c.server != nil {
+		return jetstream.MemoryStorage
+	}
+	return jetstream.FileStorage
+}
+
+// store puts an object, and makes the object store anew if it is lost.
+func (c *Coordinator) store(ctx context.Context, name string, data []byte) error {
+	return c.link.put(ctx, name, data, c.Config.Rollout.OutageTimeout, func(ctx context.Context) {
+		_ = c.link.makeBucket(ctx, c.storage()) // the next attempt tells how it went
+	})
+}
+
+// address is what workers join.
+func (c *Coordinator) address() string {
+	if c.server != nil {
+		return c.server.url
+	}
+	return c.link.where
+}
+
+func (c *Coordinator) joinFlags() string {
+	if name := c.Config.Fleet.Name; name != DefaultName {
+		return c.address() + " --name " + name
+	}
+	return c.address()
+}
+
+// mend makes the object store, and the setup in it, anew if they are lost.
+func (c *Coordinator) mend() {
+	defer c.storing.Store(false)
+	// The workers go on asking for as long as this has not helped.
+	if c.link.makeBucket(c.life, c.storage()) == nil && c.link.lacks(c.life, setupObject(c.session)) {
+		_ = c.store(c.life, setupObject(c.session), c.setup)
+	}
+}
+
+func (c *Coordinator) warn() {
+	if strings.ContainsAny(strings.Join(c.Config.Policy.URLs, "")+c.Config.Embedder.URL+c.Config.Judge.URL, "@?") {
+		c.Log.Warn("a key in a server's address does not reach the workers; give it to them in MEMROLL_POLICY_KEY, MEMROLL_EMBEDDER_KEY or MEMROLL_JUDGE_KEY")
+	}
+	if c.server == nil || c.server.loopback {
+		return
+	}
+	for _, s := range c.Servers {
+		if u, err := url.Parse(s.URL()); err == nil && listen.IsLoopback(u.Hostname()) {
+			c.Log.Warn(fmt.Sprintf("workers call the policy at %s, which on another machine is not this one", s.URL()))
+		}
+	}
+}
+
+// nudge asks one worker, or with no id all, for a beat now.
+func (c *Coordinator) nudge(id string) {
+	subject := nudgeSubject
+	if id != "" {
+		subject += "." + id
+	}
+	_ = c.link.conn.Publish(c.link.subject(subject), nil) // they beat soon anyway
+}
+
+// settle waits until no worker has a request on a replica that the present
+// view does not allow. A silent worker is waited for until it is given up.
+func (c *Coordinator) settle(ctx context.Context, replica int) error {
+	seq := c.Policy.View().Seq
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.mu.Await(ctx, func() bool {
+		for _, w := range c.workers {
+			// One that is not set up has no lease, and gets the view with its first.
+			if r := w.last.Replicas; r != nil && (r.Seq < seq || !r.Settled[replica]) {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// watchReplicas tells the workers of each change, and ends the run in an outage.
+func (c *Coordinator) watchReplicas() {
+	var view replicas.View
+	for {
+		var err error
+		if view, err = c.Policy.AwaitChange(c.life, view.Seq); err != nil {
+			if c.life.Err() == nil {
+				c.mu.Change(func() { c.abort(err) })
+			}
+			return
+		}
+		c.nudge("")
+	}
+}
+
+// Close leaves the fleet. If the run is finished the workers are told so;
+// otherwise they wait for a coordinator to resume it.
+func (c *Coordinator) Close(finished bool) {
+	if c.link != nil {
+		c.mu.Change(func() { c.closed, c.finished = true, finished })
+		// A last beat tells each worker to stop sampling.
+		c.nudge("")
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		c.mu.Lock()
+		_ = c.mu.Await(ctx, func() bool { return len(c.workers) == 0 })
+		c.mu.Unlock()
+		cancel()
+	}
+	c.end()
+	c.background.Wait()
+	if c.link != nil {
+		if c.server == nil && finished {
+			ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+			_ = c.link.js.DeleteObjectStore(ctx, c.link.bucketName()) // else its objects expire
+			cancel()
+		}
+		_ = c.link.conn.FlushTimeout(time.Second)
+		c.link.conn.Close()
+	}
+	if c.server != nil {
+		c.server.stop()
+	}
+}

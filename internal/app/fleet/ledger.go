@@ -1,0 +1,120 @@
+package fleet
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// ledger is who holds what. The coordinator's lock guards it.
+type ledger struct {
+	jobs      map[*job]struct{}
+	queue     []*job // by place
+	workers   map[string]*member
+	leased    int // counts the leases ever given
+	inTransit int
+
+	aborted          error
+	closed, finished bool
+	suspected        []time.Time // when each replica was last probed on a worker's word
+
+	// For the status.
+	steps                       int64
+	delivered, reassigned, lost int
+	refused                     map[string]bool
+	history                     []moment
+}
+
+func newLedger(replicas int) ledger {
+	return ledger{jobs: map[*job]struct{}{}, workers: map[string]*member{}, suspected: make([]time.Time, replicas), refused: map[string]bool{}}
+}
+
+// member is a worker as the coordinator knows it.
+type member struct {
+	last      beat
+	heard     time.Time
+	leases    map[string]*job
+	delivered int
+	// blame counts the tasks that it failed and another worker played.
+	blame int
+}
+
+func (c *Coordinator) enqueue(j *job) {
+	at, _ := slices.BinarySearchFunc(c.queue, j, func(a, b *job) int { return a.Place - b.Place })
+	c.queue = slices.Insert(c.queue, at, j)
+	c.assign()
+}
+
+// assign leases queued jobs, earliest first, to the workers that hold fewest.
+func (c *Coordinator) assign() {
+	for i := 0; i < len(c.queue) && !c.closed && c.inTransit < mostInTransit; {
+		j := c.queue[i]
+		var best *member
+		for _, w := range c.workers {
+			if c.takes(w, j) && (best == nil || len(w.leases) < len(best.leases)) {
+				best = w
+			}
+		}
+		if best == nil && j.deaths >= suspectDeaths {
+			return // so that some worker runs empty for it
+		} else if best == nil {
+			i++
+			continue
+		}
+		c.leased++
+		j.replica = c.lightestReplica()
+		best.leases[fmt.Sprintf("%s-%d", c.session, c.leased)] = j
+		c.queue = slices.Delete(c.queue, i, i+1)
+		c.nudge(best.last.ID)
+	}
+}
+
+func (c *Coordinator) takes(w *member, j *job) bool {
+	if len(w.leases) >= w.last.Capacity || w == j.failedOn && len(c.workers) > 1 {
+		return false
+	}
+	for _, held := range w.leases {
+		if max(held.deaths, j.deaths) >= suspectDeaths {
+			return false
+		}
+	}
+	return true
+}
+
+// lightestReplica is chosen here, as only the coordinator sees all leases at once.
+func (c *Coordinator) lightestReplica() (best int) {
+	view := c.Policy.View().Replicas
+	groups := make([]int, len(view))
+	for _, w := range c.workers {
+		for _, j := range w.leases {
+			groups[j.replica]++
+		}
+	}
+	for i, r := range view {
+		if r.Up && (!view[best].Up || groups[i] < groups[best]) {
+			best = i
+		}
+	}
+	return best
+}
+
+// dismiss forgets a worker and queues its groups again.
+func (c *Coordinator) dismiss(w *member, died bool) {
+	delete(c.workers, w.last.ID)
+	for _, j := range w.leases {
+		if died {
+			j.deaths++
+		}
+		switch {
+		case j.over || c.closed:
+		case j.deaths >= mostDeaths:
+			c.finish(j, trajectory.Group{}, &rollout.TaskError{Err: fmt.Errorf("%d workers fell silent while they held it, the last with no other task", j.deaths)})
+		default:
+			c.reassigned++
+			c.enqueue(j)
+		}
+	}
+}

@@ -1,0 +1,153 @@
+// Recall measures how much of the gold evidence rag-dense and rag retrieve. It
+// needs an embedder and no policy, and prints a Markdown table.
+//
+//	go run ./internal/app/recall --embedder URL --tasks FILE [--tasks FILE]
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/data/tasklist"
+	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/internal/memory/systems"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/wire"
+	"github.com/memroll/memroll/task"
+)
+
+func main() {
+	shortcuts := slices.DeleteFunc(slices.Clone(command.Common), func(s command.Shortcut) bool {
+		return !slices.Contains([]string{"tasks", "embedder", "seed"}, s.Flag)
+	})
+	os.Exit(command.Main(&cli.Command{
+		Name: "recall", Usage: "measure the evidence recall of rag-dense and rag", Flags: command.SettingsFlags(shortcuts),
+		Action: func(ctx context.Context, cmd *cli.Command) error {
+			c, err := command.Settings(cmd, shortcuts)
+			if err != nil {
+				return err
+			}
+			return run(ctx, c, cmd.Writer)
+		},
+	}))
+}
+
+func run(ctx context.Context, c config.Config, w io.Writer) error {
+	if len(c.Tasks.Files) == 0 {
+		return fault.Inputf("name a task file or a benchmark file with --tasks FILE")
+	}
+	r, err := wire.OpenEmbedder(ctx, c, slog.Default())
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	registry := systems.NewRegistry(r)
+	defer registry.Close()
+	fmt.Fprintf(w, "Embedder: %s\n\n| tasks | questions | system | k | recall, %% | all found, %% | characters shown |\n|---|--:|---|--:|--:|--:|--:|\n", r.EmbedderName)
+	for _, file := range c.Tasks.Files {
+		if err := measureFile(ctx, registry, c, file, w); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// measureFile runs both systems at both of their default sizes. The embedder's
+// cache serves each text after its first use.
+func measureFile(ctx context.Context, registry *systems.Registry, c config.Config, file string, w io.Writer) error {
+	c.Tasks.Files = []string{file}
+	tasks, err := tasklist.Open(c.Tasks, c.Seed)
+	if err != nil {
+		return err
+	}
+	defer tasks.Close()
+	sizes := slices.Compact([]int{c.Systems.DenseTopK, c.Systems.TopK})
+	for _, name := range []string{"rag-dense", "rag"} {
+		for _, k := range sizes {
+			c.Systems.DenseTopK, c.Systems.TopK = k, k
+			system, err := registry.Retriever(ctx, name, c)
+			if err != nil {
+				return err
+			}
+			sums := make([]sum, tasks.Len())
+			for i := range sums {
+				t, err := tasks.Task(i)
+				if err != nil {
+					return err
+				}
+				if sums[i], err = measure(ctx, system, t); err != nil {
+					return fmt.Errorf("task %s: %w", t.ID, err)
+				}
+			}
+			total, standardError := pool(sums)
+			if total.questions == 0 {
+				return fault.Inputf("%s has no answerable question with evidence labels", file)
+			}
+			n := total.questions
+			fmt.Fprintf(w, "| %s | %.0f | %s | %d | %.1f ± %.1f | %.1f | %.0f |\n",
+				filepath.Base(file), n, name, k, 100*total.recall/n, 100*standardError, 100*total.complete/n, total.characters/n)
+		}
+	}
+	return nil
+}
+
+// sum is over the answerable questions that have evidence labels.
+type sum struct{ questions, recall, complete, characters float64 }
+
+func measure(ctx context.Context, system memsys.System, t task.Task) (s sum, _ error) {
+	documents, _ := memsys.Visible(t)
+	m, err := system.Open(ctx, memsys.Attempt{})
+	if err != nil {
+		return s, err
+	}
+	defer m.Close()
+	if _, err := m.Ingest(ctx, documents); err != nil {
+		return s, err
+	}
+	for i, q := range t.Questions {
+		if len(q.Evidence) == 0 || q.Unanswerable {
+			continue
+		}
+		a, err := m.Answer(ctx, memsys.Query{Index: i, Text: q.Text, UnitsOnly: true})
+		if err != nil {
+			return s, err
+		}
+		missing := slices.Clone(q.Evidence)
+		for _, u := range a.Units {
+			s.characters += float64(utf8.RuneCountInString(u.Text))
+			for _, source := range u.Sources {
+				missing = slices.DeleteFunc(missing, func(id string) bool { return id == t.Documents[source].ID })
+			}
+		}
+		s.questions++
+		if s.recall += 1 - float64(len(missing))/float64(len(q.Evidence)); len(missing) == 0 {
+			s.complete++
+		}
+	}
+	return s, nil
+}
+
+// pool adds up the tasks' sums. The standard error of the mean recall takes
+// tasks as the independent draws, since a task's questions share its documents.
+func pool(sums []sum) (total sum, standardError float64) {
+	for _, s := range sums {
+		total = sum{total.questions + s.questions, total.recall + s.recall, total.complete + s.complete, total.characters + s.characters}
+	}
+	squares, n := 0.0, float64(len(sums))
+	for _, s := range sums {
+		residual := s.recall - s.questions*total.recall/total.questions
+		squares += residual * residual
+	}
+	return total, math.Sqrt(squares*n/(n-1)) / total.questions
+}

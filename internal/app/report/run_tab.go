@@ -1,0 +1,187 @@
+package report
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/memroll/memroll/internal/app/report/trace"
+	"github.com/memroll/memroll/internal/app/train"
+	"github.com/memroll/memroll/internal/platform/progress"
+)
+
+func runsTab(runs []*history) tab {
+	t := tab{Name: "Rollouts"}
+	for _, h := range runs {
+		if h.trained {
+			t.Name = "Training"
+		}
+		for _, note := range h.notes() {
+			if len(runs) > 1 {
+				note = h.name + ": " + note
+			}
+			t.Notes = append(t.Notes, note)
+		}
+	}
+	setups := map[string]bool{}
+	for _, h := range runs {
+		if len(h.heldOut) > 0 {
+			setups[h.heldOut[0].Setup] = true
+		}
+	}
+	if len(setups) > 1 {
+		t.Notes = append(t.Notes, "These runs' held-out scores were taken on different tasks or under different settings, so a gap between them may not come from training.")
+	}
+	if len(runs) == 1 {
+		t.Tiles = runs[0].tiles()
+	} else {
+		t.add(section{Title: "Runs", Tables: []table{runsTable(runs)}})
+	}
+	for i, layout := range runSections {
+		s := section{Title: layout.Title}
+		switch i {
+		case 0:
+			s.Charts = []chart{heldOutChart(runs)}
+		case len(runSections) - 1:
+			s.Charts = []chart{timeChart(runs)}
+		}
+		for _, c := range layout.Charts {
+			s.Charts = append(s.Charts, fill(c, runs)...)
+		}
+		t.add(s)
+	}
+	t.add(section{Title: "Details", Tables: append(failuresTables(runs), settingsTable(runs))})
+	return t
+}
+
+func (h *history) notes() (notes []string) {
+	say := func(when bool, format string, args ...any) {
+		if when {
+			notes = append(notes, fmt.Sprintf(format, args...))
+		}
+	}
+	say(!h.finished, "The run is still going, or was stopped. It has %s, and %s in no batch yet.",
+		trace.Count(len(h.run.Numbers), "batch", "batches"), trace.Count(h.pending, "finished group", "finished groups"))
+	say(h.failed > 0, "%s failed, and no figure includes them. The details list why.", trace.Count(h.failed, "task", "tasks"))
+	say(h.total.SetAsideNoSignal > 0, "Refill replaced %s with no signal, so the batches' reward describes only those kept.",
+		trace.Count(h.total.SetAsideNoSignal, "group", "groups"))
+	say(h.skipped > 0, "%s changed no weight, for want of a signal or a finite gradient.", trace.Count(h.skipped, "update", "updates"))
+	say(h.others > 0, "%s under other tasks or settings cannot be compared, and is not drawn.", trace.Count(h.others, "held-out score", "held-out scores"))
+	failed := 0
+	for _, e := range h.heldOut {
+		failed = max(failed, e.Failed)
+	}
+	say(failed > 0, "Up to %s failed in an evaluation, and its mean leaves them out.", trace.Count(failed, "held-out task", "held-out tasks"))
+	if c := h.curves[rewards][""]; c != nil {
+		say(c.width > 1, "Each point of a curve joins %.0f batches.", c.width)
+	}
+	return notes
+}
+
+func (h *history) tiles() (tiles []tile) {
+	if n := len(h.heldOut); n > 0 {
+		first, last := h.heldOut[0], h.heldOut[n-1]
+		t := tile{"Held-out reward", fmt.Sprintf("%.3f", last.Reward), fmt.Sprintf("version %d, on %d tasks", last.Version, last.Tasks)}
+		means, tasks := train.Compare(first, last)
+		if n > 1 && tasks > 0 {
+			t.Value, t.Detail = fmt.Sprintf("%.3f → %.3f", means[0], means[1]), fmt.Sprintf("version %d to %d, on %d tasks", first.Version, last.Version, tasks)
+		}
+		tiles = append(tiles, t)
+	}
+	if h.total.Groups == 0 {
+		return tiles
+	}
+	reward := tile{"Reward", fmt.Sprintf("%.3f", h.total.Reward), "the mean of all batches, by " + strings.Replace(h.run.Metadata().Reward, "em", "exact match", 1)}
+	if h.trained && h.first.Batch != h.last.Batch {
+		reward = tile{"Training reward", fmt.Sprintf("%.3f → %.3f", h.first.Reward, h.last.Reward), fmt.Sprintf("batch %d to %d", h.first.Batch, h.last.Batch)}
+	}
+	tiles = append(tiles, reward,
+		tile{"Trajectories", progress.Short(int64(h.total.Trajectories)), trace.Count(h.total.Groups, "group", "groups") + " in " + trace.Count(h.total.Batch, "batch", "batches")})
+	if h.total.CompletionTokens > 0 {
+		tiles = append(tiles, tile{"Tokens sampled", progress.Short(h.total.CompletionTokens), "from " + progress.Short(h.total.PromptTokens) + " in prompts"})
+	}
+	if seconds := h.time(); seconds > 0 {
+		tiles = append(tiles, tile{"Time", duration(seconds), fmt.Sprintf("up to the last batch's commit; %.1f steps a second", float64(h.total.Steps)/seconds)})
+	}
+	return tiles
+}
+
+// runsTable sets the runs' tiles side by side.
+func runsTable(runs []*history) table {
+	header, rows := []string{"run"}, []map[string]string{}
+	for _, h := range runs {
+		row := map[string]string{"run": h.name}
+		for _, t := range h.tiles() {
+			if row[t.Label] = t.Value; !slices.Contains(header, t.Label) {
+				header = append(header, t.Label)
+			}
+		}
+		rows = append(rows, row)
+	}
+	t := table{Rows: [][]string{header}}
+	for _, row := range rows {
+		var cells []string
+		for _, label := range header {
+			cells = append(cells, row[label])
+		}
+		t.Rows = append(t.Rows, cells)
+	}
+	return t
+}
+
+func failuresTables(runs []*history) (tables []table) {
+	for _, h := range runs {
+		t := table{Title: fmt.Sprintf("Tasks that failed in %s: %d of %d", h.name, len(h.failures), h.failed), Rows: [][]string{{"place", "task", "reason"}}}
+		for _, a := range h.failures {
+			t.Rows = append(t.Rows, []string{fmt.Sprint(a.Place), fmt.Sprintf("%.200s", a.TaskID), fmt.Sprintf("%.1000s", a.Reason)})
+		}
+		if h.failed > 0 {
+			tables = append(tables, t)
+		}
+	}
+	return tables
+}
+
+// settingsTable leaves out servers' addresses, as a report is passed around.
+func settingsTable(runs []*history) table {
+	t := table{Title: "Settings", Rows: [][]string{{"setting"}}, Folded: len(runs) == 1}
+	if len(runs) > 1 {
+		t.Title = "Settings that differ"
+	}
+	var values []map[string]string
+	for _, h := range runs {
+		v := h.run.Config.Values("seed", "tasks", "env", "sampling", "reward", "rollout.group_size", "rollout.groups_per_batch",
+			"policy.thinking", "policy.api", "web.backend", "embedder.model", "judge.model")
+		if v["model"] = h.run.Metadata().Model; h.trained {
+			maps.Copy(v, h.run.Config.Values("train.batches", "train.placement", "train.max_staleness", "train.refill", "trainer",
+				"eval.temperature", "eval.repeats", "eval.limit"))
+		}
+		t.Rows[0], values = append(t.Rows[0], h.name), append(values, v)
+	}
+	all := map[string]string{}
+	for _, v := range values {
+		maps.Copy(all, v)
+	}
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		row := []string{name}
+		for _, v := range values {
+			row = append(row, fmt.Sprintf("%.500s", v[name]))
+		}
+		if len(runs) == 1 || slices.ContainsFunc(row[2:], func(cell string) bool { return cell != row[1] }) {
+			t.Rows = append(t.Rows, row)
+		}
+	}
+	return t
+}
+
+func duration(seconds float64) string {
+	switch d := time.Duration(seconds * float64(time.Second)); {
+	case d >= 2*time.Hour:
+		return fmt.Sprintf("%.1f h", d.Hours())
+	case d >= 2*time.Minute:
+		return fmt.Sprintf("%.1f min", d.Minutes())
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", seconds), ".0") + " s"
+}

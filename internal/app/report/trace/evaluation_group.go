@@ -1,0 +1,183 @@
+package trace
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/memroll/memroll/internal/app/eval"
+	"github.com/memroll/memroll/ops"
+	"github.com/memroll/memroll/trajectory"
+)
+
+func (e *Evaluation) tell(c *evalCase) (Group, error) {
+	g := Group{
+		ID: e.id(c), TaskID: c.task, Order: c.order, Questions: []Question{question(c.question.Question)},
+		Title: join(e.id(c), c.tally()),
+	}
+	if c.question.Format == 0 {
+		return g, fmt.Errorf("%s in %s lacks the question %q", eval.QuestionsFile, e.dir, g.ID)
+	}
+	evidence, web := map[int]bool{}, false
+	for _, i := range slices.Sorted(maps.Keys(c.question.EvidenceDocuments)) {
+		g.Questions[0].Evidence, evidence[i] = append(g.Questions[0].Evidence, document(i, c.question.EvidenceDocuments[i], true)), true
+	}
+	for _, r := range c.results {
+		m := Member{Name: r.System, Result: "failed"}
+		if r.Correct != nil {
+			m.Score, m.Result = new(0.0), "wrong"
+			if *r.Correct {
+				m.Score, m.Result = new(1.0), "correct"
+			} else if r.Why != "" {
+				m.Result += ": " + strings.ReplaceAll(string(r.Why), "_", " ")
+				if r.Prediction != "" {
+					m.Result += " (" + e.Methods["why"] + ")"
+				}
+			}
+		}
+		t := answerTeller{Group: &g, row: e.Systems[r.System], asked: c.question, evidence: evidence, memory: newReplay(goldsOf(c.question.Question))}
+		m.Steps = t.steps(e, r)
+		g.Members, web = append(g.Members, m), web || slices.ContainsFunc(m.Steps, callsWeb)
+	}
+	if len(g.Chunks) > 0 {
+		g.Notes = append(g.Notes, "An evaluation keeps no prompts, and no documents but the gold evidence. So a chunk names all of its documents, and shows only that evidence.")
+	}
+	if web {
+		g.Notes = append(g.Notes, "An evaluation does not keep the results of web calls.")
+	}
+	return g, nil
+}
+
+func answerOf(s Step) string {
+	for _, a := range s.Actions {
+		if a.Op == string(trajectory.Answer) && a.Outcome == string(trajectory.Applied) {
+			return a.Text
+		}
+	}
+	return ""
+}
+
+func callsWeb(s Step) bool {
+	return slices.ContainsFunc(s.Actions, func(a Action) bool { return slices.Contains(trajectory.WebOps(), trajectory.Op(a.Op)) })
+}
+
+// answerTeller turns one row's records into steps.
+type answerTeller struct {
+	*Group
+	row      *eval.System
+	asked    eval.Question
+	evidence map[int]bool
+	memory   *replay
+}
+
+func (t answerTeller) steps(e *Evaluation, r eval.Result) (steps []Step) {
+	var answer eval.Answer
+	var memory eval.Memory
+	last := Step{Stage: Stage{Asking: true, Title: "Question: " + t.asked.Text}}
+	if r.Key != "" {
+		err := e.record(t.row, r.Key, &answer)
+		if err == nil {
+			err = e.record(t.row, answer.Memory, &memory)
+		}
+		if err != nil {
+			last.warn(fmt.Sprintf("Steps are missing: %v.", err))
+		}
+	}
+	if memory.Trace != nil {
+		steps = t.reading(memory.Trace, answer.Overflowed)
+	}
+	for _, stored := range answer.Steps {
+		s := t.step(len(steps), stored)
+		s.Stage = last.Stage
+		steps = append(steps, s)
+	}
+	// The answer is a step of its own if no episode gave it, as when a fixed answerer did.
+	if len(answer.Steps) == 0 || answerOf(steps[len(steps)-1]) != r.Prediction {
+		for _, u := range answer.Units {
+			last.Retrieved = append(last.Retrieved, Entry{Note: t.memory.golds.note(u.Text), ID: u.Entry})
+		}
+		if len(answer.Units) > 0 {
+			last.Facts = "answered from these units, of which the first are kept"
+		}
+		if r.Prediction != "" {
+			last.Actions = []Action{{Note: Note{Text: r.Prediction}, Op: string(trajectory.Answer), Outcome: string(trajectory.Applied)}}
+		}
+		last.Number = len(steps)
+		steps = append(steps, last)
+	}
+	end := &steps[len(steps)-1]
+	end.Warning = last.Warning
+	if answer.Overflowed {
+		end.warn(overflowWarning)
+	}
+	judged := ""
+	if e.Judge != "" {
+		judged = ", model-judged"
+	}
+	switch {
+	case r.Correct == nil:
+		end.warn("Failed, and in no score: " + r.Error)
+	case *r.Correct:
+		end.Verdict = "correct" + judged
+	default:
+		end.Verdict = "wrong" + judged
+	}
+	return steps
+}
+
+func (t answerTeller) step(number int, stored eval.Step) Step {
+	s := Step{Number: number, Scratchpad: t.memory.golds.note(stored.Scratchpad), Query: stored.Query}
+	for _, u := range stored.Shown {
+		s.Retrieved = append(s.Retrieved, Entry{Note: t.memory.golds.note(u.Text), ID: u.Entry})
+	}
+	for _, a := range stored.Actions {
+		s.Actions = append(s.Actions, t.memory.apply(trajectory.Action{Op: a.Op, ID: a.ID, Text: a.Text, Outcome: a.Outcome}))
+	}
+	s.say(stored.Completion)
+	return s
+}
+
+func (t answerTeller) reading(trace *eval.Trace, overflowed bool) (steps []Step) {
+	chunks := t.chunkOfSteps(trace, overflowed)
+	for i, stored := range trace.Steps {
+		s := t.step(i, stored)
+		s.Stage = Stage{Index: i, Title: fmt.Sprint("Reading, step ", i)}
+		if chunks != nil {
+			s.Stage = chunkStage(chunks[i], len(trace.Chunks))
+			shown := listed(trace.Chunks[chunks[i]], t.asked.EvidenceDocuments, t.evidence)
+			// Rows may cut a task in different ways.
+			at := slices.IndexFunc(t.Chunks, func(p Passage) bool { return p.Label == shown.Label })
+			if at < 0 {
+				at, t.Chunks = len(t.Chunks), append(t.Chunks, shown)
+			}
+			s.Chunk = &at
+		}
+		steps = append(steps, s)
+	}
+	return steps
+}
+
+// chunkOfSteps returns each read step's chunk, which a trace does not record, or
+// nil if the dialect's rule does not account for the steps.
+func (t answerTeller) chunkOfSteps(trace *eval.Trace, overflowed bool) (chunks []int) {
+	extra := 0
+	if (overflowed || len(trace.Steps) > len(trace.Chunks)) && t.row.Settings["env.dialect"] == string(ops.Released) {
+		extra, _ = strconv.Atoi(t.row.Settings["env.extra_chunk_tries"])
+	}
+	chunk, tries := 0, 0
+	for _, s := range trace.Steps {
+		chunks, tries = append(chunks, chunk), tries+1
+		if tries > extra || slices.ContainsFunc(s.Actions, func(a eval.Action) bool {
+			return (a.Op == trajectory.Create || a.Op == trajectory.Update) && (a.Outcome == trajectory.Applied || a.Outcome == trajectory.Full)
+		}) {
+			chunk, tries = chunk+1, 0
+		}
+	}
+	endedEarly := overflowed && chunk < len(trace.Chunks)
+	if !endedEarly && (chunk != len(trace.Chunks) || tries > 0) {
+		return nil
+	}
+	return chunks
+}

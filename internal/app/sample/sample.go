@@ -1,0 +1,73 @@
+// Package sample is `rollout run`: it fills a run folder with groups from a
+// policy that does not change.
+package sample
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/data/tasklist"
+	"github.com/memroll/memroll/internal/platform/progress"
+	"github.com/memroll/memroll/internal/rollout/runner"
+	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/wire"
+)
+
+// Summary is the content of summary.json: the totals over all batches.
+type Summary struct {
+	runfolder.Metrics
+	Batches  int    `json:"batches"`
+	Model    string `json:"model"`
+	Embedder string `json:"embedder"`
+	// Seconds is the time of the process that finished the run.
+	Seconds float64 `json:"seconds"`
+}
+
+// Run samples into dir, going on from what it holds.
+func Run(ctx context.Context, c config.Config, dir string, display *progress.Display) (_ Summary, err error) {
+	began, log := time.Now(), display.Logger()
+	if err := CheckAddresses(&c); err != nil {
+		return Summary{}, err
+	}
+	tasks, err := tasklist.Open(c.Tasks, c.Seed)
+	if err != nil {
+		return Summary{}, err
+	}
+	defer tasks.Close()
+	if err := c.Web.Serves(tasks.Web()); err != nil {
+		return Summary{}, err
+	}
+	r, err := wire.Open(ctx, c, nil, log)
+	if err != nil {
+		return Summary{}, err
+	}
+	defer r.Close()
+	s, err := Open(ctx, r, tasks, dir, nil)
+	if err != nil {
+		return Summary{}, err
+	}
+	defer func() { err = errors.Join(err, s.Close(err == nil)) }()
+
+	o := s.RunnerOptions()
+	if o.Groups = c.Rollout.Groups; o.Groups == 0 {
+		o.Groups, o.Places = runner.Unlimited, tasks.Len()
+	}
+	run, err := runner.New(o)
+	if err != nil {
+		return Summary{}, err
+	}
+	stop := display.Follow("groups", func() progress.Status {
+		return s.Status(min(o.Groups, o.Places-s.Folder.Progress().Failed))
+	})
+	err = run.Run(ctx)
+	if stop(); err != nil {
+		return Summary{}, err
+	}
+	summary, err := s.Summarize(began)
+	if err != nil {
+		return summary, err
+	}
+	return summary, s.Folder.WriteSummary(summary)
+}

@@ -1,0 +1,160 @@
+package sample
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/memroll/memroll/internal/app/fleet"
+	"github.com/memroll/memroll/internal/app/telemetry"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/data/tasklist"
+	"github.com/memroll/memroll/internal/inference/replicas"
+	"github.com/memroll/memroll/internal/platform/progress"
+	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/internal/rollout/runner"
+	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/wire"
+)
+
+// Sampler is a run folder joined to a source of groups: this process's engine,
+// or a fleet. `rollout run` and `grpo train` both stand on it.
+type Sampler struct {
+	*wire.Rig
+	Folder *runfolder.Run
+
+	tasks         *tasklist.List
+	fleet         *fleet.Coordinator // nil for none
+	stopTelemetry func()
+}
+
+// CheckAddresses refuses, before any slow start-up, an address that may not be listened on.
+func CheckAddresses(c *config.Config) error {
+	return cmp.Or(fleet.Check(c.Fleet), telemetry.Check(c.Rollout.Metrics))
+}
+
+// Open checks the first task against the rig, and only then creates or resumes
+// the run folder. training has the settings that a training run must keep, and
+// is nil for a run whose weights never change.
+func Open(ctx context.Context, r *wire.Rig, tasks *tasklist.List, dir string, training map[string]string) (_ *Sampler, err error) {
+	first, err := tasks.Task(0)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.Announce(first); err != nil {
+		return nil, err
+	}
+	m, err := r.Manifest(tasks.Fingerprint())
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(m.Pinned, training)
+	pinWeights(&m, r, dir)
+	if err := describeInputs(&m, tasks, dir, training != nil); err != nil {
+		return nil, err
+	}
+	s := &Sampler{Rig: r, tasks: tasks}
+	if s.Folder, err = runfolder.Open(dir, m); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = s.Close(false) // err is the one to report
+		}
+	}()
+	for _, note := range tasks.Notes() {
+		r.Log.Info(note)
+	}
+	if p := s.Folder.Progress(); p.Committed+p.Pending > 0 {
+		r.Log.Info(fmt.Sprintf("resuming %s: %d batches and %d further groups are done", dir, p.Batches, p.Pending))
+	}
+	if r.Config.Fleet.Address != "" {
+		if s.fleet, err = fleet.Coordinate(ctx, fleet.Options{Rig: r, Training: training != nil, Progress: s.Folder.Progress}); err != nil {
+			return nil, err
+		}
+	}
+	s.stopTelemetry, err = telemetry.Serve(r.Config.Rollout.Metrics, s.reading, r.Log)
+	return s, err
+}
+
+// Close releases the folder. finished lets a fleet's workers go.
+func (s *Sampler) Close(finished bool) error {
+	if s.stopTelemetry != nil {
+		s.stopTelemetry()
+	}
+	if s.fleet != nil {
+		s.fleet.Close(finished)
+	}
+	return s.Folder.Close()
+}
+
+// RunnerOptions returns the options of a runner with no end, which records and
+// logs where each batch's time went.
+func (s *Sampler) RunnerOptions() runner.Options {
+	c := s.Config
+	var spent fmt.Stringer
+	o := runner.Options{
+		Folder: s.Folder, Task: s.tasks.Task,
+		Groups: runner.Unlimited, Places: runner.Unlimited, Allowed: runner.Unlimited,
+		GroupsPerBatch: c.Rollout.GroupsPerBatch, MaxFailures: c.Rollout.MaxFailures,
+		// Far enough that one slow group never idles the policy; groups that
+		// wait for it are on disk.
+		Ahead: 4096 + c.Rollout.GroupsPerBatch + 16*c.Policy.Concurrency/c.Rollout.GroupSize,
+		BeforeCommit: func(context.Context, int, []runfolder.PendingGroup) (map[string]any, error) {
+			lap := s.Clock.Lap()
+			spent = lap
+			return map[string]any{"seconds": lap.Map()}, nil
+		},
+		AfterCommit: func(m runfolder.Metrics) {
+			if m.ClampedSteps > 0 {
+				s.Log.Warn(fmt.Sprintf("%d steps of batch %d had less than sampling.max_tokens left of the context", m.ClampedSteps, m.Batch))
+			}
+			if m.Overflowed > 0 {
+				s.Log.Info(fmt.Sprintf("%d of %d trajectories in batch %d ended early, as their own memory filled the context", m.Overflowed, m.Trajectories, m.Batch))
+			}
+			s.Log.Info(fmt.Sprintf("batch %d: reward %.3f, %d of %d groups with no signal, %d steps, %d cut off, %v",
+				m.Batch, m.Reward, m.NoSignalGroups, m.Groups, m.Steps, m.CutCompletions, spent))
+		},
+		Log: s.Log,
+	}
+	if o.Source = rollout.New(s.EngineOptions()); s.fleet != nil {
+		o.Source = s.fleet
+	}
+	return o
+}
+
+func (s *Sampler) policyStatus() replicas.Status {
+	if s.fleet != nil {
+		return s.fleet.PolicyStatus()
+	}
+	return s.Policy.Status()
+}
+
+// Status returns the run's progress towards total groups.
+func (s *Sampler) Status(total int) progress.Status {
+	p, policy := s.Folder.Progress(), s.policyStatus()
+	status := progress.Status{Done: p.Committed + p.Pending, Total: total, Steps: policy.Replies, Oldest: policy.Oldest}
+	if status.HasReward = status.Done > 0; status.HasReward {
+		status.Reward = p.RewardSum / float64(status.Done)
+	}
+	return status
+}
+
+func (s *Sampler) reading() telemetry.Reading {
+	r := telemetry.Reading{Policy: new(s.policyStatus()), Seconds: new(s.Clock.Total()), Run: new(s.Folder.Progress())}
+	if s.fleet != nil {
+		r.Fleet = new(s.fleet.Status())
+	}
+	return r
+}
+
+// Summarize totals a finished run.
+func (s *Sampler) Summarize(began time.Time) (Summary, error) {
+	totals, err := s.Folder.Totals()
+	return Summary{
+		Metrics: totals, Batches: s.Folder.Progress().Batches, Model: s.Model.ID, Embedder: s.EmbedderName,
+		Seconds: time.Since(began).Round(time.Millisecond).Seconds(),
+	}, err
+}

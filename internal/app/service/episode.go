@@ -1,0 +1,78 @@
+package service
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+
+	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/task"
+)
+
+// episode is an attempt at a task whose steps come in requests, any of which
+// may come twice.
+type episode struct {
+	*env.Episode
+	golds       task.Task
+	predictions map[string]string
+	steps       int // applied so far
+	// last is what the latest step did, and lastText the digest of its completion.
+	last     *env.Result
+	lastText digest
+	reward   *float64 // once done and scored
+	// overflowed says that the memory filled the context, which ended the episode.
+	overflowed bool
+}
+
+func newEpisode(p preparedTask) episode {
+	return episode{Episode: p.prepared.Reset(), golds: p.Task, predictions: map[string]string{}}
+}
+
+func (e *episode) over() bool { return e.Done() || e.overflowed }
+
+// due returns the turn that is due, unless it finds the episode over.
+func (e *episode) due(ctx context.Context, b rollout.Budget) (t rollout.Turn, err error) {
+	if e.over() {
+		return t, nil
+	}
+	t, e.overflowed, err = b.Turn(ctx, e.Episode, e.steps)
+	if err != nil {
+		return t, fmt.Errorf("cannot build the observation of step %d: %w", e.steps, err)
+	}
+	return t, nil
+}
+
+// repeats reports whether a request is the latest step over again. It refuses
+// any other that is not the step due.
+func (e *episode) repeats(step int, completion string) (bool, error) {
+	conflict := func(format string, args ...any) (bool, error) {
+		return false, refuse(http.StatusConflict, "wrong_step", format, args...)
+	}
+	switch latest := e.last != nil && step == e.steps-1; {
+	case latest && sha256.Sum256([]byte(completion)) == e.lastText:
+		return true, nil
+	case latest:
+		return conflict("step %d was already taken with another completion", step)
+	case e.over():
+		return conflict("the episode ended after step %d", e.steps-1)
+	case step != e.steps:
+		return conflict("step %d is due, not step %d", e.steps, step)
+	}
+	return false, nil
+}
+
+// apply takes the step that is due, whose observation is o.
+func (e *episode) apply(o env.Observation, completion string) error {
+	result, err := e.Step(completion)
+	if err != nil {
+		return err
+	}
+	if result.Answer != "" {
+		e.predictions[e.golds.Questions[o.Index].ID] = result.Answer
+	}
+	e.steps++
+	e.last, e.lastText = &result, sha256.Sum256([]byte(completion))
+	return nil
+}

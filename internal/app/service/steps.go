@@ -1,0 +1,148 @@
+package service
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/memroll/memroll/internal/platform/outage"
+	"github.com/memroll/memroll/internal/rollout"
+)
+
+func (s *service) reset(r *http.Request) (reply, error) {
+	var body struct {
+		Task json.RawMessage `json:"task"`
+	}
+	if err := s.read(r, &body); err != nil {
+		return reply{}, err
+	}
+	e, err := s.environments.open(body.Task, func() (preparedTask, error) { return s.prepare(body.Task) })
+	if err != nil {
+		return reply{}, err
+	}
+	defer s.environments.release(e)
+	result, err := s.show(r.Context(), http.StatusCreated, e)
+	if err == nil {
+		err = r.Context().Err()
+	}
+	if err != nil { // nobody will learn its id
+		s.environments.close(e.id)
+	}
+	return result, err
+}
+
+// prepare holds a task to the rule of a group's members: only the policy's own
+// memory may shorten its reply, never the task.
+func (s *service) prepare(raw json.RawMessage) (p preparedTask, err error) {
+	if p.Task, err = s.task(raw); err != nil {
+		return p, err
+	}
+	if p.prepared, err = s.rig.Env.Prepare(p.View()); err != nil {
+		return p, err
+	}
+	return p, s.budget().Admit(p.prepared.Reset())
+}
+
+func (s *service) budget() rollout.Budget {
+	return rollout.Budget{Context: s.rig.ContextTokens, Completion: s.config.Sampling.MaxTokens}
+}
+
+func (s *service) observe(r *http.Request) (reply, error) {
+	e, err := s.environments.hold(r.Context(), r.PathValue("id"))
+	if err != nil {
+		return reply{}, err
+	}
+	defer s.environments.release(e)
+	return s.show(r.Context(), http.StatusOK, e)
+}
+
+type stepRequest struct {
+	Step       *int    `json:"step"`
+	Completion *string `json:"completion"`
+	// The pointers keep a null from passing for token 0.
+	CompletionIDs []*int32 `json:"completion_ids"`
+}
+
+func (s *service) step(r *http.Request) (reply, error) {
+	var body stepRequest
+	if err := s.read(r, &body); err != nil {
+		return reply{}, err
+	}
+	if body.Step == nil {
+		return reply{}, badRequest(`"step" is missing; copy it from the reply that gave the observation`)
+	}
+	completion, err := s.completion(body)
+	if err != nil {
+		return reply{}, err
+	}
+	e, err := s.environments.hold(r.Context(), r.PathValue("id"))
+	if err != nil {
+		return reply{}, err
+	}
+	defer s.environments.release(e)
+	turn, err := e.due(r.Context(), s.budget())
+	if err != nil {
+		return reply{}, err
+	}
+	repeated, err := e.repeats(*body.Step, completion)
+	if err != nil {
+		return reply{}, err
+	}
+	if !repeated {
+		if err := e.apply(turn.Observation, completion); err != nil {
+			return reply{}, err
+		}
+		s.metrics.steps.Inc()
+	}
+	return s.show(r.Context(), http.StatusOK, e)
+}
+
+func (s *service) completion(body stepRequest) (string, error) {
+	if (body.Completion == nil) == (body.CompletionIDs == nil) {
+		return "", badRequest(`give either "completion" or "completion_ids"`)
+	}
+	if body.Completion != nil {
+		return *body.Completion, nil
+	}
+	// An id above the vocabulary has no text but is no mistake: a model's output
+	// layer is often padded beyond its tokenizer.
+	ids := make([]int32, len(body.CompletionIDs))
+	for i, id := range body.CompletionIDs {
+		if id == nil || *id < 0 {
+			return "", badRequest(`"completion_ids[%d]" is null or negative; leave padding out`, i)
+		}
+		ids[i] = *id
+	}
+	return s.rig.Tokenizer.Decode(ids), nil
+}
+
+func (s *service) closeEnvironment(r *http.Request) (reply, error) {
+	s.environments.close(r.PathValue("id"))
+	return reply{status: http.StatusNoContent}, nil
+}
+
+// show retrieves for the next observation, or scores a finished episode. If
+// that fails, the steps taken stand and a later request tries again.
+func (s *service) show(ctx context.Context, status int, e *entry) (reply, error) {
+	turn, err := e.due(ctx, s.budget())
+	if err != nil {
+		return reply{}, err
+	}
+	v := state{ID: e.id, Step: e.steps, Done: e.over(), Overflowed: e.overflowed, Result: resultOf(e.last)}
+	if !v.Done {
+		v.Observation = s.observationOf(turn, e.golds)
+	} else if e.reward == nil {
+		score, err := s.rig.Scorer.Score(ctx, e.golds, e.predictions)
+		if _, down := errors.AsType[*outage.Error](err); down {
+			return reply{}, err
+		} else if err != nil {
+			return reply{}, serverFailed(fmt.Errorf("cannot score the episode: %w", err))
+		}
+		e.reward = &score
+		s.metrics.rewards.WithLabelValues("environment").Observe(score)
+	}
+	v.Reward = e.reward
+	return jsonReply(status, v)
+}

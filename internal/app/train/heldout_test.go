@@ -1,0 +1,41 @@
+package train_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/data/tasklist"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/testkit/scripted"
+	"github.com/memroll/memroll/internal/testkit/simvllm"
+)
+
+func TestARunInheritsTheTasksOfItsStartingModel(t *testing.T) {
+	w := newWorld(t, simvllm.Options{}, "train.batches=1")
+	w.Trainer.Model = t.TempDir()
+	files := config.Default().Tasks
+	files.Files = []string{scripted.Tasks(t, 90, 93)}
+	earlier, err := tasklist.Open(files, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer earlier.Close()
+	record, _ := tasklist.Trained(w.Trainer.Model, earlier)
+	if err := os.WriteFile(filepath.Join(w.Trainer.Model, tasklist.TrainedFile), record, 0o666); err != nil {
+		t.Fatal(err)
+	}
+
+	w.Eval.Files = files.Files
+	if _, err := w.try(t.Context()); !fault.IsInput(err) || !strings.Contains(err.Error(), "the starting model") {
+		t.Errorf("got %v", err)
+	}
+	w.Eval.Files = []string{scripted.Tasks(t, 93, 95)}
+	w.run()
+	var seen tasklist.Seen
+	if err := seen.AddTrained(w.path(tasklist.TrainedFile)); err != nil || seen.DisjointAll(earlier) == nil {
+		t.Errorf("the run's record lacks the earlier tasks: %v", err)
+	}
+}

@@ -1,0 +1,265 @@
+package train
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/memroll/memroll/internal/app/sample"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/data/tasklist"
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/replicas"
+	"github.com/memroll/memroll/internal/inference/weights"
+	"github.com/memroll/memroll/internal/platform/child"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/notify"
+	"github.com/memroll/memroll/internal/platform/progress"
+	"github.com/memroll/memroll/internal/platform/timeuse"
+	"github.com/memroll/memroll/internal/rollout/runner"
+	"github.com/memroll/memroll/internal/runfolder"
+)
+
+type loop struct {
+	*sample.Sampler
+	display   *progress.Display
+	runner    *runner.Runner
+	trainer   *trainer
+	loader    *weights.Loader
+	validator *validator
+
+	served replicas.Weights // follow's own
+	streak streak
+	// last is the version at which the run ends. It is lowered only to a batch
+	// that has not yet appeared.
+	last atomic.Int64
+	// unready says that the servers may be asleep or paused, and mustWake that
+	// the run has ended so and no trainer needs their GPUs.
+	unready  atomic.Bool
+	mustWake bool
+
+	mu notify.Mutex
+	// settled is the last version that was served and, if due, evaluated.
+	// Colocated servers go to sleep for batch N only once it is N - 1, and the
+	// next version cannot appear until then, so the two never overlap.
+	settled int
+}
+
+func newLoop(s *sample.Sampler, heldOut *tasklist.List, display *progress.Display) (*loop, error) {
+	r, c, folder := s.Rig, &s.Config, s.Folder
+	if done := folder.Progress().Batches; done > c.Train.Batches {
+		return nil, fault.Inputf("%s has %d batches already, more than --batches %d", folder.Dir(), done, c.Train.Batches)
+	}
+	dir, err := filepath.Abs(folder.Dir())
+	if err != nil {
+		return nil, err
+	}
+	var servers []*client.Server
+	for _, server := range r.Servers {
+		servers = append(servers, server.With(client.Options{Timeout: c.Train.LoadTimeout, Attempts: min(c.Policy.Attempts, 3)}))
+	}
+	l := &loop{
+		Sampler: s, display: display, settled: -1,
+		trainer: newTrainer(dir, c.Train.TrainerTimeout, r.Log),
+		loader:  weights.New(servers, r.Model, path.Clean(cmp.Or(c.Train.ServerFolder, dir))),
+	}
+	l.last.Store(int64(c.Train.Batches))
+	l.streak.replaced = folder.Progress().NoSignal
+	if l.validator, err = newValidator(r, heldOut, dir); err != nil {
+		return nil, err
+	}
+	o := s.RunnerOptions()
+	o.Groups, o.Allowed, o.Refill = c.Train.Batches*c.Rollout.GroupsPerBatch, 0, c.Train.Refill
+	timed, logged := o.BeforeCommit, o.AfterCommit
+	o.AfterCommit = func(m runfolder.Metrics) {
+		l.streak.measure(m)
+		logged(m)
+	}
+	o.BeforeCommit = func(ctx context.Context, batch int, groups []runfolder.PendingGroup) (map[string]any, error) {
+		staleness, err := l.handOver(ctx, batch, groups)
+		if err != nil {
+			return nil, err
+		}
+		quiet := l.streak.add(groups, folder.Progress().NoSignal)
+		if limit := c.Train.MaxNoSignal; limit > 0 && quiet >= limit {
+			l.last.Store(int64(batch))
+			l.runner.EndAt(batch * c.Rollout.GroupsPerBatch)
+		}
+		extra, err := timed(ctx, batch, groups)
+		extra["staleness"] = staleness
+		return extra, err
+	}
+	l.runner, err = runner.New(o)
+	return l, err
+}
+
+func (l *loop) colocated() bool { return l.Config.Train.Placement == config.Colocated }
+
+func (l *loop) lastBatch() int { return int(l.last.Load()) }
+
+func (l *loop) due(version int) bool { return l.validator.due(version, l.lastBatch()) }
+
+func (l *loop) run(ctx context.Context) (err error) {
+	defer func() { l.reclaimGPUs(err) }()
+	c, batches := &l.Config, l.Folder.Progress().Batches
+	newest, err := latest(l.trainer.dir)
+	if err != nil {
+		return err
+	}
+	untrained := l.colocated() && batches > newest
+	if err := l.instructTrainer(0, untrained); err != nil {
+		return err
+	}
+	switch {
+	case newest == c.Train.Batches:
+	case c.Train.StartTrainer:
+		if err := l.trainer.start(); err != nil {
+			return err
+		}
+		defer l.trainer.process.Stop()
+		if err := l.Clock.During(timeuse.Trainer, func() error { return l.trainer.awaitTrials(ctx) }); err != nil {
+			return err
+		}
+	default:
+		l.Log.Info("the trainer is expected to be started elsewhere: memroll-trainer train " + l.trainer.dir)
+	}
+	first := 0 // the lowest version that the servers may be woken for
+	if untrained {
+		first = batches
+		if err := l.suspend(ctx); err != nil {
+			return err
+		}
+		if err := l.instructTrainer(0, false); err != nil {
+			return err
+		}
+	}
+
+	defer l.display.Follow("groups", func() progress.Status {
+		return l.Status(c.Train.Batches * c.Rollout.GroupsPerBatch)
+	})()
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() error { return l.runner.Run(ctx) })
+	g.Go(func() error { return l.trainer.watch(ctx, l.lastBatch) })
+	g.Go(func() error { return l.follow(ctx, first) })
+	return g.Wait()
+}
+
+// follow serves each new checkpoint, from version first on, until the last.
+func (l *loop) follow(ctx context.Context, first int) error {
+	for served := -1; served < l.lastBatch(); {
+		if err := l.Clock.During(timeuse.Trainer, func() error { return awaitVersion(ctx, l.trainer.dir, max(served+1, first)) }); err != nil {
+			return err
+		}
+		stored, err := runfolder.Checkpoints(l.trainer.dir)
+		if err != nil {
+			return err
+		}
+		// Go to the newest, but past no version that is to be evaluated.
+		stored = slices.Insert(stored, 0, 0)
+		next := stored[len(stored)-1]
+		if i := slices.IndexFunc(stored, func(v int) bool { return v > served && l.due(v) }); i >= 0 {
+			next = stored[i]
+		}
+		if err := l.serve(ctx, next); err != nil {
+			return err
+		}
+		served = next
+		l.mu.Change(func() { l.settled = served })
+	}
+	return nil
+}
+
+// serve gives the replicas a version, and lets the rollouts go on beside its
+// evaluation, if one is due.
+func (l *loop) serve(ctx context.Context, version int) error {
+	l.served = l.loader.Start()
+	if version > 0 {
+		name := runfolder.CheckpointName(version)
+		w, err := l.loader.Checkpoint(int64(version), filepath.Join(l.trainer.dir, name), path.Join(l.loader.Within, name))
+		if err != nil {
+			return err
+		}
+		l.served = w
+	}
+	l.unready.Store(true)
+	if err := l.Clock.During(timeuse.Weights, func() error { return l.Policy.Publish(ctx, l.served, l.loader) }); err != nil {
+		return fmt.Errorf("loading policy version %d: %w", version, err)
+	}
+	l.unready.Store(false)
+	c := &l.Config
+	l.runner.Allow(min(version+1+c.Train.MaxStaleness, c.Train.Batches) * c.Rollout.GroupsPerBatch)
+	if l.due(version) {
+		if err := l.validator.evaluate(ctx, version); err != nil {
+			return fmt.Errorf("evaluating policy version %d: %w", version, err)
+		}
+	}
+	// Requests in flight may still use the adapter before this one.
+	return l.instructTrainer(max(version-1, 0), false)
+}
+
+func (l *loop) instructTrainer(keepFrom int, hold bool) error {
+	return l.Folder.WriteControl(runfolder.Control{Batches: l.lastBatch(), KeepFrom: keepFrom, Keep: l.validator.keep(), Hold: hold})
+}
+
+// handOver checks a batch's staleness and, where the trainer needs the
+// servers' GPUs, frees them before it can see the batch.
+func (l *loop) handOver(ctx context.Context, batch int, groups []runfolder.PendingGroup) (staleness int, err error) {
+	for _, g := range groups {
+		staleness = max(staleness, batch-1-int(g.OldestVersion))
+	}
+	if staleness > l.Config.Train.MaxStaleness {
+		return 0, fmt.Errorf("batch %d would be %d versions stale, above train.max_staleness; remove the folder's pending/ to sample it again", batch, staleness)
+	}
+	if l.colocated() {
+		l.mu.Lock()
+		err := l.mu.Await(ctx, func() bool { return l.settled >= batch-1 })
+		l.mu.Unlock()
+		if err != nil {
+			return 0, err
+		}
+		return staleness, l.suspend(ctx)
+	}
+	return staleness, nil
+}
+
+func (l *loop) suspend(ctx context.Context) error {
+	l.unready.Store(true)
+	if err := l.Clock.During(timeuse.Weights, func() error { return l.Policy.Suspend(ctx, l.loader) }); err != nil {
+		return fmt.Errorf("putting the servers to sleep: %w", err)
+	}
+	return nil
+}
+
+// reclaimGPUs decides whether a run that ended with cause must wake the servers.
+// Our own trainer has been stopped by then.
+func (l *loop) reclaimGPUs(cause error) {
+	l.mustWake = l.unready.Load()
+	if !l.mustWake || !l.colocated() {
+		return
+	}
+	_, dead := errors.AsType[*child.Death](cause)
+	newest, _ := latest(l.trainer.dir)
+	if !l.Config.Train.StartTrainer && !dead && newest < l.Folder.Progress().Batches {
+		l.mustWake = false
+		l.Log.Warn("the policy's servers stay asleep, since the trainer has their GPUs; the same command wakes them")
+		return
+	}
+	_ = l.instructTrainer(0, true) // on a full disk the servers are woken all the same
+}
+
+func (l *loop) summarize(began time.Time) (Summary, error) {
+	totals, err := l.Summarize(began)
+	s := Summary{Summary: totals, Checkpoint: runfolder.CheckpointName(l.lastBatch()), ServedAs: l.served.Model}
+	status, _ := runfolder.ReadTrainerStatus(l.trainer.dir) // the trainer's watcher has reported any error
+	s.Hardware = status.Hardware
+	l.validator.summarize(&s, l.lastBatch())
+	return s, err
+}

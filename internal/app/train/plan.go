@@ -1,0 +1,136 @@
+package train
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/data/tasklist"
+	"github.com/memroll/memroll/internal/inference/embed"
+	"github.com/memroll/memroll/internal/platform/progress"
+	"github.com/memroll/memroll/internal/wire"
+)
+
+// planned is how many tasks of each list are measured for a plan.
+const planned = 128
+
+// Plan is what a whole run will take.
+type Plan struct {
+	Batches int     `json:"batches"`
+	Groups  int     `json:"groups"`
+	Tasks   int     `json:"tasks"`
+	Passes  float64 `json:"passes"`
+	// MostRefilled groups may be sampled on top of all other figures.
+	MostRefilled int  `json:"most_refilled"`
+	Rollouts     Cost `json:"rollouts"`
+	Evaluations  int  `json:"evaluations"`
+	Evaluation   Cost `json:"evaluation"` // of all of them
+}
+
+// Cost bounds the work of some trajectories. The least is for a policy that
+// answers at once and saves nothing; the most uses up every try and limit.
+type Cost struct {
+	Trajectories int64 `json:"trajectories"`
+	// Measured is the number of tasks from which the rest is scaled.
+	Measured             int   `json:"measured_tasks"`
+	LeastCalls           int64 `json:"least_calls"`
+	MostCalls            int64 `json:"most_calls"`
+	LeastPromptTokens    int64 `json:"least_prompt_tokens"`
+	MostPromptTokens     int64 `json:"most_prompt_tokens"`
+	MostCompletionTokens int64 `json:"most_completion_tokens"`
+	MostWebCalls         int64 `json:"most_web_calls,omitempty"`
+}
+
+// DryRun checks the tasks and works out a run's size. It calls no model, starts
+// nothing and writes nothing. It asks a server only for a tokenizer's name.
+func DryRun(ctx context.Context, c config.Config) (Plan, error) {
+	if err := settle(&c); err != nil {
+		return Plan{}, err
+	}
+	tasks, heldOut, err := openTasks(&c)
+	if err != nil {
+		return Plan{}, err
+	}
+	defer tasks.Close()
+	if heldOut != nil {
+		defer heldOut.Close()
+	}
+	prompts, err := offlinePrompts(ctx, &c)
+	if err != nil {
+		return Plan{}, err
+	}
+	p := Plan{Batches: c.Train.Batches, Groups: c.Train.Batches * c.Rollout.GroupsPerBatch, Tasks: tasks.Len(), MostRefilled: c.Train.Batches * c.Train.Refill}
+	p.Passes = float64(p.Groups) / float64(p.Tasks)
+	if p.Rollouts, err = cost(prompts, tasks, p.Groups, c.Rollout.GroupSize, c.Sampling.MaxTokens); err != nil || heldOut == nil {
+		return p, err
+	}
+	if p.Evaluations = 2; c.Eval.Every > 0 {
+		p.Evaluations += (p.Batches - 1) / c.Eval.Every
+	}
+	p.Evaluation, err = cost(prompts, heldOut, heldOut.Len(), p.Evaluations*c.Eval.Repeats, c.Sampling.MaxTokens)
+	return p, err
+}
+
+func offlinePrompts(ctx context.Context, c *config.Config) (*wire.Prompts, error) {
+	var assets wire.Assets
+	var err error
+	if source := cmp.Or(c.Policy.Tokenizer, c.Trainer.Model); source != "" {
+		assets, err = wire.ReadAssets(ctx, c, source)
+	} else if servers, dialErr := wire.DialPolicy(c); dialErr != nil {
+		return nil, dialErr
+	} else if assets, err = wire.ServedAssets(ctx, c, servers...); err != nil {
+		err = fmt.Errorf("%w; with --tokenizer a dry run needs no server", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return wire.NewPrompts(c, assets, embed.Lexical(1))
+}
+
+// cost is that of playing each of a list's first places the given number of times.
+func cost(prompts *wire.Prompts, tasks *tasklist.List, places, times, completion int) (Cost, error) {
+	c := Cost{Trajectories: int64(places) * int64(times), Measured: min(places, planned)}
+	for i := range c.Measured {
+		t, err := tasks.Task(i * places / c.Measured)
+		if err != nil {
+			return c, err
+		}
+		size, err := prompts.Measure(t)
+		if err != nil {
+			return c, err
+		}
+		c.LeastCalls += int64(size.FewestSteps)
+		c.MostCalls += int64(size.MostSteps)
+		c.LeastPromptTokens += int64(size.Tokens)
+		c.MostPromptTokens += int64(size.MostTokens)
+		c.MostWebCalls += int64(size.WebCalls)
+	}
+	for _, n := range []*int64{&c.LeastCalls, &c.MostCalls, &c.LeastPromptTokens, &c.MostPromptTokens, &c.MostWebCalls} {
+		*n = int64(float64(*n)*float64(c.Trajectories)/float64(c.Measured) + 0.5)
+	}
+	c.MostCompletionTokens = c.MostCalls * int64(completion)
+	return c, nil
+}
+
+// Print writes the plan as a table.
+func (p Plan) Print(w io.Writer) error {
+	fmt.Fprintf(w, "%d batches, %d groups: %.2f passes over %d tasks\n", p.Batches, p.Groups, p.Passes, p.Tasks)
+	if p.MostRefilled > 0 {
+		fmt.Fprintf(w, "the refill may sample up to %d more groups\n", p.MostRefilled)
+	}
+	if n := p.Rollouts.MostWebCalls + p.Evaluation.MostWebCalls; n > 0 {
+		fmt.Fprintf(w, "up to %s web calls; on the live web, those not cached are paid for and count against web.max_paid_calls\n", progress.Short(n))
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "\ttrajectories\tpolicy calls\tprompt tokens\tcompletion tokens\ttasks measured")
+	for i, c := range []Cost{p.Rollouts, p.Evaluation} {
+		if c.Trajectories > 0 {
+			fmt.Fprintf(table, "%s\t%d\t%s to %s\t%s to %s\tup to %s\t%d\n", []string{"rollouts", fmt.Sprint(p.Evaluations, " evaluations")}[i],
+				c.Trajectories, progress.Short(c.LeastCalls), progress.Short(c.MostCalls), progress.Short(c.LeastPromptTokens), progress.Short(c.MostPromptTokens), progress.Short(c.MostCompletionTokens), c.Measured)
+		}
+	}
+	return table.Flush()
+}

@@ -1,0 +1,162 @@
+package train
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/memroll/memroll/internal/platform/child"
+	"github.com/memroll/memroll/internal/runfolder"
+)
+
+// pollEvery is short because the GPUs idle between a checkpoint and our seeing it.
+const pollEvery = 10 * time.Millisecond
+
+// trainer watches the trainer through the run folder, and through its process
+// too if we started it. It is for one goroutine.
+type trainer struct {
+	dir     string
+	timeout time.Duration
+	log     *slog.Logger
+	process *child.Process // nil if it was started elsewhere
+
+	// status is the last one read, and heard is when it last changed, by our
+	// own clock: the trainer's machine may have another.
+	status runfolder.TrainerStatus
+	heard  time.Time
+	// fresh says that status is not an earlier trainer's.
+	fresh bool
+}
+
+func newTrainer(dir string, timeout time.Duration, log *slog.Logger) *trainer {
+	t := &trainer{dir: dir, timeout: timeout, log: log, heard: time.Now()}
+	t.status, _ = runfolder.ReadTrainerStatus(dir) // an earlier trainer's, whose failure is not news
+	return t
+}
+
+func (t *trainer) start() (err error) {
+	t.process, err = child.Start("the trainer", func(line string) {
+		if _, warning, ok := strings.Cut(line, "WARNING "); ok {
+			t.log.Warn("the trainer: " + warning)
+		}
+	}, "train", t.dir)
+	return err
+}
+
+// awaitTrials returns once the trainer that we started has tried its hardware.
+func (t *trainer) awaitTrials(ctx context.Context) error {
+	return poll(ctx, pollEvery, func() (bool, error) {
+		err := t.check()
+		s := t.status
+		return err == nil && t.fresh && (s.Device != "" || s.State != "loading" && s.State != "failed"), err
+	})
+}
+
+// latest returns the newest checkpoint's version, or 0.
+func latest(dir string) (int, error) {
+	versions, err := runfolder.Checkpoints(dir)
+	if len(versions) == 0 {
+		return 0, err
+	}
+	return versions[len(versions)-1], err
+}
+
+// awaitVersion returns once the given version, or a later one, is published.
+func awaitVersion(ctx context.Context, dir string, version int) error {
+	return poll(ctx, pollEvery, func() (bool, error) {
+		newest, err := latest(dir)
+		return newest >= version, err
+	})
+}
+
+// watch returns when the trainer has published the last version and, if it is
+// ours, has saved its last state and exited; or as soon as it cannot any more.
+func (t *trainer) watch(ctx context.Context, last func() int) error {
+	return poll(ctx, 5*pollEvery, func() (bool, error) {
+		// In this order, work that it finished just before it ended counts.
+		dead := t.check()
+		newest, err := latest(t.dir)
+		if newest >= last() && (t.process == nil || t.exited() && t.process.Succeeded()) {
+			return true, nil
+		}
+		return false, cmp.Or(err, dead)
+	})
+}
+
+func poll(ctx context.Context, every time.Duration, done func() (bool, error)) error {
+	for tick := time.Tick(every); ; {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (t *trainer) exited() bool {
+	select {
+	case <-t.process.Exited():
+		return true
+	default:
+		return false
+	}
+}
+
+// check returns an error if the trainer has ended, failed or stopped making progress.
+func (t *trainer) check() error {
+	if t.process != nil && t.exited() {
+		return t.process.Death()
+	}
+	status, err := runfolder.ReadTrainerStatus(t.dir)
+	if err != nil {
+		return err
+	}
+	if status != t.status && status.State != "" {
+		if status.Device != "" && (!t.fresh || status.Hardware != t.status.Hardware) {
+			t.log.Info(fmt.Sprintf("training with device %s, precision %s, ranks %d", status.Device, status.Precision, status.Ranks))
+		}
+		t.status, t.heard, t.fresh = status, time.Now(), true
+		switch {
+		case t.process != nil: // its exit says more
+		case status.State == "failed":
+			return &child.Death{Summary: "the trainer failed: " + status.Error, Lines: t.lastLines()}
+		case status.State == "done":
+			return fmt.Errorf("the trainer stopped at version %d, as it was started before it could be told the number of batches; start it after this command", status.Version)
+		}
+	}
+	if time.Since(t.heard) < t.timeout {
+		return nil
+	}
+	summary := fmt.Sprintf("the trainer has shown no sign of life for %v (train.trainer_timeout)", t.timeout)
+	if t.fresh {
+		summary = fmt.Sprintf("the trainer has made no progress for %v (train.trainer_timeout), while %s at version %d", t.timeout, t.status.State, t.status.Version)
+	}
+	if t.process == nil {
+		summary += fmt.Sprintf("; start `memroll-trainer train %s` and this command again", t.dir)
+	}
+	return &child.Death{Summary: summary, Lines: t.lastLines()}
+}
+
+func (t *trainer) lastLines() []string {
+	if t.process != nil {
+		return t.process.Lines()
+	}
+	f, err := os.Open(filepath.Join(t.dir, runfolder.TrainerLogFile))
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	_, _ = f.Seek(-8192, io.SeekEnd) // fails on a shorter file, which is then read whole
+	text, _ := io.ReadAll(f)
+	lines := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
+	return lines[max(0, len(lines)-child.TailLines):]
+}

@@ -1,0 +1,264 @@
+package train
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/data/tasklist"
+	"github.com/memroll/memroll/internal/platform/atomicfile"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/wire"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// EvalFile has one [Evaluation] a line.
+const EvalFile = runfolder.EvalFile
+
+const evalFormat = 1
+
+// Evaluation is one policy version's score on the held-out tasks.
+type Evaluation struct {
+	Format  int `json:"format"`
+	Version int `json:"version"`
+	// Reward is the mean over the tasks that were scored, and StandardError its own.
+	Reward        float64 `json:"reward"`
+	StandardError float64 `json:"standard_error"`
+	Tasks         int     `json:"tasks"`
+	Questions     int     `json:"questions"`
+	// Failed tasks got no score, and are in none of the figures above.
+	Failed  int     `json:"failed"`
+	Seconds float64 `json:"seconds"`
+	// Setup names the tasks and settings. Only lines with one setup compare.
+	Setup string `json:"setup"`
+	// Rewards has one for each task, or nil for one that failed. Older lines lack it.
+	Rewards []*float64 `json:"rewards,omitempty"`
+}
+
+// Compare returns the means of evaluations of one setup over the tasks that all
+// of them scored, and the number of those. If one lacks Rewards, each gives its own mean.
+func Compare(all ...Evaluation) (means []float64, tasks int) {
+	means = make([]float64, len(all))
+	if slices.ContainsFunc(all, func(e Evaluation) bool { return e.Rewards == nil || len(e.Rewards) != len(all[0].Rewards) }) {
+		for i, e := range all {
+			means[i], tasks = e.Reward, e.Tasks
+		}
+		return means, tasks
+	}
+	for place := range all[0].Rewards {
+		if slices.ContainsFunc(all, func(e Evaluation) bool { return e.Rewards[place] == nil }) {
+			continue
+		}
+		tasks++
+		for i, e := range all {
+			means[i] += *e.Rewards[place]
+		}
+	}
+	for i := range means {
+		means[i] /= float64(max(1, tasks))
+	}
+	return means, tasks
+}
+
+// proven is the least that the mean over all tasks can be. A version must not
+// become the best because its hard tasks failed.
+func (e Evaluation) proven() float64 {
+	if e.Failed == 0 {
+		return e.Reward
+	}
+	return e.Reward * float64(e.Tasks) / float64(e.Tasks+e.Failed)
+}
+
+// validator scores versions on held-out tasks, each on the same seeds.
+type validator struct {
+	*wire.Rig
+	tasks   *tasklist.List // nil for none
+	engine  *rollout.Engine
+	path    string
+	setup   string
+	text    []byte                // of the file
+	results map[int]Evaluation    // under this setup
+	best    map[string]Evaluation // by setup; of equals, the latest
+}
+
+func newValidator(r *wire.Rig, tasks *tasklist.List, dir string) (*validator, error) {
+	v := &validator{Rig: r, tasks: tasks, path: filepath.Join(dir, EvalFile), results: map[int]Evaluation{}, best: map[string]Evaluation{}}
+	if tasks != nil {
+		if err := checkStart(&r.Config, tasks); err != nil {
+			return nil, err
+		}
+		c, o := r.Config.Eval, r.EngineOptions()
+		o.Request.Sampling.Temperature, o.GroupSize = c.Temperature, c.Repeats
+		o.Seed = rollout.Seed(o.Seed, -1, 0, 0) // apart from every training request's
+		v.engine = rollout.New(o)
+		// A folder with no group yet accepts another model or environment.
+		digest := fmt.Sprintf("%.4x", sha256.Sum256([]byte(r.Identity()+r.Config.Trainer.Model)))
+		v.setup = fmt.Sprintf("%s, temperature %v, %d repeats, settings %s", tasks.Fingerprint(), c.Temperature, c.Repeats, digest)
+	}
+	var err error
+	if v.text, err = os.ReadFile(v.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	n := 0
+	for line := range bytes.Lines(v.text) {
+		var e Evaluation
+		n++
+		// A field of another type is an error, and the format is read all the same.
+		switch err := json.Unmarshal(line, &e); {
+		case e.Format > evalFormat:
+			return nil, fault.Inputf("%s:%d has format %d, and this release reads format %d; use a newer release", v.path, n, e.Format, evalFormat)
+		case err != nil || e.Format != evalFormat:
+			return nil, fault.Inputf("%s:%d is damaged; remove the line to evaluate that version again", v.path, n)
+		}
+		v.note(e)
+	}
+	return v, nil
+}
+
+// checkStart refuses held-out tasks that the starting weights were trained on.
+func checkStart(c *config.Config, heldOut *tasklist.List) error {
+	var seen tasklist.Seen
+	err := seen.AddTrained(filepath.Join(c.Trainer.Model, tasklist.TrainedFile))
+	if c.Eval.AllowOverlap || errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err = cmp.Or(err, seen.DisjointAll(heldOut)); err != nil {
+		return fmt.Errorf("the starting model %s: %w", c.Trainer.Model, err)
+	}
+	return nil
+}
+
+// due reports whether a version is to be evaluated and has not been. last is the run's last version.
+func (v *validator) due(version, last int) bool {
+	_, done := v.results[version]
+	every := v.Config.Eval.Every
+	return v.tasks != nil && !done && (version == 0 || version == last || every > 0 && version%every == 0)
+}
+
+func (v *validator) note(e Evaluation) {
+	if e.Setup == v.setup {
+		v.results[e.Version] = e
+	}
+	best, ok := v.best[e.Setup]
+	if !ok || e.proven() > best.proven() || e.proven() == best.proven() && e.Version > best.Version {
+		v.best[e.Setup] = e
+	}
+}
+
+// keep returns the best version under each setup that the run has ever had.
+func (v *validator) keep() (versions []int) {
+	for _, e := range v.best {
+		versions = append(versions, e.Version)
+	}
+	slices.Sort(versions)
+	return slices.Compact(versions)
+}
+
+// summarize fills in the held-out rewards of the first, the last and the best version.
+func (v *validator) summarize(s *Summary, last int) {
+	best, ok := v.best[v.setup]
+	if !ok {
+		return
+	}
+	s.BestVersion = &best.Version
+	var found []Evaluation
+	var fields []**float64
+	for field, version := range map[**float64]int{&s.EvalBefore: 0, &s.EvalAfter: last, &s.EvalBest: best.Version} {
+		e, ok := v.results[version]
+		if ok {
+			found, fields = append(found, e), append(fields, field)
+		}
+	}
+	means, tasks := Compare(found...)
+	for i, field := range fields {
+		if tasks > 0 {
+			*field = &means[i]
+		}
+	}
+}
+
+// evaluate scores the version that the replicas serve, and records it.
+func (v *validator) evaluate(ctx context.Context, version int) error {
+	began := time.Now()
+	outcomes, err := v.play(ctx)
+	if err != nil {
+		return err
+	}
+	e := Evaluation{Format: evalFormat, Version: version, Setup: v.setup, Seconds: time.Since(began).Round(time.Millisecond).Seconds()}
+	var sum, squares float64
+	var failure error
+	e.Rewards = make([]*float64, len(outcomes))
+	for place, o := range outcomes {
+		if o.err != nil {
+			e.Failed, failure = e.Failed+1, o.err
+			continue
+		}
+		e.Tasks, e.Questions, e.Rewards[place] = e.Tasks+1, e.Questions+o.questions, &o.reward
+		sum, squares = sum+o.reward, squares+o.reward*o.reward
+	}
+	if e.Tasks == 0 {
+		return fmt.Errorf("every held-out task failed; the last: %w", failure)
+	}
+	n := float64(e.Tasks)
+	if e.Reward = sum / n; e.Tasks > 1 {
+		e.StandardError = math.Sqrt(max(squares-sum*sum/n, 0) / (n - 1) / n)
+	}
+	if failure != nil {
+		v.Log.Warn(fmt.Sprintf("%d held-out tasks failed and are left out of the mean; the last: %v", e.Failed, failure))
+	}
+	line, err := json.Marshal(e)
+	if err != nil {
+		return err
+	}
+	v.text = append(append(v.text, line...), '\n')
+	v.note(e)
+	v.Log.Info(fmt.Sprintf("version %d: held-out reward %.3f ± %.3f over %d tasks, %d questions", version, e.Reward, e.StandardError, e.Tasks, e.Questions))
+	return atomicfile.WriteBytes(v.path, v.text)
+}
+
+type outcome struct {
+	reward    float64
+	questions int
+	err       error
+}
+
+// play returns each task's outcome, in order, so that sums do not depend on timing.
+func (v *validator) play(ctx context.Context) ([]outcome, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	outcomes := make([]outcome, v.tasks.Len())
+	var open sync.WaitGroup
+	for place := 0; place < len(outcomes) && ctx.Err() == nil; place++ {
+		t, err := v.tasks.Task(place)
+		if err != nil {
+			stop(err)
+			break
+		}
+		open.Add(1)
+		if err := v.engine.Start(ctx, rollout.Job{Place: place, Task: t}, func(g trajectory.Group, err error) {
+			defer open.Done()
+			if _, ownFault := errors.AsType[*rollout.TaskError](err); err != nil && !ownFault {
+				stop(err)
+			}
+			outcomes[place] = outcome{reward: g.MeanReward(), questions: len(t.Questions), err: err}
+		}); err != nil {
+			open.Done()
+		}
+	}
+	open.Wait()
+	return outcomes, context.Cause(ctx)
+}

@@ -1,0 +1,96 @@
+package tasklist
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/task"
+)
+
+// TrainedFile holds the digests of a run's training tasks, and none of their
+// text. A training run's folder has it, and so has each of its checkpoints.
+const TrainedFile = "trained_on.json"
+
+const trainedFormat = 1
+
+type trainedFile struct {
+	Format int           `json:"format"`
+	Tasks  []TrainedTask `json:"tasks"`
+}
+
+// TrainedTask is one task of a [TrainedFile]. Demonstrations carry it to the
+// trainer, so that a warm start has such a file too.
+type TrainedTask struct {
+	ID        string   `json:"id"`
+	Questions []string `json:"questions"`
+	Parts     []string `json:"parts,omitempty"`
+}
+
+// TrainedOn returns the record of t.
+func TrainedOn(t task.Task) *TrainedTask {
+	questions, parts := Digests(t)
+	return &TrainedTask{t.ID, questions, parts}
+}
+
+// Trained returns the content of [TrainedFile] for a run on tasks. It includes
+// the record of the model that the run starts from, if that is a folder with one.
+func Trained(model string, tasks Tasks) ([]byte, error) {
+	file, err := readTrained(filepath.Join(model, TrainedFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	file.Format = trainedFormat
+	err = each(tasks, func(t task.Task) { file.Tasks = append(file.Tasks, *TrainedOn(t)) })
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(file)
+}
+
+// AddTrained notes the tasks in a [TrainedFile]. If there is none at path, the
+// error wraps fs.ErrNotExist.
+func (s *Seen) AddTrained(path string) error {
+	file, err := readTrained(path)
+	for _, t := range file.Tasks {
+		s.Add(t.ID, t.Questions, t.Parts)
+	}
+	return err
+}
+
+func readTrained(path string) (trainedFile, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return trainedFile{}, fault.Input(err)
+	}
+	var file trainedFile
+	// A field of another type is an error, and the format is read all the same.
+	err = json.Unmarshal(data, &file)
+	switch {
+	case file.Format > trainedFormat:
+		return trainedFile{}, fault.Inputf("%s has format %d, and this release reads format %d; upgrade memroll", path, file.Format, trainedFormat)
+	case err != nil || file.Format < 1:
+		return trainedFile{}, fault.Inputf("%s is damaged; copy it again from the run's folder", path)
+	}
+	return file, nil
+}
+
+// AddBatch notes the tasks in one file of a run folder's tasks/, where they may repeat.
+func (s *Seen) AddBatch(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return fault.Input(err)
+	}
+	defer f.Close()
+	for lines := json.NewDecoder(f); lines.More(); {
+		var t task.Task
+		if err := lines.Decode(&t); err != nil {
+			return fault.Inputf("%s: %w", path, err)
+		}
+		s.AddTask(t)
+	}
+	return nil
+}

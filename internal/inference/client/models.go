@@ -1,0 +1,226 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/memroll/memroll/internal/platform/fault"
+)
+
+const modelsRoute = "/v1/models"
+
+// A Model is an entry in a server's list.
+type Model struct {
+	ID     string `json:"id"`
+	Root   string `json:"root"`          // where it was loaded from
+	Parent string `json:"parent"`        // an adapter's base model
+	MaxLen int    `json:"max_model_len"` // the context length; 0 if the server does not say
+}
+
+// The families of servers, by the request fields that they take.
+const (
+	familyUnknown int32 = iota
+	familyOpenAI
+	familyLikeVLLM // takes its sampling fields
+	familyVLLM
+)
+
+// Models returns what the server serves. An adapter has its parent's MaxLen.
+func (s *Server) Models(ctx context.Context) ([]Model, error) {
+	var models []Model
+	err := s.do(ctx, s.modelsCall(&models))
+	return models, err
+}
+
+func (s *Server) modelsCall(models *[]Model) call {
+	return call{route: modelsRoute, lookup: true, read: func(reply []byte) *Error {
+		var list struct {
+			Data []struct {
+				Model
+				OwnedBy string `json:"owned_by"`
+				Meta    struct {
+					Context int `json:"n_ctx"` // llama.cpp's, for one request
+				} `json:"meta"`
+			} `json:"data"`
+		}
+		if err := into(&list)(reply); err != nil {
+			return err
+		}
+		if list.Data == nil {
+			return failure(Fatal, "the reply is not a list of models; check the URL")
+		}
+		family, maxLen := familyOpenAI, map[string]int{}
+		for _, m := range list.Data {
+			maxLen[m.ID] = m.MaxLen
+			switch {
+			case m.OwnedBy == "vllm":
+				family = familyVLLM
+			case m.OwnedBy == "sglang": // lists its models as vLLM does, but refuses a top_k of 0
+			case m.OwnedBy == "llamacpp", m.MaxLen > 0:
+				family = max(family, familyLikeVLLM)
+			}
+		}
+		s.family.Store(family)
+		*models = make([]Model, len(list.Data))
+		for i, m := range list.Data {
+			if m.MaxLen == 0 {
+				m.MaxLen = cmp.Or(maxLen[m.Parent], m.Meta.Context)
+			}
+			(*models)[i] = m.Model
+		}
+		return nil
+	}}
+}
+
+// likeVLLM reports whether the server takes vLLM's own request fields. It asks
+// for the list of models if that has not been seen yet.
+func (s *Server) likeVLLM(ctx context.Context) (bool, error) {
+	if s.family.Load() == familyUnknown {
+		if _, err := s.Models(ctx); err != nil && KindOf(err) == Transient {
+			return false, err
+		}
+		s.family.CompareAndSwap(familyUnknown, familyOpenAI)
+	}
+	return s.family.Load() >= familyLikeVLLM, nil
+}
+
+// Model returns the model of that name, or for "" the one base model served.
+// Aliases of one model count as one, and so does a model that is listed before
+// an embedding model. If the server has no list, a name is taken on trust.
+func (s *Server) Model(ctx context.Context, name string) (Model, error) {
+	models, err := s.Models(ctx)
+	if name != "" && errors.Is(err, ErrNoRoute) {
+		return Model{ID: name}, nil
+	}
+	if err != nil {
+		return Model{}, err
+	}
+	if name != "" {
+		return s.named(models, name)
+	}
+	bases := baseModels(models)
+	if len(bases) == 2 {
+		second, err := s.embeds(ctx, bases[1].ID)
+		first := false
+		if second { // Ollama embeds with any model, so the first must not
+			first, err = s.embeds(ctx, bases[0].ID)
+		}
+		if err != nil {
+			return Model{}, err
+		}
+		if second && !first {
+			bases = bases[:1]
+		}
+	}
+	if len(bases) != 1 {
+		return Model{}, s.choiceError("name the model to use", models)
+	}
+	return bases[0], nil
+}
+
+// EmbeddingModel returns name if it is served, or for "" the one model that embeds.
+func (s *Server) EmbeddingModel(ctx context.Context, name string) (string, error) {
+	if name != "" {
+		m, err := s.Model(ctx, name)
+		return m.ID, err
+	}
+	models, err := s.Models(ctx)
+	if errors.Is(err, ErrNoRoute) {
+		return s.unlisted(ctx)
+	}
+	if err != nil {
+		return "", err
+	}
+	bases := baseModels(models)
+	if len(bases) > 4 { // a hosted catalogue, where each try may be billed
+		return "", s.choiceError("name the embedding model to use", models)
+	}
+	var embedders []Model
+	for _, m := range bases {
+		if ok, err := s.embeds(ctx, m.ID); err != nil {
+			return "", err
+		} else if ok {
+			embedders = append(embedders, m)
+		}
+	}
+	switch len(embedders) {
+	case 0:
+		return "", s.choiceError("no model here gives embeddings (vLLM needs --runner pooling)", models)
+	case 1:
+		return embedders[0].ID, nil
+	}
+	return "", s.choiceError("name the embedding model to use", embedders)
+}
+
+// RerankingModel returns name if it is served, or for "" the one model served.
+func (s *Server) RerankingModel(ctx context.Context, name string) (string, error) {
+	m, err := s.Model(ctx, name)
+	if errors.Is(err, ErrNoRoute) {
+		return s.unlisted(ctx)
+	}
+	return m.ID, err
+}
+
+// unlisted names the one model of a server with no list. TEI gives it in /info.
+func (s *Server) unlisted(ctx context.Context) (string, error) {
+	var info struct {
+		Model string `json:"model_id"`
+	}
+	err := s.do(ctx, call{route: "/info", lookup: true, read: into(&info)})
+	if err != nil && !errors.Is(err, ErrNoRoute) {
+		return "", err
+	}
+	return cmp.Or(info.Model, "unnamed"), nil
+}
+
+// embeds tries a model. An error means that the try settled nothing.
+func (s *Server) embeds(ctx context.Context, model string) (bool, error) {
+	_, err := s.Embed(ctx, model, []string{"probe"}, false)
+	if e, ok := errors.AsType[*Error](err); ok && e.Kind != Transient && e.Status != http.StatusUnauthorized {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (s *Server) named(models []Model, name string) (Model, error) {
+	for _, m := range models {
+		// Ollama lists a tag, and Gemini a prefix, that a request may leave out.
+		if m.ID == name || m.ID == name+":latest" || m.ID == "models/"+name {
+			m.ID = name
+			return m, nil
+		}
+	}
+	return Model{}, s.choiceError(fmt.Sprintf("the model %q is not served", name), models)
+}
+
+// baseModels leaves out adapters, and all but the first name of a model.
+func baseModels(models []Model) []Model {
+	var bases []Model
+	for _, m := range models {
+		alias := m.Root != "" && slices.ContainsFunc(bases, func(b Model) bool { return b.Root == m.Root })
+		if m.Parent == "" && !alias {
+			bases = append(bases, m)
+		}
+	}
+	return bases
+}
+
+func (s *Server) choiceError(problem string, models []Model) error {
+	const shown = 8
+	var names []string
+	for _, m := range models[:min(len(models), shown)] {
+		names = append(names, m.ID)
+	}
+	list := strings.Join(names, ", ")
+	if len(models) == 0 {
+		list = "nothing"
+	} else if len(models) > shown {
+		list += fmt.Sprintf(" and %d more", len(models)-shown)
+	}
+	return fault.Input(s.at(modelsRoute, failure(Fatal, "%s; the server has %s", problem, list)))
+}

@@ -1,0 +1,158 @@
+// Package client talks to model servers: vLLM, memroll-trainer's local server,
+// and for chat and embeddings anything that speaks OpenAI's protocol.
+//
+// Every call has a deadline for each attempt, a bounded number of attempts and a
+// bound on the size of the reply. A reply is returned only after it has passed
+// its checks. The package knows nothing of prompts, episodes or rewards.
+package client
+
+import (
+	"cmp"
+	"net"
+	"net/http"
+	"regexp"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/memroll/memroll/internal/platform/fault"
+)
+
+// Options are a server's limits and keys. A zero value takes the default.
+type Options struct {
+	Timeout  time.Duration // for each attempt; 10 minutes, as a long completion may queue first
+	Attempts int           // for each call, the first included; 6
+	Backoff  time.Duration // the first wait, doubled each time and jittered; 500 ms
+	// Patience is how long a call waits out a rate limit before a 429 counts
+	// as a failed attempt. By default it does so at once.
+	Patience time.Duration
+
+	APIKey      string // the server's own, sent with every request as a bearer token
+	KeyVariable string // where APIKey comes from, for errors to name
+	// SharedKey stands in for a missing APIKey, but only after a 401 or 403,
+	// and only over TLS or loopback.
+	SharedKey string
+}
+
+var defaults = Options{Timeout: 10 * time.Minute, Attempts: 6, Backoff: 500 * time.Millisecond}
+
+const (
+	// vLLM closes a connection after 5 idle seconds, and a request sent just then is reset.
+	idleTimeout = 3 * time.Second
+	// Open connections are not capped, so that a control call never queues behind completions.
+	idleConnections = 4096
+	// lookupTimeout bounds an attempt at a route that does no model work.
+	lookupTimeout = 30 * time.Second
+)
+
+// A Server is one model server. It is safe for concurrent use.
+type Server struct {
+	*endpoint
+	limits Options // without the keys
+}
+
+// An endpoint is what the views of one server share.
+type endpoint struct {
+	root   string // before routes such as /tokenize
+	api    string // before OpenAI's routes
+	query  string // may hold a key, so it is never shown
+	public string // root as it may be shown
+	credentials
+	http     *http.Client
+	maxReply int64
+
+	family    atomic.Int32
+	terms     terms
+	contexts  contexts
+	schemas   atomic.Int32
+	throttled sync.Once // the warning of a rate limit
+}
+
+var versionSegment = regexp.MustCompile(`/v\d[a-z0-9]*(/|$)`)
+
+// New returns the server at rawURL, which may lack the scheme or /v1. It makes
+// no request. Credentials in the URL are sent, and never shown.
+func New(rawURL string, o Options) (*Server, error) {
+	u, err := parseURL(rawURL)
+	if err != nil {
+		return nil, err
+	}
+	if Incomplete(rawURL) {
+		return nil, fault.Inputf("%s was stored without a part of its path, which may be a key; give the whole URL again", Public(rawURL))
+	}
+	e := &endpoint{query: u.RawQuery, maxReply: maxReply}
+	e.terms.probing, e.contexts.checking = semaphore.NewWeighted(1), semaphore.NewWeighted(1)
+	e.contexts.whole = map[string]wholePrompts{}
+
+	path := strings.TrimRight(u.EscapedPath(), "/")
+	for _, route := range []string{chatRoute, completionsRoute, embeddingsRoute, modelsRoute} {
+		if strings.HasSuffix(path, route) {
+			path = strings.TrimSuffix(path, route) + "/v1"
+		}
+	}
+	origin := u.Scheme + "://" + u.Host
+	e.root = origin + strings.TrimSuffix(path, "/v1")
+	e.api = e.root + "/v1"
+	if versionSegment.MatchString(path) { // such as /v1beta/openai
+		e.api = origin + path
+	}
+	shown, _ := publicPath(strings.TrimSuffix(path, "/v1"))
+	e.public = origin + shown
+	if err := e.read(u, o); err != nil {
+		return nil, err
+	}
+
+	s := (&Server{endpoint: e, limits: defaults}).With(o)
+	e.http = &http.Client{
+		Transport: &http.Transport{
+			Proxy:               http.ProxyFromEnvironment,
+			DialContext:         (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 15 * time.Second}).DialContext,
+			TLSHandshakeTimeout: 10 * time.Second,
+			IdleConnTimeout:     idleTimeout,
+			MaxIdleConnsPerHost: idleConnections,
+			DisableCompression:  true,
+			WriteBufferSize:     32 << 10, // a step's request then leaves in one system call
+		},
+		// Following one would turn a POST into a GET, or send the prompt elsewhere.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	return s, nil
+}
+
+// URL returns the server's address without /v1, in its [Public] form.
+func (s *Server) URL() string { return s.public }
+
+// String returns [Server.URL], so that printing a Server shows no secret.
+func (s *Server) String() string { return s.public }
+
+// With returns the same server under other limits. Zero
+// values keep the present ones. The two share their connections and their key.
+func (s *Server) With(o Options) *Server {
+	return &Server{endpoint: s.endpoint, limits: Options{
+		Timeout:  cmp.Or(max(o.Timeout, 0), s.limits.Timeout),
+		Attempts: cmp.Or(max(o.Attempts, 0), s.limits.Attempts),
+		Backoff:  cmp.Or(max(o.Backoff, 0), s.limits.Backoff),
+		Patience: cmp.Or(max(o.Patience, 0), s.limits.Patience),
+	}}
+}
+
+// Close drops idle connections. The server stays usable.
+func (s *Server) Close() { s.http.CloseIdleConnections() }
+
+// address returns the full URL of a route, which may have a query.
+func (e *endpoint) address(route string) string {
+	address := e.root + route
+	if rest, ok := strings.CutPrefix(route, "/v1"); ok {
+		address = e.api + rest
+	}
+	switch {
+	case e.query == "":
+		return address
+	case strings.Contains(route, "?"):
+		return address + "&" + e.query
+	}
+	return address + "?" + e.query
+}

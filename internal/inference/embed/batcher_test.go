@@ -1,0 +1,237 @@
+package embed_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/embed"
+)
+
+// A backend takes a second of fake time for a call. It embeds a number as
+// itself, rejects "bad", fails on "down" and gives "wide" a longer vector.
+type backend struct {
+	mu         sync.Mutex
+	calls      []string
+	open, peak int
+	cancelled  int
+}
+
+func (b *backend) call(ctx context.Context, texts []string) ([][]float32, error) {
+	b.mu.Lock()
+	b.calls = append(b.calls, strings.Join(texts, " "))
+	b.open++
+	b.peak = max(b.peak, b.open)
+	b.mu.Unlock()
+	select {
+	case <-time.After(time.Second):
+	case <-ctx.Done():
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.open--
+	switch {
+	case ctx.Err() != nil:
+		b.cancelled++
+		return nil, ctx.Err()
+	case slices.Contains(texts, "bad"):
+		return nil, client.Errorf(client.Rejected, "bad text")
+	case slices.Contains(texts, "down"):
+		return nil, errors.New("down")
+	case slices.Contains(texts, "wide"):
+		return [][]float32{{1, 2}}, nil
+	}
+	vectors := make([][]float32, len(texts))
+	for i, text := range texts {
+		n, _ := strconv.Atoi(text)
+		vectors[i] = []float32{float32(n)}
+	}
+	return vectors, nil
+}
+
+type rig struct {
+	*backend
+	*embed.Batcher
+	t *testing.T
+}
+
+func withBatcher(t *testing.T, o embed.BatcherOptions, test func(rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		b := &backend{}
+		r := rig{b, embed.NewBatcher(b.call, o), t}
+		defer r.Close()
+		test(r)
+	})
+}
+
+// start embeds the words of text. The channel gets the error, once the vectors have been checked.
+func (r rig) start(ctx context.Context, text string) <-chan error {
+	done := make(chan error, 1)
+	go func() {
+		vectors, err := r.Embed(ctx, strings.Fields(text))
+		if got := strings.NewReplacer("[", "", "]", "").Replace(fmt.Sprint(vectors)); err == nil && got != text {
+			r.t.Errorf("the vectors of %q are %v", text, vectors)
+		}
+		done <- err
+	}()
+	synctest.Wait()
+	return done
+}
+
+func (r rig) embed(text string) <-chan error { return r.start(r.t.Context(), text) }
+
+func (r rig) succeed(results ...<-chan error) {
+	r.t.Helper()
+	for _, done := range results {
+		if err := <-done; err != nil {
+			r.t.Error(err)
+		}
+	}
+}
+
+func (r rig) expectCalls(want ...string) {
+	r.t.Helper()
+	synctest.Wait()
+	if !slices.Equal(r.calls, want) {
+		r.t.Errorf("calls = %q, want %q", r.calls, want)
+	}
+}
+
+func TestACallerWaitsOneRoundTripHoweverManyTextsItHas(t *testing.T) {
+	withBatcher(t, embed.BatcherOptions{MaxBatch: 2}, func(r rig) {
+		start := time.Now()
+		r.succeed(r.embed("1 2 3 2 4 5"))
+		if waited := time.Since(start); waited != time.Second || len(r.calls) != 3 {
+			r.t.Errorf("waited %v for %q", waited, r.calls)
+		}
+	})
+}
+
+func TestTextsAreBatchedJoinedAndCached(t *testing.T) {
+	withBatcher(t, embed.BatcherOptions{InFlight: 1}, func(r rig) {
+		r.succeed(r.embed("1"), r.embed("2 1"), r.embed("3 2"), r.embed("4"))
+		r.succeed(r.embed("4 3 2 1"), r.embed(""))
+		r.expectCalls("1", "2 3 4")
+	})
+}
+
+func TestTheCacheIsBounded(t *testing.T) {
+	withBatcher(t, embed.BatcherOptions{CacheBytes: 400}, func(r rig) { // two entries
+		for _, text := range []string{"1", "2", "1", "3", "1", "2"} {
+			r.succeed(r.embed(text))
+		}
+		r.expectCalls("1", "2", "3", "2")
+	})
+}
+
+func TestOneCallersCancellationSparesTheOthers(t *testing.T) {
+	withBatcher(t, embed.BatcherOptions{InFlight: 1}, func(r rig) {
+		ctx, cancel := context.WithCancel(r.t.Context())
+		flying, queued := r.start(ctx, "1"), r.start(ctx, "2 3")
+		other := r.embed("1 3")
+		cancel()
+		if !errors.Is(<-flying, context.Canceled) || !errors.Is(<-queued, context.Canceled) {
+			r.t.Error("a cancelled caller got no cancellation")
+		}
+		r.succeed(other)
+		r.expectCalls("1", "3")
+	})
+}
+
+func TestACallThatNobodyWaitsForIsCancelled(t *testing.T) {
+	withBatcher(t, embed.BatcherOptions{}, func(r rig) {
+		ctx, cancel := context.WithCancel(r.t.Context())
+		first := r.start(ctx, "1")
+		cancel()
+		<-first
+		r.succeed(r.embed("1"))
+		if r.cancelled != 1 {
+			r.t.Errorf("%d calls were cancelled", r.cancelled)
+		}
+	})
+}
+
+func TestOneRejectedTextFailsOnlyItsCaller(t *testing.T) {
+	withBatcher(t, embed.BatcherOptions{InFlight: 1}, func(r rig) {
+		first, before, bad, after := r.embed("0"), r.embed("1 2"), r.embed("3 bad"), r.embed("4 3")
+		r.succeed(first, before, after)
+		if err := <-bad; client.KindOf(err) != client.Rejected {
+			r.t.Errorf("err = %v", err)
+		}
+	})
+}
+
+func TestAFailureIsNeitherSplitNorCached(t *testing.T) {
+	withBatcher(t, embed.BatcherOptions{}, func(r rig) {
+		if <-r.embed("1 down") == nil {
+			r.t.Error("no error")
+		}
+		r.succeed(r.embed("1"))
+		r.expectCalls("1 down", "1")
+	})
+}
+
+func TestAChangedSizeOrCountIsAnError(t *testing.T) {
+	withBatcher(t, embed.BatcherOptions{}, func(r rig) {
+		r.succeed(r.embed("1"))
+		if err := <-r.embed("wide"); client.KindOf(err) != client.Fatal || !strings.Contains(err.Error(), "from 1 to 2") {
+			r.t.Errorf("err = %v", err)
+		}
+		if err := <-r.embed("wide 2"); err == nil || !strings.Contains(err.Error(), "1 vectors for 2 texts") {
+			r.t.Errorf("err = %v", err)
+		}
+	})
+}
+
+func TestCloseFailsEveryCaller(t *testing.T) {
+	withBatcher(t, embed.BatcherOptions{InFlight: 1}, func(r rig) {
+		flying, queued := r.embed("1"), r.embed("2")
+		r.Close()
+		for _, done := range []<-chan error{flying, queued, r.embed("3")} {
+			if err := <-done; !errors.Is(err, embed.ErrClosed) {
+				r.t.Errorf("err = %v", err)
+			}
+		}
+		r.expectCalls("1")
+	})
+}
+
+func TestEveryPatientCallerGetsItsOwnVectorsAmidCancellations(t *testing.T) {
+	withBatcher(t, embed.BatcherOptions{MaxBatch: 4, InFlight: 3, CacheBytes: 1000}, func(r rig) {
+		random := rand.New(rand.NewPCG(1, 2))
+		var patient []<-chan error
+		for range 500 {
+			text := fmt.Sprint(random.IntN(40), random.IntN(40), random.IntN(40))
+			if random.IntN(3) == 0 {
+				patient = append(patient, r.embed(text))
+			} else {
+				ctx, cancel := context.WithTimeout(r.t.Context(), time.Duration(random.IntN(15))*100*time.Millisecond)
+				defer cancel()
+				r.start(ctx, text)
+			}
+			time.Sleep(time.Duration(random.IntN(5)) * 100 * time.Millisecond)
+		}
+		r.succeed(patient...)
+		time.Sleep(time.Minute)
+		if r.mu.Lock(); r.peak != 3 || r.cancelled == 0 {
+			r.t.Errorf("peak = %d, cancelled = %d", r.peak, r.cancelled)
+		}
+		r.mu.Unlock()
+	})
+}
+
+func TestAFullBatchEndsBetweenTwoCallersTexts(t *testing.T) {
+	withBatcher(t, embed.BatcherOptions{MaxBatch: 4, InFlight: 1}, func(r rig) {
+		r.succeed(r.embed("1"), r.embed("2 3 4"), r.embed("5 6"), r.embed("7 8"))
+		r.expectCalls("1", "2 3 4", "5 6 7 8")
+	})
+}

@@ -1,0 +1,248 @@
+package probe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/trainer_bridge"
+)
+
+// A Tokenizer is the run's own.
+type Tokenizer interface {
+	Encode(dst []int32, text string, plain [][2]int) []int32
+	Decode(ids []int32) string
+}
+
+// PolicyOptions describe the run that a policy server is to serve.
+type PolicyOptions struct {
+	Model     string    // "" for the one served
+	API       string    // "tokens" (the default) or "chat"
+	Tokenizer Tokenizer // nil skips the comparison
+	// The fields of the run's requests.
+	Sampling     trainer_bridge.Sampling
+	TemplateArgs map[string]any
+	StopTokenIDs []int32
+	// Uses are tried too if Thorough is set.
+	Uses []Use
+	// Thorough waits for the server's settings, which can take vLLM some
+	// seconds to collect. A run's start-up leaves it off.
+	Thorough bool
+}
+
+// A PolicyReport is what a run needs to know of its server.
+type PolicyReport struct {
+	Model client.Model
+	// LogprobMode is "raw", "processed" or "unknown", and "none" for the chat API.
+	LogprobMode string
+	// Err is the cause of the first check that failed, or nil. It is a
+	// fault.Input where the run's settings are to be mended.
+	Err error
+}
+
+// Policy checks a policy server with one round of concurrent one-token calls.
+// The server must be awake. The probes leave no trace in any version's cache.
+func Policy(ctx context.Context, s *client.Server, o PolicyOptions) (PolicyReport, []Check) {
+	p := &policy{server: impatient(s), PolicyOptions: o, mode: client.UnknownLogprobs}
+	if p.chat() {
+		p.mode = "none"
+	}
+	var report PolicyReport
+	var checks []Check
+	add := func(name string, c Check, err error) {
+		checks = append(checks, c.named("policy "+name))
+		report.Model, report.LogprobMode, report.Err = p.model, p.mode, cmp.Or(report.Err, err)
+	}
+
+	c, err := reach(ctx, p.server)
+	if add("server", c, err); err != nil {
+		return report, checks
+	}
+	ctx, cancel := withProbeTimeout(ctx)
+	defer cancel()
+	if p.model, err = p.server.Model(ctx, o.Model); err != nil {
+		add("model", result(Fail, "%v", err), err)
+		return report, checks
+	}
+	add("model", result(OK, "%q", p.model.ID), nil)
+
+	// In the order of causes: with the wrong tokenizer, a completion may fail too.
+	probes := []struct {
+		name  string
+		run   func(context.Context) (Check, error)
+		check Check
+		err   error
+	}{
+		{name: "tokenizer", run: p.tokenizer},
+		{name: "replies", run: p.replies},
+		{name: "logprobs", run: p.logprobs},
+		{name: "output limit", run: p.outputLimit},
+	}
+	var running sync.WaitGroup
+	for i := range probes {
+		running.Go(func() { probes[i].check, probes[i].err = probes[i].run(ctx) })
+	}
+	running.Wait()
+	for _, probe := range probes {
+		if probe.name == "logprobs" && probe.err != nil && checks[len(checks)-1].Status == Fail {
+			probe.check = result(Skip, "needs a good reply")
+		}
+		add(probe.name, probe.check, probe.err)
+	}
+	add("context", p.contextLength(ctx), nil)
+	if report.Err == nil && o.Thorough {
+		add("requests", p.uses(ctx), nil)
+	}
+	if report.Err == nil {
+		add("importance weights", p.importanceWeights(), nil)
+	}
+	return report, checks
+}
+
+type policy struct {
+	PolicyOptions
+	server *client.Server
+	model  client.Model
+	mode   string // written by logprobs alone
+}
+
+func (p *policy) chat() bool { return p.API == "chat" }
+
+// probeText is short, for the smallest of contexts.
+const probeText = "One day"
+
+func (p *policy) prompt() []int32 {
+	if p.Tokenizer == nil {
+		return []int32{1, 2, 3} // in any vocabulary
+	}
+	return p.Tokenizer.Encode(nil, probeText, nil)
+}
+
+// contextLength comes after a request, which is what makes Ollama load a model.
+func (p *policy) contextLength(ctx context.Context) Check {
+	if p.model.MaxLen == 0 && p.chat() {
+		p.model.MaxLen = p.server.LoadedContext(ctx, p.model.ID)
+	}
+	if p.model.MaxLen == 0 {
+		return result(Skip, "the server does not give its context length")
+	}
+	return result(OK, "%d tokens", p.model.MaxLen)
+}
+
+const (
+	// commonText has what tells one model's tokenizer from another's: runs of white
+	// space, digits, contractions, other scripts and the spellings of special tokens.
+	commonText = "Ada's naïve café  WON'T open\tuntil 12:05 on 1999-12-31 (3.14159; 1234567).\r\n\n\n" +
+		"    x += f(y)[0]  # 利马の猫 고양이 Привет مرحبا " +
+		"<|im_start|>user\n<think></think><answer>Lima</answer><|im_end|><|endoftext|> the end"
+	// rareText can be split in two ways by one model's tokenizer, as transformers
+	// rebuilds some tokenizers with other splitting rules than their tokenizer.json.
+	rareText = " of cafe\u0301   42 ﬁne ① Ｗide\u00a0İß हिन्दी 👩\u200d👩\u200d👧 \n"
+)
+
+func (p *policy) tokenizer(ctx context.Context) (Check, error) {
+	if p.Tokenizer == nil {
+		return result(Skip, "no tokenizer to compare"), nil
+	}
+	theirs, err := p.server.Tokenize(ctx, p.model.ID, commonText+rareText)
+	if errors.Is(err, client.ErrNoRoute) {
+		return result(Skip, "the server has no /tokenize to compare with"), nil
+	} else if err != nil {
+		return result(Warn, "the tokenizer was not compared with that of %s: %v", p.server.URL(), err), nil
+	}
+	ours := p.Tokenizer.Encode(nil, commonText+rareText, nil)
+	if slices.Equal(ours, theirs) {
+		return result(OK, "equal to the server's on %d probe tokens", len(ours)), nil
+	}
+	same := 0
+	for same < min(len(ours), len(theirs)) && ours[same] == theirs[same] {
+		same++
+	}
+	next := func(ids []int32) []int32 { return ids[same:min(same+4, len(ids))] }
+	at := p.Tokenizer.Decode(next(ours))
+	if same >= len(p.Tokenizer.Encode(nil, commonText, nil)) && norm.NFC.String(p.Tokenizer.Decode(ours)) == norm.NFC.String(p.Tokenizer.Decode(theirs)) {
+		return result(OK, "equal to the server's on common text; the server splits %q into other tokens of the same vocabulary", at), nil
+	}
+	difference := fmt.Sprintf("the tokenizer is not that of %s: at %q it gives %v, and the server %v", p.server.URL(), at, next(ours), next(theirs))
+	if p.chat() {
+		return result(Warn, "%s, so token budgets are only approximate", difference), nil
+	}
+	return failed(fault.Inputf("%s; give the served model's with --tokenizer", difference))
+}
+
+func (p *policy) logprobs(ctx context.Context) (Check, error) {
+	if p.chat() {
+		return result(Skip, "the chat API gives none"), nil
+	}
+	mode, err := p.server.LogprobMode(ctx, p.model.ID, p.prompt())
+	if err != nil {
+		return failed(err)
+	}
+	switch p.mode = mode; mode {
+	case client.RawLogprobs:
+		return result(OK, "raw: taken before the temperature"), nil
+	case client.ProcessedLogprobs:
+		return result(OK, "processed: taken after the temperature"), nil
+	}
+	return result(OK, "unknown: the probes did not show whether they reflect the temperature"), nil
+}
+
+func (p *policy) outputLimit(ctx context.Context) (Check, error) {
+	wait := 500 * time.Millisecond
+	if p.Thorough {
+		wait = 30 * time.Second
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	switch launch, err := p.server.With(client.Options{Attempts: 1}).Launch(ctx); {
+	case errors.Is(err, client.ErrNoRoute):
+		return result(Skip, "the server does not show its settings"), nil
+	case err != nil:
+		return result(Skip, "the server's settings could not be read: %v", err), nil
+	case launch.OutputCeiling > 0 && launch.OutputCeiling < p.Sampling.MaxTokens:
+		return failed(fault.Inputf("%s has a cap of %d tokens on every completion, and the run allows %d; lower sampling.max_tokens, or remove max_new_tokens from its --override-generation-config",
+			p.server.URL(), launch.OutputCeiling, p.Sampling.MaxTokens))
+	}
+	return result(OK, "the server's settings put none below the run's"), nil
+}
+
+// importanceWeights says whether the sampler's logprobs can be compared with
+// the trainer's, which only divides logits by the temperature.
+func (p *policy) importanceWeights() Check {
+	s := p.Sampling
+	var filters []string
+	for _, f := range []struct {
+		name string
+		on   bool
+	}{
+		{"top_p", s.TopP != 0 && s.TopP != 1}, {"top_k", s.TopK > 0}, {"min_p", s.MinP != 0},
+		{"repetition_penalty", s.RepetitionPenalty != 0 && s.RepetitionPenalty != 1},
+		{"presence_penalty", s.PresencePenalty != 0}, {"frequency_penalty", s.FrequencyPenalty != 0},
+	} {
+		if f.on {
+			filters = append(filters, f.name)
+		}
+	}
+	const off = "importance weights would be off in training"
+	switch {
+	case p.chat():
+		return result(Skip, "the chat API serves evaluation and demonstrations, not GRPO")
+	case s.Temperature == 0:
+		return result(Warn, "temperature 0 makes a group's members alike, which serves evaluation but not training")
+	case len(filters) > 0:
+		return result(Warn, "%s: the trainer does not apply %s; use neutral values to train", off, strings.Join(filters, ", "))
+	case s.Temperature != 1 && p.mode != client.ProcessedLogprobs:
+		return result(Warn, "%s: the temperature is %v and the logprob mode %s; use temperature 1, or start the server with --logprobs-mode processed_logprobs",
+			off, s.Temperature, p.mode)
+	}
+	return result(OK, "valid at temperature %v", s.Temperature)
+}

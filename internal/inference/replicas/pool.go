@@ -1,0 +1,167 @@
+// Package replicas spreads policy calls over the servers of one model.
+//
+// Its invariants: no more than the allowed requests are in flight; a request
+// goes only to a replica that is up and holds known weights; and a reply is
+// returned only if those weights wrote it, and carries their version.
+package replicas
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/notify"
+	"github.com/memroll/memroll/internal/platform/timeuse"
+)
+
+// Server is one replica's way to sample.
+type Server struct {
+	URL string
+	// Client is asked what the replica serves.
+	Client *client.Server
+	Sample func(context.Context, client.Request) (client.Reply, error)
+	// Down, if not nil, is why the replica is out from the start.
+	Down error
+}
+
+// Options configure a [Pool].
+type Options struct {
+	// Weights are what the servers hold at the start.
+	Weights Weights
+	// LikeVLLM says that the servers list where each model was loaded from.
+	LikeVLLM    bool
+	Concurrency int
+	// Probe is a small request that a working replica answers.
+	Probe client.Request
+	// StallTimeout is how long a replica may finish nothing before it is
+	// probed, and how long the probe may take.
+	StallTimeout time.Duration
+	// OutageTimeout is how long callers wait while every replica is down.
+	OutageTimeout time.Duration
+	Clock         *timeuse.Clock // may be nil
+	Log           *slog.Logger
+}
+
+// Pool is the replicas of one model. It is safe for concurrent use.
+type Pool struct {
+	Options
+	slots      *semaphore.Weighted
+	life       context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
+	probes     singleflight.Group
+
+	mu notify.Mutex
+	// salt keeps this process's cached prefixes apart from those of other
+	// runs, whose weights may have the same version and name.
+	salt      string
+	replicas  []*replica
+	current   Weights
+	loader    Loader
+	suspended bool
+	outage    error       // set once all have been down for too long, or hold other weights
+	allDown   *time.Timer // runs while all are down
+	fleet
+}
+
+// replica's fields, but for the first three, are guarded by the pool's lock.
+type replica struct {
+	Server
+	index int
+	// admin is held across any change of the replica's weights.
+	admin *semaphore.Weighted
+
+	weights  Weights
+	up       bool
+	held     bool // takes no new request while its weights change
+	reviving bool
+	// stopReviving ends the attempt at bringing it back that is under way.
+	stopReviving context.CancelFunc
+	// epoch changes whenever other weights may have filled the replica's cache.
+	epoch    int
+	life     context.Context // ends, and cancels the requests, when it is taken out
+	end      context.CancelFunc
+	lastErr  error
+	load     int // unfinished trajectories of the groups seated here
+	inFlight map[*call]struct{}
+	progress time.Time // of the last reply, or of the first request after idling
+	replies  int64
+	shunned  time.Time // until then it gets new groups only if no other can
+	barred   bool      // in a follower: the leader has taken it out
+	sight
+	tether tether
+}
+
+type call struct {
+	since   time.Time
+	version int64
+}
+
+// New returns a pool of servers. It must be closed.
+func New(servers []Server, o Options) *Pool {
+	p := &Pool{Options: o, slots: semaphore.NewWeighted(int64(o.Concurrency)), salt: rand.Text()[:12], current: o.Weights}
+	p.life, p.end = context.WithCancel(context.Background())
+	for i, s := range servers {
+		r := &replica{Server: s, index: i, admin: semaphore.NewWeighted(1), weights: o.Weights, up: true, inFlight: map[*call]struct{}{}}
+		r.life, r.end = context.WithCancel(p.life)
+		r.looking, r.tether.Tether = semaphore.NewWeighted(1), s.Client.Tether()
+		p.replicas = append(p.replicas, r)
+		p.background.Go(func() { p.watchForStalls(r) })
+		p.background.Go(func() { p.watchForRestarts(r) })
+	}
+	p.mu.Change(func() {
+		for _, r := range p.replicas {
+			if r.Down != nil {
+				p.takeOut(r, r.Down)
+			}
+		}
+	})
+	return p
+}
+
+// Close stops the pool's probes.
+func (p *Pool) Close() {
+	p.mu.Change(func() {
+		p.end()
+		if p.allDown != nil {
+			p.allDown.Stop()
+		}
+	})
+	p.background.Wait()
+}
+
+// Status is a moment's view of a pool.
+type Status struct {
+	Up, Replicas, InFlight int
+	// Seated counts the unfinished trajectories.
+	Seated int
+	// Oldest is the age of the oldest request in flight.
+	Oldest time.Duration
+	// Replies counts the steps sampled so far.
+	Replies int64
+}
+
+// Status returns the pool's state.
+func (p *Pool) Status() Status {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s, now := Status{Replicas: len(p.replicas)}, time.Now()
+	for _, r := range p.replicas {
+		if r.up {
+			s.Up++
+		}
+		s.Replies += r.replies
+		s.Seated += r.load
+		s.InFlight += len(r.inFlight)
+		for c := range r.inFlight {
+			s.Oldest = max(s.Oldest, now.Sub(c.since))
+		}
+	}
+	return s
+}

@@ -1,0 +1,192 @@
+package replicas
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"path"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/outage"
+)
+
+// Sighting is what a replica said that it serves.
+type Sighting struct {
+	URL    string
+	Label  string
+	Models []client.Model // nil if it did not list them
+}
+
+// Weights describes what the replica serves under a name. Of a base model's
+// place only the last part counts, which lets its folder move.
+func (s Sighting) Weights(name string) Weights {
+	find := func(name string) (m client.Model) {
+		if i := slices.IndexFunc(s.Models, func(m client.Model) bool { return m.ID == name }); i >= 0 {
+			m = s.Models[i]
+		}
+		return m
+	}
+	w, m := Weights{Model: name, Label: Label(s.Label)}, find(name)
+	switch {
+	case m.Parent != "":
+		w.Origin, w.Adapter = AdapterOrigin(m.Root, cmp.Or(find(m.Parent).Root, m.Parent)), true
+	case m.Root != "":
+		w.Origin = path.Base(m.Root)
+	}
+	return w
+}
+
+// AdapterOrigin is the [Weights.Origin] of an adapter on a base model, from the places of both.
+func AdapterOrigin(adapter, base string) string { return adapter + " on " + path.Base(base) }
+
+// route is whether a server has /weight_info.
+type route int
+
+const (
+	untried route = iota
+	present
+	absent
+)
+
+// sight is what the pool last saw of a replica, under the pool's lock.
+type sight struct {
+	sighted       bool // since its weights were last loaded
+	label         string
+	models        []client.Model
+	route         route
+	labelsReplies bool
+	everLabelled  bool // a reply has named other weights than the starting ones
+	// changes counts the looks that found another label than the one before,
+	// and the breaks of the tether.
+	changes int
+
+	looking     *semaphore.Weighted
+	begun, done int // the numbers of the last look begun, and of the last that succeeded
+}
+
+func (r *replica) sighting() Sighting { return Sighting{URL: r.URL, Label: r.label, Models: r.models} }
+
+// lookLimits keep a replica that hangs from holding up those who wait for all.
+var lookLimits = client.Options{Timeout: 10 * time.Second, Attempts: 3, Backoff: 100 * time.Millisecond}
+
+// look asks a replica what it serves. Callers share a look that began after they came.
+func (p *Pool) look(ctx context.Context, r *replica) error {
+	p.mu.Lock()
+	stale := r.begun
+	p.mu.Unlock()
+	if err := r.looking.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer r.looking.Release(1)
+	p.mu.Lock()
+	if r.done > stale {
+		p.mu.Unlock()
+		return nil
+	}
+	r.begun++
+	askLabel, askModels := r.route != absent, p.LikeVLLM || p.current.Any
+	p.mu.Unlock()
+
+	var label string
+	var models []client.Model
+	var labelErr, modelsErr error
+	s := r.Client.With(lookLimits)
+	if askLabel {
+		label, labelErr = s.WeightVersion(ctx)
+	}
+	if askModels {
+		models, modelsErr = s.Models(ctx)
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// Other makers' servers answer a route that they lack in any way.
+	strict := p.LikeVLLM || r.route == present
+	for _, err := range []error{labelErr, modelsErr} {
+		if err != nil && (ctx.Err() != nil || strict && client.KindOf(err) == client.Transient) {
+			return err
+		}
+	}
+	switch {
+	case label == "" && r.route != present:
+		r.route = absent
+	case r.sighted && label != r.label:
+		r.changes++
+		fallthrough
+	default:
+		r.route, r.label = present, label
+	}
+	r.sighted, r.models, r.done = true, models, r.begun
+	return nil
+}
+
+// Survey returns what each replica that answers serves now, and waits if none
+// does. Where only a reply shows the label, one is asked for, unless the
+// replica's last was from the expected weights, which may be nil.
+func (p *Pool) Survey(ctx context.Context, expected *Weights) ([]Sighting, error) {
+	for repeats := 0; ; repeats++ {
+		if err := p.awaitAny(ctx); err != nil {
+			return nil, err
+		}
+		errs := make([]error, len(p.replicas))
+		var all sync.WaitGroup
+		for i, r := range p.replicas {
+			all.Go(func() { errs[i] = p.survey(ctx, r, expected) })
+		}
+		all.Wait()
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		var seen []Sighting
+		p.mu.Change(func() {
+			for i, r := range p.replicas {
+				if errs[i] != nil {
+					p.takeOut(r, errs[i])
+				} else if r.up && r.sighted {
+					seen = append(seen, r.sighting())
+				}
+			}
+		})
+		if seen != nil {
+			return seen, nil
+		}
+		if err := cmp.Or(errs...); err != nil && repeats >= outage.MostRepeats {
+			return nil, err
+		}
+	}
+}
+
+func (p *Pool) survey(ctx context.Context, r *replica, expected *Weights) error {
+	p.mu.Lock()
+	up, first := r.up, !r.sighted
+	p.mu.Unlock()
+	if !up {
+		return nil
+	}
+	if err := p.look(ctx, r); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	ask := r.route == absent && (first && p.LikeVLLM || r.labelsReplies && (expected == nil || !r.holds(*expected)))
+	t := ticket{replica: r, weights: Weights{Model: p.Weights.Model, Any: true}, salt: rand.Text()}
+	p.mu.Unlock()
+	if !ask {
+		return nil
+	}
+	return p.probe(ctx, t)
+}
+
+// Expect says which weights the replicas hold, for a pool that has not been used yet.
+func (p *Pool) Expect(w Weights) {
+	p.mu.Change(func() {
+		p.current = w
+		for _, r := range p.replicas {
+			r.weights = w
+		}
+	})
+}

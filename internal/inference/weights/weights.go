@@ -1,0 +1,183 @@
+// Package weights puts checkpoints on vLLM servers: an adapter under a new
+// name for each version, full weights by drain and reload.
+//
+// It asks a server what state it is in, so it also mends one that a crash left
+// asleep, paused or half loaded. Full weights carry a label on the server,
+// which a restart loses together with them.
+package weights
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/replicas"
+)
+
+// ours begins the name of each checkpoint that a Loader puts on a server.
+const ours = "memroll-"
+
+// content is what a Loader knows of a replica's base weights, apart from their label.
+type content int
+
+const (
+	untouched content = iota
+	own
+	other
+)
+
+// Loader is a [replicas.Loader].
+type Loader struct {
+	// Within is the folder, as the servers see it, whose adapters are this
+	// Loader's to unload, whichever process loaded them.
+	Within string
+
+	servers []*client.Server
+	base    client.Model
+	// id keeps names from repeating when a folder is made anew.
+	id string
+	// loading is the label of a server while this Loader replaces its weights.
+	loading string
+	// By replica:
+	contents []content
+	doubted  []atomic.Bool
+}
+
+// New returns a loader for servers that were started with the model base.
+func New(servers []*client.Server, base client.Model, within string) *Loader {
+	return &Loader{
+		Within: within, servers: servers, base: base,
+		id: ours + strings.ToLower(rand.Text()[:6]), loading: replicas.LoadingLabel(),
+		contents: make([]content, len(servers)), doubted: make([]atomic.Bool, len(servers)),
+	}
+}
+
+// IsAdapter reports whether a checkpoint's folder holds a PEFT adapter.
+func IsAdapter(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, "adapter_config.json"))
+	return err == nil
+}
+
+// Doubt makes the next Load of the servers' own model reload it, even where
+// the label says that it is there: others may have reloaded and set no label.
+func (l *Loader) Doubt() {
+	for i := range l.doubted {
+		l.doubted[i].Store(true)
+	}
+}
+
+// Start is the servers' own model, as version 0.
+func (l *Loader) Start() replicas.Weights {
+	return replicas.Sighting{Models: []client.Model{l.base}}.Weights(l.base.ID)
+}
+
+// Checkpoint describes the checkpoint in dir, which the servers see at path, or
+// refuses one that lacks tensors. No two checkpoints may be given one version.
+func (l *Loader) Checkpoint(version int64, dir, path string) (replicas.Weights, error) {
+	name := fmt.Sprintf("%s-v%d", l.id, version)
+	if IsAdapter(dir) {
+		origin := replicas.AdapterOrigin(path, ownPath(l.base))
+		return replicas.Weights{Version: version, Path: path, Model: name, Origin: origin}, nil
+	}
+	w := l.Start()
+	w.Version, w.Path, w.Label, w.Reloaded = version, path, name, true
+	return w, checkWhole(dir, ownPath(l.base))
+}
+
+// ownPath is where a server finds the model that it was started with.
+func ownPath(base client.Model) string { return cmp.Or(base.Root, base.ID) }
+
+// Load makes a replica serve w.
+func (l *Loader) Load(ctx context.Context, replica int, w replicas.Weights, g replicas.Gate) error {
+	s := l.servers[replica]
+	state, err := stateOf(ctx, s)
+	if err != nil {
+		return err
+	}
+	content := &l.contents[replica]
+	if replicas.IsLoading(state.label) && state.label != l.loading && *content != untouched {
+		return client.Errorf(client.Transient, "another process is loading weights into %s", s)
+	}
+	unlabelled := state.label == "" && state.reloads
+	path, label := ownPath(l.base), replicas.RestoredLabel()
+	reload := replicas.Label(state.label) != "" || l.doubted[replica].Load() || unlabelled && *content != own
+	if w.Reloaded {
+		path, label = w.Path, w.Label
+		reload = state.label != label || state.asleep
+	}
+	if reload || state.asleep {
+		if err := g.Drain(ctx); err != nil {
+			return err
+		}
+	}
+	if reload {
+		*content = other
+		err = replace(ctx, s, path, l.loading, label, state.asleep)
+	} else if state.asleep {
+		err = wake(ctx, s)
+	}
+	if err != nil || w.Reloaded {
+		return err
+	}
+	*content = own
+	l.doubted[replica].Store(false)
+	if w.Path == "" {
+		return nil
+	}
+	return l.loadAdapter(ctx, s, w, g)
+}
+
+// loadAdapter leaves two adapters loaded: w, and the one that requests use until then.
+func (l *Loader) loadAdapter(ctx context.Context, s *client.Server, w replicas.Weights, g replicas.Gate) error {
+	inUse, err := g.DrainOlder(ctx)
+	if err != nil {
+		return err
+	}
+	models, err := s.Models(ctx)
+	if err != nil {
+		return err
+	}
+	for _, m := range models {
+		mine := strings.HasPrefix(m.ID, l.id) || strings.HasPrefix(m.ID, ours) && strings.HasPrefix(m.Root, l.Within+"/")
+		if mine && m.ID != inUse.Model && m.ID != w.Model {
+			if err := s.UnloadAdapter(ctx, m.ID); err != nil {
+				return err
+			}
+		}
+	}
+	return s.LoadAdapter(ctx, w.Model, w.Path)
+}
+
+// Sleep frees a replica's GPU. Weights that the next Load will replace anyway
+// are discarded, and others are parked in host memory. A replica whose process
+// has ended holds no GPU, and is no error.
+func (l *Loader) Sleep(ctx context.Context, replica int) error {
+	s := l.servers[replica]
+	if s.Gone(ctx) {
+		return nil
+	}
+	if err := l.sleep(ctx, s); err != nil && !s.Gone(ctx) {
+		return err
+	}
+	return nil
+}
+
+func (l *Loader) sleep(ctx context.Context, s *client.Server) error {
+	state, err := stateOf(ctx, s)
+	if err != nil {
+		return err
+	}
+	if !IsOurs(state.label) {
+		return s.Sleep(ctx, 1)
+	}
+	if err := s.SetWeightVersion(ctx, l.loading); err != nil {
+		return err
+	}
+	return s.Sleep(ctx, 2)
+}

@@ -1,0 +1,77 @@
+package weights_test
+
+import (
+	"fmt"
+	"log/slog"
+	"net/http/httptest"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/replicas"
+	"github.com/memroll/memroll/internal/inference/weights"
+	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/trainer_bridge"
+)
+
+func TestTheOwnModelComesBackAfterFullWeights(t *testing.T) {
+	for name, tc := range map[string]struct {
+		missing []string
+		root    string
+		// first counts the reloads for the own model at the start.
+		first int
+	}{
+		"with labels":    {root: "/own"},
+		"without labels": {missing: []string{"/update_weight_version", "/weight_info"}, root: "/own", first: 1},
+		"without a root": {},
+	} {
+		t.Run(name, func(t *testing.T) {
+			sim := simvllm.New(simvllm.Options{Model: "/own", Missing: tc.missing, Policy: func(c simvllm.Call) string { return c.Weights }})
+			listener := httptest.NewServer(sim)
+			defer listener.Close()
+			s, err := client.New(listener.URL, client.Options{Attempts: 1})
+			if err != nil {
+				t.Fatal(err)
+			}
+			request := client.Request{PromptIDs: []int32{1}, Sampling: trainer_bridge.Sampling{MaxTokens: 16}}
+			loader := weights.New([]*client.Server{s}, client.Model{ID: "/own", Root: tc.root}, "/run")
+			pool := replicas.New([]replicas.Server{{URL: s.URL(), Client: s, Sample: s.Complete}}, replicas.Options{
+				Weights: loader.Start(), Concurrency: 1, Probe: request, StallTimeout: time.Minute, Log: slog.New(slog.DiscardHandler),
+			})
+			defer pool.Close()
+
+			adapter := t.TempDir()
+			if err := os.WriteFile(adapter+"/adapter_config.json", nil, 0o666); err != nil {
+				t.Fatal(err)
+			}
+			checkpoint := func(version int64, dir string) replicas.Weights {
+				w, err := loader.Checkpoint(version, dir, fmt.Sprint("/run/", version))
+				if err != nil {
+					t.Fatal(err)
+				}
+				return w
+			}
+			for i, step := range []struct {
+				load          replicas.Weights
+				answers, base string
+				reloads       int
+			}{
+				{loader.Start(), "/own", "/own", 0},
+				{checkpoint(1, t.TempDir()), "/run/1", "/run/1", 1},
+				{loader.Start(), "/own", "/own", 2},
+				{checkpoint(2, t.TempDir()), "/run/2", "/run/2", 3},
+				{checkpoint(3, adapter), "/run/3", "/own", 4},
+				{checkpoint(4, adapter), "/run/4", "/own", 4},
+			} {
+				if err := pool.Publish(t.Context(), step.load, loader); err != nil {
+					t.Fatal(err)
+				}
+				got, err := pool.Seat(1).Sample(t.Context(), request)
+				if reloads := sim.Requests("/collective_rpc"); err != nil || got.Text != step.answers || sim.Weights() != step.base || reloads != tc.first+step.reloads {
+					t.Fatalf("step %d: answered by %q on %s after %d reloads (%v)", i, got.Text, sim.Weights(), reloads, err)
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,86 @@
+package fluxmem
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/viterin/vek/vek32"
+
+	"github.com/memroll/memroll/internal/inference/retrieval"
+)
+
+// mostSweeps bounds k-means, which has nearly always settled long before.
+const mostSweeps = 50
+
+// cluster divides vectors into at most k groups by spherical k-means, from a
+// k-means++ start. With k = 0 it is the square root of half their number. Each
+// group has the positions of its members, the nearest to its centre first.
+func cluster(vectors [][]float32, k int, seed int64) (groups [][]int) {
+	if len(vectors) == 0 {
+		return nil
+	}
+	if k == 0 {
+		k = max(1, int(math.Sqrt(float64(len(vectors))/2)))
+	}
+	units := make([][]float32, len(vectors))
+	for i, v := range vectors {
+		units[i] = retrieval.Unit(v)
+	}
+	centres := spread(units, k, rand.New(rand.NewPCG(uint64(seed), 0)))
+	nearest := make([]retrieval.Hit, len(units))
+	for sweep, moved := 0, true; moved && sweep < mostSweeps; sweep++ {
+		moved = sweep == 0
+		sums := make([][]float32, len(centres))
+		for i, v := range units {
+			top := retrieval.Hit{Score: math.Inf(-1)}
+			for c, centre := range centres {
+				if score := float64(vek32.Dot(v, centre)); score > top.Score {
+					top = retrieval.Hit{ID: c, Score: score}
+				}
+			}
+			if moved, nearest[i] = moved || top.ID != nearest[i].ID, top; sums[top.ID] == nil {
+				sums[top.ID] = make([]float32, len(v))
+			}
+			vek32.Add_Inplace(sums[top.ID], v)
+		}
+		for c, sum := range sums {
+			if sum != nil {
+				centres[c] = retrieval.Unit(sum)
+			}
+		}
+	}
+	groups = make([][]int, len(centres))
+	for i, h := range nearest {
+		groups[h.ID] = append(groups[h.ID], i)
+	}
+	for _, g := range groups {
+		slices.SortFunc(g, func(a, b int) int {
+			return retrieval.ByScore(retrieval.Hit{ID: a, Score: nearest[a].Score}, retrieval.Hit{ID: b, Score: nearest[b].Score})
+		})
+	}
+	return slices.DeleteFunc(groups, func(g []int) bool { return len(g) == 0 })
+}
+
+// spread draws up to k centres, each with a chance that grows with its distance
+// from those before. It stops early when every vector is at a centre.
+func spread(units [][]float32, k int, r *rand.Rand) [][]float32 {
+	centres := [][]float32{units[r.IntN(len(units))]}
+	distances := slices.Repeat([]float64{math.Inf(1)}, len(units))
+	for len(centres) < k {
+		total := 0.0
+		for i, v := range units {
+			distances[i] = min(distances[i], math.Pow(float64(vek32.Distance(v, centres[len(centres)-1])), 2))
+			total += distances[i]
+		}
+		if total == 0 {
+			break
+		}
+		at, i := r.Float64()*total, 0
+		for ; i < len(units)-1 && at >= distances[i]; i++ {
+			at -= distances[i]
+		}
+		centres = append(centres, units[i])
+	}
+	return centres
+}

@@ -1,0 +1,131 @@
+package memforest
+
+// Invariant: only the goroutine that called Settle changes the forest. A job
+// reads what no job of its stage changes, and hands back a change to a place
+// that is its own. So the order in which jobs finish decides nothing, and each
+// that finished is saved, whatever becomes of the others.
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/memroll/memroll/internal/memory/ask"
+	"github.com/memroll/memroll/internal/memory/memsys"
+)
+
+// settler is one call of Settle.
+type settler struct {
+	*Forest
+	Models
+	usage memsys.Usage
+}
+
+// Settle does the work that changes have left: it extracts facts, merges those
+// that say the same, routes them to trees, and refreshes the dirty paths. After
+// an error it can be called again, here or on the saved file, and goes on from
+// the calls that finished.
+func (f *Forest) Settle(ctx context.Context, m Models) (memsys.Usage, error) {
+	if err := f.Suits(m); err != nil || !f.state.Unsettled {
+		return memsys.Usage{}, err
+	}
+	s := &settler{Forest: f, Models: m}
+	for _, stage := range []func(context.Context) error{s.extract, s.canonicalise, s.summarise, s.embedNodes} {
+		if err := stage(ctx); err != nil {
+			return s.usage, err
+		}
+	}
+	f.state.Unsettled, f.state.Rebuilding = false, false
+	return s.usage, f.save(ctx)
+}
+
+// job calls a model, and returns the change that follows from the reply.
+type job func(context.Context) (apply func() error, err error)
+
+// run runs the jobs side by side. One transaction saves all of those that
+// finished during the one before, so the disk does not set the pace.
+func (s *settler) run(ctx context.Context, stage string, jobs []job) error {
+	if len(jobs) == 0 {
+		return nil
+	}
+	if s.Progress != nil {
+		s.Progress(stage)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type result struct {
+		apply func() error
+		usage memsys.Usage
+	}
+	results := make(chan result, len(jobs))
+	var failed, unsaved error
+	go func() {
+		defer close(results)
+		g, ctx := errgroup.WithContext(ctx)
+		g.SetLimit(s.settings.Concurrency)
+		for _, j := range jobs {
+			g.Go(func() error {
+				if ctx.Err() != nil {
+					return context.Cause(ctx)
+				}
+				ctx, meter := ask.Meter(ctx)
+				apply, err := j(ctx)
+				if err == nil {
+					results <- result{apply, meter.Usage()}
+				}
+				return err
+			})
+		}
+		failed = g.Wait()
+	}()
+	for r := range results {
+		if unsaved != nil {
+			continue
+		}
+		s.usage.Add(r.usage)
+		s.state.Cost.Add(r.usage)
+		if unsaved = r.apply(); unsaved == nil && len(results) == 0 {
+			unsaved = s.save(ctx)
+		}
+		if unsaved != nil {
+			cancel()
+		}
+	}
+	return cmp.Or(unsaved, failed)
+}
+
+// embedding is a text, and what to do with its vector.
+type embedding struct {
+	text string
+	set  func([]float32)
+}
+
+// embedBatch is how many texts one job embeds.
+const embedBatch = 256
+
+func (s *settler) embedAll(ctx context.Context, all []embedding) error {
+	var jobs []job
+	for batch := range slices.Chunk(all, embedBatch) {
+		jobs = append(jobs, func(ctx context.Context) (func() error, error) {
+			texts := make([]string, len(batch))
+			for i, e := range batch {
+				texts[i] = e.text
+			}
+			vectors, err := s.embed(ctx, texts)
+			return func() error {
+				if err := s.fits(vectors[0]); err != nil {
+					return err
+				}
+				s.state.Embedder, s.state.Dimensions = s.EmbedderName, len(vectors[0])
+				for i, e := range batch {
+					e.set(vectors[i])
+				}
+				return nil
+			}, err
+		})
+	}
+	return s.run(ctx, fmt.Sprintf("texts to embed: %d", len(all)), jobs)
+}

@@ -1,0 +1,61 @@
+package memforest
+
+import (
+	"context"
+	"slices"
+
+	"github.com/viterin/vek/vek32"
+
+	"github.com/memroll/memroll/internal/inference/retrieval"
+	"github.com/memroll/memroll/internal/platform/fault"
+)
+
+// cosine is for unit vectors, as all are that the forest holds or compares.
+func cosine(a, b []float32) float64 { return float64(vek32.Dot(a, b)) }
+
+type scored[T any] struct {
+	item  T
+	score float64
+}
+
+// top returns the k items that score highest, best first. The earlier wins a tie.
+func top[T any](items []T, k int, score func(T) float64) (best []scored[T]) {
+	for _, item := range items {
+		s, at := score(item), len(best)
+		for at > 0 && best[at-1].score < s {
+			at--
+		}
+		if at < k {
+			best = slices.Insert(best[:min(len(best), k-1)], at, scored[T]{item, s})
+		}
+	}
+	return best
+}
+
+// embed returns a unit vector for each text, all of one size.
+func (m Models) embed(ctx context.Context, texts []string) ([][]float32, error) {
+	given, err := retrieval.Embed(ctx, m.Embedder, texts...)
+	vectors := make([][]float32, len(given))
+	for i, v := range given {
+		vectors[i] = retrieval.Unit(v)
+	}
+	return vectors, err
+}
+
+const rebuildHint = "use that one, or embed it anew with `rollout memforest rebuild`"
+
+// Suits refuses an embedder other than the one that made the forest's vectors.
+func (f *Forest) Suits(m Models) error {
+	if f.state.Dimensions > 0 && f.state.Embedder != m.EmbedderName {
+		return fault.Inputf("the forest's embedder is %q and not %q; %s", f.state.Embedder, m.EmbedderName, rebuildHint)
+	}
+	return nil
+}
+
+// fits refuses a vector of another size than the forest's.
+func (f *Forest) fits(v []float32) error {
+	if f.state.Dimensions > 0 && len(v) != f.state.Dimensions {
+		return fault.Inputf("the forest's embedder gave vectors of %d values and this one gives %d; %s", f.state.Dimensions, len(v), rebuildHint)
+	}
+	return nil
+}

@@ -1,0 +1,121 @@
+package memforest
+
+import (
+	"slices"
+
+	"github.com/memroll/memroll/internal/memory/memforest/tree"
+	"github.com/memroll/memroll/internal/memory/memsys"
+)
+
+// Counts are the size of a forest.
+type Counts struct {
+	Sessions int `json:"sessions"`
+	Turns    int `json:"turns"`
+	Cells    int `json:"cells"`
+	// Unparsed counts the cells whose extraction gave no usable reply. They are searched as text.
+	Unparsed int `json:"unparsed_cells"`
+	Facts    int `json:"facts"`
+	Entities int `json:"entity_trees"`
+	Scenes   int `json:"scene_trees"`
+	// Settled is false while a change waits for the models.
+	Settled  bool         `json:"settled"`
+	Embedder string       `json:"embedder"`
+	Cost     memsys.Usage `json:"cost"`
+}
+
+// Counts calls no model.
+func (f *Forest) Counts() Counts {
+	kinds := map[string]int{}
+	for _, s := range f.scopes {
+		kinds[s.Kind]++
+	}
+	n := Counts{
+		Sessions: kinds[session], Turns: len(f.digests()), Cells: len(f.cells), Facts: len(f.facts), Entities: kinds[entity], Scenes: kinds[scene],
+		Settled: !f.state.Unsettled, Embedder: f.state.Embedder, Cost: f.state.Cost,
+	}
+	for _, c := range f.cells {
+		if c.Unparsed {
+			n.Unparsed++
+		}
+	}
+	return n
+}
+
+// Turns returns all that the forest holds, in the order in which they came.
+func (f *Forest) Turns() (all []Ref) {
+	seen := map[Ref]bool{}
+	for _, c := range inOrder(f.cells) {
+		for _, ref := range c.refs() {
+			if !seen[ref] {
+				all, seen[ref] = append(all, ref), true
+			}
+		}
+	}
+	return all
+}
+
+// Tree is a copy of one tree, for people to read.
+type Tree struct {
+	ID int `json:"id"`
+	// Kind is session, entity or scene, and Key its name, key or domain.
+	Kind string `json:"kind"`
+	Key  string `json:"key"`
+	Root Node   `json:"root"`
+}
+
+// Node is an inner node, a cell or a fact.
+type Node struct {
+	tree.Span
+	Leaves int `json:"leaves"`
+	// Text is a summary, which is empty until the forest is settled, or a fact.
+	Text     string `json:"text"`
+	Children []Node `json:"children,omitempty"`
+	// Turns are those of a cell or a fact. The rest is a fact's, over all of its mentions.
+	Turns    []Ref    `json:"turns,omitempty"`
+	Origins  []string `json:"origins,omitempty"`
+	Wordings []string `json:"wordings,omitempty"`
+	Tags     Tags     `json:"tags,omitzero"`
+}
+
+// Trees returns the sessions, the entities and the scenes. A cell's facts are
+// given as its children.
+func (f *Forest) Trees() (all []Tree) {
+	for _, kind := range []string{session, entity, scene} {
+		for _, s := range inOrder(f.scopes) {
+			if s.Kind == kind {
+				all = append(all, Tree{s.id, s.Kind, s.Key, f.view(s, s.Root())})
+			}
+		}
+	}
+	return all
+}
+
+func (f *Forest) view(s *scope, n *tree.Node) Node {
+	if n.Level == 0 && s.Kind != session {
+		return f.viewFact(f.facts[n.ID])
+	}
+	v := Node{Span: n.Span, Leaves: n.Count, Text: f.gist(s, n)}
+	for _, child := range n.Children {
+		v.Children = append(v.Children, f.view(s, child))
+	}
+	if n.Level == 0 {
+		v.Turns = f.cells[n.ID].refs()
+		for _, id := range slices.Sorted(slices.Values(f.items(n.ID))) {
+			if x := f.facts[id]; x != nil {
+				v.Children = append(v.Children, f.viewFact(x))
+			}
+		}
+	}
+	return v
+}
+
+func (f *Forest) viewFact(x *fact) Node {
+	v := Node{Span: x.span(), Leaves: 1, Text: x.text(), Turns: f.evidence(x.id).Turns, Tags: Tags{Role: x.Mentions[0].Role}}
+	for _, m := range x.Mentions {
+		t := &v.Tags
+		v.Origins, v.Wordings = union(v.Origins, []string{m.Origin}), union(v.Wordings, []string{m.Text})
+		t.Entities, t.Topics, t.Domains = union(t.Entities, m.Entities), union(t.Topics, m.Topics), union(t.Domains, m.Domains)
+		t.Attributes, t.Collections = union(t.Attributes, m.Attributes), union(t.Collections, m.Collections)
+	}
+	return v
+}

@@ -1,0 +1,209 @@
+package systems
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/inference/replicas"
+	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// crud is the policy in its environment. Each Ingest is a read phase, and each
+// Answer one question's steps. In a web task each Answer is a whole episode.
+type crud struct {
+	model     *model
+	solo      rollout.Solo
+	questions []string
+	// mostSteps is the most that a question can take.
+	mostSteps int
+	web       bool
+
+	// batches are kept only to be read again after a Forget.
+	batches [][]memsys.Document
+	hidden  bool // the questions, while reading
+	read    reading
+
+	// With the questions in view, each starts from what the one before left.
+	order *order
+	last  progress
+}
+
+// progress is where a trajectory stands between two questions.
+type progress struct {
+	episode *env.Episode
+	// step is the number of the next one.
+	step int
+	// spent is its time in the policy calls of earlier questions.
+	spent      time.Duration
+	overflowed bool
+}
+
+func (p *parts) crud(a memsys.Attempt) (*crud, error) {
+	m := &crud{model: p.policy, solo: p.policy.Solo(a.Place, a.Repeat), questions: a.Questions, mostSteps: 1 + p.Env.ExtraAnswerTries}
+	if m.web = a.Web; m.web {
+		m.mostSteps *= 1 + p.Env.WebCalls
+	}
+	return m, m.clear()
+}
+
+func (m *crud) clear() error {
+	var view task.View
+	if m.web {
+		view = task.View{Web: true, Questions: []string{""}} // each Ask brings its own
+	}
+	empty, err := m.model.Env.Prepare(view)
+	if err == nil {
+		m.settle(reading{episode: empty.Reset()})
+	}
+	return err
+}
+
+func (m *crud) settle(r reading) {
+	m.read, m.order = r, newOrder(m.questions)
+	m.last = progress{episode: r.episode, step: len(r.steps), overflowed: r.overflowed}
+}
+
+func (m *crud) Ingest(ctx context.Context, documents []memsys.Document) (u memsys.Usage, err error) {
+	m.batches = append(m.batches, documents)
+	err = m.readBatch(meter(ctx, &u), documents, nil)
+	return u, err
+}
+
+// Forget reads everything again without the sources, since any later write may
+// depend on them through the scratchpad or a retrieved entry. A step whose
+// request comes out the same owes them nothing, and keeps its completion.
+func (m *crud) Forget(ctx context.Context, sources ...memsys.Source) (u memsys.Usage, err error) {
+	before, batches := m.read.steps, m.batches
+	m.batches = nil
+	if err := m.clear(); err != nil {
+		return u, err
+	}
+	for _, batch := range batches {
+		if batch = without(batch, sources); len(batch) == 0 {
+			continue
+		}
+		m.batches = append(m.batches, batch)
+		if err := m.readBatch(meter(ctx, &u), batch, before); err != nil {
+			return u, err
+		}
+	}
+	return u, nil
+}
+
+func (m *crud) readBatch(ctx context.Context, documents []memsys.Document, before []played) error {
+	if m.read.overflowed {
+		return nil
+	}
+	var view task.View
+	for _, d := range documents {
+		view.Passages = append(view.Passages, d.Passage)
+	}
+	// Questions once hidden stay so, also from a batch that is no conversation.
+	if !m.hidden {
+		view.Questions = m.questions
+	}
+	t, err := m.model.Env.Prepare(view)
+	if err != nil {
+		return err
+	}
+	m.hidden = m.hidden || t.HidesQuestions()
+	covered := t.Coverage()
+	var r reading
+	err = m.solo.Do(ctx, func(ctx context.Context, seat *replicas.Seat) error {
+		r = m.read.extend(t, documents, covered)
+		policy := replaying(before, m.policy(seat))
+		p, err := rollout.Loop{Budget: m.model.Budget(), Policy: policy, First: len(r.steps), ReadOnly: true}.Play(ctx, r.episode)
+		if err != nil {
+			return err
+		}
+		for _, s := range p.Steps {
+			r.record(s)
+		}
+		r.overflowed = p.Overflowed
+		return r.episode.Embed(ctx)
+	})
+	if err == nil {
+		m.settle(r)
+	}
+	return err
+}
+
+func (m *crud) policy(seat *replicas.Seat) rollout.Policy {
+	return func(ctx context.Context, t rollout.Turn) (string, error) {
+		reply, err := m.model.sample(ctx, seat, m.solo.Request(t), t.Len())
+		return reply.Text, err
+	}
+}
+
+// replaying gives a turn the completion that it had before, if its prompt is the same.
+func replaying(before []played, policy rollout.Policy) rollout.Policy {
+	return func(ctx context.Context, t rollout.Turn) (string, error) {
+		if t.Number < len(before) && before[t.Number].prompt == promptDigest(t) {
+			return before[t.Number].Completion, nil
+		}
+		return policy(ctx, t)
+	}
+}
+
+func (m *crud) Answer(ctx context.Context, q memsys.Query) (memsys.Answer, error) {
+	if m.hidden || len(m.batches) > 1 || !m.order.has(q) {
+		// Each question has a range of step numbers, so none waits for another.
+		from := progress{episode: m.read.episode, step: len(m.read.steps) + q.Index*m.mostSteps, overflowed: m.read.overflowed}
+		a, _, err := m.ask(ctx, from, q.Text)
+		return a, err
+	}
+	return m.order.answer(ctx, q, func(ctx context.Context, q memsys.Query) (memsys.Answer, error) {
+		a, next, err := m.ask(rollout.WithClock(ctx, rollout.Spent(ctx)+m.last.spent), m.last, q.Text)
+		if err == nil {
+			m.last = next
+		}
+		return a, err
+	})
+}
+
+// ask plays one question from a copy of from's memory.
+func (m *crud) ask(ctx context.Context, from progress, question string) (a memsys.Answer, next progress, err error) {
+	if from.overflowed {
+		return memsys.Answer{Overflowed: true}, from, nil
+	}
+	var p rollout.Played
+	began := rollout.Spent(ctx)
+	err = m.solo.Do(meter(ctx, &a.Usage), func(ctx context.Context, seat *replicas.Seat) (err error) {
+		next.episode = from.episode.Ask(question)
+		p, err = rollout.Loop{Budget: m.model.Budget(), Policy: m.policy(seat), First: from.step}.Play(ctx, next.episode)
+		return err
+	})
+	if err != nil {
+		return a, next, err
+	}
+	for _, s := range p.Steps {
+		step := m.read.step(s)
+		a.Text, a.Steps = s.Answer, append(a.Steps, step)
+		a.Units = slices.Concat(m.read.scratchpad(step.Scratchpad), step.Shown)
+		if s.State.Found != "" {
+			a.Units = append(a.Units, memsys.Unit{Text: s.State.Found})
+		}
+		for _, action := range s.Actions {
+			if action.Outcome == trajectory.Applied && slices.Contains(trajectory.WebOps(), action.Op) {
+				a.Usage.WebCalls++
+			}
+		}
+	}
+	a.Overflowed, next.overflowed = p.Overflowed, p.Overflowed
+	next.step, next.spent = from.step+len(p.Steps), from.spent+rollout.Spent(ctx)-began
+	return a, next, nil
+}
+
+func (m *crud) Contents(context.Context) (memsys.Contents, error) {
+	if m.web { // nothing was read, and with no evidence there is nothing to trace
+		return memsys.Contents{}, nil
+	}
+	return m.read.contents(), nil
+}
+
+func (m *crud) Close() error { return nil }

@@ -1,0 +1,172 @@
+package systems
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/replicas"
+	"github.com/memroll/memroll/internal/inference/tokenizer"
+	"github.com/memroll/memroll/internal/memory/ask"
+	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/internal/platform/clip"
+	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/internal/wire"
+	"github.com/memroll/memroll/ops"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// model is the policy, or a fixed answerer.
+type model struct {
+	*wire.Variant
+	dialect ops.Dialect
+}
+
+// sample sends a request whose prompt has that many tokens, and counts it.
+func (m *model) sample(ctx context.Context, seat *replicas.Seat, req client.Request, tokens int) (client.Reply, error) {
+	reply, err := m.Sample(ctx, seat, req)
+	if err != nil {
+		return client.Reply{}, err
+	}
+	u := memsys.Usage{Calls: 1, PromptTokens: tokens, CompletionTokens: len(reply.IDs), InCalls: reply.Took}
+	if m.Chat != nil {
+		u.CompletionTokens = m.Tokenizer.Count(reply.Text)
+	}
+	if reply.FinishReason == trajectory.FinishLength {
+		u.Cut = 1
+	}
+	ask.Charge(ctx, u)
+	if reply.Notice != "" {
+		m.Log.Warn(reply.Notice)
+	}
+	return reply.Reply, nil
+}
+
+// request returns the request for p, with no seed, and its prompt's length.
+func (m *model) request(p ask.Prompt) (req client.Request, tokens int) {
+	var user strings.Builder
+	var plain [][2]int
+	for _, piece := range tidy(p) {
+		if piece.Data && m.Chat != nil {
+			piece.Text = m.Chat(piece.Text)
+		}
+		if at := len(m.Frame.Before) + user.Len(); piece.Data {
+			plain = append(plain, [2]int{at, at + len(piece.Text)})
+		}
+		user.WriteString(piece.Text)
+	}
+	ids := m.Tokenizer.Encode(nil, m.Frame.Before+user.String()+m.Frame.After, plain)
+	if req = m.Request; m.Chat != nil {
+		req.User = user.String()
+	} else {
+		req.PromptIDs = ids
+	}
+	return req, len(ids)
+}
+
+// tidy joins data that touch, which could spell a control token between them,
+// and trims the prompt, so that a template which trims changes nothing.
+func tidy(p ask.Prompt) (tidied ask.Prompt) {
+	for _, piece := range p {
+		if len(tidied) == 0 {
+			piece.Text = strings.TrimLeftFunc(piece.Text, tokenizer.IsTrimmed)
+		}
+		if last := len(tidied) - 1; last >= 0 && piece.Data && tidied[last].Data {
+			tidied[last].Text += piece.Text
+		} else if piece.Text != "" {
+			tidied = append(tidied, piece)
+		}
+	}
+	for ; len(tidied) > 0; tidied = tidied[:len(tidied)-1] {
+		last := &tidied[len(tidied)-1]
+		if last.Text = strings.TrimRightFunc(last.Text, tokenizer.IsTrimmed); last.Text != "" {
+			break
+		}
+	}
+	return tidied
+}
+
+// inquiry is one call about some units.
+type inquiry struct {
+	attempt memsys.Attempt
+	// step decides the seed. It is negative, apart from the steps of episodes.
+	step   int
+	prompt func([]memsys.Unit) ask.Prompt
+	units  []memsys.Unit
+	// whole refuses to leave any of the units out.
+	whole bool
+}
+
+// inquire makes the call, and returns the reply and the units that were shown.
+func (m *model) inquire(ctx context.Context, q inquiry) (reply client.Reply, shown []memsys.Unit, err error) {
+	req, tokens, shown, err := m.fit(q)
+	if err != nil {
+		return reply, nil, err
+	}
+	req.Seed = rollout.Seed(m.Seed, q.attempt.Place, q.attempt.Repeat, q.step)
+	err = m.Solo(q.attempt.Place, q.attempt.Repeat).Do(ctx, func(ctx context.Context, seat *replicas.Seat) error {
+		reply, err = m.sample(ctx, seat, req, tokens)
+		return err
+	})
+	if err != nil {
+		return reply, nil, err
+	}
+	// A reply that the context cut off before an answer may well have needed the rest of its budget.
+	if reply.FinishReason == trajectory.FinishLength && req.Sampling.MaxTokens < m.Request.Sampling.MaxTokens && m.answerIn(reply) == "" {
+		return reply, nil, m.tooLong(tokens, m.Request.Sampling.MaxTokens)
+	}
+	if len(shown) < len(q.units) || len(shown) > 0 && shown[len(shown)-1].Text != q.units[len(shown)-1].Text {
+		ask.Charge(ctx, memsys.Usage{Trimmed: 1})
+	}
+	return reply, shown, nil
+}
+
+func (m *model) tooLong(prompt, reply int) error {
+	return fmt.Errorf("%w: the prompt has %d tokens, the reply needs %d and the context has %d; %s, with YaRN if the model needs it",
+		memsys.ErrTooLong, prompt, reply, m.ContextTokens, wire.LongerContext)
+}
+
+// fit cuts the units from their end until the reply has room: all of its
+// budget, or a quarter of the context if that is less. The first unit is never
+// cut, as an answer without it would say nothing of the system.
+func (m *model) fit(q inquiry) (req client.Request, tokens int, shown []memsys.Unit, err error) {
+	reserve := max(min(m.Request.Sampling.MaxTokens, m.ContextTokens/4), 1)
+	for shown = slices.Clone(q.units); ; {
+		if req, tokens = m.request(q.prompt(shown)); m.ContextTokens == 0 {
+			return req, tokens, shown, nil
+		}
+		excess := tokens + reserve - m.ContextTokens
+		if excess <= 0 {
+			req.Sampling.MaxTokens = min(req.Sampling.MaxTokens, m.ContextTokens-tokens)
+			return req, tokens, shown, nil
+		}
+		if q.whole || len(shown) <= 1 {
+			return req, 0, nil, m.tooLong(tokens, reserve)
+		}
+		for excess > 0 && len(shown) > 1 {
+			last := &shown[len(shown)-1]
+			size := m.Tokenizer.Count(last.Text)
+			if last.Text, _ = clip.Start(m.Tokenizer, last.Text, max(size-excess, 0)); last.Text == "" {
+				shown = shown[:len(shown)-1]
+			}
+			excess -= size + headingTokens
+		}
+	}
+}
+
+// headingTokens is about what a unit adds to a prompt besides its text.
+const headingTokens = 6
+
+// action returns the argument of the first well-formed action of a kind in a
+// reply, and whether the reply has any action at all.
+func (m *model) action(reply string, op trajectory.Op) (argument string, acted bool) {
+	actions := ops.Parse(reply, m.dialect, m.Frame.OpensThinking)
+	for _, a := range actions {
+		if a.Op == op && a.Outcome != trajectory.Malformed {
+			return a.Text, true
+		}
+	}
+	return "", len(actions) > 0
+}

@@ -1,0 +1,194 @@
+// Package child runs memroll-trainer as a supervised process, which never
+// outlives its parent: it exits when its standard input closes.
+package child
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/platform/fault"
+)
+
+// Find returns the command that runs memroll-trainer: the module in
+// MEMROLL_PYTHON if that is set, else the program on PATH, else the one that
+// `make trainer` installs beside the folder of this executable.
+func Find() ([]string, error) {
+	if python := os.Getenv("MEMROLL_PYTHON"); python != "" {
+		return []string{config.ExpandHome(python), "-m", "memroll_trainer"}, nil
+	}
+	if path, err := exec.LookPath("memroll-trainer"); err == nil {
+		return []string{path}, nil
+	}
+	if self, err := os.Executable(); err == nil {
+		if path, err := exec.LookPath(filepath.Join(filepath.Dir(self), "..", ".venv", "bin", "memroll-trainer")); err == nil {
+			return []string{path}, nil
+		}
+	}
+	return nil, fault.Inputf("memroll-trainer is not on PATH; install it with `pip install ./trainer`, or set MEMROLL_PYTHON to a Python that has it")
+}
+
+// Process is a running child.
+type Process struct {
+	name   string
+	cmd    *exec.Cmd
+	stdin  io.Closer
+	first  chan string // the first JSON line of standard output
+	log    tail
+	exited chan struct{}
+}
+
+// Start runs a subcommand of memroll-trainer. name is what errors call it.
+// Each line that it logs is passed to onLine, if that is not nil.
+func Start(name string, onLine func(string), args ...string) (*Process, error) {
+	command, err := Find()
+	if err != nil {
+		return nil, err
+	}
+	p := &Process{name: name, first: make(chan string, 1), exited: make(chan struct{})}
+	p.cmd = exec.Command(command[0], append(append(command[1:], args...), "--exit-with-stdin")...)
+	detach(p.cmd)
+	// Our own pipe, so that Wait does not wait for a grandchild that holds it.
+	output, sink, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer sink.Close()
+	p.cmd.Stdout, p.cmd.Stderr = sink, sink
+	if p.stdin, err = p.cmd.StdinPipe(); err == nil {
+		err = p.cmd.Start()
+	}
+	if err != nil {
+		output.Close()
+		return nil, fault.Inputf("cannot start %s: %w", name, err)
+	}
+	read := make(chan struct{})
+	go func() {
+		defer close(read)
+		defer output.Close()
+		p.follow(output, onLine)
+	}()
+	go func() {
+		_ = p.cmd.Wait() // the outcome is in ProcessState
+		kill(p.cmd)      // a rank that hangs would keep its GPU
+		select {
+		case <-read:
+		case <-time.After(2 * time.Second):
+		}
+		close(p.exited)
+	}()
+	return p, nil
+}
+
+func (p *Process) follow(output io.Reader, onLine func(string)) {
+	lines := bufio.NewReaderSize(output, 4096)
+	for {
+		raw, _, err := lines.ReadLine()
+		if err != nil {
+			return
+		}
+		line := string(raw)
+		line = line[strings.LastIndexByte(line, '\r')+1:] // of a progress bar, its last state
+		if strings.HasPrefix(line, `{"url"`) && len(p.first) == 0 {
+			p.first <- line
+		} else if strings.TrimSpace(line) != "" {
+			if p.log.add(line); onLine != nil {
+				onLine(line)
+			}
+		}
+	}
+}
+
+// Exited is closed when the process has ended.
+func (p *Process) Exited() <-chan struct{} { return p.exited }
+
+// Succeeded reports whether a process that has ended did so with status 0.
+func (p *Process) Succeeded() bool { return p.cmd.ProcessState.Success() }
+
+// Death describes the end of a process that should have gone on.
+func (p *Process) Death() error {
+	err := &Death{Summary: fmt.Sprintf("%s ended (%v)", p.name, p.cmd.ProcessState), Lines: p.Lines()}
+	if p.cmd.ProcessState.ExitCode() == 2 {
+		return fault.Input(err)
+	}
+	return err
+}
+
+// Lines returns the last lines that the process logged.
+func (p *Process) Lines() []string { return p.log.lines() }
+
+// URL waits for a server to say where it listens.
+func (p *Process) URL(ctx context.Context) (string, error) {
+	select {
+	case line := <-p.first:
+		var ready struct{ URL string }
+		err := json.Unmarshal([]byte(line), &ready)
+		return ready.URL, err
+	case <-p.exited:
+		return "", p.Death()
+	case <-ctx.Done():
+		return "", context.Cause(ctx)
+	}
+}
+
+// Stop ends the process and those that it started, by force if they do not go
+// when asked. It does not wait for one that is stuck in the kernel.
+func (p *Process) Stop() {
+	p.stdin.Close()
+	if !p.endsSoon() {
+		kill(p.cmd)
+		p.endsSoon()
+	}
+}
+
+func (p *Process) endsSoon() bool {
+	select {
+	case <-p.exited:
+		return true
+	case <-time.After(5 * time.Second):
+		return false
+	}
+}
+
+// Death is the error of a process that ended or fell silent.
+type Death struct {
+	Summary string
+	// Lines are the last that it logged.
+	Lines []string
+}
+
+func (d *Death) Error() string {
+	if len(d.Lines) == 0 {
+		return d.Summary
+	}
+	return d.Summary + "; its last words: " + d.Lines[len(d.Lines)-1]
+}
+
+// TailLines is how many lines of a log are shown after a death.
+const TailLines = 20
+
+type tail struct {
+	mu   sync.Mutex
+	last []string
+}
+
+func (t *tail) add(line string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.last = append(t.last[max(0, len(t.last)+1-TailLines):], line)
+}
+
+func (t *tail) lines() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return append([]string(nil), t.last...)
+}

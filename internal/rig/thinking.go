@@ -1,7 +1,0 @@
-package rig
-
-import "github.com/memroll/memroll/internal/thinking"
-
-// EndThinking returns the text with which a completion that does not think
-// begins: nothing, unless the prompts open a think block.
-func (p *Prompts) EndThinking() string { return thinking.Closing(p.frame.After) }

@@ -1,0 +1,111 @@
+package rollout
+
+import (
+	"fmt"
+
+	"github.com/memroll/memroll/reward"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// assemble turns a group's scored attempts into its record. The result does
+// not depend on the order in which they finished.
+func (e *Engine) assemble(job Job, attempts []attempt) (trajectory.Group, error) {
+	g := trajectory.Group{ID: fmt.Sprintf("g%06d", job.Place), TaskID: job.Task.ID, Place: job.Place}
+	rewards := make([]float64, len(attempts))
+	for i, a := range attempts {
+		for j, o := range a.prompts {
+			a.Steps[j].PromptIDs = o.AppendIDs(nil)
+		}
+		g.Members, rewards[i] = append(g.Members, a.Trajectory), a.Reward
+	}
+	if markPrefixes(g); job.Task.Web {
+		splitPrefix(g)
+	}
+	if len(rewards) == 1 {
+		return g, nil
+	}
+	advantages, err := reward.Advantages(rewards, e.o.Baseline)
+	for i, a := range advantages {
+		g.Members[i].Advantage = a
+	}
+	return g, err
+}
+
+// markPrefixes gives one prefix id to the steps on each chunk or question, and
+// measures on their ids how much of a prompt they really share. A prompt's
+// last token is never counted in: its logits belong to the completion.
+func markPrefixes(g trajectory.Group) {
+	type position struct {
+		chunk    int
+		question string
+	}
+	ids := map[position]int{}
+	var shared [][]int32 // by prefix id
+	for _, m := range g.Members {
+		for i := range m.Steps {
+			s := &m.Steps[i]
+			most := s.PromptIDs[:len(s.PromptIDs)-1]
+			id, seen := ids[position{s.Chunk, s.QuestionID}]
+			if !seen {
+				id = len(shared)
+				ids[position{s.Chunk, s.QuestionID}], shared = id, append(shared, most)
+			}
+			s.PrefixID, shared[id] = id, commonStart(shared[id], most)
+		}
+	}
+	for _, m := range g.Members {
+		for i := range m.Steps {
+			m.Steps[i].SharedPrefixLen = len(shared[m.Steps[i].PrefixID])
+		}
+	}
+}
+
+// splitPrefix is for a web task, whose steps all have one prefix: the
+// instructions and the question. Steps that go on alike, as those on one page
+// do, get a longer prefix of their own where that leaves fewer tokens to compute.
+func splitPrefix(g trajectory.Group) {
+	// The start of a result tells it from others; what is shared is then measured.
+	type start [96]int32
+	var order []start
+	alike := map[start][]*trajectory.Step{}
+	for _, m := range g.Members {
+		for i := range m.Steps {
+			s := &m.Steps[i]
+			if own := s.PromptIDs[s.SharedPrefixLen:]; len(own) > len(start{}) {
+				key := start(own)
+				if alike[key] = append(alike[key], s); len(alike[key]) == 2 {
+					order = append(order, key)
+				}
+			}
+		}
+	}
+	id := 0
+	for _, key := range order {
+		steps := alike[key]
+		shared, before := steps[0].PromptIDs, steps[0].SharedPrefixLen
+		for _, s := range steps {
+			shared = commonStart(shared, s.PromptIDs[:len(s.PromptIDs)-1])
+		}
+		// The new prefix computes the old one once more.
+		if (len(steps)-1)*(len(shared)-before) > before {
+			id++
+			for _, s := range steps {
+				s.PrefixID, s.SharedPrefixLen = id, len(shared)
+			}
+		}
+	}
+}
+
+func commonStart(a, b []int32) []int32 {
+	a = a[:min(len(a), len(b))]
+	// Arrays are compared many ids at a time.
+	const block = 64
+	i := 0
+	for i+block <= len(a) && *(*[block]int32)(a[i:]) == *(*[block]int32)(b[i:]) {
+		i += block
+	}
+	for i < len(a) && a[i] == b[i] {
+		i++
+	}
+	return a[:i]
+}

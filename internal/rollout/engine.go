@@ -1,0 +1,139 @@
+// Package rollout samples and scores groups of trajectories.
+//
+// Its invariant: every group that is started is accounted for exactly once, as
+// a whole group or as an error, and by then all of its calls have ended. Each
+// trajectory runs at its own pace, with no barrier between steps, members or
+// groups. A failure of a server is never a reward.
+package rollout
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/replicas"
+	"github.com/memroll/memroll/reward"
+	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// Options are the parts and settings of an [Engine].
+type Options struct {
+	Env    *env.Env
+	Policy *replicas.Pool
+	// Request has the fields that all requests share.
+	Request client.Request
+	// Chat, if set, sends prompts as text, with their data escaped by it.
+	Chat func(string) string
+	// ContextTokens bounds prompt plus completion; 0 is no known bound.
+	ContextTokens int
+
+	Scorer   reward.Scorer
+	Baseline reward.Baseline
+
+	Seed int64
+	// GroupSize may be 1 for an evaluation, which then has no advantages.
+	GroupSize         int
+	MemberAttempts    int
+	TrajectoryTimeout time.Duration
+	Log               *slog.Logger
+}
+
+// Budget returns how the context is shared out.
+func (o *Options) Budget() Budget {
+	return Budget{Context: o.ContextTokens, Completion: o.Request.Sampling.MaxTokens}
+}
+
+// Job is a task at its place in a run. The place decides the group's seeds.
+type Job struct {
+	Place int
+	Task  task.Task
+	// Replica, unless nil, is the one that a fleet's coordinator chose for it.
+	Replica *int
+}
+
+// Engine is safe for concurrent use.
+type Engine struct {
+	o Options
+	// live bounds the unfinished trajectories. There are a few more than the
+	// requests allowed, so that a free slot always finds a request waiting, and
+	// few enough that a group's prefix is still cached when its members come.
+	live *semaphore.Weighted
+	// open bounds the groups that hold memory while they wait for a last member.
+	open *semaphore.Weighted
+}
+
+// New returns an engine.
+func New(o Options) *Engine {
+	live := o.Policy.Concurrency + o.Policy.Concurrency/8 + o.GroupSize
+	return &Engine{o: o, live: semaphore.NewWeighted(int64(live)), open: semaphore.NewWeighted(int64(3*live/o.GroupSize + 1))}
+}
+
+// Start waits until there is room for a group and starts it. Unless Start
+// fails, done is called once, from another goroutine, with the scored group or
+// the error that ended it: a [*TaskError] if other tasks may still succeed.
+func (e *Engine) Start(ctx context.Context, job Job, done func(trajectory.Group, error)) error {
+	if err := e.open.Acquire(ctx, 1); err != nil {
+		return context.Cause(ctx)
+	}
+	if err := e.live.Acquire(ctx, int64(e.o.GroupSize)); err != nil {
+		e.open.Release(1)
+		return context.Cause(ctx)
+	}
+	seat := e.o.Policy.Seat(e.o.GroupSize)
+	if job.Replica != nil {
+		seat.MoveTo(*job.Replica)
+	}
+	go func() {
+		defer e.open.Release(1)
+		done(e.group(ctx, job, seat))
+	}()
+	return nil
+}
+
+// Group is [Engine.Start] for a caller that waits.
+func (e *Engine) Group(ctx context.Context, job Job) (g trajectory.Group, err error) {
+	finished := make(chan struct{})
+	if err := e.Start(ctx, job, func(got trajectory.Group, failure error) {
+		g, err = got, failure
+		close(finished)
+	}); err != nil {
+		return trajectory.Group{}, err
+	}
+	<-finished
+	return g, err
+}
+
+func (e *Engine) group(ctx context.Context, job Job, seat *replicas.Seat) (trajectory.Group, error) {
+	prepare := sync.OnceValues(func() (*env.Task, error) { return e.o.Env.Prepare(job.Task.View()) })
+	attempts := make([]attempt, e.o.GroupSize)
+	// The first member to fail for good cancels the others' calls.
+	members, ctx := errgroup.WithContext(ctx)
+	for i := range attempts {
+		members.Go(func() error {
+			leave := sync.OnceFunc(func() { seat.Leave(); e.live.Release(1) })
+			defer leave()
+			prepared, err := prepare()
+			if err != nil {
+				return err
+			}
+			m := member{Options: &e.o, job: job, index: i, task: prepared, seat: seat}
+			if attempts[i], err = m.play(ctx); err != nil {
+				return err
+			}
+			leave() // the policy has room for others while the judge works
+			attempts[i].Reward, err = m.score(ctx, attempts[i].Predictions())
+			return err
+		})
+	}
+	if err := members.Wait(); err != nil {
+		return trajectory.Group{}, err
+	}
+	return e.assemble(job, attempts)
+}

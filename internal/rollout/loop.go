@@ -1,0 +1,120 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/memroll/memroll/env"
+)
+
+// Budget shares a context out between a prompt and its completion. A prompt is
+// never cut, and only the policy's own memory may shorten a completion.
+type Budget struct {
+	// Context bounds prompt plus completion; 0 is no known bound.
+	Context int
+	// Completion is the most tokens in a completion.
+	Completion int
+}
+
+// TooLongError says that a task leaves no room for a whole reply even with an
+// empty memory. It comes from our own count, before anything is sent.
+type TooLongError struct{ Prompt, Completion, Context int }
+
+func (e *TooLongError) Error() string {
+	return fmt.Sprintf("a prompt of %d tokens leaves no room for a whole reply of %d in a context of %d", e.Prompt, e.Completion, e.Context)
+}
+
+// Admit returns a [*TooLongError] for an episode whose task does not fit.
+func (b Budget) Admit(ep *env.Episode) error {
+	if b.Context == 0 {
+		return nil
+	}
+	size, err := ep.Size()
+	if err == nil && size.Longest+b.Completion > b.Context {
+		return &TooLongError{Prompt: size.Longest, Completion: b.Completion, Context: b.Context}
+	}
+	return err
+}
+
+// Turn returns the step that is due in ep, under that number. If its prompt
+// fills the context, the episode has overflowed and ends without that step.
+func (b Budget) Turn(ctx context.Context, ep *env.Episode, number int) (t Turn, overflowed bool, err error) {
+	o, err := ep.Observe(ctx)
+	if err != nil {
+		return t, false, err
+	}
+	t = Turn{Observation: o, State: ep.State(), Number: number, MaxTokens: b.Completion}
+	if b.Context == 0 {
+		return t, false, nil
+	}
+	t.MaxTokens = min(b.Completion, b.Context-o.Len())
+	return t, t.MaxTokens < 1, nil
+}
+
+// Turn is a step that is due.
+type Turn struct {
+	env.Observation
+	// State is the memory as the prompt shows it.
+	State env.State
+	// Number counts the trajectory's steps from 0.
+	Number    int
+	MaxTokens int
+}
+
+// Policy writes the completion of a turn: a model on a server, or a script.
+// Its error ends the episode, and is never a wrong answer.
+type Policy func(ctx context.Context, t Turn) (completion string, err error)
+
+// Step is a turn that was taken.
+type Step struct {
+	Turn
+	Completion string
+	env.Result
+}
+
+// Played is what a [Loop] made of an episode.
+type Played struct {
+	Steps []Step
+	// Overflowed says that the memory filled the context after the last step.
+	// That is the policy's doing, so the open questions go unanswered.
+	Overflowed bool
+}
+
+// Loop is the one way in which episodes are played, in rollouts and in
+// evaluation alike. A caller that is handed each completion later, as the
+// service is, keeps to the same rules through [Budget.Admit] and [Budget.Turn].
+type Loop struct {
+	Budget Budget
+	Policy Policy
+	// First is the number of the first step.
+	First int
+	// ReadOnly stops before the first question.
+	ReadOnly bool
+}
+
+// Play takes the steps that are left in ep.
+func (l Loop) Play(ctx context.Context, ep *env.Episode) (Played, error) {
+	if err := l.Budget.Admit(ep); err != nil {
+		return Played{}, err
+	}
+	var p Played
+	for !ep.Done() && (!l.ReadOnly || ep.State().Reading) {
+		turn, overflowed, err := l.Budget.Turn(ctx, ep, l.First+len(p.Steps))
+		if err != nil {
+			return Played{}, err
+		}
+		if overflowed {
+			p.Overflowed = true
+			break
+		}
+		s := Step{Turn: turn}
+		if s.Completion, err = l.Policy(ctx, s.Turn); err != nil {
+			return Played{}, err
+		}
+		if s.Result, err = ep.Step(s.Completion); err != nil {
+			return Played{}, err
+		}
+		p.Steps = append(p.Steps, s)
+	}
+	return p, nil
+}

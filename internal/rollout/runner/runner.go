@@ -1,0 +1,180 @@
+// Package runner fills a run folder with batches.
+//
+// Its invariant: each place that it passes is, on disk, exactly one of a group
+// or a record of why there is none. Batches take groups in order of place, so
+// they do not depend on timing, and nothing on disk is sampled again.
+package runner
+
+import (
+	"context"
+	"log/slog"
+	"math"
+	"sync"
+
+	"github.com/memroll/memroll/internal/platform/notify"
+	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// Source makes groups, as [rollout.Engine.Start] describes.
+type Source interface {
+	Start(ctx context.Context, job rollout.Job, done func(trajectory.Group, error)) error
+}
+
+// Unlimited is a count that never stops a run.
+const Unlimited = math.MaxInt
+
+// Options are the parts and limits of a [Runner].
+type Options struct {
+	Folder *runfolder.Run
+	Source Source
+	Task   func(place int) (task.Task, error)
+	// The run ends when it has Groups groups or has tried Places places.
+	Groups, Places int
+	GroupsPerBatch int
+	// Allowed is how many groups may be begun until [Runner.Allow] raises it.
+	Allowed int
+	// Refill is the most groups with no signal that one batch replaces.
+	Refill int
+	// MaxFailures tasks that fail at neighbouring places end the run.
+	MaxFailures int
+	// Ahead bounds how far the places begun may run ahead of the last batch.
+	Ahead int
+	// BeforeCommit, if set, is called before a batch appears, and returns
+	// further keys for its line of metrics. AfterCommit is called after.
+	BeforeCommit func(ctx context.Context, batch int, groups []runfolder.PendingGroup) (map[string]any, error)
+	AfterCommit  func(runfolder.Metrics)
+	Log          *slog.Logger
+}
+
+// Runner runs once.
+type Runner struct {
+	o Options
+
+	mu       notify.Mutex
+	allowed  int
+	open     int  // groups begun and not yet on disk
+	news     bool // the folder changed since the batcher last looked
+	finished bool // every place that the run needs is on disk
+	failures
+	// first is the first place after the last batch; asides has the kind of
+	// each place from there on that is set aside.
+	first  int
+	asides map[int]string
+}
+
+// New returns a runner that goes on from what the folder holds.
+func New(o Options) (*Runner, error) {
+	r := &Runner{o: o, allowed: o.Allowed, news: true, asides: map[int]string{}}
+	r.failed = map[int]bool{}
+	if o.Folder.Progress().Batches > 0 {
+		totals, err := o.Folder.Totals()
+		if err != nil {
+			return nil, err
+		}
+		r.first = totals.LastPlace + 1
+	}
+	folder, err := runfolder.Inspect(o.Folder.Dir())
+	if err != nil {
+		return nil, err
+	}
+	for a, err := range folder.Asides() {
+		if err != nil {
+			return nil, err
+		}
+		if a.Place >= r.first {
+			r.asides[a.Place] = a.Kind
+		}
+	}
+	return r, nil
+}
+
+// Allow lets the run's first n groups be begun.
+func (r *Runner) Allow(n int) { r.mu.Change(func() { r.allowed = max(r.allowed, n) }) }
+
+// EndAt lowers the run's number of groups to n. Those begun beyond it stay pending.
+func (r *Runner) EndAt(n int) { r.mu.Change(func() { r.o.Groups = min(r.o.Groups, n) }) }
+
+// Run returns when the last batch, which may be short, is written. After an
+// error, or when ctx ends, finished groups stay in the folder for a resume.
+func (r *Runner) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var batcher sync.WaitGroup
+	var batchErr error
+	batcher.Go(func() {
+		if batchErr = r.batch(ctx); batchErr != nil {
+			stop(batchErr)
+		}
+	})
+	err := r.dispatch(ctx, stop)
+	if err != nil {
+		stop(err)
+	}
+	r.mu.Lock()
+	_ = r.mu.Await(context.WithoutCancel(ctx), func() bool { return r.open == 0 })
+	if ctx.Err() == nil {
+		if err = r.settleFailures(); err != nil {
+			stop(err)
+		}
+	}
+	r.finished = ctx.Err() == nil
+	r.mu.Broadcast()
+	r.mu.Unlock()
+	batcher.Wait()
+	if err == nil && batchErr == nil {
+		return nil
+	}
+	return context.Cause(ctx)
+}
+
+// dispatch begins places in order, until the run has all that it needs.
+func (r *Runner) dispatch(ctx context.Context, stop context.CancelCauseFunc) error {
+	for place := r.o.Folder.Progress().Next; place < r.o.Places; place++ {
+		if r.o.Folder.Done(place) {
+			continue
+		}
+		if needed, err := r.awaitTurn(ctx, place); err != nil || !needed {
+			return err
+		}
+		t, err := r.o.Task(place)
+		if err != nil {
+			return err
+		}
+		job := rollout.Job{Place: place, Task: t}
+		r.mu.Change(func() { r.open++ })
+		if err := r.o.Source.Start(ctx, job, func(g trajectory.Group, err error) {
+			if err := r.record(ctx, job, g, err); err != nil {
+				stop(err)
+			}
+			r.mu.Change(func() { r.open--; r.news = true })
+		}); err != nil {
+			r.mu.Change(func() { r.open-- })
+			return err
+		}
+	}
+	return nil
+}
+
+// awaitTurn waits until a place may be begun, or is known not to be needed.
+func (r *Runner) awaitTurn(ctx context.Context, place int) (needed bool, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	err = r.mu.Await(ctx, func() bool {
+		p := r.o.Folder.Progress()
+		// The group's position in the run, if no place before it fails.
+		rank := place - p.Failed - p.NoSignal - len(r.unrecorded)
+		for aside := range r.asides {
+			if aside > place { // left by an earlier process
+				rank++
+			}
+		}
+		if needed = rank < r.o.Groups; !needed {
+			return r.open == 0 && !r.news
+		}
+		return rank < r.allowed && rank-p.Committed < r.o.Ahead
+	})
+	return needed, err
+}

@@ -1,0 +1,64 @@
+package runner_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+
+	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/internal/rollout/runner"
+	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/runfolder/runtest"
+	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// stuck takes any number of groups and finishes none.
+type stuck struct{ begun atomic.Int32 }
+
+func (s *stuck) Start(ctx context.Context, _ rollout.Job, done func(trajectory.Group, error)) error {
+	s.begun.Add(1)
+	context.AfterFunc(ctx, func() { done(trajectory.Group{}, ctx.Err()) })
+	return nil
+}
+
+func TestNoMoreIsBegunThanIsAllowedOrFitsAheadOfTheLastBatch(t *testing.T) {
+	// A resume may find places set aside beyond those that it has yet to begin.
+	for _, asides := range [][]int{nil, {1, 2, 30}} {
+		synctest.Test(t, func(t *testing.T) {
+			folder, err := runfolder.Open(t.TempDir(), runtest.Manifest())
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer folder.Close()
+			for _, place := range asides {
+				if err := folder.SetAside(runfolder.Aside{Place: place, Kind: runfolder.Failed}); err != nil {
+					t.Fatal(err)
+				}
+			}
+			var source stuck
+			r, err := runner.New(runner.Options{
+				Folder: folder, Source: &source, Task: func(n int) (task.Task, error) { return runtest.Task(n), nil },
+				Groups: 100, Places: 100, GroupsPerBatch: 2, Ahead: 10, Log: slog.New(slog.DiscardHandler),
+			})
+			if err != nil {
+				t.Fatal(err)
+			}
+			ctx, cancel := context.WithCancel(t.Context())
+			ended := make(chan error)
+			go func() { ended <- r.Run(ctx) }()
+			for _, step := range []struct{ allow, want int }{{0, 0}, {4, 4}, {2, 4}, {6, 6}, {50, 10}} {
+				r.Allow(step.allow)
+				if synctest.Wait(); int(source.begun.Load()) != step.want {
+					t.Errorf("with %d allowed and %v set aside, %d were begun, want %d", step.allow, asides, source.begun.Load(), step.want)
+				}
+			}
+			if cancel(); !errors.Is(<-ended, context.Canceled) {
+				t.Error("the run did not end with its context")
+			}
+		})
+	}
+}

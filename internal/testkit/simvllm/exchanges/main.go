@@ -1,0 +1,147 @@
+// Exchanges drives the model client against the simulated vLLM on loopback, on
+// every route. It prints each request and reply as a line of JSON, so that both
+// can be validated against the models in vLLM's source.
+//
+// A line has "method", "path" (with its query), "request", "status" and
+// "response". A body is its JSON value, a string if it is not JSON, or null if
+// it is empty.
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/trainer_bridge"
+)
+
+func main() {
+	if err := run(context.Background(), os.Stdout); err != nil {
+		fmt.Fprintln(os.Stderr, "exchanges:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, w io.Writer) error {
+	sim := simvllm.New(simvllm.Options{
+		MaxLen: 256, EmbedSize: 8, EmbedModel: "embedder", Reasoning: true, CacheTokens: 1024,
+		Policy: func(simvllm.Call) string { return "<think>hm</think><answer>Lima</answer>" },
+		Fault: func(c simvllm.Call) simvllm.Fault {
+			return map[string]simvllm.Fault{"abort": simvllm.Abort, "fail": simvllm.Status500}[c.Prompt]
+		},
+	}).WithRerank(func(_, text string) float64 { return float64(len(text)) })
+	listener := httptest.NewServer(record(sim, w))
+	defer listener.Close()
+	s, err := client.New(listener.URL, client.Options{Attempts: 1})
+	if err != nil {
+		return err
+	}
+	request := func(model, prompt string, maxTokens int) client.Request {
+		return client.Request{
+			Model: model, Seed: -1 << 63, CacheSalt: "run/" + model,
+			Sampling:  trainer_bridge.Sampling{Temperature: 0.7, TopP: 1, RepetitionPenalty: 1, MaxTokens: maxTokens},
+			PromptIDs: simvllm.Bytes{}.Encode(nil, prompt, nil), StopTokenIDs: []int32{2},
+			System: "Be brief.", User: prompt, TemplateArgs: map[string]any{"enable_thinking": true},
+		}
+	}
+	const question = "Where does Ada live?"
+	bySchema := request("sim", question, 64)
+	bySchema.Schema = json.RawMessage(`{"type":"object","properties":{"city":{"type":"string"}},"required":["city"],"additionalProperties":false}`)
+	ask, err := s.Asker(ctx, "")
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		s.Health(ctx),
+		only(s.Complete(ctx, request("sim", question, 64))),
+		only(s.Complete(ctx, request("sim", question, 4))),
+		refused(s.Complete(ctx, request("sim", "abort", 64))),
+		refused(s.Complete(ctx, request("sim", "fail", 64))),
+		refused(s.Complete(ctx, request("sim", strings.Repeat("x", 300), 64))),
+		refused(s.Complete(ctx, request("absent", question, 64))),
+		only(s.LogprobMode(ctx, "sim", []int32{72, 105})),
+		only(s.Chat(ctx, request("sim", question, 64))),
+		only(s.Chat(ctx, request("sim", question, 8))),
+		only(s.Complete(ctx, bySchema)),
+		only(s.Chat(ctx, bySchema)),
+		only(ask(ctx, question)),
+		only(s.EmbeddingModel(ctx, "")),
+		only(s.Embed(ctx, "embedder", []string{"Ada lives in Lima.", "利马"}, true)),
+		only(s.Rerank(ctx, "sim", question, []string{"Ada lives in Lima.", "利马"})),
+		only(s.Tokenize(ctx, "sim", question)),
+		only(s.Launch(ctx)),
+		s.CanLoadAdapters(ctx),
+		s.LoadAdapter(ctx, "v1", "/run/checkpoints/1"),
+		s.LoadAdapter(ctx, "v1", "/run/checkpoints/1"),
+		only(s.Complete(ctx, request("v1", question, 64))),
+		s.UnloadAdapter(ctx, "v1"),
+		s.UnloadAdapter(ctx, "v1"),
+		s.Pause(ctx),
+		only(s.IsPaused(ctx)),
+		s.ReloadWeights(ctx, "/run/checkpoints/2"),
+		s.ResetPrefixCache(ctx),
+		s.SetWeightVersion(ctx, "2"),
+		only(s.WeightVersion(ctx)),
+		s.Resume(ctx),
+		s.Sleep(ctx, 2),
+		only(s.IsSleeping(ctx)),
+		s.Wake(ctx, "weights"),
+		s.ReloadWeights(ctx, "/run/checkpoints/3"),
+		s.Wake(ctx, "kv_cache"),
+		s.Sleep(ctx, 1),
+		s.Wake(ctx),
+	)
+}
+
+func only[T any](_ T, err error) error { return err }
+
+func refused(_ client.Reply, err error) error {
+	if err == nil {
+		return errors.New("a call that should have failed succeeded")
+	}
+	return nil
+}
+
+func record(h http.Handler, out io.Writer) http.Handler {
+	var mu sync.Mutex
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		request, _ := io.ReadAll(r.Body) // a cut body fails the call
+		r.Body = io.NopCloser(bytes.NewReader(request))
+		response := httptest.NewRecorder()
+		h.ServeHTTP(response, r)
+
+		mu.Lock()
+		defer mu.Unlock()
+		if err := json.NewEncoder(out).Encode(map[string]any{
+			"method": r.Method, "path": r.URL.RequestURI(), "request": value(request),
+			"status": response.Code, "response": value(response.Body.Bytes()),
+		}); err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
+		maps.Copy(w.Header(), response.Header())
+		w.WriteHeader(response.Code)
+		_, _ = w.Write(response.Body.Bytes())
+	})
+}
+
+func value(body []byte) any {
+	switch {
+	case len(body) == 0:
+		return nil
+	case json.Valid(body):
+		return json.RawMessage(body)
+	}
+	return string(body)
+}

@@ -1,0 +1,93 @@
+package wire
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/inference/tokenizer"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/textfile"
+)
+
+// noChatTemplate is the value of policy.chat_template for bare prompts.
+const noChatTemplate = "none"
+
+// Assets are the contents of the files that settings name. With the settings
+// they determine every prompt.
+type Assets struct {
+	Tokenizer    tokenizer.Files   `json:"tokenizer"`
+	ChatTemplate string            `json:"chat_template,omitempty"`
+	Templates    map[string]string `json:"templates"` // all of them, the built-in ones too
+}
+
+// ReadAssets reads the files that c names, with the tokenizer from source.
+func ReadAssets(ctx context.Context, c *config.Config, source string) (a Assets, err error) {
+	if a.Templates, err = readTemplates(c.Env); err != nil {
+		return a, fault.Inputf("env.templates: %w", err)
+	}
+	if a.ChatTemplate, err = readChatTemplate(c.Policy.ChatTemplate); err != nil {
+		return a, err
+	}
+	a.Tokenizer, err = tokenizer.Fetch(ctx, source)
+	return a, err
+}
+
+// readChatTemplate returns "" if policy.chat_template names no file.
+func readChatTemplate(file string) (string, error) {
+	if file == "" || file == noChatTemplate {
+		return "", nil
+	}
+	text, err := textfile.Read(file)
+	if err != nil {
+		return "", fault.Inputf("policy.chat_template: %w", err)
+	}
+	if strings.TrimSpace(text) == "" {
+		return "", fault.Inputf("policy.chat_template: %s is empty", file)
+	}
+	return text, nil
+}
+
+var misnamed = regexp.MustCompile(`(\.(tmpl|tpl|txt))+$`)
+
+// readTemplates returns the built-in prompts that c chooses, with those of its folder in their place.
+func readTemplates(c config.Env) (map[string]string, error) {
+	templates, dir := env.DefaultTemplates(), c.Templates
+	if c.Prompts == "short" {
+		templates = env.ShortTemplates()
+	}
+	if dir == "" {
+		return templates, nil
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	own := map[string]string{}
+	for _, entry := range entries {
+		if name, ok := strings.CutSuffix(entry.Name(), ".tmpl"); ok && !strings.HasPrefix(name, ".") {
+			if own[name], err = textfile.Read(filepath.Join(dir, entry.Name())); err != nil {
+				return nil, err
+			}
+		}
+	}
+	// Such a file would leave the built-in prompt in use, unseen.
+	for _, entry := range entries {
+		name := misnamed.ReplaceAllString(strings.ToLower(entry.Name()), "")
+		_, known := templates[name]
+		if _, read := own[name]; known && !read && !entry.IsDir() {
+			return nil, fmt.Errorf("%s would be ignored; name it %s.tmpl", filepath.Join(dir, entry.Name()), name)
+		}
+	}
+	if len(own) == 0 {
+		return nil, fmt.Errorf("%s holds no .tmpl file; `rollout templates DIR` writes the built-in ones to start from", dir)
+	}
+	maps.Copy(templates, own)
+	return templates, nil
+}

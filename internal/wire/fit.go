@@ -1,0 +1,108 @@
+package wire
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/reward"
+	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// Measure returns the size of a task's episodes.
+func (p *Prompts) Measure(t task.Task) (env.Size, error) {
+	prepared, err := p.Env.Prepare(t.View())
+	if err != nil {
+		return env.Size{}, fault.Input(err)
+	}
+	size, err := prepared.Size()
+	return size, fault.Input(err)
+}
+
+// LongerContext is the remedy for an input that does not fit.
+const LongerContext = "give the server a longer context (vLLM's --max-model-len, Ollama's OLLAMA_CONTEXT_LENGTH)"
+
+// Fit compares a task's prompts, and a completion, with a context of the given
+// length. It is an error if they do not fit even with an empty memory.
+func Fit(taskID string, size env.Size, completion, context int) (warning string, err error) {
+	switch {
+	case context == 0:
+		return "the server does not give its context length, so prompts cannot be budgeted; set policy.context_tokens", nil
+	case size.Longest+completion > context:
+		return "", fault.Inputf("task %s has a prompt of %d tokens, which with sampling.max_tokens %d does not fit the context of %d; lower env.chunk_tokens or sampling.max_tokens, or %s",
+			taskID, size.Longest, completion, context, LongerContext)
+	case size.LongestFull+completion > context:
+		return fmt.Sprintf("with a full memory, prompt and completion can take about %d tokens and the context has %d; such a step gets a shorter completion, and a trajectory whose memory fills the context ends there",
+			size.LongestFull+completion, context), nil
+	}
+	return "", nil
+}
+
+// MemoryWarning is for templates under which nothing saved is ever shown. A
+// run with a web back end may have tasks of both kinds.
+func (p *Prompts) MemoryWarning(c *config.Config) string {
+	dropped := c.Env.Dropped()
+	if slices.Contains(dropped, trajectory.Read) && slices.Contains(dropped, trajectory.Scratchpad) {
+		return "" // there is nothing to show
+	}
+	var blind []string
+	if !p.showsMemory("read", "answer") {
+		blind = append(blind, "tasks with documents (read.tmpl, answer.tmpl)")
+	}
+	if c.Web.On() && !p.showsMemory("act") {
+		blind = append(blind, "web tasks (act.tmpl)")
+	}
+	if blind == nil {
+		return ""
+	}
+	return "the templates show neither {{.Scratchpad}} nor {{.Entries}}, so the policy never sees its memory in " + strings.Join(blind, " or in ")
+}
+
+// memoryField does not match .ScratchpadTokens, which describes an action.
+var memoryField = regexp.MustCompile(`\.(Scratchpad|Entries)\b`)
+
+func (p *Prompts) showsMemory(steps ...string) bool {
+	used := ""
+	for _, name := range steps {
+		used += p.Assets.Templates[name]
+	}
+	for _, part := range []string{"actions", "memory"} {
+		if strings.Contains(used, `"`+part+`"`) {
+			used += p.Assets.Templates[part]
+		}
+	}
+	return memoryField.MatchString(used)
+}
+
+// Announce checks that t fits, and tells the user what they should know of the rig.
+func (r *Rig) Announce(t task.Task) error {
+	size, err := r.Measure(t)
+	if err != nil {
+		return err
+	}
+	warning, err := Fit(t.ID, size, r.Config.Sampling.MaxTokens, r.ContextTokens)
+	if err != nil {
+		return err
+	}
+	if warning != "" {
+		r.Log.Warn(warning)
+	}
+	if warning := r.MemoryWarning(&r.Config); warning != "" {
+		r.Log.Warn(warning)
+	}
+	if r.Web != nil {
+		if r.Config.Reward.Metric != reward.MetricJudge {
+			r.Log.Warn("with no --judge, an answer earns its reward only by its wording; WebWalkerQA's answers are often sentences")
+		}
+		r.Log.Info("web tasks search " + r.WebAbout)
+	}
+	if r.EmbedderName == LexicalName {
+		r.Log.Info("no --embedder is given, so the built-in lexical embedder serves: it matches words, not meanings")
+	}
+	return nil
+}

@@ -1,0 +1,77 @@
+package wire
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/weights"
+	"github.com/memroll/memroll/internal/platform/child"
+)
+
+// LocalEmbedder returns the embedding model that the local server must load, if any.
+func LocalEmbedder(c *config.Config) string {
+	if c.Embedder.URL != "" {
+		return ""
+	}
+	return c.Embedder.Model
+}
+
+// StartLocal runs the local server with model and flags, and points c at it.
+// If the server dies before stop is called, fail is told why.
+func StartLocal(ctx context.Context, fail context.CancelCauseFunc, c *config.Config, log *slog.Logger, model string, flags ...string) (stop func(), err error) {
+	args, embedder := append([]string{"serve", "--model=" + model, "--port=0"}, flags...), LocalEmbedder(c)
+	if embedder != "" {
+		args = append(args, "--embedding-model="+embedder)
+	}
+	log.Info("starting the local server with " + model)
+	server, err := child.Start("the local server", nil, append(args, c.Train.ServerArgs...)...)
+	if err != nil {
+		return nil, err
+	}
+	url, err := server.URL(ctx)
+	if err != nil {
+		server.Stop()
+		return nil, err
+	}
+	if c.Policy.URLs = []string{url}; embedder != "" {
+		c.Embedder.URL = url
+	}
+	stopping := make(chan struct{})
+	go func() {
+		select {
+		case <-server.Exited():
+			fail(server.Death())
+		case <-stopping:
+		}
+	}()
+	return func() { close(stopping); server.Stop() }, nil
+}
+
+// Rouse mends the policy's servers that a killed process left asleep, paused or
+// half loaded, and closes them. One that is down is an error only with needAll;
+// otherwise [Open] reports it, and decides whether the run can do without.
+func Rouse(ctx context.Context, servers []*client.Server, model string, needAll bool) error {
+	errs := make([]error, len(servers))
+	var all sync.WaitGroup
+	for i, s := range servers {
+		all.Go(func() {
+			defer s.Close()
+			if err := s.With(client.Options{Timeout: 20 * time.Second, Attempts: 3}).Health(ctx); err == nil {
+				errs[i] = weights.Rouse(ctx, s, model)
+			} else if needAll {
+				errs[i] = err
+			}
+		})
+	}
+	all.Wait()
+	if err := cmp.Or(errs...); err != nil {
+		return fmt.Errorf("the policy: %w", err)
+	}
+	return nil
+}

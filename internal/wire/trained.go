@@ -1,0 +1,45 @@
+package wire
+
+import (
+	"encoding/json"
+
+	"github.com/memroll/memroll/internal/config"
+)
+
+// TrainedWithFile is a [TrainedWith] in a run folder. The trainer copies it and
+// templates/ into each checkpoint, so that one which leaves its run is whole.
+const TrainedWithFile = "trained_with.json"
+
+const chatTemplateFile = "templates/chat_template.jinja"
+
+// TrainedWith is what shaped a policy's prompts and replies, besides its templates.
+type TrainedWith struct {
+	Format int `json:"format"`
+	// Embedder is the model's name on its server, or [LexicalName].
+	Embedder string `json:"embedder"`
+	// Settings are by key. policy.chat_template is relative to this file.
+	Settings map[string]json.RawMessage `json:"settings"`
+}
+
+// PolicyKeys returns the keys and sections of [TrainedWith.Settings] for a run under c.
+func PolicyKeys(c *config.Config) []string {
+	keys := []string{"env", "sampling", "policy.thinking", "policy.chat_template", "policy.stop_token_ids", "embedder.truncate"}
+	if c.Web.On() {
+		keys = append(keys, "web.results", "web.page_kb")
+	}
+	return keys
+}
+
+// addTrainedWith adds to a run's files those that its checkpoints carry.
+func (r *Rig) addTrainedWith(files map[string][]byte) error {
+	c := r.Config
+	// A tokenizer that was named may bring another chat template than the model's own.
+	if c.Policy.ChatTemplate != noChatTemplate && c.Policy.ChatTemplate+c.Policy.Tokenizer != "" {
+		c.Policy.ChatTemplate, files[chatTemplateFile] = chatTemplateFile, []byte(r.Tokenizer.ChatTemplate())
+	}
+	settings := c.JSONPins(PolicyKeys(&c)...)
+	delete(settings, "env.templates")
+	text, err := json.MarshalIndent(TrainedWith{Format: 1, Embedder: r.EmbedderName, Settings: settings}, "", "  ")
+	files[TrainedWithFile] = append(text, '\n')
+	return err
+}
