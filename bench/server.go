@@ -17,6 +17,7 @@ import (
 	"github.com/memroll/memroll/bench/internal/workload"
 	"github.com/memroll/memroll/datasets"
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 )
@@ -108,7 +109,7 @@ func prefiller(ctx context.Context, url string, fail func(error)) (func(simvllm.
 	}
 	model, err := server.Model(ctx, "")
 	return func(call simvllm.Call) {
-		r := client.Request{Model: model.ID, PromptIDs: call.PromptIDs, CacheSalt: call.CacheSalt}
+		r := llm.Request{Model: model.ID, PromptIDs: call.PromptIDs, CacheSalt: call.CacheSalt}
 		r.Sampling.MaxTokens = 1
 		if _, err := server.Complete(ctx, r); err != nil {
 			fail(err)

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/replicas"
 )
 
@@ -42,9 +42,9 @@ func advance(ctx context.Context, to time.Duration) time.Duration {
 }
 
 // Sample makes a policy call within what is left of the trajectory's time.
-func (o *Options) Sample(ctx context.Context, seat *replicas.Seat, req client.Request) (replicas.Sampled, error) {
+func (o *Options) Sample(ctx context.Context, session *replicas.Session, req llm.Request) (replicas.Sampled, error) {
 	before := Spent(ctx)
-	reply, err := seat.SampleWithin(ctx, req, o.TrajectoryTimeout-before)
+	reply, err := session.SampleWithin(ctx, req, o.TrajectoryTimeout-before)
 	if errors.Is(err, replicas.ErrOutOfTime) {
 		return reply, fmt.Errorf("its policy calls took more than rollout.trajectory_timeout, %v", o.TrajectoryTimeout)
 	}

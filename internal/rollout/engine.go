@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
@@ -28,7 +28,7 @@ type Options struct {
 	Env    *env.Env
 	Policy *replicas.Pool
 	// Request has the fields that all requests share.
-	Request client.Request
+	Request llm.Request
 	// Chat, if set, sends prompts as text, with their data escaped by it.
 	Chat func(string) string
 	// ContextTokens bounds prompt plus completion; 0 is no known bound.
@@ -86,13 +86,13 @@ func (e *Engine) Start(ctx context.Context, job Job, done func(trajectory.Group,
 		e.open.Release(1)
 		return context.Cause(ctx)
 	}
-	seat := e.o.Policy.Seat(e.o.GroupSize)
+	session := e.o.Policy.NewSession(e.o.GroupSize)
 	if job.Replica != nil {
-		seat.MoveTo(*job.Replica)
+		session.MoveTo(*job.Replica)
 	}
 	go func() {
 		defer e.open.Release(1)
-		done(e.group(ctx, job, seat))
+		done(e.group(ctx, job, session))
 	}()
 	return nil
 }
@@ -110,20 +110,20 @@ func (e *Engine) Group(ctx context.Context, job Job) (g trajectory.Group, err er
 	return g, err
 }
 
-func (e *Engine) group(ctx context.Context, job Job, seat *replicas.Seat) (trajectory.Group, error) {
+func (e *Engine) group(ctx context.Context, job Job, session *replicas.Session) (trajectory.Group, error) {
 	prepare := sync.OnceValues(func() (*env.Task, error) { return e.o.Env.Prepare(job.Task.View()) })
 	attempts := make([]attempt, e.o.GroupSize)
 	// The first member to fail for good cancels the others' calls.
 	members, ctx := errgroup.WithContext(ctx)
 	for i := range attempts {
 		members.Go(func() error {
-			leave := sync.OnceFunc(func() { seat.Leave(); e.live.Release(1) })
+			leave := sync.OnceFunc(func() { session.Leave(); e.live.Release(1) })
 			defer leave()
 			prepared, err := prepare()
 			if err != nil {
 				return err
 			}
-			m := member{Options: &e.o, job: job, index: i, task: prepared, seat: seat}
+			m := member{Options: &e.o, job: job, index: i, task: prepared, session: session}
 			if attempts[i], err = m.play(ctx); err != nil {
 				return err
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/outage"
 	"github.com/memroll/memroll/trajectory"
@@ -23,10 +24,10 @@ func (e *TaskError) Unwrap() error { return e.Err }
 // member is one of a group's trajectories in the making.
 type member struct {
 	*Options
-	job   Job
-	index int
-	task  *env.Task
-	seat  *replicas.Seat
+	job     Job
+	index   int
+	task    *env.Task
+	session *replicas.Session
 }
 
 // attempt is a trajectory whose prompts are still held as observations, which
@@ -82,7 +83,7 @@ func (m member) episode(ctx context.Context) (attempt, error) {
 	var a attempt
 	sample := func(ctx context.Context, t Turn) (string, error) {
 		req := m.request(t)
-		reply, err := m.Sample(ctx, m.seat, req)
+		reply, err := m.Sample(ctx, m.session, req)
 		a.Steps = append(a.Steps, trajectory.Step{
 			Phase: t.Phase, Retrieved: t.Retrieved, PolicyVersion: reply.Version, Seed: req.Seed, MaxTokens: t.MaxTokens,
 			CompletionIDs: reply.IDs, Logprobs: reply.Logprobs, Completion: reply.Text, FinishReason: reply.FinishReason,
@@ -107,7 +108,7 @@ func (m member) episode(ctx context.Context) (attempt, error) {
 	return a, nil
 }
 
-func (m member) request(t Turn) client.Request {
+func (m member) request(t Turn) llm.Request {
 	req := m.Request
 	req.Seed, req.Sampling.MaxTokens = Seed(m.Seed, m.job.Place, m.index, t.Number), t.MaxTokens
 	if m.Chat != nil {

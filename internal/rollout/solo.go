@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/task"
 )
@@ -19,14 +19,14 @@ func (o *Options) Solo(place, index int) Solo {
 }
 
 // Request returns what the member sends for a turn.
-func (s Solo) Request(t Turn) client.Request { return s.m.request(t) }
+func (s Solo) Request(t Turn) llm.Request { return s.m.request(t) }
 
-// Do runs work on a seat of its own, and again from the start if it fails in a
+// Do runs work on a session of its own, and again from the start if it fails in a
 // way that may pass. The error is a [*TaskError] if other tasks may still succeed.
-func (s Solo) Do(ctx context.Context, work func(context.Context, *replicas.Seat) error) error {
+func (s Solo) Do(ctx context.Context, work func(context.Context, *replicas.Session) error) error {
 	return s.m.persist(ctx, func(ctx context.Context) error {
-		seat := s.m.Policy.Seat(1)
-		defer seat.Leave()
-		return work(ctx, seat)
+		session := s.m.Policy.NewSession(1)
+		defer session.Leave()
+		return work(ctx, session)
 	})
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/probe"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -108,12 +109,12 @@ func (r *Rig) openPool() {
 	})
 }
 
-type sampleFunc = func(context.Context, client.Request) (client.Reply, error)
+type sampleFunc = func(context.Context, llm.Request) (llm.Reply, error)
 
 // chat marks as thinking a reply that was cut off inside a block which the
 // server's template opened, and of which the reply therefore shows no sign.
 func (r *Rig) chat(s *client.Server) sampleFunc {
-	return func(ctx context.Context, req client.Request) (client.Reply, error) {
+	return func(ctx context.Context, req llm.Request) (llm.Reply, error) {
 		req.PromptTokens = r.Tokenizer.Count(req.System) + r.Tokenizer.Count(req.User)
 		reply, err := s.Chat(ctx, req)
 		if r.chatOpensThinking && reply.FinishReason == trajectory.FinishLength && !thinking.Ends(reply.Text) {
@@ -131,16 +132,16 @@ func origin(m client.Model) string { return path.Base(cmp.Or(m.Root, m.ID)) }
 func after(prepare func() error, sample sampleFunc) sampleFunc {
 	var prepared atomic.Bool
 	var shared singleflight.Group
-	return func(ctx context.Context, req client.Request) (client.Reply, error) {
+	return func(ctx context.Context, req llm.Request) (llm.Reply, error) {
 		if !prepared.Load() {
 			select {
 			case result := <-shared.DoChan("", func() (any, error) { return nil, prepare() }):
 				if result.Err != nil {
-					return client.Reply{}, result.Err
+					return llm.Reply{}, result.Err
 				}
 				prepared.Store(true)
 			case <-ctx.Done():
-				return client.Reply{}, ctx.Err()
+				return llm.Reply{}, ctx.Err()
 			}
 		}
 		return sample(ctx, req)

@@ -14,6 +14,7 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/embed"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/timeuse"
 	"github.com/memroll/memroll/internal/rollout"
@@ -110,7 +111,7 @@ func OpenAny(ctx context.Context, c config.Config, log *slog.Logger) (*Rig, erro
 	if err != nil {
 		return nil, err
 	}
-	return r.survey(ctx, func(context.Context, []replicas.Sighting) error { return nil })
+	return r.survey(ctx, func(context.Context, []replicas.Snapshot) error { return nil })
 }
 
 func openChecked(ctx context.Context, role Role, c config.Config, assets *Assets, log *slog.Logger) (*Rig, error) {
@@ -166,8 +167,8 @@ func (r *Rig) openPrompts(a Assets) (err error) {
 	return err
 }
 
-func (r *Rig) request(c *config.Config) client.Request {
-	return client.Request{Sampling: trainer_bridge.Sampling(c.Sampling), StopTokenIDs: c.Policy.StopTokenIDs, TemplateArgs: r.TemplateArgs}
+func (r *Rig) request(c *config.Config) llm.Request {
+	return llm.Request{Sampling: trainer_bridge.Sampling(c.Sampling), StopTokenIDs: c.Policy.StopTokenIDs, TemplateArgs: r.TemplateArgs}
 }
 
 // EngineOptions returns the options of the run's engine, for a caller to vary.

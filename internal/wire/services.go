@@ -92,7 +92,7 @@ func (r *Rig) openEmbedder(ctx context.Context) error {
 // Origin names the folder that a server loaded a model from; "" if it does not say.
 func Origin(ctx context.Context, server *client.Server, model string) string {
 	models, _ := server.With(startUp).Models(ctx) // some servers list nothing
-	return replicas.Sighting{Models: models}.Weights(model).Origin
+	return replicas.Snapshot{Models: models}.Weights(model).Origin
 }
 
 // OpenJudge sets the rig's scorer, with a judge if the metric needs one. Unless

@@ -63,7 +63,7 @@ func Rouse(ctx context.Context, servers []*client.Server, model string, needAll 
 		all.Go(func() {
 			defer s.Close()
 			if err := s.With(client.Options{Timeout: 20 * time.Second, Attempts: 3}).Health(ctx); err == nil {
-				errs[i] = weights.Rouse(ctx, s, model)
+				errs[i] = weights.Recover(ctx, s, model)
 			} else if needAll {
 				errs[i] = err
 			}

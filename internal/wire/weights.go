@@ -12,8 +12,8 @@ import (
 )
 
 // survey returns r if accept takes what the replicas serve, and else closes it.
-func (r *Rig) survey(ctx context.Context, accept func(context.Context, []replicas.Sighting) error) (*Rig, error) {
-	seen, err := r.Policy.Survey(ctx, nil)
+func (r *Rig) survey(ctx context.Context, accept func(context.Context, []replicas.Snapshot) error) (*Rig, error) {
+	seen, err := r.Policy.Inspect(ctx, nil)
 	if err == nil {
 		err = cmp.Or(r.sameModel(seen), accept(ctx, seen))
 	}
@@ -26,7 +26,7 @@ func (r *Rig) survey(ctx context.Context, accept func(context.Context, []replica
 
 // sameModel refuses replicas that were started from folders of one name, as the
 // checkpoints of two runs are, with other weights in them.
-func (r *Rig) sameModel(seen []replicas.Sighting) error {
+func (r *Rig) sameModel(seen []replicas.Snapshot) error {
 	for _, s := range seen {
 		for _, m := range s.Models {
 			if m.ID != r.Model.ID || m.Root == r.Model.Root {
@@ -42,7 +42,7 @@ func (r *Rig) sameModel(seen []replicas.Sighting) error {
 
 // holdWeights notes which weights the replicas serve. From then on the pool
 // returns no reply that others wrote.
-func (r *Rig) holdWeights(ctx context.Context, seen []replicas.Sighting) error {
+func (r *Rig) holdWeights(ctx context.Context, seen []replicas.Snapshot) error {
 	r.Weights = seen[0].Weights(r.Model.ID)
 	for _, s := range seen {
 		switch w := s.Weights(r.Model.ID); {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/trainer_bridge"
@@ -74,7 +75,7 @@ func TestItServesChatUntilNobodyReadsItsOutput(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer server.Close()
-	request := client.Request{Model: modelName, User: "tries 0\nnotes bo lives in oslo", Sampling: trainer_bridge.Sampling{MaxTokens: 8}}
+	request := llm.Request{Model: modelName, User: "tries 0\nnotes bo lives in oslo", Sampling: trainer_bridge.Sampling{MaxTokens: 8}}
 	if got, err := server.Chat(t.Context(), request); err != nil || got.Text != "<answer> oslo</answer>" {
 		t.Errorf("got %q, %v", got.Text, err)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/probe"
 	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/trainer_bridge"
@@ -28,10 +29,10 @@ func policyOptions(c *config.Config, prompts *wire.Prompts) probe.PolicyOptions 
 
 // otherUses are the requests that evaluations put to the policy's servers.
 func otherUses(c *config.Config, o probe.PolicyOptions) []probe.Use {
-	eval := client.Request{Sampling: o.Sampling, TemplateArgs: o.TemplateArgs, StopTokenIDs: o.StopTokenIDs}
+	eval := llm.Request{Sampling: o.Sampling, TemplateArgs: o.TemplateArgs, StopTokenIDs: o.StopTokenIDs}
 	eval.Sampling.Temperature = c.Eval.Temperature
 
-	calls := client.Request{AnyTemperature: true}
+	calls := llm.Request{AnyTemperature: true}
 	calls.Sampling.Temperature = c.Systems.Calls.Temperature
 	if c.Systems.Calls.Thinking != "auto" {
 		calls.TemplateArgs = map[string]any{"enable_thinking": c.Systems.Calls.Thinking == "on"}

@@ -263,7 +263,7 @@ func (s *servers) load(ctx context.Context, k *Checkpoint) error {
 	}
 	w := s.loader.Start()
 	if k != nil && k.Dir == "" && s.reloads && s.stopLocal == nil {
-		s.loader.Doubt()
+		s.loader.ForceReload()
 	}
 	if k != nil && k.Dir != "" {
 		there, err := ServerPath(&s.Config, k.Dir)

@@ -77,7 +77,7 @@ func (c *Coordinator) onBeat(m *nats.Msg) {
 
 func (c *Coordinator) wellFormed(b beat) bool {
 	n, r := len(c.Servers), b.Replicas
-	return word.MatchString(b.ID) && (b.Session != c.session || r == nil && b.Capacity == 0 || r != nil && len(r.Settled) == n && len(r.Down) == n)
+	return word.MatchString(b.ID) && (b.Session != c.session || r == nil && b.Capacity == 0 || r != nil && len(r.Drained) == n && len(r.Down) == n)
 }
 
 // hear takes in a worker's state.

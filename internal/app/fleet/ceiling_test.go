@@ -118,7 +118,7 @@ func TestInstantWorker(t *testing.T) {
 	l := must(dial(ctx, os.Getenv("INSTANT_WORKER"), DefaultName, false, progress.NewDisplay(io.Discard).Logger()))
 	b := beat{
 		greeting: greeting{Release: release.Name, Name: "instant"}, ID: "instant", Capacity: 8,
-		Replicas: &replicas.Report{Settled: []bool{true}, Down: []bool{false}},
+		Replicas: &replicas.Report{Drained: []bool{true}, Down: []bool{false}},
 	}
 	for o := (orders{}); !o.Finished; {
 		b.Seq, b.Session, b.Outcomes = b.Seq+1, o.Session, map[string]outcome{}

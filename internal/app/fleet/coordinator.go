@@ -184,7 +184,7 @@ func (c *Coordinator) settle(ctx context.Context, replica int) error {
 	return c.mu.Await(ctx, func() bool {
 		for _, w := range c.workers {
 			// One that is not set up has no lease, and gets the view with its first.
-			if r := w.last.Replicas; r != nil && (r.Seq < seq || !r.Settled[replica]) {
+			if r := w.last.Replicas; r != nil && (r.Seq < seq || !r.Drained[replica]) {
 				return false
 			}
 		}

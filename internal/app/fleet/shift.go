@@ -127,7 +127,7 @@ func (s *shift) describe(b *beat) {
 	}
 	// Only as many groups as can start now: another worker may be idle.
 	size, slots := r.Config.Rollout.GroupSize, r.Config.Policy.Concurrency
-	room := max(slots+slots/8-b.Policy.Seated+size-1, 0) / size
+	room := max(slots+slots/8-b.Policy.Unfinished+size-1, 0) / size
 	if b.Policy.Up > 0 {
 		b.Capacity = held + max(room-waiting, 0)
 	}

@@ -76,7 +76,7 @@ func (c *Coordinator) PolicyStatus() replicas.Status {
 	defer c.mu.Unlock()
 	s.Replies += c.steps
 	for _, w := range c.workers {
-		s.InFlight, s.Seated, s.Oldest = s.InFlight+w.last.Policy.InFlight, s.Seated+w.last.Policy.Seated, max(s.Oldest, w.last.Policy.Oldest)
+		s.InFlight, s.Unfinished, s.Oldest = s.InFlight+w.last.Policy.InFlight, s.Unfinished+w.last.Policy.Unfinished, max(s.Oldest, w.last.Policy.Oldest)
 	}
 	return s
 }

@@ -113,7 +113,7 @@ func (w *Worker) awaitNews(ctx context.Context, sent beat, nudged <-chan *nats.M
 	urgent := func(b beat) []any {
 		news := []any{b.Session, b.StoreFails, b.Capacity, b.Outcomes}
 		if r := b.Replicas; r != nil {
-			news = append(news, r.Seq, r.Settled, r.Down)
+			news = append(news, r.Seq, r.Drained, r.Down)
 		}
 		return news
 	}

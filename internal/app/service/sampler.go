@@ -46,19 +46,19 @@ func (s *sampler) group(ctx context.Context, job rollout.Job, model string, vers
 	if err != nil {
 		return trajectory.Group{}, m, err
 	}
-	g, err := s.engine.Group(replicas.WithClaim(ctx, claim), job)
+	g, err := s.engine.Group(replicas.WithPin(ctx, claim), job)
 	return g, m, err
 }
 
 // claim looks at the replicas, and returns the weights that a group must come
 // from. With no version they may be any, so the group shares no cache with another.
-func (s *sampler) claim(ctx context.Context, model string, version *int64) (c replicas.Claim, err error) {
+func (s *sampler) claim(ctx context.Context, model string, version *int64) (c replicas.Pin, err error) {
 	var known *replicas.Weights
 	c.Salt = rand.Text()
 	if version != nil {
 		known, c.Salt = s.versions.known(model, *version), "p"+strconv.FormatInt(*version, 10)
 	}
-	seen, err := s.pool.Survey(ctx, known)
+	seen, err := s.pool.Inspect(ctx, known)
 	if err != nil {
 		return c, err
 	}

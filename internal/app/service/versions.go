@@ -35,7 +35,7 @@ func (v *versions) known(model string, version int64) *replicas.Weights {
 // bind gives a new version the weights that the replicas hold. Once the
 // caller uses labels, a replica with none has restarted. Where replicas differ,
 // one with another version's label has not been updated.
-func (v *versions) bind(model string, version int64, seen []replicas.Sighting) (replicas.Weights, error) {
+func (v *versions) bind(model string, version int64, seen []replicas.Snapshot) (replicas.Weights, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if w, ok := v.served[versionKey{model, version}]; ok {
@@ -71,7 +71,7 @@ func (v *versions) bind(model string, version int64, seen []replicas.Sighting) (
 	return held[0], nil
 }
 
-func describe(model string, seen []replicas.Sighting) (text string) {
+func describe(model string, seen []replicas.Snapshot) (text string) {
 	for i, s := range seen {
 		if i > 0 {
 			text += ", "

@@ -83,7 +83,7 @@ func (read collector) Collect(out chan<- prometheus.Metric) {
 		counter("steps_total", "Replies of the policy.", float64(p.Replies))
 		gauge("requests_in_flight", "Policy requests in flight.", float64(p.InFlight))
 		gauge("oldest_request_seconds", "Age of the oldest policy request in flight.", p.Oldest.Seconds())
-		gauge("trajectories_in_flight", "Trajectories begun and not finished.", float64(p.Seated))
+		gauge("trajectories_in_flight", "Trajectories begun and not finished.", float64(p.Unfinished))
 		gauge("replicas_up", "Replicas that take requests.", float64(p.Up))
 		gauge("replicas", "Replicas in all.", float64(p.Replicas))
 	}

@@ -9,26 +9,26 @@ import (
 	"time"
 )
 
-// A Tether is a connection of its own to a server. It ends with the server's
+// A Heartbeat is a connection of its own to a server. It ends with the server's
 // process, and so shows a restart that nothing else does. Servers close a
 // connection that idles for some seconds, so it must be tried more often than
 // that. It is not safe for concurrent use.
-type Tether struct {
+type Heartbeat struct {
 	address string
 	http    http.Client
 	open    bool // the last reply left the connection open
 }
 
-// Tether returns a tether, which connects when it is first tried. It must be closed.
-func (s *Server) Tether() *Tether {
-	t := &Tether{address: s.address("/health"), http: *s.http}
+// Heartbeat returns a tether, which connects when it is first tried. It must be closed.
+func (s *Server) Heartbeat() *Heartbeat {
+	t := &Heartbeat{address: s.address("/health"), http: *s.http}
 	t.http.Transport, t.http.Timeout = s.http.Transport.(*http.Transport).Clone(), 30*time.Second
 	return t
 }
 
-// Holds reports whether the server answers, over the same connection as the
+// Alive reports whether the server answers, over the same connection as the
 // last time if it kept that one open.
-func (t *Tether) Holds(ctx context.Context) bool {
+func (t *Heartbeat) Alive(ctx context.Context) bool {
 	wasOpen, reused := t.open, false
 	t.open = false
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(c httptrace.GotConnInfo) { reused = c.Reused }})
@@ -48,4 +48,4 @@ func (t *Tether) Holds(ctx context.Context) bool {
 }
 
 // Close drops the connection.
-func (t *Tether) Close() { t.http.CloseIdleConnections() }
+func (t *Heartbeat) Close() { t.http.CloseIdleConnections() }

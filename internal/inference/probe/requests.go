@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 )
 
 // refusalTime is how long a server takes, at most, to refuse a request.
@@ -17,13 +18,13 @@ const refusalTime = 10 * time.Second
 type Use struct {
 	// Name says who sends it, and Setting what decides its sampling.
 	Name, Setting string
-	Request       client.Request
+	Request       llm.Request
 }
 
 // replies sends the run's own request around a short prompt, so that the client
 // learns now what the server takes.
 func (p *policy) replies(ctx context.Context) (Check, error) {
-	r := client.Request{Sampling: p.Sampling, TemplateArgs: p.TemplateArgs, StopTokenIDs: p.StopTokenIDs}
+	r := llm.Request{Sampling: p.Sampling, TemplateArgs: p.TemplateArgs, StopTokenIDs: p.StopTokenIDs}
 	_, err := p.send(ctx, r)
 	if err == nil && p.Thorough && p.chat() && p.model.MaxLen == 0 {
 		err = p.takesBudget(ctx, r)
@@ -40,13 +41,13 @@ func (p *policy) replies(ctx context.Context) (Check, error) {
 }
 
 // filled returns r as a run would address it, with a seed as long as a run's.
-func (p *policy) filled(r client.Request) client.Request {
+func (p *policy) filled(r llm.Request) llm.Request {
 	r.Model, r.Seed, r.CacheSalt = p.model.ID, math.MaxInt64/3, "probe-"+rand.Text()
 	r.PromptIDs, r.User = p.prompt(), probeText
 	return r
 }
 
-func (p *policy) send(ctx context.Context, r client.Request) (client.Reply, error) {
+func (p *policy) send(ctx context.Context, r llm.Request) (llm.Reply, error) {
 	r = p.filled(r)
 	r.Sampling.MaxTokens = 1
 	if !p.chat() {
@@ -62,7 +63,7 @@ func (p *policy) send(ctx context.Context, r client.Request) (client.Reply, erro
 
 // takesBudget asks for all of max_tokens, which a hosted model may refuse. It
 // does not wait for a long reply.
-func (p *policy) takesBudget(ctx context.Context, r client.Request) error {
+func (p *policy) takesBudget(ctx context.Context, r llm.Request) error {
 	ctx, cancel := context.WithTimeout(ctx, refusalTime)
 	defer cancel()
 	r = p.filled(r)

@@ -8,8 +8,8 @@ import (
 	"github.com/memroll/memroll/internal/inference/client"
 )
 
-// A Claim is weights that a caller has put on the replicas itself.
-type Claim struct {
+// A Pin is weights that a caller has put on the replicas itself.
+type Pin struct {
 	Weights
 	// Salt is alike for the calls that may share cached prefixes.
 	Salt string
@@ -17,17 +17,17 @@ type Claim struct {
 
 type claimKey struct{}
 
-// WithClaim returns a context under which a [Seat] samples from c's weights, on
+// WithPin returns a context under which a [Session] samples from c's weights, on
 // the replicas that hold them. With none left, the error wraps [ErrOtherWeights].
-func WithClaim(ctx context.Context, c Claim) context.Context {
+func WithPin(ctx context.Context, c Pin) context.Context {
 	return context.WithValue(ctx, claimKey{}, &c)
 }
 
 // serves reports whether r can take the requests of a claim, which may be nil.
-func (r *replica) serves(claim *Claim) bool { return r.up && (claim == nil || r.holds(claim.Weights)) }
+func (r *replica) serves(claim *Pin) bool { return r.up && (claim == nil || r.holds(claim.Weights)) }
 
 // hopeless returns why waiting for a replica is of no use, or nil.
-func (p *Pool) hopeless(claim *Claim) error {
+func (p *Pool) hopeless(claim *Pin) error {
 	up := slices.IndexFunc(p.replicas, func(r *replica) bool { return r.up })
 	if up < 0 || slices.ContainsFunc(p.replicas, func(r *replica) bool { return r.serves(claim) }) {
 		return p.outage

@@ -119,7 +119,7 @@ func (p *Pool) cutOff() bool { return !p.until.IsZero() && time.Now().After(p.un
 // Report is a follower's state of the replicas, under the view numbered Seq.
 type Report struct {
 	Seq     int64  `json:"seq"`
-	Settled []bool `json:"settled"`
+	Drained []bool `json:"settled"`
 	// Down marks those that the leader has up and this follower cannot use.
 	Down []bool `json:"down"`
 }
@@ -137,7 +137,7 @@ func (p *Pool) Report() Report {
 	defer p.mu.Unlock()
 	report := Report{Seq: p.view.Seq}
 	for _, r := range p.replicas {
-		report.Settled = append(report.Settled, r.settled())
+		report.Drained = append(report.Drained, r.settled())
 		report.Down = append(report.Down, !r.up && !r.barred)
 	}
 	return report

@@ -225,7 +225,7 @@ const shunFor = time.Minute
 
 // moveOn seats the group at a replica that has not failed this request yet,
 // and reports whether there is one.
-func (s *Seat) moveOn(failed []*replica, claim *Claim) bool {
+func (s *Session) moveOn(failed []*replica, claim *Pin) bool {
 	p := s.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()

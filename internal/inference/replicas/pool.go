@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/platform/notify"
 	"github.com/memroll/memroll/internal/platform/timeuse"
 )
@@ -25,7 +26,7 @@ type Server struct {
 	URL string
 	// Client is asked what the replica serves.
 	Client *client.Server
-	Sample func(context.Context, client.Request) (client.Reply, error)
+	Sample func(context.Context, llm.Request) (llm.Reply, error)
 	// Down, if not nil, is why the replica is out from the start.
 	Down error
 }
@@ -38,7 +39,7 @@ type Options struct {
 	LikeVLLM    bool
 	Concurrency int
 	// Probe is a small request that a working replica answers.
-	Probe client.Request
+	Probe llm.Request
 	// StallTimeout is how long a replica may finish nothing before it is
 	// probed, and how long the probe may take.
 	StallTimeout time.Duration
@@ -110,7 +111,7 @@ func New(servers []Server, o Options) *Pool {
 	for i, s := range servers {
 		r := &replica{Server: s, index: i, admin: semaphore.NewWeighted(1), weights: o.Weights, up: true, inFlight: map[*call]struct{}{}}
 		r.life, r.end = context.WithCancel(p.life)
-		r.looking, r.tether.Tether = semaphore.NewWeighted(1), s.Client.Tether()
+		r.looking, r.tether.Heartbeat = semaphore.NewWeighted(1), s.Client.Heartbeat()
 		p.replicas = append(p.replicas, r)
 		p.background.Go(func() { p.watchForStalls(r) })
 		p.background.Go(func() { p.watchForRestarts(r) })
@@ -139,8 +140,8 @@ func (p *Pool) Close() {
 // Status is a moment's view of a pool.
 type Status struct {
 	Up, Replicas, InFlight int
-	// Seated counts the unfinished trajectories.
-	Seated int
+	// Unfinished counts the trajectories of the open sessions.
+	Unfinished int `json:"Seated"`
 	// Oldest is the age of the oldest request in flight.
 	Oldest time.Duration
 	// Replies counts the steps sampled so far.
@@ -157,7 +158,7 @@ func (p *Pool) Status() Status {
 			s.Up++
 		}
 		s.Replies += r.replies
-		s.Seated += r.load
+		s.Unfinished += r.load
 		s.InFlight += len(r.inFlight)
 		for c := range r.inFlight {
 			s.Oldest = max(s.Oldest, now.Sub(c.since))

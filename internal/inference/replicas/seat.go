@@ -9,30 +9,31 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/platform/outage"
 	"github.com/memroll/memroll/internal/platform/timeuse"
 )
 
-// Seat keeps a group's requests on one replica, where their shared prefix is
+// Session keeps a group's requests on one replica, where their shared prefix is
 // cached, for as long as that replica is up. Its members may use it at once.
-type Seat struct {
+type Session struct {
 	pool    *Pool
 	replica *replica
 	members int
 }
 
-// Seat places a group of members on the replica with the fewest unfinished
+// NewSession places a group of members on the replica with the fewest unfinished
 // trajectories. No replica is thus given a group while another has less to do.
-func (p *Pool) Seat(members int) *Seat {
+func (p *Pool) NewSession(members int) *Session {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := &Seat{pool: p, members: members, replica: p.lightest(nil)}
+	s := &Session{pool: p, members: members, replica: p.lightest(nil)}
 	s.replica.load += members
 	return s
 }
 
 // lightest returns the least loaded replica of those in the best standing.
-func (p *Pool) lightest(claim *Claim) *replica {
+func (p *Pool) lightest(claim *Pin) *replica {
 	best, now := p.replicas[p.favourite], time.Now()
 	for i := range p.replicas {
 		r := p.replicas[(p.favourite+i)%len(p.replicas)]
@@ -43,7 +44,7 @@ func (p *Pool) lightest(claim *Claim) *replica {
 	return best
 }
 
-func (r *replica) standing(now time.Time, claim *Claim) int {
+func (r *replica) standing(now time.Time, claim *Pin) int {
 	switch {
 	case !r.serves(claim):
 		return 0
@@ -54,7 +55,7 @@ func (r *replica) standing(now time.Time, claim *Claim) int {
 }
 
 // MoveTo seats the group at the given replica, unless that is in poor standing.
-func (s *Seat) MoveTo(replica int) {
+func (s *Session) MoveTo(replica int) {
 	p := s.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -63,14 +64,14 @@ func (s *Seat) MoveTo(replica int) {
 	}
 }
 
-func (s *Seat) move(to *replica) {
+func (s *Session) move(to *replica) {
 	s.replica.load -= s.members
 	s.replica = to
 	s.replica.load += s.members
 }
 
 // Leave says that one member has finished.
-func (s *Seat) Leave() {
+func (s *Session) Leave() {
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
 	s.members--
@@ -79,7 +80,7 @@ func (s *Seat) Leave() {
 
 // Sampled is a reply and where it came from.
 type Sampled struct {
-	client.Reply
+	llm.Reply
 	Version int64
 	// Took is the time of the call, without waits for a slot or a replica.
 	Took time.Duration
@@ -90,18 +91,18 @@ type Sampled struct {
 // one; so it does if other weights wrote the reply. The error is an
 // [*outage.Error] if none came back in time, and wraps [ErrOtherWeights] if
 // all hold other weights for good.
-func (s *Seat) Sample(ctx context.Context, req client.Request) (Sampled, error) {
+func (s *Session) Sample(ctx context.Context, req llm.Request) (Sampled, error) {
 	return s.SampleWithin(ctx, req, math.MaxInt64)
 }
 
-// ErrOutOfTime is the error of [Seat.SampleWithin].
+// ErrOutOfTime is the error of [Session.SampleWithin].
 var ErrOutOfTime = errors.New("the call ran out of time")
 
-// SampleWithin is [Seat.Sample] with a limit on the call itself.
-func (s *Seat) SampleWithin(ctx context.Context, req client.Request, limit time.Duration) (Sampled, error) {
+// SampleWithin is [Session.Sample] with a limit on the call itself.
+func (s *Session) SampleWithin(ctx context.Context, req llm.Request, limit time.Duration) (Sampled, error) {
 	p := s.pool
 	var failed []*replica // on this request, though they pass their probe
-	claim, _ := ctx.Value(claimKey{}).(*Claim)
+	claim, _ := ctx.Value(claimKey{}).(*Pin)
 	p.Clock.Add(timeuse.Policy, 1)
 	defer p.Clock.Add(timeuse.Policy, -1)
 	for repeats := 0; ; repeats++ {
@@ -183,7 +184,7 @@ func (p *Pool) issue(r *replica, w Weights) ticket {
 	return ticket{replica: r, life: r.life, weights: w, salt: salt, changes: r.changes, call: c}
 }
 
-func (s *Seat) enter(ctx context.Context, claim *Claim) (ticket, error) {
+func (s *Session) enter(ctx context.Context, claim *Pin) (ticket, error) {
 	p := s.pool
 	for {
 		if err := p.slots.Acquire(ctx, 1); err != nil {
@@ -213,7 +214,7 @@ func (s *Seat) enter(ctx context.Context, claim *Claim) (ticket, error) {
 
 // settle moves the seat off a replica that is down or has other weights, and
 // reports whether its replica takes requests.
-func (s *Seat) settle(claim *Claim) bool {
+func (s *Session) settle(claim *Pin) bool {
 	if !s.replica.serves(claim) {
 		s.move(s.pool.lightest(claim))
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/memroll/memroll/internal/platform/outage"
 )
 
-// Sighting is what a replica said that it serves.
-type Sighting struct {
+// Snapshot is what a replica said that it serves.
+type Snapshot struct {
 	URL    string
 	Label  string
 	Models []client.Model // nil if it did not list them
@@ -24,7 +24,7 @@ type Sighting struct {
 
 // Weights describes what the replica serves under a name. Of a base model's
 // place only the last part counts, which lets its folder move.
-func (s Sighting) Weights(name string) Weights {
+func (s Snapshot) Weights(name string) Weights {
 	find := func(name string) (m client.Model) {
 		if i := slices.IndexFunc(s.Models, func(m client.Model) bool { return m.ID == name }); i >= 0 {
 			m = s.Models[i]
@@ -69,7 +69,7 @@ type sight struct {
 	begun, done int // the numbers of the last look begun, and of the last that succeeded
 }
 
-func (r *replica) sighting() Sighting { return Sighting{URL: r.URL, Label: r.label, Models: r.models} }
+func (r *replica) sighting() Snapshot { return Snapshot{URL: r.URL, Label: r.label, Models: r.models} }
 
 // lookLimits keep a replica that hangs from holding up those who wait for all.
 var lookLimits = client.Options{Timeout: 10 * time.Second, Attempts: 3, Backoff: 100 * time.Millisecond}
@@ -125,10 +125,10 @@ func (p *Pool) look(ctx context.Context, r *replica) error {
 	return nil
 }
 
-// Survey returns what each replica that answers serves now, and waits if none
+// Inspect returns what each replica that answers serves now, and waits if none
 // does. Where only a reply shows the label, one is asked for, unless the
 // replica's last was from the expected weights, which may be nil.
-func (p *Pool) Survey(ctx context.Context, expected *Weights) ([]Sighting, error) {
+func (p *Pool) Inspect(ctx context.Context, expected *Weights) ([]Snapshot, error) {
 	for repeats := 0; ; repeats++ {
 		if err := p.awaitAny(ctx); err != nil {
 			return nil, err
@@ -142,7 +142,7 @@ func (p *Pool) Survey(ctx context.Context, expected *Weights) ([]Sighting, error
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
-		var seen []Sighting
+		var seen []Snapshot
 		p.mu.Change(func() {
 			for i, r := range p.replicas {
 				if errs[i] != nil {

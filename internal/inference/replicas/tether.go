@@ -13,7 +13,7 @@ import (
 // loaded into a process are there for as long as a connection to it lasts.
 type tether struct {
 	sync.Mutex
-	*client.Tether
+	*client.Heartbeat
 }
 
 // blind reports whether r would show no sign of having lost w.
@@ -34,7 +34,7 @@ func (p *Pool) tug(ctx context.Context, r *replica, w Weights) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if !r.tether.Holds(p.life) { // a call that is cancelled would end the connection
+	if !r.tether.Alive(p.life) { // a call that is cancelled would end the connection
 		p.mu.Change(func() {
 			r.changes++
 			p.takeOut(r, fmt.Errorf("%s closed its connections, so it may have restarted", r.URL))

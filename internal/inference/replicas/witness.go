@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 )
 
 // ErrOtherWeights is wrapped by the error of a call for weights that no replica holds.
@@ -26,7 +27,7 @@ var ErrOtherWeights = errors.New("no replica holds the weights")
 // A restart can also put another model under the same name and label, so a
 // reply that came over a new connection is held to the server's list of models.
 // So is every reply of an adapter, which its owner can replace at any time.
-func (p *Pool) send(ctx context.Context, t ticket, req client.Request, probe bool) (client.Reply, error) {
+func (p *Pool) send(ctx context.Context, t ticket, req llm.Request, probe bool) (llm.Reply, error) {
 	var attempts atomic.Int32
 	var dialled atomic.Bool
 	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
@@ -37,7 +38,7 @@ func (p *Pool) send(ctx context.Context, t ticket, req client.Request, probe boo
 	req.Model, req.CacheSalt = w.Model, t.salt
 	reply, err := r.Sample(traced, req)
 	if err != nil {
-		return client.Reply{}, err
+		return llm.Reply{}, err
 	}
 	foreign := slices.IndexFunc(reply.Labels, func(label string) bool { return Label(label) != w.Label })
 
@@ -49,11 +50,11 @@ func (p *Pool) send(ctx context.Context, t ticket, req client.Request, probe boo
 	p.mu.Unlock()
 	if look {
 		if err := p.look(ctx, r); err != nil {
-			return client.Reply{}, err
+			return llm.Reply{}, err
 		}
 	}
 	if err := p.tug(ctx, r, w); err != nil {
-		return client.Reply{}, err
+		return llm.Reply{}, err
 	}
 
 	p.mu.Lock()
@@ -66,11 +67,11 @@ func (p *Pool) send(ctx context.Context, t ticket, req client.Request, probe boo
 	case w.Any, r.blind(w) && attempts.Load() <= 1 && r.changes == t.changes:
 		return reply, nil
 	case r.blind(w):
-		return client.Reply{}, mismatch("%s may have restarted, which would lose policy version %d", r.URL, w.Version)
+		return llm.Reply{}, mismatch("%s may have restarted, which would lose policy version %d", r.URL, w.Version)
 	case !r.holds(w):
-		return client.Reply{}, mismatch("%s now serves %v, not %v", r.URL, r.sighting().Weights(w.Model), w)
+		return llm.Reply{}, mismatch("%s now serves %v, not %v", r.URL, r.sighting().Weights(w.Model), w)
 	case foreign >= 0, len(reply.Labels) == 0 && r.changes != t.changes:
-		return client.Reply{}, mismatch("the weights of %s changed while it wrote a reply", r.URL)
+		return llm.Reply{}, mismatch("the weights of %s changed while it wrote a reply", r.URL)
 	}
 	return reply, nil
 }

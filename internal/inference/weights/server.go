@@ -105,9 +105,9 @@ func expect(ctx context.Context, s *client.Server, label string) error {
 	return optional(err)
 }
 
-// Rouse makes a server that a crash left asleep or paused able to answer. If
+// Recover makes a server that a crash left asleep or paused able to answer. If
 // its weights are lost or in doubt, it gets its own model back.
-func Rouse(ctx context.Context, s *client.Server, model string) error {
+func Recover(ctx context.Context, s *client.Server, model string) error {
 	st, err := stateOf(ctx, s)
 	switch {
 	case err != nil:

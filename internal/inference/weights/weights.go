@@ -64,9 +64,9 @@ func IsAdapter(dir string) bool {
 	return err == nil
 }
 
-// Doubt makes the next Load of the servers' own model reload it, even where
+// ForceReload makes the next Load of the servers' own model reload it, even where
 // the label says that it is there: others may have reloaded and set no label.
-func (l *Loader) Doubt() {
+func (l *Loader) ForceReload() {
 	for i := range l.doubted {
 		l.doubted[i].Store(true)
 	}
@@ -74,7 +74,7 @@ func (l *Loader) Doubt() {
 
 // Start is the servers' own model, as version 0.
 func (l *Loader) Start() replicas.Weights {
-	return replicas.Sighting{Models: []client.Model{l.base}}.Weights(l.base.ID)
+	return replicas.Snapshot{Models: []client.Model{l.base}}.Weights(l.base.ID)
 }
 
 // Checkpoint describes the checkpoint in dir, which the servers see at path, or

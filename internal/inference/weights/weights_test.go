@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/inference/weights"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
@@ -34,7 +35,7 @@ func TestTheOwnModelComesBackAfterFullWeights(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			request := client.Request{PromptIDs: []int32{1}, Sampling: trainer_bridge.Sampling{MaxTokens: 16}}
+			request := llm.Request{PromptIDs: []int32{1}, Sampling: trainer_bridge.Sampling{MaxTokens: 16}}
 			loader := weights.New([]*client.Server{s}, client.Model{ID: "/own", Root: tc.root}, "/run")
 			pool := replicas.New([]replicas.Server{{URL: s.URL(), Client: s, Sample: s.Complete}}, replicas.Options{
 				Weights: loader.Start(), Concurrency: 1, Probe: request, StallTimeout: time.Minute, Log: slog.New(slog.DiscardHandler),
@@ -67,7 +68,7 @@ func TestTheOwnModelComesBackAfterFullWeights(t *testing.T) {
 				if err := pool.Publish(t.Context(), step.load, loader); err != nil {
 					t.Fatal(err)
 				}
-				got, err := pool.Seat(1).Sample(t.Context(), request)
+				got, err := pool.NewSession(1).Sample(t.Context(), request)
 				if reloads := sim.Requests("/collective_rpc"); err != nil || got.Text != step.answers || sim.Weights() != step.base || reloads != tc.first+step.reloads {
 					t.Fatalf("step %d: answered by %q on %s after %d reloads (%v)", i, got.Text, sim.Weights(), reloads, err)
 				}

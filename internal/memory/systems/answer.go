@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/ops"
@@ -79,7 +79,7 @@ func (m *model) answerWith(ctx context.Context, q inquiry, found *memsys.Answer)
 }
 
 // answerIn returns the answer that a reply gives, if any.
-func (m *model) answerIn(reply client.Reply) string {
+func (m *model) answerIn(reply llm.Reply) string {
 	text, acted := m.action(reply.Text, trajectory.Answer)
 	// A baseline must not lose to a trained policy for leaving out the tags.
 	if !acted && reply.FinishReason == trajectory.FinishStop {

@@ -114,9 +114,9 @@ func (m *crud) readBatch(ctx context.Context, documents []memsys.Document, befor
 	m.hidden = m.hidden || t.HidesQuestions()
 	covered := t.Coverage()
 	var r reading
-	err = m.solo.Do(ctx, func(ctx context.Context, seat *replicas.Seat) error {
+	err = m.solo.Do(ctx, func(ctx context.Context, session *replicas.Session) error {
 		r = m.read.extend(t, documents, covered)
-		policy := replaying(before, m.policy(seat))
+		policy := replaying(before, m.policy(session))
 		p, err := rollout.Loop{Budget: m.model.Budget(), Policy: policy, First: len(r.steps), ReadOnly: true}.Play(ctx, r.episode)
 		if err != nil {
 			return err
@@ -133,9 +133,9 @@ func (m *crud) readBatch(ctx context.Context, documents []memsys.Document, befor
 	return err
 }
 
-func (m *crud) policy(seat *replicas.Seat) rollout.Policy {
+func (m *crud) policy(session *replicas.Session) rollout.Policy {
 	return func(ctx context.Context, t rollout.Turn) (string, error) {
-		reply, err := m.model.sample(ctx, seat, m.solo.Request(t), t.Len())
+		reply, err := m.model.sample(ctx, session, m.solo.Request(t), t.Len())
 		return reply.Text, err
 	}
 }
@@ -173,9 +173,9 @@ func (m *crud) ask(ctx context.Context, from progress, question string) (a memsy
 	}
 	var p rollout.Played
 	began := rollout.Spent(ctx)
-	err = m.solo.Do(meter(ctx, &a.Usage), func(ctx context.Context, seat *replicas.Seat) (err error) {
+	err = m.solo.Do(meter(ctx, &a.Usage), func(ctx context.Context, session *replicas.Session) (err error) {
 		next.episode = from.episode.Ask(question)
-		p, err = rollout.Loop{Budget: m.model.Budget(), Policy: m.policy(seat), First: from.step}.Play(ctx, next.episode)
+		p, err = rollout.Loop{Budget: m.model.Budget(), Policy: m.policy(session), First: from.step}.Play(ctx, next.episode)
 		return err
 	})
 	if err != nil {

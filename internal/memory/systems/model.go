@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/memory/ask"
@@ -25,10 +25,10 @@ type model struct {
 }
 
 // sample sends a request whose prompt has that many tokens, and counts it.
-func (m *model) sample(ctx context.Context, seat *replicas.Seat, req client.Request, tokens int) (client.Reply, error) {
-	reply, err := m.Sample(ctx, seat, req)
+func (m *model) sample(ctx context.Context, session *replicas.Session, req llm.Request, tokens int) (llm.Reply, error) {
+	reply, err := m.Sample(ctx, session, req)
 	if err != nil {
-		return client.Reply{}, err
+		return llm.Reply{}, err
 	}
 	u := memsys.Usage{Calls: 1, PromptTokens: tokens, CompletionTokens: len(reply.IDs), InCalls: reply.Took}
 	if m.Chat != nil {
@@ -45,7 +45,7 @@ func (m *model) sample(ctx context.Context, seat *replicas.Seat, req client.Requ
 }
 
 // request returns the request for p, with no seed, and its prompt's length.
-func (m *model) request(p ask.Prompt) (req client.Request, tokens int) {
+func (m *model) request(p ask.Prompt) (req llm.Request, tokens int) {
 	var user strings.Builder
 	var plain [][2]int
 	for _, piece := range tidy(p) {
@@ -100,14 +100,14 @@ type inquiry struct {
 }
 
 // inquire makes the call, and returns the reply and the units that were shown.
-func (m *model) inquire(ctx context.Context, q inquiry) (reply client.Reply, shown []memsys.Unit, err error) {
+func (m *model) inquire(ctx context.Context, q inquiry) (reply llm.Reply, shown []memsys.Unit, err error) {
 	req, tokens, shown, err := m.fit(q)
 	if err != nil {
 		return reply, nil, err
 	}
 	req.Seed = rollout.Seed(m.Seed, q.attempt.Place, q.attempt.Repeat, q.step)
-	err = m.Solo(q.attempt.Place, q.attempt.Repeat).Do(ctx, func(ctx context.Context, seat *replicas.Seat) error {
-		reply, err = m.sample(ctx, seat, req, tokens)
+	err = m.Solo(q.attempt.Place, q.attempt.Repeat).Do(ctx, func(ctx context.Context, session *replicas.Session) error {
+		reply, err = m.sample(ctx, session, req, tokens)
 		return err
 	})
 	if err != nil {
@@ -131,7 +131,7 @@ func (m *model) tooLong(prompt, reply int) error {
 // fit cuts the units from their end until the reply has room: all of its
 // budget, or a quarter of the context if that is less. The first unit is never
 // cut, as an answer without it would say nothing of the system.
-func (m *model) fit(q inquiry) (req client.Request, tokens int, shown []memsys.Unit, err error) {
+func (m *model) fit(q inquiry) (req llm.Request, tokens int, shown []memsys.Unit, err error) {
 	reserve := max(min(m.Request.Sampling.MaxTokens, m.ContextTokens/4), 1)
 	for shown = slices.Clone(q.units); ; {
 		if req, tokens = m.request(q.prompt(shown)); m.ContextTokens == 0 {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 	"github.com/memroll/memroll/trainer_bridge"
 )
@@ -34,8 +35,8 @@ func serve(t *testing.T, o simvllm.Options) rig {
 	return rig{s, sim, t.Context()}
 }
 
-func request(model, prompt, salt string) client.Request {
-	return client.Request{
+func request(model, prompt, salt string) llm.Request {
+	return llm.Request{
 		Model: model, CacheSalt: salt, PromptIDs: simvllm.Bytes{}.Encode(nil, prompt, nil),
 		Sampling: trainer_bridge.Sampling{Temperature: 1, MaxTokens: 8},
 	}

@@ -22,6 +22,7 @@ import (
 	"sync"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 	"github.com/memroll/memroll/trainer_bridge"
 )
@@ -47,8 +48,8 @@ func run(ctx context.Context, w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	request := func(model, prompt string, maxTokens int) client.Request {
-		return client.Request{
+	request := func(model, prompt string, maxTokens int) llm.Request {
+		return llm.Request{
 			Model: model, Seed: -1 << 63, CacheSalt: "run/" + model,
 			Sampling:  trainer_bridge.Sampling{Temperature: 0.7, TopP: 1, RepetitionPenalty: 1, MaxTokens: maxTokens},
 			PromptIDs: simvllm.Bytes{}.Encode(nil, prompt, nil), StopTokenIDs: []int32{2},
@@ -106,7 +107,7 @@ func run(ctx context.Context, w io.Writer) error {
 
 func only[T any](_ T, err error) error { return err }
 
-func refused(_ client.Reply, err error) error {
+func refused(_ llm.Reply, err error) error {
 	if err == nil {
 		return errors.New("a call that should have failed succeeded")
 	}
