@@ -77,7 +77,7 @@ func New(o Options) *Engine {
 
 // Start waits until there is room for a group and starts it. Unless Start
 // fails, done is called once, from another goroutine, with the scored group or
-// the error that ended it: a [*TaskError] if other tasks may still succeed.
+// the error that ended it: [fault.Isolated] if other tasks may still succeed.
 func (e *Engine) Start(ctx context.Context, job Job, done func(trajectory.Group, error)) error {
 	if err := e.open.Acquire(ctx, 1); err != nil {
 		return context.Cause(ctx)

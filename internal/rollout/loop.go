@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // Budget shares a context out between a prompt and its completion. A prompt is
@@ -16,22 +17,15 @@ type Budget struct {
 	Completion int
 }
 
-// TooLongError says that a task leaves no room for a whole reply even with an
-// empty memory. It comes from our own count, before anything is sent.
-type TooLongError struct{ Prompt, Completion, Context int }
-
-func (e *TooLongError) Error() string {
-	return fmt.Sprintf("a prompt of %d tokens leaves no room for a whole reply of %d in a context of %d", e.Prompt, e.Completion, e.Context)
-}
-
-// Admit returns a [*TooLongError] for an episode whose task does not fit.
+// Admit returns [fault.ErrTooLong] for a task that leaves no room for a whole
+// reply even with an empty memory. The count is our own, so nothing is sent.
 func (b Budget) Admit(ep *env.Episode) error {
 	if b.Context == 0 {
 		return nil
 	}
 	size, err := ep.Size()
 	if err == nil && size.Longest+b.Completion > b.Context {
-		return &TooLongError{Prompt: size.Longest, Completion: b.Completion, Context: b.Context}
+		return fmt.Errorf("%w: a prompt of %d tokens leaves no room for a whole reply of %d in a context of %d", fault.ErrTooLong, size.Longest, b.Completion, b.Context)
 	}
 	return err
 }

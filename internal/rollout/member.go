@@ -8,18 +8,11 @@ import (
 	"fmt"
 
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/replicas"
-	"github.com/memroll/memroll/internal/platform/outage"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/trajectory"
 )
-
-// TaskError says that one task gave no group although the servers work.
-type TaskError struct{ Err error }
-
-func (e *TaskError) Error() string { return e.Err.Error() }
-func (e *TaskError) Unwrap() error { return e.Err }
 
 // member is one of a group's trajectories in the making.
 type member struct {
@@ -60,20 +53,16 @@ func (m member) persist(ctx context.Context, work func(context.Context) error) e
 	for n := 1; ; n++ {
 		timed := WithClock(ctx, Spent(ctx))
 		err := work(timed)
-		_, down := errors.AsType[*outage.Error](err)
-		_, tooLong := errors.AsType[*TooLongError](err)
 		switch {
 		case err == nil:
 			advance(ctx, Spent(timed))
 			return nil
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case down || client.KindOf(err) == client.Fatal:
+		case fault.IsFatal(err) || errors.Is(err, fault.ErrTooLong):
 			return err
-		case tooLong:
-			return &TaskError{err}
-		case client.KindOf(err) == client.Rejected || n >= m.MemberAttempts:
-			return &TaskError{fmt.Errorf("member %d: %w", m.index, err)}
+		case fault.IsIsolated(err) || n >= m.MemberAttempts:
+			return fault.Errorf(fault.Isolated, "member %d: %w", m.index, err)
 		}
 		m.Log.Warn(fmt.Sprintf("redoing member %d of task %s: %v", m.index, m.job.Task.ID, err))
 	}

@@ -22,7 +22,7 @@ func (o *Options) Solo(place, index int) Solo {
 func (s Solo) Request(t Turn) llm.Request { return s.m.request(t) }
 
 // Do runs work on a session of its own, and again from the start if it fails in a
-// way that may pass. The error is a [*TaskError] if other tasks may still succeed.
+// way that may pass. The error is [fault.Isolated] if other tasks may still succeed.
 func (s Solo) Do(ctx context.Context, work func(context.Context, *replicas.Session) error) error {
 	return s.m.persist(ctx, func(ctx context.Context) error {
 		session := s.m.Policy.NewSession(1)

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/filelock"
 )
 
@@ -42,11 +42,11 @@ func (b *bill) add() error {
 	defer b.turn.Unlock()
 	lock := filelock.New(b.path + ".lock")
 	if err := lock.Lock(); err != nil {
-		return client.Errorf(client.Fatal, "web.cache: cannot lock %s: %v", lock.Path(), err)
+		return fault.Errorf(fault.Fatal, "web.cache: cannot lock %s: %v", lock.Path(), err)
 	}
 	defer lock.Close()
 	if b.spent() {
-		return client.Errorf(client.Fatal, "web.max_paid_calls is %d, and %s counts %d; finished work is kept, so raise it and run the same command again", b.most, b.path, b.paid())
+		return fault.Errorf(fault.Fatal, "web.max_paid_calls is %d, and %s counts %d; finished work is kept, so raise it and run the same command again", b.most, b.path, b.paid())
 	}
 	f, err := os.OpenFile(b.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	if err == nil {
@@ -54,7 +54,7 @@ func (b *bill) add() error {
 		err = errors.Join(err, f.Close())
 	}
 	if err != nil {
-		return client.Errorf(client.Fatal, "web.cache: cannot count a paid call: %v", err)
+		return fault.Errorf(fault.Fatal, "web.cache: cannot count a paid call: %v", err)
 	}
 	return nil
 }

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
 )
@@ -80,7 +79,7 @@ func (c *cache) through(asked string, fetch func() (result, error)) (result, err
 		err = atomicfile.WriteBytes(path, append(text, '\n'))
 	}
 	if err != nil { // going on would pay for each result again and again
-		return result{}, client.Errorf(client.Fatal, "web.cache: %v", err)
+		return result{}, fault.Errorf(fault.Fatal, "web.cache: %v", err)
 	}
 	return r, nil
 }
@@ -89,19 +88,19 @@ func (c *cache) through(asked string, fetch func() (result, error)) (result, err
 func (c *cache) load(path, asked string) (_ result, ok bool, _ error) {
 	text, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return result{}, false, client.Errorf(client.Fatal, "web.cache: %v", err)
+		return result{}, false, fault.Errorf(fault.Fatal, "web.cache: %v", err)
 	}
 	var e entry
 	whole := json.Unmarshal(text, &e) == nil && e.Format == cacheFormat && e.Asked == asked
 	switch {
 	case e.Format > cacheFormat:
-		return result{}, false, client.Errorf(client.Fatal, "%s has format %d, and this memroll reads web caches up to format %d; upgrade memroll", path, e.Format, cacheFormat)
+		return result{}, false, fault.Errorf(fault.Fatal, "%s has format %d, and this memroll reads web caches up to format %d; upgrade memroll", path, e.Format, cacheFormat)
 	case whole && (c.live == nil || !e.Passing || time.Since(e.Time) < passingLife):
 		return e.result, true, nil
 	case c.live == nil && err == nil:
-		return result{}, false, client.Errorf(client.Rejected, "%s is damaged; a run with web.backend=live replaces it", path)
+		return result{}, false, fault.Errorf(fault.Isolated, "%s is damaged; a run with web.backend=live replaces it", path)
 	case c.live == nil:
-		return result{}, false, client.Errorf(client.Rejected, "web.backend is replay, and %s does not hold %.200q", c.c.Cache, asked)
+		return result{}, false, fault.Errorf(fault.Isolated, "web.backend is replay, and %s does not hold %.200q", c.c.Cache, asked)
 	}
 	return result{}, false, nil
 }

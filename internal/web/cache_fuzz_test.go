@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // A file of the cache is used only if it is of our format and answers what was
@@ -41,10 +41,10 @@ func FuzzCacheFile(f *testing.F) {
 		if ok && (!sound || !reflect.DeepEqual(replayed, result{stored.Links, stored.Page, stored.Passing})) {
 			t.Errorf("a replay takes it as %+v", replayed)
 		}
-		if ok == (err != nil) || err != nil && (client.KindOf(err) == client.Transient || !strings.Contains(err.Error(), path)) {
+		if ok == (err != nil) || err != nil && (fault.KindOf(err) == fault.Transient || !strings.Contains(err.Error(), path)) {
 			t.Errorf("in a replay: %v, %v", ok, err)
 		}
-		newer := client.KindOf(err) == client.Fatal
+		newer := fault.IsFatal(err)
 		if _, kept, err := (&cache{live: &live{}}).load(path, asked); (err != nil) != newer || kept && !ok || ok && !kept && !replayed.Passing {
 			t.Errorf("in a live run: %v, %v", kept, err)
 		}

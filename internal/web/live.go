@@ -11,9 +11,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/outage"
+	"github.com/memroll/memroll/internal/platform/safeurl"
 )
 
 // live is the two paid services.
@@ -39,7 +39,7 @@ func openLive(ctx, life context.Context, o Options) (*live, error) {
 		if strings.ContainsFunc(s.key, func(r rune) bool { return r <= ' ' || r > '~' }) {
 			bad = cmp.Or(bad, fault.Inputf("%s holds a space, a control or a non-ASCII character; set it again", keyVariable))
 		}
-		if client.Incomplete(c.URL) {
+		if safeurl.Incomplete(c.URL) {
 			bad = cmp.Or(bad, fault.Inputf("%s was stored without a part of its path, which may be a key; give the whole URL again", c.URL))
 		}
 		probe := func(ctx context.Context) error {

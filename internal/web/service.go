@@ -15,8 +15,9 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/outage"
+	"github.com/memroll/memroll/internal/platform/safeurl"
 )
 
 const (
@@ -86,7 +87,7 @@ func (s *service) ask(ctx context.Context, request any) (r result, err error) {
 		case ctx.Err() != nil:
 			return result{}, context.Cause(ctx)
 		case tries > outage.MostRepeats: // the guard gave up, with no probe
-			return result{}, client.Errorf(client.Transient, "%s at %s keeps going down", s.name, client.Public(s.url))
+			return result{}, fault.Errorf(fault.Transient, "%s at %s keeps going down", s.name, safeurl.Public(s.url))
 		}
 	}
 	return r, nil
@@ -103,11 +104,11 @@ func (s *service) try(ctx context.Context, request any) (result, error) {
 	}
 	if r, ok := s.excuse(f); ok {
 		return r, nil
-	} else if client.KindOf(f) != client.Rejected || f.tooLarge {
+	} else if !fault.IsIsolated(f) || f.tooLarge {
 		return result{}, err
 	}
 	// A refused request and an empty account can get one status, and the latter is not worth waiting for.
-	if err := s.check(ctx); client.KindOf(err) == client.Fatal {
+	if err := s.check(ctx); fault.IsFatal(err) {
 		return result{}, err
 	}
 	return s.refused, nil
@@ -119,12 +120,12 @@ func (s *service) check(ctx context.Context) error {
 	if err == nil {
 		_ = s.bill.add() // only a probe that is answered costs; the next call meets any error
 		if r := s.read(reply); len(r.Links) == 0 && r.Page.Text == "" {
-			return client.Errorf(client.Transient, "%s at %s answers, but finds nothing for a request that must succeed", s.name, client.Public(s.url))
+			return fault.Errorf(fault.Transient, "%s at %s answers, but finds nothing for a request that must succeed", s.name, safeurl.Public(s.url))
 		}
-	} else if f, ok := errors.AsType[*failure](err); ok && client.KindOf(f) == client.Rejected {
+	} else if f, ok := errors.AsType[*failure](err); ok && fault.IsIsolated(f) {
 		if _, unreachable := s.excuse(f); !unreachable {
 			// Nothing is wrong with the request. Serper says so that it has no credits left.
-			return client.Errorf(client.Fatal, "%v; check the account behind %s, and the service's URL", err, s.keyVariable)
+			return fault.Errorf(fault.Fatal, "%v; check the account behind %s, and the service's URL", err, s.keyVariable)
 		}
 	}
 	return err
@@ -143,7 +144,7 @@ func (s *service) persist(ctx context.Context, request any, limiter *rate.Limite
 			if throttled = cmp.Or(throttled, time.Now()); time.Since(throttled) > s.o.OutageTimeout {
 				return nil, &outage.Error{Service: s.name, Waited: s.o.OutageTimeout, Last: f}
 			}
-		} else if attempts++; attempts >= s.o.Attempts || client.KindOf(f) != client.Transient {
+		} else if attempts++; attempts >= s.o.Attempts || fault.KindOf(f) != fault.Transient {
 			return nil, f
 		}
 		select {
@@ -159,9 +160,9 @@ func (s *service) attempt(ctx context.Context, request any) ([]byte, *failure) {
 	ctx, cancel := context.WithTimeout(ctx, s.o.Timeout)
 	defer cancel()
 	f := &failure{}
-	fail := func(kind client.Kind, format string, args ...any) ([]byte, *failure) {
-		said := client.Redact(fmt.Sprintf(format, args...), s.url)
-		f.error = client.Errorf(kind, "%s at %s: %s", s.name, client.Public(s.url), clip(oneLine(said), 400))
+	fail := func(kind fault.Kind, format string, args ...any) ([]byte, *failure) {
+		said := safeurl.Redact(fmt.Sprintf(format, args...), s.url)
+		f.error = fault.Errorf(kind, "%s at %s: %s", s.name, safeurl.Public(s.url), clip(oneLine(said), 400))
 		return nil, f
 	}
 	response, err := s.send(ctx, request)
@@ -179,23 +180,23 @@ func (s *service) attempt(ctx context.Context, request any) ([]byte, *failure) {
 	switch status := f.status; {
 	case err != nil && ctx.Err() != nil:
 		f.timedOut = true
-		return fail(client.Transient, "no reply within %v", s.o.Timeout)
+		return fail(fault.Transient, "no reply within %v", s.o.Timeout)
 	case err != nil:
-		return fail(client.Transient, "%v", err)
+		return fail(fault.Transient, "%v", err)
 	case status == http.StatusOK && f.tooLarge:
-		return fail(client.Rejected, "the reply is larger than %d MB", maxReply>>20)
+		return fail(fault.Isolated, "the reply is larger than %d MB", maxReply>>20)
 	case status == http.StatusOK && s.isWhole(f.body):
 		return f.body, nil
 	case status == http.StatusOK:
-		return fail(client.Transient, "the reply is cut short or is not the JSON expected")
+		return fail(fault.Transient, "the reply is cut short or is not the JSON expected")
 	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
-		return fail(client.Transient, "%s", f.said())
+		return fail(fault.Transient, "%s", f.said())
 	case status < http.StatusBadRequest:
-		return fail(client.Fatal, "%s; redirects are not followed, so give the final URL", f.said())
+		return fail(fault.Fatal, "%s; redirects are not followed, so give the final URL", f.said())
 	case status == http.StatusUnauthorized, status == http.StatusPaymentRequired:
-		return fail(client.Fatal, "%s; check %s and its account", f.said(), s.keyVariable)
+		return fail(fault.Fatal, "%s; check %s and its account", f.said(), s.keyVariable)
 	}
-	return fail(client.Rejected, "%s", f.said())
+	return fail(fault.Isolated, "%s", f.said())
 }
 
 func (s *service) send(ctx context.Context, request any) (*http.Response, error) {

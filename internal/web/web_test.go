@@ -20,9 +20,9 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/retrieval"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/outage"
 	"github.com/memroll/memroll/internal/web"
 	"github.com/memroll/memroll/internal/web/webtest"
@@ -130,7 +130,7 @@ func TestWhatTheSearchServiceSays(t *testing.T) {
 			links, err := b.open().Search(t.Context(), "who")
 			got := fmt.Sprint(links)
 			if err != nil {
-				if got = client.KindOf(err).String(); len(b.stored()) > 0 || strings.Contains(err.Error(), webtest.SerperKey) {
+				if got = fault.KindOf(err).String(); len(b.stored()) > 0 || strings.Contains(err.Error(), webtest.SerperKey) {
 					t.Errorf("stored %v after %v", b.stored(), err)
 				}
 			}
@@ -190,7 +190,7 @@ func TestAServicesOwnFailureIsNeverAResult(t *testing.T) {
 		b.Inject(func(w http.ResponseWriter, _ *http.Request, _ string, _ int) bool { return reply(w, c.status, c.body) })
 		_, _, errs := both(t.Context(), tools)
 		for _, err := range errs {
-			if _, down := errors.AsType[*outage.Error](err); down != c.down || !down && client.KindOf(err) != client.Fatal {
+			if _, down := errors.AsType[*outage.Error](err); down != c.down || !fault.IsFatal(err) {
 				t.Errorf("%d: %v", c.status, err)
 			}
 		}
@@ -244,7 +244,7 @@ func TestOnlyTheReaderIsCalledAndOnlyWithPublicURLs(t *testing.T) {
 		http.Redirect(w, r, other.URL, http.StatusTemporaryRedirect)
 		return true
 	})
-	if _, err := tools.Open(t.Context(), ada); client.KindOf(err) != client.Fatal {
+	if _, err := tools.Open(t.Context(), ada); !fault.IsFatal(err) {
 		t.Errorf("a redirect: %v", err)
 	}
 }
@@ -295,7 +295,7 @@ func TestTheCapHoldsOverProcessesAndRestarts(t *testing.T) {
 			defer mu.Unlock()
 			if err == nil {
 				paid = append(paid, fmt.Sprint("Ada", i))
-			} else if client.KindOf(err) != client.Fatal || !strings.Contains(err.Error(), "web.max_paid_calls is 10") {
+			} else if !fault.IsFatal(err) || !strings.Contains(err.Error(), "web.max_paid_calls is 10") {
 				t.Error(err)
 			}
 		})
@@ -335,7 +335,7 @@ func TestAStoredCache(t *testing.T) {
 	if !slices.Equal(links, []env.Link{{Title: "Ada", URL: ada, Snippet: "Stored."}}) || page.Problem != "The page did not load." {
 		t.Errorf("%v, %+v, %v", links, page, errs)
 	}
-	if _, err := tools.Search(t.Context(), "Bo"); client.KindOf(err) != client.Rejected || len(b.Asked()) > 0 {
+	if _, err := tools.Search(t.Context(), "Bo"); !fault.IsIsolated(err) || len(b.Asked()) > 0 {
 		t.Errorf("a miss: %v, %v", err, b.Asked())
 	}
 	// The site's failure is long past.

@@ -8,6 +8,7 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/safeurl"
 	"github.com/memroll/memroll/reward"
 )
 
@@ -77,13 +78,13 @@ func (role Role) dial(c *config.Config, url string, timeout time.Duration, attem
 		Timeout: timeout, Attempts: attempts, Patience: c.Rollout.OutageTimeout,
 		APIKey: os.Getenv(variable + "_KEY"), KeyVariable: variable + "_KEY", SharedKey: os.Getenv(client.SharedKeyVariable),
 	}
-	if !client.Incomplete(url) {
+	if !safeurl.Incomplete(url) {
 		return client.New(url, o)
 	}
 	// The address comes from a run folder or a fleet's coordinator, neither of which is told a key.
 	for whole := range strings.SplitSeq(os.Getenv(variable), ",") {
 		s, err := client.New(whole, o)
-		if err == nil && (s.URL() == url || client.Public(whole) == url) {
+		if err == nil && (s.URL() == url || safeurl.Public(whole) == url) {
 			return s, nil
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/safeurl"
 	"github.com/memroll/memroll/internal/wire"
 )
 
@@ -69,7 +70,7 @@ func TestStoredSettingsHoldNoKeyAndTheEnvironmentCompletesThem(t *testing.T) {
 	if err != nil || strings.Contains(string(text), "hunter2") {
 		t.Fatalf("%v in\n%s", err, text)
 	}
-	c = allAt(client.Public(whole))
+	c = allAt(safeurl.Public(whole))
 	for _, role := range roles {
 		variable := "MEMROLL_" + string(role)
 		t.Setenv(variable, "")

@@ -25,7 +25,7 @@ import (
 // isDown reports whether err is that of a server which may yet come up, and
 // not of one that is set up wrongly.
 func isDown(err error) bool {
-	return err != nil && !fault.IsInput(err) && client.KindOf(err) == client.Transient
+	return err != nil && !fault.IsInput(err) && fault.KindOf(err) == fault.Transient
 }
 
 func (r *Rig) examine(ctx context.Context, s *client.Server) (probe.PolicyReport, []probe.Check) {

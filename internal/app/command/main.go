@@ -19,10 +19,10 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/platform/release"
+	"github.com/memroll/memroll/internal/platform/safeurl"
 )
 
 // Main runs root with the process's arguments and returns the exit status: 0
@@ -71,7 +71,7 @@ var webAddress = regexp.MustCompile(`https?://[^\s,"']+`)
 // withoutKeys hides the keys in any address that a message quotes from the arguments.
 func withoutKeys(message string, args []string) string {
 	for _, address := range webAddress.FindAllString(strings.Join(args, " "), -1) {
-		message = strings.ReplaceAll(message, address, client.Public(address))
+		message = strings.ReplaceAll(message, address, safeurl.Public(address))
 	}
 	return message
 }

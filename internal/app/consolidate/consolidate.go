@@ -204,12 +204,12 @@ func (w *consolidation) play(ctx context.Context) (reused, failed int, _ error) 
 					streak.Store(0)
 					return nil
 				}
-				if err = fmt.Errorf("task %s, question %s: %w", k.golds.ID, k.golds.Questions[i].ID, err); !memsys.Failed(err) {
+				if err = fmt.Errorf("task %s, question %s: %w", k.golds.ID, k.golds.Questions[i].ID, err); !fault.IsIsolated(err) {
 					return err
 				}
 				failures.Add(1)
 				last.Store(&err)
-				if !errors.Is(err, memsys.ErrTooLong) && int(streak.Add(1)) >= w.Rollout.MaxFailures {
+				if !errors.Is(err, fault.ErrTooLong) && int(streak.Add(1)) >= w.Rollout.MaxFailures {
 					return fmt.Errorf("%d questions in a row failed (rollout.max_failures); the last: %w", w.Rollout.MaxFailures, err)
 				}
 				return nil
@@ -258,7 +258,7 @@ func (w *consolidation) playQuestion(ctx context.Context, m *fluxmem.Memory, k *
 	}
 	right, err := w.right(ctx, k, i, o.Answer.Text)
 	if errors.Is(err, judge.ErrNoVerdict) {
-		return &memsys.Failure{Err: err}
+		return fault.Isolate(err)
 	} else if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/platform/clip"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
@@ -73,7 +74,7 @@ func (p Player) Play(ctx context.Context, t task.Task) (Demonstration, error) {
 		return Demonstration{}, err
 	}
 	played, err := rollout.Loop{Budget: p.Budget, Policy: newScript(p, t, prepared).reply}.Play(ctx, prepared.Reset())
-	if _, tooLong := errors.AsType[*rollout.TooLongError](err); tooLong {
+	if errors.Is(err, fault.ErrTooLong) {
 		return skipAll(OverLimit)
 	}
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
 	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/task"
 )
 
@@ -45,7 +46,7 @@ func (j *job) answer(ctx context.Context) (err error) {
 	j.reused.Add(int64(n - len(missing)))
 	j.done.Add(int64(n - len(missing)))
 	if len(missing) > 0 {
-		if err := j.play(ctx, missing); memsys.Failed(err) {
+		if err := j.play(ctx, missing); fault.IsIsolated(err) {
 			for _, q := range missing {
 				j.failures[q] = err
 			}
@@ -102,7 +103,7 @@ func (j *job) play(ctx context.Context, missing []int) (err error) {
 	return inLanes(ctx, j.asking, missing, func(ctx context.Context, q int) error {
 		began := time.Now()
 		got, err := m.Answer(ctx, memsys.Query{Index: q, Text: questions[q]})
-		if err != nil && !memsys.Failed(err) {
+		if err != nil && !fault.IsIsolated(err) {
 			return err
 		}
 		if j.done.Add(1); err != nil {
@@ -130,7 +131,7 @@ func (j *job) watchStreak(asked []int) error {
 	case slices.ContainsFunc(asked, func(q int) bool { return j.failures[q] == nil }):
 		j.row.streak.Store(0)
 		return nil
-	case errors.Is(failure, memsys.ErrTooLong) || j.row.journal.has(key):
+	case errors.Is(failure, fault.ErrTooLong) || j.row.journal.has(key):
 		return nil
 	}
 	j.log.Warn(fmt.Sprintf("%s, task %s failed: %v", j.row.Name, j.task.ID, failure))
@@ -157,7 +158,7 @@ func (j *job) askOracle(ctx context.Context, q int) (err error) {
 		units[i].Text = text
 	}
 	got, err := j.row.system.AnswerFrom(ctx, memsys.Attempt{Place: j.place, Repeat: j.repeat}, memsys.Query{Index: q, Text: j.task.Questions[q].Text}, units)
-	if memsys.Failed(err) {
+	if fault.IsIsolated(err) {
 		j.log.Warn(fmt.Sprintf("%s, task %s: the oracle failed, and its score leaves this question out: %v", j.row.Name, j.task.ID, err))
 		return nil
 	} else if err != nil {

@@ -7,9 +7,8 @@ import (
 	"fmt"
 
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
-	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/memory/memsys"
-	"github.com/memroll/memroll/internal/platform/outage"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/reward"
 )
@@ -90,7 +89,7 @@ func (j *job) grade(ctx context.Context) (attempt, error) {
 			}
 		}
 		if failure != nil {
-			*o = outcome{failure: failure.Error(), tooLong: errors.Is(failure, memsys.ErrTooLong), unjudged: a != nil, em: o.em, f1: o.f1}
+			*o = outcome{failure: failure.Error(), tooLong: errors.Is(failure, fault.ErrTooLong), unjudged: a != nil, em: o.em, f1: o.f1}
 			line.Error = o.failure
 		} else {
 			line.Correct, line.Why = &o.correct, o.why
@@ -103,9 +102,7 @@ func (j *job) grade(ctx context.Context) (attempt, error) {
 
 // concernsOneQuestion tells a judge that fails on one answer from one that would fail on all.
 func concernsOneQuestion(ctx context.Context, err error) bool {
-	_, down := errors.AsType[*outage.Error](err)
-	_, asked := errors.AsType[judgeError](err)
-	return asked && !down && ctx.Err() == nil && client.KindOf(err) != client.Fatal
+	return ctx.Err() == nil && fault.IsIsolated(err)
 }
 
 func (j *job) score(ctx context.Context, q int, trace *Trace) (o outcome, err error) {

@@ -47,11 +47,6 @@ type verdict struct {
 	Yes bool `json:"yes"`
 }
 
-// judgeError is a failure of the judge's model, as opposed to one of the disk.
-type judgeError struct{ error }
-
-func (e judgeError) Unwrap() error { return e.error }
-
 func newJudge(ctx context.Context, s *servers, f *Folder, log *slog.Logger) (_ *judge, err error) {
 	j, c := &judge{scorer: s.Scorer, concurrency: runtime.GOMAXPROCS(0)}, s.Config.Judge
 	j.scorer.Official = true
@@ -136,9 +131,9 @@ func (j *judge) remember(ctx context.Context, prompt string, ask func() (bool, e
 	yes, err := ask()
 	if err != nil {
 		if j.patience.Add(-1) <= 0 && !j.proven.Load() {
-			return false, fmt.Errorf("the judge keeps failing and has given no verdict, so the answers are kept unscored: %w", err)
+			return false, fault.Errorf(fault.Fatal, "the judge keeps failing and has given no verdict, so the answers are kept unscored: %w", err)
 		}
-		return false, judgeError{err}
+		return false, fault.Isolate(err)
 	}
 	j.proven.Store(true)
 	if err := j.checkLabel(ctx); err != nil {
@@ -154,10 +149,10 @@ func (j *judge) checkLabel(ctx context.Context) error {
 	}
 	label, err := j.server.WeightVersion(ctx)
 	if err != nil {
-		return judgeError{err}
+		return fault.Isolate(err)
 	}
 	if replicas.Label(label) != replicas.Label(j.label) {
-		return client.Errorf(client.Fatal, "the judge's server %s now holds other weights, labelled %.100q; the answers are kept, so run the command again once its own are back", j.server, label)
+		return fault.Errorf(fault.Fatal, "the judge's server %s now holds other weights, labelled %.100q; the answers are kept, so run the command again once its own are back", j.server, label)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"
@@ -115,7 +116,7 @@ func (c *Coordinator) fail(j *job, w *member, why string) {
 		c.enqueue(j)
 		return
 	}
-	c.finish(j, trajectory.Group{}, &rollout.TaskError{Err: fmt.Errorf("on the worker %s: %s", w.last.Name, why)})
+	c.finish(j, trajectory.Group{}, fault.Errorf(fault.Isolated, "on the worker %s: %s", w.last.Name, why))
 }
 
 // collect stores the group of a lease that stood until now, or hands it out again.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -111,7 +111,7 @@ func (c *Coordinator) dismiss(w *member, died bool) {
 		switch {
 		case j.over || c.closed:
 		case j.deaths >= mostDeaths:
-			c.finish(j, trajectory.Group{}, &rollout.TaskError{Err: fmt.Errorf("%d workers fell silent while they held it, the last with no other task", j.deaths)})
+			c.finish(j, trajectory.Group{}, fault.Errorf(fault.Isolated, "%d workers fell silent while they held it, the last with no other task", j.deaths))
 		default:
 			c.reassigned++
 			c.enqueue(j)

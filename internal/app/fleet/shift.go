@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/inference/replicas"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/outage"
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/internal/wire"
@@ -208,7 +209,7 @@ func (s *shift) serve(ctx context.Context, g grant, l *lease) {
 			s.fail(err)
 			return
 		}
-	} else if _, own := errors.AsType[*rollout.TaskError](err); own {
+	} else if fault.IsIsolated(err) {
 		o.Failed = err.Error()
 	} else if sampling.Err() == nil {
 		s.fail(err)

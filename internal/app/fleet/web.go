@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/outage"
 )
 
@@ -35,7 +35,7 @@ type webReply struct {
 	Links   []env.Link
 	Page    env.Page
 	Failure string
-	Kind    client.Kind
+	Kind    fault.Kind
 }
 
 func (c *Coordinator) onWeb(m *nats.Msg) {
@@ -67,16 +67,15 @@ func (c *Coordinator) callWeb(request webRequest) (reply webReply, err error) {
 	} else {
 		reply.Links, err = c.Web.Search(ctx, request.Text)
 	}
-	_, down := errors.AsType[*outage.Error](err)
 	switch {
 	case err == nil:
 		return reply, nil
-	case down || client.KindOf(err) == client.Fatal:
+	case fault.IsFatal(err):
 		return reply, err
 	case ctx.Err() != nil:
 		return webReply{Pending: true}, nil
 	}
-	return webReply{Failure: err.Error(), Kind: client.KindOf(err)}, nil
+	return webReply{Failure: err.Error(), Kind: fault.KindOf(err)}, nil
 }
 
 // relayedTools are a worker's [env.Tools].
@@ -111,7 +110,7 @@ func (t relayedTools) ask(ctx context.Context, open bool, text string) (webReply
 		case err != nil || gob.NewDecoder(bytes.NewReader(m.Data)).Decode(&reply) != nil:
 			outage.Pause(ctx, min(n, 2))
 		case reply.Failure != "":
-			return webReply{}, client.Errorf(reply.Kind, "%s", reply.Failure)
+			return webReply{}, fault.Errorf(reply.Kind, "%s", reply.Failure)
 		case !reply.Pending:
 			return reply, nil
 		}

@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/replicas"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/outage"
-	"github.com/memroll/memroll/internal/rollout"
 )
 
 // statusCallerLeft is nginx's number for it. Only the metrics see it.
@@ -37,8 +36,8 @@ func explain(err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
 	}
-	if e, ok := errors.AsType[*rollout.TooLongError](err); ok {
-		return refuse(http.StatusUnprocessableEntity, "task_too_long", "%v; shorten the questions, or start the service with a lower env.chunk_tokens", e)
+	if errors.Is(err, fault.ErrTooLong) {
+		return refuse(http.StatusUnprocessableEntity, "task_too_long", "%v; shorten the questions, or start the service with a lower env.chunk_tokens", err)
 	}
 	if e, ok := errors.AsType[*outage.Error](err); ok {
 		return refuse(http.StatusServiceUnavailable, "server_down", "%s has been down for %v (%v); send the request again when it is back", e.Service, e.Waited, e.Last)
@@ -46,10 +45,9 @@ func explain(err error) *problem {
 	if errors.Is(err, replicas.ErrOtherWeights) {
 		return refuse(http.StatusConflict, "other_weights", "%v; load and label that version again, or send the number of the one that is there", err)
 	}
-	_, fromServer := errors.AsType[*client.Error](err)
-	_, fromTask := errors.AsType[*rollout.TaskError](err)
+	_, fromServer := errors.AsType[fault.Error](err)
 	switch {
-	case fromServer || fromTask:
+	case fromServer:
 		return serverFailed(err)
 	case errors.Is(err, context.Canceled):
 		return refuse(statusCallerLeft, "cancelled", "the caller left")

@@ -251,7 +251,7 @@ func (v *validator) play(ctx context.Context) ([]outcome, error) {
 		open.Add(1)
 		if err := v.engine.Start(ctx, rollout.Job{Place: place, Task: t}, func(g trajectory.Group, err error) {
 			defer open.Done()
-			if _, ownFault := errors.AsType[*rollout.TaskError](err); err != nil && !ownFault {
+			if err != nil && !fault.IsIsolated(err) {
 				stop(err)
 			}
 			outcomes[place] = outcome{reward: g.MeanReward(), questions: len(t.Questions), err: err}

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 const (
@@ -48,14 +50,14 @@ func (s *Server) do(ctx context.Context, c call) error {
 func Post[T any](ctx context.Context, s *Server, route, hint string, request any, reply *T, check func() error) error {
 	body, err := json.Marshal(request)
 	if err != nil {
-		return failure(Rejected, "the request cannot be written as JSON: %v", err)
+		return failure(fault.Isolated, "the request cannot be written as JSON: %v", err)
 	}
 	return s.do(ctx, call{route: route, post: true, body: body, hint: hint, read: func(answer []byte) *Error {
 		if err := into(reply)(answer); err != nil {
 			return err
 		}
 		if err := check(); err != nil {
-			return failure(KindOf(err), "%v", err)
+			return failure(fault.KindOf(err), "%v", err)
 		}
 		return nil
 	}})
@@ -83,7 +85,7 @@ func (s *Server) retry(ctx context.Context, route string, attempt func() *Error)
 		} else {
 			failures++
 		}
-		if last.Kind != Transient || failures >= s.limits.Attempts {
+		if last.Kind != fault.Transient || failures >= s.limits.Attempts {
 			return struct{}{}, backoff.Permanent(last)
 		}
 		waits.asked = last.retryAfter
@@ -127,7 +129,7 @@ func (s *Server) exchange(ctx context.Context, c call, authorization string) *Er
 	}
 	request, err := http.NewRequestWithContext(ctx, method, s.address(c.route), bytes.NewReader(c.body))
 	if err != nil {
-		return failure(Fatal, "the URL is malformed")
+		return failure(fault.Fatal, "the URL is malformed")
 	}
 	if c.body != nil {
 		request.Header.Set("Content-Type", "application/json")
@@ -154,7 +156,7 @@ func (s *Server) exchange(ctx context.Context, c call, authorization string) *Er
 		}
 	}
 	if max(response.ContentLength, int64(reply.Len())) > s.maxReply {
-		return failure(Transient, "the reply is larger than %d MB", s.maxReply>>20)
+		return failure(fault.Transient, "the reply is larger than %d MB", s.maxReply>>20)
 	}
 	if c.read == nil {
 		return nil
@@ -166,21 +168,21 @@ func (s *Server) exchange(ctx context.Context, c call, authorization string) *Er
 // and an attempt's time-out must not pass for the end of the caller's context.
 func transportError(ctx context.Context, err error, timeout time.Duration) *Error {
 	if ctx.Err() != nil {
-		return failure(Transient, "no reply within %v", timeout)
+		return failure(fault.Transient, "no reply within %v", timeout)
 	}
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapper.Err
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return failure(Fatal, "%v; name its authority's certificate in SSL_CERT_FILE", err)
+		return failure(fault.Fatal, "%v; name its authority's certificate in SSL_CERT_FILE", err)
 	}
 	if errors.Is(err, http.ErrSchemeMismatch) {
-		return failure(Fatal, "the server does not speak TLS; use http://")
+		return failure(fault.Fatal, "the server does not speak TLS; use http://")
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return failure(Transient, "the connection closed before the reply was whole")
+		return failure(fault.Transient, "the connection closed before the reply was whole")
 	}
-	return failure(Transient, "%v", err)
+	return failure(fault.Transient, "%v", err)
 }
 
 // into returns a reader that decodes a reply into a cleared *v.
@@ -195,7 +197,7 @@ func into[T any](v *T) func([]byte) *Error {
 }
 
 func unreadable(err error) *Error {
-	return failure(Transient, "the reply is cut short or is not the JSON expected: %v", err)
+	return failure(fault.Transient, "the reply is cut short or is not the JSON expected: %v", err)
 }
 
 // object encodes fields that are known to be encodable.

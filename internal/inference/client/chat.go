@@ -13,6 +13,7 @@ import (
 
 	openai "github.com/sashabaranov/go-openai"
 
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -127,7 +128,7 @@ func (s *Server) sendChat(ctx context.Context, r *Request, fields map[string]any
 			return err
 		}
 		if len(response.Choices) != 1 {
-			return failure(Transient, "the reply has %d choices, not 1", len(response.Choices))
+			return failure(fault.Transient, "the reply has %d choices, not 1", len(response.Choices))
 		}
 		choice := response.Choices[0]
 		switch choice.FinishReason {
@@ -136,7 +137,7 @@ func (s *Server) sendChat(ctx context.Context, r *Request, fields map[string]any
 		case "stop", "eos", "eos_token", "end_turn", "stop_sequence":
 			reply.FinishReason = trajectory.FinishStop
 		case "content_filter":
-			return failure(Rejected, "the server's content filter withheld the completion")
+			return failure(fault.Isolated, "the server's content filter withheld the completion")
 		default:
 			return unfinished(string(choice.FinishReason))
 		}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 	"github.com/memroll/memroll/ops"
 )
@@ -76,13 +77,13 @@ func TestChatReplies(t *testing.T) {
 	}
 	for _, tc := range []struct {
 		body string
-		kind client.Kind
+		kind fault.Kind
 		text string
 	}{
-		{chatReply(`{"content":"par"}`, "abort"), client.Transient, `"abort"`},
-		{chatReply(`{}`, "content_filter"), client.Rejected, "content filter"},
-		{`{"error":"overloaded"}`, client.Transient, "0 choices"},
-		{yes[:20], client.Transient, "cut short"},
+		{chatReply(`{"content":"par"}`, "abort"), fault.Transient, `"abort"`},
+		{chatReply(`{}`, "content_filter"), fault.Isolated, "content filter"},
+		{`{"error":"overloaded"}`, fault.Transient, "0 choices"},
+		{yes[:20], fault.Transient, "cut short"},
 	} {
 		s, _ := scripted(t, openAIModels, always(200, tc.body))
 		expectError(t, only(s.Chat(t.Context(), request())), tc.kind, tc.text)
@@ -105,7 +106,7 @@ func TestAskerIsGreedyAndLeavesOutThinking(t *testing.T) {
 			t.Errorf("got %q, %v", answer, err)
 		}
 		for _, prompt := range []string{"endless", "opened by the template and endless"} {
-			expectError(t, only(ask(t.Context(), prompt)), client.Transient, "no answer within 100 tokens")
+			expectError(t, only(ask(t.Context(), prompt)), fault.Transient, "no answer within 100 tokens")
 		}
 	}
 }
@@ -135,13 +136,13 @@ func TestEmbed(t *testing.T) {
 		reply(1, encoded("123456789")):                        "float32 values in base64",
 	} {
 		s, _ := scripted(t, "", always(200, body))
-		expectError(t, only(s.Embed(t.Context(), "e", texts, false)), client.Transient, text)
+		expectError(t, only(s.Embed(t.Context(), "e", texts, false)), fault.Transient, text)
 	}
 }
 
 func TestEmbedTruncatesOnlyWhenAsked(t *testing.T) {
 	s, _ := simulate(t, simvllm.Options{MaxLen: 3})
-	expectError(t, only(s.Embed(t.Context(), "sim", []string{"ada lives"}, false)), client.Rejected, "400")
+	expectError(t, only(s.Embed(t.Context(), "sim", []string{"ada lives"}, false)), fault.Isolated, "400")
 	if got, err := s.Embed(t.Context(), "sim", []string{"ada lives", "ada"}, true); err != nil || !reflect.DeepEqual(got[0], got[1]) {
 		t.Errorf("err = %v", err)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/trainer_bridge"
 )
 
@@ -41,7 +42,7 @@ func (s *Server) complete(ctx context.Context, r *Request, alternatives int, use
 		return s.at(completionsRoute, err)
 	}
 	if len(r.PromptIDs) == 0 || slices.Min(r.PromptIDs) < 0 {
-		return s.at(completionsRoute, failure(Rejected, "the prompt is empty or holds a negative token id"))
+		return s.at(completionsRoute, failure(fault.Isolated, "the prompt is empty or holds a negative token id"))
 	}
 	// All else is what makes a sample fit to train on.
 	return s.negotiate(ctx, offer{form: form{route: completionsRoute}, optional: labelsField, send: func(without []string, probe bool) error {
@@ -203,34 +204,34 @@ func (c *completion) check(r *Request) *Error {
 	const instead = "training needs vLLM or `memroll-trainer serve`; for evaluation, use --api chat"
 	switch {
 	case c.choices != 1:
-		return failure(Transient, "the reply has %d choices, not 1", c.choices)
+		return failure(fault.Transient, "the reply has %d choices, not 1", c.choices)
 	case c.finishReason != "stop" && c.finishReason != "length":
 		return unfinished(c.finishReason)
 	case c.ids == nil || !c.hasEcho:
-		return failure(Fatal, "the reply has no token ids, so the server ignores return_token_ids; %s", instead)
+		return failure(fault.Fatal, "the reply has no token ids, so the server ignores return_token_ids; %s", instead)
 	case c.logprobs == nil:
-		return failure(Fatal, "the reply has no logprobs; %s", instead)
+		return failure(fault.Fatal, "the reply has no logprobs; %s", instead)
 	case !c.hasText:
-		return failure(Transient, "the reply has no text")
+		return failure(fault.Transient, "the reply has no text")
 	case !c.echoEqual:
-		return failure(Transient, "the prompt ids in the reply are not the %d that were sent", len(r.PromptIDs))
+		return failure(fault.Transient, "the prompt ids in the reply are not the %d that were sent", len(r.PromptIDs))
 	case len(c.ids) != len(c.logprobs):
-		return failure(Transient, "the reply has %d token ids but %d logprobs", len(c.ids), len(c.logprobs))
+		return failure(fault.Transient, "the reply has %d token ids but %d logprobs", len(c.ids), len(c.logprobs))
 	case len(c.ids) == 0:
-		return failure(Transient, "the reply has no tokens, not even the one that ended it")
+		return failure(fault.Transient, "the reply has no tokens, not even the one that ended it")
 	case len(c.ids) > r.Sampling.MaxTokens:
-		return failure(Transient, "the reply has %d tokens, and at most %d were asked for", len(c.ids), r.Sampling.MaxTokens)
+		return failure(fault.Transient, "the reply has %d tokens, and at most %d were asked for", len(c.ids), r.Sampling.MaxTokens)
 	case c.finishReason == "length" && len(c.ids) < r.Sampling.MaxTokens:
 		return cappedReply(len(c.ids), r.Sampling.MaxTokens)
 	}
 	for i, p := range c.logprobs {
 		switch {
 		case c.ids[i] < 0:
-			return failure(Transient, "token %d of the reply has the negative id %d", i, c.ids[i])
+			return failure(fault.Transient, "token %d of the reply has the negative id %d", i, c.ids[i])
 		case math.IsNaN(float64(p)):
-			return failure(Transient, "token %d of the reply has a null logprob", i)
+			return failure(fault.Transient, "token %d of the reply has a null logprob", i)
 		case p <= logprobFloor:
-			return failure(Transient, "token %d of the reply has the logprob %v, so it could not have been sampled", i, p)
+			return failure(fault.Transient, "token %d of the reply has the logprob %v, so it could not have been sampled", i, p)
 		case p > trainer_bridge.MaxLogprob:
 			return logitsError()
 		}
@@ -239,9 +240,9 @@ func (c *completion) check(r *Request) *Error {
 }
 
 func unfinished(reason string) *Error {
-	return failure(Transient, "the server did not finish the completion (finish_reason %q)", reason)
+	return failure(fault.Transient, "the server did not finish the completion (finish_reason %q)", reason)
 }
 
 func logitsError() *Error {
-	return failure(Fatal, "the server returns logits in place of logprobs; start it with --logprobs-mode processed_logprobs")
+	return failure(fault.Fatal, "the server returns logits in place of logprobs; start it with --logprobs-mode processed_logprobs")
 }

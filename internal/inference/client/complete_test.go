@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 )
 
@@ -42,33 +43,33 @@ func TestCompleteKeepsTheServersIDsAndLogprobs(t *testing.T) {
 func TestCompleteRefusesABadReply(t *testing.T) {
 	for _, tc := range []struct {
 		old, new string
-		kind     client.Kind
+		kind     fault.Kind
 		text     string
 	}{
-		{`"stop",`, `"abort",`, client.Transient, `"abort"`},
-		{`"stop",`, `"repetition",`, client.Transient, `"repetition"`},
-		{`"stop",`, `null,`, client.Transient, "did not finish"},
-		{`"stop","stop_reason":2,"token_ids":[151643,2]`, `"abort"`, client.Transient, `"abort"`},
-		{`"token_ids":[151643,2]`, `"token_ids":null`, client.Fatal, "no token ids"},
-		{`,"prompt_token_ids":[7,8,9]`, ``, client.Fatal, "no token ids"},
-		{`"token_logprobs"`, `"content"`, client.Fatal, "no logprobs"},
-		{`"text"`, `"other"`, client.Transient, "no text"},
-		{`[151643,2]`, `[151643]`, client.Transient, "1 token ids but 2 logprobs"},
-		{`[151643,2]`, `[151643,-2]`, client.Transient, "negative id"},
-		{`[151643,2]`, `[4294967297,2]`, client.Transient, "32-bit integer"},
-		{`[151643,2]`, `[1.5,2]`, client.Transient, "32-bit integer"},
-		{`[151643,2]`, `[null,2]`, client.Transient, "a number"},
-		{`[-0.5,`, `[null,`, client.Transient, "null logprob"},
-		{`[-0.5,`, `[-9999.0,`, client.Transient, "-9999"},
-		{`[-0.5,`, `[NaN,`, client.Transient, "a number"},
-		{`[-0.5,`, `[17.25,`, client.Fatal, "--logprobs-mode"},
-		{`[7,8,9]`, `[1,7,8,9]`, client.Transient, "not the 3 that were sent"},
-		{`[7,8,9]`, `[7,8,90]`, client.Transient, "not the 3 that were sent"},
-		{`[7,8,9]`, `[8,9]`, client.Transient, "not the 3 that were sent"},
-		{`"choices":[`, `"choices":[{},`, client.Transient, "2 choices"},
-		{`"choices"`, `"error"`, client.Transient, "0 choices"},
-		{`2}}}`, `2}}`, client.Transient, "cut short"},
-		{`2}}}`, `2}}}{}`, client.Transient, "the end"},
+		{`"stop",`, `"abort",`, fault.Transient, `"abort"`},
+		{`"stop",`, `"repetition",`, fault.Transient, `"repetition"`},
+		{`"stop",`, `null,`, fault.Transient, "did not finish"},
+		{`"stop","stop_reason":2,"token_ids":[151643,2]`, `"abort"`, fault.Transient, `"abort"`},
+		{`"token_ids":[151643,2]`, `"token_ids":null`, fault.Fatal, "no token ids"},
+		{`,"prompt_token_ids":[7,8,9]`, ``, fault.Fatal, "no token ids"},
+		{`"token_logprobs"`, `"content"`, fault.Fatal, "no logprobs"},
+		{`"text"`, `"other"`, fault.Transient, "no text"},
+		{`[151643,2]`, `[151643]`, fault.Transient, "1 token ids but 2 logprobs"},
+		{`[151643,2]`, `[151643,-2]`, fault.Transient, "negative id"},
+		{`[151643,2]`, `[4294967297,2]`, fault.Transient, "32-bit integer"},
+		{`[151643,2]`, `[1.5,2]`, fault.Transient, "32-bit integer"},
+		{`[151643,2]`, `[null,2]`, fault.Transient, "a number"},
+		{`[-0.5,`, `[null,`, fault.Transient, "null logprob"},
+		{`[-0.5,`, `[-9999.0,`, fault.Transient, "-9999"},
+		{`[-0.5,`, `[NaN,`, fault.Transient, "a number"},
+		{`[-0.5,`, `[17.25,`, fault.Fatal, "--logprobs-mode"},
+		{`[7,8,9]`, `[1,7,8,9]`, fault.Transient, "not the 3 that were sent"},
+		{`[7,8,9]`, `[7,8,90]`, fault.Transient, "not the 3 that were sent"},
+		{`[7,8,9]`, `[8,9]`, fault.Transient, "not the 3 that were sent"},
+		{`"choices":[`, `"choices":[{},`, fault.Transient, "2 choices"},
+		{`"choices"`, `"error"`, fault.Transient, "0 choices"},
+		{`2}}}`, `2}}`, fault.Transient, "cut short"},
+		{`2}}}`, `2}}}{}`, fault.Transient, "the end"},
 	} {
 		s, _ := scripted(t, "", always(200, strings.Replace(goodReply, tc.old, tc.new, 1)))
 		reply, err := s.Complete(t.Context(), request())
@@ -80,9 +81,9 @@ func TestCompleteRefusesABadReply(t *testing.T) {
 	r := request()
 	r.Sampling.MaxTokens = 1
 	s, _ := scripted(t, "", always(200, goodReply))
-	expectError(t, only(s.Complete(t.Context(), r)), client.Transient, "at most 1")
+	expectError(t, only(s.Complete(t.Context(), r)), fault.Transient, "at most 1")
 	s, _ = scripted(t, "", always(200, strings.NewReplacer("[151643,2]", "[]", "[-0.5,-1.25e-7]", "[]").Replace(goodReply)))
-	expectError(t, only(s.Complete(t.Context(), r)), client.Transient, "no tokens")
+	expectError(t, only(s.Complete(t.Context(), r)), fault.Transient, "no tokens")
 }
 
 func TestAnImpossibleRequestIsNotSent(t *testing.T) {
@@ -95,7 +96,7 @@ func TestAnImpossibleRequestIsNotSent(t *testing.T) {
 	} {
 		r := request()
 		change(&r)
-		expectError(t, only(s.Complete(t.Context(), r)), client.Rejected, text)
+		expectError(t, only(s.Complete(t.Context(), r)), fault.Isolated, text)
 	}
 	if len(sc.sent()) > 0 {
 		t.Errorf("sent %q", sc.sent())
@@ -188,7 +189,7 @@ func TestLogprobMode(t *testing.T) {
 		if got != tc.want || (err != nil) != (tc.want == "") {
 			t.Errorf("%s: got %q, %v", tc.name, got, err)
 		} else if err != nil {
-			expectError(t, err, client.Fatal, "logits")
+			expectError(t, err, fault.Fatal, "logits")
 		}
 	}
 }

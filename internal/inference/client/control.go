@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // Every control call can be repeated after a lost reply, by us or by a resumed run.
@@ -24,9 +26,9 @@ func (s *Server) LoadAdapter(ctx context.Context, name, path string) error {
 	return s.changeAdapters(ctx, c, name, func(m *Model) *Error {
 		switch {
 		case m == nil:
-			return failure(Transient, "the adapter %q is not in the list of models after loading", name)
+			return failure(fault.Transient, "the adapter %q is not in the list of models after loading", name)
 		case m.Root != path:
-			return failure(Fatal, "the name %q is already served from %s, not %s; unload it or restart the server", name, m.Root, path)
+			return failure(fault.Fatal, "the name %q is already served from %s, not %s; unload it or restart the server", name, m.Root, path)
 		}
 		return nil
 	})
@@ -37,7 +39,7 @@ func (s *Server) UnloadAdapter(ctx context.Context, name string) error {
 	c := call{route: "/v1/unload_lora_adapter", post: true, hint: loraHint, body: object(map[string]any{"lora_name": name})}
 	return s.changeAdapters(ctx, c, name, func(m *Model) *Error {
 		if m != nil {
-			return failure(Transient, "the adapter %q is still in the list of models after unloading", name)
+			return failure(fault.Transient, "the adapter %q is still in the list of models after unloading", name)
 		}
 		return nil
 	})
@@ -48,7 +50,7 @@ func (s *Server) UnloadAdapter(ctx context.Context, name string) error {
 func (s *Server) changeAdapters(ctx context.Context, c call, name string, done func(*Model) *Error) error {
 	return s.retry(ctx, c.route, func() *Error {
 		sendErr := s.attempt(ctx, c)
-		if sendErr != nil && sendErr.Kind == Transient {
+		if sendErr != nil && sendErr.Kind == fault.Transient {
 			return sendErr
 		}
 		var models []Model
@@ -60,7 +62,7 @@ func (s *Server) changeAdapters(ctx context.Context, c call, name string, done f
 			entry = &models[i]
 		}
 		err := done(entry)
-		if err != nil && err.Kind == Transient && sendErr != nil {
+		if err != nil && err.Kind == fault.Transient && sendErr != nil {
 			return sendErr
 		}
 		return err
@@ -94,7 +96,7 @@ func (s *Server) flag(ctx context.Context, name string) (bool, error) {
 		}
 		var ok bool
 		if value, ok = fields[name].(bool); !ok {
-			return failure(Fatal, "the reply has no %s", name)
+			return failure(fault.Fatal, "the reply has no %s", name)
 		}
 		return nil
 	}})
@@ -143,7 +145,7 @@ func (s *Server) ResetPrefixCache(ctx context.Context) error {
 			return err
 		}
 		if result.Success != nil && !*result.Success {
-			return failure(Transient, "the prefix cache is still in use")
+			return failure(fault.Transient, "the prefix cache is still in use")
 		}
 		return nil
 	}})
@@ -166,7 +168,7 @@ func (s *Server) WeightVersion(ctx context.Context) (string, error) {
 	err := s.do(ctx, call{route: "/weight_info", lookup: true, hint: devHint, read: into(&info)})
 	if errors.Is(err, ErrNoRoute) {
 		other := s.do(ctx, call{route: "/model_info", lookup: true, read: into(&info)})
-		if info.Version != "" || other != nil && KindOf(other) == Transient {
+		if info.Version != "" || other != nil && fault.KindOf(other) == fault.Transient {
 			return info.Version, other
 		}
 	}

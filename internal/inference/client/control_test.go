@@ -54,7 +54,7 @@ func TestModel(t *testing.T) {
 		"no model here gives embeddings":                           only(serve(base).EmbeddingModel(t.Context(), "")),
 		"and 92 more":                                              only(serve(slices.Repeat([]string{other}, 100)...).EmbeddingModel(t.Context(), "")),
 	} {
-		if expectError(t, err, client.Fatal, text); !fault.IsInput(err) {
+		if expectError(t, err, fault.Fatal, text); !fault.IsInput(err) {
 			t.Errorf("%v is not an input error", err)
 		}
 	}
@@ -71,7 +71,7 @@ func TestMissingRoutes(t *testing.T) {
 		"VLLM_ALLOW_RUNTIME_LORA_UPDATING": s.LoadAdapter(ctx, "a", "/a"),
 		"/weight_info":                     only(s.WeightVersion(ctx)),
 	} {
-		if expectError(t, err, client.Fatal, text); !errors.Is(err, client.ErrNoRoute) {
+		if expectError(t, err, fault.Fatal, text); !errors.Is(err, client.ErrNoRoute) {
 			t.Errorf("%v is not ErrNoRoute", err)
 		}
 	}
@@ -137,16 +137,16 @@ func TestAnAdapterIsConfirmedBeforeUse(t *testing.T) {
 	if err := s.LoadAdapter(t.Context(), "v1", "/old"); err != nil {
 		t.Fatal(err)
 	}
-	expectError(t, s.LoadAdapter(t.Context(), "v1", "/new"), client.Fatal, "already served from /old")
+	expectError(t, s.LoadAdapter(t.Context(), "v1", "/new"), fault.Fatal, "already served from /old")
 
 	s, _ = scripted(t, openAIModels, always(200, "Success"))
-	expectError(t, s.LoadAdapter(t.Context(), "v1", "/1"), client.Transient, "not in the list")
-	expectError(t, s.UnloadAdapter(t.Context(), "m"), client.Transient, "still in the list")
+	expectError(t, s.LoadAdapter(t.Context(), "v1", "/1"), fault.Transient, "not in the list")
+	expectError(t, s.UnloadAdapter(t.Context(), "m"), fault.Transient, "still in the list")
 }
 
 func TestACacheThatStaysInUseIsAnError(t *testing.T) {
 	s, _ := scripted(t, "", always(200, `{"success":false}`))
-	expectError(t, s.ResetPrefixCache(t.Context()), client.Transient, "still in use (after 3 attempts)")
+	expectError(t, s.ResetPrefixCache(t.Context()), fault.Transient, "still in use (after 3 attempts)")
 	if s, _ = scripted(t, "", always(200, "")); s.ResetPrefixCache(t.Context()) != nil {
 		t.Error("an older release's empty reply was refused")
 	}

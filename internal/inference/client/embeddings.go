@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 const embeddingsRoute = "/v1/embeddings"
@@ -91,18 +93,18 @@ func decodeEmbeddings(reply []byte, want int) ([][]float32, *Error) {
 		return nil, unreadable(err)
 	}
 	if count != want {
-		return nil, failure(Transient, "the reply has %d embeddings for %d texts", count, want)
+		return nil, failure(fault.Transient, "the reply has %d embeddings for %d texts", count, want)
 	}
 	for i, v := range vectors {
 		switch {
 		case len(v) == 0:
-			return nil, failure(Transient, "the reply has no embedding with index %d", i)
+			return nil, failure(fault.Transient, "the reply has no embedding with index %d", i)
 		case len(v) != len(vectors[0]):
-			return nil, failure(Transient, "the reply has embeddings of sizes %d and %d", len(vectors[0]), len(v))
+			return nil, failure(fault.Transient, "the reply has embeddings of sizes %d and %d", len(vectors[0]), len(v))
 		case slices.ContainsFunc(v, func(x float32) bool { return x-x != 0 }):
-			return nil, failure(Transient, "embedding %d of the reply holds a value that is not finite", i)
+			return nil, failure(fault.Transient, "embedding %d of the reply holds a value that is not finite", i)
 		case !slices.ContainsFunc(v, func(x float32) bool { return x != 0 }):
-			return nil, failure(Transient, "embedding %d of the reply is a zero vector, which matches nothing", i)
+			return nil, failure(fault.Transient, "embedding %d of the reply is a zero vector, which matches nothing", i)
 		}
 	}
 	return vectors, nil

@@ -10,38 +10,16 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/memroll/memroll/internal/platform/fault"
 )
-
-// A Kind says what a caller can do about an error. It is decided from status
-// codes and typed fields, never from the wording of a message.
-type Kind int
-
-const (
-	// Transient: the attempts ran out, and the same request may succeed later or elsewhere.
-	Transient Kind = iota
-	// Rejected: the server refuses this request, and may accept others.
-	Rejected
-	// Fatal: no request will succeed until the server or the settings change.
-	Fatal
-)
-
-func (k Kind) String() string { return [...]string{"transient", "rejected", "fatal"}[k] }
-
-// KindOf returns the kind of an error. One that did not come from a server,
-// such as a cancelled context, counts as Transient.
-func KindOf(err error) Kind {
-	if e, ok := errors.AsType[*Error](err); ok {
-		return e.Kind
-	}
-	return Transient
-}
 
 // ErrNoRoute is wrapped by the error of a call whose route the server lacks.
 var ErrNoRoute = errors.New("the server has no such route")
 
 // An Error is a failed call. Its message is one line and holds no secret.
 type Error struct {
-	Kind     Kind
+	Kind     fault.Kind
 	Status   int // of the last reply; 0 if there was none or it failed a check
 	Attempts int
 
@@ -63,11 +41,10 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.wrapped }
 
-// Errorf returns an error of that kind, for a fault that a caller finds in
-// what a server sent.
-func Errorf(kind Kind, format string, args ...any) error { return failure(kind, format, args...) }
+// FaultKind makes e a [fault.Error].
+func (e *Error) FaultKind() fault.Kind { return e.Kind }
 
-func failure(kind Kind, format string, args ...any) *Error {
+func failure(kind fault.Kind, format string, args ...any) *Error {
 	return &Error{Kind: kind, cause: fmt.Sprintf(format, args...)}
 }
 
@@ -104,11 +81,11 @@ func (e *endpoint) printable(text string, limit int) string {
 // statusError explains a reply whose status is not 2xx.
 func (e *endpoint) statusError(r *http.Response, body []byte, routeHint string) *Error {
 	message, param, code := decodeError(body)
-	err := &Error{Kind: Fatal, Status: r.StatusCode}
+	err := &Error{Kind: fault.Fatal, Status: r.StatusCode}
 	var hint string
 	switch status := r.StatusCode; {
 	case status == http.StatusBadRequest, status == http.StatusRequestEntityTooLarge, status == http.StatusUnprocessableEntity:
-		err.Kind = Rejected
+		err.Kind = fault.Isolated
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		hint = e.keyHint
 	case status == http.StatusNotFound && (param == "model" || code == "model_not_found"):
@@ -121,7 +98,7 @@ func (e *endpoint) statusError(r *http.Response, body []byte, routeHint string) 
 	case code == "insufficient_quota": // a 429 that waiting does not mend
 	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests,
 		status == http.StatusRequestTimeout, status == http.StatusConflict, status == http.StatusTooEarly:
-		err.Kind = Transient
+		err.Kind = fault.Transient
 		err.throttled = status == http.StatusTooManyRequests
 		err.retryAfter = retryAfter(r.Header.Get("Retry-After"))
 	}

@@ -11,6 +11,8 @@ import (
 	"sync"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // An offer is a request with fields that some servers refuse.
@@ -80,7 +82,7 @@ func (s *Server) learn(ctx context.Context, o offer, refusal error) ([]string, e
 	}
 	for _, field := range without {
 		if slices.Contains(o.needed, field) {
-			return nil, failure(Fatal, "%v; the server refuses this %s, so set it to %v", refusal, field, neutralOf(field))
+			return nil, failure(fault.Fatal, "%v; the server refuses this %s, so set it to %v", refusal, field, neutralOf(field))
 		}
 	}
 	s.terms.without.Store(o.form, without)
@@ -131,7 +133,7 @@ func (o offer) probe() (without []string, found bool, err error) {
 // refused reports whether the server itself turned a request down.
 func refused(err error) bool {
 	e, ok := errors.AsType[*Error](err)
-	return ok && e.Kind == Rejected && e.Status >= http.StatusBadRequest
+	return ok && e.Kind == fault.Isolated && e.Status >= http.StatusBadRequest
 }
 
 // LeftOut names the fields that the server has refused so far, and now goes without.

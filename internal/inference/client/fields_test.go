@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 )
 
@@ -73,18 +73,18 @@ func TestASamplingSettingIsNeverLeftOutUnlessAnyWillDo(t *testing.T) {
 	s, _ := scripted(t, openAIModels, refusing(func(f map[string]any) bool { return f["top_k"] != nil || f["temperature"] == 0.0 }, yes))
 	r := request()
 	r.Sampling.Temperature = 0
-	expectError(t, only(s.Chat(t.Context(), r)), client.Fatal, "refuses this temperature, so set it to 1")
+	expectError(t, only(s.Chat(t.Context(), r)), fault.Fatal, "refuses this temperature, so set it to 1")
 	r.AnyTemperature = true
 	if _, err := s.Chat(t.Context(), r); err != nil {
 		t.Error(err)
 	}
 	r.Sampling.TopK = 20
-	expectError(t, only(s.Chat(t.Context(), r)), client.Fatal, "refuses this top_k, so set it to 0")
+	expectError(t, only(s.Chat(t.Context(), r)), fault.Fatal, "refuses this top_k, so set it to 0")
 }
 
 func TestARefusedPromptCostsNoField(t *testing.T) {
 	s, _ := scripted(t, openAIModels, refusing(func(f map[string]any) bool { return strings.Contains(fmt.Sprint(f["messages"]), "hi") }, yes))
-	if expectError(t, only(s.Chat(t.Context(), request())), client.Rejected, "400"); s.LeftOut() != "" {
+	if expectError(t, only(s.Chat(t.Context(), request())), fault.Isolated, "400"); s.LeftOut() != "" {
 		t.Errorf("left out %s", s.LeftOut())
 	}
 }

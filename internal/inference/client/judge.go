@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/thinking"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -59,7 +60,7 @@ func (a *asker) ask(ctx context.Context, prompt string) (string, error) {
 		answer := strings.TrimSpace(thinking.Strip(reply.Text, false))
 		// A cut reply may all be thinking, in a block that the chat template opened.
 		if answer == "" || cut && !thinking.Ends(reply.Text) {
-			return "", a.server.at(chatRoute, failure(Transient, "the model gave no answer within %d tokens", r.Sampling.MaxTokens))
+			return "", a.server.at(chatRoute, failure(fault.Transient, "the model gave no answer within %d tokens", r.Sampling.MaxTokens))
 		}
 		return answer, nil
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/listen"
+	"github.com/memroll/memroll/internal/platform/safeurl"
 )
 
 // SharedKeyVariable is where [Options.SharedKey] comes from.
@@ -34,7 +35,7 @@ func (c *credentials) read(u *url.URL, o Options) error {
 		return fault.Inputf("%s holds a control or non-ASCII character; set it again", variable)
 	}
 	c.keyHint = "set " + variable + " to this server's key"
-	_, secrets := publicPath(u.EscapedPath())
+	_, secrets := safeurl.Path(u.EscapedPath())
 	switch {
 	case u.User != nil:
 		password, _ := u.User.Password()

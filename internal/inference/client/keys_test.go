@@ -11,6 +11,7 @@ import (
 
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/safeurl"
 )
 
 // inMemory answers without a socket, so that a test can name any host.
@@ -79,7 +80,7 @@ func TestAKeyInAPathIsSentAndNeverShown(t *testing.T) {
 
 func TestPublic(t *testing.T) {
 	for _, plain := range []string{"", "gpu1:8000", "https://a.test/api/v1", "http://a.test/replica3/v1/chat/completions", "https://a.test/v1beta/openai/"} {
-		if got := client.Public(plain); got != plain {
+		if got := safeurl.Public(plain); got != plain {
 			t.Errorf("%q became %q", plain, got)
 		}
 	}
@@ -87,7 +88,7 @@ func TestPublic(t *testing.T) {
 		"a.test/hunter2", "https://a.test/v1/sk-hunter2/openai", "hunter2@a.test", "a.test?k=hunter2", "a.test#hunter2",
 		"http://me:12/hunter2@a.test", "http://[::1/hunter2", "nats://hunter2@a.test,nats://hunter2@b.test",
 	} {
-		if got := client.Public(secret); strings.Contains(got, "hunter2") || client.Public(got) != got {
+		if got := safeurl.Public(secret); strings.Contains(got, "hunter2") || safeurl.Public(got) != got {
 			t.Errorf("%q became %q", secret, got)
 		}
 	}

@@ -3,13 +3,15 @@ package client
 import (
 	"context"
 	"errors"
+
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // CanLoadAdapters returns an error that wraps [ErrNoRoute] if the server cannot
 // load adapters while it runs. It changes nothing: it asks to load one with no name.
 func (s *Server) CanLoadAdapters(ctx context.Context) error {
 	err := s.do(ctx, call{route: "/v1/load_lora_adapter", post: true, hint: loraHint, body: object(map[string]any{"lora_name": "", "lora_path": ""})})
-	if err != nil && KindOf(err) != Transient && !errors.Is(err, ErrNoRoute) {
+	if err != nil && fault.KindOf(err) != fault.Transient && !errors.Is(err, ErrNoRoute) {
 		return nil
 	}
 	return err

@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // A server may cut a prompt or a reply short and still answer 200. Scoring such
@@ -22,7 +24,7 @@ const (
 )
 
 func cappedReply(written, allowed int) *Error {
-	return failure(Rejected, "the server's own cap ended the reply at %d tokens, short of the %d that max_tokens allows; "+
+	return failure(fault.Isolated, "the server's own cap ended the reply at %d tokens, short of the %d that max_tokens allows; "+
 		"lift its limit on output (vLLM's --generation-config vllm, llama.cpp's --n-predict), or %s", written, allowed, longerContext)
 }
 
@@ -54,7 +56,7 @@ func (w wholePrompts) doubts(ours, theirs int) bool {
 // has count send a longer prompt: a server that cuts reads no more of that.
 func (s *Server) checkReadWhole(ctx context.Context, r Request, u usage, count func(Request) (usage, error)) error {
 	if length, ok := s.contexts.lengths.Load(r.Model); ok && u.prompt+u.written > length.(int)+1 {
-		return s.at(chatRoute, failure(Rejected, "prompt and reply outgrew the server's context of %d tokens, so it dropped a part of the prompt; %s", length, longerContext))
+		return s.at(chatRoute, failure(fault.Isolated, "prompt and reply outgrew the server's context of %d tokens, so it dropped a part of the prompt; %s", length, longerContext))
 	}
 	ours := r.PromptTokens
 	if ours == 0 {
@@ -82,7 +84,7 @@ func (s *Server) checkReadWhole(ctx context.Context, r Request, u usage, count f
 		if r.PromptTokens > u.prompt {
 			size = fmt.Sprintf(", which has about %d", r.PromptTokens)
 		}
-		return s.at(chatRoute, failure(Rejected, "the server's context is too short: it read only %d tokens of the prompt%s; %s", u.prompt, size, longerContext))
+		return s.at(chatRoute, failure(fault.Isolated, "the server's context is too short: it read only %d tokens of the prompt%s; %s", u.prompt, size, longerContext))
 	}
 	s.contexts.whole[r.Model] = wholePrompts{max(w.tokens, u.prompt), max(w.ratio, float64(ours)/float64(u.prompt))}
 	return nil

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 	"github.com/memroll/memroll/trainer_bridge"
 )
@@ -25,7 +25,7 @@ func TestAReplyThatTheServersOwnCapEndedIsAFailure(t *testing.T) {
 	r.Sampling.MaxTokens = 50
 	ask, _ := s.Asker(t.Context(), "")
 	for _, err := range []error{only(s.Complete(t.Context(), r)), only(s.Chat(t.Context(), r)), only(ask(t.Context(), "well?"))} {
-		expectError(t, err, client.Rejected, "cap ended the reply at 20 tokens")
+		expectError(t, err, fault.Isolated, "cap ended the reply at 20 tokens")
 	}
 	for reply, capped := range map[string]bool{
 		counted("length", 9, 3, 59):              false, // the rest was hidden thinking
@@ -68,7 +68,7 @@ func TestAPromptThatTheServerCutIsAFailureWhateverItsTokenizer(t *testing.T) {
 		for range 3 {
 			err := only(s.Chat(t.Context(), r))
 			if tc.cut {
-				expectError(t, err, client.Rejected, fmt.Sprintf("context is too short: it read only %d tokens", tc.read(tc.words)))
+				expectError(t, err, fault.Isolated, fmt.Sprintf("context is too short: it read only %d tokens", tc.read(tc.words)))
 			} else if err != nil {
 				t.Errorf("%s: %v", name, err)
 			}
@@ -93,7 +93,7 @@ func TestTheContextsOfLlamaCppAndOllama(t *testing.T) {
 	if err := only(s.Chat(t.Context(), request())); err != nil || s.LoadedContext(t.Context(), "sim") != 300 {
 		t.Fatalf("no context was found: %v", err)
 	}
-	expectError(t, only(s.Chat(t.Context(), request())), client.Rejected, "outgrew the server's context of 300")
+	expectError(t, only(s.Chat(t.Context(), request())), fault.Isolated, "outgrew the server's context of 300")
 }
 
 func TestARerankerThatScoresEverythingAlikeIsAFailure(t *testing.T) {

@@ -52,7 +52,7 @@ func (s *Server) modelsCall(models *[]Model) call {
 			return err
 		}
 		if list.Data == nil {
-			return failure(Fatal, "the reply is not a list of models; check the URL")
+			return failure(fault.Fatal, "the reply is not a list of models; check the URL")
 		}
 		family, maxLen := familyOpenAI, map[string]int{}
 		for _, m := range list.Data {
@@ -81,7 +81,7 @@ func (s *Server) modelsCall(models *[]Model) call {
 // for the list of models if that has not been seen yet.
 func (s *Server) likeVLLM(ctx context.Context) (bool, error) {
 	if s.family.Load() == familyUnknown {
-		if _, err := s.Models(ctx); err != nil && KindOf(err) == Transient {
+		if _, err := s.Models(ctx); err != nil && fault.KindOf(err) == fault.Transient {
 			return false, err
 		}
 		s.family.CompareAndSwap(familyUnknown, familyOpenAI)
@@ -181,7 +181,7 @@ func (s *Server) unlisted(ctx context.Context) (string, error) {
 // embeds tries a model. An error means that the try settled nothing.
 func (s *Server) embeds(ctx context.Context, model string) (bool, error) {
 	_, err := s.Embed(ctx, model, []string{"probe"}, false)
-	if e, ok := errors.AsType[*Error](err); ok && e.Kind != Transient && e.Status != http.StatusUnauthorized {
+	if e, ok := errors.AsType[*Error](err); ok && e.Kind != fault.Transient && e.Status != http.StatusUnauthorized {
 		return false, nil
 	}
 	return err == nil, err
@@ -222,5 +222,5 @@ func (s *Server) choiceError(problem string, models []Model) error {
 	} else if len(models) > shown {
 		list += fmt.Sprintf(" and %d more", len(models)-shown)
 	}
-	return fault.Input(s.at(modelsRoute, failure(Fatal, "%s; the server has %s", problem, list)))
+	return fault.Input(s.at(modelsRoute, failure(fault.Fatal, "%s; the server has %s", problem, list)))
 }

@@ -10,6 +10,8 @@ import (
 	"net/http"
 
 	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // A relay is the HTTP client that go-openai is given for one call. It adds the
@@ -29,7 +31,7 @@ type relay struct {
 func (r *relay) Do(request *http.Request) (*http.Response, error) {
 	body, err := r.extend(request)
 	if err != nil {
-		return nil, failure(Rejected, "the request cannot be written as JSON: %v", err)
+		return nil, failure(fault.Isolated, "the request cannot be written as JSON: %v", err)
 	}
 	var passed []byte
 	c := r.call
@@ -74,7 +76,7 @@ func (r *relay) send(ctx context.Context, model string, use func(*openai.Client)
 			return failed
 		}
 		if errors.Is(err, openai.ErrChatCompletionInvalidModel) {
-			return failure(Fatal, "%q is not a chat model", model)
+			return failure(fault.Fatal, "%q is not a chat model", model)
 		}
 		return unreadable(err)
 	})

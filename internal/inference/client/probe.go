@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/trainer_bridge"
 )
 
@@ -26,7 +27,7 @@ func (s *Server) Tokenize(ctx context.Context, model, text string) ([]int32, err
 		}
 		// llama.cpp has a route of this name that reads another field, and so finds no text.
 		if len(result.Tokens) == 0 && text != "" {
-			return &Error{Kind: Fatal, cause: "the reply has no tokens", wrapped: ErrNoRoute}
+			return &Error{Kind: fault.Fatal, cause: "the reply has no tokens", wrapped: ErrNoRoute}
 		}
 		return nil
 	}})
@@ -50,7 +51,7 @@ const (
 // any reply of Complete. A server that returns logits is a Fatal error.
 func (s *Server) LogprobMode(ctx context.Context, model string, prompt []int32) (string, error) {
 	cold, warm, err := s.probe(ctx, model, prompt, probeAlternatives, 0)
-	if err != nil && KindOf(err) != Rejected {
+	if err != nil && !fault.IsIsolated(err) {
 		return "", err
 	}
 	if n := min(len(cold.top), len(warm.top), probeAlternatives); err == nil && n > 1 {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/trainer_bridge"
 )
 
@@ -80,14 +81,14 @@ func neutralOf(name string) float64 {
 
 func (r *Request) check() *Error {
 	if r.Sampling.MaxTokens < 1 {
-		return failure(Rejected, "max_tokens is %d, which leaves no room for a completion", r.Sampling.MaxTokens)
+		return failure(fault.Isolated, "max_tokens is %d, which leaves no room for a completion", r.Sampling.MaxTokens)
 	}
 	if len(r.Schema) > 0 && !json.Valid(r.Schema) {
-		return failure(Rejected, "the schema is not valid JSON")
+		return failure(fault.Isolated, "the schema is not valid JSON")
 	}
 	for _, s := range r.settings() {
 		if math.IsNaN(s.value) || math.IsInf(s.value, 0) {
-			return failure(Rejected, "%s is %v; set it to a finite number", s.name, s.value)
+			return failure(fault.Isolated, "%s is %v; set it to a finite number", s.name, s.value)
 		}
 	}
 	return nil

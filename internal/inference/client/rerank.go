@@ -6,6 +6,8 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 const (
@@ -43,7 +45,7 @@ func (s *Server) RanksWell(ctx context.Context, model string) (bool, error) {
 		return false, err
 	}
 	if slices.Min(scores) == slices.Max(scores) {
-		return false, s.at(rerankRoute, failure(Transient, "the reranker gives an answer and unrelated texts the same score, %v; check its model", scores[0]))
+		return false, s.at(rerankRoute, failure(fault.Transient, "the reranker gives an answer and unrelated texts the same score, %v; check its model", scores[0]))
 	}
 	return scores[0] > slices.Max(scores[1:]), nil
 }
@@ -98,13 +100,13 @@ func decodeScores(reply []byte, want int) ([]float64, *Error) {
 		return nil, unreadable(err)
 	}
 	if len(decoded.Results) != want {
-		return nil, failure(Transient, "the reply has %d scores for %d texts", len(decoded.Results), want)
+		return nil, failure(fault.Transient, "the reply has %d scores for %d texts", len(decoded.Results), want)
 	}
 	scores, seen := make([]float64, want), make([]bool, want)
 	for _, r := range decoded.Results { // sorted by score
 		score := cmp.Or(r.Relevance, r.Score)
 		if r.Index < 0 || r.Index >= want || seen[r.Index] || score == nil {
-			return nil, failure(Transient, "the reply does not have one score for each text")
+			return nil, failure(fault.Transient, "the reply does not have one score for each text")
 		}
 		scores[r.Index], seen[r.Index] = *score, true
 	}

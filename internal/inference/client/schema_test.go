@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 )
 
@@ -41,7 +42,7 @@ func TestASchemaIsSentInOrderUnlessItIsRefused(t *testing.T) {
 			}
 			bad := r
 			bad.Seed, bad.Schema = 400, json.RawMessage(usual)
-			if _, err := send(s, t.Context(), bad); client.KindOf(err) != client.Rejected {
+			if _, err := send(s, t.Context(), bad); !fault.IsIsolated(err) {
 				t.Errorf("%s, %s: got %v", route, name, err)
 			}
 			before, replies, notices := sim.Requests(route), "", 0

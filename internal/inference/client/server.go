@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/safeurl"
 )
 
 // Options are a server's limits and keys. A zero value takes the default.
@@ -76,12 +77,12 @@ var versionSegment = regexp.MustCompile(`/v\d[a-z0-9]*(/|$)`)
 // New returns the server at rawURL, which may lack the scheme or /v1. It makes
 // no request. Credentials in the URL are sent, and never shown.
 func New(rawURL string, o Options) (*Server, error) {
-	u, err := parseURL(rawURL)
+	u, err := safeurl.Parse(rawURL)
 	if err != nil {
 		return nil, err
 	}
-	if Incomplete(rawURL) {
-		return nil, fault.Inputf("%s was stored without a part of its path, which may be a key; give the whole URL again", Public(rawURL))
+	if safeurl.Incomplete(rawURL) {
+		return nil, fault.Inputf("%s was stored without a part of its path, which may be a key; give the whole URL again", safeurl.Public(rawURL))
 	}
 	e := &endpoint{query: u.RawQuery, maxReply: maxReply}
 	e.terms.probing, e.contexts.checking = semaphore.NewWeighted(1), semaphore.NewWeighted(1)
@@ -99,7 +100,7 @@ func New(rawURL string, o Options) (*Server, error) {
 	if versionSegment.MatchString(path) { // such as /v1beta/openai
 		e.api = origin + path
 	}
-	shown, _ := publicPath(strings.TrimSuffix(path, "/v1"))
+	shown, _ := safeurl.Path(strings.TrimSuffix(path, "/v1"))
 	e.public = origin + shown
 	if err := e.read(u, o); err != nil {
 		return nil, err

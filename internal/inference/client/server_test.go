@@ -86,11 +86,11 @@ func request() client.Request {
 	}
 }
 
-func expectError(t *testing.T, err error, kind client.Kind, text string) {
+func expectError(t *testing.T, err error, kind fault.Kind, text string) {
 	t.Helper()
-	if err == nil || client.KindOf(err) != kind || !strings.Contains(err.Error(), text) ||
+	if err == nil || fault.KindOf(err) != kind || !strings.Contains(err.Error(), text) ||
 		!strings.Contains(err.Error(), "http://127.0.0.1:") || strings.Contains(err.Error(), "\n") {
-		t.Errorf("got the %v error %v\nwant one %v line that names the server and %q", client.KindOf(err), err, kind, text)
+		t.Errorf("got the %v error %v\nwant one %v line that names the server and %q", fault.KindOf(err), err, kind, text)
 	}
 }
 
@@ -159,7 +159,7 @@ func TestCredentialsAreSentAndNeverShown(t *testing.T) {
 		"<||[hidden]>":               connect(t, host+"/v1?key=hunter2", quick),
 	}
 	for want, s := range servers {
-		expectError(t, s.Health(t.Context()), client.Fatal, want)
+		expectError(t, s.Health(t.Context()), fault.Fatal, want)
 	}
 	listener.Close()
 	for _, s := range servers {
@@ -173,27 +173,27 @@ func TestTheStatusDecidesTheKindWhateverTheWording(t *testing.T) {
 	for _, tc := range []struct {
 		status   int
 		body     string
-		kind     client.Kind
+		kind     fault.Kind
 		text     string
 		attempts int
 	}{
-		{400, `{"error":{"message":"try again later","param":null,"code":400}}`, client.Rejected, "400 Bad Request: try again later", 1},
-		{413, `<html>` + strings.Repeat("é", 1<<16), client.Rejected, "é…", 1},
-		{422, `{"detail":[{"msg":"field required"}]}`, client.Rejected, "field required", 1},
-		{401, `{"error":"Unauthorized"}`, client.Fatal, "401 Unauthorized; set the API key", 1},
-		{403, ``, client.Fatal, "403", 1},
-		{404, `{"object":"error","message":"gone","param":"model"}`, client.Fatal, "gone; check the model's name", 1},
-		{404, `{"detail":"Not Found"}`, client.Fatal, "--api chat", 1},
-		{307, ``, client.Fatal, "final URL", 1},
-		{429, `{"error":{"message":"pay","code":"insufficient_quota"}}`, client.Fatal, "pay", 1},
-		{429, `slow down`, client.Transient, "slow down (after 3 attempts)", 3},
-		{500, `{"error":{"message":"maximum context length\n\u001b[2J\u202e\u0000exceeded"}}`, client.Transient, "length [2Jexceeded", 3},
-		{503, `null`, client.Transient, "503", 3},
-		{200, `<html>`, client.Transient, "not the JSON expected", 3},
+		{400, `{"error":{"message":"try again later","param":null,"code":400}}`, fault.Isolated, "400 Bad Request: try again later", 1},
+		{413, `<html>` + strings.Repeat("é", 1<<16), fault.Isolated, "é…", 1},
+		{422, `{"detail":[{"msg":"field required"}]}`, fault.Isolated, "field required", 1},
+		{401, `{"error":"Unauthorized"}`, fault.Fatal, "401 Unauthorized; set the API key", 1},
+		{403, ``, fault.Fatal, "403", 1},
+		{404, `{"object":"error","message":"gone","param":"model"}`, fault.Fatal, "gone; check the model's name", 1},
+		{404, `{"detail":"Not Found"}`, fault.Fatal, "--api chat", 1},
+		{307, ``, fault.Fatal, "final URL", 1},
+		{429, `{"error":{"message":"pay","code":"insufficient_quota"}}`, fault.Fatal, "pay", 1},
+		{429, `slow down`, fault.Transient, "slow down (after 3 attempts)", 3},
+		{500, `{"error":{"message":"maximum context length\n\u001b[2J\u202e\u0000exceeded"}}`, fault.Transient, "length [2Jexceeded", 3},
+		{503, `null`, fault.Transient, "503", 3},
+		{200, `<html>`, fault.Transient, "not the JSON expected", 3},
 	} {
 		s, sc := scripted(t, "", always(tc.status, tc.body))
 		_, err := s.Complete(t.Context(), request())
-		if tc.kind == client.Rejected {
+		if tc.kind == fault.Isolated {
 			tc.attempts += 2 // probes for a field at fault
 		}
 		if expectError(t, err, tc.kind, tc.text); len(sc.sent()) != tc.attempts || len(err.Error()) > 600 {
@@ -213,7 +213,7 @@ func TestEveryCallHasADeadline(t *testing.T) {
 		s.SetWeightVersion(ctx, "1"), only(s.WeightVersion(ctx)), only(s.Launch(ctx)), s.CanLoadAdapters(ctx),
 		only(s.Rerank(ctx, "sim", "a", []string{"a"})),
 	} {
-		if expectError(t, err, client.Transient, "no reply within 5ms (after 2 attempts)"); errors.Is(err, context.DeadlineExceeded) {
+		if expectError(t, err, fault.Transient, "no reply within 5ms (after 2 attempts)"); errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("%v passes for the end of the caller's context", err)
 		}
 	}
@@ -242,7 +242,7 @@ func TestAnEndlessReplyIsCutOff(t *testing.T) {
 		}
 	})), client.Options{Attempts: 1})
 	s.SetMaxReply(1 << 20)
-	expectError(t, s.Health(t.Context()), client.Transient, "larger than 1 MB")
+	expectError(t, s.Health(t.Context()), fault.Transient, "larger than 1 MB")
 }
 
 func TestConnectionsAreReused(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // ErrClosed is the error of a [Batcher] after Close.
@@ -66,7 +66,7 @@ type flight struct {
 }
 
 // NewBatcher returns a Batcher over call, which does its own retries. When call
-// fails with a [client.Rejected] error, the batch is halved until the text at
+// fails with a [fault.Isolated] error, the batch is halved until the text at
 // fault is alone.
 func NewBatcher(call func(ctx context.Context, texts []string) ([][]float32, error), o BatcherOptions) *Batcher {
 	b := &Batcher{call: call, jobs: map[string]*job{}, options: BatcherOptions{
@@ -220,7 +220,7 @@ func (b *Batcher) send(ctx context.Context, jobs []*job) {
 		texts[i] = j.text
 	}
 	vectors, err := b.call(ctx, texts)
-	if err != nil && client.KindOf(err) == client.Rejected && len(jobs) > 1 {
+	if err != nil && fault.IsIsolated(err) && len(jobs) > 1 {
 		b.send(ctx, jobs[:len(jobs)/2])
 		b.send(ctx, jobs[len(jobs)/2:])
 		return
@@ -253,7 +253,7 @@ func (b *Batcher) check(vectors [][]float32, want int) error {
 			return errors.New("the embedder returned an empty vector")
 		}
 		if b.size = cmp.Or(b.size, len(v)); len(v) != b.size {
-			return client.Errorf(client.Fatal, "the embedder's vectors changed in size from %d to %d; serve the same model for the whole run", b.size, len(v))
+			return fault.Errorf(fault.Fatal, "the embedder's vectors changed in size from %d to %d; serve the same model for the whole run", b.size, len(v))
 		}
 	}
 	return nil

@@ -13,8 +13,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/embed"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // A backend takes a second of fake time for a call. It embeds a number as
@@ -44,7 +44,7 @@ func (b *backend) call(ctx context.Context, texts []string) ([][]float32, error)
 		b.cancelled++
 		return nil, ctx.Err()
 	case slices.Contains(texts, "bad"):
-		return nil, client.Errorf(client.Rejected, "bad text")
+		return nil, fault.Errorf(fault.Isolated, "bad text")
 	case slices.Contains(texts, "down"):
 		return nil, errors.New("down")
 	case slices.Contains(texts, "wide"):
@@ -164,7 +164,7 @@ func TestOneRejectedTextFailsOnlyItsCaller(t *testing.T) {
 	withBatcher(t, embed.BatcherOptions{InFlight: 1}, func(r rig) {
 		first, before, bad, after := r.embed("0"), r.embed("1 2"), r.embed("3 bad"), r.embed("4 3")
 		r.succeed(first, before, after)
-		if err := <-bad; client.KindOf(err) != client.Rejected {
+		if err := <-bad; !fault.IsIsolated(err) {
 			r.t.Errorf("err = %v", err)
 		}
 	})
@@ -183,7 +183,7 @@ func TestAFailureIsNeitherSplitNorCached(t *testing.T) {
 func TestAChangedSizeOrCountIsAnError(t *testing.T) {
 	withBatcher(t, embed.BatcherOptions{}, func(r rig) {
 		r.succeed(r.embed("1"))
-		if err := <-r.embed("wide"); client.KindOf(err) != client.Fatal || !strings.Contains(err.Error(), "from 1 to 2") {
+		if err := <-r.embed("wide"); !fault.IsFatal(err) || !strings.Contains(err.Error(), "from 1 to 2") {
 			r.t.Errorf("err = %v", err)
 		}
 		if err := <-r.embed("wide 2"); err == nil || !strings.Contains(err.Error(), "1 vectors for 2 texts") {

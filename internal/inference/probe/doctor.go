@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // The statuses of a check.
@@ -67,7 +68,7 @@ func reach(ctx context.Context, s *client.Server) (Check, error) {
 	defer cancel()
 	// The list of models is the one route that every kind of server has. A first
 	// attempt that hangs leaves time for a second.
-	if _, err := s.With(client.Options{Timeout: reachTimeout / 2}).Models(ctx); err != nil && client.KindOf(err) == client.Transient {
+	if _, err := s.With(client.Options{Timeout: reachTimeout / 2}).Models(ctx); err != nil && fault.KindOf(err) == fault.Transient {
 		return failed(fmt.Errorf("%w; check that the server is up and has loaded its model", err))
 	}
 	return result(OK, "%s", s.URL()), nil

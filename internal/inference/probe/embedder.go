@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // An EmbedderReport is what a run needs to know of its embedding server.
@@ -31,7 +32,7 @@ func Embedder(ctx context.Context, s *client.Server, model string) (EmbedderRepo
 
 	vectors, err := s.Embed(ctx, report.Model, []string{"Ada lives in Lima.", "Copper conducts heat well."}, true)
 	if err == nil && slices.Equal(vectors[0], vectors[1]) {
-		err = client.Errorf(client.Fatal, "%s gives unrelated texts the same vector, so retrieval would be blind; check its model and pooling", s.URL())
+		err = fault.Errorf(fault.Fatal, "%s gives unrelated texts the same vector, so retrieval would be blind; check its model and pooling", s.URL())
 	}
 	if report.Err = err; err != nil {
 		return report, append(checks, result(Fail, "%v", err).named("embedder vectors"))

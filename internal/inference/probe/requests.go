@@ -7,8 +7,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/llm"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // refusalTime is how long a server takes, at most, to refuse a request.
@@ -34,7 +34,7 @@ func (p *policy) replies(ctx context.Context) (Check, error) {
 		return result(OK, "chat completions come back"), nil
 	case err == nil:
 		return result(OK, "token ids and logprobs come back"), nil
-	case !p.chat() && p.model.MaxLen == 0 && client.KindOf(err) == client.Rejected:
+	case !p.chat() && p.model.MaxLen == 0 && fault.IsIsolated(err):
 		err = fmt.Errorf("%w; for a server that takes no token ids, use --api chat", err)
 	}
 	return failed(err)
@@ -54,7 +54,7 @@ func (p *policy) send(ctx context.Context, r llm.Request) (llm.Reply, error) {
 		return p.server.Complete(ctx, r)
 	}
 	reply, err := p.server.Chat(ctx, r)
-	if err != nil && client.KindOf(err) == client.Rejected {
+	if err != nil && fault.IsIsolated(err) {
 		r.Sampling.MaxTokens = 64 // hosted reasoning models refuse a budget that they cannot think in
 		return p.server.Chat(ctx, r)
 	}
@@ -69,7 +69,7 @@ func (p *policy) takesBudget(ctx context.Context, r llm.Request) error {
 	r = p.filled(r)
 	r.User = "Reply with the one word OK."
 	_, err := p.server.Chat(ctx, r)
-	if err != nil && client.KindOf(err) == client.Rejected {
+	if err != nil && fault.IsIsolated(err) {
 		return fmt.Errorf("with max_tokens %d: %w", r.Sampling.MaxTokens, err)
 	}
 	return nil

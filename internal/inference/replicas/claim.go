@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // A Pin is weights that a caller has put on the replicas itself.
@@ -39,7 +39,7 @@ func (p *Pool) hopeless(claim *Pin) error {
 // other weights. The replica stays in, since it may serve other claims.
 func (p *Pool) lostClaim(ctx context.Context, t ticket, err error) (lost bool) {
 	r := t.replica
-	if !isMismatch(err) && (client.KindOf(err) != client.Fatal || p.look(ctx, r) != nil) {
+	if !isMismatch(err) && (!fault.IsFatal(err) || p.look(ctx, r) != nil) {
 		return false
 	}
 	p.mu.Change(func() {

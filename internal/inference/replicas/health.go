@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/outage"
 )
 
@@ -36,7 +36,7 @@ func (p *Pool) examine(r *replica) (passed bool) {
 	p.mu.Change(func() {
 		delete(r.inFlight, t.call)
 		// A probe can time out in the queue of a replica that is only busy.
-		if passed = err == nil || r.replies > replies && client.KindOf(err) == client.Transient; passed {
+		if passed = err == nil || r.replies > replies && fault.KindOf(err) == fault.Transient; passed {
 			r.progress = time.Now()
 		} else if t.life.Err() == nil {
 			p.takeOut(r, err)

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/llm"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/outage"
 	"github.com/memroll/memroll/internal/platform/timeuse"
 )
@@ -137,11 +137,11 @@ func (s *Session) SampleWithin(ctx context.Context, req llm.Request, limit time.
 			continue
 		}
 		// A restart loses an adapter, so an unknown model is mendable once training has begun.
-		kind := client.KindOf(err)
-		if kind == client.Rejected || kind == client.Fatal && (claim != nil || t.weights.Version == 0) {
+		kind := fault.KindOf(err)
+		if kind == fault.Isolated || kind == fault.Fatal && (claim != nil || t.weights.Version == 0) {
 			return Sampled{}, err
 		}
-		if p.works(ctx, t.replica) && kind == client.Transient {
+		if p.works(ctx, t.replica) && kind == fault.Transient {
 			// One other replica tells whether the fault is this one's or the request's.
 			if failed = append(failed, t.replica); len(failed) > 1 || !s.moveOn(failed, claim) {
 				return Sampled{}, err
@@ -154,7 +154,7 @@ func (s *Session) SampleWithin(ctx context.Context, req llm.Request, limit time.
 // may have other weights. A blind one would pass a probe after a restart too.
 func (p *Pool) takeOutIfInDoubt(t ticket, err error) (out bool) {
 	p.mu.Change(func() {
-		out = isMismatch(err) || t.replica.blind(t.weights) && client.KindOf(err) == client.Transient
+		out = isMismatch(err) || t.replica.blind(t.weights) && fault.KindOf(err) == fault.Transient
 		if out && t.life.Err() == nil {
 			p.takeOut(t.replica, err)
 		}

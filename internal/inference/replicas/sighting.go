@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/outage"
 )
 
@@ -108,7 +109,7 @@ func (p *Pool) look(ctx context.Context, r *replica) error {
 	// Other makers' servers answer a route that they lack in any way.
 	strict := p.LikeVLLM || r.route == present
 	for _, err := range []error{labelErr, modelsErr} {
-		if err != nil && (ctx.Err() != nil || strict && client.KindOf(err) == client.Transient) {
+		if err != nil && (ctx.Err() != nil || strict && fault.KindOf(err) == fault.Transient) {
 			return err
 		}
 	}

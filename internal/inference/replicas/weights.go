@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // Weights is one version of the policy.
@@ -142,7 +142,7 @@ func (p *Pool) load(ctx context.Context, r *replica, w Weights, l Loader) error 
 	defer r.admin.Release(1)
 	_ = p.tug(whileUp, r, w) // if that is cancelled, so is the load
 	err := l.Load(whileUp, r.index, w, Gate{p, r})
-	if ctx.Err() != nil || err != nil && life.Err() == nil && client.KindOf(err) != client.Transient {
+	if ctx.Err() != nil || err != nil && life.Err() == nil && fault.KindOf(err) != fault.Transient {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	p.mu.Change(func() {

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/llm"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // ErrOtherWeights is wrapped by the error of a call for weights that no replica holds.
@@ -82,7 +82,7 @@ type mismatchError struct{ error }
 func (e mismatchError) Unwrap() error { return e.error }
 
 func mismatch(format string, args ...any) error {
-	return mismatchError{client.Errorf(client.Fatal, format, args...)}
+	return mismatchError{fault.Errorf(fault.Fatal, format, args...)}
 }
 
 func isMismatch(err error) bool {
@@ -109,5 +109,5 @@ func (p *Pool) giveUpIfReplaced() {
 }
 
 func (r *replica) lacks(w Weights) error {
-	return client.Errorf(client.Fatal, "%s serves %v, not %v", r.URL, r.sighting().Weights(w.Model), w)
+	return fault.Errorf(fault.Fatal, "%s serves %v, not %v", r.URL, r.sighting().Weights(w.Model), w)
 }

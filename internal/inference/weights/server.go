@@ -92,7 +92,7 @@ var lacksTensors = regexp.MustCompile(`the update did not load \d+ parameters|we
 func reload(ctx context.Context, s *client.Server, path string) error {
 	err := s.ReloadWeights(ctx, path)
 	if err != nil && lacksTensors.MatchString(err.Error()) { // a 500 that waiting does not mend
-		return client.Errorf(client.Fatal, "%s lacks tensors: %v", path, err)
+		return fault.Errorf(fault.Fatal, "%s lacks tensors: %v", path, err)
 	}
 	return err
 }
@@ -100,7 +100,7 @@ func reload(ctx context.Context, s *client.Server, path string) error {
 func expect(ctx context.Context, s *client.Server, label string) error {
 	got, err := s.WeightVersion(ctx)
 	if err == nil && got != label {
-		return client.Errorf(client.Transient, "%s restarted, or was taken by another process, while it was loading weights", s)
+		return fault.Errorf(fault.Transient, "%s restarted, or was taken by another process, while it was loading weights", s)
 	}
 	return optional(err)
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/replicas"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // ours begins the name of each checkpoint that a Loader puts on a server.
@@ -102,7 +103,7 @@ func (l *Loader) Load(ctx context.Context, replica int, w replicas.Weights, g re
 	}
 	content := &l.contents[replica]
 	if replicas.IsLoading(state.label) && state.label != l.loading && *content != untouched {
-		return client.Errorf(client.Transient, "another process is loading weights into %s", s)
+		return fault.Errorf(fault.Transient, "another process is loading weights into %s", s)
 	}
 	unlabelled := state.label == "" && state.reloads
 	path, label := ownPath(l.base), replicas.RestoredLabel()

@@ -78,8 +78,8 @@ type Reply struct {
 // concurrent use and bounds the calls in flight itself. A call's seed follows
 // from the attempt, the prompt and the try, never from the order of calls.
 //
-// An error is a server's failure after retries, as [memsys.Failed] tells them
-// apart. A prompt that does not fit is a [memsys.Failure] with [memsys.ErrTooLong].
+// An error is a server's failure after retries, as [fault.IsIsolated] tells them
+// apart. A prompt that does not fit is [fault.ErrTooLong].
 type Model interface {
 	Ask(ctx context.Context, c Call) (Reply, error)
 }

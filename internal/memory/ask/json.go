@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // JSON asks for a T, and finds it among any prose or fences. check, unless nil,
@@ -20,7 +21,7 @@ import (
 func JSON[T any](ctx context.Context, m Model, c Call, check func(*T) error) (value T, ok bool, err error) {
 	for try := range 2 {
 		reply, err := m.Ask(ctx, c)
-		if try > 0 && errors.Is(err, memsys.ErrTooLong) {
+		if try > 0 && errors.Is(err, fault.ErrTooLong) {
 			break // only the complaint did not fit
 		}
 		if err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 type facts struct{ Facts []string }
@@ -99,7 +100,7 @@ func TestAFailureIsAnErrorUnlessOnlyTheComplaintIsTooLong(t *testing.T) {
 		ctx, meter := ask.Meter(t.Context())
 		_, ok, err := ask.JSON[facts](ctx, ask.Func(func(_ context.Context, c ask.Call) (ask.Reply, error) {
 			if c.Try == failing {
-				return ask.Reply{}, &memsys.Failure{Err: memsys.ErrTooLong}
+				return ask.Reply{}, fault.ErrTooLong
 			}
 			return ask.Reply{Text: "no"}, nil
 		}), call, nil)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/memroll/memroll/internal/inference/retrieval"
 	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // pems is a skill's maturity: η / ln ℓ × (1 − δ), where η is its success in
@@ -208,7 +209,7 @@ func (s *schooling) draft(ctx context.Context, versions []*Node) (next Node, cha
 // fitting returns what write makes of as many of the first examples as fit the context.
 func (s *schooling) fitting(examples []string, write func([]string) (string, error)) (string, error) {
 	for n := len(examples); n > 0; n-- {
-		if text, err := write(examples[:n]); !errors.Is(err, memsys.ErrTooLong) {
+		if text, err := write(examples[:n]); !errors.Is(err, fault.ErrTooLong) {
 			return text, err
 		}
 	}
@@ -241,7 +242,7 @@ func (s *schooling) score(ctx context.Context, draft Node, change float64) (_ *N
 		}
 		replays.Go(func() error {
 			o, right, err := s.Replay(ctx, r)
-			if errors.Is(err, memsys.ErrTooLong) {
+			if errors.Is(err, fault.ErrTooLong) {
 				s.TooLong()
 				return nil
 			}

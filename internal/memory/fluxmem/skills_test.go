@@ -14,7 +14,7 @@ import (
 
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/fluxmem/fluxtest"
-	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 func near(a, b float64) bool { return math.Abs(a-b) < 1e-6 }
@@ -210,7 +210,7 @@ func TestWhatDoesNotFitTheContextIsCountedAndPassedOver(t *testing.T) {
 		stage.TooLong = func() { tooLong.Add(1) }
 		w.reply = func(call ask.Call) (string, error) {
 			if call.Stage == c.stage && strings.Contains(call.Prompt.String(), c.holds) {
-				return "", memsys.ErrTooLong
+				return "", fault.ErrTooLong
 			}
 			return "", nil
 		}

@@ -22,7 +22,6 @@ package memsys
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/memroll/memroll/task"
@@ -198,19 +197,3 @@ type Answerer interface {
 	// the attempt it uses Place and Repeat, for the seed.
 	AnswerFrom(ctx context.Context, a Attempt, q Query, units []Unit) (Answer, error)
 }
-
-// Failure is an error that concerns one task or question, while the servers work.
-type Failure struct{ Err error }
-
-func (f *Failure) Error() string { return f.Err.Error() }
-func (f *Failure) Unwrap() error { return f.Err }
-
-// Failed reports whether err is a [Failure], after which a run can go on.
-func Failed(err error) bool {
-	_, ok := errors.AsType[*Failure](err)
-	return ok
-}
-
-// ErrTooLong is in the chain of a [Failure] whose input does not fit the
-// model's context. Asking again cannot help.
-var ErrTooLong = errors.New("the input does not fit the context")

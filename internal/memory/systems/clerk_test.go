@@ -13,6 +13,7 @@ import (
 	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 )
 
@@ -98,7 +99,7 @@ func TestBookkeepingDataStaysTextAndMustFit(t *testing.T) {
 			t.Errorf("%s: %d ends of a turn in %+v", api, n, c)
 		}
 		_, err := m.Ask(t.Context(), ask.Call{Stage: "extract", Prompt: ask.Text(strings.Repeat("x", 350))})
-		if !memsys.Failed(err) || !errors.Is(err, memsys.ErrTooLong) || !strings.HasPrefix(err.Error(), "extract: ") || len(b.heard()) > 0 {
+		if !fault.IsIsolated(err) || !errors.Is(err, fault.ErrTooLong) || !strings.HasPrefix(err.Error(), "extract: ") || len(b.heard()) > 0 {
 			t.Errorf("%s: got %v", api, err)
 		}
 	}

@@ -2,13 +2,17 @@ package systems
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -117,7 +121,7 @@ func (m *crud) readBatch(ctx context.Context, documents []memsys.Document, befor
 	err = m.solo.Do(ctx, func(ctx context.Context, session *replicas.Session) error {
 		r = m.read.extend(t, documents, covered)
 		policy := replaying(before, m.policy(session))
-		p, err := rollout.Loop{Budget: m.model.Budget(), Policy: policy, First: len(r.steps), ReadOnly: true}.Play(ctx, r.episode)
+		p, err := play(ctx, rollout.Loop{Budget: m.model.Budget(), Policy: policy, First: len(r.steps), ReadOnly: true}, r.episode)
 		if err != nil {
 			return err
 		}
@@ -175,7 +179,7 @@ func (m *crud) ask(ctx context.Context, from progress, question string) (a memsy
 	began := rollout.Spent(ctx)
 	err = m.solo.Do(meter(ctx, &a.Usage), func(ctx context.Context, session *replicas.Session) (err error) {
 		next.episode = from.episode.Ask(question)
-		p, err = rollout.Loop{Budget: m.model.Budget(), Policy: m.policy(session), First: from.step}.Play(ctx, next.episode)
+		p, err = play(ctx, rollout.Loop{Budget: m.model.Budget(), Policy: m.policy(session), First: from.step}, next.episode)
 		return err
 	})
 	if err != nil {
@@ -207,3 +211,12 @@ func (m *crud) Contents(context.Context) (memsys.Contents, error) {
 }
 
 func (m *crud) Close() error { return nil }
+
+// play adds to the error of a task that is too long what would make it fit.
+func play(ctx context.Context, l rollout.Loop, episode *env.Episode) (rollout.Played, error) {
+	p, err := l.Play(ctx, episode)
+	if errors.Is(err, fault.ErrTooLong) {
+		err = fmt.Errorf("%w; lower env.chunk_tokens or sampling.max_tokens, or %s", err, wire.LongerContext)
+	}
+	return p, err
+}

@@ -66,7 +66,7 @@ func TestPromptAndCompletionFitTheContext(t *testing.T) {
 	task := taskOf("Where does Ada live?", long, long+"x", long+"y")
 
 	_, err := b.ingest(b.build("full-context"), task).try(0)
-	if !errors.Is(err, memsys.ErrTooLong) || !memsys.Failed(err) || !strings.Contains(err.Error(), "1200") || len(b.heard()) > 0 {
+	if !errors.Is(err, fault.ErrTooLong) || !fault.IsIsolated(err) || !strings.Contains(err.Error(), "1200") || len(b.heard()) > 0 {
 		t.Errorf("full-context must fail before it sends anything; its error is %v", err)
 	}
 	a := b.ingest(b.build("rag-dense"), task).ask(0)
@@ -78,12 +78,12 @@ func TestPromptAndCompletionFitTheContext(t *testing.T) {
 		t.Errorf("the last unit is not as the prompt cut it: %q", last)
 	}
 	_, err = b.ingest(b.build("rag-dense"), taskOf("Where does Ada live?", long+long)).try(0)
-	if !errors.Is(err, memsys.ErrTooLong) || len(b.heard()) > 0 {
+	if !errors.Is(err, fault.ErrTooLong) || len(b.heard()) > 0 {
 		t.Errorf("with no room for the best unit, the error is %v", err)
 	}
 	m, _ := b.build("crud", "env.chunk_documents=0").Open(t.Context(), memsys.Attempt{})
 	documents, _ := memsys.Visible(task)
-	if _, err := m.Ingest(t.Context(), documents); !errors.Is(err, memsys.ErrTooLong) || !memsys.Failed(err) {
+	if _, err := m.Ingest(t.Context(), documents); !errors.Is(err, fault.ErrTooLong) || !fault.IsIsolated(err) {
 		t.Errorf("a chunk that is too long gave the error %v", err)
 	}
 }
@@ -93,7 +93,7 @@ func TestAReplyThatTheContextCutsBeforeItsAnswerIsAFailure(t *testing.T) {
 	start.Store("")
 	b := newBench(t, simvllm.Options{MaxLen: 1200, Policy: func(simvllm.Call) string { return start.Load().(string) + strings.Repeat("7", 600) }})
 	m := b.ingest(b.build("full-context"), taskOf("Where does Ada live?", strings.Repeat("Ada lives in Lima. ", 20)))
-	if _, err := m.try(0); !errors.Is(err, memsys.ErrTooLong) || len(b.heard()) != 1 {
+	if _, err := m.try(0); !errors.Is(err, fault.ErrTooLong) || len(b.heard()) != 1 {
 		t.Errorf("the error is %v", err)
 	}
 	start.Store("<answer>Lima</answer>")
@@ -119,7 +119,7 @@ func TestAFailureCostsOnlyItsQuestionAndAHiccupNothing(t *testing.T) {
 		if a := m.ask(2); a.Text != "Pune" || hiccups > 0 {
 			t.Errorf("%s: the question after the failed one got %q", name, a.Text)
 		}
-		if a, err := m.try(1); !memsys.Failed(err) || errors.Is(err, memsys.ErrTooLong) || a.Text != "" {
+		if a, err := m.try(1); !fault.IsIsolated(err) || errors.Is(err, fault.ErrTooLong) || a.Text != "" {
 			t.Errorf("%s: a refused request gave %q and the error %v", name, a.Text, err)
 		}
 	}
@@ -138,7 +138,7 @@ func TestAnOutageIsNoFailureOfATask(t *testing.T) {
 		m := b.ingest(b.build("rag", role+"="+url), memsystest.Task(false))
 		down.Store(true)
 		_, err := m.try(0)
-		if _, ok := errors.AsType[*outage.Error](err); !ok || memsys.Failed(err) {
+		if _, ok := errors.AsType[*outage.Error](err); !ok || fault.IsIsolated(err) {
 			t.Errorf("with %s down, the error is %v", role, err)
 		}
 	}
@@ -178,7 +178,7 @@ func TestAnAdaptersRepliesAreChecked(t *testing.T) {
 		`{"units": [{"text": "a", "sources": [77]}]}`: true, `!{"error": "no such memory"}`: true, `{"units": [`: true,
 		`{"units": [], "error": "the index is down"}`: true, `{"results": []}`: false, `{"units": [{"content": "a"}]}`: false,
 	} {
-		if _, err := search(reply); err == nil || memsys.Failed(err) != failed {
+		if _, err := search(reply); err == nil || fault.IsIsolated(err) != failed {
 			t.Errorf("the reply %s gave the error %v; want Failed to be %v", reply, err, failed)
 		}
 	}

@@ -8,28 +8,17 @@ import (
 	"sync"
 	"time"
 
-	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/memory/memsys"
-	"github.com/memroll/memroll/internal/platform/outage"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/rollout"
-	"github.com/memroll/memroll/internal/wire"
 )
 
-// classify makes a [memsys.Failure] of an error that concerns one task.
+// classify makes an error concern only its task, unless it ends the run.
 func classify(ctx context.Context, err error) error {
-	_, down := errors.AsType[*outage.Error](err)
-	switch {
-	case err == nil:
-		return nil
-	case ctx.Err() != nil:
+	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
-	case down || client.KindOf(err) == client.Fatal || memsys.Failed(err):
-		return err
 	}
-	if tooLong, ok := errors.AsType[*rollout.TooLongError](err); ok {
-		err = fmt.Errorf("%w: %w; lower env.chunk_tokens or sampling.max_tokens, or %s", memsys.ErrTooLong, tooLong, wire.LongerContext)
-	}
-	return &memsys.Failure{Err: err}
+	return fault.Isolate(err)
 }
 
 // guarded is the outermost layer of every memory. It keeps the interface's

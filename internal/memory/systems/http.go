@@ -47,7 +47,7 @@ func (r *Registry) dialAdapter(ctx context.Context, c config.Adapter) (*adapter,
 		}
 		err := client.Post(ctx, server.With(startUp), "/v1/hello", adapterHint, map[string]int{"protocol": protocolVersion}, &reply, func() error {
 			if reply.Protocol != protocolVersion {
-				return client.Errorf(client.Fatal, "it speaks version %d of the adapter protocol, and this program speaks version %d", reply.Protocol, protocolVersion)
+				return fault.Errorf(fault.Fatal, "it speaks version %d of the adapter protocol, and this program speaks version %d", reply.Protocol, protocolVersion)
 			}
 			return nil
 		})
@@ -90,15 +90,15 @@ type wireReply struct {
 func (r *wireReply) check(operation string) error {
 	switch {
 	case r.Error != nil && r.Error != "" && r.Error != false:
-		return client.Errorf(client.Rejected, "the reply has the error %v", r.Error)
+		return fault.Errorf(fault.Isolated, "the reply has the error %v", r.Error)
 	case r.Units != nil:
 		for _, unit := range *r.Units {
 			if unit.Text == nil {
-				return client.Errorf(client.Fatal, `a unit has no "text"`)
+				return fault.Errorf(fault.Fatal, `a unit has no "text"`)
 			}
 		}
 	case operation == "search" || operation == "contents":
-		return client.Errorf(client.Fatal, `the reply has no "units"; with none to give, send an empty list`)
+		return fault.Errorf(fault.Fatal, `the reply has no "units"; with none to give, send an empty list`)
 	}
 	return nil
 }

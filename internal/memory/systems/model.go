@@ -12,6 +12,7 @@ import (
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/clip"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/ops"
@@ -125,7 +126,7 @@ func (m *model) inquire(ctx context.Context, q inquiry) (reply llm.Reply, shown 
 
 func (m *model) tooLong(prompt, reply int) error {
 	return fmt.Errorf("%w: the prompt has %d tokens, the reply needs %d and the context has %d; %s, with YaRN if the model needs it",
-		memsys.ErrTooLong, prompt, reply, m.ContextTokens, wire.LongerContext)
+		fault.ErrTooLong, prompt, reply, m.ContextTokens, wire.LongerContext)
 }
 
 // fit cuts the units from their end until the reply has room: all of its

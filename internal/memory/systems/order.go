@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/rollout"
 )
 
@@ -25,7 +26,7 @@ type outcome struct {
 }
 
 // mayPass reports whether the outcome is a failure that another run may not meet.
-func (o outcome) mayPass() bool { return o.err != nil && !errors.Is(o.err, memsys.ErrTooLong) }
+func (o outcome) mayPass() bool { return o.err != nil && !errors.Is(o.err, fault.ErrTooLong) }
 
 func newOrder(questions []string) *order {
 	return &order{questions: questions, turn: semaphore.NewWeighted(1)}
@@ -49,7 +50,7 @@ func (o *order) answer(ctx context.Context, q memsys.Query, play func(context.Co
 	for i := len(o.settled); i <= q.Index; i++ {
 		// Each has a clock of its own, or its time would depend on which caller came first.
 		a, err := play(rollout.WithClock(ctx, rollout.Spent(ctx)), memsys.Query{Index: i, Text: o.questions[i]})
-		if err = classify(ctx, err); err != nil && !memsys.Failed(err) {
+		if err = classify(ctx, err); err != nil && !fault.IsIsolated(err) {
 			return memsys.Answer{}, err
 		}
 		a.AfterFailure = a.AfterFailure || slices.ContainsFunc(o.settled, outcome.mayPass)

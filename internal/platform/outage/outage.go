@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // Error says that a service stayed down for longer than a run will wait.
@@ -24,6 +24,9 @@ type Error struct {
 func (e *Error) Error() string {
 	return fmt.Sprintf("%s has been down for %v (%v); finished work is kept, so run the same command again when it is back", e.Service, e.Waited, e.Last)
 }
+
+// FaultKind makes an outage end the run.
+func (e *Error) FaultKind() fault.Kind { return fault.Fatal }
 
 // MostRepeats bounds how often one call is repeated for a server that keeps
 // going down and coming back.
@@ -59,7 +62,7 @@ type Guard struct {
 func (g *Guard) Do(ctx context.Context, call func() error) error {
 	for repeats := 0; ; repeats++ {
 		err := call()
-		if err == nil || ctx.Err() != nil || client.KindOf(err) != client.Transient || repeats == MostRepeats {
+		if err == nil || ctx.Err() != nil || fault.KindOf(err) != fault.Transient || repeats == MostRepeats {
 			return err
 		}
 		select {

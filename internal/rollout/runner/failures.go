@@ -2,9 +2,9 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/trajectory"
@@ -26,7 +26,7 @@ func (r *Runner) record(ctx context.Context, job rollout.Job, g trajectory.Group
 		if err := r.o.Folder.Add(g, job.Task); err != nil {
 			return err
 		}
-	} else if _, ok := errors.AsType[*rollout.TaskError](failure); !ok || ctx.Err() != nil {
+	} else if !fault.IsIsolated(failure) || ctx.Err() != nil {
 		return failure
 	}
 	r.mu.Lock()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/llm"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 	"github.com/memroll/memroll/trainer_bridge"
 )
@@ -68,7 +69,7 @@ func TestCompletionsEndAsInVLLM(t *testing.T) {
 	if _, err := r.Complete(r.ctx, request("sim", "abcdefghijklmn", "")); err == nil || !strings.Contains(err.Error(), "ended the reply at 2 tokens") {
 		t.Errorf("a reply that reached the end of the context gave %v", err)
 	}
-	if _, err := r.Complete(r.ctx, request("sim", strings.Repeat("a", 16), "")); client.KindOf(err) != client.Rejected {
+	if _, err := r.Complete(r.ctx, request("sim", strings.Repeat("a", 16), "")); !fault.IsIsolated(err) {
 		t.Errorf("a prompt that fills the context gave %v", err)
 	}
 }

@@ -7,9 +7,9 @@ import (
 
 	"github.com/memroll/memroll/internal/app/eval"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/safeurl"
 )
 
 // full is the variant that changes nothing.
@@ -142,7 +142,7 @@ func withoutSecrets(key, value string) string {
 	if !strings.Contains(key, ".url") {
 		return value
 	}
-	return strings.NewReplacer("http://", "", "https://", "").Replace(client.Public(value))
+	return strings.NewReplacer("http://", "", "https://", "").Replace(safeurl.Public(value))
 }
 
 // mayVary refuses a key whose variants would not be comparable, or would all be alike.

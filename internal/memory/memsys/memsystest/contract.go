@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/task"
 )
 
@@ -223,13 +224,13 @@ func (c *contract) refuses() {
 	must(m.Ingest(c.Context(), c.documents[:1]))(c)
 	ctx, cancel := context.WithCancel(c.Context())
 	cancel()
-	if _, err := m.Answer(ctx, memsys.Query{Text: c.questions[0]}); !errors.Is(err, context.Canceled) || memsys.Failed(err) {
+	if _, err := m.Answer(ctx, memsys.Query{Text: c.questions[0]}); !errors.Is(err, context.Canceled) || fault.IsIsolated(err) {
 		c.Errorf("a cancelled question gave the error %v", err)
 	}
 	if a := c.ask(m, 0); a.Text != people[0][1] {
 		c.Errorf("a question that was cancelled before got %q", a.Text)
 	}
-	if _, err := m.Ingest(c.Context(), c.documents[:1]); err == nil || memsys.Failed(err) {
+	if _, err := m.Ingest(c.Context(), c.documents[:1]); err == nil || fault.IsIsolated(err) {
 		c.Errorf("a source ingested twice gave the error %v", err)
 	}
 	c.heard()
