@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/memroll/memroll/internal/platform/atomicfile"
+	"github.com/memroll/memroll/internal/platform/jsonl"
 	"github.com/memroll/memroll/trainer_bridge"
 )
 
@@ -43,7 +44,7 @@ func (r *Run) Commit(extra map[string]any) (Metrics, error) {
 		err = r.writeBatch(m.Batch, places)
 	}
 	if err == nil {
-		err = appendLine(r.path(MetricsFile), text)
+		err = jsonl.Append(r.path(MetricsFile), text)
 	}
 	r.mu.Lock()
 	if r.stuck = err; err == nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/jsonl"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"
@@ -159,55 +160,52 @@ func (f *Folder) Items(n int) iter.Seq2[Item, error] {
 		}
 		defer batch.Close()
 		path := taskFiles.path(f.dir, n)
-		next, stop := iter.Pull2(lines(path))
+		next, stop := iter.Pull2(jsonl.Lines(path))
 		defer stop()
+		var fileErr error // the same for each group left, so that a caller can report it once
 		for i := range batch.Len() {
 			l, err, ok := next()
 			if !ok {
-				err = fmt.Errorf("%s: it has fewer tasks than the batch has groups", path)
+				err = errors.New("it has fewer tasks than the batch has groups")
 			}
-			if err != nil {
-				// The same error for each group left lets a caller report it once.
-				failure := err
-				next = func() (line, error, bool) { return line{}, failure, true }
+			if err != nil && fileErr == nil {
+				fileErr = fileError(path, err)
 			}
+			err = fileErr
 			item := Item{Source: batch.Source(i)}
 			var groupErr error
 			if item.Group, groupErr = batch.Group(i); groupErr != nil {
 				err = fmt.Errorf("%s: %w", item.Source, groupErr)
 			} else if err == nil {
-				item.Task, err = taskOf(item.Group, path, l)
+				item.Task, err = taskOf(item.Group, l)
 			}
 			if !yield(item, err) {
 				return
 			}
 		}
 		if l, err, ok := next(); ok && err == nil {
-			yield(Item{}, fmt.Errorf("%s:%d: it has more tasks than the batch has groups", path, l.number))
+			yield(Item{}, l.Wrap(errors.New("it has more tasks than the batch has groups")))
 		}
 	}
 }
 
-func taskOf(g trajectory.Group, path string, l line) (task.Task, error) {
+func taskOf(g trajectory.Group, l jsonl.Line) (task.Task, error) {
 	var t taskLine
-	err := decode(l.text, &t)
+	err := jsonl.Decode(l.Text, format, &t)
 	if err == nil && t.ID != g.TaskID {
 		err = fmt.Errorf("this is task %q, but group %q is of task %q", t.ID, g.ID, g.TaskID)
 	}
 	if err != nil {
-		return task.Task{}, fmt.Errorf("%s:%d: %w", path, l.number, err)
+		return task.Task{}, l.Wrap(err)
 	}
 	return t.Task, nil
 }
 
-// ErrTorn marks a last line whose writing was interrupted. [Open] mends it.
-var ErrTorn = errors.New("the last line is cut short")
-
 // Asides yields the records of set_aside.jsonl, and an error for each bad line.
 func (f *Folder) Asides() iter.Seq2[Aside, error] {
-	return records(filepath.Join(f.dir, AsideFile), func(text []byte) (Aside, error) {
+	return jsonl.Records(filepath.Join(f.dir, AsideFile), func(text []byte) (Aside, error) {
 		l := asideLine{Aside: Aside{Place: -1}}
-		if err := decode(text, &l); err != nil {
+		if err := jsonl.Decode(text, format, &l); err != nil {
 			return Aside{}, err
 		}
 		return l.Aside, l.check()
@@ -223,9 +221,9 @@ type MetricsLine struct {
 
 // Metrics yields the lines of metrics.jsonl, and an error for each bad one.
 func (f *Folder) Metrics() iter.Seq2[MetricsLine, error] {
-	return records(filepath.Join(f.dir, MetricsFile), func(text []byte) (MetricsLine, error) {
+	return jsonl.Records(filepath.Join(f.dir, MetricsFile), func(text []byte) (MetricsLine, error) {
 		l := MetricsLine{Metrics{FirstPlace: -1, LastPlace: -1}, text}
-		if err := decode(text, &l.Metrics); err != nil {
+		if err := jsonl.Decode(text, format, &l.Metrics); err != nil {
 			return MetricsLine{}, err
 		}
 		if l.Batch < 1 || l.Groups < 1 || l.FirstPlace < 0 || l.LastPlace < l.FirstPlace+l.Groups-1 {
@@ -233,27 +231,4 @@ func (f *Folder) Metrics() iter.Seq2[MetricsLine, error] {
 		}
 		return l, nil
 	})
-}
-
-// records takes a missing file for an empty one.
-func records[T any](path string, parse func([]byte) (T, error)) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
-		for l, err := range lines(path) {
-			var record T
-			switch {
-			case errors.Is(err, fs.ErrNotExist):
-				return
-			case err != nil:
-			case l.torn():
-				err = fmt.Errorf("%s:%d: %w", path, l.number, ErrTorn)
-			default:
-				if record, err = parse(l.text); err != nil {
-					err = fmt.Errorf("%s:%d: %w", path, l.number, err)
-				}
-			}
-			if !yield(record, err) {
-				return
-			}
-		}
-	}
 }

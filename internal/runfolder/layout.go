@@ -93,15 +93,3 @@ func fileError(path string, err error) error {
 	}
 	return fmt.Errorf("%s: %w", path, err)
 }
-
-var errNewer = errors.New("upgrade memroll")
-
-func checkFormat(version int) error {
-	switch {
-	case version > format:
-		return fmt.Errorf("format %d is newer than this memroll reads (%d); %w", version, format, errNewer)
-	case version < 1:
-		return errors.New(`it has no "format"`)
-	}
-	return nil
-}

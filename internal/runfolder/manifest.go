@@ -12,6 +12,7 @@ import (
 
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/jsonl"
 	"github.com/memroll/memroll/trainer_bridge"
 )
 
@@ -65,7 +66,7 @@ func readManifest(dir string) (storedManifest, error) {
 	var s storedManifest
 	data, err := os.ReadFile(path)
 	if err == nil {
-		err = decode(trimJSON(data), &s)
+		err = jsonl.Decode(data, format, &s)
 	}
 	if err == nil {
 		err = s.check()

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/memroll/memroll/internal/platform/jsonl"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -237,7 +238,7 @@ func ratio(x float64, n int) float64 {
 
 // line returns m's line of metrics.jsonl, with the extra keys after its own.
 func (m Metrics) line(extra map[string]any) ([]byte, error) {
-	own, err := encode(m)
+	own, err := jsonl.Encode(m)
 	if err != nil || len(extra) == 0 {
 		return own, err
 	}
@@ -256,7 +257,7 @@ func (m Metrics) line(extra map[string]any) ([]byte, error) {
 		}
 		values[key] = v
 	}
-	more, err := encode(values)
+	more, err := jsonl.Encode(values)
 	if err != nil {
 		return nil, fmt.Errorf("the extra metrics: %w", err)
 	}

@@ -14,6 +14,7 @@ import (
 	"runtime"
 
 	"github.com/memroll/memroll/internal/platform/atomicfile"
+	"github.com/memroll/memroll/internal/platform/jsonl"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"
@@ -50,11 +51,11 @@ type pendingEntry struct {
 var compressing = make(chan struct{}, min(runtime.GOMAXPROCS(0), 8))
 
 func writePending(path string, g trajectory.Group, t task.Task, m trainer_bridge.Metadata) error {
-	taskText, err := encode(taskLine{format, t})
+	taskText, err := jsonl.Encode(taskLine{format, t})
 	if err != nil {
 		return fmt.Errorf("task %q: %w", t.ID, err)
 	}
-	header, err := encode(pendingHeader{format, int64(len(taskText)), crc32.ChecksumIEEE(taskText)})
+	header, err := jsonl.Encode(pendingHeader{format, int64(len(taskText)), crc32.ChecksumIEEE(taskText)})
 	if err != nil {
 		return err
 	}
@@ -90,7 +91,7 @@ func withPending(path string, use func(taskText []byte, group *trainer_bridge.Re
 	first, err := bufio.NewReader(f).ReadSlice('\n')
 	var header pendingHeader
 	if err == nil {
-		err = decode(first, &header)
+		err = jsonl.Decode(first, format, &header)
 	}
 	if err != nil {
 		return contentError(path, err)
@@ -115,7 +116,7 @@ func withPending(path string, use func(taskText []byte, group *trainer_bridge.Re
 }
 
 func contentError(path string, err error) error {
-	if _, unreadable := errors.AsType[*os.PathError](err); unreadable || errors.Is(err, errNewer) {
+	if _, unreadable := errors.AsType[*os.PathError](err); unreadable || errors.Is(err, jsonl.ErrNewer) {
 		return fileError(path, err)
 	}
 	return fmt.Errorf("%s is %w: %w", path, errDamaged, err)
@@ -126,7 +127,7 @@ func (f *Folder) PendingGroup(place int) (Item, error) {
 	item := Item{Source: pendingFiles.path(f.dir, place)}
 	err := withPending(item.Source, func(taskText []byte, r *trainer_bridge.Reader) (err error) {
 		var t taskLine
-		if err = decode(taskText, &t); err == nil {
+		if err = jsonl.Decode(taskText, format, &t); err == nil {
 			item.Task = t.Task
 			item.Group, err = r.Group(0)
 		}

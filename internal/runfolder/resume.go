@@ -11,6 +11,7 @@ import (
 
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/jsonl"
 )
 
 // resume derives the run's state from the folder, and mends what a kill left.
@@ -73,8 +74,8 @@ func (r *Run) countBatches() (int, error) {
 func (r *Run) loadAsides() error {
 	for a, err := range r.folder.Asides() {
 		switch {
-		case errors.Is(err, ErrTorn):
-		case errors.Is(err, errNewer):
+		case errors.Is(err, jsonl.ErrTorn):
+		case errors.Is(err, jsonl.ErrNewer):
 			return fault.Input(err)
 		case err != nil:
 			return fault.Inputf("%w; mend or remove that line", err)
@@ -82,14 +83,14 @@ func (r *Run) loadAsides() error {
 			r.noteAside(a)
 		}
 	}
-	return mendTail(r.path(AsideFile))
+	return jsonl.Repair(r.path(AsideFile))
 }
 
 func (r *Run) loadMetrics(batches int) error {
 	if whole, err := r.sumMetrics(batches); err != nil {
 		return err
 	} else if whole {
-		return mendTail(r.path(MetricsFile))
+		return jsonl.Repair(r.path(MetricsFile))
 	}
 	if err := r.rewriteMetrics(batches); err != nil {
 		return err
@@ -105,7 +106,7 @@ func (r *Run) loadMetrics(batches int) error {
 func (r *Run) sumMetrics(batches int) (whole bool, _ error) {
 	r.totals, r.frontier = newMetrics(), 0
 	for l, err := range r.folder.Metrics() {
-		if errors.Is(err, errNewer) {
+		if errors.Is(err, jsonl.ErrNewer) {
 			return false, fault.Input(err)
 		}
 		if follows := err == nil && l.Batch == r.totals.Batch+1 && l.FirstPlace >= r.frontier; !follows {
@@ -125,7 +126,7 @@ func (r *Run) rewriteMetrics(batches int) error {
 	}
 	kept := map[int]keptLine{}
 	for l, err := range r.folder.Metrics() {
-		if _, unreadable := errors.AsType[*os.PathError](err); unreadable || errors.Is(err, errNewer) {
+		if _, unreadable := errors.AsType[*os.PathError](err); unreadable || errors.Is(err, jsonl.ErrNewer) {
 			return fault.Input(err)
 		}
 		if err == nil {

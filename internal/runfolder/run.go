@@ -13,6 +13,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/memroll/memroll/internal/platform/atomicfile"
+	"github.com/memroll/memroll/internal/platform/jsonl"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -161,13 +162,13 @@ func (r *Run) appendAside(a Aside) error {
 	if err := a.check(); err != nil {
 		return err
 	}
-	text, err := encode(asideLine{format, a})
+	text, err := jsonl.Encode(asideLine{format, a})
 	if err != nil {
 		return err
 	}
 	r.appending.Lock()
 	defer r.appending.Unlock()
-	return appendLine(r.path(AsideFile), text)
+	return jsonl.Append(r.path(AsideFile), text)
 }
 
 func (r *Run) noteAside(a Aside) {

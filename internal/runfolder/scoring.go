@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/memroll/memroll/internal/platform/jsonl"
 	"github.com/memroll/memroll/reward"
 )
 
@@ -45,7 +46,7 @@ func (s Scoring) from(place, version int) Scoring {
 func (s Scoring) check() error {
 	for i, p := range s {
 		if p.Version > reward.Version {
-			return fmt.Errorf("scoring version %d is newer than this memroll's (%d); %w", p.Version, reward.Version, errNewer)
+			return fmt.Errorf("scoring version %d is newer than this memroll's (%d); %w", p.Version, reward.Version, jsonl.ErrNewer)
 		}
 		if p.Version < 1 || i > 0 && p.FromPlace <= s[i-1].FromPlace {
 			return errors.New(`its "scoring" must list versions from 1, in order of place`)

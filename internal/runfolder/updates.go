@@ -1,11 +1,12 @@
 package runfolder
 
 import (
-	"bytes"
 	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/memroll/memroll/internal/platform/jsonl"
 )
 
 const updatesFile = "trainer.jsonl"
@@ -13,18 +14,21 @@ const updatesFile = "trainer.jsonl"
 // BatchesThatMoved counts the batches after which, by the trainer's record, the
 // weights were other than before. recorded is false if there is no record.
 func BatchesThatMoved(dir string) (n int, recorded bool, err error) {
-	text, err := os.ReadFile(filepath.Join(dir, updatesFile))
-	for line := range bytes.Lines(text) {
+	for l, err := range jsonl.Lines(filepath.Join(dir, updatesFile)) {
+		if err != nil {
+			return n, recorded, ignoreMissing(err)
+		}
+		recorded = true
 		var u struct {
 			Update  int
 			Skipped string
 		}
 		// A batch whose first update is skipped has no other. The trainer reports damaged lines.
-		if json.Unmarshal(line, &u) == nil && u.Update <= 1 && u.Skipped == "" {
+		if json.Unmarshal(l.Text, &u) == nil && u.Update <= 1 && u.Skipped == "" {
 			n++
 		}
 	}
-	return n, len(text) > 0, ignoreMissing(err)
+	return n, recorded, nil
 }
 
 // DropRejected deletes the batch that the trainer refused as another policy's,

@@ -14,6 +14,7 @@ import (
 
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/jsonl"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/reward"
 )
@@ -48,7 +49,7 @@ func startCopy(f *runfolder.Folder, scoring Scoring, o ScoreOptions) (*folderCop
 		} else {
 			err = damaged(f, err)
 		}
-		if err != nil && !errors.Is(err, runfolder.ErrTorn) {
+		if err != nil && !errors.Is(err, jsonl.ErrTorn) {
 			c.abandon()
 			return nil, err
 		}

@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/memroll/memroll/internal/platform/jsonl"
 	"github.com/memroll/memroll/internal/runfolder"
 )
 
@@ -124,7 +125,7 @@ func (v *verifier) note(format string, args ...any) {
 }
 
 func (v *verifier) badLine(err error) {
-	if errors.Is(err, runfolder.ErrTorn) {
+	if errors.Is(err, jsonl.ErrTorn) {
 		v.note("%v; resuming the run mends it", err)
 	} else {
 		v.problem("%v", err)

@@ -1,20 +1,15 @@
 package eval
 
 import (
-	"bytes"
-	"encoding/json"
 	"os"
 	"path/filepath"
 
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/jsonl"
 )
 
 // format is the version of every file in the folder.
 const format = 1
-
-func newerFormat(where string, version int) error {
-	return fault.Inputf("%s has format %d, and this release reads format %d; use a newer release", where, version, format)
-}
 
 // readJSON refuses a newer format before it decodes the rest, which may have another shape.
 func readJSON(path string, v any) error {
@@ -22,15 +17,7 @@ func readJSON(path string, v any) error {
 	if err != nil {
 		return fault.Input(err)
 	}
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
-	var header struct{ Format int }
-	if json.Unmarshal(text, &header) == nil && header.Format > format {
-		return newerFormat(path, header.Format)
-	}
-	if err := json.Unmarshal(text, v); err != nil {
-		return fault.Inputf("%s is damaged: %w", path, err)
-	}
-	return nil
+	return jsonl.DecodeAt(path, text, format, v)
 }
 
 // CheckFormat refuses a folder that is not an evaluation's which this release reads.

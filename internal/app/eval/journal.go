@@ -1,7 +1,6 @@
 package eval
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/jsonl"
 )
 
 // syncEvery bounds what a power cut can lose; a killed process loses nothing.
@@ -33,16 +33,14 @@ type lineFile struct {
 }
 
 func (f *lineFile) append(v any) (span, error) {
-	var line bytes.Buffer
-	e := json.NewEncoder(&line)
-	e.SetEscapeHTML(false)
-	if err := e.Encode(v); err != nil {
+	line, err := jsonl.Encode(v)
+	if err != nil {
 		return span{}, err
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	s := span{f.size, int64(line.Len())}
-	if _, err := f.file.WriteAt(line.Bytes(), s.offset); err != nil {
+	s := span{f.size, int64(len(line))}
+	if _, err := f.file.WriteAt(line, s.offset); err != nil {
 		_ = f.file.Truncate(s.offset)
 		return span{}, err
 	}
@@ -83,33 +81,30 @@ func openJournal(path string, log *slog.Logger) (_ *journal, err error) {
 		}
 	}()
 	j := &journal{lineFile: lineFile{file: file}, index: map[xxh3.Uint128]span{}, synced: time.Now()}
-	lines, damaged := bufio.NewReaderSize(file, 1<<16), 0
-	for number := 1; ; number++ {
-		raw, err := lines.ReadBytes('\n')
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
+	damaged := 0
+	for l, err := range jsonl.Lines(path) {
+		if err != nil {
 			return nil, err
 		}
-		var l journalLine[json.RawMessage]
-		switch err := json.Unmarshal(raw, &l); {
-		case l.Format > format:
-			return nil, newerFormat(fmt.Sprintf("%s:%d", path, number), l.Format)
-		case err == nil && l.Format == format && bytes.HasPrefix(l.Value, []byte("{")):
-			j.index[xxh3.HashString128(l.Key)] = span{j.size, int64(len(raw))}
-		case len(bytes.TrimSpace(raw)) > 0:
+		var record journalLine[json.RawMessage]
+		err := json.Unmarshal(l.Text, &record)
+		switch {
+		case record.Format > format:
+			return nil, jsonl.Newer(l, record.Format, format)
+		case err == nil && record.Format == format && bytes.HasPrefix(record.Value, []byte("{")):
+			j.index[xxh3.HashString128(record.Key)] = span{l.Offset, int64(len(l.Text))}
+		case !l.Torn():
 			damaged++
 		}
-		j.size += int64(len(raw))
 	}
 	if damaged > 0 {
 		log.Warn(fmt.Sprintf("%s has %d damaged line(s), whose work is done again", path, damaged))
 	}
-	// What follows the last newline is an append that was interrupted.
-	if err := file.Truncate(j.size); err != nil {
+	if err := jsonl.Repair(path); err != nil {
 		return nil, err
 	}
-	return j, atomicfile.SyncDir(filepath.Dir(path))
+	j.size, err = file.Seek(0, io.SeekEnd)
+	return j, errors.Join(err, atomicfile.SyncDir(filepath.Dir(path)))
 }
 
 func (j *journal) find(key string) (span, bool) {
@@ -147,7 +142,7 @@ func (j *journal) put(key string, value any) error {
 		return err
 	}
 	j.indexMu.Lock()
-	j.index[xxh3.HashString128(key)] = s
+	j.index[xxh3.HashString128(key)] = span{s.offset, s.length - 1} // without its newline
 	due := time.Since(j.synced) > syncEvery
 	if due {
 		j.synced = time.Now()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/memroll/memroll/internal/app/report/trace"
 	"github.com/memroll/memroll/internal/app/train"
+	"github.com/memroll/memroll/internal/platform/jsonl"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -74,7 +75,7 @@ func readHistory(ctx context.Context, f *folder) (*history, error) {
 
 // note records a problem, unless it is how a run in progress looks.
 func (h *history) note(err error) {
-	if err != nil && !errors.Is(err, runfolder.ErrTorn) && !errors.Is(err, fs.ErrNotExist) && len(h.problems) <= 10 {
+	if err != nil && !errors.Is(err, jsonl.ErrTorn) && !errors.Is(err, fs.ErrNotExist) && len(h.problems) <= 10 {
 		h.problems = append(h.problems, err.Error())
 	}
 }

@@ -1,16 +1,13 @@
 package train
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -18,8 +15,8 @@ import (
 
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/tasklist"
-	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/jsonl"
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/wire"
@@ -90,7 +87,6 @@ type validator struct {
 	engine  *rollout.Engine
 	path    string
 	setup   string
-	text    []byte                // of the file
 	results map[int]Evaluation    // under this setup
 	best    map[string]Evaluation // by setup; of equals, the latest
 }
@@ -109,20 +105,23 @@ func newValidator(r *wire.Rig, tasks *tasklist.List, dir string) (*validator, er
 		digest := fmt.Sprintf("%.4x", sha256.Sum256([]byte(r.Identity()+r.Config.Trainer.Model)))
 		v.setup = fmt.Sprintf("%s, temperature %v, %d repeats, settings %s", tasks.Fingerprint(), c.Temperature, c.Repeats, digest)
 	}
-	var err error
-	if v.text, err = os.ReadFile(v.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := jsonl.Repair(v.path); err != nil {
 		return nil, err
 	}
-	n := 0
-	for line := range bytes.Lines(v.text) {
+	for l, err := range jsonl.Lines(v.path) {
+		if errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		if err != nil {
+			return nil, err
+		}
 		var e Evaluation
-		n++
-		// A field of another type is an error, and the format is read all the same.
-		switch err := json.Unmarshal(line, &e); {
-		case e.Format > evalFormat:
-			return nil, fault.Inputf("%s:%d has format %d, and this release reads format %d; use a newer release", v.path, n, e.Format, evalFormat)
-		case err != nil || e.Format != evalFormat:
-			return nil, fault.Inputf("%s:%d is damaged; remove the line to evaluate that version again", v.path, n)
+		err := jsonl.DecodeAt(l, l.Text, evalFormat, &e)
+		if errors.Is(err, jsonl.ErrNewer) {
+			return nil, err
+		}
+		if err != nil || e.Format != evalFormat {
+			return nil, fault.Inputf("%s is damaged; remove the line to evaluate that version again", l)
 		}
 		v.note(e)
 	}
@@ -220,14 +219,13 @@ func (v *validator) evaluate(ctx context.Context, version int) error {
 	if failure != nil {
 		v.Log.Warn(fmt.Sprintf("%d held-out tasks failed and are left out of the mean; the last: %v", e.Failed, failure))
 	}
-	line, err := json.Marshal(e)
+	line, err := jsonl.Encode(e)
 	if err != nil {
 		return err
 	}
-	v.text = append(append(v.text, line...), '\n')
 	v.note(e)
 	v.Log.Info(fmt.Sprintf("version %d: held-out reward %.3f ± %.3f over %d tasks, %d questions", version, e.Reward, e.StandardError, e.Tasks, e.Questions))
-	return atomicfile.WriteBytes(v.path, v.text)
+	return jsonl.Append(v.path, line)
 }
 
 type outcome struct {

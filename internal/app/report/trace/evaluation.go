@@ -14,6 +14,7 @@ import (
 
 	"github.com/memroll/memroll/internal/app/eval"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/jsonl"
 )
 
 // Evaluation reads the answers of a finished evaluation. Each question and
@@ -174,15 +175,17 @@ func (e *Evaluation) load(ctx context.Context, cases []*evalCase) error {
 		}
 		spans := map[string][2]int64{}
 		e.answers[row.Answers] = spans
-		// A file that cannot be read shows as its answers' missing records.
-		_ = eachLine(ctx, filepath.Join(e.dir, row.Answers), func(_ int, offset int64, line []byte) error {
-			// A record begins with its key, and most are not worth parsing.
-			_, rest, _ := bytes.Cut(line, []byte(`"key":"`))
-			if key, _, _ := bytes.Cut(rest, []byte(`"`)); attempts[attemptOf(string(key))] && json.Valid(line) {
-				spans[string(key)] = [2]int64{offset, int64(len(line))}
+		for l, err := range jsonl.Lines(filepath.Join(e.dir, row.Answers)) {
+			if err != nil || ctx.Err() != nil {
+				break // a file that cannot be read shows as its answers' missing records
 			}
-			return nil
-		})
+			// A record begins with its key, and most are not worth parsing.
+			_, rest, _ := bytes.Cut(l.Text, []byte(`"key":"`))
+			key, _, _ := bytes.Cut(rest, []byte(`"`))
+			if attempts[attemptOf(string(key))] && json.Valid(l.Text) {
+				spans[string(key)] = [2]int64{l.Offset, int64(len(l.Text))}
+			}
+		}
 	}
 	return errors.Join(err, ctx.Err())
 }
