@@ -78,7 +78,7 @@ func score(ctx context.Context, cmd *cli.Command) error {
 	return scores.Print(cmd.Root().Writer)
 }
 
-func connectJudge(ctx context.Context, c config.Judge, o *audit.ScoreOptions) error {
+func connectJudge(ctx context.Context, c judge.Settings, o *audit.ScoreOptions) error {
 	all := config.Default()
 	all.Judge = c
 	server, err := wire.Connect(&all, wire.RoleJudge)

@@ -12,8 +12,8 @@ import (
 
 	"github.com/memroll/memroll/internal/app/command"
 	"github.com/memroll/memroll/internal/app/demos"
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/tasklist"
+	"github.com/memroll/memroll/internal/inference"
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/progress"
@@ -76,7 +76,7 @@ func dataDemos(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	c.Policy.API = config.APITokens // the model will be trained on ids
+	c.Policy.API = inference.APITokens // the model will be trained on ids
 	prompts, err := wire.NewPrompts(&c, assets, embedder.Embedder)
 	if err != nil {
 		return err

@@ -59,7 +59,7 @@ func forestCommand(c *cli.Command, action func(context.Context, *forestRun) erro
 
 func (r *forestRun) path() string { return r.String("forest") }
 
-func (r *forestRun) open(ctx context.Context, open func(context.Context, string, config.MemForest) (*memforest.Forest, error)) (err error) {
+func (r *forestRun) open(ctx context.Context, open func(context.Context, string, memforest.Settings) (*memforest.Forest, error)) (err error) {
 	r.forest, err = open(ctx, r.path(), r.config.Systems.MemForest)
 	return err
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/memroll/memroll/internal/app/command"
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/memory/memforest"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -29,7 +28,7 @@ func forestShowCommand() *cli.Command {
 				return fault.Inputf("unexpected argument %q; give the file with --forest and a tree with --tree", cmd.Args().First())
 			}
 			path, w := cmd.String("forest"), cmd.Root().Writer
-			f, err := memforest.Open(ctx, path, config.MemForest{})
+			f, err := memforest.Open(ctx, path, memforest.Settings{})
 			if err != nil {
 				return err
 			}

@@ -1,119 +1,92 @@
-// Package config reads settings from presets, files, the environment and
-// flags. configs/default/ holds the default and the meaning of each key.
+// Package config gathers the settings that each package declares, and reads and
+// writes them as files. What a setting means is in its field's tags, which
+// package [settings] describes. It knows nothing of flags.
 package config
 
 import (
-	"time"
+	"cmp"
+	"reflect"
 
 	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/data/tasklist"
+	"github.com/memroll/memroll/internal/inference"
+	"github.com/memroll/memroll/internal/inference/embed"
+	"github.com/memroll/memroll/internal/inference/judge"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/settings"
+	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/web"
 	"github.com/memroll/memroll/reward"
-	"github.com/memroll/memroll/trainer_bridge"
 )
 
-// Config is every setting. A field's tags give its key and what it accepts:
-// `in` lists the choices; `min`, `above`, `max` and `below` bound a number;
-// `place` marks a path or an address, as places.go describes.
+// Config is every setting. A section's `fixed` tag holds for each field that is
+// added to it, so a new setting that shapes episodes or rewards is safe on resume.
 type Config struct {
-	Seed     int64    `yaml:"seed"`
-	Tasks    Tasks    `yaml:"tasks"`
-	Env      Env      `yaml:"env"`
-	Policy   Policy   `yaml:"policy"`
-	Sampling Sampling `yaml:"sampling"`
-	Embedder Embedder `yaml:"embedder"`
-	Judge    Judge    `yaml:"judge"`
-	Reward   Reward   `yaml:"reward"`
-	Rollout  Rollout  `yaml:"rollout"`
-	Train    Train    `yaml:"train"`
-	Trainer  Trainer  `yaml:"trainer"`
-	Eval     Eval     `yaml:"eval"`
-	Systems  Systems  `yaml:"systems"`
-	Fleet    Fleet    `yaml:"fleet"`
-	Serve    Serve    `yaml:"serve"`
-	Web      Web      `yaml:"web"`
+	Seed     int64                     `yaml:"seed" default:"42" fixed:"run memory" help:"decides the tasks built, their order and every request's seed" v1:""`
+	Tasks    tasklist.Settings         `yaml:"tasks"`
+	Env      env.Settings              `yaml:"env" fixed:"run eval checkpoint"`
+	Policy   inference.PolicySettings  `yaml:"policy"`
+	Sampling inference.Sampling        `yaml:"sampling" fixed:"run eval checkpoint" help:"All are always sent, so a checkpoint's own defaults never apply."`
+	Embedder embed.Settings            `yaml:"embedder"`
+	Judge    judge.Settings            `yaml:"judge" help:"Used when reward.metric is judge."`
+	Reward   reward.Settings           `yaml:"reward" fixed:"run"`
+	Rollout  rollout.Settings          `yaml:"rollout"`
+	Train    Train                     `yaml:"train" help:"The loop of grpo train."`
+	Trainer  runfolder.TrainerSettings `yaml:"trainer" help:"Read by memroll-trainer."`
+	Eval     Eval                      `yaml:"eval"`
+	Systems  Systems                   `yaml:"systems" fixed:"eval" help:"The memory systems. Those of crud are under env."`
+	Fleet    Fleet                     `yaml:"fleet" help:"Its token is MEMROLL_FLEET_TOKEN."`
+	Serve    Serve                     `yaml:"serve" help:"For rollout serve."`
+	Web      web.Settings              `yaml:"web" help:"The tools of web tasks."`
 }
 
-type Tasks struct {
-	Files                 []string `yaml:"files" place:"path"`
-	Shuffle               bool     `yaml:"shuffle"`
-	Documents             int      `yaml:"documents" min:"1"`
-	MinQuestions          int      `yaml:"min_questions" min:"1"`
-	MaxQuestions          int      `yaml:"max_questions" min:"1"`
-	Limit                 int      `yaml:"limit" min:"0"`
-	ConversationQuestions int      `yaml:"conversation_questions" min:"0"`
+// Default returns the settings with their defaults.
+func Default() Config { return settings.Default[Config]() }
+
+// IsDefault reports whether every setting has its default.
+func (c *Config) IsDefault() bool { return reflect.DeepEqual(*c, Default()) }
+
+// Settings returns every setting. Setting one changes c.
+func (c *Config) Settings() settings.List { return settings.Of("", c) }
+
+// Set gives a setting the value that text spells. A list is separated by commas.
+func (c *Config) Set(key, text string) error {
+	s, err := c.Settings().Find(key)
+	if err != nil {
+		return err
+	}
+	return s.Set(text)
 }
 
-type Env struct {
-	env.Config `yaml:",inline"`
-	Templates  string `yaml:"templates" place:"path"`
-	Prompts    string `yaml:"prompts" in:"full short"`
+// SetList gives a list its items, each taken whole.
+func (c *Config) SetList(key string, items []string) error {
+	s, err := c.Settings().Find(key)
+	if err != nil {
+		return err
+	}
+	return s.SetList(items)
 }
 
-// The values of policy.api.
-const (
-	APITokens = "tokens"
-	APIChat   = "chat"
-)
+// Values returns, as text, the settings that have one of the keys or are in such a section.
+func (c *Config) Values(keys ...string) map[string]string { return c.Settings().In(keys...).Values() }
 
-type Policy struct {
-	URLs          []string      `yaml:"urls" place:"address"`
-	Model         string        `yaml:"model" place:"name"`
-	API           string        `yaml:"api" in:"tokens chat"`
-	Tokenizer     string        `yaml:"tokenizer" place:"path"`
-	ChatTemplate  string        `yaml:"chat_template" place:"path"`
-	Thinking      string        `yaml:"thinking" in:"on off auto"`
-	StopTokenIDs  []int32       `yaml:"stop_token_ids" min:"0"`
-	ContextTokens int           `yaml:"context_tokens" min:"0"`
-	Concurrency   int           `yaml:"concurrency" min:"1" max:"1000000"`
-	Timeout       time.Duration `yaml:"timeout"`
-	Attempts      int           `yaml:"attempts" min:"1"`
-	StallTimeout  time.Duration `yaml:"stall_timeout"`
+// Check finds settings that are wrong together. Each on its own is checked when it is set.
+func (c *Config) Check() error {
+	if err := c.Env.Check(); err != nil {
+		return fault.Inputf("env.%w", err)
+	}
+	if c.Reward.Metric == "judge" && c.Judge.URL == "" {
+		return fault.Inputf("reward.metric is judge, so give the judge's server with --judge URL")
+	}
+	return cmp.Or(c.Tasks.Check(), c.Train.check(), c.Sampling.Check(), c.Web.Check())
 }
 
-// Sampling converts to [trainer_bridge.Sampling]. The bounds are vLLM's.
-type Sampling struct {
-	Temperature       float64 `yaml:"temperature" min:"0" max:"2"`
-	TopP              float64 `yaml:"top_p" above:"0" max:"1"`
-	TopK              int     `yaml:"top_k" min:"0"`
-	MinP              float64 `yaml:"min_p" min:"0" max:"1"`
-	RepetitionPenalty float64 `yaml:"repetition_penalty" above:"0"`
-	PresencePenalty   float64 `yaml:"presence_penalty" min:"-2" max:"2"`
-	FrequencyPenalty  float64 `yaml:"frequency_penalty" min:"-2" max:"2"`
-	MaxTokens         int     `yaml:"max_tokens" min:"1"`
-}
-
-var _ = trainer_bridge.Sampling(Sampling{})
-
-type Embedder struct {
-	URL         string        `yaml:"url" place:"address"`
-	Model       string        `yaml:"model" place:"name"`
-	Truncate    bool          `yaml:"truncate"`
-	BatchSize   int           `yaml:"batch_size" min:"1" max:"1024"`
-	Concurrency int           `yaml:"concurrency" min:"1" max:"4096"`
-	CacheMB     int           `yaml:"cache_mb" min:"1"`
-	Timeout     time.Duration `yaml:"timeout"`
-	Attempts    int           `yaml:"attempts" min:"1"`
-}
-
-type Judge struct {
-	URL         string        `yaml:"url" place:"address"`
-	Model       string        `yaml:"model"`
-	Concurrency int           `yaml:"concurrency" min:"1"`
-	Timeout     time.Duration `yaml:"timeout"`
-	Attempts    int           `yaml:"attempts" min:"1"`
-}
-
-type Reward struct {
-	Metric    reward.Metric   `yaml:"metric" in:"em f1 judge"`
-	Advantage reward.Baseline `yaml:"advantage" in:"mean std leave-one-out"`
-}
-
-type Rollout struct {
-	Groups            int           `yaml:"groups" min:"0"`
-	GroupSize         int           `yaml:"group_size" min:"2" max:"65536"`
-	GroupsPerBatch    int           `yaml:"groups_per_batch" min:"1"`
-	MemberAttempts    int           `yaml:"member_attempts" min:"1"`
-	TrajectoryTimeout time.Duration `yaml:"trajectory_timeout"`
-	OutageTimeout     time.Duration `yaml:"outage_timeout"`
-	MaxFailures       int           `yaml:"max_failures" min:"1"`
-	Metrics           string        `yaml:"metrics" place:"address"`
+// QueryInstruction returns env.query_instruction, or nothing for the lexical
+// embedder, to which an instruction is only more words to match.
+func (c *Config) QueryInstruction() string {
+	if c.Embedder.URL == "" && c.Embedder.Model == "" && !c.Systems.RandomRetrieval {
+		return ""
+	}
+	return c.Env.QueryInstruction
 }

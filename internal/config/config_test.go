@@ -45,7 +45,7 @@ func TestTheDefaultPresetHasEveryKey(t *testing.T) {
 			}
 		}
 	}
-	if c.Env.Drop = nil; !reflect.DeepEqual(c.Env.Config, env.DefaultConfig()) {
+	if !reflect.DeepEqual(c.Env.Config, env.DefaultConfig()) {
 		t.Errorf("the default preset has %+v, but env has %+v", c.Env.Config, env.DefaultConfig())
 	}
 }
@@ -152,8 +152,8 @@ func TestBadFilesAndTheirMessages(t *testing.T) {
 		"seed:":                                                         `seed is ""; it must be a whole number`,
 		"env.top_k: 2.5":                                                `env.top_k is "2.5"; it must be a whole number`,
 		"env.top_k: 99999999999":                                        "fits in 32 bits",
-		"env.top_k: 0":                                                  "env.top_k is 0; it must be from 1",
-		"env.layout: first":                                             `env.layout is "first"; use shared-prefix or chunk-last`,
+		"env.top_k: 0":                                                  `env.top_k is "0"; it must be at least 1`,
+		"env.layout: first":                                             `env.layout is "first"; it must be one of shared-prefix, chunk-last`,
 		"env.drop: [[read]]":                                            "item 1 of env.drop must be a plain value",
 		"sampling.temperature: .nan":                                    "it must be a number",
 		"sampling.temperature: 0.001":                                   "use 0 or at least 0.01",

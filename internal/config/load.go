@@ -6,43 +6,22 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
-	"sync"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/memroll/memroll/configs"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/settings"
 	"github.com/memroll/memroll/internal/platform/textfile"
 )
-
-// Default returns the settings of the default preset.
-func Default() Config {
-	c := parsedDefault()
-	for _, s := range c.settings() {
-		if list := s.value; list.Kind() == reflect.Slice && list.Len() > 0 { // the caller may change its items
-			list.Set(reflect.AppendSlice(reflect.Zero(list.Type()), list))
-		}
-	}
-	return c
-}
-
-var parsedDefault = sync.OnceValue(func() (c Config) {
-	if err := c.applyPreset("default"); err != nil {
-		panic(err) // embedded at build time, and tested
-	}
-	return c
-})
-
-// IsDefault reports whether every setting has its default.
-func (c *Config) IsDefault() bool { return reflect.DeepEqual(*c, Default()) }
 
 // Load returns the defaults overlaid with a file or, if there is no file of
 // that name, a preset. An empty source gives the defaults.
 func Load(source string) (Config, error) {
 	c := Default()
-	if source = cleanPlace(placePath, source); source == "" {
+	source = settings.Path.Clean(source)
+	if source == "" {
 		return c, nil
 	}
 	if info, err := os.Stat(source); err != nil || info.IsDir() {
@@ -101,7 +80,7 @@ func (c *Config) apply(file, text string) (started string, err error) {
 				return "", fmt.Errorf("%s:%d: %w", file, key.Line, err)
 			}
 		case relativeTo:
-			started = cleanPlace(placePath, value)
+			started = settings.Path.Clean(value)
 		}
 	}
 	err = c.applySection(file, "", root, map[string]int{})
@@ -119,7 +98,7 @@ func (c *Config) applySection(file, prefix string, section *yaml.Node, seen map[
 			return fmt.Errorf("%s:%d: %s is already given on line %d", file, line, strings.Join(strings.Fields(key), " "), first)
 		}
 		seen[key] = line
-		switch isSection := c.isSection(key); {
+		switch isSection := c.Settings().IsSection(key); {
 		case key == "preset", key == relativeTo, isSection && value.Tag == "!!null", value.Kind == yaml.MappingNode && len(value.Content) == 0 && prefix == "":
 		case isSection && value.Kind == yaml.MappingNode:
 			if err := c.applySection(file, key+".", value, seen); err != nil {
@@ -135,16 +114,17 @@ func (c *Config) applySection(file, prefix string, section *yaml.Node, seen map[
 }
 
 func (c *Config) applyValue(key string, value *yaml.Node) error {
-	if _, err := c.find(key); err != nil {
+	s, err := c.Settings().Find(key)
+	if err != nil {
 		return err
 	}
 	switch {
 	case value.Tag == "!!null":
-		return c.Set(key, "")
-	case value.Kind == yaml.ScalarNode && strings.HasSuffix(key, ".files") && value.Value != "": // a name may hold a comma
-		return c.SetList(key, []string{value.Value})
+		return s.Set("")
+	case value.Kind == yaml.ScalarNode && s.IsList() && s.Kind() == settings.Path && value.Value != "": // a name may hold a comma
+		return s.SetList([]string{value.Value})
 	case value.Kind == yaml.ScalarNode:
-		return c.Set(key, value.Value)
+		return s.Set(value.Value)
 	case value.Kind != yaml.SequenceNode:
 		return fmt.Errorf("%s takes a value, not further keys", key)
 	}
@@ -155,7 +135,7 @@ func (c *Config) applyValue(key string, value *yaml.Node) error {
 		}
 		items[i] = item.Value
 	}
-	return c.SetList(key, items)
+	return s.SetList(items)
 }
 
 func resolve(n *yaml.Node) *yaml.Node {

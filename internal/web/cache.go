@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
 )
@@ -25,7 +24,7 @@ const (
 
 // cache keeps each result in a file of its own, so processes can share it.
 type cache struct {
-	c    config.Web
+	c    Settings
 	live *live // nil in a replay
 }
 
@@ -37,8 +36,8 @@ type entry struct {
 	result
 }
 
-func openCache(c config.Web) (*cache, error) {
-	if c.Backend == config.WebLive {
+func openCache(c Settings) (*cache, error) {
+	if c.Backend == BackendLive {
 		if err := os.MkdirAll(c.Cache, 0o777); err != nil {
 			return nil, fault.Inputf("web.cache: %w", err)
 		}

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/outage"
 	"github.com/memroll/memroll/internal/platform/safeurl"
@@ -31,7 +30,7 @@ func openLive(ctx, life context.Context, o Options) (*live, error) {
 
 	l := &live{bill: newBill(o.Cache, o.MaxPaidCalls)}
 	var bad error
-	dial := func(name, keyVariable string, c config.WebService) *service {
+	dial := func(name, keyVariable string, c SearchSettings) *service {
 		s := &service{
 			o: o, name: name, url: strings.TrimRight(c.URL, "/"), key: strings.TrimSpace(os.Getenv(keyVariable)), keyVariable: keyVariable,
 			header: http.Header{}, http: connections, limiter: rate.NewLimiter(rate.Limit(c.PerMinute)/60, 1), bill: l.bill,
@@ -50,7 +49,7 @@ func openLive(ctx, life context.Context, o Options) (*live, error) {
 		return s
 	}
 	l.serper = asSerper(dial("the search service", "SERPER_API_KEY", o.Search))
-	l.jina = asJina(dial("the page reader", "JINA_API_KEY", o.Reader))
+	l.jina = asJina(dial("the page reader", "JINA_API_KEY", SearchSettings(o.Reader)))
 	switch {
 	case bad != nil:
 		return nil, bad

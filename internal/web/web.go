@@ -17,13 +17,12 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/retrieval"
 )
 
 // Options are the settings and parts of [Tools].
 type Options struct {
-	config.Web
+	Settings
 	// Retrieval is how a local corpus is searched.
 	Retrieval retrieval.Options
 	// OutageTimeout is how long a service that is down or busy is waited for.
@@ -39,7 +38,7 @@ type Tools struct {
 	// About describes it for the user.
 	About string
 
-	c       config.Web
+	c       Settings
 	source  source
 	flights singleflight.Group
 	life    context.Context
@@ -62,8 +61,8 @@ type result struct {
 // Open readies the back end that o names, which must not be none. ctx bounds
 // that, and the tools' calls last no longer than life.
 func Open(ctx, life context.Context, o Options) (*Tools, error) {
-	t := &Tools{c: o.Web, life: life}
-	if o.Backend == config.WebLocal {
+	t := &Tools{c: o.Settings, life: life}
+	if o.Backend == BackendLocal {
 		c, err := openCorpus(ctx, o)
 		if err != nil {
 			return nil, fmt.Errorf("web.corpus: %w", err)
@@ -72,12 +71,12 @@ func Open(ctx, life context.Context, o Options) (*Tools, error) {
 		t.About = fmt.Sprintf("a local corpus of %d passages on %d pages", len(c.passages), len(c.pages))
 		return t, nil
 	}
-	c, err := openCache(o.Web)
+	c, err := openCache(o.Settings)
 	if err != nil {
 		return nil, err
 	}
 	t.source, t.Name, t.About = c, "the live web", "a replay of "+o.Cache
-	if o.Backend == config.WebLive {
+	if o.Backend == BackendLive {
 		if c.live, err = openLive(ctx, life, o); err != nil {
 			return nil, err
 		}

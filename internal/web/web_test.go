@@ -40,10 +40,10 @@ type bench struct {
 
 func newBench(t *testing.T) *bench {
 	b := &bench{T: t, Options: web.Options{
-		Web: config.Default().Web, OutageTimeout: time.Minute, Log: slog.New(slog.DiscardHandler),
+		Settings: config.Default().Web, OutageTimeout: time.Minute, Log: slog.New(slog.DiscardHandler),
 		Retrieval: retrieval.Options{Embedder: embed.Lexical(256), Hybrid: true},
 	}}
-	b.Attempts, b.Services = 1, webtest.New(t, &b.Web, map[string]string{"Ada": "Ada lives in Lima."})
+	b.Attempts, b.Services = 1, webtest.New(t, &b.Settings, map[string]string{"Ada": "Ada lives in Lima."})
 	return b
 }
 
@@ -100,7 +100,7 @@ func TestWhatTheReaderSaysOfAPageIsAnObservation(t *testing.T) {
 			b := newBench(t)
 			b.PageKB = 1
 			b.answer(ada, c.status, c.body)
-			for _, b.Backend = range []string{config.WebLive, config.WebReplay} {
+			for _, b.Backend = range []string{web.BackendLive, web.BackendReplay} {
 				if got, err := b.open().Open(t.Context(), ada); got != c.want || err != nil {
 					t.Errorf("%s: %+v, %v", b.Backend, got, err)
 				}
@@ -329,7 +329,7 @@ func TestAStoredCache(t *testing.T) {
 	if err := os.CopyFS(b.Cache, os.DirFS("testdata/cache_v1")); err != nil {
 		t.Fatal(err)
 	}
-	b.Backend = config.WebReplay
+	b.Backend = web.BackendReplay
 	tools := b.open()
 	links, page, errs := both(t.Context(), tools)
 	if !slices.Equal(links, []env.Link{{Title: "Ada", URL: ada, Snippet: "Stored."}}) || page.Problem != "The page did not load." {
@@ -339,7 +339,7 @@ func TestAStoredCache(t *testing.T) {
 		t.Errorf("a miss: %v, %v", err, b.Asked())
 	}
 	// The site's failure is long past.
-	b.Backend = config.WebLive
+	b.Backend = web.BackendLive
 	if links, page, _ := both(t.Context(), b.open()); links[0].Snippet != "Stored." || page.Text == "" {
 		t.Errorf("live: %v, %+v", links, page)
 	}
@@ -355,7 +355,7 @@ func TestAStoredCache(t *testing.T) {
 
 func TestEveryLinkOfALocalCorpusOpens(t *testing.T) {
 	b := newBench(t)
-	b.Backend, b.Corpus = config.WebLocal, filepath.Join(t.TempDir(), "corpus.jsonl")
+	b.Backend, b.Corpus = web.BackendLocal, filepath.Join(t.TempDir(), "corpus.jsonl")
 	_ = os.WriteFile(b.Corpus, []byte(`{"title":"Who? 100% #1 / Café (film)","text":"owls hunt"}
 {"id":"2","contents":"\"Lima\"\nowls nest `+strings.Repeat("é", 200)+`"}
 {"title":"Lima","text":"owls sleep"}

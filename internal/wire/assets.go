@@ -57,7 +57,7 @@ func readChatTemplate(file string) (string, error) {
 var misnamed = regexp.MustCompile(`(\.(tmpl|tpl|txt))+$`)
 
 // readTemplates returns the built-in prompts that c chooses, with those of its folder in their place.
-func readTemplates(c config.Env) (map[string]string, error) {
+func readTemplates(c env.Settings) (map[string]string, error) {
 	templates, dir := env.DefaultTemplates(), c.Templates
 	if c.Prompts == "short" {
 		templates = env.ShortTemplates()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/inference"
 	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/store"
@@ -59,7 +60,7 @@ func NewPromptsWith(c *config.Config, a Assets, embedder store.Embedder, tools e
 // envFor builds the environment from p's tokenizer and templates, and notes its frame.
 func (p *Prompts) envFor(c *config.Config, embedder store.Embedder) (*env.Env, error) {
 	parts := env.Parts{Tokenizer: p.Tokenizer, Embedder: embedder, Tools: p.tools, Templates: p.Assets.Templates}
-	chat := c.Policy.API == config.APIChat
+	chat := c.Policy.API == inference.APIChat
 	if c.Policy.ChatTemplate != noChatTemplate {
 		parts.Frame = func(system string) (env.Frame, error) {
 			f, err := p.Tokenizer.Frame(system, p.TemplateArgs)
@@ -86,9 +87,9 @@ func (p *Prompts) envFor(c *config.Config, embedder store.Embedder) (*env.Env, e
 }
 
 // frameToSend fits the chat template's frame to the policy's settings.
-func frameToSend(f tokenizer.Frame, policy config.Policy) env.Frame {
+func frameToSend(f tokenizer.Frame, policy inference.PolicySettings) env.Frame {
 	switch {
-	case policy.API == config.APIChat:
+	case policy.API == inference.APIChat:
 		// A chat server applies a template of its own, and may return the reply
 		// without the thinking that ours would open.
 		f.OpensThinking = false

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/inference"
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/probe"
@@ -85,7 +86,7 @@ func (r *Rig) openPool() {
 	servers := make([]replicas.Server, len(r.Servers))
 	for i, s := range r.Servers {
 		sample := s.Complete
-		if c.Policy.API == config.APIChat {
+		if c.Policy.API == inference.APIChat {
 			sample = r.chat(s)
 		}
 		servers[i] = replicas.Server{URL: s.URL(), Client: s, Sample: sample, Down: r.Down[i]}

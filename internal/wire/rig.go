@@ -12,6 +12,7 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/inference"
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/llm"
@@ -180,7 +181,7 @@ func (r *Rig) EngineOptions() rollout.Options {
 		Seed: c.Seed, GroupSize: c.Rollout.GroupSize,
 		MemberAttempts: c.Rollout.MemberAttempts, TrajectoryTimeout: c.Rollout.TrajectoryTimeout, Log: r.Log,
 	}
-	if c.Policy.API == config.APIChat {
+	if c.Policy.API == inference.APIChat {
 		o.Chat = r.Tokenizer.Defuse
 	}
 	return o

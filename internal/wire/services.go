@@ -34,7 +34,7 @@ func (r *Rig) Watch(service string, probe func(context.Context) error) *outage.G
 }
 
 // CheckEmbedder refuses a model with no server.
-func CheckEmbedder(c config.Embedder) error {
+func CheckEmbedder(c embed.Settings) error {
 	if c.URL == "" && c.Model != "" {
 		return fault.Inputf("embedder.model is %s, so give its server with --embedder URL", c.Model)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/retrieval"
 	"github.com/memroll/memroll/internal/platform/timeuse"
 	"github.com/memroll/memroll/internal/web"
@@ -18,7 +17,7 @@ func (r *Rig) OpenWeb(ctx context.Context) error {
 		return nil
 	}
 	tools, err := web.Open(ctx, r.life, web.Options{
-		Web: c.Web, OutageTimeout: c.Rollout.OutageTimeout, Log: r.Log,
+		Settings: c.Web, OutageTimeout: c.Rollout.OutageTimeout, Log: r.Log,
 		Retrieval: retrieval.Options{Embedder: r.Embedder, QueryInstruction: c.QueryInstruction(), Hybrid: true},
 	})
 	if err == nil {
@@ -31,7 +30,7 @@ func (r *Rig) OpenWeb(ctx context.Context) error {
 func (r *Rig) WebIdentity() string {
 	c := &r.Config
 	identity := fmt.Sprintf("%s; %d results, %d KB", r.WebName, c.Web.Results, c.Web.PageKB)
-	if c.Web.Backend == config.WebLocal {
+	if c.Web.Backend == web.BackendLocal {
 		identity += fmt.Sprintf("; by %s after %q", r.EmbedderName, c.QueryInstruction())
 	}
 	return identity

@@ -7,7 +7,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/platform/settings"
 )
 
 // pathPlaceholder matches the words by which a help text says that a value is a path.
@@ -24,17 +24,17 @@ func expandHome(c *cli.Command, args []string) []string {
 			f := valueFlag(c, strings.TrimLeft(flag, "-"))
 			isPath := f != nil && pathPlaceholder.MatchString(f.GetUsage())
 			if joined && isPath {
-				args[i] = flag + "=" + config.ExpandHome(value)
+				args[i] = flag + "=" + settings.ExpandHome(value)
 			} else if !joined && f != nil && i+1 < len(args) {
 				i++
 				if isPath {
-					args[i] = config.ExpandHome(args[i])
+					args[i] = settings.ExpandHome(args[i])
 				}
 			}
 		case c.Command(args[i]) != nil:
 			c = c.Command(args[i])
 		case pathPlaceholder.MatchString(c.ArgsUsage):
-			args[i] = config.ExpandHome(args[i])
+			args[i] = settings.ExpandHome(args[i])
 		}
 	}
 	return args

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/wire"
@@ -141,4 +142,4 @@ func (k *Checkpoint) Settings(c config.Config, given []string) (_ config.Config,
 }
 
 // embedderName is for messages.
-func embedderName(c config.Embedder) string { return cmp.Or(c.Model, c.URL, wire.LexicalName) }
+func embedderName(c embed.Settings) string { return cmp.Or(c.Model, c.URL, wire.LexicalName) }

@@ -7,11 +7,11 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/app/eval"
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/internal/web"
 	"github.com/memroll/memroll/internal/web/webtest"
 )
 
@@ -37,7 +37,7 @@ func TestASpentCapOrAMissIsNoWrongAnswer(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c.Eval.Limit, c.Web.Backend = 0, config.WebReplay
+	c.Eval.Limit, c.Web.Backend = 0, web.BackendReplay
 	s, err := run()
 	if err != nil {
 		t.Fatal(err)

@@ -17,9 +17,9 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/outage"
+	"github.com/memroll/memroll/internal/platform/settings"
 )
 
 // The environment variables from which a member's credentials come.
@@ -142,7 +142,7 @@ func clientOptions(where string, log *slog.Logger) ([]nats.Option, error) {
 		caVariable:    func(file string) nats.Option { return nats.RootCAs(file) },
 		credsVariable: func(file string) nats.Option { return nats.UserCredentials(file) },
 	} {
-		if file := config.ExpandHome(os.Getenv(variable)); file != "" {
+		if file := settings.ExpandHome(os.Getenv(variable)); file != "" {
 			// Tried here, as dial could not tell a bad file from a server that is not up.
 			if err := option(file)(&nats.Options{}); err != nil {
 				return nil, fault.Inputf("%s: %w", variable, err)

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/internal/web"
 	"github.com/memroll/memroll/internal/web/webtest"
 )
 
@@ -29,7 +29,7 @@ func TestAWorkerWaitsOutASlowPageAndHearsOfAMiss(t *testing.T) {
 	if g := s.groups(); len(g[0].Members[0].Steps) != 5 || services.Asked()[slow] != 1 {
 		t.Errorf("%d steps after %v", len(g[0].Members[0].Steps), services.Asked())
 	}
-	s.dir, s.Tasks.Limit, s.Web.Backend = s.dir+"-replay", 0, config.WebReplay
+	s.dir, s.Tasks.Limit, s.Web.Backend = s.dir+"-replay", 0, web.BackendReplay
 	s.succeed(s.coordinator(), s.worker())
 	if len(s.groups()) != 1 || !strings.Contains(s.logged(), `does not hold "search Ada1"`) {
 		t.Error(s.logged())

@@ -20,6 +20,7 @@ import (
 	"github.com/memroll/memroll/internal/app/sample"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/tasklist"
+	"github.com/memroll/memroll/internal/inference"
 	"github.com/memroll/memroll/internal/inference/weights"
 	"github.com/memroll/memroll/internal/platform/child"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -139,7 +140,7 @@ func settle(c *config.Config) error {
 	switch {
 	case c.Train.Batches == 0:
 		return fault.Inputf("say how long to train with --batches N")
-	case c.Policy.API != config.APITokens:
+	case c.Policy.API != inference.APITokens:
 		return fault.Inputf("GRPO needs the sampled ids and their logprobs, which --api chat does not give")
 	case c.Sampling.Temperature == 0:
 		return fault.Inputf("sampling.temperature is 0, so a group's members would all be alike; eval.temperature is the one for greedy evaluation")
@@ -168,7 +169,7 @@ func settle(c *config.Config) error {
 
 // openTasks returns no held-out list if no file is named for it.
 func openTasks(c *config.Config) (tasks, heldOut *tasklist.List, err error) {
-	open := func(files config.Tasks) (*tasklist.List, error) {
+	open := func(files tasklist.Settings) (*tasklist.List, error) {
 		l, err := tasklist.Open(files, c.Seed)
 		if err != nil {
 			return nil, err

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/synth"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/settings"
 	"github.com/memroll/memroll/internal/testkit/testenv"
 	"github.com/memroll/memroll/task"
 )
@@ -73,9 +73,9 @@ func TestHalvesOfARealBenchmark(t *testing.T) {
 		{"hotpotqa/hotpot_train_sample.json", 0}, {"longmemeval/longmemeval_s_sample.json", 0},
 		{"locomo/locomo10_part.json", 0}, {"locomo/locomo10_part.json", 40},
 	} {
-		settings := config.Default().Tasks
-		settings.Files, settings.ConversationQuestions, settings.Shuffle = []string{testenv.Data(t, c.file)}, c.questions, false
-		list, err := Open(settings, 1)
+		s := settings.Default[Settings]()
+		s.Files, s.ConversationQuestions, s.Shuffle = []string{testenv.Data(t, c.file)}, c.questions, false
+		list, err := Open(s, 1)
 		if err != nil {
 			t.Fatal(err)
 		}

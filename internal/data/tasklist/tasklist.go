@@ -13,7 +13,6 @@ import (
 	"sync"
 
 	"github.com/memroll/memroll/datasets"
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/task"
 )
@@ -33,7 +32,7 @@ type List struct {
 type item struct{ set, index int32 }
 
 // Open reads and checks every file.
-func Open(c config.Tasks, seed int64) (*List, error) {
+func Open(c Settings, seed int64) (*List, error) {
 	if len(c.Files) == 0 {
 		return nil, fault.Inputf("name the tasks with --tasks FILE")
 	}

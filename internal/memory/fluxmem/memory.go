@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"unicode"
 
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -19,7 +18,7 @@ import (
 
 // Options are a memory's settings, and what it calls.
 type Options struct {
-	config.FluxMem
+	Settings
 	Model    ask.Model
 	Embedder store.Embedder
 	// QueryInstruction is put before each query for the embedder.

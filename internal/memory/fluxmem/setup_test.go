@@ -8,11 +8,11 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/fluxmem/fluxtest"
 	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/internal/platform/settings"
 	"github.com/memroll/memroll/task"
 )
 
@@ -21,7 +21,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-var defaults = sync.OnceValue(func() config.FluxMem { return config.Default().Systems.FluxMem })
+var defaults = sync.OnceValue(func() Settings { return settings.Default[Settings]() })
 
 // world is options around a scripted model that records its calls.
 type world struct {
@@ -36,7 +36,7 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	w := &world{T: t, reply: func(ask.Call) (string, error) { return "", nil }}
-	w.Options = Options{FluxMem: defaults(), Embedder: embed.Lexical(1024), Model: ask.Func(func(_ context.Context, c ask.Call) (ask.Reply, error) {
+	w.Options = Options{Settings: defaults(), Embedder: embed.Lexical(1024), Model: ask.Func(func(_ context.Context, c ask.Call) (ask.Reply, error) {
 		w.mu.Lock()
 		w.calls = append(w.calls, c)
 		w.mu.Unlock()

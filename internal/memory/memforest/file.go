@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/memory/memfile"
 )
 
@@ -29,16 +28,16 @@ type tombstones struct {
 
 // Create opens the forest at path, or makes an empty one there. Each change is
 // saved to it until Close.
-func Create(ctx context.Context, path string, settings config.MemForest) (*Forest, error) {
+func Create(ctx context.Context, path string, settings Settings) (*Forest, error) {
 	return open(ctx, memfile.Open, path, settings)
 }
 
 // Open is [Create] for a forest that must exist.
-func Open(ctx context.Context, path string, settings config.MemForest) (*Forest, error) {
+func Open(ctx context.Context, path string, settings Settings) (*Forest, error) {
 	return open(ctx, memfile.OpenExisting, path, settings)
 }
 
-func open(ctx context.Context, opener func(context.Context, string, memfile.Format) (*memfile.File, error), path string, settings config.MemForest) (_ *Forest, err error) {
+func open(ctx context.Context, opener func(context.Context, string, memfile.Format) (*memfile.File, error), path string, settings Settings) (_ *Forest, err error) {
 	f := New(settings)
 	if f.file, err = opener(ctx, path, format); err != nil {
 		return nil, err

@@ -15,7 +15,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/memfile"
 	"github.com/memroll/memroll/internal/memory/memforest/tree"
@@ -26,7 +25,7 @@ import (
 // Forest is one user's memory. Searches and views may run together; a change
 // must run alone.
 type Forest struct {
-	settings config.MemForest
+	settings Settings
 	file     *memfile.File // nil if it is not saved
 	state    state
 	// unsaved is why a save failed. The file is whole, but later changes would not fit it.
@@ -75,7 +74,7 @@ type Models struct {
 }
 
 // New returns an empty forest that is not saved.
-func New(settings config.MemForest) *Forest {
+func New(settings Settings) *Forest {
 	return &Forest{
 		settings: settings, cells: map[int]*cell{}, facts: map[int]*fact{}, scopes: map[int]*scope{}, changed: map[int]bool{}, changedTrees: map[int]bool{},
 		named: map[name]*scope{}, entities: map[string]map[int]standing{}, unreviewed: map[string]bool{}, forgotten: map[string]bool{},

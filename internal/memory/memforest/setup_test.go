@@ -11,11 +11,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/memforest/foresttest"
 	"github.com/memroll/memroll/internal/memory/memforest/tree"
+	"github.com/memroll/memroll/internal/platform/settings"
 	"github.com/memroll/memroll/task"
 )
 
@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-var defaults = sync.OnceValue(func() config.MemForest { return config.Default().Systems.MemForest })
+var defaults = sync.OnceValue(func() Settings { return settings.Default[Settings]() })
 
 // tester is a test of either kind, plain or by property.
 type tester interface {

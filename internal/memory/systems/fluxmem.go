@@ -58,7 +58,7 @@ func (p *parts) fluxAnswering(identity map[string]string) map[string]string {
 
 func (p *parts) fluxOptions(a memsys.Attempt) fluxmem.Options {
 	return fluxmem.Options{
-		FluxMem: p.Systems.FluxMem, Model: p.asker(a), Embedder: p.search.Embedder, QueryInstruction: p.search.QueryInstruction,
+		Settings: p.Systems.FluxMem, Model: p.asker(a), Embedder: p.search.Embedder, QueryInstruction: p.search.QueryInstruction,
 		Pack: packed(p.Systems.FluxMem.ChunkChars), Experience: p.experience, Web: a.Web,
 	}
 }

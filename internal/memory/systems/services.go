@@ -11,6 +11,7 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/probe"
+	"github.com/memroll/memroll/internal/inference/retrieval"
 	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/outage"
@@ -62,7 +63,7 @@ type reranker struct {
 	model string
 }
 
-func (r *Registry) dialReranker(ctx context.Context, c config.Reranker) (*reranker, error) {
+func (r *Registry) dialReranker(ctx context.Context, c retrieval.RerankerSettings) (*reranker, error) {
 	all := r.rig.Config
 	all.Systems.Reranker = c
 	server, err := wire.Connect(&all, wire.RoleReranker)

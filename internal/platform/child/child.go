@@ -15,8 +15,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/settings"
 )
 
 // Find returns the command that runs memroll-trainer: the module in
@@ -24,7 +24,7 @@ import (
 // `make trainer` installs beside the folder of this executable.
 func Find() ([]string, error) {
 	if python := os.Getenv("MEMROLL_PYTHON"); python != "" {
-		return []string{config.ExpandHome(python), "-m", "memroll_trainer"}, nil
+		return []string{settings.ExpandHome(python), "-m", "memroll_trainer"}, nil
 	}
 	if path, err := exec.LookPath("memroll-trainer"); err == nil {
 		return []string{path}, nil

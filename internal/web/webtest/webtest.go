@@ -13,7 +13,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/web"
 )
 
 // The keys that the services take.
@@ -43,15 +43,15 @@ type Services struct {
 type Fault func(w http.ResponseWriter, r *http.Request, asked string, n int) bool
 
 // New serves pages by title. It points c at itself and at a new cache, and sets the keys.
-func New(t testing.TB, c *config.Web, pages map[string]string) *Services {
+func New(t testing.TB, c *web.Settings, pages map[string]string) *Services {
 	s := &Services{pages: pages, asked: map[string]int{}}
 	server := httptest.NewServer(s)
 	t.Cleanup(server.Close)
 	t.Setenv("SERPER_API_KEY", SerperKey)
 	t.Setenv("JINA_API_KEY", JinaKey)
 	s.URL = server.URL
-	c.Search = config.WebService{URL: s.URL, PerMinute: 1 << 30}
-	c.Backend, c.Corpus, c.Cache, c.Reader = config.WebLive, "", filepath.Join(t.TempDir(), "cache"), c.Search
+	c.Search = web.SearchSettings{URL: s.URL, PerMinute: 1 << 30}
+	c.Backend, c.Corpus, c.Cache, c.Reader = web.BackendLive, "", filepath.Join(t.TempDir(), "cache"), web.ReaderSettings(c.Search)
 	return s
 }
 

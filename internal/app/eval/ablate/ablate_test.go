@@ -22,6 +22,7 @@ import (
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/internal/web"
 )
 
 func serve(t *testing.T, o simvllm.Options) (*simvllm.Server, string) {
@@ -206,7 +207,7 @@ func TestAVariantWithNoSignalIsMarkedAndTheNextIsTrained(t *testing.T) {
 func TestOnWebTasksEitherMemoryCarriesTheFirstHop(t *testing.T) {
 	w := scripted.NewWeb(t, 4)
 	c, _ := setUp(t, w.Policy)
-	c.Eval.Files, c.Env.WebCalls, c.Web.Backend, c.Web.Corpus = []string{w.Tasks}, 6, config.WebLocal, w.Corpus
+	c.Eval.Files, c.Env.WebCalls, c.Web.Backend, c.Web.Corpus = []string{w.Tasks}, 6, web.BackendLocal, w.Corpus
 	other := scripted.NewWeb(t, 1).Corpus
 	s := run(t, c, ablate.Options{Variants: []string{"no-store,no-scratchpad,no-memory", "short:env.web_calls=3", "other:web.corpus=" + other}}, t.TempDir())
 	full := *s.Systems["full"].Accuracy
