@@ -69,7 +69,7 @@ func readCSV(file string, in *bufio.Reader, h csvHeader, each func(record) error
 		lastLine += strings.Count(cells[len(cells)-1], "\n")
 		row := record{at: place{file: file, line: h.line + line - 1}, fields: map[string]any{}}
 		all := strings.Join(cells, " ")
-		if err := textfile.Check([]byte(all)); err != nil {
+		if _, err := textfile.Check([]byte(all)); err != nil {
 			return row.at.errorf("%w", err)
 		}
 		switch {

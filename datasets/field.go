@@ -114,7 +114,7 @@ func (f *field) list() []*field {
 // unpacked parses a list or an object that an export has stored as a string.
 func (f *field) unpacked() *field {
 	if s, ok := f.value.(string); ok && checkLimits([]byte(s)) == nil {
-		if v, err := parse([]byte(s)); err == nil {
+		if v, _, err := parse([]byte(s)); err == nil {
 			f.value = v
 		}
 	}

@@ -81,20 +81,21 @@ func (s *jsonStream) array(each func(record) error) error {
 // record reads the object that begins at the next byte.
 func (s *jsonStream) record(row int, each func(record) error) error {
 	r := record{at: place{s.file, s.line, row}, offset: s.offset}
-	if head, _ := s.in.Peek(4); bytes.IndexByte(head, 0) >= 0 { // as in UTF-32
-		return r.at.errorf("%w", textfile.Check(head))
-	} else if !begins(s.in, "{") {
+	head, _ := s.in.Peek(4)
+	if bytes.IndexByte(head, 0) >= 0 { // another encoding
+		_, err := textfile.Check(head)
+		return r.at.errorf("%w", err)
+	}
+	if !begins(s.in, "{") {
 		return r.at.errorf("found %s where a JSON object should begin; give JSON, JSON Lines or Parquet", s.upcoming())
 	}
 	if err := s.scan(r.at); err != nil {
 		return err
 	}
-	// In a file that is cut short, that is the cause of a broken last character.
 	fields, err := parseRecord(s.raw, r.at)
-	if bad := textfile.Check(s.raw); bad != nil {
-		if i := textfile.FirstInvalid(s.raw); err == nil || i < len(s.raw)-3 {
-			return lineOf(r.at, s.raw, i).errorf("%w", bad)
-		}
+	// In a file that is cut short, that is the cause of a broken last character.
+	if at, notText := textfile.Check(s.raw); notText != nil && (err == nil || at < len(s.raw)-3) {
+		return r.at.below(bytes.Count(s.raw[:at], []byte("\n"))).errorf("%w", notText)
 	}
 	if err != nil {
 		return err
@@ -168,10 +169,4 @@ func (s *jsonStream) upcoming() string {
 	next, _ := s.in.Peek(20)
 	line, _, _ := strings.Cut(string(next), "\n")
 	return quote(strings.TrimSpace(line))
-}
-
-// lineOf returns the place of raw[i], given that of raw[0].
-func lineOf(start place, raw []byte, i int) place {
-	start.line += bytes.Count(raw[:max(0, min(i, len(raw)))], []byte("\n"))
-	return start
 }

@@ -104,6 +104,13 @@ func FuzzDecode(f *testing.F) {
 	})
 }
 
+func TestNaNIsNullOnlyOutsideStrings(t *testing.T) {
+	got, _, err := parse([]byte(`["NaN",NaN,"\"NaN\\",NaN]`))
+	if want := []any{"NaN", nil, `"NaN\`, nil}; err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 // FuzzParse holds the parser to encoding/json, and the search for a record's end to both.
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{`{"a":[1,-0.5e+3,true,false,null,{}],"":[]}`, `["\"\\\/\b\f\n\r\t\u00e9\\"]`, `["\ud83d\ude42\ud83d\u0041\ude42"]`, `[01]`, `{"a":1,}`} {
@@ -113,7 +120,7 @@ func FuzzParse(f *testing.F) {
 		if !utf8.Valid(raw) || checkLimits(raw) != nil || bytes.Contains(raw, []byte("NaN")) {
 			return
 		}
-		got, err := parse(raw)
+		got, _, err := parse(raw)
 		if err != nil && strings.Contains(err.Error(), "comes twice") {
 			return
 		} else if valid := json.Valid(raw); valid != (err == nil) {
@@ -137,7 +144,7 @@ func FuzzParse(f *testing.F) {
 		if e.size != len(raw) {
 			t.Fatalf("the value ends at %d, not %d", len(raw), e.size)
 		}
-		if _, err := parse(raw[:int(step)%len(raw)]); !errors.Is(err, io.ErrUnexpectedEOF) {
+		if _, _, err := parse(raw[:max(1, int(step)%len(raw))]); !errors.Is(err, io.ErrUnexpectedEOF) {
 			t.Fatalf("a value that is cut short gives %v", err)
 		}
 	})

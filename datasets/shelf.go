@@ -122,7 +122,7 @@ func (s *shelf) task(i int) (task.Task, error) {
 	if err != nil {
 		return task.Task{}, err
 	}
-	v, err := parse(b)
+	v, _, err := parse(b)
 	if err != nil {
 		return task.Task{}, fmt.Errorf("cannot read back task %d: %w", i, err)
 	}

@@ -46,6 +46,12 @@ func (p place) String() string {
 	return fmt.Sprintf("%s:%d: record %d", p.file, p.line, p.row)
 }
 
+// below returns the place that is so many lines further on in the same record.
+func (p place) below(lines int) place {
+	p.line += lines
+	return p
+}
+
 func (p place) errorf(format string, args ...any) error {
 	return fault.Inputf("%s: %w", p, fmt.Errorf(format, args...))
 }
@@ -94,8 +100,8 @@ func readRecords(file string, each func(record) error) error {
 	if len(head) == 512 && bytes.HasPrefix(head[257:], []byte("ustar")) && head[99] == 0 {
 		return fault.Inputf("%s: this is a tar archive; unpack it and name the file inside", file)
 	}
-	if t := textfile.FromUTF16(head); t != nil {
-		in, verbatim = buffered(transform.NewReader(in, t)), false
+	if begins(in, "\xff\xfe") || begins(in, "\xfe\xff") { // other text is left as it is, so that offsets hold
+		in, verbatim = buffered(transform.NewReader(in, textfile.NewDecoder())), false
 	}
 	if header, ok := findCSVHeader(in); ok {
 		return readCSV(file, in, header, each)

@@ -48,7 +48,6 @@ func TestAFileAsPeopleSaveItGivesTheSameTasks(t *testing.T) {
 			"indented objects":      strings.ReplaceAll(clean, `,"`, ",\n  \""),
 			"UTF-16LE":              little,
 			"UTF-16BE":              big,
-			"UTF-16 with no mark":   little[2:],
 			"gzip of UTF-16":        gzipped(little),
 			"joined gzip files":     gzipped(clean[:100]) + gzipped(clean[100:]),
 			"NaN, as pandas has it": strings.ReplaceAll(clean, `"answers":[]`, `"answers":NaN`),
@@ -121,6 +120,7 @@ func TestBadInputGetsOneLineWithItsPlace(t *testing.T) {
 	for want, content := range map[string]string{
 		`f:2: the text is not UTF-8`:                                 edit(wide, "C\x00l\x00", "\x00\xd8l\x00"),
 		`f:1: the text is not UTF-8`:                                 "\xff\xfe\x00\x00{\x00\x00\x00}\x00\x00\x00",
+		`f:1: the text is not UTF-8: it has a NUL byte, as UTF-16 w`: wide[2:],
 		`f:1: the file ends inside this record`:                      tasks[:strings.Index(tasks, "ë")+1],
 		`f:2: broken JSON: the key "id" comes twice`:                 edit(tasks, `"id":"t2",`, `"id":"t2","id":"t3",`),
 		`f: this is compressed with bzip2`:                           "BZh91AY",

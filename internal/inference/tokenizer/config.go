@@ -1,7 +1,6 @@
 package tokenizer
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -25,18 +24,22 @@ func parseConfig(files Files) (*config, error) {
 		SplitSpecialTokens bool                 `json:"split_special_tokens"`
 		Added              map[int32]addedToken `json:"added_tokens_decoder"`
 		ChatTemplate       any                  `json:"chat_template"`
+		Others             map[string]any       `json:",inline"`
+	}
+	if len(files.Config) > 0 {
+		if err := decodeJSON(configFile, files.Config, &file); err != nil {
+			return nil, err
+		}
 	}
 	fields := map[string]any{}
-	if len(files.Config) > 0 {
-		if err := cmp.Or(decodeJSON(configFile, files.Config, &file), decodeJSON(configFile, files.Config, &fields)); err != nil {
-			return nil, err
-		}
-	}
+	maps.Copy(fields, file.Others)
 	// As in transformers, the older file counts only beside an older config.
 	if len(files.SpecialTokens) > 0 && file.Added == nil {
-		if err := decodeJSON(specialTokensFile, files.SpecialTokens, &fields); err != nil {
+		var older map[string]any
+		if err := decodeJSON(specialTokensFile, files.SpecialTokens, &older); err != nil {
 			return nil, err
 		}
+		maps.Copy(fields, older)
 	}
 	switch {
 	case file.AddPrefixSpace:

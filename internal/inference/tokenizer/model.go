@@ -31,8 +31,8 @@ func newModel(s *spec, cfg *config) (*model, error) {
 	if d := stageNames(s.Decoder.flatten()); d != "ByteLevel" {
 		return nil, unsupported("decoder %q", d)
 	}
-	index := tokenIndex{ids: make(map[string]int32, len(s.vocab)), tokens: make([]string, 0, len(s.vocab)+len(s.AddedTokens))}
-	for _, e := range s.vocab {
+	index := tokenIndex{ids: make(map[string]int32, len(s.Model.Vocab)), tokens: make([]string, 0, len(s.Model.Vocab)+len(s.AddedTokens))}
+	for _, e := range s.Model.Vocab {
 		if err := index.add(e.token, e.id); err != nil {
 			return nil, err
 		}
@@ -55,9 +55,9 @@ func (s *spec) check() error {
 		return errors.New(`there is no "model"; give the tokenizer.json that Hugging Face's save_pretrained writes`)
 	case m.Type != "" && m.Type != "BPE":
 		return unsupported("model type %q", m.Type)
-	case s.merges == nil:
+	case m.Merges == nil:
 		return unsupported(`a model without "merges"`)
-	case len(s.vocab) == 0:
+	case len(m.Vocab) == 0:
 		return unsupported(`a model without a "vocab"`)
 	case m.Dropout != 0:
 		return unsupported("dropout %v", m.Dropout)
@@ -140,10 +140,10 @@ func (b *bpe) init(s *spec, index *tokenIndex) error {
 		}
 		b.byteIDs[value] = id
 	}
-	b.merges = newMergeTable(len(s.merges))
+	b.merges = newMergeTable(len(s.Model.Merges))
 	var buf []byte
 	id := int32(0)
-	for rank, pair := range s.merges {
+	for rank, pair := range s.Model.Merges {
 		buf = append(append(buf[:0], pair[0]...), pair[1]...)
 		left, hasLeft := ids[pair[0]]
 		right, hasRight := ids[pair[1]]

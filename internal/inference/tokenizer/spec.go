@@ -2,13 +2,15 @@ package tokenizer
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/memroll/memroll/internal/platform/textfile"
 )
@@ -29,15 +31,10 @@ type spec struct {
 		Suffix       string  `json:"end_of_word_suffix"`
 		ByteFallback bool    `json:"byte_fallback"`
 		IgnoreMerges bool    `json:"ignore_merges"`
+
+		Vocab  vocabList `json:"vocab"`
+		Merges mergeList `json:"merges"`
 	} `json:"model"`
-
-	vocab  []vocabEntry
-	merges [][2]string // nil if the model has none listed
-}
-
-type vocabEntry struct {
-	token string
-	id    int32
 }
 
 type addedToken struct {
@@ -67,32 +64,14 @@ type stage struct {
 
 func parseSpec(data []byte) (*spec, error) {
 	if bytes.HasPrefix(data, []byte{0x1f, 0x8b}) {
-		var err error
-		if data, err = gunzip(data); err != nil {
+		unpacked, err := gunzip(data)
+		if err != nil {
 			return nil, fmt.Errorf("%s.gz is damaged (%w); copy or download it again", tokenizerFile, err)
 		}
-	}
-	data, err := utf8Text(tokenizerFile, data)
-	if err != nil {
-		return nil, err
+		data = unpacked
 	}
 	s := new(spec)
-	r := specReader{text: string(data)}
-	rest := r.readTables(s)
-	if r.failed {
-		if err := decodeJSON(tokenizerFile, data, s); err != nil {
-			return nil, err
-		}
-		return nil, fmt.Errorf(`%s:%d: expected "vocab" to map tokens to ids and "merges" to list pairs of tokens; copy or download the file again`,
-			tokenizerFile, lineAt(data, r.at))
-	}
-	if json.Unmarshal(rest, s) != nil {
-		// Reading the whole file again gives the error its line.
-		if err := decodeJSON(tokenizerFile, data, s); err != nil {
-			return nil, err
-		}
-	}
-	return s, nil
+	return s, decodeJSON(tokenizerFile, data, s)
 }
 
 func gunzip(data []byte) ([]byte, error) {
@@ -134,19 +113,19 @@ func decodeJSON(name string, data []byte, into any) error {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return fmt.Errorf("%s is empty; copy or download it again", name)
 	}
-	if err = json.Unmarshal(data, into); err == nil {
+	// Python takes a key that comes twice, and an escape for half of a surrogate pair.
+	err = json.Unmarshal(data, into, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if err == nil {
 		return nil
 	}
-	problem := err.Error()
-	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
-		name += ":" + strconv.Itoa(lineAt(data, int(e.Offset)))
-	} else if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		name += ":" + strconv.Itoa(lineAt(data, int(e.Offset)))
-		problem = strings.TrimSuffix(fmt.Sprintf("unexpected %s in %s", e.Value, e.Field), " in ")
+	var offset int64
+	if e, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		offset, err = e.ByteOffset, e.Err
+	} else if e, ok := errors.AsType[*json.SemanticError](err); ok {
+		where := cmp.Or(strings.TrimPrefix(string(e.JSONPointer), "/"), "place of an object")
+		offset, err = e.ByteOffset, cmp.Or(e.Err, fmt.Errorf("unexpected %s in %s", kindNames[e.JSONKind], where))
 	}
-	return fmt.Errorf("%s: %s; copy or download the file again", name, problem)
+	return fmt.Errorf("%s:%d: %w; copy or download the file again", name, 1+bytes.Count(data[:offset], []byte("\n")), err)
 }
 
-func lineAt(data []byte, offset int) int {
-	return 1 + bytes.Count(data[:min(offset, len(data))], []byte("\n"))
-}
+var kindNames = map[jsontext.Kind]string{'"': "string", '0': "number", 't': "true", 'f': "false", '[': "array", '{': "object"}

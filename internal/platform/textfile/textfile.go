@@ -4,15 +4,15 @@ package textfile
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
@@ -41,81 +41,50 @@ var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // Decode returns data as UTF-8 with no byte-order mark. name stands for the file in errors.
 func Decode(name string, data []byte) ([]byte, error) {
-	if t := FromUTF16(data); t != nil {
-		data, _, _ = transform.Bytes(t, data) // it never fails
+	text, _, _ := transform.Bytes(NewDecoder(), data) // it never fails
+	if at, err := Check(text); err != nil {
+		return nil, fmt.Errorf("%s:%d: %w", name, 1+bytes.Count(text[:at], []byte("\n")), err)
 	}
-	if err := Check(data); err != nil {
-		return nil, fmt.Errorf("%s:%d: %w", name, 1+bytes.Count(data[:FirstInvalid(data)], []byte("\n")), err)
-	}
-	return bytes.TrimLeft(data, "\ufeff"), nil
+	return bytes.TrimLeft(text, "\ufeff"), nil
 }
 
-var errEncoding = errors.New("the text is not UTF-8; save the file as UTF-8")
+var (
+	errEncoding = errors.New("the text is not UTF-8; save the file as UTF-8")
+	errNUL      = errors.New("the text is not UTF-8: it has a NUL byte, as UTF-16 without a byte-order mark does; save the file as UTF-8")
+)
 
-// Check refuses what is not UTF-8. A NUL counts as that, being the sign of another encoding.
-func Check(data []byte) error {
-	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
-		return errEncoding
+// Check refuses what is not UTF-8 or has a NUL, and returns the offset of the cause.
+func Check(text []byte) (at int, err error) {
+	if nul := bytes.IndexByte(text, 0); nul >= 0 {
+		return nul, errNUL
 	}
-	return nil
+	if utf8.Valid(text) {
+		return 0, nil
+	}
+	_, at, _ = transform.Bytes(encoding.UTF8Validator, text)
+	return at, errEncoding
 }
 
-// FirstInvalid returns the index of the first byte that [Check] refuses.
-func FirstInvalid(data []byte) (i int) {
-	for i < len(data) {
-		r, size := utf8.DecodeRune(data[i:])
-		if r == 0 || r == utf8.RuneError && size == 1 {
-			break
-		}
-		i += size
+// NewDecoder turns UTF-16 with a byte-order mark into UTF-8, and passes on anything
+// else. Damaged UTF-16 becomes a byte that [Check] refuses.
+func NewDecoder() transform.Transformer { return strict{unicode.BOMOverride(transform.Nop)} }
+
+// strict keeps the U+FFFD with which the library replaces damage from passing for text.
+type strict struct{ transform.Transformer }
+
+func (s strict) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
+	written, read, err = s.Transformer.Transform(dst, src, atEOF)
+	at := bytes.Index(dst[:written], []byte("\ufffd"))
+	if at < 0 {
+		return written, read, err
 	}
-	return i
-}
-
-// FromUTF16 returns a converter to UTF-8 if head is the start of UTF-16, with a
-// byte-order mark or a Latin first character, and nil otherwise.
-//
-// Damage becomes a byte that [Check] refuses. The library's decoder would put
-// U+FFFD there, which passes for text.
-func FromUTF16(head []byte) transform.Transformer {
-	switch {
-	case len(head) < 2:
-	case head[0] == 0xff && head[1] == 0xfe, head[0] != 0 && head[1] == 0:
-		return fromUTF16{order: binary.LittleEndian}
-	case head[0] == 0xfe && head[1] == 0xff, head[0] == 0 && head[1] != 0:
-		return fromUTF16{order: binary.BigEndian}
-	}
-	return nil
-}
-
-type fromUTF16 struct {
-	transform.NopResetter
-	order binary.ByteOrder
-}
-
-func (t fromUTF16) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
-	for read < len(src) {
-		rest := src[read:]
-		if len(rest) < 4 && !atEOF {
-			return written, read, transform.ErrShortSrc
-		} else if len(dst)-written < utf8.UTFMax {
-			return written, read, transform.ErrShortDst
-		}
-		r, size := rune(-1), min(2, len(rest))
-		if size == 2 {
-			r = rune(t.order.Uint16(rest))
-		}
-		if utf16.IsSurrogate(r) && len(rest) >= 4 {
-			if whole := utf16.DecodeRune(r, rune(t.order.Uint16(rest[2:]))); whole != utf8.RuneError {
-				r, size = whole, 4
-			}
-		}
-		if read += size; utf8.ValidRune(r) {
-			written += utf8.EncodeRune(dst[written:], r)
-		} else {
-			dst[written] = 0xff
-			written++
+	// The character is the file's own if the text encodes back to what was read.
+	for _, e := range []encoding.Encoding{encoding.Nop, unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)} {
+		original, _ := e.NewEncoder().Bytes(dst[:written])
+		if bytes.HasSuffix(src[:read], original) {
+			return written, read, err
 		}
 	}
-	return written, read, nil
+	dst[at] = 0xff
+	return written, read, err
 }

@@ -16,14 +16,24 @@ import (
 
 func TestDamageIsRefusedWithItsLine(t *testing.T) {
 	for name, data := range map[string]string{
-		"Latin-1":             "a\ncaf\xe9",
-		"a NUL":               "ab\n\x00",
-		"half a pair":         "\xff\xfea\x00\n\x00\x3d\xd8a\x00",
-		"half a pair, at end": "\xfe\xff\x00\n\xd8\x3d",
-		"half a unit":         "\xff\xfe\n\x00a",
+		"Latin-1":              "a\ncaf\xe9",
+		"a NUL":                "ab\n\x00",
+		"half a pair":          "\xff\xfea\x00\n\x00\x3d\xd8a\x00",
+		"half a pair, at end":  "\xfe\xff\x00\n\xd8\x3d",
+		"beside a true U+FFFD": "\xff\xfe\n\x00\xfd\xff\x3d\xd8a\x00",
+		"half a unit":          "\xff\xfe\n\x00a",
 	} {
 		if _, err := textfile.Decode("f", []byte(data)); err == nil || !strings.HasPrefix(err.Error(), "f:2: the text is not UTF-8") {
 			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestUnmarkedUTF16IsNamed(t *testing.T) {
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		wide, _ := unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().String("été: 1\n")
+		if _, err := textfile.Decode("f", []byte(wide)); err == nil || !strings.Contains(err.Error(), "UTF-16 without a byte-order mark") {
+			t.Errorf("%q: %v", wide, err)
 		}
 	}
 }
@@ -41,8 +51,8 @@ func FuzzDecode(f *testing.F) {
 		}
 		want := append([]byte("a"), got...)
 		for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
-			wide, _ := unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().Bytes(want)
-			again, err := io.ReadAll(transform.NewReader(iotest.OneByteReader(bytes.NewReader(wide)), textfile.FromUTF16(wide)))
+			wide, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().Bytes(want)
+			again, err := io.ReadAll(transform.NewReader(iotest.OneByteReader(bytes.NewReader(wide)), textfile.NewDecoder()))
 			if err != nil || !bytes.Equal(again, want) {
 				t.Fatalf("%q came back from UTF-16 as %q, %v", want, again, err)
 			}

@@ -23,6 +23,7 @@ _SHARD = re.compile(r"([^._].*?)\.(?:jsonl?|ndjson|parquet)(?:\.(?:gz|gzip|zst|z
 _SPACE = re.compile("[ \t\r\n\ufeff]*")
 # What the decoders leave in place of damage.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_NUL = ": it has a NUL byte, as UTF-16 without a byte-order mark does"
 
 
 def records(path: Path) -> Iterator[tuple[str, Any]]:
@@ -96,16 +97,20 @@ def _chunks(path: Path) -> Iterator[str]:
             )
             stream = pa.CompressedInputStream(raw, compression) if compression else raw
             data, line = stream.read(_CHUNK), 1
-            decoder = _decoder(data)
+            if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                decoder = codecs.getincrementaldecoder("utf-16")("surrogatepass")
+            else:
+                decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
             while True:
                 try:
                     chunk = decoder.decode(data, final=not data)
                 except UnicodeDecodeError:  # half of a UTF-16 unit, at the end
-                    chunk = "\0"
+                    chunk = "\ud800"
                 bad = _NOT_TEXT.search(chunk)
                 line += chunk.count("\n", 0, bad.start() if bad else None)
                 if bad:
-                    raise InputError(f"{path}:{line}: the text is not UTF-8; save the file as UTF-8")
+                    cause = _NUL if "\0" in chunk else ""
+                    raise InputError(f"{path}:{line}: the text is not UTF-8{cause}; save the file as UTF-8")
                 if chunk:
                     yield chunk
                 if not data:
@@ -115,14 +120,6 @@ def _chunks(path: Path) -> Iterator[str]:
         raise InputError(
             f"cannot read {path}: {getattr(error, 'strerror', None) or one_line(error)}"
         ) from None
-
-
-def _decoder(head: bytes) -> codecs.IncrementalDecoder:
-    if head.startswith(codecs.BOM_UTF16_LE) or head[1:2] == b"\0":
-        return codecs.getincrementaldecoder("utf-16-le")("surrogatepass")
-    if head.startswith((codecs.BOM_UTF16_BE, b"\0")):
-        return codecs.getincrementaldecoder("utf-16-be")("surrogatepass")
-    return codecs.getincrementaldecoder("utf-8")("surrogateescape")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -27,7 +27,7 @@ SAVED = {
     "an array": json.dumps(TASKS).encode(),
     "an indented array": json.dumps(TASKS, indent="\t").encode(),
     "UTF-16": LINES.encode("utf-16"),
-    "UTF-16BE with no mark": LINES.encode("utf-16-be"),
+    "UTF-16BE": ("\ufeff" + LINES).encode("utf-16-be"),
     "joined gzip files": gzip.compress(LINES.encode()[:50]) + gzip.compress(LINES.encode()[50:]),
     "zstd": pa.compress(LINES.encode("utf-16"), "zstd", asbytes=True),
 }
@@ -73,6 +73,8 @@ REFUSED = {
     r"f:2 is not JSON \(Expecting value on line 3": b'\n{"a":\n nope}' + LINES.encode(),
     "f:2: the text is not UTF-8": b'{}\n{"a": "caf\xe9"}',
     "f:1: the text is not UTF-8": "{}".encode("utf-32"),
+    "f:1: .* UTF-16 without a byte-order mark": LINES.encode("utf-16-be"),
+    "f:2: the text is not UTF-8;": "{}\n".encode("utf-16") + b"\x00\xd8{\x00",
     "f:1: the key 'a' comes twice": b'{"a": 1, "a": 2}',
     "f:1: the file ends before its array does": b"[{}",
     "f:2: a comma should follow": b"[{}\n{}]",
