@@ -3,14 +3,13 @@
 package configs
 
 import (
-	"bytes"
 	"embed"
 	"io/fs"
 	"slices"
 	"strings"
 )
 
-//go:embed *.yaml default/*.yaml
+//go:embed *.yaml
 var files embed.FS
 
 // Names returns the presets' names, sorted.
@@ -19,21 +18,12 @@ func Names() []string {
 	for i, name := range names {
 		names[i] = strings.TrimSuffix(name, ".yaml")
 	}
-	return slices.Sorted(slices.Values(append(names, "default")))
+	slices.Sort(names)
+	return names
 }
 
-// Preset returns the YAML of a preset. The one named "default" has every key.
+// Preset returns the YAML of a preset, which lists only what it changes.
 func Preset(name string) (yaml []byte, ok bool) {
-	if !slices.Contains(Names(), name) {
-		return nil, false
-	}
-	paths := []string{name + ".yaml"}
-	if name == "default" {
-		paths, _ = fs.Glob(files, "default/*.yaml")
-	}
-	parts := make([][]byte, len(paths))
-	for i, path := range paths {
-		parts[i], _ = files.ReadFile(path) // just listed
-	}
-	return bytes.Join(parts, []byte("\n")), true
+	yaml, err := files.ReadFile(name + ".yaml")
+	return yaml, err == nil
 }

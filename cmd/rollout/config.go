@@ -5,8 +5,8 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/configs"
 	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/config"
 )
 
 func configCommand() *cli.Command {
@@ -27,7 +27,7 @@ func configCommand() *cli.Command {
 				return err
 			}
 			if c.IsDefault() {
-				text, _ = configs.Preset("default")
+				text = config.Described()
 			}
 			_, err = cmd.Root().Writer.Write(text)
 			return err

@@ -28,26 +28,31 @@ func load(t *testing.T, text string) (config.Config, error) {
 	return c, err
 }
 
-func TestTheDefaultPresetHasEveryKey(t *testing.T) {
+func TestTheDescriptionGivesEveryKeyWithItsDefault(t *testing.T) {
 	c := config.Default()
 	all, _ := c.YAML()
-	documented, _ := configs.Preset("default")
 	var want, got map[string]any
-	if yaml.Unmarshal(all, &want) != nil || yaml.Unmarshal(documented, &got) != nil {
+	if yaml.Unmarshal(all, &want) != nil || yaml.Unmarshal(config.Described(), &got) != nil {
 		t.Fatal("not YAML")
 	}
-	for section, keys := range want {
-		keys, _ := keys.(map[string]any)
-		have, _ := got[section].(map[string]any)
-		for key := range keys {
-			if _, ok := have[key]; !ok {
-				t.Errorf("the default preset lacks %s.%s", section, key)
-			}
-		}
+	if !reflect.DeepEqual(keysOf(got), keysOf(want)) {
+		t.Errorf("described %v\nsaved %v", keysOf(got), keysOf(want))
+	}
+	if again, err := load(t, string(config.Described())); err != nil || !again.IsDefault() {
+		t.Errorf("%v\n%+v", err, again)
 	}
 	if !reflect.DeepEqual(c.Env.Config, env.DefaultConfig()) {
-		t.Errorf("the default preset has %+v, but env has %+v", c.Env.Config, env.DefaultConfig())
+		t.Errorf("the default is %+v, but env has %+v", c.Env.Config, env.DefaultConfig())
 	}
+}
+
+func keysOf(section map[string]any) map[string]any {
+	keys := map[string]any{}
+	for key, value := range section {
+		inner, _ := value.(map[string]any)
+		keys[key] = keysOf(inner)
+	}
+	return keys
 }
 
 func TestEachCallerGetsDefaultsOfItsOwn(t *testing.T) {
@@ -82,7 +87,7 @@ func TestSpellingsOfOneFile(t *testing.T) {
 	want, _ := load(t, "env:\n  drop: [read, delete]\npolicy:\n  thinking: off\n")
 	for _, text := range []string{
 		"\ufeffenv:\r\n  drop: read, delete\r\npolicy:\r\n  thinking: false\r\n",
-		"env:\n\tdrop:\n\t\t- read\n\t\t- delete\npolicy:\n\tthinking:\toff\t\n",
+		"env:\n drop:\n  - read\n  - delete\npolicy:\n    thinking:\toff\t\n",
 		"preset: ' Default'\r\renv.drop: [read, delete]\rpolicy.thinking: off",
 		"\xff\xfe" + strings.Join(strings.Split("env.drop: read,delete\r\npolicy.thinking: off\r\n", ""), "\x00") + "\x00",
 		"---\nenv.drop: [read, delete]\npolicy.thinking: \"Off\t\"\njudge:\n---\n",
@@ -126,6 +131,7 @@ func TestBadFilesAndTheirMessages(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                "c.yaml holds no settings",
 		"env:\n  top_k: 1\n\tcapacity: 2": "c.yaml:3: not valid YAML: it is indented with a tab",
+		"seed: 1\n\nenv:\n\ttop_k: 1\n\tcapacity: 2":                    "c.yaml:4: not valid YAML: it is indented with a tab; use spaces",
 		"seed: 1\nenv:\n  top_k: 1\n  capacity: 1\n drop: read\njudge:": "c.yaml:5: not valid YAML",
 		"seed: 1\ntasks.files: *.json":                                  "c.yaml:2: not valid YAML: did not find expected alphabetic or numeric character; put quotes",
 		"seed: 1\n\ntasks.files: *train\nenv:":                          "c.yaml:3: not valid YAML: unknown anchor",

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -16,6 +18,14 @@ import (
 	"github.com/memroll/memroll/internal/platform/textfile"
 )
 
+// The keys of a file that are not settings.
+const (
+	// presetKey names the preset that the file builds on.
+	presetKey = "preset"
+	// relativeTo names the folder that its relative paths start from.
+	relativeTo = "relative_to"
+)
+
 // Load returns the defaults overlaid with a file or, if there is no file of
 // that name, a preset. An empty source gives the defaults.
 func Load(source string) (Config, error) {
@@ -24,13 +34,13 @@ func Load(source string) (Config, error) {
 	if source == "" {
 		return c, nil
 	}
-	if info, err := os.Stat(source); err != nil || info.IsDir() {
-		if _, ok := configs.Preset(strings.ToLower(source)); ok {
-			return c, c.applyPreset(source)
-		}
-		if err == nil || errors.Is(err, fs.ErrNotExist) {
-			return c, fault.Inputf("%s is neither a file nor a preset; the presets are %s", source, strings.Join(configs.Names(), ", "))
-		}
+	info, err := os.Stat(source)
+	_, isPreset := configs.Preset(strings.ToLower(source))
+	switch {
+	case isPreset && (err != nil || info.IsDir()):
+		return c, c.applyPreset(source)
+	case errors.Is(err, fs.ErrNotExist) || err == nil && info.IsDir():
+		return c, fault.Inputf("%s is neither a file nor a preset; the presets are %s", source, strings.Join(configs.Names(), ", "))
 	}
 	text, err := textfile.Read(source)
 	if err != nil {
@@ -73,56 +83,64 @@ func (c *Config) apply(file, text string) (started string, err error) {
 		return "", fmt.Errorf("%s:%d: expected `key: value` lines", file, root.Line)
 	}
 	// The preset lies under the file's own keys wherever it is named.
-	for i := 0; i < len(root.Content); i += 2 {
-		switch key, value := root.Content[i], resolve(root.Content[i+1]).Value; key.Value {
-		case "preset":
-			if err := c.applyPreset(value); err != nil {
+	for key, value := range entries(root) {
+		switch key.Value {
+		case presetKey:
+			if err := c.applyPreset(value.Value); err != nil {
 				return "", fmt.Errorf("%s:%d: %w", file, key.Line, err)
 			}
 		case relativeTo:
-			started = settings.Path.Clean(value)
+			started = settings.Path.Clean(value.Value)
 		}
 	}
-	err = c.applySection(file, "", root, map[string]int{})
+	err = fileReader{file, c.Settings(), map[string]int{}}.section("", root)
 	if started != "" {
 		c.findPaths(started)
 	}
 	return started, err
 }
 
-// applySection takes the keys of one mapping. seen has the line of each key so far.
-func (c *Config) applySection(file, prefix string, section *yaml.Node, seen map[string]int) error {
-	for i := 0; i < len(section.Content); i += 2 {
-		key, line, value := prefix+section.Content[i].Value, section.Content[i].Line, resolve(section.Content[i+1])
-		if first, ok := seen[key]; ok {
-			return fmt.Errorf("%s:%d: %s is already given on line %d", file, line, strings.Join(strings.Fields(key), " "), first)
+// fileReader gives settings the values in one file.
+type fileReader struct {
+	name     string
+	settings settings.List
+	seen     map[string]int // the line of each key so far
+}
+
+// section takes the keys of one mapping.
+func (r fileReader) section(prefix string, mapping *yaml.Node) error {
+	for name, value := range entries(mapping) {
+		key := prefix + name.Value
+		if first, ok := r.seen[key]; ok {
+			return fmt.Errorf("%s:%d: %s is already given on line %d", r.name, name.Line, strings.Join(strings.Fields(key), " "), first)
 		}
-		seen[key] = line
-		switch isSection := c.Settings().IsSection(key); {
-		case key == "preset", key == relativeTo, isSection && value.Tag == "!!null", value.Kind == yaml.MappingNode && len(value.Content) == 0 && prefix == "":
+		r.seen[key] = name.Line
+		isSection := r.settings.IsSection(key)
+		switch {
+		case key == presetKey, key == relativeTo:
+		case isSection && value.Tag == "!!null", prefix == "" && value.Kind == yaml.MappingNode && len(value.Content) == 0:
 		case isSection && value.Kind == yaml.MappingNode:
-			if err := c.applySection(file, key+".", value, seen); err != nil {
+			if err := r.section(key+".", value); err != nil {
 				return err
 			}
 		default:
-			if err := c.applyValue(key, value); err != nil {
-				return fmt.Errorf("%s:%d: %w", file, line, err)
+			if err := r.value(key, value); err != nil {
+				return fmt.Errorf("%s:%d: %w", r.name, name.Line, err)
 			}
 		}
 	}
 	return nil
 }
 
-func (c *Config) applyValue(key string, value *yaml.Node) error {
-	s, err := c.Settings().Find(key)
-	if err != nil {
-		return err
-	}
+func (r fileReader) value(key string, value *yaml.Node) error {
+	s, err := r.settings.Find(key)
 	switch {
+	case err != nil:
+		return err
 	case value.Tag == "!!null":
 		return s.Set("")
-	case value.Kind == yaml.ScalarNode && s.IsList() && s.Kind() == settings.Path && value.Value != "": // a name may hold a comma
-		return s.SetList([]string{value.Value})
+	case value.Kind == yaml.ScalarNode && value.Value != "" && s.IsList() && s.Kind() == settings.Path:
+		return s.SetList([]string{value.Value}) // a file's name may hold a comma
 	case value.Kind == yaml.ScalarNode:
 		return s.Set(value.Value)
 	case value.Kind != yaml.SequenceNode:
@@ -130,12 +148,24 @@ func (c *Config) applyValue(key string, value *yaml.Node) error {
 	}
 	items := make([]string, len(value.Content))
 	for i, item := range value.Content {
-		if item = resolve(item); item.Kind != yaml.ScalarNode || item.Tag == "!!null" {
+		item = resolve(item)
+		if item.Kind != yaml.ScalarNode || item.Tag == "!!null" {
 			return fmt.Errorf("item %d of %s must be a plain value", i+1, key)
 		}
 		items[i] = item.Value
 	}
 	return s.SetList(items)
+}
+
+// entries yields a mapping's keys and values.
+func entries(mapping *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
+	return func(yield func(key, value *yaml.Node) bool) {
+		for pair := range slices.Chunk(mapping.Content, 2) {
+			if !yield(pair[0], resolve(pair[1])) {
+				return
+			}
+		}
+	}
 }
 
 func resolve(n *yaml.Node) *yaml.Node {

@@ -2,6 +2,8 @@ package config
 
 import (
 	"encoding/json"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/memroll/memroll/internal/platform/settings"
@@ -10,9 +12,47 @@ import (
 // Pins is [settings.List.Pins] for some keys and sections.
 func (c *Config) Pins(keys ...string) map[string]string { return c.Settings().In(keys...).Pins() }
 
-// Added returns the settings that came after the first release and shape a model's prompts or replies.
+// RunPins returns the settings that a run folder stores as its pins. The first
+// release's format has fields of their own for some, which are left out.
+func (c *Config) RunPins() map[string]string {
+	pins := c.fixed(settings.Run).Where(func(s settings.Setting) bool {
+		return !s.FirstRelease() || !s.In("sampling", "reward", "policy.api", "rollout.groups_per_batch")
+	}).Pins()
+	pins["env.drop"] = "" // one spelling for each set of operations
+	for _, op := range c.Env.Dropped() {
+		pins["env.drop"] += "[" + string(op) + "]"
+	}
+	return pins
+}
+
+// TrainPins returns the further pins of a training run.
+func (c *Config) TrainPins() map[string]string { return c.fixed(settings.Train).Pins() }
+
+// EvalPins returns what an evaluation's stored answers depend on, apart from
+// the settings under systems, of which each system names its own.
+func (c *Config) EvalPins() map[string]string {
+	pins := c.fixed(settings.Eval).Where(func(s settings.Setting) bool { return !s.In("systems") }).Pins()
+	pins["env.drop"] = fmt.Sprint(c.Env.Dropped())
+	return pins
+}
+
+// CheckpointSettings returns the settings that a checkpoint of a run under c carries.
+func (c *Config) CheckpointSettings() settings.List { return c.fixed(settings.Checkpoint) }
+
+// fixed leaves out the settings of web tasks while none can be played.
+func (c *Config) fixed(scope settings.Scope) settings.List {
+	return c.Settings().Fixed(scope).Where(func(s settings.Setting) bool {
+		// Checkpoints have always recorded the whole of env.
+		forWeb := s.In("web") || s.In("env.web_calls") && scope != settings.Checkpoint
+		return c.Web.On() || !forWeb
+	})
+}
+
+// Added returns the keys that came after the first release and that a resume must keep.
 func Added() []string {
-	return new(Config).Settings().In("env", "sampling", "systems").Where(func(s settings.Setting) bool { return !s.FirstRelease() }).Keys()
+	return new(Config).Settings().Where(func(s settings.Setting) bool {
+		return !s.FirstRelease() && slices.ContainsFunc(s.Scopes(), func(scope settings.Scope) bool { return scope != settings.Checkpoint })
+	}).Keys()
 }
 
 // JSONPins is [Config.Pins] with each value as [Config.SetJSON] takes it.

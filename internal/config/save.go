@@ -2,6 +2,8 @@ package config
 
 import (
 	"bytes"
+	"errors"
+	"os"
 
 	"go.yaml.in/yaml/v3"
 
@@ -13,13 +15,25 @@ import (
 func (c *Config) YAML() ([]byte, error) {
 	public := *c
 	public.Settings().Rewrite(settings.Address, safeurl.Public)
-
 	var b bytes.Buffer
 	e := yaml.NewEncoder(&b)
 	e.SetIndent(2)
-	if err := e.Encode(public); err != nil {
+	err := errors.Join(e.Encode(public), e.Close())
+	return b.Bytes(), err
+}
+
+// FolderYAML is [Config.YAML] for the config.yaml of a run or an evaluation. It
+// also names the working directory, so that the file works from any other. The
+// paths themselves stay relative, so that it works after a project is moved too.
+func (c *Config) FolderYAML() ([]byte, error) {
+	text, err := c.YAML()
+	if err != nil {
 		return nil, err
 	}
-	err := e.Close()
-	return b.Bytes(), err
+	here, err := os.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	line, err := yaml.Marshal(map[string]string{relativeTo: here})
+	return append(text, line...), err
 }

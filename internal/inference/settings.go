@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/trainer_bridge"
 )
 
 // The values of policy.api.
@@ -20,7 +21,7 @@ type PolicySettings struct {
 	Model         string        `yaml:"model" kind:"name" help:"empty is the one served"`
 	API           string        `yaml:"api" default:"tokens" in:"tokens chat" fixed:"run eval" help:"training needs tokens; chat suits any OpenAI-compatible server" v1:""`
 	Tokenizer     string        `yaml:"tokenizer" kind:"path" help:"folder or hub id; empty is the served model's"`
-	ChatTemplate  string        `yaml:"chat_template" kind:"path" fixed:"run checkpoint" help:"a Jinja file in place of the tokenizer's, or none for bare prompts"`
+	ChatTemplate  string        `yaml:"chat_template" kind:"path" fixed:"checkpoint" help:"a Jinja file in place of the tokenizer's, or none for bare prompts"`
 	Thinking      string        `yaml:"thinking" default:"auto" in:"on off auto" fixed:"run eval checkpoint" help:"auto is the chat template's own choice" v1:""`
 	StopTokenIDs  []int32       `yaml:"stop_token_ids" min:"0" fixed:"run eval checkpoint memory" help:"besides the model's own end tokens" v1:""`
 	ContextTokens int           `yaml:"context_tokens" min:"0" help:"prompt plus completion; 0 asks the server"`
@@ -40,6 +41,14 @@ type Sampling struct {
 	PresencePenalty   float64 `yaml:"presence_penalty" min:"-2" max:"2" help:"0 is off" v1:""`
 	FrequencyPenalty  float64 `yaml:"frequency_penalty" min:"-2" max:"2" help:"0 is off" v1:""`
 	MaxTokens         int     `yaml:"max_tokens" default:"4096" min:"1" help:"in one completion" v1:""`
+}
+
+// Stored returns the fields that a batch file records and a request sends.
+func (s Sampling) Stored() trainer_bridge.Sampling {
+	return trainer_bridge.Sampling{
+		Temperature: s.Temperature, TopP: s.TopP, TopK: s.TopK, MinP: s.MinP, MaxTokens: s.MaxTokens,
+		RepetitionPenalty: s.RepetitionPenalty, PresencePenalty: s.PresencePenalty, FrequencyPenalty: s.FrequencyPenalty,
+	}
 }
 
 // Check refuses a temperature at which the trainer would divide logits by one

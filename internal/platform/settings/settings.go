@@ -68,7 +68,7 @@ func (l List) add(section Setting) List {
 		}
 		s.Key = strings.TrimPrefix(section.Key+"."+field.Tag.Get("yaml"), ".")
 		if value.Kind() == reflect.Struct {
-			s.SectionHelp = append(slices.Clip(s.SectionHelp), s.Help())
+			s.SectionHelp = append(slices.Clip(s.SectionHelp), field.Tag.Get("help"))
 			l = l.add(s)
 		} else {
 			l = append(l, s)
@@ -89,14 +89,15 @@ func Default[T any]() T {
 // Default returns a copy of s that has the default value and belongs to no struct.
 func (s Setting) Default() Setting {
 	s.value = reflect.New(s.value.Type()).Elem()
-	text, ok := s.Tag.Lookup("default")
-	if !ok {
-		text = s.String()
-	}
-	if err := s.Set(text); err != nil {
-		panic(fmt.Errorf("mend the default tag: %w", err)) // any test that reads settings finds this
+	if err := s.Set(s.DefaultText()); err != nil {
+		panic(fmt.Errorf("correct the field's default tag: %w", err)) // any test that reads settings finds this
 	}
 	return s
+}
+
+// DefaultText returns the default as it would be typed.
+func (s Setting) DefaultText() string {
+	return cmp.Or(s.Tag.Get("default"), fmt.Sprint(reflect.Zero(s.value.Type())))
 }
 
 // Value returns the field's value.
@@ -105,8 +106,13 @@ func (s Setting) Value() any { return s.value.Interface() }
 // String returns the value as text. Stored digests cover this spelling.
 func (s Setting) String() string { return fmt.Sprint(s.Value()) }
 
-// Help returns what the setting means.
-func (s Setting) Help() string { return s.Tag.Get("help") }
+// Meaning returns the help, and then the choices if there are some.
+func (s Setting) Meaning() string {
+	if len(s.Choices()) == 0 {
+		return s.Tag.Get("help")
+	}
+	return fmt.Sprintf("%s (%s)", s.Tag.Get("help"), strings.Join(s.Choices(), "|"))
+}
 
 // IsList reports whether the setting takes several values.
 func (s Setting) IsList() bool { return s.value.Kind() == reflect.Slice }

@@ -5,29 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/memroll/memroll/internal/platform/settings"
 )
-
-// relativeTo is the key under which a file names the folder that its relative paths start from.
-const relativeTo = "relative_to"
-
-// FolderYAML is [Config.YAML] for the config.yaml of a run or an evaluation. It
-// also names the working directory, so that the file works from any other. The
-// paths themselves stay relative, so that it works after a project is moved too.
-func (c *Config) FolderYAML() ([]byte, error) {
-	text, err := c.YAML()
-	if err != nil {
-		return nil, err
-	}
-	here, err := os.Getwd()
-	if err != nil {
-		return nil, err
-	}
-	line, err := yaml.Marshal(map[string]string{relativeTo: here})
-	return append(text, line...), err
-}
 
 // findPaths points each relative path at the first of the folders that has it.
 // A path that none has, such as a hub id, stays as it is.

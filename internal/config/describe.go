@@ -1,0 +1,47 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/memroll/memroll/internal/platform/settings"
+)
+
+// Described returns a file that has every setting, with its default and its meaning.
+func Described() []byte {
+	text := []byte("# Every setting, with its default. A preset or a file of your own lists only\n" +
+		"# what it changes, and may begin with `preset: NAME` to build on a preset.\n\n")
+	add := func(depth int, entry, comment string) {
+		line := fmt.Sprintf("%-29s # %s", strings.Repeat("  ", depth)+entry, comment)
+		text = fmt.Appendln(text, strings.TrimRight(line, "# "))
+	}
+	var previous settings.Setting
+	for _, s := range new(Config).Settings() {
+		names := strings.Split(s.Key, ".")
+		for depth, help := range s.SectionHelp {
+			if previous.In(strings.Join(names[:depth+1], ".")) {
+				continue
+			}
+			if depth == 0 {
+				text = append(text, '\n')
+			}
+			add(depth, names[depth]+":", help)
+		}
+		depth := len(names) - 1
+		add(depth, names[depth]+": "+defaultYAML(s), s.Meaning())
+		previous = s
+	}
+	return text
+}
+
+func defaultYAML(s settings.Setting) string {
+	node := &yaml.Node{Kind: yaml.ScalarNode, Value: s.DefaultText()}
+	if s.IsList() || node.Value == "" {
+		_ = node.Encode(s.Default().Value()) // every setting's type can be encoded
+		node.Style |= yaml.FlowStyle
+	}
+	text, _ := yaml.Marshal(node)
+	return strings.TrimSpace(string(text))
+}
