@@ -6,7 +6,6 @@ import (
 	"os"
 
 	"github.com/urfave/cli/v3"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/memroll/memroll/internal/app/audit"
 	"github.com/memroll/memroll/internal/app/command"
@@ -64,9 +63,14 @@ func score(ctx context.Context, cmd *cli.Command) error {
 		}
 	}
 	if c.Judge.URL = cmp.Or(cmd.String("judge"), os.Getenv("MEMROLL_JUDGE")); c.Judge.URL != "" && o.Metric == reward.MetricJudge {
-		if err := connectJudge(ctx, c.Judge, &o); err != nil {
+		c.Judge.Model = o.JudgeModel
+		j, err := judge.Open(ctx, c.Judge, wire.Remote(&c, nil))
+		if err != nil {
 			return err
 		}
+		defer j.Close()
+		j.FailFast = true
+		o.Judge, o.JudgeURL, o.JudgeModel = j.Judge, j.Server.URL(), j.Served.ID
 	}
 	scores, err := audit.Score(ctx, dir, o)
 	if err != nil {
@@ -76,31 +80,4 @@ func score(ctx context.Context, cmd *cli.Command) error {
 		return command.PrintJSON(cmd.Root().Writer, scores)
 	}
 	return scores.Print(cmd.Root().Writer)
-}
-
-func connectJudge(ctx context.Context, c judge.Settings, o *audit.ScoreOptions) error {
-	all := config.Default()
-	all.Judge = c
-	server, err := wire.Connect(&all, wire.RoleJudge)
-	if err != nil {
-		return fault.Inputf("--judge: %w", err)
-	}
-	model, err := server.Model(ctx, o.JudgeModel)
-	if err != nil {
-		return err
-	}
-	ask, err := server.Asker(ctx, model.ID)
-	if err != nil {
-		return err
-	}
-	slots := semaphore.NewWeighted(int64(c.Concurrency))
-	o.JudgeURL, o.JudgeModel = server.URL(), model.ID
-	o.Judge = judge.New(func(ctx context.Context, prompt string) (string, error) {
-		if err := slots.Acquire(ctx, 1); err != nil {
-			return "", err
-		}
-		defer slots.Release(1)
-		return ask(ctx, prompt)
-	})
-	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/memroll/memroll/internal/app/demos"
 	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/inference"
+	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/progress"
@@ -67,22 +68,22 @@ func dataDemos(ctx context.Context, cmd *cli.Command) error {
 		log.Info("note: " + note)
 	}
 
-	embedder, err := wire.OpenEmbedder(ctx, c, log)
+	embedder, err := embed.Open(ctx, c.Embedder, wire.Remote(&c, log))
 	if err != nil {
 		return err
 	}
 	defer embedder.Close()
-	assets, err := wire.ReadAssets(ctx, &c, c.Policy.Tokenizer)
+	c.Policy.API = inference.APITokens // the model will be trained on ids
+	prompts, err := wire.ReadPrompts(ctx, &c, c.Policy.Tokenizer)
 	if err != nil {
 		return err
 	}
-	c.Policy.API = inference.APITokens // the model will be trained on ids
-	prompts, err := wire.NewPrompts(&c, assets, embedder.Embedder)
+	environment, err := prompts.Environment(embedder.Embedder, nil)
 	if err != nil {
 		return err
 	}
 	player := demos.Player{
-		Env: prompts.Env, Rules: c.Env.Config, Tokenizer: prompts.Tokenizer, EndThinking: prompts.EndThinking(),
+		Env: environment, Rules: c.Env.Config, Tokenizer: prompts.Tokenizer, EndThinking: prompts.EndThinking(),
 		Budget: rollout.Budget{Context: c.Policy.ContextTokens, Completion: c.Sampling.MaxTokens},
 	}
 	if err := player.Check(); err != nil {

@@ -38,12 +38,7 @@ that is not up yet, and exits when the run is finished. Example:
 			}
 			log := progress.NewDisplay(cmd.Root().ErrWriter).Logger()
 			w := &fleet.Worker{Address: cmd.String("fleet"), Fleet: cmd.String("name"), Concurrency: cmd.Int("concurrency"), Stay: cmd.Bool("stay"), Log: log}
-			stop, err := telemetry.Serve(cmd.String("metrics"), func() telemetry.Reading {
-				if r := w.Rig(); r != nil {
-					return telemetry.Reading{Policy: new(r.Policy.Status()), Seconds: new(r.Clock.Total())}
-				}
-				return telemetry.Reading{}
-			}, log)
+			stop, err := telemetry.Serve(cmd.String("metrics"), w.Reading, log)
 			if err != nil {
 				return err
 			}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/memroll/memroll/internal/app/command"
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/memory/memforest"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/memory/systems"
@@ -29,10 +30,10 @@ type forestRun struct {
 	config config.Config
 	log    *slog.Logger
 
-	forest   *memforest.Forest
-	rig      *wire.Rig
-	registry *systems.Registry
-	models   *systems.Forester
+	forest     *memforest.Forest
+	closeParts func()
+	registry   *systems.Registry
+	models     *systems.Forester
 }
 
 func forestFlag() cli.Flag { return fileFlag("forest", "the forest's `FILE`") }
@@ -45,9 +46,9 @@ func forestCommand(c *cli.Command, action func(context.Context, *forestRun) erro
 		if r.config, err = command.Settings(cmd, forestShortcuts); err != nil {
 			return err
 		}
-		if err = action(ctx, r); r.rig != nil {
+		if err = action(ctx, r); r.registry != nil {
 			r.registry.Close()
-			r.rig.Close()
+			r.closeParts()
 		}
 		if r.forest != nil {
 			err = errors.Join(err, r.forest.Close())
@@ -68,11 +69,14 @@ func (r *forestRun) connect(ctx context.Context) (err error) {
 	// Nothing is trained or scored here, so no warning about that applies.
 	c := r.config
 	c.Sampling.Temperature, c.Reward.Metric, c.Judge.URL, c.Systems.Answerer.URL = 1, reward.MetricEM, "", ""
-	opened, err := wire.Open(ctx, c, nil, r.log)
+	var policy wire.Policy
+	var embedder embed.Model
+	o := wire.Remote(&c, r.log)
+	r.closeParts, err = wire.Open(ctx, &c, o, wire.Want{Policy: &policy, Embedder: &embedder})
 	if err != nil {
 		return err
 	}
-	r.rig, r.registry = opened, systems.NewRegistry(opened)
+	r.registry = systems.NewRegistry(c, policy, embedder, wire.Tools{}, o)
 	mode := memforest.ByModel
 	if r.Bool("emb") {
 		mode = memforest.ByEmbedding

@@ -11,7 +11,6 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/wire"
@@ -32,11 +31,7 @@ func promptsWith(t *testing.T, files map[string]string) (*wire.Prompts, error) {
 			c.Env.Templates = dir
 		}
 	}
-	assets, err := wire.ReadAssets(t.Context(), &c, dir)
-	if err != nil {
-		return nil, err
-	}
-	return wire.NewPrompts(&c, assets, embed.Lexical(16))
+	return wire.ReadPrompts(t.Context(), &c, dir)
 }
 
 func TestTemplatesAndTokenizersAsEditorsSaveThem(t *testing.T) {

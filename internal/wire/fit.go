@@ -9,14 +9,13 @@ import (
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/platform/fault"
-	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
 
 // Measure returns the size of a task's episodes.
 func (p *Prompts) Measure(t task.Task) (env.Size, error) {
-	prepared, err := p.Env.Prepare(t.View())
+	prepared, err := p.offline.Prepare(t.View())
 	if err != nil {
 		return env.Size{}, fault.Input(err)
 	}
@@ -45,16 +44,16 @@ func Fit(taskID string, size env.Size, completion, context int) (warning string,
 
 // MemoryWarning is for templates under which nothing saved is ever shown. A
 // run with a web back end may have tasks of both kinds.
-func (p *Prompts) MemoryWarning(c *config.Config) string {
+func (a Assets) MemoryWarning(c *config.Config) string {
 	dropped := c.Env.Dropped()
 	if slices.Contains(dropped, trajectory.Read) && slices.Contains(dropped, trajectory.Scratchpad) {
 		return "" // there is nothing to show
 	}
 	var blind []string
-	if !p.showsMemory("read", "answer") {
+	if !a.showsMemory("read", "answer") {
 		blind = append(blind, "tasks with documents (read.tmpl, answer.tmpl)")
 	}
-	if c.Web.On() && !p.showsMemory("act") {
+	if c.Web.On() && !a.showsMemory("act") {
 		blind = append(blind, "web tasks (act.tmpl)")
 	}
 	if blind == nil {
@@ -66,43 +65,15 @@ func (p *Prompts) MemoryWarning(c *config.Config) string {
 // memoryField does not match .ScratchpadTokens, which describes an action.
 var memoryField = regexp.MustCompile(`\.(Scratchpad|Entries)\b`)
 
-func (p *Prompts) showsMemory(steps ...string) bool {
+func (a Assets) showsMemory(steps ...string) bool {
 	used := ""
 	for _, name := range steps {
-		used += p.Assets.Templates[name]
+		used += a.Templates[name]
 	}
 	for _, part := range []string{"actions", "memory"} {
 		if strings.Contains(used, `"`+part+`"`) {
-			used += p.Assets.Templates[part]
+			used += a.Templates[part]
 		}
 	}
 	return memoryField.MatchString(used)
-}
-
-// Announce checks that t fits, and tells the user what they should know of the rig.
-func (r *Rig) Announce(t task.Task) error {
-	size, err := r.Measure(t)
-	if err != nil {
-		return err
-	}
-	warning, err := Fit(t.ID, size, r.Config.Sampling.MaxTokens, r.ContextTokens)
-	if err != nil {
-		return err
-	}
-	if warning != "" {
-		r.Log.Warn(warning)
-	}
-	if warning := r.MemoryWarning(&r.Config); warning != "" {
-		r.Log.Warn(warning)
-	}
-	if r.Web != nil {
-		if r.Config.Reward.Metric != reward.MetricJudge {
-			r.Log.Warn("with no --judge, an answer earns its reward only by its wording; WebWalkerQA's answers are often sentences")
-		}
-		r.Log.Info("web tasks search " + r.WebAbout)
-	}
-	if r.EmbedderName == LexicalName {
-		r.Log.Info("no --embedder is given, so the built-in lexical embedder serves: it matches words, not meanings")
-	}
-	return nil
 }

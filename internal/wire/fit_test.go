@@ -24,12 +24,12 @@ func TestTemplatesThatHideTheMemoryAreNamed(t *testing.T) {
 		{"memory", "env.drop=store,scratchpad", ""},
 		{"memory", "env.drop=store", documents},
 	} {
-		settings, p := config.Default(), wire.Prompts{Assets: wire.Assets{Templates: env.DefaultTemplates()}}
+		settings, assets := config.Default(), wire.Assets{Templates: env.DefaultTemplates()}
 		testenv.Set(t, &settings, strings.Fields(c.settings)...)
 		for name := range strings.FieldsSeq(c.emptied) {
-			p.Assets.Templates[name] = ""
+			assets.Templates[name] = ""
 		}
-		if _, got, _ := strings.Cut(p.MemoryWarning(&settings), "never sees its memory in "); got != c.want {
+		if _, got, _ := strings.Cut(assets.MemoryWarning(&settings), "never sees its memory in "); got != c.want {
 			t.Errorf("without %q, under %q: got %q, want %q", c.emptied, c.settings, got, c.want)
 		}
 	}

@@ -1,8 +1,10 @@
 package wire
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -10,71 +12,83 @@ import (
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference"
+	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/thinking"
 	"github.com/memroll/memroll/store"
+	"github.com/memroll/memroll/trajectory"
 )
-
-// templatePlace matches how text/template begins an error.
-var templatePlace = regexp.MustCompile(`^(.*?)template: (\w+):(\d+)`)
 
 // Prompts is what turns a task into ids, with no server involved.
 type Prompts struct {
 	Assets    Assets
 	Tokenizer *tokenizer.Tokenizer
-	Env       *env.Env
 	// TemplateArgs are the chat template's switches.
 	TemplateArgs map[string]any
-	frame        env.Frame
-	// templateFrame is frame as the chat template gave it, which is what a run pins.
-	templateFrame     env.Frame
-	chatOpensThinking bool
-	tools             env.Tools
+
+	config config.Config
+	// offline can measure tasks, but not play them.
+	offline *env.Env
+	// templateFrame is the frame as the chat template gave it, which is what a run pins.
+	templateFrame tokenizer.Frame
 }
 
-// NewPrompts builds the environment that c and a describe. It can measure web
-// tasks, but not play them.
-func NewPrompts(c *config.Config, a Assets, embedder store.Embedder) (*Prompts, error) {
-	return NewPromptsWith(c, a, embedder, unconnected{})
+// ReadPrompts is [NewPrompts] for the files that c names, with the tokenizer from source.
+func ReadPrompts(ctx context.Context, c *config.Config, source string) (*Prompts, error) {
+	a, err := ReadAssets(ctx, c, source)
+	if err != nil {
+		return nil, err
+	}
+	return NewPrompts(c, a)
 }
 
-// NewPromptsWith is [NewPrompts] with tools, which may be nil.
-func NewPromptsWith(c *config.Config, a Assets, embedder store.Embedder, tools env.Tools) (*Prompts, error) {
-	p := &Prompts{Assets: a, tools: tools}
-	var err error
-	if p.Tokenizer, err = tokenizer.New(a.Tokenizer); err != nil {
+// NewPrompts returns the prompts that c and a describe, and checks that they render.
+func NewPrompts(c *config.Config, a Assets) (*Prompts, error) {
+	t, err := tokenizer.New(a.Tokenizer)
+	if err != nil {
 		return nil, err
 	}
 	if a.ChatTemplate != "" {
-		if p.Tokenizer, err = p.Tokenizer.WithChatTemplate(a.ChatTemplate); err != nil {
+		t, err = t.WithChatTemplate(a.ChatTemplate)
+		if err != nil {
 			return nil, fault.Inputf("%s: %w", c.Policy.ChatTemplate, err)
 		}
 	}
+	return promptsWith(c, a, t)
+}
+
+func promptsWith(c *config.Config, a Assets, t *tokenizer.Tokenizer) (_ *Prompts, err error) {
+	p := &Prompts{Assets: a, Tokenizer: t, config: *c}
 	if c.Policy.Thinking != "auto" {
 		p.TemplateArgs = map[string]any{"enable_thinking": c.Policy.Thinking == "on"}
 	}
-	p.Env, err = p.envFor(c, embedder)
-	return p, err
+	type unconnected struct{ env.Tools }
+	p.offline, err = p.newEnv(embed.Lexical(1), unconnected{}, &p.templateFrame)
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
 }
 
-// envFor builds the environment from p's tokenizer and templates, and notes its frame.
-func (p *Prompts) envFor(c *config.Config, embedder store.Embedder) (*env.Env, error) {
-	parts := env.Parts{Tokenizer: p.Tokenizer, Embedder: embedder, Tools: p.tools, Templates: p.Assets.Templates}
-	chat := c.Policy.API == inference.APIChat
-	if c.Policy.ChatTemplate != noChatTemplate {
-		parts.Frame = func(system string) (env.Frame, error) {
-			f, err := p.Tokenizer.Frame(system, p.TemplateArgs)
-			switch {
-			case errors.Is(err, tokenizer.ErrNoChatTemplate):
-				return env.Frame{}, fmt.Errorf("the tokenizer from %s has no chat template; set policy.chat_template to a Jinja file, or to none for bare prompts", p.Assets.Tokenizer.Source)
-			case err != nil && p.Assets.ChatTemplate != "":
-				return env.Frame{}, fmt.Errorf("%s: %w", c.Policy.ChatTemplate, err)
-			case err != nil:
-				return env.Frame{}, fmt.Errorf("tokenizer %s: %w", p.Assets.Tokenizer.Source, err)
-			}
-			p.frame, p.templateFrame, p.chatOpensThinking = frameToSend(f, c.Policy), env.Frame(f), chat && f.OpensThinking
-			return p.frame, nil
-		}
+// Environment returns the environment that has these prompts. tools may be nil.
+func (p *Prompts) Environment(embedder store.Embedder, tools env.Tools) (*env.Env, error) {
+	return p.newEnv(embedder, tools, new(tokenizer.Frame))
+}
+
+// templatePlace matches how text/template begins an error.
+var templatePlace = regexp.MustCompile(`^(.*?)template: (\w+):(\d+)`)
+
+// newEnv leaves in frame what the chat template puts around the environment's prompts.
+func (p *Prompts) newEnv(embedder store.Embedder, tools env.Tools, frame *tokenizer.Frame) (*env.Env, error) {
+	c := &p.config
+	parts := env.Parts{Tokenizer: p.Tokenizer, Embedder: embedder, Tools: tools, Templates: p.Assets.Templates}
+	parts.Frame = func(system string) (_ env.Frame, err error) {
+		*frame, err = p.frame(system)
+		return p.toSend(*frame), err
+	}
+	if c.Policy.ChatTemplate == noChatTemplate {
+		parts.Frame = nil
 	}
 	rules := c.Env.Config
 	rules.QueryInstruction = c.QueryInstruction()
@@ -86,15 +100,42 @@ func (p *Prompts) envFor(c *config.Config, embedder store.Embedder) (*env.Env, e
 	return e, fault.Input(err)
 }
 
-// frameToSend fits the chat template's frame to the policy's settings.
-func frameToSend(f tokenizer.Frame, policy inference.PolicySettings) env.Frame {
+// frame renders the chat template, and says in an error where that came from.
+func (p *Prompts) frame(system string) (tokenizer.Frame, error) {
+	f, err := p.Tokenizer.Frame(system, p.TemplateArgs)
 	switch {
-	case policy.API == inference.APIChat:
+	case errors.Is(err, tokenizer.ErrNoChatTemplate):
+		err = fmt.Errorf("the tokenizer from %s has no chat template; set policy.chat_template to a Jinja file, or to none for bare prompts", p.Assets.Tokenizer.Source)
+	case err != nil && p.Assets.ChatTemplate != "":
+		err = fmt.Errorf("%s: %w", p.config.Policy.ChatTemplate, err)
+	case err != nil:
+		err = fmt.Errorf("tokenizer %s: %w", p.Assets.Tokenizer.Source, err)
+	}
+	return f, err
+}
+
+// toSend fits the chat template's frame to the policy's settings.
+func (p *Prompts) toSend(f tokenizer.Frame) env.Frame {
+	switch {
+	case p.config.Policy.API == inference.APIChat:
 		// A chat server applies a template of its own, and may return the reply
 		// without the thinking that ours would open.
 		f.OpensThinking = false
-	case policy.Thinking == "off":
+	case p.config.Policy.Thinking == "off":
 		f = f.WithoutThinking()
 	}
 	return env.Frame(f)
+}
+
+// EndThinking returns the text with which a completion that does not think
+// begins: nothing, unless the prompts open a think block.
+func (p *Prompts) EndThinking() string { return thinking.Closing(p.toSend(p.templateFrame).After) }
+
+// usedTemplates leaves out that of web tasks if they cannot be played.
+func (p *Prompts) usedTemplates(web bool) map[string]string {
+	used := maps.Clone(p.Assets.Templates)
+	if !web {
+		delete(used, string(trajectory.PhaseAct))
+	}
+	return used
 }

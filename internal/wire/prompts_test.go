@@ -20,12 +20,11 @@ func TestThinkingOffClosesABlockThatTheTemplateOpens(t *testing.T) {
 				t.Fatal(err)
 			}
 			assets.ChatTemplate = "{% for m in messages %}{{ m.content }}{% endfor %}" + open
-			prompts, err := wire.NewPrompts(&c, assets, embed.Lexical(16))
+			prompts, err := wire.NewPrompts(&c, assets)
 			if err != nil {
 				t.Fatal(err)
 			}
-			r := wire.Rig{Config: c, Prompts: prompts}
-			baseline, err := r.Vary(c, nil, embed.Lexical(16))
+			baseline, err := unserved(prompts).Vary(c, nil, embed.Lexical(16), nil)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -15,7 +15,7 @@ const chatTemplateFile = "templates/chat_template.jinja"
 // TrainedWith is what shaped a policy's prompts and replies, besides its templates.
 type TrainedWith struct {
 	Format int `json:"format"`
-	// Embedder is the model's name on its server, or [LexicalName].
+	// Embedder is the model's name on its server, or [embed.LexicalName].
 	Embedder string `json:"embedder"`
 	// Settings are by key. policy.chat_template is relative to this file.
 	Settings map[string]json.RawMessage `json:"settings"`
@@ -31,15 +31,15 @@ func PolicyKeys(c *config.Config) []string {
 }
 
 // addTrainedWith adds to a run's files those that its checkpoints carry.
-func (r *Rig) addTrainedWith(files map[string][]byte) error {
-	c := r.Config
+func (s *Spec) addTrainedWith(files map[string][]byte) error {
+	c := s.Config
 	// A tokenizer that was named may bring another chat template than the model's own.
 	if c.Policy.ChatTemplate != noChatTemplate && c.Policy.ChatTemplate+c.Policy.Tokenizer != "" {
-		c.Policy.ChatTemplate, files[chatTemplateFile] = chatTemplateFile, []byte(r.Tokenizer.ChatTemplate())
+		c.Policy.ChatTemplate, files[chatTemplateFile] = chatTemplateFile, []byte(s.Prompts.Tokenizer.ChatTemplate())
 	}
 	settings := c.JSONPins(PolicyKeys(&c)...)
 	delete(settings, "env.templates")
-	text, err := json.MarshalIndent(TrainedWith{Format: 1, Embedder: r.EmbedderName, Settings: settings}, "", "  ")
+	text, err := json.MarshalIndent(TrainedWith{Format: 1, Embedder: s.Embedder, Settings: settings}, "", "  ")
 	files[TrainedWithFile] = append(text, '\n')
 	return err
 }

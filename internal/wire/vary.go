@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"maps"
 	"reflect"
 
 	"github.com/memroll/memroll/env"
@@ -10,10 +9,9 @@ import (
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/store"
-	"github.com/memroll/memroll/trajectory"
 )
 
-// Variant is a rig's policy under other settings.
+// Variant is a policy under other settings.
 type Variant struct {
 	rollout.Options
 	Tokenizer *tokenizer.Tokenizer
@@ -28,69 +26,61 @@ type Variant struct {
 	Origin string
 }
 
-// Vary returns r's policy with the seed, environment, sampling and chat frame
-// of c, on r's pool and through its API. If assets is nil they are r's, except
-// for files that c names and r's settings do not.
-func (r *Rig) Vary(c config.Config, assets *Assets, embedder store.Embedder) (*Variant, error) {
-	c.Policy.API = r.Config.Policy.API
-	if assets == nil {
-		a, err := r.assetsFor(&c)
-		if err != nil {
-			return nil, err
-		}
-		assets = &a
-	}
-	p, err := r.promptsFor(&c, *assets, embedder)
+// Vary returns p with the seed, environment, sampling and chat frame of c, on
+// p's pool and through its API. If assets is nil they are p's, except for files
+// that c names and p's settings do not.
+func (p Policy) Vary(c config.Config, assets *Assets, embedder store.Embedder, tools env.Tools) (*Variant, error) {
+	c.Policy.API = p.config.Policy.API
+	prompts, err := p.vary(&c, assets)
 	if err != nil {
 		return nil, err
 	}
-	varied := Rig{Config: c, Log: r.Log, Prompts: p, Policy: r.Policy, ContextTokens: r.ContextTokens}
-	if n := c.Policy.ContextTokens; n > 0 && (varied.ContextTokens == 0 || n < varied.ContextTokens) {
-		varied.ContextTokens = n
+	e, err := prompts.Environment(embedder, tools)
+	if err != nil {
+		return nil, err
 	}
-	v := &Variant{Options: varied.EngineOptions(), Tokenizer: p.Tokenizer, Web: r.tools, Origin: r.Weights.Origin}
+	v := &Variant{
+		Options: Policy{p.Replicas, prompts}.EngineOptions(e), Tokenizer: prompts.Tokenizer, Web: tools, Origin: p.Weights.Origin,
+		Digest: promptsDigest(prompts.Tokenizer.Hash(), prompts.toSend(prompts.templateFrame), prompts.usedTemplates(p.config.Web.On())),
+	}
 	if c.Policy.ChatTemplate != noChatTemplate {
-		f, err := p.Tokenizer.Frame("", p.TemplateArgs)
+		f, err := prompts.frame("")
 		if err != nil {
 			return nil, err
 		}
-		v.Frame = frameToSend(f, c.Policy)
+		v.Frame = prompts.toSend(f)
 	}
-	v.Digest = promptsDigest(p.Tokenizer.Hash(), p.frame, r.usedTemplates(assets.Templates))
 	return v, nil
 }
 
-// usedTemplates leaves out that of web tasks if r cannot play them.
-func (r *Rig) usedTemplates(all map[string]string) map[string]string {
-	used := maps.Clone(all)
-	if !r.Config.Web.On() {
-		delete(used, string(trajectory.PhaseAct))
+// vary is [NewPrompts], but shares p's tokenizer if it is the same.
+func (p *Prompts) vary(c *config.Config, assets *Assets) (*Prompts, error) {
+	a, err := p.assetsFor(c, assets)
+	if err != nil {
+		return nil, err
 	}
-	return used
+	if len(a.Tokenizer.Tokenizer) == 0 {
+		a.Tokenizer = p.Assets.Tokenizer
+	}
+	if a.ChatTemplate != p.Assets.ChatTemplate || !reflect.DeepEqual(a.Tokenizer, p.Assets.Tokenizer) {
+		return NewPrompts(c, a)
+	}
+	return promptsWith(c, a, p.Tokenizer)
 }
 
-func (r *Rig) assetsFor(c *config.Config) (a Assets, err error) {
-	a = r.Assets
-	if c.Env.Templates != r.Config.Env.Templates || c.Env.Prompts != r.Config.Env.Prompts {
-		if a.Templates, err = readTemplates(c.Env); err != nil {
+func (p *Prompts) assetsFor(c *config.Config, given *Assets) (a Assets, err error) {
+	if given != nil {
+		return *given, nil
+	}
+	a = p.Assets
+	if c.Env.Templates != p.config.Env.Templates || c.Env.Prompts != p.config.Env.Prompts {
+		a.Templates, err = readTemplates(c.Env)
+		if err != nil {
 			return a, fault.Inputf("env.templates: %w", err)
 		}
 	}
-	if c.Policy.ChatTemplate != r.Config.Policy.ChatTemplate {
+	if c.Policy.ChatTemplate != p.config.Policy.ChatTemplate {
 		a.ChatTemplate, err = readChatTemplate(c.Policy.ChatTemplate)
 	}
 	return a, err
-}
-
-// promptsFor is [NewPrompts], but shares r's tokenizer if it is the same.
-func (r *Rig) promptsFor(c *config.Config, a Assets, embedder store.Embedder) (_ *Prompts, err error) {
-	if len(a.Tokenizer.Tokenizer) == 0 {
-		a.Tokenizer = r.Assets.Tokenizer
-	}
-	if a.ChatTemplate != r.Assets.ChatTemplate || c.Policy.Thinking != r.Config.Policy.Thinking || !reflect.DeepEqual(a.Tokenizer, r.Assets.Tokenizer) {
-		return NewPromptsWith(c, a, embedder, r.tools)
-	}
-	p := &Prompts{Assets: a, Tokenizer: r.Tokenizer, TemplateArgs: r.TemplateArgs, tools: r.tools}
-	p.Env, err = p.envFor(c, embedder)
-	return p, err
 }

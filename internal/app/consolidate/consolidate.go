@@ -23,6 +23,7 @@ import (
 
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/tasklist"
+	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/judge"
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/fluxmem"
@@ -51,7 +52,8 @@ type consolidation struct {
 	byKey   map[string]*known
 
 	graph  *fluxmem.Graph
-	rig    *wire.Rig
+	policy wire.Policy
+	judge  judge.Model
 	system *systems.FluxTraining
 
 	unjudged, tooLong atomic.Int64
@@ -73,11 +75,15 @@ func Run(ctx context.Context, c config.Config, path string, display *progress.Di
 	if err := w.readTasks(ctx); err != nil {
 		return s, err
 	}
-	if w.rig, err = wire.Open(ctx, c, nil, w.log); err != nil {
+	var embedder embed.Model
+	var tools wire.Tools
+	o := wire.Remote(&c, w.log)
+	closeParts, err := wire.Open(ctx, &c, o, wire.Want{Policy: &w.policy, Embedder: &embedder, Tools: &tools, Judge: &w.judge})
+	if err != nil {
 		return s, err
 	}
-	defer w.rig.Close()
-	registry := systems.NewRegistry(w.rig)
+	defer closeParts()
+	registry := systems.NewRegistry(c, w.policy, embedder, tools, o)
 	defer registry.Close()
 	c.Sampling.Temperature = c.Eval.Temperature
 	if w.system, err = registry.FluxTraining(ctx, c); err != nil {
@@ -157,7 +163,7 @@ func (w *consolidation) readTasks(ctx context.Context) error {
 // admit refuses a graph whose episodes were played otherwise, or cannot be replayed.
 func (w *consolidation) admit(ctx context.Context, path string) error {
 	settings := w.system.Settings
-	settings["model"], settings["reward.metric"], settings["judge"] = cmp.Or(w.rig.Model.Root, w.rig.Model.ID), string(w.Reward.Metric), w.rig.JudgeName
+	settings["model"], settings["reward.metric"], settings["judge"] = cmp.Or(w.policy.Model.Root, w.policy.Model.ID), string(w.Reward.Metric), w.judge.Served.ID
 	if err := w.graph.Train(ctx, settings); err != nil {
 		return err
 	}
@@ -228,7 +234,7 @@ func (w *consolidation) play(ctx context.Context) (reused, failed int, _ error) 
 }
 
 func (w *consolidation) status(done, total int) progress.Status {
-	policy := w.rig.Policy.Status()
+	policy := w.policy.Pool.Status()
 	return progress.Status{Done: done, Total: total, Steps: policy.Replies, Oldest: policy.Oldest}
 }
 
@@ -268,7 +274,7 @@ func (w *consolidation) playQuestion(ctx context.Context, m *fluxmem.Memory, k *
 func (w *consolidation) right(ctx context.Context, k *known, i int, answer string) (bool, error) {
 	t := k.golds
 	t.Questions = t.Questions[i : i+1]
-	score, err := w.rig.Scorer.Score(ctx, t, map[string]string{t.Questions[0].ID: answer})
+	score, err := wire.Scorer(&w.Config, w.judge).Score(ctx, t, map[string]string{t.Questions[0].ID: answer})
 	return score == 1, err
 }
 
@@ -278,7 +284,7 @@ func (w *consolidation) induce(ctx context.Context) (clusters int, _ error) {
 	var done, total atomic.Int64
 	defer w.display.Follow("skills", func() progress.Status { return w.status(int(done.Load()), int(total.Load())) })()
 	return w.graph.Consolidate(ctx, fluxmem.Consolidation{
-		Options: w.system.Options(memsys.Attempt{}), Seed: w.Seed, Tokens: w.rig.Tokenizer.Count, Concurrency: w.Policy.Concurrency,
+		Options: w.system.Options(memsys.Attempt{}), Seed: w.Seed, Tokens: w.policy.Tokenizer.Count, Concurrency: w.Policy.Concurrency,
 		TooLong: func() { w.tooLong.Add(1) },
 		Finished: func(all int) {
 			done.Add(1)

@@ -33,9 +33,9 @@ func must[T any](v T, err error) T {
 func player(t *testing.T, settings ...string) (demos.Player, *tokenizer.Tokenizer) {
 	c := config.Default()
 	testenv.Set(t, &c, append([]string{"env.chunk_documents=1"}, settings...)...)
-	p := must(wire.NewPrompts(&c, must(wire.ReadAssets(t.Context(), &c, tokenizertest.Dir(t))), embed.Lexical(1024)))
+	p := must(wire.ReadPrompts(t.Context(), &c, tokenizertest.Dir(t)))
 	budget := rollout.Budget{Context: c.Policy.ContextTokens, Completion: c.Sampling.MaxTokens}
-	return demos.Player{Env: p.Env, Rules: c.Env.Config, Tokenizer: p.Tokenizer, Budget: budget}, p.Tokenizer
+	return demos.Player{Env: must(p.Environment(embed.Lexical(1024), nil)), Rules: c.Env.Config, Tokenizer: p.Tokenizer, Budget: budget}, p.Tokenizer
 }
 
 // bridge needs two hops, and has a distractor between them.

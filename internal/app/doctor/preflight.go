@@ -14,6 +14,7 @@ import (
 	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/embed"
+	"github.com/memroll/memroll/internal/inference/policy"
 	"github.com/memroll/memroll/internal/inference/probe"
 	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/task"
@@ -51,7 +52,7 @@ func Run(ctx context.Context, c config.Config) (Report, error) {
 	prompts := r.prompts(ctx, &c, servers)
 	id, size := r.tasks(&c, prompts)
 
-	o := policyOptions(&c, prompts)
+	o := thorough(&c, prompts)
 	o.Uses = otherUses(&c, o)
 	var reports []probe.PolicyReport
 	for _, s := range servers {
@@ -60,8 +61,11 @@ func Run(ctx context.Context, c config.Config) (Report, error) {
 			reports = append(reports, report)
 		}
 	}
-	if len(reports) == len(servers) && !r.failed("replicas", wire.Alike(servers, reports)) && size.Longest > 0 {
-		r.fit(id, size, c.Sampling.MaxTokens, wire.Context(&c, reports))
+	if len(reports) == len(servers) {
+		info, err := policy.Agree(servers, reports, c.Policy.ContextTokens)
+		if !r.failed("replicas", err) && size.Longest > 0 {
+			r.fit(id, size, c.Sampling.MaxTokens, info.ContextTokens)
+		}
 	}
 	r.embedder(ctx, &c)
 	r.judge(ctx, &c)
@@ -72,16 +76,12 @@ func Run(ctx context.Context, c config.Config) (Report, error) {
 }
 
 func (r *Report) prompts(ctx context.Context, c *config.Config, servers []*client.Server) *wire.Prompts {
-	assets, err := wire.ServedAssets(ctx, c, servers...)
+	prompts, err := wire.ServedPrompts(ctx, c, servers)
 	if r.failed("prompts", err) {
 		return nil
 	}
-	prompts, err := wire.NewPrompts(c, assets, embed.Lexical(1))
-	if r.failed("prompts", err) {
-		return nil
-	}
-	r.add("prompts", probe.OK, fmt.Sprintf("the templates render; the tokenizer from %s has %d tokens", assets.Tokenizer.Source, prompts.Tokenizer.Size()))
-	if warning := prompts.MemoryWarning(c); warning != "" {
+	r.add("prompts", probe.OK, fmt.Sprintf("the templates render; the tokenizer from %s has %d tokens", prompts.Assets.Tokenizer.Source, prompts.Tokenizer.Size()))
+	if warning := prompts.Assets.MemoryWarning(c); warning != "" {
 		r.add("prompts", probe.Warn, warning)
 	}
 	return prompts
@@ -144,14 +144,17 @@ func (r *Report) web(ctx context.Context, c config.Config) {
 	if !c.Web.On() {
 		return
 	}
-	parts, err := wire.OpenEmbedder(ctx, c, slog.New(warnings{slog.DiscardHandler, r}))
+	log := slog.New(warnings{slog.DiscardHandler, r})
+	embedder, err := embed.Open(ctx, c.Embedder, wire.Remote(&c, log))
 	if err != nil {
 		r.add("web", probe.Skip, "needs the embedder")
 		return
 	}
-	defer parts.Close()
-	if !r.failed("web", parts.OpenWeb(ctx)) {
-		r.add("web", probe.OK, parts.WebAbout)
+	defer embedder.Close()
+	tools, err := wire.OpenTools(ctx, &c, embedder, log)
+	defer tools.Close()
+	if !r.failed("web", err) {
+		r.add("web", probe.OK, tools.About)
 	}
 }
 

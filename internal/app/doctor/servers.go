@@ -9,21 +9,18 @@ import (
 
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/llm"
+	"github.com/memroll/memroll/internal/inference/policy"
 	"github.com/memroll/memroll/internal/inference/probe"
+	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/internal/wire"
-	"github.com/memroll/memroll/trainer_bridge"
 )
 
-// policyOptions describe the requests of c's run. prompts may be nil.
-func policyOptions(c *config.Config, prompts *wire.Prompts) probe.PolicyOptions {
-	o := probe.PolicyOptions{
-		Model: c.Policy.Model, API: c.Policy.API, Thorough: true,
-		Sampling: trainer_bridge.Sampling(c.Sampling), StopTokenIDs: c.Policy.StopTokenIDs,
-	}
-	if prompts != nil {
-		o.Tokenizer, o.TemplateArgs = prompts.Tokenizer, prompts.TemplateArgs
-	}
+// thorough describes the requests of c's run to all of the probes. prompts may be nil.
+func thorough(c *config.Config, prompts *wire.Prompts) probe.PolicyOptions {
+	o := wire.PolicyOptions(c, prompts, remote.Options{}).Probes()
+	o.Thorough = true
 	return o
 }
 
@@ -51,13 +48,13 @@ func (r *Report) answerer(ctx context.Context, own *config.Config) {
 		return
 	}
 	c := wire.AsAnswerer(*own, own.Systems.Answerer)
-	servers, err := wire.ConnectReplicas(&c, wire.RoleAnswerer)
+	servers, err := policy.Dial(remote.Answerer, c.Policy, wire.Remote(&c, nil))
 	if r.failed("answerer", err) {
 		return
 	}
 	var local Report
 	prompts := local.prompts(ctx, &c, servers)
-	report, checks := probe.Policy(ctx, servers[0], policyOptions(&c, prompts))
+	report, checks := probe.Policy(ctx, servers[0], thorough(&c, prompts))
 	for _, check := range checks {
 		if name := strings.TrimPrefix(check.Name, "policy "); name != "importance weights" { // it is never trained
 			r.add("answerer "+name, check.Status, check.Detail)
@@ -74,26 +71,24 @@ func (r *Report) reranker(ctx context.Context, c *config.Config) {
 	if c.Systems.Reranker.URL == "" {
 		return
 	}
-	s, err := wire.Connect(c, wire.RoleReranker)
+	settings := c.Systems.Reranker
+	s, err := remote.Reranker.Dial(settings.URL, settings.Timeout, settings.Attempts, wire.Remote(c, nil))
 	if r.failed("reranker", err) {
 		return
 	}
-	_, check, err := probe.Reranker(ctx, s, c.Systems.Reranker.Model)
+	_, check, err := probe.Reranker(ctx, s, settings.Model)
 	if !r.failed("reranker", err) {
 		r.Checks = append(r.Checks, check)
 	}
 }
 
 func (r *Report) embedder(ctx context.Context, c *config.Config) {
-	if r.failed("embedder", wire.CheckEmbedder(c.Embedder)) {
-		return
-	}
-	if c.Embedder.URL == "" {
-		r.add("embedder", probe.Skip, "no --embedder is given, so the built-in lexical embedder would serve")
-		return
-	}
-	s, err := wire.Connect(c, wire.RoleEmbedder)
+	s, err := embed.Dial(c.Embedder, wire.Remote(c, nil))
 	if r.failed("embedder", err) {
+		return
+	}
+	if s == nil {
+		r.add("embedder", probe.Skip, "no --embedder is given, so the built-in lexical embedder would serve")
 		return
 	}
 	report, checks := probe.Embedder(ctx, s, c.Embedder.Model)
@@ -104,13 +99,6 @@ func (r *Report) judge(ctx context.Context, c *config.Config) {
 	if c.Judge.URL == "" {
 		return
 	}
-	s, err := wire.Connect(c, wire.RoleJudge)
-	if r.failed("judge", err) {
-		return
-	}
-	checks, err := probe.Judge(ctx, s, c.Judge.Model)
-	r.Checks = append(r.Checks, checks...)
-	if err != nil {
-		r.Err = cmp.Or(r.Err, fmt.Errorf("the judge: %w", err))
-	}
+	checks, err := probe.Judge(ctx, c.Judge, wire.Remote(c, nil))
+	r.Checks, r.Err = append(r.Checks, checks...), cmp.Or(r.Err, err)
 }

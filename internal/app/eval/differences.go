@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/fault"
-	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -52,9 +52,9 @@ func (e *evaluation) adopt(r *row, t *training) error {
 	named := c.Embedder.URL+c.Embedder.Model != ""
 	switch trained := r.trainedEmbedder(); {
 	case trained == "" || r.choseEmbedder():
-	case trained != wire.LexicalName && !named:
+	case trained != embed.LexicalName && !named:
 		return r.wrongEmbedder("none")
-	case trained == wire.LexicalName && named:
+	case trained == embed.LexicalName && named:
 		e.note(fmt.Sprintf("as in training: %s has the built-in lexical embedder, and not %s", r.System, embedderName(c.Embedder)))
 		c.Embedder.URL, c.Embedder.Model = "", ""
 	}

@@ -144,7 +144,7 @@ func (e *evaluation) note(notes ...string) {
 func (e *evaluation) status() progress.Status {
 	s := progress.Status{Done: int(e.done.Load()), Total: e.total, Steps: e.replies.Load()}
 	if servers := e.current.Load(); servers != nil {
-		policy := servers.Policy.Status()
+		policy := servers.Pool.Status()
 		s.Steps, s.Oldest = s.Steps+policy.Replies, policy.Oldest
 	}
 	return s
@@ -164,13 +164,13 @@ func (e *evaluation) runOnServers(ctx context.Context, rows []*row) (err error) 
 			err = context.Cause(ctx)
 		}
 		e.current.Store(nil)
-		e.replies.Add(s.Policy.Status().Replies)
+		e.replies.Add(s.Pool.Status().Replies)
 		if err := s.close(ctx); err != nil {
 			e.log.Warn(err.Error())
 		}
 	}()
 	if e.model == "" {
-		e.model, e.embedder, e.judge = s.Model.ID, s.EmbedderName, s.JudgeName
+		e.model, e.embedder, e.judge = s.Model.ID, s.embedder.Name, s.judge.Served.ID
 	}
 	for _, r := range rows {
 		if err := e.adoptServed(r, s); err != nil {
@@ -190,10 +190,9 @@ func (e *evaluation) runOnServers(ctx context.Context, rows []*row) (err error) 
 	if err != nil {
 		return err
 	}
-	defer judge.close()
 
 	jobs, jobsCtx := errgroup.WithContext(ctx)
-	d := newDispatcher(e, jobs, judge, s.Policy.Concurrency)
+	d := newDispatcher(e, jobs, judge, s.Pool.Concurrency)
 	jobs.Go(func() error {
 		for _, rows := range groupBy(rows, func(r *row) *Checkpoint { return r.Checkpoint }) {
 			weights, err := s.weightsOf(jobsCtx, rows[0].Checkpoint)

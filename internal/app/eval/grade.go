@@ -52,7 +52,7 @@ func (o outcome) oracleCredit() *float64 {
 // a box or thinking.
 func (a *Answer) text() string { return cmp.Or(ops.UntaggedAnswer(a.Text, false), a.Text) }
 
-func (j *job) headline() reward.Metric { return headlineMetric(j.task.Dataset, j.judge.model != nil) }
+func (j *job) headline() reward.Metric { return headlineMetric(j.task.Dataset, j.judge.model.Judge != nil) }
 
 // grade scores the job's answers, and spools a line for each question.
 func (j *job) grade(ctx context.Context) (attempt, error) {

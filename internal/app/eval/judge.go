@@ -8,10 +8,7 @@ import (
 	"runtime"
 	"sync/atomic"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
-	"github.com/memroll/memroll/internal/inference/client"
 	judging "github.com/memroll/memroll/internal/inference/judge"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/inference/weights"
@@ -30,13 +27,10 @@ type judge struct {
 	scorer      reward.Scorer
 	concurrency int
 
-	model    reward.Judge
+	model    judging.Model
 	identity string
 	label    string // its server's at the start; "" if it has none
 	verdicts *journal
-	server   *client.Server
-	ask      func(ctx context.Context, prompt string) (string, error)
-	slots    *semaphore.Weighted
 
 	// patience is how many failures it takes to give up on a judge that has given no verdict.
 	patience atomic.Int64
@@ -48,48 +42,27 @@ type verdict struct {
 }
 
 func newJudge(ctx context.Context, s *servers, f *Folder, log *slog.Logger) (_ *judge, err error) {
-	j, c := &judge{scorer: s.Scorer, concurrency: runtime.GOMAXPROCS(0)}, s.Config.Judge
+	j, c := &judge{scorer: wire.Scorer(&s.Config, s.judge), concurrency: runtime.GOMAXPROCS(0)}, s.Config.Judge
 	j.scorer.Official = true
-	if s.Scorer.Judge == nil {
+	if s.judge.Judge == nil {
 		return j, nil
 	}
-	j.model, j.scorer.Judge, j.concurrency, j.slots = s.Scorer.Judge, j, c.Concurrency, semaphore.NewWeighted(int64(c.Concurrency))
+	j.model, j.scorer.Judge, j.concurrency = s.judge, j, c.Concurrency
 	j.patience.Store(int64(s.Config.Rollout.MaxFailures))
-	if j.server, err = wire.Connect(&s.Config, wire.RoleJudge); err != nil {
-		return nil, err
-	}
-	defer func() {
-		if err != nil {
-			j.close()
-		}
-	}()
-	model, err := j.server.Model(ctx, s.JudgeName)
-	if err == nil {
-		j.ask, err = j.server.Asker(ctx, model.ID)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the judge: %w", err)
-	}
-	if j.identity = cmp.Or(model.Root, model.ID); isDir(j.identity) {
+	if j.identity = cmp.Or(s.judge.Served.Root, s.judge.Served.ID); isDir(j.identity) {
 		if j.identity, err = contentDigest(ctx, j.identity); err != nil {
 			return nil, err
 		}
 	}
-	j.label, _ = j.server.WeightVersion(ctx) // most judges have none
+	j.label, _ = j.model.Server.WeightVersion(ctx) // most judges have none
 	if label := replicas.Label(j.label); label != "" {
 		j.identity += " labelled " + label
 	}
 	if weights.IsOurs(j.label) {
-		return nil, fault.Inputf("the judge's server %s holds a checkpoint in place of its own model; restart it", j.server)
+		return nil, fault.Inputf("the judge's server %s holds a checkpoint in place of its own model; restart it", j.model.Server)
 	}
 	j.verdicts, err = f.journal(verdictsFile, log)
 	return j, err
-}
-
-func (j *judge) close() {
-	if j.server != nil {
-		j.server.Close()
-	}
 }
 
 // correct follows the reward's own rules for when the model is asked.
@@ -107,11 +80,7 @@ func (j *judge) Correct(ctx context.Context, q task.Question, prediction string)
 // agrees puts a question of the diagnosis to the model.
 func (j *judge) agrees(ctx context.Context, prompt string) (bool, error) {
 	return j.remember(ctx, prompt, func() (bool, error) {
-		if err := j.slots.Acquire(ctx, 1); err != nil {
-			return false, err
-		}
-		defer j.slots.Release(1)
-		reply, err := j.ask(ctx, prompt)
+		reply, err := j.model.Ask(ctx, prompt)
 		yes, ok := diagnose.Yes(reply)
 		if err == nil && !ok {
 			err = fmt.Errorf("the judge said neither yes nor no, but %.80q", reply)
@@ -147,12 +116,12 @@ func (j *judge) checkLabel(ctx context.Context) error {
 	if j.label == "" {
 		return nil
 	}
-	label, err := j.server.WeightVersion(ctx)
+	label, err := j.model.Server.WeightVersion(ctx)
 	if err != nil {
 		return fault.Isolate(err)
 	}
 	if replicas.Label(label) != replicas.Label(j.label) {
-		return fault.Errorf(fault.Fatal, "the judge's server %s now holds other weights, labelled %.100q; the answers are kept, so run the command again once its own are back", j.server, label)
+		return fault.Errorf(fault.Fatal, "the judge's server %s now holds other weights, labelled %.100q; the answers are kept, so run the command again once its own are back", j.model.Server, label)
 	}
 	return nil
 }

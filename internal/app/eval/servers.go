@@ -14,6 +14,8 @@ import (
 
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/embed"
+	judging "github.com/memroll/memroll/internal/inference/judge"
 	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/inference/weights"
 	"github.com/memroll/memroll/internal/memory/systems"
@@ -25,15 +27,20 @@ import (
 // restoreTimeout bounds the reloading of the servers' own model, which also follows an interrupt.
 const restoreTimeout = 10 * time.Minute
 
-// servers are a rig whose replicas are given one checkpoint after another.
+// servers are those of an evaluation, whose replicas are given one checkpoint after another.
 type servers struct {
-	*wire.Rig
-	registry  *systems.Registry
-	stopLocal func()          // nil if the user named the servers
-	loader    *weights.Loader // nil if no row has a checkpoint
-	loaded    []string        // the model name of each version published
-	reloads   bool            // some checkpoint has full weights
-	own       string          // names the servers' own weights
+	wire.Policy
+	embedder   embed.Model
+	judge      judging.Model
+	closeParts func()
+	Config     config.Config
+	Log        *slog.Logger
+	registry   *systems.Registry
+	stopLocal  func()          // nil if the user named the servers
+	loader     *weights.Loader // nil if no row has a checkpoint
+	loaded     []string        // the model name of each version published
+	reloads    bool            // some checkpoint has full weights
+	own        string          // names the servers' own weights
 }
 
 // connectionKey is alike for rows that can share servers.
@@ -59,13 +66,13 @@ func localModel(r *row) string {
 
 // connect readies the servers of rows that share them. If the local server dies, it calls fail.
 func connect(ctx context.Context, fail context.CancelCauseFunc, rows []*row, dir string, log *slog.Logger) (_ *servers, err error) {
-	s, c := &servers{}, rows[0].Config
+	s, c := &servers{Log: log}, rows[0].Config
 	defer func() {
 		if err != nil {
 			_ = s.close(ctx)
 		}
 	}()
-	// Each row has its own prompts and sampling; the rig's would only draw warnings meant for training.
+	// Each row has its own prompts and sampling; these would only draw warnings meant for training.
 	c.Env.Templates, c.Sampling.Temperature = "", 1
 	if c.Reward.Metric = reward.MetricEM; c.Judge.URL != "" {
 		c.Reward.Metric = reward.MetricJudge
@@ -74,23 +81,20 @@ func connect(ctx context.Context, fail context.CancelCauseFunc, rows []*row, dir
 	if len(c.Policy.URLs) == 0 {
 		err = s.startLocal(ctx, fail, &c, localModel(rows[0]), log)
 	} else if loads {
-		err = rouse(ctx, &c)
+		err = wire.RecoverPolicy(ctx, &c, true)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if loads {
-		s.Rig, err = wire.OpenAny(ctx, c, log)
-	} else {
-		s.Rig, err = wire.Open(ctx, c, nil, log)
-	}
+	s.Config = c
+	var tools wire.Tools
+	o := wire.Remote(&c, log)
+	s.closeParts, err = wire.Open(ctx, &c, o, wire.Want{Policy: &s.Policy, AnyWeights: loads, Embedder: &s.embedder, Tools: &tools, Judge: &s.judge})
 	if err != nil {
 		return nil, err
 	}
-	s.registry = systems.NewRegistry(s.Rig)
-	if s.EmbedderName == wire.LexicalName {
-		log.Info("no --embedder is given, so the built-in lexical embedder serves: it matches words, not meanings")
-	}
+	s.registry = systems.NewRegistry(c, s.Policy, s.embedder, tools, o)
+	embed.Announce(log, s.embedder.Name)
 	if loads {
 		within, err := ServerPath(&c, dir)
 		if err != nil {
@@ -113,15 +117,6 @@ func (s *servers) startLocal(ctx context.Context, fail context.CancelCauseFunc, 
 	s.stopLocal, err = wire.StartLocal(ctx, fail, c, log, model)
 	c.Policy.Model = ""
 	return err
-}
-
-// rouse mends servers that a killed run or evaluation left asleep or half loaded.
-func rouse(ctx context.Context, c *config.Config) error {
-	dialled, err := wire.DialPolicy(c)
-	if err != nil {
-		return err
-	}
-	return wire.Rouse(ctx, dialled, c.Policy.Model, true)
 }
 
 // admit finds out, before any work, whether the servers can take the rows' checkpoints.
@@ -237,7 +232,7 @@ func (s *servers) ownWeights(ctx context.Context) (name string, err error) {
 	if s.loader != nil {
 		// Where nothing shows what a server holds, answers that were saved with
 		// no load may be from any weights, and must not pass for version 0's.
-		if unlabelled, _ := weights.CheckRoutes(ctx, s.Servers[slices.Index(s.Down, nil)], false, false); unlabelled != "" {
+		if unlabelled, _ := weights.CheckRoutes(ctx, s.Up()[0], false, false); unlabelled != "" {
 			parts = append(parts, "a fresh load")
 		}
 	}
@@ -277,7 +272,7 @@ func (s *servers) load(ctx context.Context, k *Checkpoint) error {
 		}
 	}
 	s.loaded = append(s.loaded, w.Model)
-	if err := s.Policy.Publish(ctx, w, s.loader); err != nil {
+	if err := s.Pool.Publish(ctx, w, s.loader); err != nil {
 		return fmt.Errorf("loading %s: %w", cmp.Or(w.Path, w.Model), err)
 	}
 	return nil
@@ -306,7 +301,7 @@ func ServerPath(c *config.Config, dir string) (string, error) {
 func (s *servers) restore(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restoreTimeout)
 	defer cancel()
-	if s.Policy.Status().Up == 0 {
+	if s.Pool.Status().Up == 0 {
 		return errors.New("they are down")
 	}
 	if err := s.load(ctx, nil); err != nil {
@@ -332,9 +327,9 @@ func (s *servers) close(ctx context.Context) (err error) {
 			err = fmt.Errorf("the servers may still hold a checkpoint, as their own model could not be loaded again: %w", err)
 		}
 	}
-	if s.Rig != nil {
+	if s.registry != nil {
 		s.registry.Close()
-		s.Close()
+		s.closeParts()
 	}
 	if s.stopLocal != nil {
 		s.stopLocal()

@@ -142,4 +142,4 @@ func (k *Checkpoint) Settings(c config.Config, given []string) (_ config.Config,
 }
 
 // embedderName is for messages.
-func embedderName(c embed.Settings) string { return cmp.Or(c.Model, c.URL, wire.LexicalName) }
+func embedderName(c embed.Settings) string { return cmp.Or(c.Model, c.URL, embed.LexicalName) }

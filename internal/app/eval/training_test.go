@@ -9,6 +9,7 @@ import (
 
 	"github.com/memroll/memroll/internal/app/eval"
 	"github.com/memroll/memroll/internal/app/sample"
+	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
@@ -104,7 +105,7 @@ func TestACheckpointNeedsItsEmbedder(t *testing.T) {
 	b.wantDifferences(b.run().Systems["crud"], nil)
 
 	b.given = []string{"embedder.url"}
-	for url, name := range map[string]string{other: "other", "": wire.LexicalName} {
+	for url, name := range map[string]string{other: "other", "": embed.LexicalName} {
 		b.set("embedder.url=" + url)
 		b.wantDifferences(b.run().Systems["crud"], map[string]eval.Difference{"embedder": {Trained: "own", Evaluated: name}})
 	}
@@ -119,7 +120,7 @@ func TestACheckpointKeepsTheLexicalEmbedder(t *testing.T) {
 	b.checkpoints = []string{b.carried()}
 	b.set("embedder.url=" + b.embedder("other"))
 	s := b.run()
-	if crud, rag := s.Systems["crud"].Settings["uses embedder"], s.Systems["rag"].Settings["uses embedder"]; crud != wire.LexicalName || rag != "other" {
+	if crud, rag := s.Systems["crud"].Settings["uses embedder"], s.Systems["rag"].Settings["uses embedder"]; crud != embed.LexicalName || rag != "other" {
 		t.Errorf("crud has %s, and rag %s", crud, rag)
 	}
 }

@@ -76,7 +76,7 @@ func (c *Coordinator) onBeat(m *nats.Msg) {
 }
 
 func (c *Coordinator) wellFormed(b beat) bool {
-	n, r := len(c.Servers), b.Replicas
+	n, r := len(c.Spec.PolicyURLs), b.Replicas
 	return word.MatchString(b.ID) && (b.Session != c.session || r == nil && b.Capacity == 0 || r != nil && len(r.Drained) == n && len(r.Down) == n)
 }
 
@@ -109,7 +109,7 @@ func (c *Coordinator) hear(w *member, b beat) {
 	for i := range c.suspected {
 		if b.Replicas != nil && b.Replicas.Down[i] && time.Since(c.suspected[i]) > time.Second {
 			c.suspected[i] = time.Now()
-			c.Policy.Suspect(i)
+			c.Pool.Suspect(i)
 		}
 	}
 	c.assign()
@@ -132,8 +132,8 @@ func (c *Coordinator) noteDeparture(b beat) {
 
 func (c *Coordinator) ordersFor(w *member) orders {
 	o := orders{
-		Session: c.session, Finished: c.finished, View: c.Policy.View(),
-		Silence: c.Config.Fleet.Silence, Fenced: c.training,
+		Session: c.session, Finished: c.finished, View: c.Pool.View(),
+		Silence: c.config.Fleet.Silence, Fenced: c.Training,
 	}
 	for lease, j := range w.leases {
 		if j.over {
@@ -162,8 +162,8 @@ func (c *Coordinator) watchWorkers() {
 			deaf := max(now.Sub(last)-5*every, 0)
 			if c.link.conn.IsConnected() {
 				connected = now
-			} else if deaf = now.Sub(last); now.Sub(connected) > c.Config.Rollout.OutageTimeout {
-				c.abort(&outage.Error{Service: "the fleet at " + c.link.where, Waited: c.Config.Rollout.OutageTimeout, Last: errors.New("no connection")})
+			} else if deaf = now.Sub(last); now.Sub(connected) > c.config.Rollout.OutageTimeout {
+				c.abort(&outage.Error{Service: "the fleet at " + c.link.where, Waited: c.config.Rollout.OutageTimeout, Last: errors.New("no connection")})
 			}
 			last = now
 			c.expire(now, deaf)
@@ -182,7 +182,7 @@ func (c *Coordinator) expire(now time.Time, deaf time.Duration) {
 	var silent []*member
 	var waiting timeuse.Waiting
 	for id, w := range c.workers {
-		if w.heard = w.heard.Add(deaf); now.Sub(w.heard) > c.Config.Fleet.Silence {
+		if w.heard = w.heard.Add(deaf); now.Sub(w.heard) > c.config.Fleet.Silence {
 			// All go first, so that none is given another's groups.
 			silent = append(silent, w)
 			delete(c.workers, id)
@@ -195,7 +195,7 @@ func (c *Coordinator) expire(now time.Time, deaf time.Duration) {
 	c.Clock.SetRemote(waiting)
 	for _, w := range silent {
 		c.lost++
-		c.Log.Warn(fmt.Sprintf("the worker %s has been silent for %v; its %d groups go to others", w.last.Name, c.Config.Fleet.Silence, len(w.leases)))
+		c.Log.Warn(fmt.Sprintf("the worker %s has been silent for %v; its %d groups go to others", w.last.Name, c.config.Fleet.Silence, len(w.leases)))
 		c.dismiss(w, true)
 	}
 }

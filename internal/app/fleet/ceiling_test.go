@@ -38,15 +38,15 @@ func BenchmarkCeiling(b *testing.B) {
 	defer policy.Close()
 	c, log := config.Default(), progress.NewDisplay(io.Discard).Logger()
 	c.Policy.URLs, c.Policy.Tokenizer, c.Fleet.Address = []string{policy.URL}, tokenizertest.Dir(b), ":0"
-	r := must(wire.Open(b.Context(), c, nil, log))
+	r := must(wire.OpenEngine(b.Context(), c, false, log))
 	defer r.Close()
-	folder := must(runfolder.Open(b.TempDir(), must(r.Manifest(""))))
+	folder := must(runfolder.Open(b.TempDir(), must(r.Spec.Manifest(""))))
 	defer folder.Close()
-	head := must(Coordinate(b.Context(), Options{Rig: r, Progress: folder.Progress}))
+	head := must(Coordinate(b.Context(), Options{Spec: r.Spec, Pool: r.Replicas.Pool, Clock: r.Clock, Log: log, Progress: folder.Progress}))
 	defer head.Close(true)
 
 	worker := exec.CommandContext(b.Context(), os.Args[0], "-test.run=TestInstantWorker")
-	worker.Env = append(os.Environ(), "INSTANT_WORKER="+head.address(), "INSTANT_METADATA="+string(must(json.Marshal(r.Metadata()))))
+	worker.Env = append(os.Environ(), "INSTANT_WORKER="+head.address(), "INSTANT_METADATA="+string(must(json.Marshal(r.Spec.Metadata()))))
 	if err := worker.Start(); err != nil {
 		b.Fatal(err)
 	}

@@ -24,7 +24,7 @@ func (c *Coordinator) claimName(ctx context.Context) error {
 	if c.server != nil {
 		return nil // its port is its claim
 	}
-	name := c.Config.Fleet.Name
+	name := c.config.Fleet.Name
 	if c.link.ask(ctx, statusSubject, 2*time.Second, nil, &Status{}) == nil {
 		return fault.Inputf("another run coordinates the fleet %q at %s; give this one its own fleet.name", name, c.link.where)
 	}

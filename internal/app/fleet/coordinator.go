@@ -3,8 +3,8 @@ package fleet
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"strings"
 	"sync"
@@ -14,16 +14,25 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/listen"
 	"github.com/memroll/memroll/internal/platform/notify"
+	"github.com/memroll/memroll/internal/platform/timeuse"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/wire"
 )
 
 // Options describe a coordinator's run.
 type Options struct {
-	Rig *wire.Rig
+	Spec *wire.Spec
+	// Pool leads those of the workers.
+	Pool *replicas.Pool
+	// Web serves the workers' calls. It may be nil.
+	Web   env.Tools
+	Clock *timeuse.Clock
+	Log   *slog.Logger
 	// Training says that the weights will change.
 	Training bool
 	// Progress is shown by `rollout status`.
@@ -32,9 +41,8 @@ type Options struct {
 
 // Coordinator hands groups to workers. It is a runner's source.
 type Coordinator struct {
-	*wire.Rig
-	training bool
-	progress func() runfolder.Progress
+	Options
+	config *config.Config
 
 	server  *embedded // nil with an existing cluster
 	link    *link
@@ -51,20 +59,17 @@ type Coordinator struct {
 	ledger
 }
 
-// Coordinate opens the fleet that the rig's settings name. It must be closed.
+// Coordinate opens the fleet that the run's settings name. It must be closed.
 func Coordinate(ctx context.Context, o Options) (_ *Coordinator, err error) {
-	c := &Coordinator{Rig: o.Rig, training: o.Training, progress: o.Progress, session: rand.Text()[:12], collecting: make(chan struct{}, 4)}
-	c.ledger = newLedger(len(c.Servers))
+	c := &Coordinator{Options: o, config: &o.Spec.Config, session: rand.Text()[:12], collecting: make(chan struct{}, 4)}
+	c.ledger = newLedger(len(c.Spec.PolicyURLs))
 	c.life, c.end = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
 			c.Close(false)
 		}
 	}()
-	blueprint, err := c.Blueprint()
-	if err == nil {
-		c.setup, err = json.Marshal(blueprint)
-	}
+	c.setup, err = o.Spec.WorkerSetup()
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +81,7 @@ func Coordinate(ctx context.Context, o Options) (_ *Coordinator, err error) {
 			return nil, err
 		}
 	}
-	c.Policy.Lead(c.settle)
+	c.Pool.Lead(c.settle)
 	c.background.Go(c.watchWorkers)
 	c.background.Go(c.watchReplicas)
 	c.nudge("")
@@ -86,7 +91,7 @@ func Coordinate(ctx context.Context, o Options) (_ *Coordinator, err error) {
 }
 
 func (c *Coordinator) connect(ctx context.Context) (err error) {
-	settings, address := c.Config.Fleet, c.Config.Fleet.Address
+	settings, address := c.config.Fleet, c.config.Fleet.Address
 	var options []nats.Option
 	if embeds(address) {
 		if c.server, err = embed(settings); err != nil {
@@ -123,7 +128,7 @@ func (c *Coordinator) storage() jetstream.StorageType {
 
 // store puts an object, and makes the object store anew if it is lost.
 func (c *Coordinator) store(ctx context.Context, name string, data []byte) error {
-	return c.link.put(ctx, name, data, c.Config.Rollout.OutageTimeout, func(ctx context.Context) {
+	return c.link.put(ctx, name, data, c.config.Rollout.OutageTimeout, func(ctx context.Context) {
 		_ = c.link.makeBucket(ctx, c.storage()) // the next attempt tells how it went
 	})
 }
@@ -137,7 +142,7 @@ func (c *Coordinator) address() string {
 }
 
 func (c *Coordinator) joinFlags() string {
-	if name := c.Config.Fleet.Name; name != DefaultName {
+	if name := c.config.Fleet.Name; name != DefaultName {
 		return c.address() + " --name " + name
 	}
 	return c.address()
@@ -153,15 +158,15 @@ func (c *Coordinator) mend() {
 }
 
 func (c *Coordinator) warn() {
-	if strings.ContainsAny(strings.Join(c.Config.Policy.URLs, "")+c.Config.Embedder.URL+c.Config.Judge.URL, "@?") {
+	if strings.ContainsAny(strings.Join(c.config.Policy.URLs, "")+c.config.Embedder.URL+c.config.Judge.URL, "@?") {
 		c.Log.Warn("a key in a server's address does not reach the workers; give it to them in MEMROLL_POLICY_KEY, MEMROLL_EMBEDDER_KEY or MEMROLL_JUDGE_KEY")
 	}
 	if c.server == nil || c.server.loopback {
 		return
 	}
-	for _, s := range c.Servers {
-		if u, err := url.Parse(s.URL()); err == nil && listen.IsLoopback(u.Hostname()) {
-			c.Log.Warn(fmt.Sprintf("workers call the policy at %s, which on another machine is not this one", s.URL()))
+	for _, address := range c.Spec.PolicyURLs {
+		if u, err := url.Parse(address); err == nil && listen.IsLoopback(u.Hostname()) {
+			c.Log.Warn(fmt.Sprintf("workers call the policy at %s, which on another machine is not this one", address))
 		}
 	}
 }
@@ -178,7 +183,7 @@ func (c *Coordinator) nudge(id string) {
 // settle waits until no worker has a request on a replica that the present
 // view does not allow. A silent worker is waited for until it is given up.
 func (c *Coordinator) settle(ctx context.Context, replica int) error {
-	seq := c.Policy.View().Seq
+	seq := c.Pool.View().Seq
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.mu.Await(ctx, func() bool {
@@ -197,7 +202,7 @@ func (c *Coordinator) watchReplicas() {
 	var view replicas.View
 	for {
 		var err error
-		if view, err = c.Policy.AwaitChange(c.life, view.Seq); err != nil {
+		if view, err = c.Pool.AwaitChange(c.life, view.Seq); err != nil {
 			if c.life.Err() == nil {
 				c.mu.Change(func() { c.abort(err) })
 			}

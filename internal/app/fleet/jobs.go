@@ -160,11 +160,11 @@ func (c *Coordinator) fetchGroup(lease string, j *job) (trajectory.Group, error)
 	if err != nil {
 		return trajectory.Group{}, err
 	}
-	if r.Len() != 1 || r.Metadata() != c.Metadata() {
+	if r.Len() != 1 || r.Metadata() != c.Spec.Metadata() {
 		return trajectory.Group{}, errors.New("the worker's file is not one group of this run")
 	}
 	g, err := r.Group(0)
-	if err == nil && (g.Place != j.Place || g.TaskID != j.Task.ID || len(g.Members) != c.Config.Rollout.GroupSize) {
+	if err == nil && (g.Place != j.Place || g.TaskID != j.Task.ID || len(g.Members) != c.config.Rollout.GroupSize) {
 		err = fmt.Errorf("the worker sent %d members for place %d", len(g.Members), g.Place)
 	}
 	return g, err

@@ -86,7 +86,7 @@ func (c *Coordinator) takes(w *member, j *job) bool {
 
 // lightestReplica is chosen here, as only the coordinator sees all leases at once.
 func (c *Coordinator) lightestReplica() (best int) {
-	view := c.Policy.View().Replicas
+	view := c.Pool.View().Replicas
 	groups := make([]int, len(view))
 	for _, w := range c.workers {
 		for _, j := range w.leases {

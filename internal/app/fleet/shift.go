@@ -29,7 +29,7 @@ type shift struct {
 	session string
 	log     *slog.Logger
 
-	rig    atomic.Pointer[wire.Rig] // nil until it is set up, after engine
+	parts  atomic.Pointer[wire.Engine] // nil until it is set up, after engine
 	engine *rollout.Engine
 
 	// sampling ends first, so that finished groups can still be sent.
@@ -75,18 +75,14 @@ func (s *shift) setUp(ctx context.Context, concurrency int) error {
 			return err
 		}
 	}
-	var blueprint wire.Blueprint
-	if err := json.Unmarshal(data, &blueprint); err != nil {
-		return fmt.Errorf("the fleet's settings cannot be read: %w", err)
-	}
-	r, err := wire.Join(ctx, blueprint, concurrency, relayedTools{s.link, s.session}, s.log)
+	r, err := wire.JoinEngine(ctx, data, concurrency, relayedTools{s.link, s.session}, s.log)
 	if err != nil {
 		return err
 	}
-	r.Policy.Follow()
-	s.engine = rollout.New(r.EngineOptions())
-	s.rig.Store(r)
-	s.log.Info(fmt.Sprintf("joined the fleet at %s: %s on %d replicas, up to %d requests in flight", s.link.where, r.Model.ID, len(r.Servers), r.Config.Policy.Concurrency))
+	r.Replicas.Pool.Follow()
+	s.engine = rollout.New(r.Options)
+	s.parts.Store(r)
+	s.log.Info(fmt.Sprintf("joined the fleet at %s: %s on %d replicas, up to %d requests in flight", s.link.where, r.Spec.Model.ID, len(r.Spec.PolicyURLs), r.Spec.Config.Policy.Concurrency))
 	return nil
 }
 
@@ -109,12 +105,12 @@ func (s *shift) describe(b *beat) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	b.Session, b.StoreFails = s.session, time.Since(s.storeFailed) < 2*time.Second
-	r := s.rig.Load()
+	r := s.parts.Load()
 	if r == nil {
 		return
 	}
-	report := r.Policy.Report()
-	b.Replicas, b.Policy, b.Waiting = &report, r.Policy.Status(), r.Clock.Waiting()
+	report := r.Replicas.Pool.Report()
+	b.Replicas, b.Policy, b.Waiting = &report, r.Replicas.Pool.Status(), r.Clock.Waiting()
 	held, waiting := 0, 0
 	for id, l := range s.leases {
 		if l.outcome != nil {
@@ -127,7 +123,7 @@ func (s *shift) describe(b *beat) {
 		}
 	}
 	// Only as many groups as can start now: another worker may be idle.
-	size, slots := r.Config.Rollout.GroupSize, r.Config.Policy.Concurrency
+	size, slots := r.Spec.Config.Rollout.GroupSize, r.Spec.Config.Policy.Concurrency
 	room := max(slots+slots/8-b.Policy.Unfinished+size-1, 0) / size
 	if b.Policy.Up > 0 {
 		b.Capacity = held + max(room-waiting, 0)
@@ -136,11 +132,11 @@ func (s *shift) describe(b *beat) {
 
 // obey starts the leases that are new and drops those that are no longer ours.
 func (s *shift) obey(o orders, until time.Time) {
-	r := s.rig.Load()
+	r := s.parts.Load()
 	if r == nil {
 		return
 	}
-	r.Policy.Mirror(o.View, until)
+	r.Replicas.Pool.Mirror(o.View, until)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.giveBackIfStranded(r, o)
@@ -162,14 +158,14 @@ func (s *shift) obey(o orders, until time.Time) {
 
 // giveBackIfStranded lets other workers have the groups of one that cannot
 // reach the replicas, and ends it if that lasts.
-func (s *shift) giveBackIfStranded(r *wire.Rig, o orders) {
+func (s *shift) giveBackIfStranded(r *wire.Engine, o orders) {
 	switch {
-	case r.Policy.Status().Up > 0 || !slices.ContainsFunc(o.View.Replicas, func(v replicas.ReplicaView) bool { return v.Up }):
+	case r.Replicas.Pool.Status().Up > 0 || !slices.ContainsFunc(o.View.Replicas, func(v replicas.ReplicaView) bool { return v.Up }):
 		s.stranded = time.Time{}
 	case s.stranded.IsZero():
 		s.stranded = time.Now()
 	case time.Since(s.stranded) > o.Silence:
-		s.fatal = cmp.Or(s.fatal, r.Policy.Outage())
+		s.fatal = cmp.Or(s.fatal, r.Replicas.Pool.Outage())
 		for _, l := range s.leases {
 			if l.outcome == nil {
 				l.cancel()
@@ -187,7 +183,7 @@ func (s *shift) noteStoreFailure() {
 
 // send stores a group. Only the coordinator can make a lost store anew.
 func (s *shift) send(ctx context.Context, lease string, data []byte) error {
-	return s.link.put(ctx, groupObject(lease), data, s.rig.Load().Config.Rollout.OutageTimeout, func(context.Context) { s.noteStoreFailure() })
+	return s.link.put(ctx, groupObject(lease), data, s.parts.Load().Spec.Config.Rollout.OutageTimeout, func(context.Context) { s.noteStoreFailure() })
 }
 
 // serve samples one lease's group and stores it.
@@ -229,7 +225,7 @@ func (s *shift) sample(ctx context.Context, job rollout.Job, l *lease) ([]byte, 
 	if err := s.engine.Start(ctx, job, func(g trajectory.Group, err error) {
 		var w *trainer_bridge.Writer
 		if err == nil {
-			w, err = trainer_bridge.NewWriter(&file, s.rig.Load().Metadata())
+			w, err = trainer_bridge.NewWriter(&file, s.parts.Load().Spec.Metadata())
 		}
 		if err == nil {
 			err = errors.Join(w.Write(g), w.Close())
@@ -255,7 +251,7 @@ func (s *shift) windDown(grace time.Duration) {
 func (s *shift) close() {
 	s.end()
 	s.running.Wait()
-	if r := s.rig.Load(); r != nil {
+	if r := s.parts.Load(); r != nil {
 		r.Close()
 	}
 }

@@ -71,7 +71,7 @@ func (c *Coordinator) remember(now time.Time) {
 
 // PolicyStatus adds the workers' calls to the coordinator's own.
 func (c *Coordinator) PolicyStatus() replicas.Status {
-	s := c.Policy.Status()
+	s := c.Pool.Status()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s.Replies += c.steps
@@ -83,12 +83,12 @@ func (c *Coordinator) PolicyStatus() replicas.Status {
 
 // Status returns the fleet's state.
 func (c *Coordinator) Status() Status {
-	p, policy := c.progress(), c.PolicyStatus()
+	p, policy := c.Progress(), c.PolicyStatus()
 	s := Status{
 		Release: release.Name, Batches: p.Batches, Groups: p.Committed + p.Pending, SetAside: p.Failed, Workers: []WorkerStatus{},
 		ReplicasUp: policy.Up, Replicas: policy.Replicas, Requests: policy.InFlight, OldestSeconds: policy.Oldest.Seconds(),
 	}
-	for _, r := range c.Policy.View().Replicas {
+	for _, r := range c.Pool.View().Replicas {
 		s.PolicyVersion = max(s.PolicyVersion, r.Weights.Version)
 	}
 	c.mu.Lock()

@@ -12,9 +12,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/memroll/memroll/internal/app/telemetry"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/release"
-	"github.com/memroll/memroll/internal/wire"
 )
 
 // lookEvery is how often a worker checks whether it has news for the coordinator.
@@ -35,12 +35,14 @@ type Worker struct {
 	shift atomic.Pointer[shift]
 }
 
-// Rig returns the rig of the present run, or nil.
-func (w *Worker) Rig() *wire.Rig {
-	if s := w.shift.Load(); s != nil {
-		return s.rig.Load()
+// Reading returns the worker's metrics, of which there are none between runs.
+func (w *Worker) Reading() telemetry.Reading {
+	s := w.shift.Load()
+	if s == nil || s.parts.Load() == nil {
+		return telemetry.Reading{}
 	}
-	return nil
+	e := s.parts.Load()
+	return telemetry.Reading{Policy: new(e.Replicas.Pool.Status()), Seconds: new(e.Clock.Total())}
 }
 
 // Run works until the run is finished or ctx ends, and neither is an error.

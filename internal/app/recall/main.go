@@ -20,6 +20,7 @@ import (
 	"github.com/memroll/memroll/internal/app/command"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/tasklist"
+	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -47,14 +48,15 @@ func run(ctx context.Context, c config.Config, w io.Writer) error {
 	if len(c.Tasks.Files) == 0 {
 		return fault.Inputf("name a task file or a benchmark file with --tasks FILE")
 	}
-	r, err := wire.OpenEmbedder(ctx, c, slog.Default())
+	o := wire.Remote(&c, slog.Default())
+	embedder, err := embed.Open(ctx, c.Embedder, o)
 	if err != nil {
 		return err
 	}
-	defer r.Close()
-	registry := systems.NewRegistry(r)
+	defer embedder.Close()
+	registry := systems.NewRegistry(c, wire.Policy{}, embedder, wire.Tools{}, o)
 	defer registry.Close()
-	fmt.Fprintf(w, "Embedder: %s\n\n| tasks | questions | system | k | recall, %% | all found, %% | characters shown |\n|---|--:|---|--:|--:|--:|--:|\n", r.EmbedderName)
+	fmt.Fprintf(w, "Embedder: %s\n\n| tasks | questions | system | k | recall, %% | all found, %% | characters shown |\n|---|--:|---|--:|--:|--:|--:|\n", embedder.Name)
 	for _, file := range c.Tasks.Files {
 		if err := measureFile(ctx, registry, c, file, w); err != nil {
 			return err

@@ -39,12 +39,12 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	if err := c.Web.Serves(tasks.Web()); err != nil {
 		return Summary{}, err
 	}
-	r, err := wire.Open(ctx, c, nil, log)
+	engine, err := wire.OpenEngine(ctx, c, false, log)
 	if err != nil {
 		return Summary{}, err
 	}
-	defer r.Close()
-	s, err := Open(ctx, r, tasks, dir, nil)
+	defer engine.Close()
+	s, err := Open(ctx, engine, tasks, dir, nil, log)
 	if err != nil {
 		return Summary{}, err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"time"
 
@@ -22,9 +23,10 @@ import (
 // Sampler is a run folder joined to a source of groups: this process's engine,
 // or a fleet. `rollout run` and `grpo train` both stand on it.
 type Sampler struct {
-	*wire.Rig
 	Folder *runfolder.Run
 
+	engine        *wire.Engine
+	log           *slog.Logger
 	tasks         *tasklist.List
 	fleet         *fleet.Coordinator // nil for none
 	stopTelemetry func()
@@ -35,27 +37,27 @@ func CheckAddresses(c *config.Config) error {
 	return cmp.Or(fleet.Check(c.Fleet), telemetry.Check(c.Rollout.Metrics))
 }
 
-// Open checks the first task against the rig, and only then creates or resumes
+// Open checks the first task against the engine, and only then creates or resumes
 // the run folder. training has the settings that a training run must keep, and
 // is nil for a run whose weights never change.
-func Open(ctx context.Context, r *wire.Rig, tasks *tasklist.List, dir string, training map[string]string) (_ *Sampler, err error) {
+func Open(ctx context.Context, e *wire.Engine, tasks *tasklist.List, dir string, training map[string]string, log *slog.Logger) (_ *Sampler, err error) {
 	first, err := tasks.Task(0)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.Announce(first); err != nil {
+	if err := e.Spec.Announce(first, log); err != nil {
 		return nil, err
 	}
-	m, err := r.Manifest(tasks.Fingerprint())
+	m, err := e.Spec.Manifest(tasks.Fingerprint())
 	if err != nil {
 		return nil, err
 	}
 	maps.Copy(m.Pinned, training)
-	pinWeights(&m, r, dir)
+	pinWeights(&m, e.Replicas, dir, log)
 	if err := describeInputs(&m, tasks, dir, training != nil); err != nil {
 		return nil, err
 	}
-	s := &Sampler{Rig: r, tasks: tasks}
+	s := &Sampler{engine: e, log: log, tasks: tasks}
 	if s.Folder, err = runfolder.Open(dir, m); err != nil {
 		return nil, err
 	}
@@ -65,17 +67,20 @@ func Open(ctx context.Context, r *wire.Rig, tasks *tasklist.List, dir string, tr
 		}
 	}()
 	for _, note := range tasks.Notes() {
-		r.Log.Info(note)
+		log.Info(note)
 	}
 	if p := s.Folder.Progress(); p.Committed+p.Pending > 0 {
-		r.Log.Info(fmt.Sprintf("resuming %s: %d batches and %d further groups are done", dir, p.Batches, p.Pending))
+		log.Info(fmt.Sprintf("resuming %s: %d batches and %d further groups are done", dir, p.Batches, p.Pending))
 	}
-	if r.Config.Fleet.Address != "" {
-		if s.fleet, err = fleet.Coordinate(ctx, fleet.Options{Rig: r, Training: training != nil, Progress: s.Folder.Progress}); err != nil {
+	if e.Spec.Config.Fleet.Address != "" {
+		if s.fleet, err = fleet.Coordinate(ctx, fleet.Options{
+			Spec: e.Spec, Pool: e.Replicas.Pool, Web: e.Web, Clock: e.Clock, Log: log,
+			Training: training != nil, Progress: s.Folder.Progress,
+		}); err != nil {
 			return nil, err
 		}
 	}
-	s.stopTelemetry, err = telemetry.Serve(r.Config.Rollout.Metrics, s.reading, r.Log)
+	s.stopTelemetry, err = telemetry.Serve(e.Spec.Config.Rollout.Metrics, s.reading, log)
 	return s, err
 }
 
@@ -93,7 +98,7 @@ func (s *Sampler) Close(finished bool) error {
 // RunnerOptions returns the options of a runner with no end, which records and
 // logs where each batch's time went.
 func (s *Sampler) RunnerOptions() runner.Options {
-	c := s.Config
+	c := &s.engine.Spec.Config
 	var spent fmt.Stringer
 	o := runner.Options{
 		Folder: s.Folder, Task: s.tasks.Task,
@@ -103,23 +108,23 @@ func (s *Sampler) RunnerOptions() runner.Options {
 		// wait for it are on disk.
 		Ahead: 4096 + c.Rollout.GroupsPerBatch + 16*c.Policy.Concurrency/c.Rollout.GroupSize,
 		BeforeCommit: func(context.Context, int, []runfolder.PendingGroup) (map[string]any, error) {
-			lap := s.Clock.Lap()
+			lap := s.engine.Clock.Lap()
 			spent = lap
 			return map[string]any{"seconds": lap.Map()}, nil
 		},
 		AfterCommit: func(m runfolder.Metrics) {
 			if m.ClampedSteps > 0 {
-				s.Log.Warn(fmt.Sprintf("%d steps of batch %d had less than sampling.max_tokens left of the context", m.ClampedSteps, m.Batch))
+				s.log.Warn(fmt.Sprintf("%d steps of batch %d had less than sampling.max_tokens left of the context", m.ClampedSteps, m.Batch))
 			}
 			if m.Overflowed > 0 {
-				s.Log.Info(fmt.Sprintf("%d of %d trajectories in batch %d ended early, as their own memory filled the context", m.Overflowed, m.Trajectories, m.Batch))
+				s.log.Info(fmt.Sprintf("%d of %d trajectories in batch %d ended early, as their own memory filled the context", m.Overflowed, m.Trajectories, m.Batch))
 			}
-			s.Log.Info(fmt.Sprintf("batch %d: reward %.3f, %d of %d groups with no signal, %d steps, %d cut off, %v",
+			s.log.Info(fmt.Sprintf("batch %d: reward %.3f, %d of %d groups with no signal, %d steps, %d cut off, %v",
 				m.Batch, m.Reward, m.NoSignalGroups, m.Groups, m.Steps, m.CutCompletions, spent))
 		},
-		Log: s.Log,
+		Log: s.log,
 	}
-	if o.Source = rollout.New(s.EngineOptions()); s.fleet != nil {
+	if o.Source = rollout.New(s.engine.Options); s.fleet != nil {
 		o.Source = s.fleet
 	}
 	return o
@@ -129,7 +134,7 @@ func (s *Sampler) policyStatus() replicas.Status {
 	if s.fleet != nil {
 		return s.fleet.PolicyStatus()
 	}
-	return s.Policy.Status()
+	return s.engine.Replicas.Pool.Status()
 }
 
 // Status returns the run's progress towards total groups.
@@ -143,9 +148,10 @@ func (s *Sampler) Status(total int) progress.Status {
 }
 
 func (s *Sampler) reading() telemetry.Reading {
-	r := telemetry.Reading{Policy: new(s.policyStatus()), Seconds: new(s.Clock.Total()), Run: new(s.Folder.Progress())}
+	r := telemetry.Reading{Policy: new(s.policyStatus()), Seconds: new(s.engine.Clock.Total()), Run: new(s.Folder.Progress())}
 	if s.fleet != nil {
-		r.Fleet = new(s.fleet.Status())
+		f := s.fleet.Status()
+		r.Fleet = &telemetry.Fleet{Workers: len(f.Workers), InFlight: f.InFlight, Reassigned: f.Reassigned, WorkersLost: f.WorkersLost}
 	}
 	return r
 }
@@ -154,7 +160,7 @@ func (s *Sampler) reading() telemetry.Reading {
 func (s *Sampler) Summarize(began time.Time) (Summary, error) {
 	totals, err := s.Folder.Totals()
 	return Summary{
-		Metrics: totals, Batches: s.Folder.Progress().Batches, Model: s.Model.ID, Embedder: s.EmbedderName,
+		Metrics: totals, Batches: s.Folder.Progress().Batches, Model: s.engine.Spec.Model.ID, Embedder: s.engine.Spec.Embedder,
 		Seconds: time.Since(began).Round(time.Millisecond).Seconds(),
 	}, err
 }

@@ -2,15 +2,16 @@ package sample
 
 import (
 	"fmt"
+	"log/slog"
 
+	"github.com/memroll/memroll/internal/inference/policy"
 	"github.com/memroll/memroll/internal/inference/weights"
 	"github.com/memroll/memroll/internal/runfolder"
-	"github.com/memroll/memroll/internal/wire"
 )
 
 // pinWeights holds the run in dir to the label of the served weights, and to
 // their content where both its start and its resume can see their folder.
-func pinWeights(m *runfolder.Manifest, r *wire.Rig, dir string) {
+func pinWeights(m *runfolder.Manifest, r *policy.Replicas, dir string, log *slog.Logger) {
 	const label, content = "the weights' label", "the weights' content"
 	var old runfolder.Manifest
 	if folder, err := runfolder.Inspect(dir); err == nil {
@@ -19,7 +20,7 @@ func pinWeights(m *runfolder.Manifest, r *wire.Rig, dir string) {
 	if is := r.Weights.Label; is != "" {
 		m.Pinned[label] = is
 		if old.Pinned != nil && old.Pinned[label] == "" && old.AddedSettings == nil {
-			r.Log.Info(fmt.Sprintf(`%s was begun by a release that recorded no label; if these weights wrote its groups, add %q: %q under "pinned" in its %s`,
+			log.Info(fmt.Sprintf(`%s was begun by a release that recorded no label; if these weights wrote its groups, add %q: %q under "pinned" in its %s`,
 				dir, label, is, runfolder.ManifestFile))
 		}
 	}

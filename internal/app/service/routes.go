@@ -166,14 +166,14 @@ func (s *service) send(w http.ResponseWriter, r reply) {
 func (s *service) info(*http.Request) (reply, error) {
 	c := &s.config
 	info := map[string]any{
-		"model": nil, "group_size": c.Rollout.GroupSize, "tokenizer_hash": s.rig.Tokenizer.Hash(), "chat_template_kwargs": map[string]any{},
-		"embedder": s.rig.EmbedderName, "reward": c.Reward.Metric, "idle_seconds": c.Serve.IdleTimeout.Seconds(),
+		"model": nil, "group_size": c.Rollout.GroupSize, "tokenizer_hash": s.prompts.Tokenizer.Hash(), "chat_template_kwargs": map[string]any{},
+		"embedder": s.embedder, "reward": c.Reward.Metric, "idle_seconds": c.Serve.IdleTimeout.Seconds(),
 	}
 	if s.sampler != nil {
 		info["model"] = s.sampler.metadata.Model
 	}
-	if s.rig.TemplateArgs != nil {
-		info["chat_template_kwargs"] = s.rig.TemplateArgs
+	if s.prompts.TemplateArgs != nil {
+		info["chat_template_kwargs"] = s.prompts.TemplateArgs
 	}
 	return jsonReply(http.StatusOK, info)
 }

@@ -10,9 +10,9 @@ import (
 	"sync"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/policy"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/rollout"
-	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -28,12 +28,12 @@ type sampler struct {
 	warnUnlabelled func()
 }
 
-func newSampler(r *wire.Rig) *sampler {
+func newSampler(r *policy.Replicas, o rollout.Options, m trainer_bridge.Metadata) *sampler {
 	return &sampler{
-		base: r.Model, pool: r.Policy, engine: rollout.New(r.EngineOptions()), metadata: r.Metadata(),
+		base: r.Model, pool: r.Pool, engine: rollout.New(o), metadata: m,
 		versions: versions{served: map[versionKey]replicas.Weights{}},
 		warnUnlabelled: sync.OnceFunc(func() {
-			r.Log.Warn("the replicas' weights have no label, so one that restarts would pass for the present version; label each update with POST /update_weight_version")
+			o.Log.Warn("the replicas' weights have no label, so one that restarts would pass for the present version; label each update with POST /update_weight_version")
 		}),
 	}
 }

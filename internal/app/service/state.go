@@ -61,7 +61,7 @@ func (s *service) observationOf(o rollout.Turn, t task.Task) *observation {
 	} else {
 		v.QuestionID = &t.Questions[o.Index].ID
 	}
-	system, user := o.Messages(s.rig.Tokenizer.Defuse)
+	system, user := o.Messages(s.prompts.Tokenizer.Defuse)
 	if system != "" {
 		v.Messages = append(v.Messages, message{"system", system})
 	}

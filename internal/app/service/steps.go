@@ -8,7 +8,6 @@ import (
 	"net/http"
 
 	"github.com/memroll/memroll/internal/platform/outage"
-	"github.com/memroll/memroll/internal/rollout"
 )
 
 func (s *service) reset(r *http.Request) (reply, error) {
@@ -39,14 +38,10 @@ func (s *service) prepare(raw json.RawMessage) (p preparedTask, err error) {
 	if p.Task, err = s.task(raw); err != nil {
 		return p, err
 	}
-	if p.prepared, err = s.rig.Env.Prepare(p.View()); err != nil {
+	if p.prepared, err = s.env.Prepare(p.View()); err != nil {
 		return p, err
 	}
-	return p, s.budget().Admit(p.prepared.Reset())
-}
-
-func (s *service) budget() rollout.Budget {
-	return rollout.Budget{Context: s.rig.ContextTokens, Completion: s.config.Sampling.MaxTokens}
+	return p, s.budget.Admit(p.prepared.Reset())
 }
 
 func (s *service) observe(r *http.Request) (reply, error) {
@@ -82,7 +77,7 @@ func (s *service) step(r *http.Request) (reply, error) {
 		return reply{}, err
 	}
 	defer s.environments.release(e)
-	turn, err := e.due(r.Context(), s.budget())
+	turn, err := e.due(r.Context(), s.budget)
 	if err != nil {
 		return reply{}, err
 	}
@@ -115,7 +110,7 @@ func (s *service) completion(body stepRequest) (string, error) {
 		}
 		ids[i] = *id
 	}
-	return s.rig.Tokenizer.Decode(ids), nil
+	return s.prompts.Tokenizer.Decode(ids), nil
 }
 
 func (s *service) closeEnvironment(r *http.Request) (reply, error) {
@@ -126,7 +121,7 @@ func (s *service) closeEnvironment(r *http.Request) (reply, error) {
 // show retrieves for the next observation, or scores a finished episode. If
 // that fails, the steps taken stand and a later request tries again.
 func (s *service) show(ctx context.Context, status int, e *entry) (reply, error) {
-	turn, err := e.due(ctx, s.budget())
+	turn, err := e.due(ctx, s.budget)
 	if err != nil {
 		return reply{}, err
 	}
@@ -134,7 +129,7 @@ func (s *service) show(ctx context.Context, status int, e *entry) (reply, error)
 	if !v.Done {
 		v.Observation = s.observationOf(turn, e.golds)
 	} else if e.reward == nil {
-		score, err := s.rig.Scorer.Score(ctx, e.golds, e.predictions)
+		score, err := s.scorer.Score(ctx, e.golds, e.predictions)
 		if _, down := errors.AsType[*outage.Error](err); down {
 			return reply{}, err
 		} else if err != nil {

@@ -14,7 +14,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/memroll/memroll/internal/app/fleet"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/listen"
@@ -29,7 +28,12 @@ type Reading struct {
 	Policy  *replicas.Status
 	Seconds *timeuse.Seconds
 	Run     *runfolder.Progress
-	Fleet   *fleet.Status
+	Fleet   *Fleet
+}
+
+// Fleet is a coordinator's state.
+type Fleet struct {
+	Workers, InFlight, Reassigned, WorkersLost int
 }
 
 // Check refuses an address that [Serve] would. An empty one turns telemetry off.
@@ -100,7 +104,7 @@ func (read collector) Collect(out chan<- prometheus.Metric) {
 		gauge("groups_replaced", "Groups with no signal that the refill replaced.", float64(p.NoSignal))
 	}
 	if f := r.Fleet; f != nil {
-		gauge("workers", "Workers in the fleet.", float64(len(f.Workers)))
+		gauge("workers", "Workers in the fleet.", float64(f.Workers))
 		gauge("groups_in_flight", "Groups that workers hold.", float64(f.InFlight))
 		counter("groups_reassigned_total", "Groups handed out again.", float64(f.Reassigned))
 		counter("workers_lost_total", "Workers that fell silent or gave up.", float64(f.WorkersLost))

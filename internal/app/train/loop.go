@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"path"
 	"path/filepath"
 	"slices"
@@ -26,10 +27,15 @@ import (
 	"github.com/memroll/memroll/internal/platform/timeuse"
 	"github.com/memroll/memroll/internal/rollout/runner"
 	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/wire"
 )
 
 type loop struct {
 	*sample.Sampler
+	config    *config.Config
+	pool      *replicas.Pool
+	clock     *timeuse.Clock
+	log       *slog.Logger
 	display   *progress.Display
 	runner    *runner.Runner
 	trainer   *trainer
@@ -53,8 +59,8 @@ type loop struct {
 	settled int
 }
 
-func newLoop(s *sample.Sampler, heldOut *tasklist.List, display *progress.Display) (*loop, error) {
-	r, c, folder := s.Rig, &s.Config, s.Folder
+func newLoop(s *sample.Sampler, e *wire.Engine, heldOut *tasklist.List, display *progress.Display) (*loop, error) {
+	r, c, folder := e.Replicas, &e.Spec.Config, s.Folder
 	if done := folder.Progress().Batches; done > c.Train.Batches {
 		return nil, fault.Inputf("%s has %d batches already, more than --batches %d", folder.Dir(), done, c.Train.Batches)
 	}
@@ -67,13 +73,13 @@ func newLoop(s *sample.Sampler, heldOut *tasklist.List, display *progress.Displa
 		servers = append(servers, server.With(client.Options{Timeout: c.Train.LoadTimeout, Attempts: min(c.Policy.Attempts, 3)}))
 	}
 	l := &loop{
-		Sampler: s, display: display, settled: -1,
-		trainer: newTrainer(dir, c.Train.TrainerTimeout, r.Log),
+		Sampler: s, config: c, pool: r.Pool, clock: e.Clock, log: display.Logger(), display: display, settled: -1,
+		trainer: newTrainer(dir, c.Train.TrainerTimeout, display.Logger()),
 		loader:  weights.New(servers, r.Model, path.Clean(cmp.Or(c.Train.ServerFolder, dir))),
 	}
 	l.last.Store(int64(c.Train.Batches))
 	l.streak.replaced = folder.Progress().NoSignal
-	if l.validator, err = newValidator(r, heldOut, dir); err != nil {
+	if l.validator, err = newValidator(e.Spec, e.Options, heldOut, dir); err != nil {
 		return nil, err
 	}
 	o := s.RunnerOptions()
@@ -101,7 +107,7 @@ func newLoop(s *sample.Sampler, heldOut *tasklist.List, display *progress.Displa
 	return l, err
 }
 
-func (l *loop) colocated() bool { return l.Config.Train.Placement == config.Colocated }
+func (l *loop) colocated() bool { return l.config.Train.Placement == config.Colocated }
 
 func (l *loop) lastBatch() int { return int(l.last.Load()) }
 
@@ -109,7 +115,7 @@ func (l *loop) due(version int) bool { return l.validator.due(version, l.lastBat
 
 func (l *loop) run(ctx context.Context) (err error) {
 	defer func() { l.reclaimGPUs(err) }()
-	c, batches := &l.Config, l.Folder.Progress().Batches
+	c, batches := l.config, l.Folder.Progress().Batches
 	newest, err := latest(l.trainer.dir)
 	if err != nil {
 		return err
@@ -125,11 +131,11 @@ func (l *loop) run(ctx context.Context) (err error) {
 			return err
 		}
 		defer l.trainer.process.Stop()
-		if err := l.Clock.During(timeuse.Trainer, func() error { return l.trainer.awaitTrials(ctx) }); err != nil {
+		if err := l.clock.During(timeuse.Trainer, func() error { return l.trainer.awaitTrials(ctx) }); err != nil {
 			return err
 		}
 	default:
-		l.Log.Info("the trainer is expected to be started elsewhere: memroll-trainer train " + l.trainer.dir)
+		l.log.Info("the trainer is expected to be started elsewhere: memroll-trainer train " + l.trainer.dir)
 	}
 	first := 0 // the lowest version that the servers may be woken for
 	if untrained {
@@ -155,7 +161,7 @@ func (l *loop) run(ctx context.Context) (err error) {
 // follow serves each new checkpoint, from version first on, until the last.
 func (l *loop) follow(ctx context.Context, first int) error {
 	for served := -1; served < l.lastBatch(); {
-		if err := l.Clock.During(timeuse.Trainer, func() error { return awaitVersion(ctx, l.trainer.dir, max(served+1, first)) }); err != nil {
+		if err := l.clock.During(timeuse.Trainer, func() error { return awaitVersion(ctx, l.trainer.dir, max(served+1, first)) }); err != nil {
 			return err
 		}
 		stored, err := runfolder.Checkpoints(l.trainer.dir)
@@ -190,11 +196,11 @@ func (l *loop) serve(ctx context.Context, version int) error {
 		l.served = w
 	}
 	l.unready.Store(true)
-	if err := l.Clock.During(timeuse.Weights, func() error { return l.Policy.Publish(ctx, l.served, l.loader) }); err != nil {
+	if err := l.clock.During(timeuse.Weights, func() error { return l.pool.Publish(ctx, l.served, l.loader) }); err != nil {
 		return fmt.Errorf("loading policy version %d: %w", version, err)
 	}
 	l.unready.Store(false)
-	c := &l.Config
+	c := l.config
 	l.runner.Allow(min(version+1+c.Train.MaxStaleness, c.Train.Batches) * c.Rollout.GroupsPerBatch)
 	if l.due(version) {
 		if err := l.validator.evaluate(ctx, version); err != nil {
@@ -215,7 +221,7 @@ func (l *loop) handOver(ctx context.Context, batch int, groups []runfolder.Pendi
 	for _, g := range groups {
 		staleness = max(staleness, batch-1-int(g.OldestVersion))
 	}
-	if staleness > l.Config.Train.MaxStaleness {
+	if staleness > l.config.Train.MaxStaleness {
 		return 0, fmt.Errorf("batch %d would be %d versions stale, above train.max_staleness; remove the folder's pending/ to sample it again", batch, staleness)
 	}
 	if l.colocated() {
@@ -232,7 +238,7 @@ func (l *loop) handOver(ctx context.Context, batch int, groups []runfolder.Pendi
 
 func (l *loop) suspend(ctx context.Context) error {
 	l.unready.Store(true)
-	if err := l.Clock.During(timeuse.Weights, func() error { return l.Policy.Suspend(ctx, l.loader) }); err != nil {
+	if err := l.clock.During(timeuse.Weights, func() error { return l.pool.Suspend(ctx, l.loader) }); err != nil {
 		return fmt.Errorf("putting the servers to sleep: %w", err)
 	}
 	return nil
@@ -247,9 +253,9 @@ func (l *loop) reclaimGPUs(cause error) {
 	}
 	_, dead := errors.AsType[*child.Death](cause)
 	newest, _ := latest(l.trainer.dir)
-	if !l.Config.Train.StartTrainer && !dead && newest < l.Folder.Progress().Batches {
+	if !l.config.Train.StartTrainer && !dead && newest < l.Folder.Progress().Batches {
 		l.mustWake = false
-		l.Log.Warn("the policy's servers stay asleep, since the trainer has their GPUs; the same command wakes them")
+		l.log.Warn("the policy's servers stay asleep, since the trainer has their GPUs; the same command wakes them")
 		return
 	}
 	_ = l.instructTrainer(0, true) // on a full disk the servers are woken all the same

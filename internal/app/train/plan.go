@@ -9,7 +9,6 @@ import (
 
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/tasklist"
-	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/wire"
 )
@@ -75,19 +74,18 @@ func DryRun(ctx context.Context, c config.Config) (Plan, error) {
 }
 
 func offlinePrompts(ctx context.Context, c *config.Config) (*wire.Prompts, error) {
-	var assets wire.Assets
-	var err error
 	if source := cmp.Or(c.Policy.Tokenizer, c.Trainer.Model); source != "" {
-		assets, err = wire.ReadAssets(ctx, c, source)
-	} else if servers, dialErr := wire.DialPolicy(c); dialErr != nil {
-		return nil, dialErr
-	} else if assets, err = wire.ServedAssets(ctx, c, servers...); err != nil {
-		err = fmt.Errorf("%w; with --tokenizer a dry run needs no server", err)
+		return wire.ReadPrompts(ctx, c, source)
 	}
+	servers, err := wire.DialPolicy(c)
 	if err != nil {
 		return nil, err
 	}
-	return wire.NewPrompts(c, assets, embed.Lexical(1))
+	prompts, err := wire.ServedPrompts(ctx, c, servers)
+	if err != nil {
+		return nil, fmt.Errorf("%w; with --tokenizer a dry run needs no server", err)
+	}
+	return prompts, nil
 }
 
 // cost is that of playing each of a list's first places the given number of times.

@@ -61,15 +61,7 @@ func rouseServers(ctx context.Context, c *config.Config, dir string, log *slog.L
 			return err
 		}
 	}
-	return wakeServers(ctx, c)
-}
-
-func wakeServers(ctx context.Context, c *config.Config) error {
-	servers, err := wire.DialPolicy(c)
-	if err != nil {
-		return err
-	}
-	return wire.Rouse(ctx, servers, c.Policy.Model, false)
+	return wire.RecoverPolicy(ctx, c, false)
 }
 
 // leaveAwake wakes the servers of a run that has failed or was interrupted.
@@ -77,7 +69,7 @@ func leaveAwake(ctx context.Context, c *config.Config, log *slog.Logger) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.Train.LoadTimeout)
 	defer cancel()
 	log.Info("waking the policy's servers")
-	if err := wakeServers(ctx, c); err != nil {
+	if err := wire.RecoverPolicy(ctx, c, false); err != nil {
 		log.Warn(fmt.Sprintf("the policy's servers could not be woken, and the next run tries again: %v", err))
 	}
 }

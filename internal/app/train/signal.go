@@ -66,7 +66,7 @@ func (l *loop) judge(s *Summary) error {
 	}
 	var reasons []string
 	quiet := l.streak.batches
-	if l.lastBatch() < l.Config.Train.Batches {
+	if l.lastBatch() < l.config.Train.Batches {
 		reasons = append(reasons, fmt.Sprintf("training stopped after batch %d, as %d groups in a row had no signal (train.max_no_signal)", s.Batches, l.streak.groups))
 	}
 	stuck := s.NoSignalGroups == s.Groups || recorded && moved == 0
@@ -82,7 +82,7 @@ func (l *loop) judge(s *Summary) error {
 	if stuck && !fullReward(quiet) {
 		return &NoSignal{message}
 	}
-	l.Log.Warn(message)
+	l.log.Warn(message)
 	return nil
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/inference"
+	"github.com/memroll/memroll/internal/inference/policy"
 	"github.com/memroll/memroll/internal/inference/weights"
 	"github.com/memroll/memroll/internal/platform/child"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -94,7 +95,7 @@ func run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 			err = context.Cause(ctx)
 		}
 	}()
-	r, stopServer, err := connect(ctx, fail, c, dir, log)
+	engine, stopServer, err := connect(ctx, fail, c, dir, log)
 	if err != nil {
 		return Summary{}, err
 	}
@@ -105,7 +106,7 @@ func run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 		}
 	}()
 	defer stopServer()
-	defer r.Close()
+	defer engine.Close()
 
 	rejected, err := runfolder.DropRejected(dir)
 	if err != nil {
@@ -114,13 +115,13 @@ func run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	if rejected > 0 {
 		log.Info(fmt.Sprintf("batch %d is sampled again, since the trainer disagreed with its logprobs", rejected))
 	}
-	pinned := r.Config.Values("trainer.model", "trainer.lora_rank", "trainer.lora_alpha", "train.max_staleness")
-	sampler, err := sample.Open(ctx, r, tasks, dir, pinned)
+	pinned := engine.Spec.Config.Values("trainer.model", "trainer.lora_rank", "trainer.lora_alpha", "train.max_staleness")
+	sampler, err := sample.Open(ctx, engine, tasks, dir, pinned, log)
 	if err != nil {
 		return Summary{}, err
 	}
 	defer func() { err = errors.Join(err, sampler.Close(err == nil)) }()
-	l, err = newLoop(sampler, heldOut, display)
+	l, err = newLoop(sampler, engine, heldOut, display)
 	if err != nil {
 		return Summary{}, err
 	}
@@ -196,7 +197,7 @@ func openTasks(c *config.Config) (tasks, heldOut *tasklist.List, err error) {
 }
 
 // connect starts the local server, or readies the ones that were named.
-func connect(ctx context.Context, fail context.CancelCauseFunc, c config.Config, dir string, log *slog.Logger) (r *wire.Rig, stop func(), err error) {
+func connect(ctx context.Context, fail context.CancelCauseFunc, c config.Config, dir string, log *slog.Logger) (e *wire.Engine, stop func(), err error) {
 	asked := c
 	if stop = func() {}; len(c.Policy.URLs) == 0 {
 		stop, err = startServer(ctx, fail, &c, log)
@@ -206,23 +207,23 @@ func connect(ctx context.Context, fail context.CancelCauseFunc, c config.Config,
 	if err != nil {
 		return nil, nil, err
 	}
-	if r, err = wire.OpenAny(ctx, c, log); err != nil {
+	if e, err = wire.OpenEngine(ctx, c, true, log); err != nil {
 		stop()
 		return nil, nil, err
 	}
 	// config.yaml must be able to resume the run, so it has no passing port.
-	r.Config.Policy.URLs, r.Config.Embedder.URL = asked.Policy.URLs, asked.Embedder.URL
-	r.Config.Trainer.Model = strings.TrimRight(cmp.Or(c.Trainer.Model, r.Model.Root, r.Model.ID), "/")
-	if err := checkServers(ctx, r); err != nil {
-		r.Close()
+	stored := &e.Spec.Config
+	stored.Policy.URLs, stored.Embedder.URL = asked.Policy.URLs, asked.Embedder.URL
+	stored.Trainer.Model = strings.TrimRight(cmp.Or(c.Trainer.Model, e.Spec.Model.Root, e.Spec.Model.ID), "/")
+	if err := checkServers(ctx, stored, e.Replicas, log); err != nil {
+		e.Close()
 		stop()
 		return nil, nil, err
 	}
-	return r, stop, nil
+	return e, stop, nil
 }
 
-func checkServers(ctx context.Context, r *wire.Rig) error {
-	c := &r.Config
+func checkServers(ctx context.Context, c *config.Config, r *policy.Replicas, log *slog.Logger) error {
 	if r.Model.Parent != "" {
 		return fault.Inputf("%s is an adapter; train from its base model %s, or merge it first", r.Model.ID, r.Model.Parent)
 	}
@@ -230,12 +231,9 @@ func checkServers(ctx context.Context, r *wire.Rig) error {
 		if differ, _ := weights.Differ(r.Model.Root, c.Trainer.Model); differ {
 			return fault.Inputf("the trainer starts from %s, but the servers loaded other weights, from %s; serve the model that is to be trained", c.Trainer.Model, r.Model.Root)
 		}
-		r.Log.Info(fmt.Sprintf("the servers loaded %s and the trainer starts from %s; the run stops if their logprobs disagree", r.Model.Root, c.Trainer.Model))
+		log.Info(fmt.Sprintf("the servers loaded %s and the trainer starts from %s; the run stops if their logprobs disagree", r.Model.Root, c.Trainer.Model))
 	}
-	for i, s := range r.Servers {
-		if r.Down[i] != nil {
-			continue
-		}
+	for _, s := range r.Up() {
 		warning, err := weights.CheckRoutes(ctx, s, c.Trainer.LoRARank > 0, c.Train.Placement == config.Colocated)
 		if err == nil {
 			err = weights.CheckLaunch(ctx, s, c.Trainer.LoRARank, c.Train.Placement == config.Colocated)
@@ -244,7 +242,7 @@ func checkServers(ctx context.Context, r *wire.Rig) error {
 			return err
 		}
 		if warning != "" {
-			r.Log.Warn(warning)
+			log.Warn(warning)
 		}
 	}
 	return nil

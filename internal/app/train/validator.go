@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"math"
 	"path/filepath"
 	"slices"
@@ -82,7 +83,8 @@ func (e Evaluation) proven() float64 {
 
 // validator scores versions on held-out tasks, each on the same seeds.
 type validator struct {
-	*wire.Rig
+	every   int
+	log     *slog.Logger
 	tasks   *tasklist.List // nil for none
 	engine  *rollout.Engine
 	path    string
@@ -91,18 +93,18 @@ type validator struct {
 	best    map[string]Evaluation // by setup; of equals, the latest
 }
 
-func newValidator(r *wire.Rig, tasks *tasklist.List, dir string) (*validator, error) {
-	v := &validator{Rig: r, tasks: tasks, path: filepath.Join(dir, EvalFile), results: map[int]Evaluation{}, best: map[string]Evaluation{}}
+func newValidator(spec *wire.Spec, o rollout.Options, tasks *tasklist.List, dir string) (*validator, error) {
+	v := &validator{every: spec.Config.Eval.Every, log: o.Log, tasks: tasks, path: filepath.Join(dir, EvalFile), results: map[int]Evaluation{}, best: map[string]Evaluation{}}
 	if tasks != nil {
-		if err := checkStart(&r.Config, tasks); err != nil {
+		if err := checkStart(&spec.Config, tasks); err != nil {
 			return nil, err
 		}
-		c, o := r.Config.Eval, r.EngineOptions()
+		c := spec.Config.Eval
 		o.Request.Sampling.Temperature, o.GroupSize = c.Temperature, c.Repeats
 		o.Seed = rollout.Seed(o.Seed, -1, 0, 0) // apart from every training request's
 		v.engine = rollout.New(o)
 		// A folder with no group yet accepts another model or environment.
-		digest := fmt.Sprintf("%.4x", sha256.Sum256([]byte(r.Identity()+r.Config.Trainer.Model)))
+		digest := fmt.Sprintf("%.4x", sha256.Sum256([]byte(spec.Identity()+spec.Config.Trainer.Model)))
 		v.setup = fmt.Sprintf("%s, temperature %v, %d repeats, settings %s", tasks.Fingerprint(), c.Temperature, c.Repeats, digest)
 	}
 	if err := jsonl.Repair(v.path); err != nil {
@@ -144,8 +146,7 @@ func checkStart(c *config.Config, heldOut *tasklist.List) error {
 // due reports whether a version is to be evaluated and has not been. last is the run's last version.
 func (v *validator) due(version, last int) bool {
 	_, done := v.results[version]
-	every := v.Config.Eval.Every
-	return v.tasks != nil && !done && (version == 0 || version == last || every > 0 && version%every == 0)
+	return v.tasks != nil && !done && (version == 0 || version == last || v.every > 0 && version%v.every == 0)
 }
 
 func (v *validator) note(e Evaluation) {
@@ -217,14 +218,14 @@ func (v *validator) evaluate(ctx context.Context, version int) error {
 		e.StandardError = math.Sqrt(max(squares-sum*sum/n, 0) / (n - 1) / n)
 	}
 	if failure != nil {
-		v.Log.Warn(fmt.Sprintf("%d held-out tasks failed and are left out of the mean; the last: %v", e.Failed, failure))
+		v.log.Warn(fmt.Sprintf("%d held-out tasks failed and are left out of the mean; the last: %v", e.Failed, failure))
 	}
 	line, err := jsonl.Encode(e)
 	if err != nil {
 		return err
 	}
 	v.note(e)
-	v.Log.Info(fmt.Sprintf("version %d: held-out reward %.3f ± %.3f over %d tasks, %d questions", version, e.Reward, e.StandardError, e.Tasks, e.Questions))
+	v.log.Info(fmt.Sprintf("version %d: held-out reward %.3f ± %.3f over %d tasks, %d questions", version, e.Reward, e.StandardError, e.Tasks, e.Questions))
 	return jsonl.Append(v.path, line)
 }
 

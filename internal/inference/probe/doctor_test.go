@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/judge"
 	"github.com/memroll/memroll/internal/inference/probe"
+	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
@@ -175,14 +177,14 @@ func TestJudge(t *testing.T) {
 			}
 			return tc.onRight
 		}})
-		checks, err := probe.Judge(t.Context(), s, "")
+		checks, err := probe.Judge(t.Context(), judge.Settings{URL: s.URL(), Concurrency: 2}, remote.Options{})
 		if expect(t, checks, "judge verdicts", tc.status, tc.text); (err != nil) != (tc.status == "fail") {
 			t.Errorf("%+v: err = %v", tc, err)
 		}
 	}
 
 	s, _, _ := serve(t, simvllm.Options{})
-	checks, err := probe.Judge(t.Context(), s, "other")
+	checks, err := probe.Judge(t.Context(), judge.Settings{URL: s.URL(), Model: "other"}, remote.Options{})
 	if expect(t, checks, "judge model", "fail", "the server has sim"); !fault.IsInput(err) {
 		t.Errorf("a model that is not served gave %v, not an input error", err)
 	}

@@ -2,41 +2,46 @@ package probe
 
 import (
 	"context"
+	"fmt"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/judge"
+	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/task"
 )
 
-// Judge checks a judge by asking it, with the prompt that a run uses, about one
-// right answer and one wrong one. Model "" is the one served. The error is the
-// cause of the check that failed.
-func Judge(ctx context.Context, s *client.Server, model string) ([]Check, error) {
-	s = impatient(s)
-	c, err := reach(ctx, s)
+// Judge opens a judge as a run does, and asks it about one right answer and one
+// wrong one. The error is the cause of the check that failed.
+func Judge(ctx context.Context, s judge.Settings, o remote.Options) ([]Check, error) {
+	server, err := judge.Dial(s, o)
+	if err != nil {
+		return []Check{result(Fail, "%v", err).named("judge")}, err
+	}
+	defer server.Close()
+	c, err := reach(ctx, impatient(server))
 	checks := []Check{c.named("judge server")}
 	if err != nil {
-		return checks, err
+		return checks, fmt.Errorf("the judge: %w", err)
 	}
 	ctx, cancel := withProbeTimeout(ctx)
 	defer cancel()
-	m, err := s.Model(ctx, model)
+	j, err := judge.Open(ctx, s, o)
 	if err != nil {
 		return append(checks, result(Fail, "%v", err).named("judge model")), err
 	}
-	c, err = verdicts(ctx, s, m.ID)
-	return append(checks, result(OK, "%q", m.ID).named("judge model"), c.named("judge verdicts")), err
+	defer j.Close()
+	j.FailFast = true
+	c, err = verdicts(ctx, j.Judge)
+	if err != nil {
+		err = fmt.Errorf("the judge: %w", err)
+	}
+	return append(checks, result(OK, "%q", j.Served.ID).named("judge model"), c.named("judge verdicts")), err
 }
 
-func verdicts(ctx context.Context, s *client.Server, model string) (Check, error) {
-	ask, err := s.Asker(ctx, model)
-	if err != nil {
-		return failed(err)
-	}
+func verdicts(ctx context.Context, j *judge.Judge) (Check, error) {
 	const right, wrong = "the city of Lima", "Oslo"
-	j, question := judge.New(ask), task.Question{Text: "What is the capital of Peru?", Answers: []string{"Lima"}}
+	question := task.Question{Text: "What is the capital of Peru?", Answers: []string{"Lima"}}
 	var acceptsRight, acceptsWrong bool
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { acceptsRight, err = j.Correct(ctx, question, right); return err })

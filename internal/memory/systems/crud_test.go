@@ -32,7 +32,12 @@ func TestCRUDSendsTheRequestsOfTraining(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b, task := newBench(t, simvllm.Options{Policy: noting}, settings...), memsystest.Task(false)
-			o := b.rig.EngineOptions()
+			environment, err := b.policy.Environment(b.embedder, nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			o := b.policy.EngineOptions(environment)
+			o.Scorer.Metric = b.config.Reward.Metric
 			o.GroupSize = 1
 			b.heard()
 			g, err := rollout.New(o).Group(t.Context(), rollout.Job{Place: 7, Task: task})
@@ -139,7 +144,7 @@ func TestMemagentPlaysItsPreset(t *testing.T) {
 		t.Fatal(err)
 	}
 	b := newBench(t, simvllm.Options{})
-	c := b.rig.Config
+	c := b.config
 	c.Env = preset.Env
 	trained, err := b.registry.Build(t.Context(), "crud", c, nil)
 	if err != nil {
@@ -170,7 +175,7 @@ func TestVariantsShareAPoolAndNothingElse(t *testing.T) {
 	if a := b.ingest(full, task).ask(0); a.Text != "Lima" {
 		t.Errorf("the full system answers %q", a.Text)
 	}
-	own, err := b.registry.Build(t.Context(), "crud", b.rig.Config, &wire.Assets{Templates: map[string]string{"system": "Be brief."}})
+	own, err := b.registry.Build(t.Context(), "crud", b.config, &wire.Assets{Templates: map[string]string{"system": "Be brief."}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -45,7 +45,7 @@ func TestDocumentsAndQuestionsStayText(t *testing.T) {
 			b.ingest(b.build(name), taskOf("q "+text, "a "+text, "b "+text)).ask(0)
 			for _, c := range b.heard() {
 				for _, id := range c.PromptIDs {
-					if token := b.rig.Tokenizer.Decode([]int32{id}); len(token) > 5 && strings.Contains(hostile, token) && token[0] == '<' {
+					if token := b.policy.Tokenizer.Decode([]int32{id}); len(token) > 5 && strings.Contains(hostile, token) && token[0] == '<' {
 						n++
 					}
 				}
@@ -182,7 +182,7 @@ func TestAnAdaptersRepliesAreChecked(t *testing.T) {
 			t.Errorf("the reply %s gave the error %v; want Failed to be %v", reply, err, failed)
 		}
 	}
-	_, err = b.registry.Build(t.Context(), "http", with(t, b.rig.Config, adapterOf(t, map[string]string{"hello": `{"protocol": 2}`}, sent)), nil)
+	_, err = b.registry.Build(t.Context(), "http", with(t, b.config, adapterOf(t, map[string]string{"hello": `{"protocol": 2}`}, sent)), nil)
 	if err == nil || !strings.Contains(err.Error(), "version 2 of the adapter protocol") {
 		t.Errorf("a newer protocol gave the error %v", err)
 	}
@@ -200,7 +200,7 @@ func TestBadNamesAndSettingsAreInputErrors(t *testing.T) {
 		{"rag", "systems.reranker.model=m", "systems.reranker.url"},
 		{"crud", "env.top_k=0", "env.top_k is 0"},
 	} {
-		if _, err := b.registry.Build(t.Context(), c.name, with(t, b.rig.Config, c.setting), nil); !fault.IsInput(err) || !strings.Contains(err.Error(), c.want) {
+		if _, err := b.registry.Build(t.Context(), c.name, with(t, b.config, c.setting), nil); !fault.IsInput(err) || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s with %s: the error is %v; want %q", c.name, c.setting, err, c.want)
 		}
 	}
@@ -208,7 +208,7 @@ func TestBadNamesAndSettingsAreInputErrors(t *testing.T) {
 		t.Error("Check must accept both wrappers and refuse an empty name")
 	}
 	noRoute := "systems.reranker.url=" + b.serve(simvllm.Options{Missing: []string{"/rerank"}})
-	if _, err := b.registry.Build(t.Context(), "rag", with(t, b.rig.Config, noRoute), nil); err == nil || !strings.Contains(err.Error(), "--runner pooling") {
+	if _, err := b.registry.Build(t.Context(), "rag", with(t, b.config, noRoute), nil); err == nil || !strings.Contains(err.Error(), "--runner pooling") {
 		t.Errorf("a server with no rerank route gave the error %v", err)
 	}
 }

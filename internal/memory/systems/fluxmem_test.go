@@ -32,7 +32,7 @@ func (b *bench) fluxGraph(tasks ...task.Task) string {
 			b.Fatal(err)
 		}
 	}
-	c, dir := b.rig.Config, b.TempDir()
+	c, dir := b.config, b.TempDir()
 	c.Tasks.Files = []string{filepath.Join(dir, "train.jsonl")}
 	if err := os.WriteFile(c.Tasks.Files[0], file.Bytes(), 0o666); err != nil {
 		b.Fatal(err)

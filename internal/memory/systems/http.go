@@ -10,6 +10,7 @@ import (
 
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/fault"
 )
@@ -23,7 +24,7 @@ const adapterHint = "systems.http.url must name a server that speaks the adapter
 
 // adapter is the server of an outside system.
 type adapter struct {
-	service
+	*remote.Service
 	// name is the system and its version, in the adapter's words.
 	name string
 }
@@ -34,7 +35,7 @@ func (r *Registry) dialAdapter(ctx context.Context, c config.Adapter) (*adapter,
 	}
 	// An adapter is not a model server, so it never gets OPENAI_API_KEY.
 	server, err := client.New(c.URL, client.Options{
-		Timeout: c.Timeout, Attempts: c.Attempts, Patience: r.rig.Config.Rollout.OutageTimeout,
+		Timeout: c.Timeout, Attempts: c.Attempts, Patience: r.remote.OutageTimeout,
 		APIKey: os.Getenv(adapterKey), KeyVariable: adapterKey,
 	})
 	if err != nil {
@@ -45,7 +46,7 @@ func (r *Registry) dialAdapter(ctx context.Context, c config.Adapter) (*adapter,
 			Protocol int
 			Name     string
 		}
-		err := client.Post(ctx, server.With(startUp), "/v1/hello", adapterHint, map[string]int{"protocol": protocolVersion}, &reply, func() error {
+		err := client.Post(ctx, server.With(remote.StartUp), "/v1/hello", adapterHint, map[string]int{"protocol": protocolVersion}, &reply, func() error {
 			if reply.Protocol != protocolVersion {
 				return fault.Errorf(fault.Fatal, "it speaks version %d of the adapter protocol, and this program speaks version %d", reply.Protocol, protocolVersion)
 			}
@@ -53,10 +54,10 @@ func (r *Registry) dialAdapter(ctx context.Context, c config.Adapter) (*adapter,
 		})
 		return reply.Name, err
 	}
-	a := &adapter{service: r.service("the outside system", server, c.Concurrency, func(ctx context.Context) error {
+	a := &adapter{Service: remote.NewService("the outside system", server, c.Concurrency, func(ctx context.Context) error {
 		_, err := hello(ctx)
 		return err
-	})}
+	}, r.remote)}
 	if a.name, err = hello(ctx); err != nil {
 		return nil, fmt.Errorf("the outside system: %w", err)
 	}
@@ -122,8 +123,8 @@ func (a *adapter) open(ctx context.Context, seed int64, k int) (*outside, error)
 func (m *outside) call(ctx context.Context, operation string, request map[string]any) (units []memsys.Unit, u memsys.Usage, err error) {
 	request["memory"] = m.id
 	var reply wireReply
-	err = m.adapter.do(ctx, func() error {
-		return client.Post(ctx, m.adapter.server, "/v1/"+operation, adapterHint, request, &reply, func() error { return reply.check(operation) })
+	err = m.adapter.Do(ctx, func() error {
+		return client.Post(ctx, m.adapter.Server, "/v1/"+operation, adapterHint, request, &reply, func() error { return reply.check(operation) })
 	})
 	u = memsys.Usage{Calls: int(reply.Usage.Calls), PromptTokens: int(reply.Usage.PromptTokens), CompletionTokens: int(reply.Usage.CompletionTokens)}
 	if err != nil || reply.Units == nil {
@@ -171,6 +172,6 @@ func (m *outside) Contents(ctx context.Context) (memsys.Contents, error) {
 
 // Close runs also after a run is cancelled, so it has a short time of its own.
 func (m *outside) Close() error {
-	brief := m.adapter.server.With(client.Options{Timeout: 10 * time.Second, Attempts: 1})
+	brief := m.adapter.Server.With(client.Options{Timeout: 10 * time.Second, Attempts: 1})
 	return client.Post(context.Background(), brief, "/v1/close", adapterHint, map[string]string{"memory": m.id}, new(struct{}), func() error { return nil })
 }

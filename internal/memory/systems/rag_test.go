@@ -103,7 +103,7 @@ func TestSourceAugmentationRecoversWhatMemoryLostWithinItsBudget(t *testing.T) {
 	}
 	tokens := 0
 	for _, u := range b.ingest(b.build("crud+source", "env.retrieved_tokens=15"), task).ask(0).Units {
-		tokens += b.rig.Tokenizer.Count(u.Text)
+		tokens += b.policy.Tokenizer.Count(u.Text)
 	}
 	if tokens > 15 || tokens < 12 {
 		t.Errorf("the units have %d tokens under a budget of 15", tokens)

@@ -1,11 +1,5 @@
 // Package systems holds the memory systems, and builds them by name.
 //
-//	registry := systems.NewRegistry(r) // r is an open rig
-//	defer registry.Close()
-//	c := r.Config
-//	c.Sampling.Temperature, c.Env.Drop = c.Eval.Temperature, []string{"update"}
-//	system, err := registry.Build(ctx, "crud+source", c, nil)
-//
 // Package memsys says how a system is driven.
 package systems
 
@@ -18,25 +12,31 @@ import (
 	"unicode/utf8"
 
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/inference/embed"
+	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/internal/inference/retrieval"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/wire"
 )
 
-// Registry builds systems that share one rig's pool of replicas, and thus
+// Registry builds systems that share one policy's pool of replicas, and thus
 // whatever weights that pool serves at the time of a call. It is safe for
-// concurrent use, and must be closed before the rig.
+// concurrent use, and must be closed before the parts that it was given.
 type Registry struct {
-	rig *wire.Rig
+	config config.Config
+	policy wire.Policy
+	own    embed.Model
+	tools  wire.Tools
+	remote remote.Options
 
 	mu   sync.Mutex
 	open map[any]interface{ Close() } // by the settings that name a server
 }
 
-// NewRegistry returns a registry over r.
-func NewRegistry(r *wire.Rig) *Registry {
-	return &Registry{rig: r, open: map[any]interface{ Close() }{}}
+// NewRegistry returns a registry over parts that were opened under c.
+func NewRegistry(c config.Config, policy wire.Policy, embedder embed.Model, tools wire.Tools, o remote.Options) *Registry {
+	return &Registry{config: c, policy: policy, own: embedder, tools: tools, remote: o, open: map[any]interface{ Close() }{}}
 }
 
 // Close ends the connections that Build made.
@@ -99,7 +99,7 @@ func parse(name string) (k kind, wrappers []string, _ error) {
 }
 
 // Build returns the named system under the settings c, which may differ from
-// the rig's in seed, env, sampling, embedder, systems, policy.thinking and
+// the policy's in seed, env, sampling, embedder, systems, policy.thinking and
 // policy.chat_template. It samples with c.Sampling as it stands, so an
 // evaluation first copies eval.temperature there. The top_k, chunk size,
 // capacity and drop of crud are those under env; the other systems' settings
@@ -107,7 +107,7 @@ func parse(name string) (k kind, wrappers []string, _ error) {
 // units, and that model answers from them.
 //
 // assets, unless nil, are the tokenizer and templates to use, such as a
-// checkpoint's. Otherwise they are the rig's, with any templates that c names.
+// checkpoint's. Otherwise they are the policy's, with any templates that c names.
 // A server that several systems name is connected to once.
 func (r *Registry) Build(ctx context.Context, name string, c config.Config, assets *wire.Assets) (*System, error) {
 	k, wrappers, err := parse(name)
@@ -126,7 +126,7 @@ func (r *Registry) Build(ctx context.Context, name string, c config.Config, asse
 	if err != nil {
 		return nil, err
 	}
-	v, err := r.rig.Vary(p.Config, assets, p.search.Embedder)
+	v, err := r.policy.Vary(p.Config, assets, p.search.Embedder, r.tools.Web)
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +146,7 @@ func (r *Registry) Build(ctx context.Context, name string, c config.Config, asse
 		identity["own prompts"] = p.clerk.digest(k.prompts)
 	}
 	if k.web && v.Web != nil {
-		identity["web"] = r.rig.WebIdentity()
+		identity["web"] = r.tools.Identity
 	}
 	if k.prepare != nil {
 		if err := k.prepare(ctx, p, identity); err != nil {
@@ -161,7 +161,7 @@ func (r *Registry) Build(ctx context.Context, name string, c config.Config, asse
 	return &System{System: made, Answerer: answerer, Identity: identity, Origins: origins, Settings: settingsOf(name, &c), Builds: made.builds(identity), AnswersItself: made.answerer == nil}, nil
 }
 
-// Retriever returns rag or rag-dense without a policy, for a rig that has only
+// Retriever returns rag or rag-dense without a policy, for a registry that has only
 // an embedder. Its memories give units and no answers, and count characters
 // in place of tokens.
 func (r *Registry) Retriever(ctx context.Context, name string, c config.Config) (memsys.System, error) {
@@ -198,9 +198,9 @@ func (r *Registry) connect(ctx context.Context, k kind, c config.Config, identit
 		return nil, err
 	}
 	p.search = retrieval.Options{Embedder: meteredEmbedder{e.Embedder}, QueryInstruction: c.QueryInstruction(), Hybrid: true}
-	identity["embedder"] = e.EmbedderName
-	if e.EmbedderName != wire.LexicalName {
-		origins["embedder"] = e.EmbedderOrigin
+	identity["embedder"] = e.Name
+	if e.Name != embed.LexicalName {
+		origins["embedder"] = e.Origin
 	}
 	if settings := c.Systems.Reranker; k.reranks && settings.URL != "" {
 		ranker, err := shared(r, settings, func() (*reranker, error) { return r.dialReranker(ctx, settings) })
@@ -208,7 +208,7 @@ func (r *Registry) connect(ctx context.Context, k kind, c config.Config, identit
 			return nil, err
 		}
 		p.search.Reranker, identity["reranker"] = ranker, ranker.model
-		origins["reranker"] = wire.Origin(ctx, ranker.server, ranker.model)
+		origins["reranker"] = remote.Origin(ctx, ranker.Server, ranker.model)
 	} else if k.reranks && settings.Model != "" {
 		return nil, fault.Inputf("systems.reranker.model is %s, so give its server in systems.reranker.url", settings.Model)
 	}

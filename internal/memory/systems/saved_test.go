@@ -36,7 +36,7 @@ func TestAnEvaluationBuildsEachSavedMemoryOnce(t *testing.T) {
 	}}, "eval.files="+scripted.Tasks(t, 0, 1), "eval.systems=memforest+recursive,memforest,memforest-emb,rag")
 	run := func(ctx context.Context, weights string, settings ...string) (eval.Summary, error) {
 		notes.Store(0)
-		plan, err := eval.NewPlan(with(t, b.rig.Config, settings...), nil, nil)
+		plan, err := eval.NewPlan(with(t, b.config, settings...), nil, nil)
 		if err == nil {
 			err = os.WriteFile(filepath.Join(model, "model.safetensors"), []byte(weights), 0o666)
 		}

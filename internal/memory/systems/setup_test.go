@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/memory/memsys/memsystest"
@@ -26,7 +27,9 @@ import (
 // bench is a registry over simulated servers that record their calls.
 type bench struct {
 	*testing.T
-	rig      *wire.Rig
+	config   config.Config
+	policy   wire.Policy
+	embedder embed.Model
 	registry *systems.Registry
 	log      strings.Builder
 
@@ -41,12 +44,15 @@ func newBench(t *testing.T, o simvllm.Options, settings ...string) *bench {
 	c := with(t, defaults(), "env.chunk_documents=2", "env.top_k=2", "systems.top_k=2", "systems.dense_top_k=2", "systems.chunk_chars=48",
 		"sampling.max_tokens=512", "policy.attempts=1", "embedder.attempts=1", "systems.reranker.attempts=1", "systems.http.attempts=1",
 		"policy.urls="+b.serve(o), "policy.tokenizer="+tokenizertest.Dir(t))
-	var err error
-	if b.rig, err = wire.Open(t.Context(), with(t, c, settings...), nil, slog.New(slog.NewTextHandler(&b.log, nil))); err != nil {
+	b.config = with(t, c, settings...)
+	var tools wire.Tools
+	shared := wire.Remote(&b.config, slog.New(slog.NewTextHandler(&b.log, nil)))
+	closeParts, err := wire.Open(t.Context(), &b.config, shared, wire.Want{Policy: &b.policy, Embedder: &b.embedder, Tools: &tools})
+	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(b.rig.Close)
-	b.registry = systems.NewRegistry(b.rig)
+	t.Cleanup(closeParts)
+	b.registry = systems.NewRegistry(b.config, b.policy, b.embedder, tools, shared)
 	t.Cleanup(b.registry.Close)
 	return b
 }
@@ -101,7 +107,7 @@ func (b *bench) heard() []simvllm.Call {
 
 func (b *bench) build(name string, settings ...string) *systems.System {
 	b.Helper()
-	s, err := b.registry.Build(b.Context(), name, with(b.T, b.rig.Config, settings...), nil)
+	s, err := b.registry.Build(b.Context(), name, with(b.T, b.config, settings...), nil)
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -10,12 +10,16 @@ import (
 
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/embed"
+	"github.com/memroll/memroll/internal/inference/judge"
+	"github.com/memroll/memroll/internal/inference/policy"
+	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/safeurl"
 	"github.com/memroll/memroll/internal/wire"
 )
 
-var roles = []wire.Role{wire.RolePolicy, wire.RoleAnswerer, wire.RoleEmbedder, wire.RoleJudge, wire.RoleReranker}
+var roles = []remote.Role{remote.Policy, remote.Answerer, remote.Embedder, remote.Judge, remote.Reranker}
 
 func allAt(url string) config.Config {
 	c := config.Default()
@@ -24,12 +28,18 @@ func allAt(url string) config.Config {
 	return c
 }
 
-func health(t *testing.T, c config.Config, role wire.Role) (err error) {
-	servers := make([]*client.Server, 1)
-	if role == wire.RolePolicy || role == wire.RoleAnswerer {
-		servers, err = wire.ConnectReplicas(&c, role)
-	} else {
-		servers[0], err = wire.Connect(&c, role)
+func health(t *testing.T, c config.Config, role remote.Role) (err error) {
+	servers, o := make([]*client.Server, 1), wire.Remote(&c, nil)
+	switch role {
+	case remote.Embedder:
+		servers[0], err = embed.Dial(c.Embedder, o)
+	case remote.Judge:
+		servers[0], err = judge.Dial(c.Judge, o)
+	case remote.Reranker:
+		s := c.Systems.Reranker
+		servers[0], err = role.Dial(s.URL, s.Timeout, s.Attempts, o)
+	default:
+		servers, err = policy.Dial(role, c.Policy, o)
 	}
 	if err != nil {
 		return err

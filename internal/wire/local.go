@@ -1,16 +1,10 @@
 package wire
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
-	"sync"
-	"time"
 
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/inference/client"
-	"github.com/memroll/memroll/internal/inference/weights"
 	"github.com/memroll/memroll/internal/platform/child"
 )
 
@@ -51,27 +45,4 @@ func StartLocal(ctx context.Context, fail context.CancelCauseFunc, c *config.Con
 		}
 	}()
 	return func() { close(stopping); server.Stop() }, nil
-}
-
-// Rouse mends the policy's servers that a killed process left asleep, paused or
-// half loaded, and closes them. One that is down is an error only with needAll;
-// otherwise [Open] reports it, and decides whether the run can do without.
-func Rouse(ctx context.Context, servers []*client.Server, model string, needAll bool) error {
-	errs := make([]error, len(servers))
-	var all sync.WaitGroup
-	for i, s := range servers {
-		all.Go(func() {
-			defer s.Close()
-			if err := s.With(client.Options{Timeout: 20 * time.Second, Attempts: 3}).Health(ctx); err == nil {
-				errs[i] = weights.Recover(ctx, s, model)
-			} else if needAll {
-				errs[i] = err
-			}
-		})
-	}
-	all.Wait()
-	if err := cmp.Or(errs...); err != nil {
-		return fmt.Errorf("the policy: %w", err)
-	}
-	return nil
 }

@@ -1,0 +1,96 @@
+package embed
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/probe"
+	"github.com/memroll/memroll/internal/inference/remote"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/timeuse"
+	"github.com/memroll/memroll/store"
+)
+
+// LexicalName stands for the built-in embedder where a model is named.
+const LexicalName = "built-in lexical"
+
+// Model is an embedder that is ready for use. It must be closed.
+type Model struct {
+	store.Embedder
+	Name string
+	// URL is its server's address without any key, and Origin is as
+	// [remote.Origin] gives it. The built-in embedder has neither.
+	URL, Origin string
+}
+
+// Dial returns the client of the server that s names, or nil for the built-in embedder.
+func Dial(s Settings, o remote.Options) (*client.Server, error) {
+	switch {
+	case s.URL != "":
+		return remote.Embedder.Dial(s.URL, s.Timeout, s.Attempts, o)
+	case s.Model != "":
+		return nil, fault.Inputf("embedder.model is %s, so give its server with --embedder URL", s.Model)
+	}
+	return nil, nil
+}
+
+// Open connects to the server that s names and checks it. With none, it returns
+// the built-in embedder.
+func Open(ctx context.Context, s Settings, o remote.Options) (Model, error) {
+	server, err := Dial(s, o)
+	if err != nil {
+		return Model{}, err
+	}
+	if server == nil {
+		return Model{Embedder: Lexical(DefaultLexicalSize), Name: LexicalName}, nil
+	}
+	report, _ := probe.Embedder(ctx, server, s.Model)
+	if report.Err != nil {
+		server.Close()
+		return Model{}, fmt.Errorf("the embedder: %w", report.Err)
+	}
+	service := remote.NewService("the embedder", server, s.Concurrency, func(ctx context.Context) error {
+		_, err := server.With(client.Options{Attempts: 2}).Embed(ctx, report.Model, []string{"probe"}, s.Truncate)
+		return err
+	}, o)
+	batcher := NewBatcher(func(ctx context.Context, texts []string) (vectors [][]float32, err error) {
+		err = service.Do(ctx, func() error {
+			vectors, err = server.Embed(ctx, report.Model, texts, s.Truncate)
+			return err
+		})
+		return vectors, err
+	}, BatcherOptions{MaxBatch: s.BatchSize, InFlight: s.Concurrency, CacheBytes: s.CacheMB << 20})
+	return Model{
+		Embedder: served{batcher, service, o.Clock},
+		Name:     report.Model, URL: server.URL(), Origin: remote.Origin(ctx, server, report.Model),
+	}, nil
+}
+
+// Close fails the calls that are under way.
+func (m Model) Close() {
+	if s, ok := m.Embedder.(served); ok {
+		s.batcher.Close()
+		s.service.Close()
+	}
+}
+
+type served struct {
+	batcher *Batcher
+	service *remote.Service
+	clock   *timeuse.Clock
+}
+
+func (s served) Embed(ctx context.Context, texts []string) ([][]float32, error) {
+	s.clock.Add(timeuse.Embedder, 1)
+	defer s.clock.Add(timeuse.Embedder, -1)
+	return s.batcher.Embed(ctx, texts)
+}
+
+// Announce tells the user if the named embedder is the built-in one.
+func Announce(log *slog.Logger, name string) {
+	if name == LexicalName {
+		log.Info("no --embedder is given, so the built-in lexical embedder serves: it matches words, not meanings")
+	}
+}

@@ -1,0 +1,97 @@
+package policy
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"sync"
+
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/probe"
+	"github.com/memroll/memroll/internal/inference/remote"
+	"github.com/memroll/memroll/internal/platform/fault"
+)
+
+// Probes describes o's requests to the probes. o.Tokenizer may be nil.
+func (o Options) Probes() probe.PolicyOptions {
+	p := probe.PolicyOptions{
+		Model: o.Settings.Model, API: o.Settings.API,
+		Sampling: o.Request.Sampling, TemplateArgs: o.Request.TemplateArgs, StopTokenIDs: o.Request.StopTokenIDs,
+	}
+	if o.Tokenizer != nil {
+		p.Tokenizer = o.Tokenizer
+	}
+	return p
+}
+
+// check probes each replica and requires them to be alike. Some may be down, as
+// after a resume on a cluster that has lost a node, but not all.
+func (r *Replicas) check(ctx context.Context, o Options) (err error) {
+	reports, checks := make([]probe.PolicyReport, len(r.Servers)), make([][]probe.Check, len(r.Servers))
+	var probes sync.WaitGroup
+	for i, s := range r.Servers {
+		probes.Go(func() {
+			reports[i], checks[i] = probe.Policy(ctx, s, o.Probes())
+			r.Down[i] = reports[i].Err
+		})
+	}
+	probes.Wait()
+	first := slices.Index(r.Down, nil)
+	for _, err := range r.Down {
+		if err != nil && (first < 0 || !remote.IsDown(err)) {
+			return fmt.Errorf("the policy: %w", err)
+		}
+	}
+	reports = slices.DeleteFunc(reports, func(report probe.PolicyReport) bool { return report.Err != nil })
+	r.Info, err = Agree(r.Up(), reports, o.Settings.ContextTokens)
+	if err != nil {
+		return err
+	}
+	for _, check := range checks[first] {
+		if check.Status == probe.Warn {
+			o.Log.Warn(check.Detail)
+		}
+	}
+	return nil
+}
+
+// checkLate holds a replica that was down at the start to what the others gave.
+func (r *Replicas) checkLate(ctx context.Context, s *client.Server, o Options) error {
+	report, _ := probe.Policy(ctx, s, o.Probes())
+	if report.Err != nil {
+		return report.Err
+	}
+	shorter := report.Model.MaxLen > 0 && report.Model.MaxLen < r.ContextTokens
+	if report.Model.ID != r.Model.ID || Origin(report.Model) != Origin(r.Model) || report.LogprobMode != r.LogprobMode || shorter {
+		return fmt.Errorf("%s has another model, logprob mode or a shorter context than the other replicas", s)
+	}
+	return nil
+}
+
+// Agree returns what the servers' reports have in common, and refuses replicas
+// whose samples could not be trained on together. contextTokens, unless 0, is a
+// further bound on their contexts.
+func Agree(servers []*client.Server, reports []probe.PolicyReport, contextTokens int) (Info, error) {
+	first := reports[0]
+	for i, other := range reports {
+		switch {
+		case other.Model.ID != first.Model.ID:
+			return Info{}, fault.Inputf("%s serves %s but %s serves %s; replicas must serve one model under one name", servers[0], first.Model.ID, servers[i], other.Model.ID)
+		case Origin(other.Model) != Origin(first.Model):
+			return Info{}, fault.Inputf("%s loaded %s but %s loaded %s; replicas must hold the same weights, from folders of one name", servers[0], first.Model.Root, servers[i], other.Model.Root)
+		case other.LogprobMode != first.LogprobMode:
+			return Info{}, fault.Inputf("%s gives %s logprobs but %s gives %s ones; start them with the same --logprobs-mode", servers[0], first.LogprobMode, servers[i], other.LogprobMode)
+		}
+		contextTokens = Shorter(contextTokens, other.Model.MaxLen)
+	}
+	return Info{Model: first.Model, ContextTokens: contextTokens, LogprobMode: first.LogprobMode}, nil
+}
+
+// Shorter returns the shorter of two contexts, of which 0 is an unknown one.
+func Shorter(a, b int) int { return min(cmp.Or(a, b), cmp.Or(b, a)) }
+
+// Origin is the last part of the place that a model was loaded from. It tells
+// checkpoints apart that are served under one name, and lets a folder move.
+func Origin(m client.Model) string { return path.Base(cmp.Or(m.Root, m.ID)) }

@@ -1,0 +1,74 @@
+// Package remote is what the connections to a command's servers have in common:
+// where their keys come from, and how their outages are waited out. It knows
+// nothing of what a server is asked.
+package remote
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/replicas"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/safeurl"
+	"github.com/memroll/memroll/internal/platform/timeuse"
+)
+
+// Options are shared by all the servers of a command.
+type Options struct {
+	// OutageTimeout is how long an outage or a rate limit is waited out.
+	OutageTimeout time.Duration
+	Clock         *timeuse.Clock // may be nil
+	Log           *slog.Logger
+}
+
+// StartUp makes a server that is down fail in seconds, while a user is watching.
+var StartUp = client.Options{Timeout: 20 * time.Second, Attempts: 3, Backoff: 200 * time.Millisecond}
+
+// A Role is the job of a model server, as its variables spell it: its key is
+// MEMROLL_<role>_KEY.
+type Role string
+
+// The roles.
+const (
+	Policy   Role = "POLICY"
+	Answerer Role = "ANSWERER"
+	Embedder Role = "EMBEDDER"
+	Judge    Role = "JUDGE"
+	Reranker Role = "RERANKER"
+)
+
+// Dial returns a client with the role's key. It makes no request.
+func (role Role) Dial(url string, timeout time.Duration, attempts int, o Options) (*client.Server, error) {
+	variable := "MEMROLL_" + string(role)
+	limits := client.Options{
+		Timeout: timeout, Attempts: attempts, Patience: o.OutageTimeout,
+		APIKey: os.Getenv(variable + "_KEY"), KeyVariable: variable + "_KEY", SharedKey: os.Getenv(client.SharedKeyVariable),
+	}
+	if !safeurl.Incomplete(url) {
+		return client.New(url, limits)
+	}
+	// The address comes from a run folder or a fleet's coordinator, neither of which is told a key.
+	for whole := range strings.SplitSeq(os.Getenv(variable), ",") {
+		s, err := client.New(whole, limits)
+		if err == nil && (s.URL() == url || safeurl.Public(whole) == url) {
+			return s, nil
+		}
+	}
+	return nil, fault.Inputf("a part of the path of %s may be a key, so it was not stored or passed on; put the whole URL in %s", url, variable)
+}
+
+// IsDown reports whether err is that of a server which may yet come up, and
+// not of one that is set up wrongly.
+func IsDown(err error) bool {
+	return err != nil && !fault.IsInput(err) && fault.KindOf(err) == fault.Transient
+}
+
+// Origin names the folder that a server loaded a model from; "" if it does not say.
+func Origin(ctx context.Context, server *client.Server, model string) string {
+	models, _ := server.With(StartUp).Models(ctx) // some servers list nothing
+	return replicas.Snapshot{Models: models}.Weights(model).Origin
+}

@@ -1,0 +1,129 @@
+package wire
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/inference"
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
+	"github.com/memroll/memroll/internal/inference/policy"
+	"github.com/memroll/memroll/internal/inference/remote"
+	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/reward"
+	"github.com/memroll/memroll/trainer_bridge"
+)
+
+// Policy is a model's replicas, and the prompts that they were checked against.
+// It must be closed.
+type Policy struct {
+	*policy.Replicas
+	*Prompts
+}
+
+func openPolicy(ctx context.Context, c *config.Config, role remote.Role, anyWeights bool, o remote.Options) (Policy, error) {
+	servers, err := policy.Dial(role, c.Policy, o)
+	if err != nil {
+		return Policy{}, err
+	}
+	prompts, err := ServedPrompts(ctx, c, servers)
+	if err != nil {
+		return Policy{}, err
+	}
+	options := PolicyOptions(c, prompts, o)
+	options.AnyWeights = anyWeights
+	replicas, err := policy.Open(ctx, servers, options)
+	return Policy{replicas, prompts}, err
+}
+
+// OpenAnswerer opens a second policy, under settings from [AsAnswerer].
+func OpenAnswerer(ctx context.Context, c *config.Config, o remote.Options) (Policy, error) {
+	return openPolicy(ctx, c, remote.Answerer, false, o)
+}
+
+// AsAnswerer returns the settings under which an answerer is opened as a second policy.
+func AsAnswerer(own config.Config, a config.Answerer) config.Config {
+	c := config.Default()
+	c.Policy, c.Rollout, c.Reward.Metric = own.Policy, own.Rollout, reward.MetricEM
+	p := &c.Policy
+	p.URLs, p.Model, p.API, p.Tokenizer = []string{a.URL}, a.Model, a.API, a.Tokenizer
+	p.Thinking, p.ChatTemplate, p.StopTokenIDs, p.ContextTokens = a.Thinking, "", nil, 0
+	c.Sampling.Temperature, c.Sampling.MaxTokens = a.Temperature, a.MaxTokens
+	return c
+}
+
+// DialPolicy returns the clients of the policy's replicas. It makes no request.
+func DialPolicy(c *config.Config) ([]*client.Server, error) {
+	return policy.Dial(remote.Policy, c.Policy, Remote(c, nil))
+}
+
+// RecoverPolicy is [policy.Recover] for the servers that c names.
+func RecoverPolicy(ctx context.Context, c *config.Config, needAll bool) error {
+	servers, err := DialPolicy(c)
+	if err != nil {
+		return err
+	}
+	return policy.Recover(ctx, servers, c.Policy.Model, needAll)
+}
+
+// ServedPrompts is [ReadPrompts] with the served model's tokenizer as the default.
+func ServedPrompts(ctx context.Context, c *config.Config, servers []*client.Server) (*Prompts, error) {
+	if c.Policy.Tokenizer != "" {
+		return ReadPrompts(ctx, c, c.Policy.Tokenizer)
+	}
+	var model client.Model
+	var err error
+	for _, server := range servers {
+		server = server.With(remote.StartUp)
+		model, err = server.Model(ctx, c.Policy.Model)
+		if err == nil && model.Parent != "" { // an adapter's folder need not hold a tokenizer
+			model, err = server.Model(ctx, model.Parent)
+		}
+		if !remote.IsDown(err) {
+			break
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the policy: %w", err)
+	}
+	a, err := ReadAssets(ctx, c, cmp.Or(model.Root, model.ID))
+	if err != nil && a.Templates != nil {
+		err = fmt.Errorf("%w; that is where the server says its model is from, and --tokenizer DIR|HUB-ID names another place", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return NewPrompts(c, a)
+}
+
+// PolicyOptions describe the requests of c's run. prompts may be nil.
+func PolicyOptions(c *config.Config, prompts *Prompts, o remote.Options) policy.Options {
+	options := policy.Options{
+		Options: o, Settings: c.Policy,
+		Request: llm.Request{Sampling: trainer_bridge.Sampling(c.Sampling), StopTokenIDs: c.Policy.StopTokenIDs},
+	}
+	if prompts != nil {
+		options.Tokenizer = prompts.Tokenizer
+		options.Request.TemplateArgs = prompts.TemplateArgs
+		options.OpensThinking = prompts.templateFrame.OpensThinking
+	}
+	return options
+}
+
+// EngineOptions returns the options of an engine that plays e with p. They have no scorer.
+func (p Policy) EngineOptions(e *env.Env) rollout.Options {
+	c := &p.config
+	o := rollout.Options{
+		Env: e, Policy: p.Pool, Request: PolicyOptions(c, p.Prompts, remote.Options{}).Request,
+		ContextTokens: policy.Shorter(p.ContextTokens, c.Policy.ContextTokens),
+		Baseline:      c.Reward.Advantage, Seed: c.Seed, GroupSize: c.Rollout.GroupSize,
+		MemberAttempts: c.Rollout.MemberAttempts, TrajectoryTimeout: c.Rollout.TrajectoryTimeout, Log: p.Pool.Log,
+	}
+	if c.Policy.API == inference.APIChat {
+		o.Chat = p.Tokenizer.Defuse
+	}
+	return o
+}
