@@ -53,6 +53,9 @@ func hashTask(h hash.Hash, t task.Task, documents []digest) {
 		b = appendPart(b, d.ID)
 		b = append(b, documents[i][:]...)
 	}
+	if !task.BuiltIn(t.Env) {
+		b = appendPart(appendPart(b, t.Env), string(t.Fields))
+	}
 	h.Write(b)
 }
 

@@ -65,5 +65,5 @@ func (e example) webTask() (t task.Task, skip string) {
 	}
 	q.ID = cmp.Or(q.ID, "q1")
 	id := contentID(e.dataset, []task.Question{{Text: strings.Join(strings.Fields(q.Text), " "), Answers: q.Answers}}, nil)
-	return task.Task{ID: id, Dataset: e.dataset, Web: true, Questions: []task.Question{q}}, ""
+	return task.Task{ID: id, Dataset: e.dataset, Env: task.Web, Questions: []task.Question{q}}, ""
 }

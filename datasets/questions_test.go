@@ -7,6 +7,7 @@ import (
 
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/testkit/testenv"
+	"github.com/memroll/memroll/task"
 )
 
 func TestQuestionFilesGiveWebTasks(t *testing.T) {
@@ -28,7 +29,7 @@ func TestQuestionFilesGiveWebTasks(t *testing.T) {
 	} {
 		s, tasks := load(t, save(t, "f", c.file), Options{})
 		q, notes := tasks[0].Questions[0], strings.Join(s.Notes(), "\n")
-		if got := fmt.Sprintf("%s %s %q %q %s", tasks[0].Dataset, q.ID, q.Text, q.Answers, q.Category); got != c.want || len(tasks) != 1 || !tasks[0].Web || !s.Web() {
+		if got := fmt.Sprintf("%s %s %q %q %s", tasks[0].Dataset, q.ID, q.Text, q.Answers, q.Category); got != c.want || len(tasks) != 1 || tasks[0].Env != task.Web || fmt.Sprint(s.Environments()) != "[web]" {
 			t.Errorf("%s: %d tasks, the first %s", name, len(tasks), got)
 		}
 		for want := range strings.SplitSeq(c.notes, "|") {
@@ -55,7 +56,7 @@ func TestRealQuestionFiles(t *testing.T) {
 func TestAWebTaskInATaskFile(t *testing.T) {
 	clean := fixture(t, "tasks_v2.jsonl")
 	_, tasks := load(t, save(t, "f", strings.Replace(clean, `"documents":[],`, "", 1)), Options{})
-	if got := written(t, tasks); got != clean || !tasks[0].View().Web {
+	if got := written(t, tasks); got != clean || tasks[0].View().Env != task.Web {
 		t.Errorf("written again, it is\n%s", got)
 	}
 	for want, content := range map[string]string{

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/memroll/memroll/env/registry"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/task"
 )
@@ -66,7 +67,7 @@ type Set struct {
 	files         []string
 	built         bool
 	conversations bool
-	web           bool
+	environments  []string
 	// borrowed says that the records are a user's own, in a benchmark's layout.
 	borrowed bool
 	// layoutFingerprint is that of the tasks as [Set.ByLayout] gives them.
@@ -104,7 +105,7 @@ func Open(path string, o Options) (_ *Set, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s, n := &Set{}, &notes{}
+	s, n := &Set{environments: []string{task.Documents}}, &notes{}
 	defer func() {
 		if err != nil && s.tasks != nil {
 			_ = s.Close()
@@ -146,7 +147,7 @@ func Open(path string, o Options) (_ *Set, err error) {
 	s.files = files
 	switch c := s.tasks.(type) {
 	case *shelf:
-		s.web = c.web
+		s.environments = c.environments
 	case *builder:
 		s.built = true
 	case *conversations:
@@ -154,7 +155,7 @@ func Open(path string, o Options) (_ *Set, err error) {
 	case *personaMemReader:
 		s.conversations, s.files = true, slices.Concat(files, c.contextFiles)
 	}
-	if o.Web && !s.web {
+	if o.Web && !slices.Contains(s.environments, task.Web) {
 		return nil, fault.Inputf("%s: web tasks are made from HotpotQA, 2WikiMultiHopQA, MuSiQue and files of questions, and this is none of those", path)
 	}
 	return s, nil
@@ -195,8 +196,9 @@ func detect(r record, o Options, n *notes) (_ collection, layout string, _ error
 	}
 	isMusique := f.has("paragraphs") || f.has("question_decomposition")
 	isHotpot := f.has("supporting_facts") || f.has("question") && f.has("context")
+	_, ownEnvironment := registry.Kinds()[environmentOf(f)]
 	switch {
-	case f.has("documents") || f.has("questions") || f.has("format"):
+	case f.has("documents") || f.has("questions") || f.has("format") || ownEnvironment:
 		return newShelf(taskFile, o.Limit, n), "", nil
 	case f.has("reward_model") && !f.has("context"):
 		seen := instructions{}
@@ -233,8 +235,10 @@ func detect(r record, o Options, n *notes) (_ collection, layout string, _ error
 		return web(readFlashRAG), "", nil
 	case f.has("question") && (f.has("answer") || f.has("answers")):
 		return web(func(f *field) example { return readASearcher(f, n) }), "", nil
+	case f.has("env"):
+		return newShelf(taskFile, o.Limit, n), "", nil
 	}
-	return nil, "", r.at.errorf(`unknown format, with the fields %s; a task file has "documents" and "questions", `+
+	return nil, "", r.at.errorf(`unknown format, with the fields %s; a task file has "documents" and "questions" or an "env", `+
 		`HotpotQA and 2WikiMultiHopQA have "question" and "context", MuSiQue has "paragraphs", `+
 		`AtomMem and MemAgent have "reward_model" and "context", LoCoMo has "qa", `+
 		`LongMemEval has "haystack_sessions", PersonaMem has "shared_context_id", GAIA has "Final answer", `+
@@ -285,8 +289,8 @@ func (s *Set) Built() bool { return s.built }
 // a task file made from one.
 func (s *Set) Conversations() bool { return s.conversations }
 
-// Web reports whether any of the tasks is a web task.
-func (s *Set) Web() bool { return s.web }
+// Environments returns the names of those that the tasks are played in, each once.
+func (s *Set) Environments() []string { return slices.Clone(s.environments) }
 
 // Files returns the files that were read.
 func (s *Set) Files() []string { return slices.Clone(s.files) }

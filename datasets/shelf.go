@@ -8,6 +8,7 @@ import (
 	"hash"
 	"hash/crc32"
 	"os"
+	"slices"
 
 	"github.com/memroll/memroll/task"
 )
@@ -23,7 +24,8 @@ type shelf struct {
 	question func(*field) example
 	limit    int
 	notes    *notes
-	web      bool // some task is
+	// environments are those of the tasks, each once.
+	environments []string
 
 	seen map[string]place // by task id, until finish
 	hash hash.Hash
@@ -86,7 +88,9 @@ func (s *shelf) add(r record) error {
 		return nil
 	}
 	hashTask(s.hash, t, digestAll(t.Documents))
-	s.web = s.web || t.Web
+	if !slices.Contains(s.environments, t.Env) {
+		s.environments = append(s.environments, t.Env)
+	}
 
 	if isTaskFile && r.raw != nil && (s.original == nil || s.original.Name() == r.at.file) {
 		return s.keepInPlace(r)

@@ -1,7 +1,6 @@
 package datasets
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,12 +9,13 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/memroll/memroll/env/registry"
 	"github.com/memroll/memroll/task"
 )
 
 // formatVersion is the newest version of task files that can be read. It added
-// web tasks, and only they are written in it, so that older releases still read
-// every other task.
+// environments. Tasks with documents are not written in it, so that older
+// releases still read them.
 const formatVersion = 2
 
 // Write writes t as one line of a task file. It refuses, and writes nothing
@@ -42,18 +42,27 @@ func encodeTask(t task.Task) ([]byte, error) {
 			t.Questions[i].Answers = []string{} // not null
 		}
 	}
-	format := 1
-	if t.Web {
-		format, t.Documents = formatVersion, []task.Document{}
+	if t.Env == task.Documents {
+		return t.Line(1)
 	}
-	var line bytes.Buffer
-	e := json.NewEncoder(&line)
-	e.SetEscapeHTML(false)
-	err := e.Encode(struct {
-		Format int `json:"format"`
-		task.Task
-	}{format, t})
-	return line.Bytes(), err
+	t.Documents = []task.Document{}
+	return t.Line(formatVersion)
+}
+
+// environmentOf returns a record's "env" if that is text.
+func environmentOf(f *field) string {
+	name, _ := f.get("env").value.(string)
+	return name
+}
+
+// ownFields returns what a line holds for an environment that is not built in.
+func ownFields(f *field) json.RawMessage {
+	object, _ := f.value.(map[string]any)
+	fields, err := task.OwnFields(object)
+	if err != nil {
+		f.fail("has a field that is not JSON: %v", err)
+	}
+	return fields
 }
 
 // readTask reads one line of a task file.
@@ -65,10 +74,17 @@ func readTask(f *field, n *notes) task.Task {
 			format.fail("is %d, and this version of memroll reads task files up to format %d; upgrade memroll", v, formatVersion)
 		}
 	}
-	noteUnknown(f, n, "format", "id", "dataset", "web", "documents", "questions")
-	t := task.Task{ID: f.get("id").text(), Dataset: f.get("dataset").label(), Web: f.get("web").flag(false)}
+	t := task.Task{ID: f.get("id").text(), Dataset: f.get("dataset").label(), Env: f.get("env").optionalText()}
+	if !task.BuiltIn(t.Env) {
+		t.Fields = ownFields(f)
+		return t
+	}
+	noteUnknown(f, n, "format", "id", "dataset", "env", "web", "documents", "questions")
+	if f.get("web").flag(false) {
+		t.Env = task.Web
+	}
 	var documents []*field
-	if !t.Web || f.has("documents") {
+	if t.Env == task.Documents || f.has("documents") {
 		documents = f.get("documents").list()
 	}
 	if len(documents) > 0 {
@@ -121,9 +137,11 @@ func checkTask(t task.Task) error {
 	switch {
 	case blank(t.ID):
 		return errors.New(`the task's "id" is blank`)
-	case t.Web && (len(t.Documents) > 0 || len(t.Questions) > 1):
+	case !task.BuiltIn(t.Env):
+		return registry.Kinds().Check(t.View())
+	case t.Env == task.Web && (len(t.Documents) > 0 || len(t.Questions) > 1):
 		return errors.New(`a "web" task has one question and no documents`)
-	case len(t.Documents) == 0 && !t.Web:
+	case len(t.Documents) == 0 && t.Env == task.Documents:
 		return errors.New(`the task has no documents; if it is to be answered by searching, mark it "web"`)
 	case len(t.Questions) == 0:
 		return errors.New("the task has no questions")

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/task"
 )
 
 func wantRefusal(t *testing.T, content string, o Options, want string) {
@@ -43,7 +44,7 @@ func TestDocumentsAreLeftOutOnlyOnRequest(t *testing.T) {
 			with := fmt.Sprintf(record, ","+field)
 			wantRefusal(t, with, Options{}, `f:1: "`+name+`" seems to hold documents`)
 			wantRefusal(t, fmt.Sprintf(record+"\n", "")+with, Options{}, `f:2: "`+name+`"`)
-			if _, tasks := load(t, save(t, "f", with), Options{Web: true}); !tasks[0].Web {
+			if _, tasks := load(t, save(t, "f", with), Options{Web: true}); tasks[0].Env != task.Web {
 				t.Errorf("%s gives %+v", with, tasks)
 			}
 		}

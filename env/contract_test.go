@@ -29,7 +29,7 @@ func eachKind(t *testing.T, test func(*testing.T, kind)) {
 	passages := slices.Repeat([]task.Passage{{Text: hostile}}, 3)
 	for name, k := range map[string]kind{
 		"documents": {task.View{Passages: passages, Questions: []string{hostile}}, ""},
-		"web":       {task.View{Web: true, Questions: []string{hostile}}, "<open_url>https://pages.invalid/hostile</open_url>"},
+		"web":       {task.View{Env: task.Web, Questions: []string{hostile}}, "<open_url>https://pages.invalid/hostile</open_url>"},
 	} {
 		t.Run(name, func(t *testing.T) { test(t, k) })
 	}

@@ -1,11 +1,14 @@
-// Package env is the environment of a memory policy: a task is read chunk by
-// chunk and its questions are then answered, with nothing but memory carried
-// from step to step. In a web task the policy finds its own text to read, with
-// the [Tools] that are handed in. It knows nothing of HTTP, gold answers or rewards.
+// Package env puts a policy with a memory into an [Environment]. Each step is a
+// fresh prompt, so nothing but the memory is carried from one to the next. The
+// package knows nothing of HTTP, models or gold answers.
 //
 // An [Env] holds the rules. [Env.Prepare] does the work that all attempts at
 // one task share, and [Task.Reset] starts an attempt. An [Episode] alternates
 // [Episode.Observe] and [Episode.Step] until [Episode.Done].
+//
+// The episode supplies the memory, its actions, the prompts and the limits, and
+// is the same in every environment. Two are built in: document QA and web tasks.
+// To add one, see [Kind].
 package env
 
 import (
@@ -37,13 +40,15 @@ type Frame struct {
 	OpensThinking bool
 }
 
-// Parts are what an environment is built from, besides its rules.
+// Parts are what an [Env] is built from, besides its rules.
 type Parts struct {
 	Tokenizer Tokenizer
 	// Embedder must be safe for concurrent use if episodes run concurrently.
 	Embedder store.Embedder
 	// Tools serve web tasks. If it is nil, those are refused.
 	Tools Tools
+	// Environments are those that a task may name besides the built-in ones.
+	Environments Kinds
 	// Frame gives the chat frame for a system message, which may be empty.
 	// If it is nil, prompts have no frame.
 	Frame func(system string) (Frame, error)
@@ -58,6 +63,7 @@ type Env struct {
 	tokenizer Tokenizer
 	embedder  store.Embedder
 	tools     Tools
+	kinds     Kinds
 	templates *templates
 	settings  settings
 	system    string
@@ -72,17 +78,20 @@ func New(c Config, p Parts) (*Env, error) {
 	if p.Tokenizer == nil || p.Embedder == nil {
 		return nil, errors.New("an environment needs a tokenizer and an embedder")
 	}
-	e := &Env{config: c, dropped: c.Dropped(), tokenizer: p.Tokenizer, embedder: p.Embedder, tools: p.Tools}
+	e := &Env{config: c, dropped: c.Dropped(), tokenizer: p.Tokenizer, embedder: p.Embedder, tools: p.Tools, kinds: p.Environments}
 	e.settings = e.describe()
 	var err error
-	if e.templates, err = parseTemplates(p.Templates); err != nil {
+	e.templates, err = parseTemplates(p.Templates)
+	if err != nil {
 		return nil, err
 	}
-	if e.system, err = e.templates.render("system", e.settings); err != nil {
+	e.system, err = e.templates.render("system", e.settings)
+	if err != nil {
 		return nil, err
 	}
 	if p.Frame != nil {
-		if e.frame, err = p.Frame(e.system); err != nil {
+		e.frame, err = p.Frame(e.system)
+		if err != nil {
 			return nil, err
 		}
 	} else if e.system != "" {

@@ -3,6 +3,7 @@ package env
 import (
 	"context"
 	"errors"
+	"io"
 	"slices"
 
 	"github.com/memroll/memroll/internal/platform/clip"
@@ -16,76 +17,99 @@ import (
 var (
 	ErrDone        = errors.New("the episode is over")
 	ErrNotObserved = errors.New("a step needs an observation first")
+	errClosed      = errors.New("the episode was closed")
 )
 
 // Episode is one attempt at a task, with a memory of its own. It always ends:
-// each chunk, question and web call has a bounded number of steps. It is not
+// there is a limit on its moves, and on the steps that each may take. It is not
 // safe for concurrent use.
 type Episode struct {
 	task   *Task
 	memory ops.Memory
-	// afterReading is the memory that each hidden question starts from. The
-	// store needs no copy, as nothing can write to it in the answer phase.
-	afterReading ops.Memory
+	scene  scene
 
-	position int // counts the chunks, then the questions
-	tries    int // used at this position
-	steps    int
-	refused  []refusal
-	observed *Observation  // of the step that is due, once asked for
-	shown    []store.Match // in the last observation
-	browser  browser
+	movesLeft int
+	tries     int // used since the last move
+	steps     int
+	refused   []refusal
+	observed  *Observation  // of the step that is due, once asked for
+	shown     []store.Match // in the last observation
+	// lost says why the episode cannot go on, though it is not done.
+	lost error
 }
 
 // Result is what a step did.
 type Result struct {
 	Actions []trajectory.Action
-	// Answer settles the step's question, unless it is empty.
+	// Answer is that to the step's question, unless it is empty.
 	Answer string
 	// StoreSize is the number of live entries after the step.
 	StoreSize int
+	// Reward is what the environment paid. The built-in ones pay nothing.
+	Reward float64
 }
 
 // Reset starts an episode with an empty memory.
-func (t *Task) Reset() *Episode {
-	e := t.env
-	ep := &Episode{task: t, position: t.start, memory: ops.Memory{
-		Store:      store.New(e.embedder, e.config.Capacity),
-		Scratchpad: scratchpad.New(e.tokenizer, e.config.ScratchpadTokens),
-		Query:      scratchpad.New(e.tokenizer, e.config.QueryTokens),
-	}}
-	ep.afterReading = ep.memory
+func (t *Task) Reset() *Episode { return t.start(t.env.emptyMemory()) }
+
+func (t *Task) start(m ops.Memory) *Episode {
+	ep := &Episode{task: t, memory: m, movesLeft: t.plan.limits().moves}
+	ep.scene.attempt = t.plan.start(&ep.memory)
 	return ep
 }
 
-// Done reports whether every question has been answered or has run out of tries.
-func (ep *Episode) Done() bool { return ep.position >= len(ep.task.chunks)+len(ep.task.questions) }
+func (e *Env) emptyMemory() ops.Memory {
+	return ops.Memory{
+		Store:      store.New(e.embedder, e.config.Capacity),
+		Scratchpad: scratchpad.New(e.tokenizer, e.config.ScratchpadTokens),
+		Query:      scratchpad.New(e.tokenizer, e.config.QueryTokens),
+	}
+}
+
+// Done reports whether the environment has ended the episode, or its moves have run out.
+func (ep *Episode) Done() bool { return ep.movesLeft <= 0 }
+
+// Close frees what the environment holds, whether or not the episode is done.
+// The memory can still be read and copied. The built-in environments hold nothing.
+func (ep *Episode) Close() error {
+	closer, ok := ep.scene.attempt.(io.Closer)
+	if !ok || errors.Is(ep.lost, errClosed) {
+		return nil
+	}
+	ep.lost = errClosed
+	return closer.Close()
+}
 
 // History returns all that was written to the store, for diagnosis.
 func (ep *Episode) History() []store.Entry { return ep.memory.Store.History() }
 
-// Observe returns the prompt of the step that is due. It makes the web call
-// that the last step asked for, and calls the embedder at most once. After an
-// error Observe may be tried again, and gives what it would have given.
+// Observe returns the prompt of the step that is due. It asks the environment
+// for its observation, and calls the embedder at most once. After an error
+// Observe may be tried again, and gives what it would have given.
 func (ep *Episode) Observe(ctx context.Context) (Observation, error) {
-	if ep.Done() {
+	switch {
+	case ep.Done():
 		return Observation{}, ErrDone
+	case ep.lost != nil:
+		return Observation{}, ep.lost
+	case ep.observed != nil:
+		return *ep.observed, nil
 	}
-	if ep.observed == nil {
-		if err := ep.browser.call(ctx, ep.task.env); err != nil {
-			return Observation{}, err
-		}
-		matches, err := ep.retrieve(ctx)
-		if err != nil {
-			return Observation{}, err
-		}
-		o, err := ep.show(matches)
-		if err != nil {
-			return Observation{}, err
-		}
-		ep.observed, ep.shown = &o, matches
+	text, err := ep.scene.Observe(ctx)
+	if err != nil {
+		return Observation{}, err
 	}
-	return *ep.observed, nil
+	ep.scene.observation = text
+	matches, err := ep.retrieve(ctx)
+	if err != nil {
+		return Observation{}, err
+	}
+	o, err := ep.show(matches)
+	if err != nil {
+		return Observation{}, err
+	}
+	ep.observed, ep.shown = &o, matches
+	return o, nil
 }
 
 // retrieve returns the entries for the query in force, cut to their budget.
@@ -119,85 +143,57 @@ func (ep *Episode) retrieve(ctx context.Context) ([]store.Match, error) {
 	return matches, nil
 }
 
-// Step applies the completion written for the last observation. No completion
-// is an error: a bad action gets an outcome and the episode goes on.
+// Step is [Episode.StepContext] for an environment whose steps never wait, as
+// those of the built-in ones do not.
 func (ep *Episode) Step(completion string) (Result, error) {
-	if ep.Done() {
+	return ep.StepContext(context.Background(), completion)
+}
+
+// StepContext applies the completion written for the last observation. No
+// completion is an error: a bad action gets an outcome and the episode goes on.
+// If the environment fails, the episode is lost, and every later call fails too.
+func (ep *Episode) StepContext(ctx context.Context, completion string) (Result, error) {
+	switch {
+	case ep.Done():
 		return Result{}, ErrDone
-	}
-	if ep.observed == nil {
+	case ep.lost != nil:
+		return Result{}, ep.lost
+	case ep.observed == nil:
 		return Result{}, ErrNotObserved
 	}
-	e, o := ep.task.env, ep.observed
-	parse := ops.Parse
-	if ep.task.web {
-		parse = ops.ParseWeb
-	}
-	r := Result{Actions: parse(completion, e.config.Dialect, e.frame.OpensThinking)}
+	e, stage := ep.task.env, ep.scene.stage()
+	r := Result{Actions: ops.Parse(completion, e.config.Dialect, e.frame.OpensThinking, ep.task.family.Moves...)}
 	r.Answer = ops.Apply(&ep.memory, r.Actions, ops.Rules{
-		Dialect: e.config.Dialect, Phase: o.Phase, Dropped: e.dropped, Shown: o.Retrieved,
-		Source: store.Source{Step: ep.steps, Chunk: o.Index}, NoCalls: ep.browser.calls >= e.config.WebCalls,
+		Dialect: e.config.Dialect, Dropped: e.dropped, Barred: stage.barred, Shown: ep.observed.Retrieved,
+		Source: store.Source{Step: ep.steps, Chunk: stage.index},
 	})
 	r.StoreSize = ep.memory.Store.Len()
-
-	ep.observed, ep.refused = nil, e.refusals(r.Actions)
+	ep.observed, ep.refused = nil, ep.refusals(r.Actions)
 	ep.steps++
-	switch {
-	case ep.browser.take(r.Actions):
-		ep.tries = 0
-	case r.Answer != "", o.Phase == trajectory.PhaseRead && slices.ContainsFunc(r.Actions, wrote), ep.tries >= e.extraTries(o.Phase):
-		ep.advance()
-	default:
+
+	var move Move
+	if i := slices.IndexFunc(r.Actions, stage.isMove); i >= 0 {
+		move = Move{Op: r.Actions[i].Op, Text: r.Actions[i].Text}
+	} else if ep.tries < stage.extraTries {
 		ep.tries++
+		return r, nil
+	}
+	reward, done, err := ep.scene.Step(ctx, move)
+	if err != nil {
+		ep.lost = err
+		return Result{}, err
+	}
+	r.Reward = reward
+	ep.tries = 0
+	ep.movesLeft--
+	if done {
+		ep.movesLeft = 0
+	}
+	if ep.scene.stage().fresh {
+		ep.refused = nil
 	}
 	return r, nil
 }
-
-// wrote reports whether a ends a chunk's tries. A Create that finds the store
-// full does too, since trying again cannot help.
-func wrote(a trajectory.Action) bool {
-	return (a.Op == trajectory.Create || a.Op == trajectory.Update) &&
-		(a.Outcome == trajectory.Applied || a.Outcome == trajectory.Full)
-}
-
-func (e *Env) extraTries(p trajectory.Phase) int {
-	switch {
-	case p != trajectory.PhaseRead:
-		return e.config.ExtraAnswerTries
-	case e.config.Dialect == ops.Released && e.can(trajectory.Create):
-		return e.config.ExtraChunkTries
-	}
-	return 0
-}
-
-func (ep *Episode) advance() {
-	ep.position++
-	ep.tries = 0
-	question := ep.position - len(ep.task.chunks)
-	if question < 0 {
-		return
-	}
-	// Refusals concern a chunk or question that is gone.
-	ep.refused = nil
-	if question == 0 {
-		ep.afterReading = ep.memory
-	} else if ep.task.hidden {
-		ep.memory = ep.afterReading
-	}
-}
-
-// at returns the phase, and the chunk or question within it.
-func (ep *Episode) at() (trajectory.Phase, int) {
-	if ep.task.web {
-		return trajectory.PhaseAct, ep.position
-	}
-	if n := len(ep.task.chunks); ep.position >= n {
-		return trajectory.PhaseAnswer, ep.position - n
-	}
-	return trajectory.PhaseRead, ep.position
-}
-
-var everyOp = append(trajectory.Ops(), trajectory.WebOps()...)
 
 // refusal names a kind of refused action. It has no argument, order or count,
 // any of which a policy could learn to keep notes in.
@@ -206,7 +202,8 @@ type refusal struct {
 	Outcome trajectory.Outcome
 }
 
-func (e *Env) refusals(actions []trajectory.Action) []refusal {
+func (ep *Episode) refusals(actions []trajectory.Action) []refusal {
+	e := ep.task.env
 	if !e.can(trajectory.Scratchpad) && !e.settings.HasStore {
 		return nil // a policy with no memory must not get a few bits of it this way
 	}
@@ -214,7 +211,7 @@ func (e *Env) refusals(actions []trajectory.Action) []refusal {
 		return nil
 	}
 	var named []refusal
-	for _, op := range everyOp {
+	for _, op := range append(trajectory.Ops(), ep.task.family.Moves...) {
 		for _, outcome := range []trajectory.Outcome{trajectory.UnknownID, trajectory.Malformed, trajectory.Full, trajectory.WrongPhase} {
 			if slices.ContainsFunc(actions, func(a trajectory.Action) bool { return a.Op == op && a.Outcome == outcome }) {
 				named = append(named, refusal{Tag: e.config.Dialect.Tag(op), Outcome: outcome})

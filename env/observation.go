@@ -13,7 +13,7 @@ import (
 // Observation is the prompt of one step.
 type Observation struct {
 	Phase trajectory.Phase
-	// Index is that of the chunk shown or the question asked, from 0.
+	// Index is that of the chunk shown or the question asked, from 0. Without either it is 0.
 	Index int
 	// Retrieved are the entries shown, best first.
 	Retrieved []trajectory.Hit
@@ -62,27 +62,26 @@ type prefix struct {
 // prefixKey determines a prefix's text: the position fixes what each mark in
 // the skeleton stands for, and size tells how much was trimmed.
 type prefixKey struct {
-	position int
+	position position
 	skeleton string
 	size     int
 }
 
 // show builds the observation of the step that is due.
 func (ep *Episode) show(matches []store.Match) (Observation, error) {
-	e := ep.task.env
-	o := Observation{system: e.system}
-	o.Phase, o.Index = ep.at()
+	e, at := ep.task.env, ep.scene.stage().position
+	o := Observation{Phase: at.phase, Index: at.index, system: e.system}
 	o.Retrieved = slices.Grow(o.Retrieved, len(matches))
 	for _, m := range matches {
 		o.Retrieved = append(o.Retrieved, trajectory.Hit{ID: m.ID, Score: m.Score})
 	}
 	view, texts := ep.view(matches)
-	sk, err := ep.skeleton(o.Phase, view, texts)
+	sk, err := ep.task.skeleton(at, view, texts)
 	if err != nil {
 		return Observation{}, err
 	}
 	o.pieces = sk.fill(view, texts)
-	key, sharedPieces := prefixKey{position: ep.position, skeleton: sk.sharedText}, sk.sharedParts
+	key, sharedPieces := prefixKey{position: at, skeleton: sk.sharedText}, sk.sharedParts
 	if e.frame.Trims {
 		trim(o.pieces)
 	}
@@ -132,7 +131,8 @@ func join(runs ...[]piece) (text string, plain [][2]int) {
 	size, count := 0, 0
 	for _, pieces := range runs {
 		for _, p := range pieces {
-			if size += len(p.text); p.data {
+			size += len(p.text)
+			if p.data {
 				count++
 			}
 		}
@@ -156,12 +156,14 @@ func join(runs ...[]piece) (text string, plain [][2]int) {
 func trim(pieces []piece) {
 	space := func(r rune) bool { return unicode.IsSpace(r) || 0x1c <= r && r <= 0x1f }
 	for i := range pieces {
-		if pieces[i].text = strings.TrimLeftFunc(pieces[i].text, space); pieces[i].text != "" {
+		pieces[i].text = strings.TrimLeftFunc(pieces[i].text, space)
+		if pieces[i].text != "" {
 			break
 		}
 	}
 	for i := range slices.Backward(pieces) {
-		if pieces[i].text = strings.TrimRightFunc(pieces[i].text, space); pieces[i].text != "" {
+		pieces[i].text = strings.TrimRightFunc(pieces[i].text, space)
+		if pieces[i].text != "" {
 			break
 		}
 	}

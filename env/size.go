@@ -10,8 +10,8 @@ type Size struct {
 	Tokens int
 	// MostTokens estimates that sum for the longest, with a memory at its limits.
 	MostTokens int
-	// Longest is the longest prompt with an empty memory. That of a web task
-	// is an estimate, with a whole part of a page.
+	// Longest is the longest prompt with an empty memory. Where observations are
+	// not known in advance it is an estimate, with one of [Config.ChunkTokens].
 	Longest int
 	// LongestFull estimates the longest prompt with a memory at its limits.
 	LongestFull int
@@ -28,20 +28,22 @@ func (t *Task) Size() (Size, error) {
 // Size is that of the episode's task. After [Episode.Ask], that is the question alone.
 func (ep *Episode) Size() (Size, error) { return ep.task.Size() }
 
-func (t *Task) measure() (s Size, err error) {
-	memory := t.env.memoryTokens()
-	for ep := t.Reset(); !ep.Done(); ep.advance() {
+func (t *Task) measure() (Size, error) {
+	memory, limits, scenes := t.env.memoryTokens(), t.plan.limits(), t.plan.shortest()
+	s := Size{FewestSteps: len(scenes), WebCalls: limits.webCalls}
+	ep := &Episode{task: t, memory: t.env.emptyMemory()}
+	for _, scene := range scenes {
+		ep.scene = scene
 		o, err := ep.show(nil)
 		if err != nil {
 			return Size{}, err
 		}
-		tries, longest := 1+t.env.extraTries(o.Phase), o.Len()
-		if t.web {
-			s.WebCalls = t.env.config.WebCalls
-			tries, longest = tries*(1+s.WebCalls), longest+t.env.findingTokens()
-		}
-		s.FewestSteps, s.MostSteps = s.FewestSteps+1, s.MostSteps+tries
-		s.Tokens, s.MostTokens = s.Tokens+o.Len(), s.MostTokens+tries*(longest+memory)
+		// The longest episode stays as long in one scene as in another.
+		steps := (1 + scene.stage().extraTries) * (limits.moves / len(scenes))
+		longest := o.Len() + limits.growth
+		s.MostSteps += steps
+		s.Tokens += o.Len()
+		s.MostTokens += steps * (longest + memory)
 		s.Longest = max(s.Longest, longest)
 	}
 	s.LongestFull = s.Longest + memory
@@ -62,10 +64,4 @@ func (e *Env) memoryTokens() int {
 		n += c.RetrievedTokens + entryHeading*min(c.TopK, c.RetrievedTokens)
 	}
 	return n
-}
-
-// findingTokens is the most that a web call adds to a prompt.
-func (e *Env) findingTokens() int {
-	const headings = 96 // generously, in the default template
-	return e.config.ChunkTokens + 2*e.config.ChunkOverlap + e.config.QueryTokens + headings
 }

@@ -37,20 +37,20 @@ const (
 // A shape is all that a template sees of a step within one task, but for its
 // entries' numbers and its refusals.
 type shape struct {
-	position, triesLeft int
-	scratchpad, query   string // marks
-	entries, storeSize  int
-	callsLeft           int
-	last                finding // with marks
+	position           position
+	triesLeft          int
+	scratchpad, query  string // marks
+	entries, storeSize int
+	changing           changingFields // with marks
 }
 
 // skeleton returns that of the step that is due.
-func (ep *Episode) skeleton(phase trajectory.Phase, v *stepView, texts slots) (*skeleton, error) {
-	t, templates := ep.task, ep.task.env.templates
+func (t *Task) skeleton(at position, v *stepView, texts slots) (*skeleton, error) {
+	templates, phase := t.env.templates, at.phase
 	if len(v.Refused) > 0 || !templates.onlyPrintNumbers || slices.ContainsFunc(v.Entries, func(e numbered) bool { return e.Text == "" }) {
 		return templates.skeleton(phase, v, texts)
 	}
-	key := shape{ep.position, v.TriesLeft, v.Scratchpad, v.Query, len(v.Entries), v.StoreSize, v.CallsLeft, v.Last}
+	key := shape{at, v.TriesLeft, v.Scratchpad, v.Query, len(v.Entries), v.StoreSize, v.changingFields}
 	known, ok := t.skeletons.Load(key)
 	if !ok {
 		general, err := templates.generalSkeleton(phase, *v, texts)
@@ -83,7 +83,8 @@ func (t *templates) skeleton(phase trajectory.Phase, v *stepView, texts slots) (
 			return nil, fmt.Errorf("template %s writes a NUL byte", phase)
 		}
 		s.parts = append(s.parts, part{kind: slotPart, n: n})
-		if own = own || !texts[n].shared; !own {
+		own = own || !texts[n].shared
+		if !own {
 			s.sharedText, s.sharedParts = text[:offset], len(s.parts)
 		}
 	}
@@ -113,16 +114,19 @@ func (t *templates) generalSkeleton(phase trajectory.Phase, v stepView, texts sl
 		for at := strings.Index(p.text, standInStart); at >= 0; at = strings.Index(p.text, standInStart) {
 			end := min(at+standInDigits, len(p.text))
 			n, _ := strconv.Atoi(p.text[at:end])
-			if n -= standIn; n < 0 || n >= len(v.Entries) {
+			n -= standIn
+			if n < 0 || n >= len(v.Entries) {
 				return nil, nil
 			}
-			parts, p.text = append(parts, part{text: p.text[:at]}, part{kind: numberPart, n: n}), p.text[end:]
+			parts = append(parts, part{text: p.text[:at]}, part{kind: numberPart, n: n})
+			p.text = p.text[end:]
 		}
 		parts = append(parts, p)
 	}
 	s.parts = parts
 	got, _ := join(s.fill(&v, texts)[s.sharedParts:])
-	if want, _ := join(own.fill(&v, texts)[own.sharedParts:]); got != want {
+	want, _ := join(own.fill(&v, texts)[own.sharedParts:])
+	if got != want {
 		return nil, nil
 	}
 	return s, nil

@@ -3,7 +3,6 @@ package env
 import (
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/store"
-	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -20,23 +19,13 @@ type settings struct {
 	WebCalls            int
 }
 
-type document struct {
-	Number int
-	task.Passage
-}
-
-// stepView has a slot's mark in place of each text; see [slots].
+// stepView has a slot's mark in place of each text; see [slots]. It has every
+// environment's fields, so that a part such as "memory" may name any of them.
 type stepView struct {
 	settings
-	Answering bool
+	documentFields
+	changingFields
 	TriesLeft int
-
-	Questions           []numbered
-	Chunk               string
-	ChunkNumber, Chunks int
-	Question            string
-	CallsLeft           int
-	Last                finding
 
 	Scratchpad string
 	Query      string
@@ -45,13 +34,10 @@ type stepView struct {
 	Refused    []refusal
 }
 
-// finding is what the last web call gave.
-type finding struct {
-	Searched, Opened bool
-	// Asked is the query or the URL.
-	Asked         string
-	Text, Problem string
-	Part, Parts   int
+// changingFields are the environments' fields that a [position] does not determine.
+type changingFields struct {
+	webFields
+	playFields
 }
 
 type numbered struct {
@@ -69,7 +55,7 @@ func (e *Env) describe() settings {
 		ShowQuery: e.can(trajectory.Read) && e.can(trajectory.Scratchpad),
 		TopK:      c.TopK, Capacity: c.Capacity, ScratchpadTokens: c.ScratchpadTokens, WebCalls: c.WebCalls,
 	}
-	for _, op := range everyOp {
+	for _, op := range append(trajectory.Ops(), trajectory.WebOps()...) {
 		s.Tags[string(op)], s.Can[string(op)] = c.Dialect.Tag(op), e.can(op)
 	}
 	return s
@@ -77,31 +63,10 @@ func (e *Env) describe() settings {
 
 // view returns what the step that is due may show, given what was retrieved.
 func (ep *Episode) view(matches []store.Match) (*stepView, slots) {
-	t, e := ep.task, ep.task.env
-	phase, index := ep.at()
+	stage := ep.scene.stage()
+	v := &stepView{settings: ep.task.env.settings, TriesLeft: stage.extraTries - ep.tries, Refused: ep.refused}
 	var texts slots
-	v := &stepView{
-		settings: e.settings, Answering: phase == trajectory.PhaseAnswer,
-		TriesLeft: e.extraTries(phase) - ep.tries, Chunks: len(t.chunks), Refused: ep.refused,
-	}
-	if phase != trajectory.PhaseRead {
-		v.Question = texts.shared(t.questions[index])
-	} else {
-		v.Chunk, v.ChunkNumber = texts.shared(t.chunks[index]), index+1
-		if !t.hidden {
-			for i, q := range t.questions {
-				v.Questions = append(v.Questions, numbered{Number: i + 1, Text: texts.shared(q)})
-			}
-		}
-	}
-	if t.web {
-		last := ep.browser.last
-		if !e.can(trajectory.Scratchpad) {
-			last.Asked = "" // or it would be one
-		}
-		last.Asked, last.Text, last.Problem = texts.own(last.Asked), texts.own(last.Text), texts.own(last.Problem)
-		v.Last, v.CallsLeft = last, e.config.WebCalls-ep.browser.calls
-	}
+	ep.scene.fill(v, texts.add(slot{ep.scene.observation, stage.shared}), &texts)
 	v.Scratchpad = texts.own(ep.memory.Scratchpad.Text())
 	if v.ShowQuery {
 		v.Query = texts.own(ep.memory.Query.Text())

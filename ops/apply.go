@@ -19,35 +19,35 @@ type Memory struct {
 // Rules are the circumstances of one step.
 type Rules struct {
 	Dialect Dialect
-	Phase   trajectory.Phase
 	Dropped []trajectory.Op
+	// Barred are the operations that are in the wrong phase at this step.
+	Barred []trajectory.Op
 	// Shown are the entries that the step's prompt listed.
 	Shown []trajectory.Hit
 	// Source is recorded with each write.
 	Source store.Source
-	// NoCalls says that a web task has used up its searches and pages.
-	NoCalls bool
 }
 
 // Apply carries out parsed actions in order and sets the outcome of each. A
 // refused action changes nothing and does not stop those after it. Apply
 // returns the answer given, if any.
 //
-// A step has one move: its first answer, search or open_url. Apply only marks
-// the last two as applied, and the caller makes the call.
+// A step has one move: its first action that is not on the memory. Apply only
+// marks that as applied, and the caller carries it out.
 func Apply(m *Memory, actions []trajectory.Action, r Rules) (answer string) {
 	moved := false
 	for i := range actions {
 		a := &actions[i]
-		move := a.Op == trajectory.Answer || a.Op == trajectory.Search || a.Op == trajectory.OpenURL
+		move := !a.Op.OnMemory()
 		switch {
 		case slices.Contains(r.Dropped, a.Op):
 			a.Outcome = trajectory.Dropped
-		case !r.allows(a.Op), move && moved:
+		case slices.Contains(r.Barred, a.Op), move && moved:
 			a.Outcome = trajectory.WrongPhase
 		case a.Outcome == trajectory.Malformed:
 		case move:
-			if a.Outcome, moved = trajectory.Applied, true; a.Op == trajectory.Answer {
+			a.Outcome, moved = trajectory.Applied, true
+			if a.Op == trajectory.Answer {
 				answer = a.Text
 			}
 		default:
@@ -55,18 +55,6 @@ func Apply(m *Memory, actions []trajectory.Action, r Rules) (answer string) {
 		}
 	}
 	return answer
-}
-
-func (r Rules) allows(op trajectory.Op) bool {
-	switch op {
-	case trajectory.Create, trajectory.Update, trajectory.Delete:
-		return r.Phase != trajectory.PhaseAnswer
-	case trajectory.Answer:
-		return r.Phase != trajectory.PhaseRead
-	case trajectory.Search, trajectory.OpenURL:
-		return r.Phase == trajectory.PhaseAct && !r.NoCalls
-	}
-	return true
 }
 
 // entry returns the id of the entry that the policy means by n, or 0.

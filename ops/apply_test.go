@@ -13,9 +13,9 @@ import (
 
 func TestApply(t *testing.T) {
 	tok := tokenizertest.New(t)
-	reading := ops.Rules{Dialect: ops.Paper, Phase: trajectory.PhaseRead}
-	answering := ops.Rules{Dialect: ops.Paper, Phase: trajectory.PhaseAnswer}
-	released := ops.Rules{Dialect: ops.Released, Phase: trajectory.PhaseRead, Shown: []trajectory.Hit{{ID: 2}, {ID: 1}}}
+	reading := ops.Rules{Dialect: ops.Paper, Barred: []trajectory.Op{trajectory.Answer}}
+	answering := ops.Rules{Dialect: ops.Paper, Barred: []trajectory.Op{trajectory.Create, trajectory.Update, trajectory.Delete}}
+	released := ops.Rules{Dialect: ops.Released, Barred: []trajectory.Op{trajectory.Answer}, Shown: []trajectory.Hit{{ID: 2}, {ID: 1}}}
 	// Each case starts with the entries "one" and "two", in a store for three.
 	for _, c := range []struct {
 		name             string
@@ -39,7 +39,7 @@ func TestApply(t *testing.T) {
 			"create 'a' wrong_phase; update 1 'b' wrong_phase; delete 2 wrong_phase; scratchpad 'n' applied; read 'q' applied", "one,two,|n|q|"},
 		{"only the first whole answer counts", answering, "<answer></answer><answer>x</answer><answer>y</answer>",
 			"answer malformed; answer 'x' applied; answer 'y' wrong_phase", "one,two,|||x"},
-		{"a dropped operation is refused", ops.Rules{Phase: trajectory.PhaseRead, Dropped: []trajectory.Op{trajectory.Create, trajectory.Scratchpad}},
+		{"a dropped operation is refused", ops.Rules{Barred: []trajectory.Op{trajectory.Answer}, Dropped: []trajectory.Op{trajectory.Create, trajectory.Scratchpad}},
 			"<create_memory>a</create_memory><update_scratchpad>n</update_scratchpad><delete_memory>1</delete_memory>",
 			"create 'a' dropped; scratchpad 'n' dropped; delete 1 applied", ",two,|||"},
 		{"released ids are positions in the list shown", released, "<modify_memory>Memory 1: a</modify_memory><delete_memory>2</delete_memory>",

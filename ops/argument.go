@@ -21,7 +21,8 @@ func action(op trajectory.Op, argument string) trajectory.Action {
 		var rest string
 		var colon bool
 		a.ID, rest, ok = cutID(argument)
-		if rest, colon = strings.CutPrefix(rest, ":"); !colon {
+		rest, colon = strings.CutPrefix(rest, ":")
+		if !colon {
 			rest, colon = strings.CutPrefix(rest, "：")
 		}
 		a.Text = strings.TrimSpace(rest)

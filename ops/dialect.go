@@ -3,7 +3,11 @@
 // tasks or gold answers.
 package ops
 
-import "github.com/memroll/memroll/trajectory"
+import (
+	"slices"
+
+	"github.com/memroll/memroll/trajectory"
+)
 
 // Dialect is a spelling of the actions.
 type Dialect string
@@ -17,35 +21,33 @@ const (
 	Released Dialect = "released"
 )
 
-// The tags of web tasks come last.
-const opCount, webOpCount = 8, 2
-
-func tagsOf(names ...string) (tags [opCount]tag) {
-	names = append(names, "search", "open_url")
-	for i, op := range append(trajectory.Ops(), trajectory.WebOps()...) {
-		tags[i] = tag{op: op, open: "<" + names[i] + ">", close: "</" + names[i] + ">"}
-	}
-	return tags
-}
-
+// The tags of the operations that every environment has.
 var (
 	paperTags    = tagsOf("create_memory", "read_memory", "update_memory", "delete_memory", "update_scratchpad", "answer")
 	releasedTags = tagsOf("add_memory", "update_query", "modify_memory", "delete_memory", "update_memory", "final_answer")
 )
 
-func (d Dialect) tags() *[opCount]tag {
-	if d == Released {
-		return &releasedTags
+func tagsOf(names ...string) (tags []tag) {
+	for i, op := range trajectory.Ops() {
+		tags = append(tags, newTag(op, names[i]))
 	}
-	return &paperTags
+	return slices.Clip(tags)
 }
 
-// Tag returns the name of op's tag, such as "create_memory".
+func (d Dialect) tags() []tag {
+	if d == Released {
+		return releasedTags
+	}
+	return paperTags
+}
+
+// Tag returns the name of op's tag, such as "create_memory". A move that an
+// environment adds has its own name for a tag, in both dialects.
 func (d Dialect) Tag(op trajectory.Op) string {
 	for _, t := range d.tags() {
 		if t.op == op {
-			return t.open[1 : len(t.open)-1]
+			return t.open[len("<"):]
 		}
 	}
-	return ""
+	return string(op)
 }

@@ -9,7 +9,8 @@ import (
 
 // Parse returns the actions in a completion, in the order written, in linear
 // time. A malformed action has that outcome; the others have none yet.
-// opened says that the prompt has already opened a think block.
+// opened says that the prompt has already opened a think block, and moves are
+// the operations that the environment adds, such as [trajectory.WebOps].
 //
 //   - Nothing inside a think block is an action, even if the block is never
 //     closed. A </think> without its opening tag ends a block that began with
@@ -18,18 +19,12 @@ import (
 //   - An opening tag that is never closed is malformed, and parsing goes on after it.
 //   - A tag with attributes, or one that closes itself, is malformed.
 //   - Tags may be in any letter case. Unknown tags are text.
-func Parse(completion string, d Dialect, opened bool) []trajectory.Action {
-	return parse(completion, d.tags()[:opCount-webOpCount], opened)
-}
-
-// ParseWeb is [Parse] for a web task, in which <search> and <open_url> are
-// actions too.
-func ParseWeb(completion string, d Dialect, opened bool) []trajectory.Action {
-	return parse(completion, d.tags()[:], opened)
-}
-
-func parse(completion string, tags []tag, opened bool) []trajectory.Action {
-	p := parser{rest: completion, tags: tags}
+func Parse(completion string, d Dialect, opened bool, moves ...trajectory.Op) []trajectory.Action {
+	p := parser{rest: completion, tags: d.tags()}
+	for _, op := range moves {
+		p.tags = append(p.tags, newTag(op, d.Tag(op)))
+	}
+	p.closers = make([]int, len(p.tags))
 	next := state(inText)
 	if opened {
 		next = inThought
@@ -52,7 +47,7 @@ type parser struct {
 	// closers has, for each tag, the length of the completion from its next
 	// closing tag on, or -1 if there is none, so that a run of opening tags
 	// does not search the rest once each.
-	closers [opCount]int
+	closers []int
 }
 
 // A state consumes some of the completion and returns the next state, or nil

@@ -8,7 +8,11 @@ import (
 
 type tag struct {
 	op          trajectory.Op
-	open, close string
+	open, close string // "<name" and "</name>"
+}
+
+func newTag(op trajectory.Op, name string) tag {
+	return tag{op: op, open: "<" + name, close: "</" + name + ">"}
 }
 
 // form is how an opening tag is written.
@@ -23,13 +27,14 @@ const (
 
 // cutOpening removes t's opening tag from the start of s.
 func (t tag) cutOpening(s string) (rest string, f form) {
-	rest, ok := cutFold(s, strings.TrimSuffix(t.open, ">"))
+	rest, ok := cutFold(s, t.open)
 	if !ok || rest == "" || !strings.ContainsAny(rest[:1], ">/=: \t\r\n") {
 		return s, notATag
 	}
 	quoted := false
 	for i := range len(rest) {
-		switch c := rest[i]; {
+		c := rest[i]
+		switch {
 		case c == '"':
 			quoted = !quoted
 		case c == '<' && !quoted:

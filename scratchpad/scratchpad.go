@@ -26,7 +26,8 @@ func New(t Tokenizer, limit int) Pad { return Pad{tokenizer: t, limit: limit} }
 
 // Write replaces the note with as much of the start of text as fits.
 func (p *Pad) Write(text string) {
-	if p.text = text; !clip.SurelyFits(p.limit, text) {
+	p.text = text
+	if !clip.SurelyFits(p.limit, text) {
 		p.text, _ = clip.Start(p.tokenizer, text, p.limit)
 	}
 }

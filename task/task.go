@@ -5,19 +5,37 @@
 // builds prompts cannot reach a gold answer or an evidence label.
 package task
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
-// Task is documents to read and questions about them, or a question to look up.
+// The names of the built-in environments.
+const (
+	// Documents is document QA: documents to read, and questions about them.
+	Documents = ""
+	// Web is one question and no documents, answered by searching and opening pages.
+	Web = "web"
+)
+
+// BuiltIn reports whether an environment is one of those. Their tasks have
+// questions, and are scored by the answers. Any other environment's tasks have
+// [Task.Fields] instead, and it gives the rewards itself.
+func BuiltIn(env string) bool { return env == Documents || env == Web }
+
+// Task is one problem for a policy. Its JSON is that of a task file.
 type Task struct {
-	ID string `json:"id"`
+	ID string
 	// Dataset names the benchmark that the task was built from, such as
 	// "hotpotqa" or "musique". It selects that benchmark's scoring rules.
-	Dataset string `json:"dataset,omitempty"`
-	// Web marks a task of one question and no documents, which is answered by
-	// searching and opening pages.
-	Web       bool       `json:"web,omitempty"`
-	Documents []Document `json:"documents"`
-	Questions []Question `json:"questions"`
+	Dataset string
+	// Env names the environment in which the task is played.
+	Env       string
+	Documents []Document
+	Questions []Question
+	// Fields is a JSON object of all that an environment which is not built in
+	// needs to know; see [OwnFields].
+	Fields json.RawMessage
 }
 
 // Document is one passage, or one turn of a conversation.
@@ -46,9 +64,12 @@ type Question struct {
 // View is the part of a task that a policy may see. It has no ids either,
 // because some benchmarks spell their labels into them.
 type View struct {
-	Web       bool
+	Env       string
 	Passages  []Passage
 	Questions []string
+	// Fields are the task's own. They reach no prompt: their environment, which
+	// needs them for its rewards, decides what to show.
+	Fields json.RawMessage
 }
 
 // Passage is the visible part of a [Document].
@@ -62,7 +83,8 @@ type Passage struct {
 // View returns what a policy may see of t, in t's order.
 func (t Task) View() View {
 	v := View{
-		Web:       t.Web,
+		Env:       t.Env,
+		Fields:    t.Fields,
 		Passages:  make([]Passage, len(t.Documents)),
 		Questions: make([]string, len(t.Questions)),
 	}

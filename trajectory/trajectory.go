@@ -5,11 +5,13 @@ package trajectory
 // Phase is the part of an episode that a step belongs to.
 type Phase string
 
-// The phases of an episode. A web task has only the last.
+// The phases of an episode. Document QA has the first two, a web task the third,
+// and any other environment the last.
 const (
 	PhaseRead   Phase = "read"
 	PhaseAnswer Phase = "answer"
 	PhaseAct    Phase = "act"
+	PhasePlay   Phase = "play"
 )
 
 // Op is the kind of an action.
@@ -25,7 +27,14 @@ const (
 	Answer     Op = "answer"
 	Search     Op = "search"
 	OpenURL    Op = "open_url"
+	// Act is a move in an environment that is not built in.
+	Act Op = "action"
 )
+
+// OnMemory reports whether op works on the memory. Any other is a move in the environment.
+func (op Op) OnMemory() bool {
+	return op == Create || op == Read || op == Update || op == Delete || op == Scratchpad
+}
 
 // Ops returns the operations of every task, in the order in which reports list them.
 func Ops() []Op { return []Op{Create, Read, Update, Delete, Scratchpad, Answer} }
@@ -80,7 +89,7 @@ type Step struct {
 	Phase Phase
 	// Chunk is the chunk shown, from 0. It has a meaning in the read phase only.
 	Chunk int
-	// QuestionID is the question asked, in any other phase.
+	// QuestionID is the question asked, in the answer and act phases.
 	QuestionID string
 	// Prediction is the answer given in this step; empty if there was none.
 	Prediction string
@@ -108,6 +117,8 @@ type Step struct {
 	Retrieved []Hit
 	// StoreSize is the number of live entries after this step's actions.
 	StoreSize int
+	// Reward is what the environment paid for this step. The built-in ones pay nothing.
+	Reward float64
 }
 
 // Trajectory is one attempt at a task.
@@ -118,6 +129,15 @@ type Trajectory struct {
 	// Overflowed says that its own memory made the prompt after its last step
 	// fill the context. It ended there, and its open questions score 0.
 	Overflowed bool
+}
+
+// Return is the sum of the steps' rewards.
+func (t Trajectory) Return() float64 {
+	sum := 0.0
+	for _, s := range t.Steps {
+		sum += s.Reward
+	}
+	return sum
 }
 
 // Predictions returns the answers given, by question id. A question that

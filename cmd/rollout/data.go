@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -112,7 +113,7 @@ func dataOpen(cmd *cli.Command, path string) (*datasets.Set, error) {
 	for _, flag := range []string{"docs", "questions", "seed"} {
 		switch {
 		case !cmd.IsSet(flag) || set.Built():
-		case set.Web():
+		case slices.Contains(set.Environments(), task.Web):
 			notes = append(notes, fmt.Sprintf("--%s has no effect, as a web task is one question", flag))
 		case !set.Conversations():
 			notes = append(notes, fmt.Sprintf("--%s has no effect, as %s already holds whole tasks", flag, path))

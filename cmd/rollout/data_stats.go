@@ -54,7 +54,7 @@ func dataStats(ctx context.Context, cmd *cli.Command) (err error) {
 	}
 	defer set.Close()
 
-	s := taskStats{Fingerprint: set.Fingerprint(), Datasets: map[string]int{}, Categories: map[string]int{}}
+	s := taskStats{Fingerprint: set.Fingerprint(), Environments: map[string]int{}, Datasets: map[string]int{}, Categories: map[string]int{}}
 	err = dataEach(set, func(t task.Task) error {
 		if ctx.Err() != nil {
 			return errors.New("interrupted")
@@ -74,6 +74,7 @@ func dataStats(ctx context.Context, cmd *cli.Command) (err error) {
 type taskStats struct {
 	Tasks        int            `json:"tasks"`
 	WebTasks     int            `json:"web_tasks,omitempty"`
+	Environments map[string]int `json:"environments,omitempty"` // tasks in each that is not built in
 	Questions    int            `json:"questions"`
 	Documents    int            `json:"documents"`
 	WithEvidence int            `json:"with_evidence"`
@@ -106,8 +107,13 @@ func (s *taskSpread) add(n int) {
 
 // add counts t, and its tokens unless tok is nil.
 func (s *taskStats) add(t task.Task, tok *tokenizer.Tokenizer) {
-	if s.Tasks++; t.Web {
+	s.Tasks++
+	switch t.Env {
+	case task.Documents:
+	case task.Web:
 		s.WebTasks++
+	default:
+		s.Environments[t.Env]++
 	}
 	s.Questions += len(t.Questions)
 	s.Documents += len(t.Documents)
@@ -151,6 +157,9 @@ func (s *taskStats) print(out io.Writer) error {
 	breakdown(s.Datasets)
 	if s.WebTasks > 0 {
 		fmt.Fprintf(w, "web tasks\t%d\n", s.WebTasks)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Environments)) {
+		fmt.Fprintf(w, "%s tasks\t%d\n", name, s.Environments[name])
 	}
 	fmt.Fprintf(w, "questions\t%d\n", s.Questions)
 	breakdown(s.Categories)

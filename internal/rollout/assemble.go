@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/memroll/memroll/reward"
+	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -18,7 +19,8 @@ func (e *Engine) assemble(job Job, attempts []attempt) (trajectory.Group, error)
 		}
 		g.Members, rewards[i] = append(g.Members, a.Trajectory), a.Reward
 	}
-	if markPrefixes(g); job.Task.Web {
+	markPrefixes(g)
+	if job.Task.Env != task.Documents {
 		splitPrefix(g)
 	}
 	if len(rewards) == 1 {
@@ -60,8 +62,8 @@ func markPrefixes(g trajectory.Group) {
 	}
 }
 
-// splitPrefix is for a web task, whose steps all have one prefix: the
-// instructions and the question. Steps that go on alike, as those on one page
+// splitPrefix is for a task without chunks, whose steps all have one prefix: the
+// instructions and any question. Steps that go on alike, as those on one page
 // do, get a longer prefix of their own where that leaves fewer tokens to compute.
 func splitPrefix(g trajectory.Group) {
 	// The start of a result tells it from others; what is shared is then measured.

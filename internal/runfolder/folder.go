@@ -190,7 +190,7 @@ func (f *Folder) Items(n int) iter.Seq2[Item, error] {
 }
 
 func taskOf(g trajectory.Group, l jsonl.Line) (task.Task, error) {
-	var t taskLine
+	var t task.Task
 	err := jsonl.Decode(l.Text, format, &t)
 	if err == nil && t.ID != g.TaskID {
 		err = fmt.Errorf("this is task %q, but group %q is of task %q", t.ID, g.ID, g.TaskID)
@@ -198,7 +198,7 @@ func taskOf(g trajectory.Group, l jsonl.Line) (task.Task, error) {
 	if err != nil {
 		return task.Task{}, l.Wrap(err)
 	}
-	return t.Task, nil
+	return t, nil
 }
 
 // Asides yields the records of set_aside.jsonl, and an error for each bad line.

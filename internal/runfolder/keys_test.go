@@ -7,5 +7,5 @@ import (
 )
 
 func TestNothingIsStoredUnderAGoName(t *testing.T) {
-	testenv.WantJSONKeys(t, storedManifest{}, asideLine{}, pendingHeader{}, taskLine{}, Metrics{}, Control{}, TrainerStatus{})
+	testenv.WantJSONKeys(t, storedManifest{}, asideLine{}, pendingHeader{}, Metrics{}, Control{}, TrainerStatus{})
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/platform/jsonl"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
@@ -90,9 +91,7 @@ func Measure(g trajectory.Group, t task.Task, maxTokens int) Metrics {
 	m := newMetrics()
 	m.Groups, m.Trajectories, m.FirstPlace, m.LastPlace = 1, len(g.Members), g.Place, g.Place
 	m.Reward = g.MeanReward()
-	if t.Web {
-		m.list(trajectory.WebOps())
-	}
+	m.list(env.TraitsOf(t.Env).Moves)
 	if !g.HasSignal() {
 		m.NoSignalGroups = 1
 	}

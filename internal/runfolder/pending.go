@@ -34,12 +34,6 @@ type pendingHeader struct {
 	TaskCRC32 uint32 `json:"task_crc32"`
 }
 
-// taskLine is a line of tasks/NNNNNN.jsonl.
-type taskLine struct {
-	Format int `json:"format"`
-	task.Task
-}
-
 // A pendingEntry is all that stays in memory of a pending group.
 type pendingEntry struct {
 	taskID  string
@@ -51,7 +45,7 @@ type pendingEntry struct {
 var compressing = make(chan struct{}, min(runtime.GOMAXPROCS(0), 8))
 
 func writePending(path string, g trajectory.Group, t task.Task, m trainer_bridge.Metadata) error {
-	taskText, err := jsonl.Encode(taskLine{format, t})
+	taskText, err := t.Line(format)
 	if err != nil {
 		return fmt.Errorf("task %q: %w", t.ID, err)
 	}
@@ -126,9 +120,9 @@ func contentError(path string, err error) error {
 func (f *Folder) PendingGroup(place int) (Item, error) {
 	item := Item{Source: pendingFiles.path(f.dir, place)}
 	err := withPending(item.Source, func(taskText []byte, r *trainer_bridge.Reader) (err error) {
-		var t taskLine
+		var t task.Task
 		if err = jsonl.Decode(taskText, format, &t); err == nil {
-			item.Task = t.Task
+			item.Task = t
 			item.Group, err = r.Group(0)
 		}
 		if err == nil && (r.Len() != 1 || item.Group.Place != place || item.Group.TaskID != t.ID || r.Metadata() != f.Metadata()) {

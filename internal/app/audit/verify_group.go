@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
@@ -97,7 +98,7 @@ func checkAnswers(g trajectory.Group, t task.Task) error {
 			clear(answered)
 		}
 		switch {
-		case t.Web != (s.Phase == trajectory.PhaseAct):
+		case !slices.Contains(env.TraitsOf(t.Env).Phases, s.Phase):
 			return fmt.Errorf("task %q has no phase %q", t.ID, s.Phase)
 		case s.Prediction != "" && s.Phase == trajectory.PhaseRead:
 			return errors.New("it answers in the read phase")

@@ -21,6 +21,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/inference/embed"
@@ -69,7 +70,7 @@ func Run(ctx context.Context, c config.Config, path string, display *progress.Di
 		return s, err
 	}
 	defer w.list.Close()
-	if err := c.Web.Serves(w.list.Web()); err != nil {
+	if err := c.Web.Serves(env.NeedTools(w.list.Environments()...)); err != nil {
 		return s, err
 	}
 	if err := w.readTasks(ctx); err != nil {
@@ -130,7 +131,7 @@ func (w *consolidation) readTasks(ctx context.Context) error {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
-		k := &known{record: fluxmem.Task{ID: t.ID}, attempt: memsys.Attempt{Place: place, Web: t.Web}, golds: t}
+		k := &known{record: fluxmem.Task{ID: t.ID}, attempt: memsys.Attempt{Place: place, Env: t.Env}, golds: t}
 		keyed, err := w.list.ByLayout(place)
 		if err != nil {
 			return err

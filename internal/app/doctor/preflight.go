@@ -109,7 +109,7 @@ func (r *Report) tasks(c *config.Config, prompts *wire.Prompts) (id string, larg
 			sample = append(sample, t)
 		}
 		r.add("tasks", probe.OK, fmt.Sprintf("%d tasks", list.Len()))
-		r.failed("web", c.Web.Serves(list.Web()))
+		r.failed("web", c.Web.Serves(env.NeedTools(list.Environments()...)))
 		for _, note := range list.Notes() {
 			r.add("tasks", probe.Warn, note)
 		}

@@ -75,7 +75,7 @@ func all(n int) []int {
 // play builds a memory and asks it the given questions.
 func (j *job) play(ctx context.Context, missing []int) (err error) {
 	documents, questions := memsys.Visible(j.task)
-	m, built, err := j.build(ctx, memsys.Attempt{Place: j.place, Repeat: j.repeat, Questions: questions, Web: j.task.Web}, documents)
+	m, built, err := j.build(ctx, memsys.Attempt{Place: j.place, Repeat: j.repeat, Questions: questions, Env: j.task.Env, Fields: j.task.Fields}, documents)
 	if m != nil {
 		defer func() {
 			if err := m.Close(); err != nil && ctx.Err() == nil {

@@ -21,6 +21,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/rollout"
@@ -93,7 +94,7 @@ func (f *Folder) Run(ctx context.Context, p Plan, display *progress.Display) (_ 
 		if r.sets, err = tasks.setsFor(ctx, &r.Config); err != nil {
 			return Summary{}, err
 		}
-		if slices.ContainsFunc(r.sets, (*set).Web) {
+		if slices.ContainsFunc(r.sets, func(s *set) bool { return env.NeedTools(s.Environments()...) }) {
 			if err := cmp.Or(systems.CheckWeb(r.System), r.Config.Web.Serves(true)); err != nil {
 				return Summary{}, err
 			}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/platform/progress"
@@ -36,7 +37,7 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 		return Summary{}, err
 	}
 	defer tasks.Close()
-	if err := c.Web.Serves(tasks.Web()); err != nil {
+	if err := c.Web.Serves(env.NeedTools(tasks.Environments()...)); err != nil {
 		return Summary{}, err
 	}
 	engine, err := wire.OpenEngine(ctx, c, false, log)

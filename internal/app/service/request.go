@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/memroll/memroll/datasets"
+	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/task"
 )
 
@@ -83,7 +84,7 @@ func decode(body []byte, into any) error {
 func (s *service) task(raw json.RawMessage) (task.Task, error) {
 	t, warnings, err := datasets.Decode("task", raw)
 	if err == nil {
-		err = s.config.Web.Serves(t.Web)
+		err = s.config.Web.Serves(env.NeedTools(t.Env))
 	}
 	if err != nil {
 		return t, refuse(http.StatusBadRequest, "bad_task", "%v", err)

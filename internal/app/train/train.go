@@ -17,6 +17,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/app/sample"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/tasklist"
@@ -175,7 +176,7 @@ func openTasks(c *config.Config) (tasks, heldOut *tasklist.List, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if err := c.Web.Serves(l.Web()); err != nil {
+		if err := c.Web.Serves(env.NeedTools(l.Environments()...)); err != nil {
 			return nil, errors.Join(err, l.Close())
 		}
 		return l, nil

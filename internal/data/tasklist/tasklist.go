@@ -103,8 +103,15 @@ func (l *List) fingerprint(of func(*datasets.Set) string) string {
 	return fmt.Sprintf("%d tasks, %.8x", l.Len(), sha256.Sum256([]byte(strings.Join(each, "\n"))))
 }
 
-// Web reports whether any of the tasks is a web task.
-func (l *List) Web() bool { return slices.ContainsFunc(l.sets, (*datasets.Set).Web) }
+// Environments returns the names of those that the tasks are played in, each once.
+func (l *List) Environments() []string {
+	var names []string
+	for _, s := range l.sets {
+		names = append(names, s.Environments()...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
 
 // Notes returns what the user should be told about the files.
 func (l *List) Notes() []string {

@@ -22,6 +22,7 @@ package memsys
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/memroll/memroll/task"
@@ -51,8 +52,10 @@ type Attempt struct {
 	// answer side by side: a system whose answers write to the file gives it to
 	// the first, and the others do without.
 	Saved string
-	// Web says that the task has no documents, and is answered by searching.
-	Web bool
+	// Env names the task's environment, and Fields are the task's own. Outside
+	// [task.Documents] nothing is ingested, and each answer is a whole episode.
+	Env    string
+	Fields json.RawMessage
 }
 
 // Memory is what a system keeps of one task or conversation. It is safe for

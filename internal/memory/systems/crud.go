@@ -25,7 +25,8 @@ type crud struct {
 	questions []string
 	// mostSteps is the most that a question can take.
 	mostSteps int
-	web       bool
+	// blank is the task before any document, and with no question to speak of.
+	blank task.View
 
 	// batches are kept only to be read again after a Forget.
 	batches [][]memsys.Document
@@ -49,18 +50,16 @@ type progress struct {
 
 func (p *parts) crud(a memsys.Attempt) (*crud, error) {
 	m := &crud{model: p.policy, solo: p.policy.Solo(a.Place, a.Repeat), questions: a.Questions, mostSteps: 1 + p.Env.ExtraAnswerTries}
-	if m.web = a.Web; m.web {
+	m.blank = task.View{Env: a.Env, Fields: a.Fields}
+	if env.NeedTools(a.Env) {
+		m.blank.Questions = []string{""} // each Ask brings its own
 		m.mostSteps *= 1 + p.Env.WebCalls
 	}
 	return m, m.clear()
 }
 
 func (m *crud) clear() error {
-	var view task.View
-	if m.web {
-		view = task.View{Web: true, Questions: []string{""}} // each Ask brings its own
-	}
-	empty, err := m.model.Env.Prepare(view)
+	empty, err := m.model.Env.Prepare(m.blank)
 	if err == nil {
 		m.settle(reading{episode: empty.Reset()})
 	}
@@ -204,7 +203,7 @@ func (m *crud) ask(ctx context.Context, from progress, question string) (a memsy
 }
 
 func (m *crud) Contents(context.Context) (memsys.Contents, error) {
-	if m.web { // nothing was read, and with no evidence there is nothing to trace
+	if m.blank.Env != task.Documents { // nothing was read, and with no evidence there is nothing to trace
 		return memsys.Contents{}, nil
 	}
 	return m.read.contents(), nil

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/fluxmem"
@@ -59,14 +60,14 @@ func (p *parts) fluxAnswering(identity map[string]string) map[string]string {
 func (p *parts) fluxOptions(a memsys.Attempt) fluxmem.Options {
 	return fluxmem.Options{
 		Settings: p.Systems.FluxMem, Model: p.asker(a), Embedder: p.search.Embedder, QueryInstruction: p.search.QueryInstruction,
-		Pack: packed(p.Systems.FluxMem.ChunkChars), Experience: p.experience, Web: a.Web,
+		Pack: packed(p.Systems.FluxMem.ChunkChars), Experience: p.experience, Web: env.NeedTools(a.Env),
 	}
 }
 
 // fluxExecutor browses, or else answers through the shared prompt and with its
 // seed, after any skills and episodes.
 func (p *parts) fluxExecutor(a memsys.Attempt, q memsys.Query) fluxmem.Executor {
-	if a.Web {
+	if env.NeedTools(a.Env) {
 		return (&fluxBrowser{parts: p, attempt: a, query: q}).execute
 	}
 	return func(ctx context.Context, c fluxmem.Context) (fluxmem.Result, error) {

@@ -39,7 +39,7 @@ func (b *fluxBrowser) execute(ctx context.Context, c fluxmem.Context) (r fluxmem
 		return r, err
 	}
 	var call trajectory.Action
-	actions := ops.ParseWeb(reply.Text, b.Env.Dialect, b.policy.Frame.OpensThinking)
+	actions := ops.Parse(reply.Text, b.Env.Dialect, b.policy.Frame.OpensThinking, trajectory.WebOps()...)
 	for _, a := range actions {
 		if wanted := a.Op == trajectory.Answer || left > 0 && (a.Op == trajectory.Search || a.Op == trajectory.OpenURL); wanted && a.Outcome != trajectory.Malformed {
 			call = a

@@ -68,7 +68,7 @@ func webBench(t *testing.T, policy func(simvllm.Call) string, settings ...string
 func (b *bench) browse(settings ...string) memsys.Answer {
 	b.Helper()
 	questions := []string{"Where does the friend of Ada0 live?"}
-	m, err := b.build("fluxmem", settings...).Open(b.Context(), memsys.Attempt{Web: true, Questions: questions})
+	m, err := b.build("fluxmem", settings...).Open(b.Context(), memsys.Attempt{Env: task.Web, Questions: questions})
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -88,7 +88,7 @@ func TestFluxMemRecoversFromADeadLinkAndCarriesTheFirstHop(t *testing.T) {
 
 func TestFluxMemInducesASkillFromWebTasks(t *testing.T) {
 	b := webBench(t, surfer, "systems.fluxmem.skill_rounds=1", "systems.fluxmem.top_k=8")
-	graph := b.fluxGraph(task.Task{ID: "w", Web: true, Questions: []task.Question{{ID: "q", Text: "Where does the friend of Ada1 live?", Answers: []string{"Lima1"}}}})
+	graph := b.fluxGraph(task.Task{ID: "w", Env: task.Web, Questions: []task.Question{{ID: "q", Text: "Where does the friend of Ada1 live?", Answers: []string{"Lima1"}}}})
 	if !slices.ContainsFunc(b.heard(), func(c simvllm.Call) bool {
 		return strings.Contains(c.Prompt, "Skill 1: "+fluxtest.Vague) && strings.Contains(c.Prompt, "Web calls left")
 	}) {

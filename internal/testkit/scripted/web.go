@@ -96,7 +96,7 @@ func WebTasks(t testing.TB, all []Hops) string {
 	var tasks []task.Task
 	for n, h := range all {
 		q := task.Question{ID: "q", Text: h.Question, Answers: []string{h.Answer}}
-		tasks = append(tasks, task.Task{ID: fmt.Sprint("w", n), Web: true, Questions: []task.Question{q}})
+		tasks = append(tasks, task.Task{ID: fmt.Sprint("w", n), Env: task.Web, Questions: []task.Question{q}})
 	}
 	return write(t, "web.jsonl", tasks)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/memroll/memroll/task"
 )
 
-var lookup = task.View{Web: true, Questions: []string{"Where does Ada live?"}}
+var lookup = task.View{Env: task.Web, Questions: []string{"Where does Ada live?"}}
 
 // site is a small web. Its calls are recorded only if fail is set.
 type site struct {
