@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/env/registry"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
@@ -31,7 +32,7 @@ func must[T any](v T, err error) T {
 }
 
 func parts(tok *tokenizer.Tokenizer) env.Parts {
-	return env.Parts{Tokenizer: tok, Embedder: embed.Lexical(1024), Tools: &site{}, Frame: func(system string) (env.Frame, error) {
+	return env.Parts{Tokenizer: tok, Embedder: embed.Lexical(1024), Tools: &site{}, Environments: registry.Kinds(), Frame: func(system string) (env.Frame, error) {
 		f, err := tok.Frame(system, nil)
 		return env.Frame(f), err
 	}}

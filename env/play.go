@@ -92,7 +92,11 @@ func (p *player) open() error {
 	if p.inner != nil {
 		return nil
 	}
-	inner, err := p.kind.New(p.view)
+	view := p.view
+	if len(view.Fields) == 0 {
+		view.Fields = []byte("{}")
+	}
+	inner, err := p.kind.New(view)
 	if err != nil {
 		return p.blame(err)
 	}
