@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/env/registry"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference"
 	"github.com/memroll/memroll/internal/inference/embed"
@@ -82,7 +83,7 @@ var templatePlace = regexp.MustCompile(`^(.*?)template: (\w+):(\d+)`)
 // newEnv leaves in frame what the chat template puts around the environment's prompts.
 func (p *Prompts) newEnv(embedder store.Embedder, tools env.Tools, frame *tokenizer.Frame) (*env.Env, error) {
 	c := &p.config
-	parts := env.Parts{Tokenizer: p.Tokenizer, Embedder: embedder, Tools: tools, Templates: p.Assets.Templates}
+	parts := env.Parts{Tokenizer: p.Tokenizer, Embedder: embedder, Tools: tools, Environments: registry.Kinds(), Templates: p.Assets.Templates}
 	parts.Frame = func(system string) (_ env.Frame, err error) {
 		*frame, err = p.frame(system)
 		return p.toSend(*frame), err
