@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	"github.com/memroll/memroll/internal/app/report/trace"
-	"github.com/memroll/memroll/internal/app/train"
 	"github.com/memroll/memroll/internal/platform/jsonl"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/trajectory"
@@ -26,7 +25,7 @@ type history struct {
 	first, last runfolder.Metrics
 	seconds     map[string]float64
 	// heldOut has the scores under the latest setup, by version; others counts the rest.
-	heldOut []train.Evaluation
+	heldOut []runfolder.Evaluation
 	others  int
 	// failures are the first few tasks that were set aside, of failed.
 	failures          []runfolder.Aside
@@ -51,11 +50,11 @@ func readHistory(ctx context.Context, f *folder) (*history, error) {
 		}
 	}
 	h.note(trace.EachRecord(ctx, filepath.Join(f.dir, "trainer.jsonl"), h.addUpdate))
-	h.note(trace.EachRecord(ctx, filepath.Join(f.dir, train.EvalFile), func(e train.Evaluation) { h.heldOut = append(h.heldOut, e) }))
+	h.note(trace.EachRecord(ctx, filepath.Join(f.dir, runfolder.EvalFile), func(e runfolder.Evaluation) { h.heldOut = append(h.heldOut, e) }))
 	if n := len(h.heldOut); n > 0 {
 		setup := h.heldOut[n-1].Setup
-		h.heldOut = slices.DeleteFunc(h.heldOut, func(e train.Evaluation) bool { return e.Setup != setup })
-		slices.SortStableFunc(h.heldOut, func(a, b train.Evaluation) int { return a.Version - b.Version })
+		h.heldOut = slices.DeleteFunc(h.heldOut, func(e runfolder.Evaluation) bool { return e.Setup != setup })
+		slices.SortStableFunc(h.heldOut, func(a, b runfolder.Evaluation) int { return a.Version - b.Version })
 		h.others = n - len(h.heldOut)
 	}
 	status, err := runfolder.ReadTrainerStatus(f.dir)

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/app/report/trace"
-	"github.com/memroll/memroll/internal/app/train"
 	"github.com/memroll/memroll/internal/platform/progress"
+	"github.com/memroll/memroll/internal/runfolder"
 )
 
 func runsTab(runs []*history) tab {
@@ -84,7 +84,7 @@ func (h *history) tiles() (tiles []tile) {
 	if n := len(h.heldOut); n > 0 {
 		first, last := h.heldOut[0], h.heldOut[n-1]
 		t := tile{"Held-out reward", fmt.Sprintf("%.3f", last.Reward), fmt.Sprintf("version %d, on %d tasks", last.Version, last.Tasks)}
-		means, tasks := train.Compare(first, last)
+		means, tasks := runfolder.CommonMeans(first, last)
 		if n > 1 && tasks > 0 {
 			t.Value, t.Detail = fmt.Sprintf("%.3f → %.3f", means[0], means[1]), fmt.Sprintf("version %d to %d, on %d tasks", first.Version, last.Version, tasks)
 		}

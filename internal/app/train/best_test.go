@@ -3,16 +3,18 @@ package train
 import (
 	"slices"
 	"testing"
+
+	"github.com/memroll/memroll/internal/runfolder"
 )
 
 func TestFailedTasksDoNotMakeAVersionTheBest(t *testing.T) {
-	v := validator{results: map[int]Evaluation{}, best: map[string]Evaluation{}}
-	v.note(Evaluation{Version: 10, Reward: 0.8, Tasks: 100})
-	v.note(Evaluation{Version: 20, Reward: 1, Tasks: 3, Failed: 97})
+	v := validator{results: map[int]runfolder.Evaluation{}, best: map[string]runfolder.Evaluation{}}
+	v.note(runfolder.Evaluation{Version: 10, Reward: 0.8, Tasks: 100})
+	v.note(runfolder.Evaluation{Version: 20, Reward: 1, Tasks: 3, Failed: 97})
 	if kept := v.keep(); !slices.Equal(kept, []int{10}) {
 		t.Errorf("it keeps %v", kept)
 	}
-	v.note(Evaluation{Version: 30, Reward: 0.9, Tasks: 99, Failed: 1})
+	v.note(runfolder.Evaluation{Version: 30, Reward: 0.9, Tasks: 99, Failed: 1})
 	if kept := v.keep(); !slices.Equal(kept, []int{30}) {
 		t.Errorf("it keeps %v", kept)
 	}

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/memroll/memroll/internal/app/train"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
@@ -16,12 +15,12 @@ import (
 func TestHeldOutScoresOfFormat1DecideWhatTheTrainerKeeps(t *testing.T) {
 	w := newWorld(t, simvllm.Options{}, "train.batches=2", "train.placement=colocated")
 	w.run()
-	scores, err := os.ReadFile("testdata/format1/" + train.EvalFile)
+	scores, err := os.ReadFile("testdata/format1/" + runfolder.EvalFile)
 	if err != nil {
 		t.Fatal(err)
 	}
 	write := func(text string) {
-		if err := os.WriteFile(w.path(train.EvalFile), []byte(text), 0o666); err != nil {
+		if err := os.WriteFile(w.path(runfolder.EvalFile), []byte(text), 0o666); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -79,7 +79,7 @@ func newLoop(s *sample.Sampler, e *wire.Engine, heldOut *tasklist.List, display 
 	}
 	l.last.Store(int64(c.Train.Batches))
 	l.streak.replaced = folder.Progress().NoSignal
-	if l.validator, err = newValidator(e.Spec, e.Options, heldOut, dir); err != nil {
+	if l.validator, err = newValidator(e.Spec, e.Options, heldOut, folder); err != nil {
 		return nil, err
 	}
 	o := s.RunnerOptions()

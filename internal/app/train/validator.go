@@ -17,64 +17,15 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/platform/fault"
-	"github.com/memroll/memroll/internal/platform/jsonl"
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/trajectory"
 )
 
-// EvalFile has one [Evaluation] a line.
-const EvalFile = runfolder.EvalFile
-
-const evalFormat = 1
-
-// Evaluation is one policy version's score on the held-out tasks.
-type Evaluation struct {
-	Format  int `json:"format"`
-	Version int `json:"version"`
-	// Reward is the mean over the tasks that were scored, and StandardError its own.
-	Reward        float64 `json:"reward"`
-	StandardError float64 `json:"standard_error"`
-	Tasks         int     `json:"tasks"`
-	Questions     int     `json:"questions"`
-	// Failed tasks got no score, and are in none of the figures above.
-	Failed  int     `json:"failed"`
-	Seconds float64 `json:"seconds"`
-	// Setup names the tasks and settings. Only lines with one setup compare.
-	Setup string `json:"setup"`
-	// Rewards has one for each task, or nil for one that failed. Older lines lack it.
-	Rewards []*float64 `json:"rewards,omitempty"`
-}
-
-// Compare returns the means of evaluations of one setup over the tasks that all
-// of them scored, and the number of those. If one lacks Rewards, each gives its own mean.
-func Compare(all ...Evaluation) (means []float64, tasks int) {
-	means = make([]float64, len(all))
-	if slices.ContainsFunc(all, func(e Evaluation) bool { return e.Rewards == nil || len(e.Rewards) != len(all[0].Rewards) }) {
-		for i, e := range all {
-			means[i], tasks = e.Reward, e.Tasks
-		}
-		return means, tasks
-	}
-	for place := range all[0].Rewards {
-		if slices.ContainsFunc(all, func(e Evaluation) bool { return e.Rewards[place] == nil }) {
-			continue
-		}
-		tasks++
-		for i, e := range all {
-			means[i] += *e.Rewards[place]
-		}
-	}
-	for i := range means {
-		means[i] /= float64(max(1, tasks))
-	}
-	return means, tasks
-}
-
 // proven is the least that the mean over all tasks can be. A version must not
 // become the best because its hard tasks failed.
-func (e Evaluation) proven() float64 {
+func proven(e runfolder.Evaluation) float64 {
 	if e.Failed == 0 {
 		return e.Reward
 	}
@@ -87,14 +38,14 @@ type validator struct {
 	log     *slog.Logger
 	tasks   *tasklist.List // nil for none
 	engine  *rollout.Engine
-	path    string
+	folder  *runfolder.Run
 	setup   string
-	results map[int]Evaluation    // under this setup
-	best    map[string]Evaluation // by setup; of equals, the latest
+	results map[int]runfolder.Evaluation    // under this setup
+	best    map[string]runfolder.Evaluation // by setup; of equals, the latest
 }
 
-func newValidator(spec *wire.Spec, o rollout.Options, tasks *tasklist.List, dir string) (*validator, error) {
-	v := &validator{every: spec.Config.Eval.Every, log: o.Log, tasks: tasks, path: filepath.Join(dir, EvalFile), results: map[int]Evaluation{}, best: map[string]Evaluation{}}
+func newValidator(spec *wire.Spec, o rollout.Options, tasks *tasklist.List, folder *runfolder.Run) (*validator, error) {
+	v := &validator{every: spec.Config.Eval.Every, log: o.Log, tasks: tasks, folder: folder, results: map[int]runfolder.Evaluation{}, best: map[string]runfolder.Evaluation{}}
 	if tasks != nil {
 		if err := checkStart(&spec.Config, tasks); err != nil {
 			return nil, err
@@ -107,27 +58,11 @@ func newValidator(spec *wire.Spec, o rollout.Options, tasks *tasklist.List, dir 
 		digest := fmt.Sprintf("%.4x", sha256.Sum256([]byte(spec.Identity()+spec.Config.Trainer.Model)))
 		v.setup = fmt.Sprintf("%s, temperature %v, %d repeats, settings %s", tasks.Fingerprint(), c.Temperature, c.Repeats, digest)
 	}
-	if err := jsonl.Repair(v.path); err != nil {
-		return nil, err
-	}
-	for l, err := range jsonl.Lines(v.path) {
-		if errors.Is(err, fs.ErrNotExist) {
-			break
-		}
-		if err != nil {
-			return nil, err
-		}
-		var e Evaluation
-		err := jsonl.DecodeAt(l, l.Text, evalFormat, &e)
-		if errors.Is(err, jsonl.ErrNewer) {
-			return nil, err
-		}
-		if err != nil || e.Format != evalFormat {
-			return nil, fault.Inputf("%s is damaged; remove the line to evaluate that version again", l)
-		}
+	recorded, err := folder.Evaluations()
+	for _, e := range recorded {
 		v.note(e)
 	}
-	return v, nil
+	return v, err
 }
 
 // checkStart refuses held-out tasks that the starting weights were trained on.
@@ -149,12 +84,12 @@ func (v *validator) due(version, last int) bool {
 	return v.tasks != nil && !done && (version == 0 || version == last || v.every > 0 && version%v.every == 0)
 }
 
-func (v *validator) note(e Evaluation) {
+func (v *validator) note(e runfolder.Evaluation) {
 	if e.Setup == v.setup {
 		v.results[e.Version] = e
 	}
 	best, ok := v.best[e.Setup]
-	if !ok || e.proven() > best.proven() || e.proven() == best.proven() && e.Version > best.Version {
+	if !ok || proven(e) > proven(best) || proven(e) == proven(best) && e.Version > best.Version {
 		v.best[e.Setup] = e
 	}
 }
@@ -175,7 +110,7 @@ func (v *validator) summarize(s *Summary, last int) {
 		return
 	}
 	s.BestVersion = &best.Version
-	var found []Evaluation
+	var found []runfolder.Evaluation
 	var fields []**float64
 	for field, version := range map[**float64]int{&s.EvalBefore: 0, &s.EvalAfter: last, &s.EvalBest: best.Version} {
 		e, ok := v.results[version]
@@ -183,7 +118,7 @@ func (v *validator) summarize(s *Summary, last int) {
 			found, fields = append(found, e), append(fields, field)
 		}
 	}
-	means, tasks := Compare(found...)
+	means, tasks := runfolder.CommonMeans(found...)
 	for i, field := range fields {
 		if tasks > 0 {
 			*field = &means[i]
@@ -198,7 +133,7 @@ func (v *validator) evaluate(ctx context.Context, version int) error {
 	if err != nil {
 		return err
 	}
-	e := Evaluation{Format: evalFormat, Version: version, Setup: v.setup, Seconds: time.Since(began).Round(time.Millisecond).Seconds()}
+	e := runfolder.Evaluation{Version: version, Setup: v.setup, Seconds: time.Since(began).Round(time.Millisecond).Seconds()}
 	var sum, squares float64
 	var failure error
 	e.Rewards = make([]*float64, len(outcomes))
@@ -220,13 +155,9 @@ func (v *validator) evaluate(ctx context.Context, version int) error {
 	if failure != nil {
 		v.log.Warn(fmt.Sprintf("%d held-out tasks failed and are left out of the mean; the last: %v", e.Failed, failure))
 	}
-	line, err := jsonl.Encode(e)
-	if err != nil {
-		return err
-	}
 	v.note(e)
 	v.log.Info(fmt.Sprintf("version %d: held-out reward %.3f ± %.3f over %d tasks, %d questions", version, e.Reward, e.StandardError, e.Tasks, e.Questions))
-	return jsonl.Append(v.path, line)
+	return v.folder.AddEvaluation(e)
 }
 
 type outcome struct {

@@ -1,0 +1,92 @@
+package runfolder
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/jsonl"
+)
+
+const evalFormat = 1
+
+// Evaluation is one policy version's score on the held-out tasks, and a line of [EvalFile].
+type Evaluation struct {
+	Format  int `json:"format"`
+	Version int `json:"version"`
+	// Reward is the mean over the tasks that were scored, and StandardError its own.
+	Reward        float64 `json:"reward"`
+	StandardError float64 `json:"standard_error"`
+	Tasks         int     `json:"tasks"`
+	Questions     int     `json:"questions"`
+	// Failed tasks got no score, and are in none of the figures above.
+	Failed  int     `json:"failed"`
+	Seconds float64 `json:"seconds"`
+	// Setup names the tasks and settings. Only lines with one setup compare.
+	Setup string `json:"setup"`
+	// Rewards has one for each task, or nil for one that failed. Older lines lack it.
+	Rewards []*float64 `json:"rewards,omitempty"`
+}
+
+// CommonMeans returns the means of evaluations of one setup over the tasks that
+// all of them scored, and the number of those. If one lacks Rewards, each gives its own mean.
+func CommonMeans(all ...Evaluation) (means []float64, tasks int) {
+	means = make([]float64, len(all))
+	if slices.ContainsFunc(all, func(e Evaluation) bool { return e.Rewards == nil || len(e.Rewards) != len(all[0].Rewards) }) {
+		for i, e := range all {
+			means[i], tasks = e.Reward, e.Tasks
+		}
+		return means, tasks
+	}
+	for place := range all[0].Rewards {
+		if slices.ContainsFunc(all, func(e Evaluation) bool { return e.Rewards[place] == nil }) {
+			continue
+		}
+		tasks++
+		for i, e := range all {
+			means[i] += *e.Rewards[place]
+		}
+	}
+	for i := range means {
+		means[i] /= float64(max(1, tasks))
+	}
+	return means, tasks
+}
+
+// Evaluations returns those that the run has recorded, and readies their file for more.
+func (r *Run) Evaluations() (all []Evaluation, err error) {
+	path := filepath.Join(r.Dir(), EvalFile)
+	if err := jsonl.Repair(path); err != nil {
+		return nil, err
+	}
+	for l, err := range jsonl.Lines(path) {
+		if errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		if err != nil {
+			return nil, err
+		}
+		var e Evaluation
+		err := jsonl.DecodeAt(l, l.Text, evalFormat, &e)
+		if errors.Is(err, jsonl.ErrNewer) {
+			return nil, err
+		}
+		if err != nil || e.Format != evalFormat {
+			return nil, fault.Inputf("%s is damaged; remove the line to evaluate that version again", l)
+		}
+		all = append(all, e)
+	}
+	return all, nil
+}
+
+// AddEvaluation records e.
+func (r *Run) AddEvaluation(e Evaluation) error {
+	e.Format = evalFormat
+	line, err := jsonl.Encode(e)
+	if err != nil {
+		return err
+	}
+	return jsonl.Append(filepath.Join(r.Dir(), EvalFile), line)
+}
