@@ -86,7 +86,7 @@ func forestIngest(ctx context.Context, r *forestRun) error {
 	if err := r.open(ctx, memforest.Create); err != nil {
 		return err
 	}
-	if err := r.forest.Suits(r.models.Models); err != nil {
+	if err := r.forest.CheckEmbedder(r.models.Models); err != nil {
 		return err
 	}
 	if r.Bool("restore") {
@@ -142,7 +142,7 @@ func forestAsk(ctx context.Context, r *forestRun) error {
 	if err := r.openAndConnect(ctx); err != nil {
 		return err
 	}
-	if _, err := r.forest.Settle(ctx, r.models.Models); err != nil {
+	if _, err := r.forest.Process(ctx, r.models.Models); err != nil {
 		return err
 	}
 	a, shown, err := r.models.Answer(ctx, r.forest, memsys.Query{Text: question})
@@ -225,7 +225,7 @@ func forestMerge(ctx context.Context, r *forestRun) error {
 	if err := r.openAndConnect(ctx); err != nil {
 		return err
 	}
-	if err := r.forest.Suits(r.models.Models); err != nil {
+	if err := r.forest.CheckEmbedder(r.models.Models); err != nil {
 		return err
 	}
 	merged, err := r.forest.Merge(ctx, other, r.models.EmbedderName)

@@ -108,7 +108,7 @@ type forestChange struct {
 // finish settles the forest if there are models, and prints the result.
 func (r *forestRun) finish(ctx context.Context, c forestChange) (err error) {
 	if r.models != nil {
-		if c.Usage, err = r.forest.Settle(ctx, r.models.Models); err != nil {
+		if c.Usage, err = r.forest.Process(ctx, r.models.Models); err != nil {
 			return err
 		}
 	}

@@ -87,7 +87,7 @@ func cite(turns []memforest.Ref) string {
 func describeForest(path string, n memforest.Counts) string {
 	line := fmt.Sprintf("%s: %d sessions, %d turns, %d cells (%d unparsed), %d facts, %d entity trees, %d scene trees",
 		path, n.Sessions, n.Turns, n.Cells, n.Unparsed, n.Facts, n.Entities, n.Scenes)
-	if !n.Settled {
+	if !n.Processed {
 		line += "\nsome work waits for the models; the next command with --policy does it"
 	}
 	return line

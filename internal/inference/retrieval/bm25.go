@@ -33,7 +33,8 @@ type indexed struct {
 
 // Add indexes text under id, in place of any text that had it.
 func (x *BM25) Add(id int, text string) {
-	if x.Remove(id); x.texts == nil {
+	x.Remove(id)
+	if x.texts == nil {
 		x.postings, x.texts = map[string]map[int]int{}, map[int]indexed{}
 	}
 	var entry indexed
@@ -41,7 +42,8 @@ func (x *BM25) Add(id int, text string) {
 		if x.postings[term] == nil {
 			x.postings[term] = map[int]int{}
 		}
-		if x.postings[term][id]++; x.postings[term][id] == 1 {
+		x.postings[term][id]++
+		if x.postings[term][id] == 1 {
 			entry.terms = append(entry.terms, term)
 		}
 		entry.length++
@@ -52,7 +54,8 @@ func (x *BM25) Add(id int, text string) {
 // Remove leaves the index as if id had never been added.
 func (x *BM25) Remove(id int) {
 	for _, term := range x.texts[id].terms {
-		if delete(x.postings[term], id); len(x.postings[term]) == 0 {
+		delete(x.postings[term], id)
+		if len(x.postings[term]) == 0 {
 			delete(x.postings, term)
 		}
 	}
@@ -106,7 +109,10 @@ func (x *BM25) weigh(idf float64, count, length int) float64 {
 	return idf * float64(count) * (k1 + 1) / (float64(count) + k1*(1-b+b*relative))
 }
 
-var unspaced = []*unicode.RangeTable{unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar}
+// Unspaced reports whether r is of a script that is written without spaces.
+func Unspaced(r rune) bool {
+	return r > unicode.MaxASCII && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar)
+}
 
 // Terms returns the words of text, case-folded and stemmed as English. In
 // scripts that are written without spaces, each character is a term.
@@ -114,7 +120,7 @@ func Terms(text string) []string {
 	var spaced strings.Builder
 	for _, r := range cases.Fold().String(norm.NFKC.String(text)) {
 		switch {
-		case r > unicode.MaxASCII && unicode.In(r, unspaced...):
+		case Unspaced(r):
 			spaced.WriteString(" " + string(r) + " ")
 		case unicode.IsLetter(r) || unicode.IsNumber(r) || unicode.IsMark(r):
 			spaced.WriteRune(r)

@@ -47,7 +47,8 @@ func (x *Dense) Search(query []float32, k int, skip ...int) ([]Hit, error) {
 	}
 	scores := make(map[int]float64, len(x.rows))
 	for id, r := range x.rows {
-		if scores[id] = 0; r.norm > 0 && norm > 0 {
+		scores[id] = 0
+		if r.norm > 0 && norm > 0 {
 			scores[id] = float64(vek32.Dot(r.vector, query)) / (r.norm * norm)
 		}
 	}

@@ -44,7 +44,8 @@ func (x *Index) Add(ctx context.Context, texts []string) (first int, err error) 
 		if err := x.dense.Add(first+i, vectors[i]); err != nil {
 			return 0, err
 		}
-		if x.texts[first+i] = text; x.o.Hybrid {
+		x.texts[first+i] = text
+		if x.o.Hybrid {
 			x.sparse.Add(first+i, text)
 		}
 	}

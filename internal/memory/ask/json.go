@@ -14,7 +14,7 @@ import (
 )
 
 // JSON asks for a T, and finds it among any prose or fences. check, unless nil,
-// may mend a value or refuse it; a server may have ignored the schema, so it
+// may correct a value or refuse it; a server may have ignored the schema, so it
 // checks whatever the caller relies on. If the reply cannot be used, the model
 // is told why and asked once more. If that fails too, ok is false, value is
 // zero and [memsys.Usage.Unparsed] is charged. Errors are the model's.
@@ -127,7 +127,8 @@ func closing(text string) int {
 		case c == '{' || c == '[':
 			depth++
 		case c == '}' || c == ']':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i + 1
 			}
 		}

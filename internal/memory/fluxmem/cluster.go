@@ -10,7 +10,7 @@ import (
 	"github.com/memroll/memroll/internal/inference/retrieval"
 )
 
-// mostSweeps bounds k-means, which has nearly always settled long before.
+// mostSweeps bounds k-means, which has nearly always converged long before.
 const mostSweeps = 50
 
 // cluster divides vectors into at most k groups by spherical k-means, from a
@@ -39,7 +39,8 @@ func cluster(vectors [][]float32, k int, seed int64) (groups [][]int) {
 					top = retrieval.Hit{ID: c, Score: score}
 				}
 			}
-			if moved, nearest[i] = moved || top.ID != nearest[i].ID, top; sums[top.ID] == nil {
+			moved, nearest[i] = moved || top.ID != nearest[i].ID, top
+			if sums[top.ID] == nil {
 				sums[top.ID] = make([]float32, len(v))
 			}
 			vek32.Add_Inplace(sums[top.ID], v)

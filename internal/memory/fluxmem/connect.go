@@ -3,12 +3,12 @@ package fluxmem
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/memroll/memroll/internal/inference/retrieval"
+	"github.com/memroll/memroll/internal/memory/ask"
 )
 
 const (
@@ -52,10 +52,7 @@ func (r *run) expand(ctx context.Context, query string, passages, episodes int) 
 	if err != nil {
 		return nil, err
 	}
-	var skip []int
-	for id := range r.linked {
-		skip = append(skip, id)
-	}
+	skip := slices.Collect(maps.Keys(r.linked))
 	for _, n := range r.index.traces {
 		if n.Asked > r.horizon || r.linked[n.original()] {
 			skip = append(skip, n.ID)
@@ -90,20 +87,17 @@ func (r *run) rank(ctx context.Context, query string, vector []float32, k int, s
 		hits = retrieval.Fuse(k, hits, r.index.words.Search(query, k, skip...))
 	}
 	dense, sparse, rated := make([]float64, len(hits)), make([]float64, len(hits)), make([]float64, len(hits))
-	calls, ctx := errgroup.WithContext(ctx)
 	for i, h := range hits {
-		text := r.index.nodes[h.ID].Text
-		dense[i], sparse[i] = retrieval.Cosine(vector, r.index.vectors[h.ID]), r.index.words.Score(query, text)
-		// With a place for every candidate, a rating could change nothing but their order.
-		if r.VerifyWeight > 0 && len(hits) > k/candidatesEach {
-			calls.Go(func() (err error) {
-				rated[i], err = rate(ctx, r.Model, query, text)
-				return err
-			})
-		}
+		dense[i], sparse[i] = retrieval.Cosine(vector, r.index.vectors[h.ID]), r.index.words.Score(query, r.index.nodes[h.ID].Text)
 	}
-	if err := calls.Wait(); err != nil {
-		return nil, err
+	// With a place for every candidate, a rating could change nothing but their order.
+	if r.VerifyWeight > 0 && len(hits) > k/candidatesEach {
+		rated, err = ask.Each(ctx, hits, func(ctx context.Context, h retrieval.Hit) (float64, error) {
+			return rate(ctx, r.Model, query, r.index.nodes[h.ID].Text)
+		})
+		if err != nil {
+			return nil, err
+		}
 	}
 	dense, sparse, rated = scaled(dense), scaled(sparse), scaled(rated)
 	for i := range hits {

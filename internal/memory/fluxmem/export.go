@@ -48,7 +48,8 @@ func (g *Graph) Export() Export {
 				}
 			}
 		}
-		if into("version", n.Of); n.Episode != nil {
+		into("version", n.Of)
+		if n.Episode != nil {
 			n.Episode = new(*n.Episode)
 			n.Episode.Reply = nil
 			into("ground", n.Episode.Ground...)

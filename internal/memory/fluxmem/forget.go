@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
 
+	"github.com/memroll/memroll/internal/inference/retrieval"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/fault"
 )
@@ -105,7 +105,7 @@ func restsAfter(text, phrase string) (rests []string) {
 		line = plain(line)
 		for at, r := range phrase {
 			// A script without spaces is cut anywhere.
-			cuttable := r == ' ' || unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar)
+			cuttable := r == ' ' || retrieval.Unspaced(r)
 			if at > 0 && cuttable && strings.HasSuffix(line, phrase[:at]) {
 				rests = append(rests, strings.TrimSpace(phrase[at:]))
 			}

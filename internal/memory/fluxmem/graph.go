@@ -95,17 +95,11 @@ func load(ctx context.Context, path string, open func(context.Context, string, m
 }
 
 func rows[T any](g *Graph, tx *sql.Tx, table string, take func(T)) error {
-	return memfile.Each(tx, "SELECT body FROM "+table, func(r *sql.Rows) error {
-		var body []byte
+	return g.file.Rows(tx, table, "rowid, body", func(_ int, columns [][]byte) error {
 		var value T
-		if err := r.Scan(&body); err != nil {
-			return err
-		}
-		if err := json.Unmarshal(body, &value); err != nil {
-			return memfile.Damaged(g.path, fmt.Errorf("a row of %s: %w", table, err))
-		}
+		err := json.Unmarshal(columns[0], &value)
 		take(value)
-		return nil
+		return err
 	})
 }
 
@@ -120,7 +114,7 @@ func (g *Graph) check() error {
 				!slices.ContainsFunc(n.parents(), func(id int) bool { return g.nodes[id] == nil })
 		}
 		if !sound {
-			return memfile.Damaged(g.path, fmt.Errorf("node %d lacks a part, or has an edge to no node", n.ID))
+			return g.file.Damaged(fmt.Errorf("node %d lacks a part, or has an edge to no node", n.ID))
 		}
 	}
 	return nil
@@ -142,12 +136,7 @@ func (n *Node) parents() []int {
 }
 
 // Close frees the graph's file.
-func (g *Graph) Close() error {
-	if g.file == nil {
-		return nil
-	}
-	return g.file.Close()
-}
+func (g *Graph) Close() error { return g.file.Close() }
 
 func (g *Graph) trained() bool { return g.head.Settings != nil }
 
@@ -263,7 +252,8 @@ func (g *Graph) Train(ctx context.Context, settings map[string]string) error {
 
 // Add stores how a question of a training task went.
 func (g *Graph) Add(ctx context.Context, t Task, o Outcome, right bool) error {
-	if o.episode.Verdict = Wrong; right {
+	o.episode.Verdict = Wrong
+	if right {
 		o.episode.Verdict = Right
 	}
 	g.mu.Lock()

@@ -1,6 +1,7 @@
 package fluxmem
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -45,11 +46,13 @@ func (x *index) add(ctx context.Context, e store.Embedder, nodes []*Node, known 
 		if x.nodes[n.ID] != nil {
 			continue
 		}
-		if x.nodes[n.ID] = n; n.Asked > 0 {
+		x.nodes[n.ID] = n
+		if n.Asked > 0 {
 			x.traces = append(x.traces, n)
 		}
 		if text, ok := x.searchText(n); ok {
-			if fresh = append(fresh, n); known[n.ID] == nil {
+			fresh = append(fresh, n)
+			if known[n.ID] == nil {
 				texts = append(texts, text)
 			}
 		}
@@ -59,7 +62,8 @@ func (x *index) add(ctx context.Context, e store.Embedder, nodes []*Node, known 
 		return err
 	}
 	for _, n := range fresh {
-		if x.vectors[n.ID] = known[n.ID]; known[n.ID] == nil {
+		x.vectors[n.ID] = known[n.ID]
+		if known[n.ID] == nil {
 			x.vectors[n.ID], vectors = vectors[0], vectors[1:]
 		}
 		dense := &x.passages
@@ -141,11 +145,5 @@ func skills(nodes []*Node) (all [][]*Node) {
 
 // best returns the first of the versions with the highest PEMS.
 func best(versions []*Node) *Node {
-	top := versions[0]
-	for _, n := range versions {
-		if n.Skill.PEMS > top.Skill.PEMS {
-			top = n
-		}
-	}
-	return top
+	return slices.MaxFunc(versions, func(a, b *Node) int { return cmp.Compare(a.Skill.PEMS, b.Skill.PEMS) })
 }

@@ -52,7 +52,7 @@ func Open(ctx context.Context, path string, o Options) (*Memory, error) {
 	if g.trained() {
 		err = fault.Inputf("%s is a graph of training tasks, not the memory of one task", path)
 	} else if len(g.head.Documents)+len(g.nodes) > 0 {
-		err = m.hold(ctx, g.head.Documents, math.MaxInt, false)
+		err = m.rebuild(ctx, g.head.Documents, math.MaxInt, false)
 	}
 	if err != nil {
 		return nil, errors.Join(err, g.Close())
@@ -88,7 +88,7 @@ func (m *Memory) Ingest(ctx context.Context, documents []memsys.Document) (u mem
 		}
 		// The cost is counted below, where it is the same for a reopened memory.
 		unmetered, _ := ask.Meter(ctx)
-		if err := m.hold(unmetered, all, questions, false); err != nil {
+		if err := m.rebuild(unmetered, all, questions, false); err != nil {
 			return u, err
 		}
 	}
@@ -105,12 +105,12 @@ func (m *Memory) Ingest(ctx context.Context, documents []memsys.Document) (u mem
 func (m *Memory) Forget(ctx context.Context, sources ...memsys.Source) (memsys.Usage, error) {
 	ctx, meter := ask.Meter(ctx)
 	rest := slices.DeleteFunc(slices.Clone(m.graph.head.Documents), func(d memsys.Document) bool { return slices.Contains(sources, d.Source) })
-	err := m.hold(ctx, rest, 0, true)
+	err := m.rebuild(ctx, rest, 0, true)
 	return meter.Usage(), err
 }
 
-// hold makes the memory that of the documents, with what that many of the first questions left.
-func (m *Memory) hold(ctx context.Context, documents []memsys.Document, questions int, erase bool) error {
+// rebuild makes the memory that of the documents, with what that many of the first questions left.
+func (m *Memory) rebuild(ctx context.Context, documents []memsys.Document, questions int, erase bool) error {
 	var pieces []memsys.Document
 	for _, d := range documents {
 		for _, text := range cut(d.Text, m.o.ChunkChars) {
@@ -195,7 +195,7 @@ func (m *Memory) Learn(ctx context.Context, q memsys.Query, x Executor) (memsys.
 	}
 	// Later questions went without this one when it failed, so they are to be asked again.
 	if slices.ContainsFunc(m.index.traces, func(n *Node) bool { return n.Asked > q.Index+1 }) {
-		if err := m.hold(ctx, m.graph.head.Documents, q.Index, false); err != nil {
+		if err := m.rebuild(ctx, m.graph.head.Documents, q.Index, false); err != nil {
 			return o.Answer, err
 		}
 	}

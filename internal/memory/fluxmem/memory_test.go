@@ -225,7 +225,7 @@ func TestAGraphOfFormat1StillServes(t *testing.T) {
 func TestANewerOrDamagedGraphIsRefusedByName(t *testing.T) {
 	for statement, want := range map[string]string{
 		`PRAGMA user_version = 2`:                                         "has fluxmem format 2",
-		`UPDATE nodes SET body = '{'`:                                     "is damaged (a row of nodes",
+		`UPDATE nodes SET body = '{'`:                                     "is damaged (nodes ",
 		`DELETE FROM nodes WHERE body ->> 'layer' = 'semantic'`:           "has an edge to no node",
 		`UPDATE nodes SET body = json_remove(body, '$.episode')`:          "lacks a part",
 		`UPDATE nodes SET body = json_remove(body, '$.skill')`:            "lacks a part",

@@ -110,7 +110,7 @@ Reply with JSON alone: {"reason": "one short sentence", "supported": true or fal
 	return Failed, cmp.Or(strings.TrimSpace(f.Reason), "the evidence does not support the answer"), nil
 }
 
-// attribution is the cause of a failure, and the edit that should mend it.
+// attribution is the cause of a failure, and the edit that should fix it.
 type attribution struct {
 	Cause, Edit string
 	// Items count the context's nodes from 1.
@@ -126,7 +126,8 @@ func attribute(ctx context.Context, m ask.Model, c Context, tries []Try) (attrib
 	for _, t := range tries {
 		p = p.Text("Tried: ").Data(clip(t.Action, queryChars)).Text("\nIt failed: ").Data(t.Feedback).Text("\n")
 		for _, e := range t.Edits {
-			if p = p.Text("Then: ").Data(e.summary()); len(e.Nodes) == 0 {
+			p = p.Text("Then: ").Data(e.summary())
+			if len(e.Nodes) == 0 {
 				p = p.Text(" (which changed nothing)")
 			}
 			p = p.Text("\n")
@@ -144,11 +145,11 @@ The edits:
 - prune, if items distract or mislead. Put up to %[1]d of their numbers in "items".
 - reshape, if the right items are there but are too vague or too cluttered to use. Put up to %[1]d of their numbers in "items", and say in "detail" which way to rewrite them.
 Reply with JSON alone: {"cause": "one short sentence", "edit": "expand" or "prune" or "reshape", "items": [numbers], "detail": "finer" or "coarser", "query": "words"}`, mostTargets),
-	}, func(a *attribution) error { return a.mend(items) })
+	}, func(a *attribution) error { return a.validate(items) })
 }
 
-// mend keeps what the edit needs, and refuses an edit that lacks it.
-func (a *attribution) mend(items int) error {
+// validate keeps what the edit needs, and refuses an edit that lacks it.
+func (a *attribution) validate(items int) error {
 	a.Edit, a.Detail, a.Query = strings.ToLower(strings.TrimSpace(a.Edit)), strings.ToLower(strings.TrimSpace(a.Detail)), clip(a.Query, queryChars)
 	var named []int
 	for _, item := range a.Items {
@@ -156,7 +157,8 @@ func (a *attribution) mend(items int) error {
 			named = append(named, item)
 		}
 	}
-	switch a.Items = named; {
+	a.Items = named
+	switch {
 	case !slices.Contains([]string{Expand, Prune, Reshape}, a.Edit):
 		return errors.New("edit must be expand, prune or reshape")
 	case a.Edit == Expand && a.Query == "":
@@ -176,7 +178,8 @@ func write(ctx context.Context, m ask.Model, stage string, p ask.Prompt, what st
 		Stage: stage, MaxTokens: 512, Schema: object("text", aText), Prompt: p.Textf("\n"+`Reply with JSON alone: {"text": "%s"}`, what),
 	}, func(w *written) error {
 		// A small model may copy the form, and PEMS would favour so short a skill.
-		if w.Text = strings.TrimSpace(w.Text); w.Text == "" || strings.EqualFold(strings.TrimRight(w.Text, "."), what) {
+		w.Text = strings.TrimSpace(w.Text)
+		if w.Text == "" || strings.EqualFold(strings.TrimRight(w.Text, "."), what) {
 			return fmt.Errorf("text must be %s itself, written out", what)
 		}
 		return nil

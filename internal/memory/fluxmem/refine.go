@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/memroll/memroll/internal/memory/ask"
 )
 
 // What one Link Expand adds, and the most nodes that one edit may name.
@@ -75,15 +75,10 @@ func (r *run) refine(ctx context.Context, c Context, tries []Try, rounds *int) (
 
 // reshape puts a new version of each target in its place.
 func (r *run) reshape(ctx context.Context, targets []*Node, a attribution) (written []int, _ error) {
-	texts := make([]string, len(targets))
-	calls, ctx := errgroup.WithContext(ctx)
-	for i, n := range targets {
-		calls.Go(func() (err error) {
-			texts[i], err = rewrite(ctx, r.Model, r.question, n, r.source(n), a)
-			return err
-		})
-	}
-	if err := calls.Wait(); err != nil {
+	texts, err := ask.Each(ctx, targets, func(ctx context.Context, n *Node) (string, error) {
+		return rewrite(ctx, r.Model, r.question, n, r.source(n), a)
+	})
+	if err != nil {
 		return nil, err
 	}
 	from := slices.Sorted(maps.Keys(r.shown))

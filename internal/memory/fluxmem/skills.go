@@ -93,7 +93,7 @@ func (g *Graph) Consolidate(ctx context.Context, c Consolidation) (clusters int,
 	work, workCtx := errgroup.WithContext(ctx)
 	work.SetLimit(c.Concurrency)
 	for _, group := range groups {
-		s := &schooling{Consolidation: c, graph: g, nodes: nodes}
+		s := &induction{Consolidation: c, graph: g, nodes: nodes}
 		for _, i := range group {
 			s.members = append(s.members, episodes[i])
 		}
@@ -101,14 +101,14 @@ func (g *Graph) Consolidate(ctx context.Context, c Consolidation) (clusters int,
 		versions := old[key]
 		delete(old, key)
 		for n, next := range versions {
-			if c.settled(versions[:n]) {
+			if c.converged(versions[:n]) {
 				superseded[next.ID] = true
 				versions = versions[:n]
 				break
 			}
 		}
 		work.Go(func() error {
-			err := s.mature(workCtx, versions)
+			err := s.improve(workCtx, versions)
 			if err == nil && c.Finished != nil {
 				c.Finished(len(groups))
 			}
@@ -131,8 +131,8 @@ func (g *Graph) Consolidate(ctx context.Context, c Consolidation) (clusters int,
 // ErrUnjudged is the error of a replay whose answer got no verdict.
 var ErrUnjudged = errors.New("the replay got no verdict")
 
-// schooling is the work on one cluster's skill.
-type schooling struct {
+// induction is the work on one cluster's skill.
+type induction struct {
 	Consolidation
 	graph *Graph
 	nodes map[int]*Node
@@ -140,18 +140,18 @@ type schooling struct {
 	members []*Node
 }
 
-func (s *schooling) memberIDs() []int { return slices.Sorted(slices.Values(ids(s.members))) }
+func (s *induction) memberIDs() []int { return slices.Sorted(slices.Values(ids(s.members))) }
 
-// settled is the stopping rule: the rounds are spent, or the last version gained
+// converged is the stopping rule: the rounds are spent, or the last version gained
 // less than ε over the one before.
-func (c Consolidation) settled(versions []*Node) bool {
+func (c Consolidation) converged(versions []*Node) bool {
 	n := len(versions)
 	return n >= c.SkillRounds || n >= 2 && versions[n-1].Skill.PEMS-versions[n-2].Skill.PEMS < c.Epsilon
 }
 
-// mature writes and scores versions until they have settled.
-func (s *schooling) mature(ctx context.Context, versions []*Node) error {
-	for !s.settled(versions) {
+// improve writes and scores versions until they have converged.
+func (s *induction) improve(ctx context.Context, versions []*Node) error {
+	for !s.converged(versions) {
 		next, change, err := s.draft(ctx, versions)
 		if err != nil || next.Text == "" {
 			return err
@@ -176,7 +176,7 @@ func (g *Graph) addSkill(ctx context.Context, nodes []*Node) error {
 
 // draft returns the next version and its distance from the last. Its text is
 // empty if the model's reply could not be read, or the request did not fit.
-func (s *schooling) draft(ctx context.Context, versions []*Node) (next Node, change float64, err error) {
+func (s *induction) draft(ctx context.Context, versions []*Node) (next Node, change float64, err error) {
 	var examples []string
 	if len(versions) == 0 {
 		for _, n := range s.members[:min(mostExamples, len(s.members))] {
@@ -207,7 +207,7 @@ func (s *schooling) draft(ctx context.Context, versions []*Node) (next Node, cha
 }
 
 // fitting returns what write makes of as many of the first examples as fit the context.
-func (s *schooling) fitting(examples []string, write func([]string) (string, error)) (string, error) {
+func (s *induction) fitting(examples []string, write func([]string) (string, error)) (string, error) {
 	for n := len(examples); n > 0; n-- {
 		if text, err := write(examples[:n]); !errors.Is(err, fault.ErrTooLong) {
 			return text, err
@@ -218,7 +218,7 @@ func (s *schooling) fitting(examples []string, write func([]string) (string, err
 }
 
 // evidence shows the best passage of an episode, by which its answer can be understood.
-func (s *schooling) evidence(episode *Node) string {
+func (s *induction) evidence(episode *Node) string {
 	if ground := episode.Episode.Ground; len(ground) > 0 {
 		return "\nIts first passage: " + clip(s.nodes[ground[0]].Text, 600)
 	}
@@ -228,7 +228,7 @@ func (s *schooling) evidence(episode *Node) string {
 // score replays every member with the draft. It also returns the pages that the
 // replays found, as the skill's record is derived from them. A replay that does
 // not fit or gets no verdict is neither right nor wrong, and with no other there is no version.
-func (s *schooling) score(ctx context.Context, draft Node, change float64) (_ *Node, pages []*Node, _ error) {
+func (s *induction) score(ctx context.Context, draft Node, change float64) (_ *Node, pages []*Node, _ error) {
 	skill := &Skill{Trials: make([]Trial, len(s.members)), Tokens: s.Tokens(draft.Text), Change: change}
 	found, tried := make([][]*Node, len(s.members)), draft.named()
 	replays, ctx := errgroup.WithContext(ctx)
@@ -257,7 +257,8 @@ func (s *schooling) score(ctx context.Context, draft Node, change float64) (_ *N
 	if err := replays.Wait(); err != nil {
 		return nil, nil, err
 	}
-	if skill.Trials = slices.DeleteFunc(skill.Trials, func(t Trial) bool { return t == Trial{} }); len(skill.Trials) == 0 {
+	skill.Trials = slices.DeleteFunc(skill.Trials, func(t Trial) bool { return t == Trial{} })
+	if len(skill.Trials) == 0 {
 		return nil, nil, nil
 	}
 	for _, t := range skill.Trials {
@@ -266,7 +267,8 @@ func (s *schooling) score(ctx context.Context, draft Node, change float64) (_ *N
 		}
 	}
 	skill.Success /= float64(len(skill.Trials))
-	if skill.PEMS = pems(skill.Success, skill.Tokens, change); draft.Of == 0 {
+	skill.PEMS = pems(skill.Success, skill.Tokens, change)
+	if draft.Of == 0 {
 		skill.Members = s.memberIDs()
 	}
 	pages = slices.Concat(found...)

@@ -117,27 +117,31 @@ func (r *run) solve(ctx context.Context, x Executor) (o Outcome, err error) {
 // step connects, then executes once for each context until the result passes or
 // the rounds are spent. The last result stands.
 func (r *run) step(ctx context.Context, x Executor) (result Result, s Step, verdict Verdict, err error) {
-	if err = r.connect(ctx); err != nil {
+	err = r.connect(ctx)
+	if err != nil {
 		return
 	}
 	s.Observation = clip(r.observation, queryChars)
 	rounds, feedback := r.Rounds, ""
 	for changed := true; changed; {
 		c := r.context(feedback)
-		if result, err = x(ctx, c); err != nil {
+		result, err = x(ctx, c)
+		if err != nil {
 			return
 		}
 		if result.Answered {
 			result.Action = "answer: " + result.Answer
 		}
-		if verdict, feedback, err = r.check(ctx, c, result); err != nil {
+		verdict, feedback, err = r.check(ctx, c, result)
+		if err != nil {
 			return
 		}
 		s.Tries = append(s.Tries, Try{Action: result.Action, Feedback: feedback})
 		if verdict != Failed {
 			break
 		}
-		if changed, err = r.refine(ctx, c, s.Tries, &rounds); err != nil {
+		changed, err = r.refine(ctx, c, s.Tries, &rounds)
+		if err != nil {
 			return
 		}
 	}

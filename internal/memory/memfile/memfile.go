@@ -88,7 +88,8 @@ func open(ctx context.Context, path string, format Format, create bool) (*File, 
 		return nil, err
 	}
 	f := &File{path: path, db: db}
-	if f.conn, err = db.Conn(ctx); err != nil {
+	f.conn, err = db.Conn(ctx)
+	if err != nil {
 		err = f.named(err)
 	} else {
 		err = f.prepare(ctx, format, create)
@@ -138,7 +139,8 @@ func (f *File) prepare(ctx context.Context, format Format, create bool) error {
 	inspect := func(tx *sql.Tx) error {
 		var id, version, tables int
 		err := tx.QueryRow(`SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version`).Scan(&id, &version, &tables)
-		if blank = id == 0 && tables == 0; err != nil || blank && create {
+		blank = id == 0 && tables == 0
+		if err != nil || blank && create {
 			return err
 		}
 		if id != applicationID {
@@ -161,7 +163,7 @@ func (f *File) prepare(ctx context.Context, format Format, create bool) error {
 		return err
 	}
 	if unswept {
-		return f.sweep(ctx)
+		return f.vacuum(ctx)
 	}
 	return f.transact(ctx, false, func(tx *sql.Tx) error {
 		// Another may have made the tables since.
@@ -215,13 +217,14 @@ func (f *File) update(ctx context.Context, change func(*sql.Tx) error, erase boo
 	if err != nil {
 		return err
 	}
-	if f.revision++; erase {
-		return f.sweep(ctx)
+	f.revision++
+	if erase {
+		return f.vacuum(ctx)
 	}
 	return nil
 }
 
-func (f *File) sweep(ctx context.Context) error {
+func (f *File) vacuum(ctx context.Context) error {
 	_, err := f.conn.ExecContext(context.WithoutCancel(ctx), `VACUUM; UPDATE memfile SET unswept = 0`)
 	return f.named(err)
 }
@@ -252,14 +255,14 @@ func (f *File) named(err error) error {
 	case code(err) == 0 || f.path == "":
 		return err
 	case code(err) == sqlite3.SQLITE_CORRUPT:
-		return Damaged(f.path, err)
+		return f.Damaged(err)
 	}
 	return fmt.Errorf("%s: %w", f.path, err)
 }
 
 // Damaged returns the input error of a file whose content makes no memory.
-func Damaged(path string, err error) error {
-	return fault.Inputf("%s is damaged (%w); delete it and build it again", path, err)
+func (f *File) Damaged(err error) error {
+	return fault.Inputf("%s is damaged (%w); delete it and build it again", f.path, err)
 }
 
 // code returns SQLite's primary result code in err, or 0.
@@ -270,8 +273,11 @@ func code(err error) int {
 	return 0
 }
 
-// Close frees the file. It may be called again.
+// Close frees the file. It may be called again, and on the nil file of a memory that is not saved.
 func (f *File) Close() error {
+	if f == nil {
+		return nil
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.conn != nil {

@@ -48,9 +48,9 @@ func expect(t *testing.T, f *memfile.File, want ...string) {
 	t.Helper()
 	var got []string
 	must(t, f.View(t.Context(), func(tx *sql.Tx) error {
-		return memfile.Each(tx, `SELECT text FROM notes ORDER BY id`, func(row *sql.Rows) error {
-			got = append(got, "")
-			return row.Scan(&got[len(got)-1])
+		return f.Rows(tx, "notes", "id, text", func(_ int, rest [][]byte) error {
+			got = append(got, string(rest[0]))
+			return nil
 		})
 	}))
 	if !slices.Equal(got, want) {
@@ -110,7 +110,7 @@ func TestErasedTextLeavesNoByte(t *testing.T) {
 			return err
 		}))
 		const forget = `DELETE FROM notes WHERE id % 3 = 0`
-		if killed { // between Erase's commit and its sweep
+		if killed { // between Erase's commit and its vacuum
 			must(t, f.Update(t.Context(), run(forget+`; UPDATE memfile SET unswept = 1`)))
 			if left, _ := os.ReadFile(path); !bytes.Contains(left, []byte("secret")) {
 				t.Fatal("deleting alone left nothing, so this test shows nothing")

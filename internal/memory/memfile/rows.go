@@ -6,19 +6,28 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
+	"strings"
 )
 
-// Each calls scan for each row that a query gives.
-func Each(tx *sql.Tx, query string, scan func(*sql.Rows) error, args ...any) error {
-	rows, err := tx.Query(query, args...)
+// Rows calls read for each row of a table, in the order of the id, which must be
+// the first of the columns. An error from read says that the file is damaged.
+func (f *File) Rows(tx *sql.Tx, table, columns string, read func(id int, rest [][]byte) error) error {
+	rows, err := tx.Query(`SELECT ` + columns + ` FROM ` + table + ` ORDER BY 1`)
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
+	var id int
+	rest, into := make([][]byte, strings.Count(columns, ",")), []any{&id}
+	for i := range rest {
+		into = append(into, &rest[i])
+	}
 	for rows.Next() {
-		if err := scan(rows); err != nil {
+		if err := rows.Scan(into...); err != nil {
 			return err
+		}
+		if err := read(id, rest); err != nil {
+			return f.Damaged(fmt.Errorf("%s %d: %w", table, id, err))
 		}
 	}
 	return rows.Err()
@@ -46,10 +55,7 @@ func (w *Writer) JSON(v any) string {
 
 // Blob returns a vector as little-endian float32s. It is never nil, so it is never NULL.
 func Blob(vector []float32) []byte {
-	blob := make([]byte, 0, 4*len(vector))
-	for _, x := range vector {
-		blob = binary.LittleEndian.AppendUint32(blob, math.Float32bits(x))
-	}
+	blob, _ := binary.Append([]byte{}, binary.LittleEndian, vector) // only another type could fail
 	return blob
 }
 
@@ -62,8 +68,6 @@ func Vector(blob []byte) ([]float32, error) {
 		return nil, nil
 	}
 	vector := make([]float32, len(blob)/4)
-	for i := range vector {
-		vector[i] = math.Float32frombits(binary.LittleEndian.Uint32(blob[4*i:]))
-	}
-	return vector, nil
+	_, err := binary.Decode(blob, binary.LittleEndian, vector)
+	return vector, err
 }

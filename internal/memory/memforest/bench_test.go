@@ -33,7 +33,7 @@ func BenchmarkIngestWithSimulatedLatency(b *testing.B) {
 		f := must(Create(b.Context(), filepath.Join(b.TempDir(), "f.db"), settings))(b)
 		defer f.Close()
 		must(f.Add(b.Context(), history))(b)
-		must(f.Settle(b.Context(), m))(b)
+		must(f.Process(b.Context(), m))(b)
 		return f, time.Since(began).Seconds()
 	}
 	for b.Loop() {

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/memforest/tree"
 )
@@ -50,33 +48,26 @@ func (s search) rank(ctx context.Context, p plan, nodes []*tree.Node) (map[*tree
 		return nil, nil
 	}
 	type ranking struct{ Order []int }
-	orders := make([]ranking, len(nodes))
-	g, ctx := errgroup.WithContext(ctx)
-	for i, n := range nodes {
-		g.Go(func() (err error) {
-			entries := make([]string, len(n.Children))
-			for j, child := range n.Children {
-				entries[j] = s.describe(p.scope, child)
+	orders, err := ask.Each(ctx, nodes, func(ctx context.Context, n *tree.Node) (ranking, error) {
+		entries := s.describeChildren(p.scope, n)
+		r, _, err := ask.JSON(ctx, s.Model, rankCall(s.question.text, p.text, entries), func(r *ranking) error {
+			if slices.ContainsFunc(r.Order, func(number int) bool { return number < 1 || number > len(entries) }) {
+				return fmt.Errorf("the numbers must be from 1 to %d", len(entries))
 			}
-			orders[i], _, err = ask.JSON(ctx, s.Model, rankCall(s.question.text, p.text, entries), func(r *ranking) error {
-				if slices.ContainsFunc(r.Order, func(number int) bool { return number < 1 || number > len(entries) }) {
-					return fmt.Errorf("the numbers must be from 1 to %d", len(entries))
-				}
-				return nil
-			})
-			return err
+			return nil
 		})
-	}
-	if err := g.Wait(); err != nil {
+		return r, err
+	})
+	if err != nil {
 		return nil, err
 	}
 	points := map[*tree.Node]int{}
 	for i, n := range nodes {
 		var chosen []*tree.Node
 		for _, number := range orders[i].Order {
-			chosen = append(chosen, n.Children[number-1])
+			chosen = union(chosen, n.Children[number-1])
 		}
-		for rank, child := range union(nil, append(chosen, n.Children...)) {
+		for rank, child := range union(chosen, n.Children...) {
 			points[child] = len(n.Children) - rank
 		}
 	}

@@ -19,12 +19,12 @@ const distinct = -1
 
 // canonicalise merges each new fact into an earlier one that says the same, and
 // routes those that are left.
-func (s *settler) canonicalise(ctx context.Context) error {
+func (s *processor) canonicalise(ctx context.Context) error {
 	s.mergeEqual()
 	if err := s.embedFacts(ctx); err != nil {
 		return err
 	}
-	stored, fresh := s.byStanding()
+	stored, fresh := s.partitionFacts()
 	vector := func(x *fact) []float32 { return x.vector }
 	old, earlier := shortlist[*fact]{vector: vector, items: stored}, shortlist[*fact]{vector: vector}
 	var jobs []job
@@ -49,7 +49,8 @@ func (s *settler) canonicalise(ctx context.Context) error {
 				return nil
 			})
 			return func() error {
-				if x.Verdict, s.changed[x.id] = distinct, true; v.Same > 0 {
+				x.Verdict, s.changed[x.id] = distinct, true
+				if v.Same > 0 {
 					x.Verdict = near[v.Same-1].id
 				}
 				return nil
@@ -73,13 +74,13 @@ func (s *settler) canonicalise(ctx context.Context) error {
 		s.index(x)
 		batch = append(batch, x)
 	}
-	s.refile(grown)
+	s.reindex(grown)
 	s.routeScenes(batch)
 	return s.save(ctx)
 }
 
-// byStanding returns the facts that are canonical and those that are not, by id.
-func (f *Forest) byStanding() (stored, fresh []*fact) {
+// partitionFacts returns the facts that are canonical and those that are not, by id.
+func (f *Forest) partitionFacts() (stored, fresh []*fact) {
 	for _, x := range inOrder(f.facts) {
 		if x.Canonical {
 			stored = append(stored, x)
@@ -97,7 +98,7 @@ func knownDistinct(x, y *fact) bool {
 
 // mergeEqual merges the facts that differ only in case and white space, which takes no call.
 func (f *Forest) mergeEqual() {
-	stored, fresh := f.byStanding()
+	stored, fresh := f.partitionFacts()
 	byWording, grown := map[string][]*fact{}, growth{}
 	for _, x := range slices.Concat(stored, fresh) {
 		equal, kept := byWording[strings.ToLower(x.text())], x
@@ -111,21 +112,21 @@ func (f *Forest) mergeEqual() {
 			}
 		}
 	}
-	f.refile(grown)
+	f.reindex(grown)
 }
 
 // growth has, for each fact that has absorbed others, how many mentions it had before.
 type growth map[int]int
 
-// absorb gives x's mentions to another fact. A refile must follow.
+// absorb gives x's mentions to another fact. A reindex must follow.
 func (f *Forest) absorb(into, x *fact, grown growth) {
 	f.dropFact(x)
 	grown[into.id] = cmp.Or(grown[into.id], len(into.Mentions))
 	into.Mentions = append(into.Mentions, x.Mentions...)
 }
 
-// refile updates the trees once for each fact, however often it was repeated.
-func (f *Forest) refile(grown growth) {
+// reindex updates the trees once for each fact, however often it was repeated.
+func (f *Forest) reindex(grown growth) {
 	for _, id := range slices.Sorted(maps.Keys(grown)) {
 		x := f.facts[id]
 		all := x.Mentions
@@ -150,7 +151,7 @@ func (f *Forest) neighbours(x *fact, among []*fact) (near []*fact) {
 	return near
 }
 
-func (s *settler) embedFacts(ctx context.Context) error {
+func (s *processor) embedFacts(ctx context.Context) error {
 	var missing []embedding
 	for _, x := range inOrder(s.facts) {
 		if x.vector == nil {

@@ -147,7 +147,7 @@ func (f *Forest) Add(ctx context.Context, documents []task.Document) (added int,
 		}
 		s.Put(c.id, c.span())
 	}
-	f.state.Unsettled = true
+	f.state.Pending = true
 	return added, f.save(ctx)
 }
 

@@ -17,11 +17,11 @@ const (
 	entitySessions = 2
 )
 
-// standing is how a fact names an entity, from least to most.
-type standing int
+// prominence is how a fact names an entity, from least to most.
+type prominence int
 
 const (
-	common standing = iota
+	common prominence = iota
 	proper
 	speaker
 )
@@ -52,10 +52,10 @@ var (
 		`\b(` + months + `)\b(?: \d)?`)
 )
 
-// calendarStanding weighs a name such as May or Sunday. Words cannot tell "left
+// calendarProminence weighs a name such as May or Sunday. Words cannot tell "left
 // in May" from "confided in May", so such a use is common: it earns no tree, and
 // is in that of a person who has one. The fact's own dates can rule it out.
-func calendarStanding(key string, m mention) (s standing, ok bool) {
+func calendarProminence(key string, m mention) (s prominence, ok bool) {
 	bare := func(use []string) bool { return use[0] == use[1] && keyOf(use[1]) == key && use[1] != key }
 	if slices.ContainsFunc(monthUse.FindAllStringSubmatch(m.Text, -1), bare) {
 		return proper, true
@@ -64,13 +64,13 @@ func calendarStanding(key string, m mention) (s standing, ok bool) {
 	return common, !m.Dated.Known() || !strings.Contains(dates, key)
 }
 
-// entityOf returns the key and standing of a name in a mention, unless it names no entity.
-func entityOf(name string, m mention) (key string, s standing, ok bool) {
+// entityOf returns the key and prominence of a name in a mention, unless it names no entity.
+func entityOf(name string, m mention) (key string, s prominence, ok bool) {
 	key = keyOf(name)
 	words := strings.Count(key, "_") + 1
 	switch {
 	case calendarName.MatchString(key):
-		s, ok = calendarStanding(key, m)
+		s, ok = calendarProminence(key, m)
 		return key, s, ok
 	case key == "" || words > 8 || utf8.RuneCountInString(key) > 64 || roleName.MatchString(key) || timeOrNumber.MatchString(key+"_"):
 		return "", common, false
@@ -84,8 +84,8 @@ func entityOf(name string, m mention) (key string, s standing, ok bool) {
 }
 
 // names returns the entities that a fact names, and those who said it.
-func (x *fact) names() map[string]standing {
-	names := map[string]standing{}
+func (x *fact) names() map[string]prominence {
+	names := map[string]prominence{}
 	for _, m := range x.Mentions {
 		for _, name := range m.Entities {
 			if key, s, ok := entityOf(name, m); ok {
@@ -102,14 +102,15 @@ func (x *fact) names() map[string]standing {
 func (f *Forest) index(x *fact) {
 	for key, s := range x.names() {
 		if f.entities[key] == nil {
-			f.entities[key] = map[int]standing{}
+			f.entities[key] = map[int]prominence{}
 		}
 		f.entities[key][x.id], f.unreviewed[key] = s, true
 	}
 }
 
 func (f *Forest) unindex(x *fact, key string) {
-	if delete(f.entities[key], x.id); len(f.entities[key]) == 0 {
+	delete(f.entities[key], x.id)
+	if len(f.entities[key]) == 0 {
 		delete(f.entities, key)
 	}
 	if s := f.named[name{entity, key}]; s != nil {
@@ -118,10 +119,11 @@ func (f *Forest) unindex(x *fact, key string) {
 	f.unreviewed[key] = true
 }
 
-// standing returns the highest that any fact gives an entity.
-func (f *Forest) standing(key string) (highest standing) {
+// prominence returns the highest that any fact gives an entity.
+func (f *Forest) prominence(key string) (highest prominence) {
 	for _, s := range f.entities[key] {
-		if highest = max(highest, s); highest == speaker {
+		highest = max(highest, s)
+		if highest == speaker {
 			break
 		}
 	}
@@ -130,13 +132,14 @@ func (f *Forest) standing(key string) (highest standing) {
 
 // deservesTree depends on the facts alone, and not on the order in which they came.
 func (f *Forest) deservesTree(key string) bool {
-	if s := f.standing(key); s != proper || len(f.entities[key]) < entityFacts {
+	if s := f.prominence(key); s != proper || len(f.entities[key]) < entityFacts {
 		return s == speaker
 	}
 	sessions := map[string]bool{}
 	for id := range f.entities[key] {
 		for _, m := range f.facts[id].Mentions {
-			if sessions[f.cells[m.Cell].Session] = true; len(sessions) >= entitySessions {
+			sessions[f.cells[m.Cell].Session] = true
+			if len(sessions) >= entitySessions {
 				return true
 			}
 		}

@@ -28,7 +28,7 @@ type extraction struct {
 }
 
 // extract reads each cell that has not been read, and makes a fact of each mention.
-func (s *settler) extract(ctx context.Context) error {
+func (s *processor) extract(ctx context.Context) error {
 	var jobs []job
 	byRole := s.sessionsWithUser()
 	for _, c := range inOrder(s.cells) {
@@ -86,7 +86,8 @@ func (c *cell) mentions(e extraction, most int, byRole bool) (all []mention) {
 		}
 		m.Origin, m.Speaker = c.origin(x.Speaker, byRole)
 		if m.Origin == fromAssistant {
-			if assistants++; assistants > assistantFacts {
+			assistants++
+			if assistants > assistantFacts {
 				continue
 			}
 		}
@@ -97,8 +98,8 @@ func (c *cell) mentions(e extraction, most int, byRole bool) (all []mention) {
 
 func tidy(tags []string, most int) (kept []string) {
 	for _, tag := range tags {
-		if tag = oneLine(tag); tag != "" && len(kept) < most && !slices.Contains(kept, tag) {
-			kept = append(kept, tag)
+		if line := oneLine(tag); line != "" && len(kept) < most {
+			kept = union(kept, line)
 		}
 	}
 	return kept

@@ -68,8 +68,8 @@ type fact struct {
 
 func (x *fact) text() string { return x.Mentions[0].Text }
 
-// filed reports whether the fact belongs in the entity trees yet.
-func (x *fact) filed() bool { return x.Canonical || x.Batch != 0 }
+// indexed reports whether the fact belongs in the entity trees yet.
+func (x *fact) indexed() bool { return x.Canonical || x.Batch != 0 }
 
 func (x *fact) span() (s tree.Span) {
 	for _, m := range x.Mentions {
@@ -124,7 +124,7 @@ func (f *Forest) store(x *fact) {
 	for _, m := range x.Mentions {
 		f.cells[m.Cell].facts[x.id] = true
 	}
-	if x.filed() {
+	if x.indexed() {
 		f.index(x)
 	}
 }

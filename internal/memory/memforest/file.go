@@ -39,10 +39,11 @@ func Open(ctx context.Context, path string, settings Settings) (*Forest, error) 
 
 func open(ctx context.Context, opener func(context.Context, string, memfile.Format) (*memfile.File, error), path string, settings Settings) (_ *Forest, err error) {
 	f := New(settings)
-	if f.file, err = opener(ctx, path, format); err != nil {
+	f.file, err = opener(ctx, path, format)
+	if err != nil {
 		return nil, err
 	}
-	if err := f.file.View(ctx, func(tx *sql.Tx) error { return f.load(tx, path) }); err != nil {
+	if err := f.file.View(ctx, f.load); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
@@ -51,9 +52,7 @@ func open(ctx context.Context, opener func(context.Context, string, memfile.Form
 // Close lets go of the file. The forest can still be used, and is then not saved.
 func (f *Forest) Close() error {
 	file := f.file
-	if f.file = nil; file == nil {
-		return nil
-	}
+	f.file = nil
 	return file.Close()
 }
 

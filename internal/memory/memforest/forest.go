@@ -4,7 +4,7 @@
 //
 // A change has two halves. [Forest.Add], [Forest.Forget], [Forest.Merge] and
 // [Forest.Rebuild] call no model: each is one transaction, which also drops all
-// that it has made untrue. [Forest.Settle] then has the models make whatever is
+// that it has made untrue. [Forest.Process] then has the models make whatever is
 // missing, and saves as it goes. So a file never holds a stale summary, and any
 // process can finish what another began.
 package memforest
@@ -43,8 +43,8 @@ type Forest struct {
 	forgottenChanged bool
 
 	named map[name]*scope // sessions and entities
-	// entities has, for each key, the filed facts that name it.
-	entities map[string]map[int]standing
+	// entities has, for each key, the indexed facts that name it.
+	entities map[string]map[int]prominence
 	// unreviewed has the keys whose facts have changed, and whose trees may have to.
 	unreviewed map[string]bool
 }
@@ -56,7 +56,7 @@ type state struct {
 	// Embedder made all of the vectors, which have this many dimensions.
 	Embedder   string       `json:"embedder"`
 	Dimensions int          `json:"dimensions"`
-	Unsettled  bool         `json:"unsettled,omitempty"`
+	Pending    bool         `json:"unsettled,omitempty"`
 	Rebuilding bool         `json:"rebuilding,omitempty"`
 	Cost       memsys.Usage `json:"cost"`
 }
@@ -69,7 +69,7 @@ type Models struct {
 	EmbedderName string
 	// QueryInstruction is put before each query for the embedder.
 	QueryInstruction string
-	// Progress, unless nil, is told of each stage of Settle as it begins.
+	// Progress, unless nil, is told of each stage of Process as it begins.
 	Progress func(stage string)
 }
 
@@ -77,11 +77,11 @@ type Models struct {
 func New(settings Settings) *Forest {
 	return &Forest{
 		settings: settings, cells: map[int]*cell{}, facts: map[int]*fact{}, scopes: map[int]*scope{}, changed: map[int]bool{}, changedTrees: map[int]bool{},
-		named: map[name]*scope{}, entities: map[string]map[int]standing{}, unreviewed: map[string]bool{}, forgotten: map[string]bool{},
+		named: map[name]*scope{}, entities: map[string]map[int]prominence{}, unreviewed: map[string]bool{}, forgotten: map[string]bool{},
 	}
 }
 
-// Cost returns the work of every Settle so far, in this process or an earlier one.
+// Cost returns the work of every Process so far, in this process or an earlier one.
 func (f *Forest) Cost() memsys.Usage { return f.state.Cost }
 
 func (f *Forest) newID() int {
@@ -105,6 +105,8 @@ const (
 	entity  = "entity"
 	scene   = "scene"
 )
+
+var kinds = []string{session, entity, scene}
 
 type name struct {
 	Kind string
@@ -175,7 +177,8 @@ func (f *Forest) dropScope(s *scope) {
 // take removes a leaf, and the scope with its last.
 func (f *Forest) take(s *scope, item int) {
 	s.Remove(item)
-	if s.centroid = nil; s.Len() == 0 {
+	s.centroid = nil
+	if s.Len() == 0 {
 		f.dropScope(s)
 	}
 }
@@ -201,16 +204,20 @@ func (f *Forest) span(kind string, item int) (tree.Span, bool) {
 	return tree.Span{}, false
 }
 
-// describe returns a node of s on one line, with its time.
-func (f *Forest) describe(s *scope, n *tree.Node) string {
-	if n.Level == 0 && s.Kind != session {
-		return f.facts[n.ID].line()
+// describeChildren returns each child of a node of s on one line, with its time.
+func (f *Forest) describeChildren(s *scope, parent *tree.Node) (lines []string) {
+	for _, n := range parent.Children {
+		if n.Level == 0 && s.Kind != session {
+			lines = append(lines, f.facts[n.ID].line())
+		} else {
+			lines = append(lines, tagged(n.Span.String(), f.summaryOf(s, n)))
+		}
 	}
-	return tagged(n.Span.String(), f.gist(s, n))
+	return lines
 }
 
-// gist returns a node's summary, or a fact's own text.
-func (f *Forest) gist(s *scope, n *tree.Node) string {
+// summaryOf returns a node's summary, or a fact's own text.
+func (f *Forest) summaryOf(s *scope, n *tree.Node) string {
 	switch {
 	case n.Level > 0:
 		return n.Summary

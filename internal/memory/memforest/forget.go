@@ -44,11 +44,11 @@ func (f *Forest) Restore(documents []task.Document) {
 
 // Forget removes the turns that gone selects, and returns how many. When it
 // returns, nothing made from them is left in the forest or in the bytes of its
-// file, whether or not a Settle follows, but a hash of each that keeps Add and
+// file, whether or not a Process follows, but a hash of each that keeps Add and
 // Merge from bringing it back.
 //
 // A cell that loses a turn loses all of its mentions, as no model can be trusted
-// to say which turn one came from. Settle reads the rest of the cell again.
+// to say which turn one came from. Process reads the rest of the cell again.
 func (f *Forest) Forget(ctx context.Context, gone func(Ref) bool) (turns int, err error) {
 	turns = f.remove(func(session string, p piece) bool {
 		selected := gone(Ref{session, p.Turn})
@@ -90,7 +90,7 @@ func (f *Forest) remove(gone func(session string, p piece) bool) (turns int) {
 	}
 	if len(removed) > 0 {
 		f.review()
-		f.state.Unsettled = true
+		f.state.Pending = true
 	}
 	return len(removed)
 }
@@ -103,7 +103,8 @@ func (f *Forest) retract(x *fact, c *cell) {
 		f.amend(x, rest)
 		return
 	}
-	if f.dropFact(x); len(rest) > 0 {
+	f.dropFact(x)
+	if len(rest) > 0 {
 		f.store(&fact{id: f.newID(), Mentions: rest})
 	}
 }

@@ -67,7 +67,7 @@ func BenchmarkGrowth(b *testing.B) {
 				f := must(Create(b.Context(), filepath.Join(b.TempDir(), "f.db"), defaults()))(b)
 				defer f.Close()
 				must(f.Add(b.Context(), turns))(b)
-				must(f.Settle(b.Context(), m))(b)
+				must(f.Process(b.Context(), m))(b)
 				return cpuSeconds(b) - began, len(f.facts)
 			}
 			for b.Loop() {

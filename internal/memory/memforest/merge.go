@@ -22,7 +22,7 @@ type Merged struct {
 
 // Merge takes over all that other holds, and nothing is extracted again. Trees
 // that only other has keep their summaries. Of two trees of one session or
-// entity, the larger takes the other's leaves. Settle then merges the facts and
+// entity, the larger takes the other's leaves. Process then merges the facts and
 // scenes that are alike. Turns that both have are kept once. other's vectors are
 // kept only if they are from embedder, which the forest goes on with.
 //
@@ -68,7 +68,8 @@ func (f *Forest) Merge(ctx context.Context, other *Forest, embedder string) (Mer
 		f.cells[c.id], f.changed[c.id] = c, true
 	}
 	for _, x := range other.facts {
-		if moved(x.Mentions); x.filed() {
+		moved(x.Mentions)
+		if x.indexed() {
 			x.Canonical, x.Batch = false, x.Batch+base
 		}
 		x.id, x.Verdict, x.scenes = x.id+base, 0, nil
@@ -79,18 +80,18 @@ func (f *Forest) Merge(ctx context.Context, other *Forest, embedder string) (Mer
 		if s.Kind == session {
 			s.Key = names[s.Key]
 		}
-		if err := f.graft(s, base); err != nil {
+		if err := f.importTree(s, base); err != nil {
 			return Merged{}, err
 		}
 	}
 	f.review()
 	f.state.Cost.Add(other.state.Cost)
-	f.state.Unsettled = true
+	f.state.Pending = true
 	return merged, f.save(ctx)
 }
 
-// graft adds a copy of another forest's tree, whose items are here under ids higher by base.
-func (f *Forest) graft(from *scope, base int) (err error) {
+// importTree adds a copy of another forest's tree, whose items are here under ids higher by base.
+func (f *Forest) importTree(from *scope, base int) error {
 	var rows []tree.Row
 	for _, n := range from.Inner() {
 		row := n.Row()
@@ -101,8 +102,8 @@ func (f *Forest) graft(from *scope, base int) (err error) {
 		}
 		rows = append(rows, row)
 	}
-	large := &scope{id: from.id + base, name: from.name}
-	if large.Tree, err = tree.Restore(from.Fanout(), rows, func(item int) (tree.Span, bool) { return f.span(from.Kind, item) }); err != nil {
+	large, err := f.restoreScope(from.id+base, from.name, from.Fanout(), rows)
+	if err != nil {
 		return fmt.Errorf("copying a tree: %w", err)
 	}
 	small := f.named[from.name]
@@ -150,7 +151,8 @@ func (f *Forest) sessionNames(held map[Ref]string, other *Forest) map[string]str
 		at := slices.IndexFunc(byStem[stem], func(ours string) (shared bool) {
 			for turn, digest := range theirs[own] {
 				known := held[Ref{ours, turn}]
-				if shared = shared || known == digest; known != "" && known != digest {
+				shared = shared || known == digest
+				if known != "" && known != digest {
 					return false
 				}
 			}

@@ -36,7 +36,7 @@ func numberTies(lists [][]*cell) [][]int {
 			continue
 		}
 		for _, c := range cells {
-			orders[i] = union(orders[i], []int{number[c]})
+			orders[i] = union(orders[i], number[c])
 		}
 		slices.Sort(orders[i])
 	}

@@ -92,7 +92,7 @@ func (w *world) check(t *rapid.T) {
 	contents := strings.Join(texts(w.Contents()), "\n")
 	for _, secret := range slices.Sorted(maps.Keys(w.held)) {
 		// A bare question is no fact, and a cell that gave facts is not shown.
-		if !strings.Contains(all, secret) || !strings.Contains(all, secret+"?") && !w.state.Unsettled && !strings.Contains(contents, secret) {
+		if !strings.Contains(all, secret) || !strings.Contains(all, secret+"?") && !w.state.Pending && !strings.Contains(contents, secret) {
 			t.Fatalf("%s is lost", secret)
 		}
 	}
@@ -135,20 +135,20 @@ func changeAtRandom(t *testing.T, forests int, dir string) {
 					}
 					return "", nil
 				}
-				if _, err := w.Settle(t.Context(), w.models()); err != nil && !errors.Is(err, down) {
+				if _, err := w.Process(t.Context(), w.models()); err != nil && !errors.Is(err, down) {
 					t.Fatal(err)
 				}
 				w.reply = nil
 			}
 			w.check(t)
 		}
-		w.settle(t, w.Forest)
+		w.process(t, w.Forest)
 		w.check(t)
 		incremental := dump(w.Forest)
 		scenes += w.Counts().Scenes
 		must(0, w.Close())(t)
 		must(0, w.Rebuild(t.Context(), w.models().EmbedderName))(t)
-		if w.settle(t, w.Forest); dump(w.Forest) != incremental || w.calls["extract"] > 0 || w.calls["summarise"] < len(w.cells) {
+		if w.process(t, w.Forest); dump(w.Forest) != incremental || w.calls["extract"] > 0 || w.calls["summarise"] < len(w.cells) {
 			t.Fatalf("after the calls %v, a rebuild gave\n%s\nand not\n%s", w.calls, dump(w.Forest), incremental)
 		}
 	})

@@ -12,7 +12,7 @@ import (
 
 // summarise refreshes what is dirty from the bottom up: the cells, and then one
 // level of all the trees at a time.
-func (s *settler) summarise(ctx context.Context) error {
+func (s *processor) summarise(ctx context.Context) error {
 	var jobs []job
 	for _, c := range inOrder(s.cells) {
 		if c.Summary == "" {
@@ -40,7 +40,7 @@ func (s *settler) summarise(ctx context.Context) error {
 	return nil
 }
 
-func (s *settler) refresh(t *scope, n *tree.Node) job {
+func (s *processor) refresh(t *scope, n *tree.Node) job {
 	set := func(text string) {
 		n.Summary = text
 		t.Touch(n)
@@ -49,23 +49,19 @@ func (s *settler) refresh(t *scope, n *tree.Node) job {
 		// The root of one leaf has nothing to add to it.
 		return func(context.Context) (func() error, error) {
 			return func() error {
-				set(s.gist(t, n.Children[0]))
+				set(s.summaryOf(t, n.Children[0]))
 				return nil
 			}, nil
 		}
 	}
-	entries := make([]string, len(n.Children))
-	for i, child := range n.Children {
-		entries[i] = s.describe(t, child)
-	}
-	return s.summary(t.Kind, t.label(), entries, set)
+	return s.summary(t.Kind, t.label(), s.describeChildren(t, n), set)
 }
 
 // charsPerWord makes the bound on a summary about twice what was asked for. A
 // model that rambles would otherwise fill the prompts of the level above.
 const charsPerWord = 12
 
-func (s *settler) summary(kind, label string, entries []string, set func(string)) job {
+func (s *processor) summary(kind, label string, entries []string, set func(string)) job {
 	words := s.settings.SummaryWords
 	if kind == entity {
 		words = s.settings.EntityWords
@@ -91,7 +87,7 @@ func (s *settler) summary(kind, label string, entries []string, set func(string)
 }
 
 // embedNodes embeds the cells and inner nodes that have changed.
-func (s *settler) embedNodes(ctx context.Context) error {
+func (s *processor) embedNodes(ctx context.Context) error {
 	var missing []embedding
 	for _, c := range inOrder(s.cells) {
 		if c.vector != nil {
@@ -116,7 +112,7 @@ func (s *settler) embedNodes(ctx context.Context) error {
 	return s.embedAll(ctx, missing)
 }
 
-// Rebuild drops every summary and vector, for Settle to make anew from the
+// Rebuild drops every summary and vector, for Process to make anew from the
 // facts and cells, as after a change of model or embedder. A tree keeps its
 // shape unless its fan-out has been set to another. A rebuild for the same
 // embedder that was left unfinished keeps what it has made.
@@ -163,5 +159,5 @@ func (f *Forest) dropVectors() {
 			s.Touch(n)
 		}
 	}
-	f.state.Dimensions, f.state.Unsettled = 0, true
+	f.state.Dimensions, f.state.Pending = 0, true
 }

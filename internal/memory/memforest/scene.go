@@ -162,7 +162,8 @@ func (r scenes) merge(s *scope) *scope {
 	}
 	for leaf := range small.Nodes(0) {
 		x := r.facts[leaf.ID]
-		if x.scenes = slices.DeleteFunc(x.scenes, func(o *scope) bool { return o == small }); !large.Has(x.id) {
+		x.scenes = slices.DeleteFunc(x.scenes, func(o *scope) bool { return o == small })
+		if !large.Has(x.id) {
 			x.join(large)
 		}
 	}

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/memforest/tree"
 )
@@ -55,12 +53,12 @@ type plan struct {
 }
 
 // Search returns the evidence for a question, best first. The forest must be
-// settled. Calls are charged to the context's meter.
+// processed. Calls are charged to the context's meter.
 func (f *Forest) Search(ctx context.Context, m Models, mode Mode, question string) ([]Evidence, error) {
-	if f.state.Unsettled {
-		return nil, errors.New("the forest has changes that have not been settled")
+	if f.state.Pending {
+		return nil, errors.New("the forest has changes that have not been processed")
 	}
-	if err := f.Suits(m); err != nil || len(f.cells) == 0 || strings.TrimSpace(question) == "" {
+	if err := f.CheckEmbedder(m); err != nil || len(f.cells) == 0 || strings.TrimSpace(question) == "" {
 		return nil, err
 	}
 	s := search{Forest: f, Models: m, mode: mode}
@@ -73,15 +71,8 @@ func (f *Forest) Search(ctx context.Context, m Models, mode Mode, question strin
 	if err != nil {
 		return nil, err
 	}
-	leaves := make([][]*tree.Node, len(plans))
-	g, ctx := errgroup.WithContext(ctx)
-	for i, p := range plans {
-		g.Go(func() (err error) {
-			leaves[i], err = s.browse(ctx, p)
-			return err
-		})
-	}
-	if err := g.Wait(); err != nil {
+	leaves, err := ask.Each(ctx, plans, s.browse)
+	if err != nil {
 		return nil, err
 	}
 	return s.resolve(slices.Concat(leaves...)), nil
@@ -96,7 +87,7 @@ func (s search) embedQueries(ctx context.Context, queries ...string) ([][]float3
 	if err != nil {
 		return nil, err
 	}
-	return vectors, s.fits(vectors[0])
+	return vectors, s.checkSize(vectors[0])
 }
 
 // items returns what a leaf stands for: a fact, or a cell's facts, or a cell that has none.
@@ -133,7 +124,7 @@ func (s search) recall() (recalled []*scope) {
 	}
 	words := "_" + fromUser + "_" + keyOf(s.question.text) + "_"
 	for _, t := range indexed {
-		if t.Kind == entity && strings.Contains(words, "_"+t.Key+"_") && s.standing(t.Key) == speaker && !slices.Contains(recalled, t) {
+		if t.Kind == entity && strings.Contains(words, "_"+t.Key+"_") && s.prominence(t.Key) == speaker && !slices.Contains(recalled, t) {
 			recalled = append(recalled, t)
 		}
 	}
@@ -216,20 +207,19 @@ func (s search) resolve(leaves []*tree.Node) (found []Evidence) {
 	return found
 }
 
-func (f *Forest) evidence(id int) Evidence {
-	x := f.facts[id]
-	if x == nil {
-		return Evidence{Text: f.cells[id].text(), Turns: f.cells[id].refs()}
+func (f *Forest) evidence(id int) (e Evidence) {
+	if x := f.facts[id]; x != nil {
+		e.Text = x.after(x.times())
+		for _, c := range f.cellsOf(id) {
+			e.Turns = union(e.Turns, c.refs()...)
+		}
+		return e
 	}
-	e := Evidence{Text: x.after(x.times())}
-	for _, m := range x.Mentions {
-		e.Turns = union(e.Turns, f.cells[m.Cell].refs())
-	}
-	return e
+	return Evidence{Text: f.cells[id].text(), Turns: f.cells[id].refs()}
 }
 
 // union appends those of more that list lacks.
-func union[T comparable](list, more []T) []T {
+func union[T comparable](list []T, more ...T) []T {
 	for _, v := range more {
 		if !slices.Contains(list, v) {
 			list = append(list, v)

@@ -88,18 +88,18 @@ func (s *spy) models() Models {
 	})}
 }
 
-// ingest adds and settles, and leaves the spy with this ingest's record alone.
+// ingest adds and processes, and leaves the spy with this ingest's record alone.
 func (s *spy) ingest(t tester, f *Forest, documents ...task.Document) *Forest {
 	t.Helper()
 	must(f.Add(t.Context(), documents))(t)
-	s.settle(t, f)
+	s.process(t, f)
 	return f
 }
 
-func (s *spy) settle(t tester, f *Forest) {
+func (s *spy) process(t tester, f *Forest) {
 	t.Helper()
 	s.calls, s.heard = nil, nil
-	must(f.Settle(t.Context(), s.models()))(t)
+	must(f.Process(t.Context(), s.models()))(t)
 }
 
 // said returns a user's session on a day of 2023.
@@ -137,7 +137,7 @@ func dump(f *Forest) string {
 				vectors = append(vectors, n.Vector)
 			}
 		}
-		if s.Kind == scene && !f.state.Unsettled {
+		if s.Kind == scene && !f.state.Pending {
 			vectors = append(vectors, f.centroid(s))
 		}
 	}
@@ -177,16 +177,16 @@ func sound(t tester, f *Forest) {
 			}
 		}
 	}
-	members, sessions, best := map[string][]int{}, map[string][]string{}, map[string]standing{}
+	members, sessions, best := map[string][]int{}, map[string][]string{}, map[string]prominence{}
 	for _, x := range inOrder(f.facts) {
-		if len(x.scenes) != scenes[x.id] || !f.state.Unsettled && len(f.facts) >= seedAt && len(x.scenes) == 0 {
+		if len(x.scenes) != scenes[x.id] || !f.state.Pending && len(f.facts) >= seedAt && len(x.scenes) == 0 {
 			t.Fatalf("fact %d is in %d scenes and knows of %d", x.id, scenes[x.id], len(x.scenes))
 		}
 		for key, s := range x.names() {
-			if x.filed() {
+			if x.indexed() {
 				members[key], best[key] = append(members[key], x.id), max(best[key], s)
 				for _, m := range x.Mentions {
-					sessions[key] = union(sessions[key], []string{f.cells[m.Cell].Session})
+					sessions[key] = union(sessions[key], f.cells[m.Cell].Session)
 				}
 			}
 		}

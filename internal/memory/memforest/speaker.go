@@ -49,7 +49,7 @@ func (c *cell) origin(claimed string, byRole bool) (origin, key string) {
 		if own == "" {
 			continue
 		}
-		speakers = union(speakers, []string{own})
+		speakers = union(speakers, own)
 		if keyOf(claimed) == keyOf(p.Speaker) { // however the model spells it
 			key = own
 		}

@@ -44,16 +44,16 @@ func (m Models) embed(ctx context.Context, texts []string) ([][]float32, error) 
 
 const rebuildHint = "use that one, or embed it anew with `rollout memforest rebuild`"
 
-// Suits refuses an embedder other than the one that made the forest's vectors.
-func (f *Forest) Suits(m Models) error {
+// CheckEmbedder refuses an embedder other than the one that made the forest's vectors.
+func (f *Forest) CheckEmbedder(m Models) error {
 	if f.state.Dimensions > 0 && f.state.Embedder != m.EmbedderName {
 		return fault.Inputf("the forest's embedder is %q and not %q; %s", f.state.Embedder, m.EmbedderName, rebuildHint)
 	}
 	return nil
 }
 
-// fits refuses a vector of another size than the forest's.
-func (f *Forest) fits(v []float32) error {
+// checkSize refuses a vector of another size than the forest's.
+func (f *Forest) checkSize(v []float32) error {
 	if f.state.Dimensions > 0 && len(v) != f.state.Dimensions {
 		return fault.Inputf("the forest's embedder gave vectors of %d values and this one gives %d; %s", f.state.Dimensions, len(v), rebuildHint)
 	}

@@ -17,21 +17,21 @@ type Counts struct {
 	Facts    int `json:"facts"`
 	Entities int `json:"entity_trees"`
 	Scenes   int `json:"scene_trees"`
-	// Settled is false while a change waits for the models.
-	Settled  bool         `json:"settled"`
-	Embedder string       `json:"embedder"`
-	Cost     memsys.Usage `json:"cost"`
+	// Processed is false while a change waits for the models.
+	Processed bool         `json:"settled"`
+	Embedder  string       `json:"embedder"`
+	Cost      memsys.Usage `json:"cost"`
 }
 
 // Counts calls no model.
 func (f *Forest) Counts() Counts {
-	kinds := map[string]int{}
+	trees := map[string]int{}
 	for _, s := range f.scopes {
-		kinds[s.Kind]++
+		trees[s.Kind]++
 	}
 	n := Counts{
-		Sessions: kinds[session], Turns: len(f.digests()), Cells: len(f.cells), Facts: len(f.facts), Entities: kinds[entity], Scenes: kinds[scene],
-		Settled: !f.state.Unsettled, Embedder: f.state.Embedder, Cost: f.state.Cost,
+		Sessions: trees[session], Turns: len(f.digests()), Cells: len(f.cells), Facts: len(f.facts), Entities: trees[entity], Scenes: trees[scene],
+		Processed: !f.state.Pending, Embedder: f.state.Embedder, Cost: f.state.Cost,
 	}
 	for _, c := range f.cells {
 		if c.Unparsed {
@@ -67,7 +67,7 @@ type Tree struct {
 type Node struct {
 	tree.Span
 	Leaves int `json:"leaves"`
-	// Text is a summary, which is empty until the forest is settled, or a fact.
+	// Text is a summary, which is empty until the forest is processed, or a fact.
 	Text     string `json:"text"`
 	Children []Node `json:"children,omitempty"`
 	// Turns are those of a cell or a fact. The rest is a fact's, over all of its mentions.
@@ -80,7 +80,7 @@ type Node struct {
 // Trees returns the sessions, the entities and the scenes. A cell's facts are
 // given as its children.
 func (f *Forest) Trees() (all []Tree) {
-	for _, kind := range []string{session, entity, scene} {
+	for _, kind := range kinds {
 		for _, s := range inOrder(f.scopes) {
 			if s.Kind == kind {
 				all = append(all, Tree{s.id, s.Kind, s.Key, f.view(s, s.Root())})
@@ -94,7 +94,7 @@ func (f *Forest) view(s *scope, n *tree.Node) Node {
 	if n.Level == 0 && s.Kind != session {
 		return f.viewFact(f.facts[n.ID])
 	}
-	v := Node{Span: n.Span, Leaves: n.Count, Text: f.gist(s, n)}
+	v := Node{Span: n.Span, Leaves: n.Count, Text: f.summaryOf(s, n)}
 	for _, child := range n.Children {
 		v.Children = append(v.Children, f.view(s, child))
 	}
@@ -113,9 +113,9 @@ func (f *Forest) viewFact(x *fact) Node {
 	v := Node{Span: x.span(), Leaves: 1, Text: x.text(), Turns: f.evidence(x.id).Turns, Tags: Tags{Role: x.Mentions[0].Role}}
 	for _, m := range x.Mentions {
 		t := &v.Tags
-		v.Origins, v.Wordings = union(v.Origins, []string{m.Origin}), union(v.Wordings, []string{m.Text})
-		t.Entities, t.Topics, t.Domains = union(t.Entities, m.Entities), union(t.Topics, m.Topics), union(t.Domains, m.Domains)
-		t.Attributes, t.Collections = union(t.Attributes, m.Attributes), union(t.Collections, m.Collections)
+		v.Origins, v.Wordings = union(v.Origins, m.Origin), union(v.Wordings, m.Text)
+		t.Entities, t.Topics, t.Domains = union(t.Entities, m.Entities...), union(t.Topics, m.Topics...), union(t.Domains, m.Domains...)
+		t.Attributes, t.Collections = union(t.Attributes, m.Attributes...), union(t.Collections, m.Collections...)
 	}
 	return v
 }

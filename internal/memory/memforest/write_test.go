@@ -136,7 +136,7 @@ func TestWhichFactsAreOne(t *testing.T) {
 			s := spy{reply: func(call ask.Call) (string, error) { return map[string]string{"compare": c.verdict}[call.Stage], nil }}
 			f := New(defaults())
 			if must(f.Add(t.Context(), said("a", 1, "Ada likes green tea.")))(t); !together {
-				s.settle(t, f)
+				s.process(t, f)
 			}
 			got := s.ingest(t, f, said("b", 2, c.second)...).Contents()
 			if len(got) != c.facts || s.calls["compare"] != c.calls || c.facts == 1 && (got[0].Text != twice+"Ada likes green tea." || len(got[0].Turns) != 2) {
@@ -263,7 +263,7 @@ func TestAServersFailureIsAnErrorAtEveryStage(t *testing.T) {
 			m.Embedder = embedder(func([]string) ([][]float32, error) { return nil, down })
 		}
 		must(f.Add(t.Context(), slices.Concat(append(foresttest.Moves(), said("x", 1, "Ada likes green tea.", "Green tea Ada likes."))...)))(t)
-		_, err := f.Settle(t.Context(), m)
+		_, err := f.Process(t.Context(), m)
 		found, searching := f.Search(t.Context(), m, ByModel, "Where does Ada live?")
 		if !errors.Is(errors.Join(err, searching), down) || searching == nil || len(found) > 0 || f.Cost().Unparsed > 0 {
 			t.Errorf("%s: got %v, and then %v with %d facts", stage, err, searching, len(found))

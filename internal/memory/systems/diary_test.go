@@ -28,13 +28,9 @@ func WithDiary(t *testing.T) {
 				}
 				m := &diary{file: file, model: p.asker(a)}
 				return m, file.View(ctx, func(tx *sql.Tx) error {
-					return memfile.Each(tx, `SELECT page FROM pages`, func(row *sql.Rows) error {
-						var raw []byte
-						if err := row.Scan(&raw); err != nil {
-							return err
-						}
+					return file.Rows(tx, "pages", "rowid, page", func(_ int, rest [][]byte) error {
 						m.pages = append(m.pages, page{})
-						return json.Unmarshal(raw, &m.pages[len(m.pages)-1])
+						return json.Unmarshal(rest[0], &m.pages[len(m.pages)-1])
 					})
 				})
 			},

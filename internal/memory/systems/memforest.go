@@ -123,7 +123,7 @@ func (m *forest) Ingest(ctx context.Context, documents []memsys.Document) (memsy
 	if _, err := m.forest.Add(ctx, turns); err != nil {
 		return memsys.Usage{}, err
 	}
-	u, err := m.forest.Settle(ctx, m.models.Models)
+	u, err := m.forest.Process(ctx, m.models.Models)
 	u.Add(m.earlier)
 	m.earlier = memsys.Usage{}
 	return u, err
@@ -136,7 +136,7 @@ func (m *forest) Forget(ctx context.Context, sources ...memsys.Source) (memsys.U
 	}); err != nil {
 		return memsys.Usage{}, err
 	}
-	return m.forest.Settle(ctx, m.models.Models)
+	return m.forest.Process(ctx, m.models.Models)
 }
 
 func (m *forest) Answer(ctx context.Context, q memsys.Query) (memsys.Answer, error) {

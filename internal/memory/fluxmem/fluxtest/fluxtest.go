@@ -56,7 +56,8 @@ func find(pattern any, text string) string {
 // truth returns who is asked about and where they live, as far as the prompt tells.
 func truth(prompt string) (name, town string) {
 	q := find(question, prompt)
-	if name = cmp.Or(find(home, q), find(postal, q)); name == "" {
+	name = cmp.Or(find(home, q), find(postal, q))
+	if name == "" {
 		name = find(`\b`+find(friend, q)+` knows (\w+)\.`, prompt)
 	}
 	if name == "" {

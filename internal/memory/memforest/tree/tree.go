@@ -85,19 +85,20 @@ func (t *Tree) Inner() []*Node {
 // Put inserts an item, or says that it or its span has changed.
 func (t *Tree) Put(item int, span Span) {
 	if leaf := t.leaves[item]; leaf != nil && leaf.Span.Compare(span) == 0 {
-		t.mend(leaf.parent)
+		t.rebalance(leaf.parent)
 		return
 	}
 	t.Remove(item)
 	leaf := &Node{ID: item, Span: span, Count: 1}
-	if t.leaves[item] = leaf; t.root == nil {
+	t.leaves[item] = leaf
+	if t.root == nil {
 		t.root = t.branch(1)
 	}
 	for n := t.root; ; {
 		at, _ := slices.BinarySearchFunc(n.Children, leaf, func(child, leaf *Node) int { return order(child.first(), leaf) })
 		if n.Level == 1 {
 			n.Children = slices.Insert(n.Children, at, leaf)
-			t.mend(n)
+			t.rebalance(n)
 			return
 		}
 		n = n.Children[max(at-1, 0)]
@@ -109,7 +110,7 @@ func (t *Tree) Remove(item int) {
 	if leaf := t.leaves[item]; leaf != nil {
 		delete(t.leaves, item)
 		leaf.parent.Children = slices.DeleteFunc(leaf.parent.Children, func(n *Node) bool { return n == leaf })
-		t.mend(leaf.parent)
+		t.rebalance(leaf.parent)
 	}
 }
 
@@ -129,7 +130,7 @@ func (t *Tree) branch(level int, children ...*Node) *Node {
 	t.last++
 	n := &Node{ID: t.last, Level: level, Children: children}
 	t.inner[n.ID] = n
-	t.soil(n)
+	t.invalidate(n)
 	return n
 }
 
@@ -138,8 +139,8 @@ func (t *Tree) drop(n *Node) {
 	t.Touch(n)
 }
 
-// soil makes n dirty, and true to its children.
-func (t *Tree) soil(n *Node) {
+// invalidate makes n dirty, and true to its children.
+func (t *Tree) invalidate(n *Node) {
 	n.Summary, n.Vector = "", nil
 	n.adopt()
 	t.Touch(n)
@@ -154,8 +155,8 @@ func (n *Node) adopt() {
 
 func (t *Tree) least() int { return (t.fanout + 1) / 2 }
 
-// mend restores the balance from n, whose children have changed, up to the root.
-func (t *Tree) mend(n *Node) {
+// rebalance restores the balance from n, whose children have changed, up to the root.
+func (t *Tree) rebalance(n *Node) {
 	for ; n != nil; n = n.parent {
 		switch size := len(n.Children); {
 		case size > t.fanout:
@@ -169,7 +170,7 @@ func (t *Tree) mend(n *Node) {
 			t.drop(n)
 			t.root, n.Children[0].parent = n.Children[0], nil
 		default:
-			t.soil(n)
+			t.invalidate(n)
 		}
 	}
 }
@@ -182,7 +183,7 @@ func (t *Tree) split(n *Node) {
 	half := (len(n.Children) + 1) / 2
 	later := t.branch(n.Level, slices.Clone(n.Children[half:])...)
 	n.Children = slices.Delete(n.Children, half, len(n.Children))
-	t.soil(n)
+	t.invalidate(n)
 	n.parent.Children = slices.Insert(n.parent.Children, slices.Index(n.parent.Children, n)+1, later)
 }
 
@@ -197,7 +198,7 @@ func (t *Tree) refill(n *Node) {
 		t.drop(right)
 	} else {
 		left.Children, right.Children = slices.Clone(all[:len(all)/2]), all[len(all)/2:]
-		t.soil(right)
+		t.invalidate(right)
 	}
-	t.soil(left)
+	t.invalidate(left)
 }

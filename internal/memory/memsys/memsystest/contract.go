@@ -44,7 +44,8 @@ func Task(conversation bool) task.Task {
 		if conversation {
 			d.Speaker, d.Session, d.Time = "Uma", fmt.Sprint("answer_", label, i/3), time.Date(2023, 5, 8+i/3, 13, 56, 0, 0, time.UTC)
 		}
-		if t.Documents = append(t.Documents, d); i < 4 {
+		t.Documents = append(t.Documents, d)
+		if i < 4 {
 			t.Questions = append(t.Questions, task.Question{
 				ID: fmt.Sprint(label, i, "_abs"), Text: "Where does " + p[0] + " live?",
 				Answers: []string{p[1], label + "-gold"}, Evidence: []string{d.ID}, Category: label + "-kind",
@@ -147,7 +148,8 @@ func (c *contract) answers(m memsys.Memory) (answers []memsys.Answer) {
 		}
 	}
 	held := must(m.Contents(c.Context()))(c)
-	if c.sourced(held.Units, -1); held.Tokens == 0 || !strings.Contains(fmt.Sprint(held.Units), people[secret][1]) {
+	c.sourced(held.Units, -1)
+	if held.Tokens == 0 || !strings.Contains(fmt.Sprint(held.Units), people[secret][1]) {
 		c.Errorf("the contents are %+v", held)
 	}
 	return answers
@@ -196,7 +198,8 @@ func (c *contract) forgets(m memsys.Memory, before []memsys.Answer) {
 	var seen []any
 	for i := range c.questions {
 		a := c.ask(m, i)
-		if c.sourced(a.Units, secret); i != secret && a.Text != before[i].Text {
+		c.sourced(a.Units, secret)
+		if i != secret && a.Text != before[i].Text {
 			c.Errorf("after another source was forgotten, question %d got %q", i, a.Text)
 		}
 		seen = append(seen, a)

@@ -72,7 +72,7 @@ func TestAForgottenSessionLeavesNothingEvenBeforeTheRefresh(t *testing.T) {
 			t.Errorf("%s the refresh, the text or a vector is left", when)
 		}
 		f = create(t, path) // as after a crash
-		s.settle(t, f)
+		s.process(t, f)
 	}
 	if sound(t, f); !slices.Contains(texts(f.Contents()), "[said 2023-01-03 09:00] "+long+".") {
 		t.Errorf("the other wording is lost: %q", texts(f.Contents()))
@@ -83,7 +83,7 @@ func TestForgettingOneTurnReadsTheRestOfItsCellAgain(t *testing.T) {
 	var s spy
 	f := s.ingest(t, New(defaults()), said("s", 1, "Ada likes tea.", "Bo likes rum.", "Cy likes gin.")...)
 	must(f.Forget(t.Context(), func(r Ref) bool { return r.Turn == "1" }))(t)
-	s.settle(t, f)
+	s.process(t, f)
 	want := []Evidence{{Text: "[said 2023-01-01 09:00] Cy likes gin.", Turns: []Ref{{"s", "2"}}}, {Text: "[said 2023-01-01 09:00] Ada likes tea.", Turns: []Ref{{"s", "0"}}}}
 	if got := f.Contents(); !reflect.DeepEqual(got, want) || s.calls["extract"] != 1 {
 		t.Errorf("got %+v after %v", got, s.calls)
@@ -106,7 +106,7 @@ func TestAnIngestThatDiesGoesOnWithoutPayingAgain(t *testing.T) {
 		}}, spy{size: 64}
 		f := create(t, path)
 		must(f.Add(ctx, turns))(t)
-		if _, err := f.Settle(ctx, first.models()); !errors.Is(err, context.Canceled) {
+		if _, err := f.Process(ctx, first.models()); !errors.Is(err, context.Canceled) {
 			t.Fatal(err)
 		}
 		f = second.ingest(t, create(t, path), turns...) // the first is never closed
@@ -135,7 +135,7 @@ func TestComparisonsThatFinishedAreNotPaidForAgain(t *testing.T) {
 		}}
 		f.settings.Concurrency = 1
 		must(f.Add(t.Context(), turns))(t)
-		if _, err := f.Settle(t.Context(), failing.models()); !errors.Is(err, down) || failing.calls["compare"] != 2 {
+		if _, err := f.Process(t.Context(), failing.models()); !errors.Is(err, down) || failing.calls["compare"] != 2 {
 			t.Fatalf("got %v after %v", err, failing.calls)
 		}
 		f, facts := create(t, path), 4
@@ -148,7 +148,7 @@ func TestComparisonsThatFinishedAreNotPaidForAgain(t *testing.T) {
 			must(into.Merge(t.Context(), f, whole.models().EmbedderName))(t)
 			f, facts = into, 6
 		}
-		whole.settle(t, f)
+		whole.process(t, f)
 		sound(t, f)
 		if len(f.facts) != facts || next == "merge" && len(f.Contents()[0].Turns) != 1 || next == "resume" && (whole.calls["compare"] != 1 || dump(f) != dump(want) || f.Cost() != want.Cost()) {
 			t.Errorf("%s: %q after %v more, for %+v and not %+v", next, texts(f.Contents()), whole.calls, f.Cost(), want.Cost())
@@ -163,12 +163,12 @@ func TestAnUnfinishedRebuildGoesOnAndTakesANewFanout(t *testing.T) {
 	failing := &spy{size: 32, reply: func(c ask.Call) (string, error) {
 		return "", map[bool]error{true: errors.New("down")}[strings.Contains(c.Prompt.String(), "# Subject\nentity")]
 	}}
-	if _, err := f.Settle(t.Context(), failing.models()); err == nil {
+	if _, err := f.Process(t.Context(), failing.models()); err == nil {
 		t.Fatal("the rebuild finished")
 	}
 	f.settings.EntityFanout = 3
 	must(0, f.Rebuild(t.Context(), "lexical32"))(t)
-	s.settle(t, f)
+	s.process(t, f)
 	again := strings.Contains(strings.Join(s.heard, ""), "1. [Tuesday 2021-01-05")
 	if sound(t, f); f.named[name{entity, "user"}].Fanout() != 3 || again {
 		t.Errorf("the fan-out is %d; a cell was summarised again: %t", f.named[name{entity, "user"}].Fanout(), again)
@@ -200,7 +200,7 @@ func TestMergingKeepsSummariesRenamesClashesAndCanBeRepeated(t *testing.T) {
 	f := s.ingest(t, New(defaults()), slices.Concat(append(moves[:6:6], said("chat", 1, "Ada likes tea."))...)...)
 
 	merged := must(f.Merge(t.Context(), create(t, path), "lexical128"))(t)
-	if s.settle(t, f); !reflect.DeepEqual(merged, Merged{25, 0, map[string]string{"chat": "chat~2"}}) || s.calls["extract"] > 0 {
+	if s.process(t, f); !reflect.DeepEqual(merged, Merged{25, 0, map[string]string{"chat": "chat~2"}}) || s.calls["extract"] > 0 {
 		t.Errorf("got %+v after %v", merged, s.calls)
 	}
 	if heard := strings.Join(s.heard, "\n"); strings.Contains(heard, "# Subject\nsession") || !strings.Contains(heard, "# Subject\nentity ada") {
@@ -231,13 +231,13 @@ func TestTwoEmbeddersNeverMix(t *testing.T) {
 	}
 	merged := New(defaults())
 	must(merged.Merge(t.Context(), create(t, path), "lexical64"))(t)
-	if next.settle(t, merged); merged.state.Dimensions != 64 || next.calls["summarise"] > 0 {
+	if next.process(t, merged); merged.state.Dimensions != 64 || next.calls["summarise"] > 0 {
 		t.Errorf("a merge gave %d dimensions after %v", merged.state.Dimensions, next.calls)
 	}
 
 	f.settings.EntityFanout = 3
 	must(0, f.Rebuild(t.Context(), "lexical64"))(t)
-	next.settle(t, f)
+	next.process(t, f)
 	if back := create(t, path); dump(back) != dump(f) || back.state.Dimensions != 64 || back.named[name{entity, "user"}].Fanout() != 3 || next.calls["extract"] > 0 {
 		t.Errorf("a rebuild gave %+v after %v", back.state, next.calls)
 	}
@@ -260,7 +260,7 @@ func TestFormat1Opens(t *testing.T) {
 		t.Errorf("found %+v", found)
 	}
 	must(f.Forget(t.Context(), inSession("b")))(t)
-	s.settle(t, f)
+	s.process(t, f)
 	sound(t, f)
 }
 

@@ -1,6 +1,6 @@
 package memforest
 
-// Invariant: only the goroutine that called Settle changes the forest. A job
+// Invariant: only the goroutine that called Process changes the forest. A job
 // reads what no job of its stage changes, and hands back a change to a place
 // that is its own. So the order in which jobs finish decides nothing, and each
 // that finished is saved, whatever becomes of the others.
@@ -17,28 +17,28 @@ import (
 	"github.com/memroll/memroll/internal/memory/memsys"
 )
 
-// settler is one call of Settle.
-type settler struct {
+// processor is one call of Process.
+type processor struct {
 	*Forest
 	Models
 	usage memsys.Usage
 }
 
-// Settle does the work that changes have left: it extracts facts, merges those
+// Process does the work that changes have left: it extracts facts, merges those
 // that say the same, routes them to trees, and refreshes the dirty paths. After
 // an error it can be called again, here or on the saved file, and goes on from
 // the calls that finished.
-func (f *Forest) Settle(ctx context.Context, m Models) (memsys.Usage, error) {
-	if err := f.Suits(m); err != nil || !f.state.Unsettled {
+func (f *Forest) Process(ctx context.Context, m Models) (memsys.Usage, error) {
+	if err := f.CheckEmbedder(m); err != nil || !f.state.Pending {
 		return memsys.Usage{}, err
 	}
-	s := &settler{Forest: f, Models: m}
+	s := &processor{Forest: f, Models: m}
 	for _, stage := range []func(context.Context) error{s.extract, s.canonicalise, s.summarise, s.embedNodes} {
 		if err := stage(ctx); err != nil {
 			return s.usage, err
 		}
 	}
-	f.state.Unsettled, f.state.Rebuilding = false, false
+	f.state.Pending, f.state.Rebuilding = false, false
 	return s.usage, f.save(ctx)
 }
 
@@ -47,7 +47,7 @@ type job func(context.Context) (apply func() error, err error)
 
 // run runs the jobs side by side. One transaction saves all of those that
 // finished during the one before, so the disk does not set the pace.
-func (s *settler) run(ctx context.Context, stage string, jobs []job) error {
+func (s *processor) run(ctx context.Context, stage string, jobs []job) error {
 	if len(jobs) == 0 {
 		return nil
 	}
@@ -87,7 +87,8 @@ func (s *settler) run(ctx context.Context, stage string, jobs []job) error {
 		}
 		s.usage.Add(r.usage)
 		s.state.Cost.Add(r.usage)
-		if unsaved = r.apply(); unsaved == nil && len(results) == 0 {
+		unsaved = r.apply()
+		if unsaved == nil && len(results) == 0 {
 			unsaved = s.save(ctx)
 		}
 		if unsaved != nil {
@@ -106,7 +107,7 @@ type embedding struct {
 // embedBatch is how many texts one job embeds.
 const embedBatch = 256
 
-func (s *settler) embedAll(ctx context.Context, all []embedding) error {
+func (s *processor) embedAll(ctx context.Context, all []embedding) error {
 	var jobs []job
 	for batch := range slices.Chunk(all, embedBatch) {
 		jobs = append(jobs, func(ctx context.Context) (func() error, error) {
@@ -116,7 +117,7 @@ func (s *settler) embedAll(ctx context.Context, all []embedding) error {
 			}
 			vectors, err := s.embed(ctx, texts)
 			return func() error {
-				if err := s.fits(vectors[0]); err != nil {
+				if err := s.checkSize(vectors[0]); err != nil {
 					return err
 				}
 				s.state.Embedder, s.state.Dimensions = s.EmbedderName, len(vectors[0])
