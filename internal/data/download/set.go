@@ -39,7 +39,8 @@ func (s Set) Get(ctx context.Context, dir string, display *progress.Display) (pa
 		}
 		var missing []string
 		for _, name := range names {
-			if paths = append(paths, filepath.Join(dir, name)); !exists(filepath.Join(dir, name)) {
+			paths = append(paths, filepath.Join(dir, name))
+			if !exists(filepath.Join(dir, name)) {
 				missing = append(missing, name)
 			}
 		}

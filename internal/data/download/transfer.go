@@ -35,8 +35,8 @@ type transfer struct {
 	have, total atomic.Int64
 }
 
-// final is a failure that trying again cannot mend.
-type final struct{ error }
+// permanent is a failure that a retry would only repeat.
+type permanent struct{ error }
 
 func (t *transfer) versionFile() string { return t.path + ".version" }
 
@@ -63,10 +63,11 @@ func (t *transfer) run(ctx context.Context, name string, display *progress.Displ
 	})()
 	for failures, furthest := 0, t.have.Load(); ; {
 		err := t.attempt(ctx)
-		if _, hopeless := errors.AsType[final](err); err == nil || hopeless {
+		if _, isPermanent := errors.AsType[permanent](err); err == nil || isPermanent {
 			return err
 		}
-		if failures++; t.have.Load() > furthest {
+		failures++
+		if t.have.Load() > furthest {
 			failures, furthest = 0, t.have.Load()
 		}
 		if failures == attempts {
@@ -86,7 +87,7 @@ func (t *transfer) attempt(ctx context.Context) (err error) {
 
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, t.url, nil)
 	if err != nil {
-		return final{err}
+		return permanent{err}
 	}
 	req.Header.Set("Accept-Encoding", "identity") // or a range would count other bytes
 	version, _ := os.ReadFile(t.versionFile())    // without it, we start over
@@ -107,17 +108,18 @@ func (t *transfer) attempt(ctx context.Context) (err error) {
 	}
 	file, err := os.OpenFile(t.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
-		return final{err}
+		return permanent{err}
 	}
 	defer file.Close()
 	for buffer := make([]byte, 1<<18); ; watchdog.Reset(silence) {
 		n, err := reply.Body.Read(buffer)
 		if _, err := file.Write(buffer[:n]); err != nil {
-			return final{err}
+			return permanent{err}
 		}
-		if t.have.Add(int64(n)); errors.Is(err, io.EOF) && t.have.Load() >= t.total.Load() {
+		t.have.Add(int64(n))
+		if errors.Is(err, io.EOF) && t.have.Load() >= t.total.Load() {
 			if t.have.Load() == 0 {
-				return final{errors.Join(fmt.Errorf("%s sent an empty file; try later", req.URL.Host), file.Close(), t.discard())}
+				return permanent{errors.Join(fmt.Errorf("%s sent an empty file; try later", req.URL.Host), file.Close(), t.discard())}
 			}
 			return file.Sync()
 		} else if err != nil {
@@ -152,16 +154,16 @@ func (t *transfer) accept(host string, reply *http.Response, had string) error {
 	case status == http.StatusTooManyRequests || status >= 500:
 		return fmt.Errorf("%s answers %s", host, reply.Status)
 	case status != http.StatusOK:
-		return final{fmt.Errorf("%s answers %s; the file may have moved", host, reply.Status)}
+		return permanent{fmt.Errorf("%s answers %s; the file may have moved", host, reply.Status)}
 	case strings.HasPrefix(reply.Header.Get("Content-Type"), "text/html"):
-		return final{fmt.Errorf("%s sent a web page in its place, as it does when a quota is spent; try later, or save the file in the folder by hand", host)}
+		return permanent{fmt.Errorf("%s sent a web page in its place, as it does when a quota is spent; try later, or save the file in the folder by hand", host)}
 	case !framed && !t.hashed:
-		return final{fmt.Errorf("%s does not say how long the file is, so a cut would go unseen; save it in the folder by hand", host)}
+		return permanent{fmt.Errorf("%s does not say how long the file is, so a cut would go unseen; save it in the folder by hand", host)}
 	}
 	t.have.Store(0)
 	t.total.Store(max(reply.ContentLength, 0))
 	if err := errors.Join(t.discard(), os.WriteFile(t.versionFile(), []byte(version), 0o666)); err != nil {
-		return final{err}
+		return permanent{err}
 	}
 	return nil
 }

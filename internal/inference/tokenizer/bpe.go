@@ -118,7 +118,8 @@ func (b *bpe) mergeLong(ids []int32) int {
 		}
 		right := links[i].next
 		ids[i], ids[right] = m.id(), noID
-		if links[i].next = links[right].next; links[i].next < n {
+		links[i].next = links[right].next
+		if links[i].next < n {
 			links[links[i].next].prev = i
 		}
 		offer(links[i].prev)

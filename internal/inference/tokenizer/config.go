@@ -66,8 +66,9 @@ func parseConfig(files Files) (*config, error) {
 	}
 	hasDefaults := file.Class != "PreTrainedTokenizerFast" && file.Class != "TokenizersBackend"
 	for _, role := range tokenRoles {
-		var stated bool
-		if named[role], stated = fields[role]; !stated && hasDefaults {
+		token, stated := fields[role]
+		named[role] = token
+		if !stated && hasDefaults {
 			cfg.chat.tokens[role] = unstatedToken + role
 		}
 	}
@@ -87,7 +88,8 @@ func parseConfig(files Files) (*config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if cfg.chat.source = string(source); cfg.chat.source == "" {
+	cfg.chat.source = string(source)
+	if cfg.chat.source == "" {
 		cfg.chat.source, err = defaultTemplate(file.ChatTemplate)
 	}
 	return cfg, err

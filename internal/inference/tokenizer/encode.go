@@ -105,7 +105,7 @@ func (m *model) nextWords(room *[wordBatch]int, text string, unfinished bool) []
 	words, cached := 0, 0
 	for ; words < wordBatch && text != ""; words++ {
 		length := m.splitter.word(text)
-		if unfinished && !m.splitter.settled(text, length) {
+		if unfinished && !m.splitter.isFinal(text, length) {
 			break
 		}
 		if 1 < length && length <= maxCachedBytes {
@@ -149,7 +149,7 @@ func (e *encoding) encode(text string, open bool) int {
 // stretch encodes the text between two raw added tokens, which starts at base.
 func (e *encoding) stretch(source string, base int, open bool) int {
 	if open {
-		source = e.nfc.settled(wholeChars(source))
+		source = e.nfc.stablePrefix(wholeChars(source))
 	}
 	n := e.nfc.normalize(source)
 

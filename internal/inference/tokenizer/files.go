@@ -73,7 +73,8 @@ func readFolder(dir string) (Files, error) {
 }
 
 func readFiles(path string) (files Files, err error) {
-	if files.Tokenizer, err = readFile(path); err != nil {
+	files.Tokenizer, err = readFile(path)
+	if err != nil {
 		return Files{}, fault.Inputf("cannot read the tokenizer: %w", err)
 	}
 	for name, field := range files.optional() {

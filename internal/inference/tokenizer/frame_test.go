@@ -35,6 +35,8 @@ func TestFrame(t *testing.T) {
 		{name: "trimming stops at a tag", template: "a\n{{ 1 }}{%- if true %}" + content + "\nb{% endif %}", want: tokenizer.Frame{Before: "a\n1", After: "\nb"}},
 		{name: "Windows line ends", template: "\ufeffa\r\n" + content + "\r\n", want: tokenizer.Frame{Before: "a\n"}},
 		{name: "Python's escapes", template: `{{ '\r\u00e9\x27\\n' }}` + content, want: tokenizer.Frame{Before: "\ré'\\n"}},
+		{name: "every directive", template: "{{ strftime_now('%Y %y %m %-m %d %-d %B %b %A %a %H %I %M %S %p %F %%') }}" + content,
+			want: tokenizer.Frame{Before: "2024 24 07 7 26 26 July Jul Friday Fri 00 12 00 00 AM 2024-07-26 %"}},
 		{name: "the date is fixed", template: "{{ strftime_now('%d %b %Y, day 1') }}" + content, want: tokenizer.Frame{Before: "26 Jul 2024, day 1"}},
 	} {
 		tok := tokenizertest.New(t)

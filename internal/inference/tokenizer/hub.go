@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -117,7 +118,7 @@ func (h *hub) download(ctx context.Context, id, repo string, lookupTries uint) (
 	}
 	fields := files.optional()
 	fields[tokenizerFile] = &files.Tokenizer
-	stored := make(chan bool, len(fields))
+	var uncached atomic.Bool
 	group, ctx := errgroup.WithContext(ctx)
 	for name, field := range fields {
 		group.Go(func() error {
@@ -126,7 +127,6 @@ func (h *hub) download(ctx context.Context, id, repo string, lookupTries uint) (
 				data, err := readFile(path)
 				if _, errAbsent := os.Stat(absent); err == nil || errAbsent == nil && name != tokenizerFile {
 					*field = data
-					stored <- true
 					return nil
 				}
 			}
@@ -137,20 +137,17 @@ func (h *hub) download(ctx context.Context, id, repo string, lookupTries uint) (
 				return err
 			}
 			*field = got.body
-			stored <- commit != "" && store(path, got.body)
+			if commit == "" || !store(path, got.body) {
+				uncached.Store(true)
+			}
 			return nil
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return Files{}, err
 	}
-	for range fields {
-		if !<-stored {
-			return files, nil
-		}
-	}
 	ref := filepath.Join(repo, "refs", "main")
-	if old, _ := os.ReadFile(ref); string(old) != commit {
+	if old, _ := os.ReadFile(ref); string(old) != commit && !uncached.Load() {
 		store(ref, []byte(commit))
 	}
 	return files, nil

@@ -24,10 +24,11 @@ func newModel(s *spec, cfg *config) (*model, error) {
 		}
 		m.nfc = loadNFC()
 	}
-	var err error
-	if m.splitter, err = newSplitter(s.PreTokenizer.flatten()); err != nil {
+	splitter, err := newSplitter(s.PreTokenizer.flatten())
+	if err != nil {
 		return nil, err
 	}
+	m.splitter = splitter
 	if d := stageNames(s.Decoder.flatten()); d != "ByteLevel" {
 		return nil, unsupported("decoder %q", d)
 	}
@@ -118,7 +119,8 @@ func newSplitter(stages []stage) (p splitter, err error) {
 	if !ok {
 		return p, unsupported("split pattern %#q", cmp.Or(pattern, first.Pattern.String))
 	}
-	if p.classes = classes(); first.Type == "Digits" {
+	p.classes = classes()
+	if first.Type == "Digits" {
 		p.digits = digit
 	}
 	return p, nil
@@ -149,7 +151,9 @@ func (b *bpe) init(s *spec, index *tokenIndex) error {
 		right, hasRight := ids[pair[1]]
 		// Most vocabularies number their tokens in the order of the merges.
 		hasJoined := len(buf) > 0 && int(id)+1 < len(index.tokens) && index.tokens[id+1] == string(buf)
-		if id++; !hasJoined {
+		if hasJoined {
+			id++
+		} else {
 			id, hasJoined = ids[string(buf)]
 		}
 		if !hasLeft || !hasRight || !hasJoined {
@@ -161,7 +165,8 @@ func (b *bpe) init(s *spec, index *tokenIndex) error {
 		b.whole = make(map[string]int32, len(ids))
 		for token, id := range ids {
 			var byteLevel bool
-			if buf, byteLevel = appendTokenBytes(buf[:0], token); byteLevel {
+			buf, byteLevel = appendTokenBytes(buf[:0], token)
+			if byteLevel {
 				b.whole[string(buf)] = id
 			}
 		}

@@ -48,7 +48,8 @@ var loadNFC = sync.OnceValue(func() *nfc {
 		}
 		char := utf8.AppendRune(buf[:0], r)
 		p := norm.NFD.Properties(char)
-		if n.order[r] = p.CCC(); p.CCC() != 0 {
+		n.order[r] = p.CCC()
+		if p.CCC() != 0 {
 			n.flags[r] |= joins | takes
 		}
 		if d := string(p.Decomposition()); d != "" {
@@ -121,11 +122,13 @@ func (n *nfc) normalize(s string) normalized {
 			start -= w
 		}
 		for i += width; i < len(s); i += width {
-			if r, width = utf8.DecodeRuneInString(s[i:]); n.flagsOf(r)&joins == 0 {
+			r, width = utf8.DecodeRuneInString(s[i:])
+			if n.flagsOf(r)&joins == 0 {
 				break
 			}
 		}
-		if runes = n.cluster(runes[:0], s[start:i]); spells(runes, s[start:i]) {
+		runes = n.cluster(runes[:0], s[start:i])
+		if string(runes) == s[start:i] {
 			continue
 		}
 		if out == nil {
@@ -143,16 +146,6 @@ func (n *nfc) normalize(s string) normalized {
 		result.text = string(append(out, s[copied:]...))
 	}
 	return result
-}
-
-func spells(runes []rune, s string) bool {
-	for _, r := range s {
-		if len(runes) == 0 || runes[0] != r {
-			return false
-		}
-		runes = runes[1:]
-	}
-	return len(runes) == 0
 }
 
 // cluster normalizes one character and those that join it, in runes' storage.
@@ -199,9 +192,9 @@ func (n *nfc) compose(a, b rune) (rune, bool) {
 	return c, ok
 }
 
-// settled returns s without the last characters, whose normal form could
+// stablePrefix returns s without the last characters, whose normal form could
 // depend on what is appended.
-func (n *nfc) settled(s string) string {
+func (n *nfc) stablePrefix(s string) string {
 	if n == nil {
 		return s
 	}
@@ -211,7 +204,8 @@ func (n *nfc) settled(s string) string {
 		if flags&(joins|takes) == 0 {
 			break
 		}
-		if s = s[:len(s)-width]; flags&joins == 0 {
+		s = s[:len(s)-width]
+		if flags&joins == 0 {
 			break
 		}
 	}

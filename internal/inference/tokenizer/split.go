@@ -111,9 +111,9 @@ func (p *splitter) spaces(s string, first, end int) int {
 	return charStart(s, end-1)
 }
 
-// settled reports whether s[:n], the first word of s, stays so whatever is
+// isFinal reports whether s[:n], the first word of s, stays so whatever is
 // appended to s.
-func (p *splitter) settled(s string, n int) bool {
+func (p *splitter) isFinal(s string, n int) bool {
 	if n == len(s) || s == "'r" || s == "'v" || s == "'l" {
 		return false
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ardanlabs/jinja"
+	"github.com/ncruces/go-strftime"
 )
 
 // A chatTemplate is Jinja source, run as transformers runs it.
@@ -162,24 +163,16 @@ func recoverInto(err *error) {
 // fixedDate is the one that Llama 3's templates fall back on without a clock.
 var fixedDate = time.Date(2024, time.July, 26, 0, 0, 0, 0, time.UTC)
 
-var (
-	dateDirective = regexp.MustCompile(`%-?.?`)
-	dateLayouts   = map[string]string{
-		"%Y": "2006", "%y": "06", "%m": "01", "%-m": "1", "%d": "02", "%-d": "2", "%B": "January", "%b": "Jan",
-		"%A": "Monday", "%a": "Mon", "%H": "15", "%I": "03", "%M": "04", "%S": "05", "%p": "PM", "%F": time.DateOnly, "%%": "%",
-	}
-)
+// exactDirective matches the directives for which the library is known to write what Python does.
+var exactDirective = regexp.MustCompile(`%(?:[YymdBbAaHIMSpF%]|-[md])`)
 
-func formatFixedDate(args []jinja.Value, _ map[string]jinja.Value) (_ jinja.Value, err error) {
+func formatFixedDate(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
 	if len(args) != 1 || !args[0].IsString() {
 		return jinja.None(), errors.New("strftime_now takes one format")
 	}
-	text := dateDirective.ReplaceAllStringFunc(args[0].AsString(), func(directive string) string {
-		layout, ok := dateLayouts[directive]
-		if !ok {
-			err = fmt.Errorf("strftime_now with %s is not supported; supply a template without it", directive)
-		}
-		return fixedDate.Format(layout)
-	})
-	return jinja.NewString(text), err
+	format := args[0].AsString()
+	if _, other, found := strings.Cut(exactDirective.ReplaceAllString(format, ""), "%"); found {
+		return jinja.None(), fmt.Errorf("strftime_now with %%%.1s is not supported; supply a template without it", other)
+	}
+	return jinja.NewString(strftime.Format(format, fixedDate)), nil
 }

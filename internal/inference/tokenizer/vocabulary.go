@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
 )
 
 // A vocabulary holds the bytes that each id stands for.
@@ -85,23 +87,10 @@ func (t *Tokenizer) Decode(ids []int32) string {
 	for _, id := range ids {
 		b.WriteString(t.vocabulary.bytes(id))
 	}
-	return mendUTF8(b.String())
-}
-
-// mendUTF8 replaces invalid bytes as Rust and Python do: one U+FFFD for the
-// longest start of a character, where strings.ToValidUTF8 takes a whole run.
-func mendUTF8(s string) string {
-	if utf8.ValidString(s) {
-		return s
+	if utf8.ValidString(b.String()) {
+		return b.String()
 	}
-	var b strings.Builder
-	for s != "" {
-		r, width := utf8.DecodeRuneInString(s)
-		for r == utf8.RuneError && width < len(s) && !utf8.FullRuneInString(s[:width+1]) {
-			width++
-		}
-		b.WriteRune(r)
-		s = s[width:]
-	}
-	return b.String()
+	// As in Rust and Python, and unlike strings.ToValidUTF8, a run of broken characters gives one each.
+	text, _ := unicode.UTF8.NewDecoder().String(b.String()) // it never fails
+	return text
 }

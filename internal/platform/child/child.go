@@ -64,7 +64,8 @@ func Start(name string, onLine func(string), args ...string) (*Process, error) {
 	}
 	defer sink.Close()
 	p.cmd.Stdout, p.cmd.Stderr = sink, sink
-	if p.stdin, err = p.cmd.StdinPipe(); err == nil {
+	p.stdin, err = p.cmd.StdinPipe()
+	if err == nil {
 		err = p.cmd.Start()
 	}
 	if err != nil {
@@ -101,7 +102,8 @@ func (p *Process) follow(output io.Reader, onLine func(string)) {
 		if strings.HasPrefix(line, `{"url"`) && len(p.first) == 0 {
 			p.first <- line
 		} else if strings.TrimSpace(line) != "" {
-			if p.log.add(line); onLine != nil {
+			p.log.add(line)
+			if onLine != nil {
 				onLine(line)
 			}
 		}
@@ -170,7 +172,7 @@ func (d *Death) Error() string {
 	if len(d.Lines) == 0 {
 		return d.Summary
 	}
-	return d.Summary + "; its last words: " + d.Lines[len(d.Lines)-1]
+	return d.Summary + "; its last line: " + d.Lines[len(d.Lines)-1]
 }
 
 // TailLines is how many lines of a log are shown after a death.

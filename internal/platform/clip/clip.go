@@ -12,7 +12,8 @@ type Tokenizer interface {
 // normalization at most triples the bytes that are not ASCII.
 func SurelyFits(limit int, texts ...string) bool {
 	for _, text := range texts {
-		if limit -= len(text); limit < 0 {
+		limit -= len(text)
+		if limit < 0 {
 			return false
 		}
 		for i := range len(text) {

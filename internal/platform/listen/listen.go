@@ -22,9 +22,7 @@ import (
 func Resolve(addr string) (hostPort string, loopback bool, err error) {
 	host, port := "", addr
 	if strings.Contains(addr, ":") {
-		if host, port, err = net.SplitHostPort(addr); err != nil {
-			port = ""
-		}
+		host, port, _ = net.SplitHostPort(addr) // a failure leaves no port, which is refused below
 	}
 	number, err := strconv.ParseUint(port, 10, 16)
 	if err != nil || strings.ContainsAny(host, "/@ \t\r\n") {
