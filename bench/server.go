@@ -16,6 +16,7 @@ import (
 
 	"github.com/memroll/memroll/bench/internal/workload"
 	"github.com/memroll/memroll/datasets"
+	"github.com/memroll/memroll/internal/inference/backends"
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/tokenizer"
@@ -108,10 +109,11 @@ func prefiller(ctx context.Context, url string, fail func(error)) (func(simvllm.
 		return nil, err
 	}
 	model, err := server.Model(ctx, "")
+	sampler := backends.Open(server, llm.Tokens)
 	return func(call simvllm.Call) {
 		r := llm.Request{Model: model.ID, PromptIDs: call.PromptIDs, CacheSalt: call.CacheSalt}
 		r.Sampling.MaxTokens = 1
-		if _, err := server.Complete(ctx, r); err != nil {
+		if _, err := sampler.Sample(ctx, r); err != nil {
 			fail(err)
 		}
 	}, err

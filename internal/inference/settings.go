@@ -5,21 +5,16 @@ package inference
 import (
 	"time"
 
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/trainer_bridge"
-)
-
-// The values of policy.api.
-const (
-	APITokens = "tokens"
-	APIChat   = "chat"
 )
 
 // PolicySettings is the section policy.
 type PolicySettings struct {
 	URLs          []string      `yaml:"urls" kind:"address" help:"replicas of one model, with or without /v1"`
 	Model         string        `yaml:"model" kind:"name" help:"empty is the one served"`
-	API           string        `yaml:"api" default:"tokens" in:"tokens chat" fixed:"run eval" help:"training needs tokens; chat suits any OpenAI-compatible server" v1:""`
+	API           llm.API       `yaml:"api" default:"tokens" in:"tokens chat" fixed:"run eval" help:"training needs tokens; chat suits any OpenAI-compatible server" v1:""`
 	Tokenizer     string        `yaml:"tokenizer" kind:"path" help:"folder or hub id; empty is the served model's"`
 	ChatTemplate  string        `yaml:"chat_template" kind:"path" fixed:"checkpoint" help:"a Jinja file in place of the tokenizer's, or none for bare prompts"`
 	Thinking      string        `yaml:"thinking" default:"auto" in:"on off auto" fixed:"run eval checkpoint" help:"auto is the chat template's own choice" v1:""`
@@ -59,3 +54,6 @@ func (s Sampling) Check() error {
 	}
 	return nil
 }
+
+// APITokens is [llm.Tokens].
+const APITokens = llm.Tokens

@@ -12,6 +12,7 @@ import (
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/judge"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/policy"
 	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -39,13 +40,17 @@ func health(t *testing.T, c config.Config, role remote.Role) (err error) {
 		s := c.Systems.Reranker
 		servers[0], err = role.Dial(s.URL, s.Timeout, s.Attempts, o)
 	default:
-		servers, err = policy.Dial(role, c.Policy, o)
+		var replicas []*llm.Server
+		replicas, err = policy.Dial(role, c.Policy, o)
+		if err == nil {
+			servers[0] = replicas[0].Server
+		}
 	}
 	if err != nil {
 		return err
 	}
 	defer servers[0].Close()
-	return servers[0].With(client.Options{Backoff: 1}).Health(t.Context())
+	return servers[0].Health(client.Limit(t.Context(), client.Options{Backoff: 1}))
 }
 
 func TestEachRoleSendsItsOwnKeyAndWaitsOutARateLimit(t *testing.T) {

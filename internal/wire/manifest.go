@@ -15,7 +15,7 @@ import (
 func (s *Spec) Metadata() trainer_bridge.Metadata {
 	c := &s.Config
 	return trainer_bridge.Metadata{
-		Model: s.Model.ID, TokenizerHash: s.Prompts.Tokenizer.Hash(), API: c.Policy.API, LogprobMode: s.LogprobMode,
+		Model: s.Model.ID, TokenizerHash: s.Prompts.Tokenizer.Hash(), API: string(c.Policy.API), LogprobMode: s.LogprobMode,
 		Advantage: string(c.Reward.Advantage), Reward: string(c.Reward.Metric), Sampling: trainer_bridge.Sampling(c.Sampling),
 	}
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/inference"
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/policy"
@@ -49,14 +48,14 @@ func AsAnswerer(own config.Config, a config.Answerer) config.Config {
 	c := config.Default()
 	c.Policy, c.Rollout, c.Reward.Metric = own.Policy, own.Rollout, reward.MetricEM
 	p := &c.Policy
-	p.URLs, p.Model, p.API, p.Tokenizer = []string{a.URL}, a.Model, a.API, a.Tokenizer
+	p.URLs, p.Model, p.API, p.Tokenizer = []string{a.URL}, a.Model, llm.API(a.API), a.Tokenizer
 	p.Thinking, p.ChatTemplate, p.StopTokenIDs, p.ContextTokens = a.Thinking, "", nil, 0
 	c.Sampling.Temperature, c.Sampling.MaxTokens = a.Temperature, a.MaxTokens
 	return c
 }
 
 // DialPolicy returns the clients of the policy's replicas. It makes no request.
-func DialPolicy(c *config.Config) ([]*client.Server, error) {
+func DialPolicy(c *config.Config) ([]*llm.Server, error) {
 	return policy.Dial(remote.Policy, c.Policy, Remote(c, nil))
 }
 
@@ -70,17 +69,17 @@ func RecoverPolicy(ctx context.Context, c *config.Config, needAll bool) error {
 }
 
 // ServedPrompts is [ReadPrompts] with the served model's tokenizer as the default.
-func ServedPrompts(ctx context.Context, c *config.Config, servers []*client.Server) (*Prompts, error) {
+func ServedPrompts(ctx context.Context, c *config.Config, servers []*llm.Server) (*Prompts, error) {
 	if c.Policy.Tokenizer != "" {
 		return ReadPrompts(ctx, c, c.Policy.Tokenizer)
 	}
 	var model client.Model
 	var err error
+	brief := client.Limit(ctx, remote.StartUp)
 	for _, server := range servers {
-		server = server.With(remote.StartUp)
-		model, err = server.Model(ctx, c.Policy.Model)
+		model, err = server.Model(brief, c.Policy.Model)
 		if err == nil && model.Parent != "" { // an adapter's folder need not hold a tokenizer
-			model, err = server.Model(ctx, model.Parent)
+			model, err = server.Model(brief, model.Parent)
 		}
 		if !remote.IsDown(err) {
 			break
@@ -122,7 +121,7 @@ func (p Policy) EngineOptions(e *env.Env) rollout.Options {
 		Baseline:      c.Reward.Advantage, Seed: c.Seed, GroupSize: c.Rollout.GroupSize,
 		MemberAttempts: c.Rollout.MemberAttempts, TrajectoryTimeout: c.Rollout.TrajectoryTimeout, Log: p.Pool.Log,
 	}
-	if c.Policy.API == inference.APIChat {
+	if !c.Policy.API.HasIDs() {
 		o.Chat = p.Tokenizer.Defuse
 	}
 	return o

@@ -12,7 +12,6 @@ import (
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/env/registry"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/inference"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -118,7 +117,7 @@ func (p *Prompts) frame(system string) (tokenizer.Frame, error) {
 // toSend fits the chat template's frame to the policy's settings.
 func (p *Prompts) toSend(f tokenizer.Frame) env.Frame {
 	switch {
-	case p.config.Policy.API == inference.APIChat:
+	case !p.config.Policy.API.HasIDs():
 		// A chat server applies a template of its own, and may return the reply
 		// without the thinking that ours would open.
 		f.OpensThinking = false

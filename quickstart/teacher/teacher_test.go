@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/memroll/memroll/internal/inference/backends"
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/testkit/scripted"
@@ -76,7 +77,7 @@ func TestItServesChatUntilNobodyReadsItsOutput(t *testing.T) {
 	}
 	defer server.Close()
 	request := llm.Request{Model: modelName, User: "tries 0\nnotes bo lives in oslo", Sampling: trainer_bridge.Sampling{MaxTokens: 8}}
-	if got, err := server.Chat(t.Context(), request); err != nil || got.Text != "<answer> oslo</answer>" {
+	if got, err := backends.Open(server, llm.Chat).Sample(t.Context(), request); err != nil || got.Text != "<answer> oslo</answer>" {
 		t.Errorf("got %q, %v", got.Text, err)
 	}
 
@@ -84,7 +85,7 @@ func TestItServesChatUntilNobodyReadsItsOutput(t *testing.T) {
 	if err := <-ended; err != nil {
 		t.Fatal(err)
 	}
-	if _, err := server.Chat(t.Context(), request); err == nil {
+	if _, err := backends.Open(server, llm.Chat).Sample(t.Context(), request); err == nil {
 		t.Error("it still answers")
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/tasklist"
-	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/embed"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/policy"
 	"github.com/memroll/memroll/internal/inference/probe"
 	"github.com/memroll/memroll/internal/wire"
@@ -75,7 +75,7 @@ func Run(ctx context.Context, c config.Config) (Report, error) {
 	return r, ctx.Err()
 }
 
-func (r *Report) prompts(ctx context.Context, c *config.Config, servers []*client.Server) *wire.Prompts {
+func (r *Report) prompts(ctx context.Context, c *config.Config, servers []*llm.Server) *wire.Prompts {
 	prompts, err := wire.ServedPrompts(ctx, c, servers)
 	if r.failed("prompts", err) {
 		return nil

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/policy"
@@ -35,7 +34,7 @@ func otherUses(c *config.Config, o probe.PolicyOptions) []probe.Use {
 		calls.TemplateArgs = map[string]any{"enable_thinking": c.Systems.Calls.Thinking == "on"}
 	}
 	if c.Systems.Calls.Schema != "off" && c.Systems.Calls.Thinking != "on" {
-		calls.Schema = json.RawMessage(client.PlainSchema)
+		calls.Schema = json.RawMessage(llm.PlainSchema)
 	}
 	return []probe.Use{
 		{Name: "an evaluation", Setting: "eval.temperature", Request: eval},

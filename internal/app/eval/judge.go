@@ -9,7 +9,9 @@ import (
 	"sync/atomic"
 
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
+	"github.com/memroll/memroll/internal/inference/backends"
 	judging "github.com/memroll/memroll/internal/inference/judge"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/inference/weights"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -54,7 +56,7 @@ func newJudge(ctx context.Context, s *servers, f *Folder, log *slog.Logger) (_ *
 			return nil, err
 		}
 	}
-	j.label, _ = j.model.Server.WeightVersion(ctx) // most judges have none
+	j.label, _ = backends.Open(j.model.Server, llm.Chat).Label(ctx) // most judges have none
 	if label := replicas.Label(j.label); label != "" {
 		j.identity += " labelled " + label
 	}
@@ -116,7 +118,7 @@ func (j *judge) checkLabel(ctx context.Context) error {
 	if j.label == "" {
 		return nil
 	}
-	label, err := j.model.Server.WeightVersion(ctx)
+	label, err := backends.Open(j.model.Server, llm.Chat).Label(ctx)
 	if err != nil {
 		return fault.Isolate(err)
 	}

@@ -38,7 +38,7 @@ type servers struct {
 	registry   *systems.Registry
 	stopLocal  func()          // nil if the user named the servers
 	loader     *weights.Loader // nil if no row has a checkpoint
-	loaded     []string        // the model name of each version published
+	loads      int64           // the number of versions published
 	reloads    bool            // some checkpoint has full weights
 	own        string          // names the servers' own weights
 }
@@ -161,7 +161,7 @@ func (s *servers) admit(ctx context.Context, rows []*row) error {
 			continue
 		}
 		for _, server := range s.Servers {
-			warning, err := weights.CheckRoutes(ctx, server, k.adapter, false)
+			warning, err := weights.Check(ctx, server, weights.Needs{Adapters: k.adapter})
 			if err != nil {
 				return err
 			} else if warning != "" {
@@ -232,7 +232,7 @@ func (s *servers) ownWeights(ctx context.Context) (name string, err error) {
 	if s.loader != nil {
 		// Where nothing shows what a server holds, answers that were saved with
 		// no load may be from any weights, and must not pass for version 0's.
-		if unlabelled, _ := weights.CheckRoutes(ctx, s.Up()[0], false, false); unlabelled != "" {
+		if unlabelled, _ := weights.Check(ctx, s.Up()[0], weights.Needs{}); unlabelled != "" {
 			parts = append(parts, "a fresh load")
 		}
 	}
@@ -266,12 +266,12 @@ func (s *servers) load(ctx context.Context, k *Checkpoint) error {
 			return err
 		}
 		s.Log.Info("loading checkpoint " + k.Label)
-		w, err = s.loader.Checkpoint(int64(len(s.loaded)+1), k.Dir, there)
+		w, err = s.loader.Checkpoint(s.loads+1, k.Dir, there)
 		if err != nil {
 			return err
 		}
 	}
-	s.loaded = append(s.loaded, w.Model)
+	s.loads++
 	if err := s.Pool.Publish(ctx, w, s.loader); err != nil {
 		return fmt.Errorf("loading %s: %w", cmp.Or(w.Path, w.Model), err)
 	}
@@ -307,18 +307,7 @@ func (s *servers) restore(ctx context.Context) error {
 	if err := s.load(ctx, nil); err != nil {
 		return err
 	}
-	for _, server := range s.Servers {
-		models, err := server.Models(ctx)
-		for _, m := range models {
-			if ours := slices.Contains(s.loaded, m.ID) || strings.HasPrefix(m.Root, s.loader.Within+"/"); ours && m.Parent != "" {
-				err = errors.Join(err, server.UnloadAdapter(ctx, m.ID))
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.loader.UnloadAdapters(ctx)
 }
 
 func (s *servers) close(ctx context.Context) (err error) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/memroll/memroll/internal/app/sample"
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/client/clienttest"
 	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
@@ -138,8 +139,7 @@ func TestAModelIsUsedOnlyIfEveryReplicaListsIt(t *testing.T) {
 		for _, name := range []string{"step-3", adapter, "embedder", b.Policy.URLs[0]} {
 			b.refused(b.do("POST", "/v1/groups", object{"task": scripted.Task(1), "model": name}), 422, "unknown_model", "lists no adapter")
 		}
-		server, err := client.New(url, client.Options{})
-		b.must(err)
+		server := clienttest.Connect(t, url, client.Options{})
 		b.must(server.LoadAdapter(t.Context(), "step-3", adapter))
 	}
 	_, m := b.group(object{"model": "step-3", "policy_version": 3})

@@ -68,15 +68,12 @@ func newLoop(s *sample.Sampler, e *wire.Engine, heldOut *tasklist.List, display 
 	if err != nil {
 		return nil, err
 	}
-	var servers []*client.Server
-	for _, server := range r.Servers {
-		servers = append(servers, server.With(client.Options{Timeout: c.Train.LoadTimeout, Attempts: min(c.Policy.Attempts, 3)}))
-	}
 	l := &loop{
 		Sampler: s, config: c, pool: r.Pool, clock: e.Clock, log: display.Logger(), display: display, settled: -1,
 		trainer: newTrainer(dir, c.Train.TrainerTimeout, display.Logger()),
-		loader:  weights.New(servers, r.Model, path.Clean(cmp.Or(c.Train.ServerFolder, dir))),
+		loader:  weights.New(r.Servers, r.Model, path.Clean(cmp.Or(c.Train.ServerFolder, dir))),
 	}
+	l.loader.Limits = client.Options{Timeout: c.Train.LoadTimeout, Attempts: min(c.Policy.Attempts, 3)}
 	l.last.Store(int64(c.Train.Batches))
 	l.streak.replaced = folder.Progress().NoSignal
 	if l.validator, err = newValidator(e.Spec, e.Options, heldOut, folder); err != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/memroll/memroll/internal/app/train"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/client/clienttest"
 	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/progress"
@@ -45,7 +46,7 @@ type world struct {
 type replica struct {
 	atomic.Pointer[simvllm.Server]
 	options simvllm.Options
-	client  *client.Server
+	client  clienttest.Server
 }
 
 func (r *replica) restart()                                         { r.Store(simvllm.New(r.options)) }
@@ -74,7 +75,7 @@ func newWorld(t *testing.T, o simvllm.Options, settings ...string) *world {
 		r.restart()
 		server := httptest.NewServer(r)
 		t.Cleanup(server.Close)
-		r.client, _ = client.New(server.URL, client.Options{})
+		r.client = clienttest.Connect(t, server.URL, client.Options{})
 		w.replicas, w.Policy.URLs = append(w.replicas, r), append(w.Policy.URLs, server.URL)
 	}
 	return w

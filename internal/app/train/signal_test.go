@@ -67,7 +67,7 @@ func TestARunWithNoSignalStopsAndAResumeCountsAfresh(t *testing.T) {
 		}
 		w.stops(6)
 		for _, r := range w.replicas {
-			if asleep, err := r.client.IsSleeping(t.Context()); asleep || err != nil {
+			if asleep, err := r.client.Paused(t.Context()); asleep || err != nil {
 				t.Errorf("a replica is left asleep (%v)", err)
 			}
 		}

@@ -36,7 +36,7 @@ func (w *world) withTrainer(script string) (train.Summary, error) {
 func (w *world) wantAsleep(want bool) {
 	w.Helper()
 	for _, r := range w.replicas {
-		if asleep, err := r.client.IsSleeping(w.Context()); asleep != want || err != nil {
+		if asleep, err := r.client.Paused(w.Context()); asleep != want || err != nil {
 			w.Errorf("a replica is asleep: %v (%v)\n%s", asleep, err, &w.stderr)
 		}
 	}

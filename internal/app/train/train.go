@@ -21,7 +21,6 @@ import (
 	"github.com/memroll/memroll/internal/app/sample"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/tasklist"
-	"github.com/memroll/memroll/internal/inference"
 	"github.com/memroll/memroll/internal/inference/policy"
 	"github.com/memroll/memroll/internal/inference/weights"
 	"github.com/memroll/memroll/internal/platform/child"
@@ -142,7 +141,7 @@ func settle(c *config.Config) error {
 	switch {
 	case c.Train.Batches == 0:
 		return fault.Inputf("say how long to train with --batches N")
-	case c.Policy.API != inference.APITokens:
+	case !c.Policy.API.HasIDs():
 		return fault.Inputf("GRPO needs the sampled ids and their logprobs, which --api chat does not give")
 	case c.Sampling.Temperature == 0:
 		return fault.Inputf("sampling.temperature is 0, so a group's members would all be alike; eval.temperature is the one for greedy evaluation")
@@ -235,10 +234,7 @@ func checkServers(ctx context.Context, c *config.Config, r *policy.Replicas, log
 		log.Info(fmt.Sprintf("the servers loaded %s and the trainer starts from %s; the run stops if their logprobs disagree", r.Model.Root, c.Trainer.Model))
 	}
 	for _, s := range r.Up() {
-		warning, err := weights.CheckRoutes(ctx, s, c.Trainer.LoRARank > 0, c.Train.Placement == config.Colocated)
-		if err == nil {
-			err = weights.CheckLaunch(ctx, s, c.Trainer.LoRARank, c.Train.Placement == config.Colocated)
-		}
+		warning, err := weights.Check(ctx, s, weights.Needs{Adapters: c.Trainer.LoRARank > 0, Rank: c.Trainer.LoRARank, Sleep: c.Train.Placement == config.Colocated})
 		if err != nil {
 			return err
 		}

@@ -54,7 +54,7 @@ func TestEveryReplicaGetsEachVersionWithNoRequestOutOfOrder(t *testing.T) {
 				if w.Train.Placement != "colocated" {
 					return
 				}
-				if asleep, err := r.client.IsSleeping(t.Context()); !asleep {
+				if asleep, err := r.client.Paused(t.Context()); !asleep {
 					t.Errorf("a replica holds its GPU while batch %d is trained on (%v)", batch, err)
 				}
 			}
@@ -224,7 +224,7 @@ func TestATwinIsRefusedBeforeItTouchesTheServers(t *testing.T) {
 	w := newWorld(t, simvllm.Options{}, "train.placement=colocated", "train.batches=1")
 	w.onBatch = func(int) {
 		_, err := train.Run(t.Context(), w.Config, w.dir, progress.NewDisplay(&w.stderr))
-		if asleep, _ := w.replicas[0].client.IsSleeping(t.Context()); !fault.IsInput(err) || !asleep {
+		if asleep, _ := w.replicas[0].client.Paused(t.Context()); !fault.IsInput(err) || !asleep {
 			t.Errorf("got %v; still asleep: %v", err, asleep)
 		}
 	}

@@ -2,7 +2,6 @@ package client_test
 
 import (
 	"bytes"
-	"encoding/json"
 	"io"
 	"math/rand/v2"
 	"net/http"
@@ -11,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/client/clienttest"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 	"github.com/memroll/memroll/trainer_bridge"
 )
@@ -21,22 +22,25 @@ func (f transportFunc) RoundTrip(r *http.Request) (*http.Response, error) { retu
 
 // replaying returns a server with no network, whose every reply is the
 // simulator's first, so that only the client's own work is measured.
-func replaying(t testing.TB) (*client.Server, *httptest.ResponseRecorder) {
-	s := connect(t, "127.0.0.1", client.Options{Attempts: 1})
+func replaying(t testing.TB) clienttest.Server {
+	s := clienttest.Connect(t, "127.0.0.1", client.Options{Attempts: 1})
 	first := httptest.NewRecorder()
 	s.SetTransport(transportFunc(func(r *http.Request) (*http.Response, error) {
+		if r.URL.Path == "/v1/models" {
+			return &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody}, nil
+		}
 		if first.Body.Len() == 0 {
 			simvllm.New(simvllm.Options{Policy: func(simvllm.Call) string { return strings.Repeat("word\n", 100) }}).ServeHTTP(first, r)
 		}
 		return &http.Response{StatusCode: first.Code, ContentLength: int64(first.Body.Len()), Body: io.NopCloser(bytes.NewReader(first.Body.Bytes()))}, nil
 	}))
-	return s, first
+	return s
 }
 
 // step is a read step of a 200-document task: 5,500 ids out and echoed, and 500 back.
-func step() client.Request {
+func step() llm.Request {
 	random := rand.New(rand.NewPCG(1, 2))
-	r := client.Request{Model: "sim", CacheSalt: "v1", Sampling: trainer_bridge.Sampling{Temperature: 1, MaxTokens: 4096}}
+	r := llm.Request{Model: "sim", CacheSalt: "v1", Sampling: trainer_bridge.Sampling{Temperature: 1, MaxTokens: 4096}}
 	for range 5500 {
 		r.PromptIDs = append(r.PromptIDs, random.Int32N(1<<(7+random.IntN(11))))
 	}
@@ -44,10 +48,10 @@ func step() client.Request {
 }
 
 func TestAllocationsDoNotGrowWithTheArrays(t *testing.T) {
-	s, _ := replaying(t)
+	s := replaying(t)
 	r := step()
 	if n := testing.AllocsPerRun(20, func() {
-		if _, err := s.Complete(t.Context(), r); err != nil {
+		if _, err := s.Tokens.Sample(t.Context(), r); err != nil {
 			t.Fatal(err)
 		}
 	}); n > 100 {
@@ -55,43 +59,19 @@ func TestAllocationsDoNotGrowWithTheArrays(t *testing.T) {
 	}
 }
 
-func BenchmarkComplete(b *testing.B) {
-	s, first := replaying(b)
-	r := step()
-	b.Run("client", func(b *testing.B) {
-		b.ReportAllocs()
-		for b.Loop() {
-			if _, err := s.Complete(b.Context(), r); err != nil {
-				b.Fatal(err)
-			}
-		}
-	})
-	b.Run("encoding-json-alone", func(b *testing.B) {
-		if _, err := s.Complete(b.Context(), r); err != nil {
+func BenchmarkSample(b *testing.B) {
+	s, r := replaying(b), step()
+	b.ReportAllocs()
+	for b.Loop() {
+		if _, err := s.Tokens.Sample(b.Context(), r); err != nil {
 			b.Fatal(err)
 		}
-		b.ReportAllocs()
-		for b.Loop() {
-			var reply struct {
-				Choices []struct {
-					Text     string
-					IDs      []int32 `json:"token_ids"`
-					Echo     []int32 `json:"prompt_token_ids"`
-					Logprobs struct {
-						Values []float32 `json:"token_logprobs"`
-					}
-				}
-			}
-			if _, err := json.Marshal(r); err != nil || json.Unmarshal(first.Body.Bytes(), &reply) != nil {
-				b.Fatal("the round trip failed")
-			}
-		}
-	})
+	}
 }
 
 // BenchmarkEmbed is a step's five new entries and its query, at 1,024 floats each.
 func BenchmarkEmbed(b *testing.B) {
-	s, _ := replaying(b)
+	s := replaying(b)
 	texts := strings.Split(strings.Repeat(strings.Repeat("word ", 30)+"|", 6), "|")[:6]
 	b.ReportAllocs()
 	for b.Loop() {

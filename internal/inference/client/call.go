@@ -27,21 +27,42 @@ const (
 	maxPooled     = 4 << 20
 )
 
-// A call is one request, which can be sent again.
-type call struct {
-	route  string // with its query
-	post   bool
-	body   []byte
-	lookup bool   // the route does no model work
-	hint   string // what to do if the route is missing
+// A Call is one request, which can be sent again.
+type Call struct {
+	Route  string // with its query
+	Post   bool   // even without a Body
+	Body   []byte // JSON
+	Lookup bool   // the route does no model work, so an attempt has a short deadline
+	Hint   string // what to do if the route is missing
 
-	// read checks a 2xx reply, and must not keep the bytes.
-	read func([]byte) *Error
+	// Read checks a 2xx reply, and must not keep the bytes. If its error is
+	// [fault.Transient], the call is sent again.
+	Read func([]byte) error
+	// Release is called if the first attempt passes. After a failed attempt,
+	// net/http may go on reading Body.
+	Release func()
 }
 
-// do sends c until it succeeds, fails for good or runs out of attempts.
-func (s *Server) do(ctx context.Context, c call) error {
-	return s.retry(ctx, c.route, func() *Error { return s.attempt(ctx, c) })
+// Do sends c until it succeeds, fails for good or runs out of attempts. Its error is an [*Error].
+func (s *Server) Do(ctx context.Context, c Call) error {
+	attempts := 0
+	err := s.retry(ctx, c.Route, func() *Error {
+		return s.authorized(func(authorization string) *Error {
+			attempts++
+			return s.exchange(ctx, c, authorization)
+		})
+	})
+	if err == nil && attempts == 1 && c.Release != nil {
+		c.Release()
+	}
+	return err
+}
+
+// Retry is [Server.Do] for several calls that pass or fail together. Under the
+// context that attempt is given, each call is sent once.
+func (s *Server) Retry(ctx context.Context, route string, attempt func(context.Context) error) error {
+	once := Limit(ctx, Options{Attempts: 1})
+	return s.retry(ctx, route, func() *Error { return asError(attempt(once)) })
 }
 
 // Post sends request as JSON to a route, under the server's deadlines and
@@ -50,42 +71,62 @@ func (s *Server) do(ctx context.Context, c call) error {
 func Post[T any](ctx context.Context, s *Server, route, hint string, request any, reply *T, check func() error) error {
 	body, err := json.Marshal(request)
 	if err != nil {
-		return failure(fault.Isolated, "the request cannot be written as JSON: %v", err)
+		return fault.Errorf(fault.Isolated, "the request cannot be written as JSON: %v", err)
 	}
-	return s.do(ctx, call{route: route, post: true, body: body, hint: hint, read: func(answer []byte) *Error {
-		if err := into(reply)(answer); err != nil {
-			return err
-		}
-		if err := check(); err != nil {
-			return failure(fault.KindOf(err), "%v", err)
-		}
-		return nil
-	}})
+	return s.Do(ctx, Call{Route: route, Body: body, Hint: hint, Read: Into(reply, check)})
 }
 
-// retry returns nil, an [*Error], or the cause of ctx's end.
+// Into returns a [Call.Read] that decodes a reply into a cleared *v, and then runs the checks.
+func Into[T any](v *T, checks ...func() error) func([]byte) error {
+	return func(reply []byte) error {
+		*v = *new(T)
+		if err := json.Unmarshal(reply, v); err != nil {
+			return Unreadable(err)
+		}
+		for _, check := range checks {
+			if err := check(); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// Unreadable is the error of a reply that a JSON decoder refused with err.
+func Unreadable(err error) error {
+	return fault.Errorf(fault.Transient, "the reply is cut short or is not the JSON expected: %v", err)
+}
+
+// Object encodes fields that are known to be encodable, for a [Call.Body].
+func Object(fields map[string]any) []byte {
+	body, _ := json.Marshal(fields)
+	return body
+}
+
 func (s *Server) retry(ctx context.Context, route string, attempt func() *Error) error {
+	limits := s.limitsUnder(ctx)
 	waits := &waits{ExponentialBackOff: backoff.ExponentialBackOff{
-		InitialInterval:     s.limits.Backoff,
+		InitialInterval:     limits.Backoff,
 		RandomizationFactor: 0.5,
 		Multiplier:          2,
-		MaxInterval:         max(maxBackoff, s.limits.Backoff),
+		MaxInterval:         max(maxBackoff, limits.Backoff),
 	}}
 	var last *Error
 	attempts, failures, began := 0, 0, time.Now()
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		attempts++
-		if last = attempt(); last == nil {
+		last = attempt()
+		if last == nil {
 			return struct{}{}, nil
 		}
-		if last.throttled && time.Since(began) < s.limits.Patience {
+		if last.throttled && time.Since(began) < limits.Patience {
 			s.throttled.Do(func() {
 				slog.Warn(fmt.Sprintf("%s limits the rate of requests, so they wait their turn: %s", s, last.cause))
 			})
 		} else {
 			failures++
 		}
-		if last.Kind != fault.Transient || failures >= s.limits.Attempts {
+		if last.Kind != fault.Transient || failures >= limits.Attempts {
 			return struct{}{}, backoff.Permanent(last)
 		}
 		waits.asked = last.retryAfter
@@ -99,7 +140,7 @@ func (s *Server) retry(ctx context.Context, route string, attempt func() *Error)
 		last = &Error{cause: cause.Error(), wrapped: errors.Join(cause, ctx.Err())}
 	}
 	last.Attempts = attempts
-	return s.at(route, last)
+	return s.At(route, last)
 }
 
 // waits adds a server's Retry-After to the jittered wait, so that the requests
@@ -111,27 +152,23 @@ type waits struct {
 
 func (w *waits) NextBackOff() time.Duration { return w.asked + w.ExponentialBackOff.NextBackOff() }
 
-func (s *Server) attempt(ctx context.Context, c call) *Error {
-	return s.authorized(func(authorization string) *Error { return s.exchange(ctx, c, authorization) })
-}
-
-func (s *Server) exchange(ctx context.Context, c call, authorization string) *Error {
-	timeout := s.limits.Timeout
-	if c.lookup {
+func (s *Server) exchange(ctx context.Context, c Call, authorization string) *Error {
+	timeout := s.limitsUnder(ctx).Timeout
+	if c.Lookup {
 		timeout = min(timeout, lookupTimeout)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	method := http.MethodGet
-	if c.post {
+	if c.Post || c.Body != nil {
 		method = http.MethodPost
 	}
-	request, err := http.NewRequestWithContext(ctx, method, s.address(c.route), bytes.NewReader(c.body))
+	request, err := http.NewRequestWithContext(ctx, method, s.address(c.Route), bytes.NewReader(c.Body))
 	if err != nil {
 		return failure(fault.Fatal, "the URL is malformed")
 	}
-	if c.body != nil {
+	if c.Body != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}
 	if authorization != "" {
@@ -143,11 +180,11 @@ func (s *Server) exchange(ctx context.Context, c call, authorization string) *Er
 	}
 	defer response.Body.Close()
 
-	reply := replyBuffers.get()
-	defer replyBuffers.put(reply)
+	reply := replyBuffers.Get()
+	defer replyBuffers.Put(reply)
 	if response.StatusCode/100 != 2 {
 		_, _ = reply.ReadFrom(io.LimitReader(response.Body, maxErrorReply)) // the status says enough
-		return s.statusError(response, reply.Bytes(), c.hint)
+		return s.statusError(response, reply.Bytes(), c.Hint)
 	}
 	if response.ContentLength <= s.maxReply {
 		reply.Grow(int(min(max(response.ContentLength, 0), maxPooled)) + bytes.MinRead)
@@ -158,10 +195,10 @@ func (s *Server) exchange(ctx context.Context, c call, authorization string) *Er
 	if max(response.ContentLength, int64(reply.Len())) > s.maxReply {
 		return failure(fault.Transient, "the reply is larger than %d MB", s.maxReply>>20)
 	}
-	if c.read == nil {
+	if c.Read == nil {
 		return nil
 	}
-	return c.read(reply.Bytes())
+	return asError(c.Read(reply.Bytes()))
 }
 
 // transportError wraps nothing: net/http's errors quote the URL with its query,
@@ -185,41 +222,22 @@ func transportError(ctx context.Context, err error, timeout time.Duration) *Erro
 	return failure(fault.Transient, "%v", err)
 }
 
-// into returns a reader that decodes a reply into a cleared *v.
-func into[T any](v *T) func([]byte) *Error {
-	return func(reply []byte) *Error {
-		*v = *new(T)
-		if err := json.Unmarshal(reply, v); err != nil {
-			return unreadable(err)
-		}
-		return nil
-	}
-}
-
-func unreadable(err error) *Error {
-	return failure(fault.Transient, "the reply is cut short or is not the JSON expected: %v", err)
-}
-
-// object encodes fields that are known to be encodable.
-func object(fields map[string]any) []byte {
-	body, _ := json.Marshal(fields)
-	return body
-}
-
-// A bufferPool holds buffers of one use. A request keeps its buffer for as long
+// A BufferPool holds buffers of one use. A request keeps its buffer for as long
 // as it is in flight, and must not be given one that grew for a large reply.
-type bufferPool struct{ pool sync.Pool }
+type BufferPool struct{ pool sync.Pool }
 
-var requestBuffers, replyBuffers, vectorBuffers bufferPool
+var replyBuffers, vectorBuffers BufferPool
 
-func (p *bufferPool) get() *bytes.Buffer {
+// Get returns an empty buffer.
+func (p *BufferPool) Get() *bytes.Buffer {
 	if b, ok := p.pool.Get().(*bytes.Buffer); ok {
 		return b
 	}
 	return new(bytes.Buffer)
 }
 
-func (p *bufferPool) put(b *bytes.Buffer) {
+// Put takes a buffer that nothing refers to any more.
+func (p *BufferPool) Put(b *bytes.Buffer) {
 	if b.Cap() <= maxPooled {
 		b.Reset()
 		p.pool.Put(b)

@@ -25,7 +25,7 @@ type Error struct {
 
 	where, cause string
 	wrapped      error
-	throttled    bool // a rate limit, which waiting mends
+	throttled    bool // a rate limit, which waiting cures
 	retryAfter   time.Duration
 }
 
@@ -48,17 +48,31 @@ func failure(kind fault.Kind, format string, args ...any) *Error {
 	return &Error{Kind: kind, cause: fmt.Sprintf(format, args...)}
 }
 
-// at names the place of a failure and makes its cause safe to print.
-func (e *endpoint) at(route string, err *Error) *Error {
-	rest, _, _ := strings.Cut(strings.TrimPrefix(e.address(route), e.root), "?")
-	err.where = e.public + rest
-	err.cause = e.printable(err.cause, 800)
-	return err
+// asError keeps err's kind and what it wraps.
+func asError(err error) *Error {
+	if e, ok := err.(*Error); ok || err == nil { //nolint:errorlint // a wrapper has a message of its own
+		return e
+	}
+	return &Error{Kind: fault.KindOf(err), cause: err.Error(), wrapped: err}
+}
+
+// At returns err as the [*Error] of a route: it names the place, and is safe to print.
+func (s *Server) At(route string, err error) error {
+	e := asError(err)
+	rest, _, _ := strings.Cut(strings.TrimPrefix(s.address(route), s.root), "?")
+	e.where, e.cause = s.public+rest, s.printable(e.cause, 800)
+	return e
+}
+
+// Refused reports whether the server itself turned a request down.
+func Refused(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Kind == fault.Isolated && e.Status >= http.StatusBadRequest
 }
 
 // printable makes a server's text one short line with no secret, and nothing
 // that a terminal would act on.
-func (e *endpoint) printable(text string, limit int) string {
+func (s *Server) printable(text string, limit int) string {
 	text = strings.Map(func(r rune) rune {
 		if unicode.IsSpace(r) {
 			return ' '
@@ -68,7 +82,7 @@ func (e *endpoint) printable(text string, limit int) string {
 		}
 		return r
 	}, text)
-	for _, secret := range e.secrets {
+	for _, secret := range s.secrets {
 		text = strings.ReplaceAll(text, secret, "[hidden]")
 	}
 	text = strings.Join(strings.Fields(text), " ")
@@ -79,7 +93,7 @@ func (e *endpoint) printable(text string, limit int) string {
 }
 
 // statusError explains a reply whose status is not 2xx.
-func (e *endpoint) statusError(r *http.Response, body []byte, routeHint string) *Error {
+func (s *Server) statusError(r *http.Response, body []byte, routeHint string) *Error {
 	message, param, code := decodeError(body)
 	err := &Error{Kind: fault.Fatal, Status: r.StatusCode}
 	var hint string
@@ -87,7 +101,7 @@ func (e *endpoint) statusError(r *http.Response, body []byte, routeHint string) 
 	case status == http.StatusBadRequest, status == http.StatusRequestEntityTooLarge, status == http.StatusUnprocessableEntity:
 		err.Kind = fault.Isolated
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		hint = e.keyHint
+		hint = s.keyHint
 	case status == http.StatusNotFound && (param == "model" || code == "model_not_found"):
 		hint = "check the model's name"
 	case status == http.StatusNotFound, status == http.StatusMethodNotAllowed, status == http.StatusNotImplemented:
@@ -95,7 +109,7 @@ func (e *endpoint) statusError(r *http.Response, body []byte, routeHint string) 
 		hint = cmp.Or(routeHint, "check the URL")
 	case status < http.StatusBadRequest:
 		hint = "redirects are not followed, so give the final URL"
-	case code == "insufficient_quota": // a 429 that waiting does not mend
+	case code == "insufficient_quota": // a 429 that waiting does not cure
 	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests,
 		status == http.StatusRequestTimeout, status == http.StatusConflict, status == http.StatusTooEarly:
 		err.Kind = fault.Transient
@@ -103,7 +117,8 @@ func (e *endpoint) statusError(r *http.Response, body []byte, routeHint string) 
 		err.retryAfter = retryAfter(r.Header.Get("Retry-After"))
 	}
 	err.cause = strings.TrimSpace(fmt.Sprintf("HTTP %d %s", r.StatusCode, http.StatusText(r.StatusCode)))
-	if message = e.printable(message, 400); message != "" && message != http.StatusText(r.StatusCode) {
+	message = s.printable(message, 400)
+	if message != "" && message != http.StatusText(r.StatusCode) {
 		err.cause += ": " + strings.TrimSuffix(message, ".")
 	}
 	if hint != "" {

@@ -12,7 +12,7 @@ import (
 
 // Health returns nil if the server is up. One with no /health is asked for its models.
 func (s *Server) Health(ctx context.Context) error {
-	err := s.do(ctx, call{route: "/health", lookup: true})
+	err := s.Do(ctx, Call{Route: "/health", Lookup: true})
 	if errors.Is(err, ErrNoRoute) {
 		_, err = s.Models(ctx)
 	}

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/client/clienttest"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/safeurl"
 )
@@ -38,7 +39,7 @@ func TestTheSharedKeyGoesOnlyToAServerThatAsksAndNeverInTheClear(t *testing.T) {
 		{"401 in the clear", "http://a.test", "", 401, []string{"", ""}, "MEMROLL_JUDGE_KEY to this server's key; OPENAI_API_KEY is never sent"},
 		{"its own key is wrong", "https://a.test", "own-key", 401, []string{own, own}, "MEMROLL_JUDGE_KEY"},
 	} {
-		s := connect(t, tc.url, client.Options{Attempts: 1, APIKey: tc.key, KeyVariable: "MEMROLL_JUDGE_KEY", SharedKey: "shared-key"})
+		s := clienttest.Connect(t, tc.url, client.Options{Attempts: 1, APIKey: tc.key, KeyVariable: "MEMROLL_JUDGE_KEY", SharedKey: "shared-key"})
 		var sent []string
 		s.SetTransport(inMemory(func(w http.ResponseWriter, r *http.Request) {
 			sent = append(sent, r.Header.Get("Authorization"))
@@ -55,25 +56,25 @@ func TestTheSharedKeyGoesOnlyToAServerThatAsksAndNeverInTheClear(t *testing.T) {
 }
 
 func TestAKeyInAPathIsSentAndNeverShown(t *testing.T) {
-	url := listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	url := clienttest.Listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/t/hunter2 x/v1/models" {
-			_, _ = io.WriteString(w, openAIModels)
+			_, _ = io.WriteString(w, clienttest.OpenAIModels)
 			return
 		}
 		http.Error(w, "no "+r.URL.Path+" or "+r.URL.EscapedPath(), http.StatusNotFound)
 	}))
-	s := connect(t, url+"/t/hunter2%20x/v1", quick)
+	s := clienttest.Connect(t, url+"/t/hunter2%20x/v1", clienttest.Quick)
 	if _, err := s.Models(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	_, err := s.Chat(t.Context(), request())
-	if text := fmt.Sprint(s, s.URL(), err); strings.Contains(text, "hunter2") || !strings.Contains(text, s.URL()+"/v1/chat/completions") {
+	_, err := s.Chat.Sample(t.Context(), clienttest.Request())
+	if text := fmt.Sprint(s.Server, s.URL(), err); strings.Contains(text, "hunter2") || !strings.Contains(text, s.URL()+"/v1/chat/completions") {
 		t.Error(text)
 	}
-	if other := connect(t, url+"/t/hunter3/v1", quick); other.URL() == s.URL() {
-		t.Errorf("two replicas are both %s", s)
+	if other := clienttest.Connect(t, url+"/t/hunter3/v1", clienttest.Quick); other.URL() == s.URL() {
+		t.Errorf("two replicas are both %s", s.URL())
 	}
-	if _, err := client.New(s.URL(), quick); !fault.IsInput(err) {
+	if _, err := client.New(s.URL(), clienttest.Quick); !fault.IsInput(err) {
 		t.Errorf("an address that reaches no server gave %v", err)
 	}
 }

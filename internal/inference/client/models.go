@@ -17,76 +17,76 @@ const modelsRoute = "/v1/models"
 // A Model is an entry in a server's list.
 type Model struct {
 	ID     string `json:"id"`
-	Root   string `json:"root"`          // where it was loaded from
-	Parent string `json:"parent"`        // an adapter's base model
-	MaxLen int    `json:"max_model_len"` // the context length; 0 if the server does not say
+	Root   string `json:"root"`               // where it was loaded from
+	Parent string `json:"parent"`             // an adapter's base model
+	MaxLen int    `json:"max_model_len"`      // the context length; 0 if the server does not say
+	Owner  string `json:"owned_by,omitempty"` // most servers give their own name
 }
 
-// The families of servers, by the request fields that they take.
-const (
-	familyUnknown int32 = iota
-	familyOpenAI
-	familyLikeVLLM // takes its sampling fields
-	familyVLLM
-)
+// Models is a server's list.
+type Models []Model
 
-// Models returns what the server serves. An adapter has its parent's MaxLen.
-func (s *Server) Models(ctx context.Context) ([]Model, error) {
-	var models []Model
-	err := s.do(ctx, s.modelsCall(&models))
-	return models, err
-}
-
-func (s *Server) modelsCall(models *[]Model) call {
-	return call{route: modelsRoute, lookup: true, read: func(reply []byte) *Error {
-		var list struct {
-			Data []struct {
-				Model
-				OwnedBy string `json:"owned_by"`
-				Meta    struct {
-					Context int `json:"n_ctx"` // llama.cpp's, for one request
-				} `json:"meta"`
-			} `json:"data"`
+// Find returns the entry of that name.
+func (models Models) Find(id string) (Model, bool) {
+	for _, m := range models {
+		if m.ID == id {
+			return m, true
 		}
-		if err := into(&list)(reply); err != nil {
-			return err
-		}
-		if list.Data == nil {
-			return failure(fault.Fatal, "the reply is not a list of models; check the URL")
-		}
-		family, maxLen := familyOpenAI, map[string]int{}
-		for _, m := range list.Data {
-			maxLen[m.ID] = m.MaxLen
-			switch {
-			case m.OwnedBy == "vllm":
-				family = familyVLLM
-			case m.OwnedBy == "sglang": // lists its models as vLLM does, but refuses a top_k of 0
-			case m.OwnedBy == "llamacpp", m.MaxLen > 0:
-				family = max(family, familyLikeVLLM)
-			}
-		}
-		s.family.Store(family)
-		*models = make([]Model, len(list.Data))
-		for i, m := range list.Data {
-			if m.MaxLen == 0 {
-				m.MaxLen = cmp.Or(maxLen[m.Parent], m.Meta.Context)
-			}
-			(*models)[i] = m.Model
-		}
-		return nil
-	}}
-}
-
-// likeVLLM reports whether the server takes vLLM's own request fields. It asks
-// for the list of models if that has not been seen yet.
-func (s *Server) likeVLLM(ctx context.Context) (bool, error) {
-	if s.family.Load() == familyUnknown {
-		if _, err := s.Models(ctx); err != nil && fault.KindOf(err) == fault.Transient {
-			return false, err
-		}
-		s.family.CompareAndSwap(familyUnknown, familyOpenAI)
 	}
-	return s.family.Load() >= familyLikeVLLM, nil
+	return Model{}, false
+}
+
+// OwnedBy reports whether any entry has that [Model.Owner].
+func (models Models) OwnedBy(owner string) bool {
+	return slices.ContainsFunc(models, func(m Model) bool { return m.Owner == owner })
+}
+
+// Models asks what the server serves. An adapter has its parent's MaxLen.
+func (s *Server) Models(ctx context.Context) (Models, error) {
+	var list struct {
+		Data []struct {
+			Model
+			Meta struct {
+				Context int `json:"n_ctx"` // llama.cpp's, for one request
+			}
+		}
+	}
+	err := s.Do(ctx, Call{Route: modelsRoute, Lookup: true, Read: Into(&list)})
+	if err != nil {
+		return nil, err
+	}
+	if list.Data == nil {
+		return nil, s.At(modelsRoute, fault.Errorf(fault.Fatal, "the reply is not a list of models; check the URL"))
+	}
+	models := make(Models, len(list.Data))
+	for i, m := range list.Data {
+		models[i] = m.Model
+	}
+	for i, m := range list.Data {
+		parent, _ := models.Find(m.Parent)
+		models[i].MaxLen = cmp.Or(m.MaxLen, parent.MaxLen, m.Meta.Context)
+	}
+	s.models.Store(&models)
+	return models, nil
+}
+
+// KnownModels returns the last list seen, which says what kind of server this
+// is, and asks only if there is none yet. A server without a list has an empty one.
+func (s *Server) KnownModels(ctx context.Context) (Models, error) {
+	if known := s.models.Load(); known != nil {
+		return *known, nil
+	}
+	if s.listing.Acquire(ctx, 1) != nil {
+		return nil, context.Cause(ctx)
+	}
+	defer s.listing.Release(1)
+	if s.models.Load() == nil {
+		if _, err := s.Models(ctx); fault.IsTransient(err) {
+			return nil, err
+		}
+		s.models.CompareAndSwap(nil, new(Models))
+	}
+	return *s.models.Load(), nil
 }
 
 // Model returns the model of that name, or for "" the one base model served.
@@ -142,9 +142,11 @@ func (s *Server) EmbeddingModel(ctx context.Context, name string) (string, error
 	}
 	var embedders []Model
 	for _, m := range bases {
-		if ok, err := s.embeds(ctx, m.ID); err != nil {
+		ok, err := s.embeds(ctx, m.ID)
+		if err != nil {
 			return "", err
-		} else if ok {
+		}
+		if ok {
 			embedders = append(embedders, m)
 		}
 	}
@@ -171,14 +173,14 @@ func (s *Server) unlisted(ctx context.Context) (string, error) {
 	var info struct {
 		Model string `json:"model_id"`
 	}
-	err := s.do(ctx, call{route: "/info", lookup: true, read: into(&info)})
+	err := s.Do(ctx, Call{Route: "/info", Lookup: true, Read: Into(&info)})
 	if err != nil && !errors.Is(err, ErrNoRoute) {
 		return "", err
 	}
 	return cmp.Or(info.Model, "unnamed"), nil
 }
 
-// embeds tries a model. An error means that the try settled nothing.
+// embeds tries a model. An error means that the try proved nothing.
 func (s *Server) embeds(ctx context.Context, model string) (bool, error) {
 	_, err := s.Embed(ctx, model, []string{"probe"}, false)
 	if e, ok := errors.AsType[*Error](err); ok && e.Kind != fault.Transient && e.Status != http.StatusUnauthorized {
@@ -222,5 +224,5 @@ func (s *Server) choiceError(problem string, models []Model) error {
 	} else if len(models) > shown {
 		list += fmt.Sprintf(" and %d more", len(models)-shown)
 	}
-	return fault.Input(s.at(modelsRoute, failure(fault.Fatal, "%s; the server has %s", problem, list)))
+	return fault.Input(s.At(modelsRoute, fault.Errorf(fault.Fatal, "%s; the server has %s", problem, list)))
 }

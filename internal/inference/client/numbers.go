@@ -1,23 +1,67 @@
 package client
 
-// A step's request and reply hold thousands of numbers, on which strconv would
-// spend most of the step's time. The short cuts here give strconv's results,
-// and leave to it whatever they cannot be sure of.
+// A step's request and reply hold thousands of numbers. The types here read and
+// write flat arrays of them without reflection; BenchmarkNumbers has the ratios.
 
 import (
+	"bytes"
 	"encoding/binary"
+	"errors"
 	"math"
 	"math/bits"
 	"slices"
 	"strconv"
 )
 
-// Each repeats one byte in a word.
-const (
-	ones  = 0x0101010101010101
-	highs = 0x80 * ones
-	zeros = '0' * ones
-)
+// IDs decodes a JSON array of token ids. Unlike a plain slice, it refuses a null among them.
+type IDs []int32
+
+// UnmarshalJSON takes valid JSON.
+func (ids *IDs) UnmarshalJSON(data []byte) (err error) {
+	*ids, err = parseArray(data, func(number []byte) (int32, error) {
+		id, err := strconv.ParseInt(string(number), 10, 32)
+		return int32(id), err
+	})
+	return err
+}
+
+// Floats decodes a JSON array of numbers. A null among them becomes NaN, where
+// a plain slice would give a plausible 0.
+type Floats []float32
+
+// UnmarshalJSON takes valid JSON.
+func (f *Floats) UnmarshalJSON(data []byte) (err error) {
+	*f, err = parseArray(data, func(number []byte) (float32, error) {
+		if string(number) == "null" {
+			return float32(math.NaN()), nil
+		}
+		value, err := strconv.ParseFloat(string(number), 32)
+		return float32(value), err
+	})
+	return err
+}
+
+// parseArray returns nil for null. Its slice has no spare capacity, since it may be kept for a whole batch.
+func parseArray[T any](data []byte, parse func([]byte) (T, error)) ([]T, error) {
+	if string(data) == "null" {
+		return nil, nil
+	}
+	if data[0] != '[' {
+		return nil, errors.New("expected an array")
+	}
+	rest := bytes.TrimSpace(data[1 : len(data)-1])
+	values := make([]T, 0, bytes.Count(rest, []byte(","))+1)
+	for len(rest) > 0 {
+		var number []byte
+		number, rest, _ = bytes.Cut(rest, []byte(","))
+		value, err := parse(bytes.TrimSpace(number))
+		if err != nil {
+			return nil, err
+		}
+		values = append(values, value)
+	}
+	return values, nil
+}
 
 // fourDigits has the digits of each number below 10,000, one in a byte, the first in the lowest.
 var fourDigits = func() (table [10000]uint32) {
@@ -27,8 +71,10 @@ var fourDigits = func() (table [10000]uint32) {
 	return table
 }()
 
-// appendIDs appends a JSON array of at least one id.
-func appendIDs(b []byte, ids []int32) []byte {
+// AppendIDs appends a JSON array of at least one id. It writes each id as one
+// word, which takes a quarter of strconv's time and an eighth of the JSON library's.
+func AppendIDs(b []byte, ids []int32) []byte {
+	const zeros = '0' * 0x0101010101010101
 	b = append(b, '[')
 	for _, id := range ids {
 		if id <= 0 || id >= 1e7 {
@@ -46,95 +92,4 @@ func appendIDs(b []byte, ids []int32) []byte {
 	}
 	b[len(b)-1] = ']'
 	return b
-}
-
-// digitsEnd returns where the run of digits from data[i] ends.
-func digitsEnd(data []byte, i int) int {
-	for ; i+8 <= len(data); i += 8 {
-		w := binary.LittleEndian.Uint64(data[i:]) ^ zeros
-		if others := (w + 0x76*ones | w) & highs; others != 0 {
-			return i + bits.TrailingZeros64(others)/8
-		}
-	}
-	for i < len(data) && data[i]-'0' <= 9 {
-		i++
-	}
-	return i
-}
-
-// numberEnd returns where the JSON number at data[i] ends, or -1 if there is none.
-func numberEnd(data []byte, i int) int {
-	if i < len(data) && data[i] == '-' {
-		i++
-	}
-	end := i + 1
-	if i == len(data) || data[i] != '0' {
-		if end = digitsEnd(data, i); end == i {
-			return -1
-		}
-	}
-	if end < len(data) && data[end] == '.' {
-		if i, end = end+1, digitsEnd(data, end+1); end == i {
-			return -1
-		}
-	}
-	if end < len(data) && data[end]|0x20 == 'e' {
-		if i = end + 1; i < len(data) && (data[i] == '+' || data[i] == '-') {
-			i++
-		}
-		if end = digitsEnd(data, i); end == i {
-			return -1
-		}
-	}
-	return end
-}
-
-func parseInt32(number []byte) (int32, bool) {
-	n := int32(0)
-	for _, c := range number {
-		if n = 10*n + int32(c-'0'); c-'0' > 9 || len(number) > 9 {
-			wide, err := strconv.ParseInt(string(number), 10, 32)
-			return int32(wide), err == nil
-		}
-	}
-	return n, len(number) > 0
-}
-
-// parseFloat32 reads a JSON number.
-func parseFloat32(number []byte) (float32, bool) {
-	if value, sure := plainDecimal(number); sure {
-		return value, true
-	}
-	value, err := strconv.ParseFloat(string(number), 32)
-	return float32(value), err == nil
-}
-
-// plainDecimal reads a JSON number with one digit before its point and no
-// exponent. Their quotient in float64 is within two units of the last place,
-// which decides the float32 unless it is that near to halfway between two.
-func plainDecimal(number []byte) (value float32, sure bool) {
-	sign := 1.0
-	if len(number) > 0 && number[0] == '-' {
-		sign, number = -1, number[1:]
-	}
-	const mostDecimals = 22 // 1e22 is exact
-	if len(number) < 3 || number[1] != '.' || len(number)-2 > mostDecimals || digitsEnd(number, 2) < len(number) {
-		return 0, false
-	}
-	whole, rest := uint64(number[0]-'0'), number[2:]
-	for ; len(rest) >= 8 && whole < 1e10; rest = rest[8:] {
-		w := binary.LittleEndian.Uint64(rest) ^ zeros
-		w = (w*10 + w>>8) & 0x00ff00ff00ff00ff
-		w = (w*100 + w>>16) & 0x0000ffff0000ffff
-		whole = whole*1e8 + (w*10000+w>>32)&0xffffffff
-	}
-	for _, c := range rest {
-		if whole >= 1e17 {
-			return 0, false
-		}
-		whole = 10*whole + uint64(c-'0')
-	}
-	quotient := float64(int64(whole)) / math.Pow10(len(number)-2)
-	const dropped, halfway, margin = 1<<29 - 1, 1 << 28, 4
-	return float32(sign * quotient), math.Float64bits(quotient)&dropped-(halfway-margin) > 2*margin
 }

@@ -45,16 +45,16 @@ func (s *Server) RanksWell(ctx context.Context, model string) (bool, error) {
 		return false, err
 	}
 	if slices.Min(scores) == slices.Max(scores) {
-		return false, s.at(rerankRoute, failure(fault.Transient, "the reranker gives an answer and unrelated texts the same score, %v; check its model", scores[0]))
+		return false, s.At(rerankRoute, fault.Errorf(fault.Transient, "the reranker gives an answer and unrelated texts the same score, %v; check its model", scores[0]))
 	}
 	return scores[0] > slices.Max(scores[1:]), nil
 }
 
 // rerank halves a batch that is refused, as TEI takes 32 texts by default.
 func (s *Server) rerank(ctx context.Context, model, query string, texts []string) (scores []float64, err error) {
-	err = s.negotiate(ctx, offer{
-		form: form{route: rerankRoute, model: model}, optional: []string{"return_documents", "truncate_prompt_tokens"}, renamed: "documents",
-		send: func(without []string, probe bool) error {
+	err = s.Negotiate(ctx, Offer{
+		Form: Form{Route: rerankRoute, Model: model}, Optional: []string{"return_documents", "truncate_prompt_tokens"}, Renamed: "documents",
+		Send: func(without []string, probe bool) error {
 			query, texts := query, texts
 			if probe {
 				query, texts = "probe", []string{"probe"}
@@ -66,13 +66,16 @@ func (s *Server) rerank(ctx context.Context, model, query string, texts []string
 			for _, field := range without {
 				delete(fields, field)
 			}
-			return s.do(ctx, call{
-				route: rerankRoute, post: true, body: object(fields), hint: "a reranker needs a server of its own, such as vLLM with --runner pooling",
-				read: func(reply []byte) (err *Error) { scores, err = decodeScores(reply, len(texts)); return err },
+			return s.Do(ctx, Call{
+				Route: rerankRoute, Body: Object(fields), Hint: "a reranker needs a server of its own, such as vLLM with --runner pooling",
+				Read: func(reply []byte) (err error) {
+					scores, err = decodeScores(reply, len(texts))
+					return err
+				},
 			})
 		},
 	})
-	if !refused(err) || len(texts) == 1 {
+	if !Refused(err) || len(texts) == 1 {
 		return scores, err
 	}
 	first, err := s.rerank(ctx, model, query, texts[:len(texts)/2])
@@ -84,7 +87,7 @@ func (s *Server) rerank(ctx context.Context, model, query string, texts []string
 }
 
 // decodeScores reads Cohere's reply, which vLLM and llama.cpp give too, or TEI's bare list.
-func decodeScores(reply []byte, want int) ([]float64, *Error) {
+func decodeScores(reply []byte, want int) ([]float64, error) {
 	var decoded struct {
 		Results []struct {
 			Index     int
@@ -97,16 +100,16 @@ func decodeScores(reply []byte, want int) ([]float64, *Error) {
 		target = &decoded.Results
 	}
 	if err := json.Unmarshal(reply, target); err != nil {
-		return nil, unreadable(err)
+		return nil, Unreadable(err)
 	}
 	if len(decoded.Results) != want {
-		return nil, failure(fault.Transient, "the reply has %d scores for %d texts", len(decoded.Results), want)
+		return nil, fault.Errorf(fault.Transient, "the reply has %d scores for %d texts", len(decoded.Results), want)
 	}
 	scores, seen := make([]float64, want), make([]bool, want)
 	for _, r := range decoded.Results { // sorted by score
 		score := cmp.Or(r.Relevance, r.Score)
 		if r.Index < 0 || r.Index >= want || seen[r.Index] || score == nil {
-			return nil, failure(fault.Transient, "the reply does not have one score for each text")
+			return nil, fault.Errorf(fault.Transient, "the reply does not have one score for each text")
 		}
 		scores[r.Index], seen[r.Index] = *score, true
 	}

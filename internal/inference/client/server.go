@@ -1,13 +1,15 @@
-// Package client talks to model servers: vLLM, memroll-trainer's local server,
-// and for chat and embeddings anything that speaks OpenAI's protocol.
+// Package client is the HTTP client that every model server is reached through.
+// It also has the routes that all kinds of server share: the list of models,
+// embeddings and reranking.
 //
 // Every call has a deadline for each attempt, a bounded number of attempts and a
 // bound on the size of the reply. A reply is returned only after it has passed
-// its checks. The package knows nothing of prompts, episodes or rewards.
+// its checks. The package knows nothing of prompts, weights or kinds of server.
 package client
 
 import (
 	"cmp"
+	"context"
 	"net"
 	"net/http"
 	"regexp"
@@ -51,12 +53,8 @@ const (
 
 // A Server is one model server. It is safe for concurrent use.
 type Server struct {
-	*endpoint
 	limits Options // without the keys
-}
 
-// An endpoint is what the views of one server share.
-type endpoint struct {
 	root   string // before routes such as /tokenize
 	api    string // before OpenAI's routes
 	query  string // may hold a key, so it is never shown
@@ -65,10 +63,9 @@ type endpoint struct {
 	http     *http.Client
 	maxReply int64
 
-	family    atomic.Int32
-	terms     terms
-	contexts  contexts
-	schemas   atomic.Int32
+	models    atomic.Pointer[Models] // the last list seen
+	listing   *semaphore.Weighted    // held while the first list is asked for
+	fields    knownFields
 	throttled sync.Once // the warning of a rate limit
 }
 
@@ -84,30 +81,28 @@ func New(rawURL string, o Options) (*Server, error) {
 	if safeurl.Incomplete(rawURL) {
 		return nil, fault.Inputf("%s was stored without a part of its path, which may be a key; give the whole URL again", safeurl.Public(rawURL))
 	}
-	e := &endpoint{query: u.RawQuery, maxReply: maxReply}
-	e.terms.probing, e.contexts.checking = semaphore.NewWeighted(1), semaphore.NewWeighted(1)
-	e.contexts.whole = map[string]wholePrompts{}
+	s := &Server{limits: defaults.with(o), query: u.RawQuery, maxReply: maxReply, listing: semaphore.NewWeighted(1)}
+	s.fields.probing = semaphore.NewWeighted(1)
 
 	path := strings.TrimRight(u.EscapedPath(), "/")
-	for _, route := range []string{chatRoute, completionsRoute, embeddingsRoute, modelsRoute} {
+	for _, route := range []string{"/v1/chat/completions", "/v1/completions", embeddingsRoute, modelsRoute} {
 		if strings.HasSuffix(path, route) {
 			path = strings.TrimSuffix(path, route) + "/v1"
 		}
 	}
 	origin := u.Scheme + "://" + u.Host
-	e.root = origin + strings.TrimSuffix(path, "/v1")
-	e.api = e.root + "/v1"
+	s.root = origin + strings.TrimSuffix(path, "/v1")
+	s.api = s.root + "/v1"
 	if versionSegment.MatchString(path) { // such as /v1beta/openai
-		e.api = origin + path
+		s.api = origin + path
 	}
 	shown, _ := safeurl.Path(strings.TrimSuffix(path, "/v1"))
-	e.public = origin + shown
-	if err := e.read(u, o); err != nil {
+	s.public = origin + shown
+	if err := s.read(u, o); err != nil {
 		return nil, err
 	}
 
-	s := (&Server{endpoint: e, limits: defaults}).With(o)
-	e.http = &http.Client{
+	s.http = &http.Client{
 		Transport: &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
 			DialContext:         (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 15 * time.Second}).DialContext,
@@ -129,31 +124,43 @@ func (s *Server) URL() string { return s.public }
 // String returns [Server.URL], so that printing a Server shows no secret.
 func (s *Server) String() string { return s.public }
 
-// With returns the same server under other limits. Zero
-// values keep the present ones. The two share their connections and their key.
-func (s *Server) With(o Options) *Server {
-	return &Server{endpoint: s.endpoint, limits: Options{
-		Timeout:  cmp.Or(max(o.Timeout, 0), s.limits.Timeout),
-		Attempts: cmp.Or(max(o.Attempts, 0), s.limits.Attempts),
-		Backoff:  cmp.Or(max(o.Backoff, 0), s.limits.Backoff),
-		Patience: cmp.Or(max(o.Patience, 0), s.limits.Patience),
-	}}
+type limitsKey struct{}
+
+// Limit returns a context under which calls have o's limits in place of their
+// server's. Zero values keep the present ones, and o's keys are ignored.
+func Limit(ctx context.Context, o Options) context.Context {
+	outer, _ := ctx.Value(limitsKey{}).(Options)
+	return context.WithValue(ctx, limitsKey{}, outer.with(o))
+}
+
+func (s *Server) limitsUnder(ctx context.Context) Options {
+	o, _ := ctx.Value(limitsKey{}).(Options)
+	return s.limits.with(o)
+}
+
+func (o Options) with(other Options) Options {
+	return Options{
+		Timeout:  cmp.Or(max(other.Timeout, 0), o.Timeout),
+		Attempts: cmp.Or(max(other.Attempts, 0), o.Attempts),
+		Backoff:  cmp.Or(max(other.Backoff, 0), o.Backoff),
+		Patience: cmp.Or(max(other.Patience, 0), o.Patience),
+	}
 }
 
 // Close drops idle connections. The server stays usable.
 func (s *Server) Close() { s.http.CloseIdleConnections() }
 
 // address returns the full URL of a route, which may have a query.
-func (e *endpoint) address(route string) string {
-	address := e.root + route
+func (s *Server) address(route string) string {
+	address := s.root + route
 	if rest, ok := strings.CutPrefix(route, "/v1"); ok {
-		address = e.api + rest
+		address = s.api + rest
 	}
 	switch {
-	case e.query == "":
+	case s.query == "":
 		return address
 	case strings.Contains(route, "?"):
-		return address + "&" + e.query
+		return address + "&" + s.query
 	}
-	return address + "?" + e.query
+	return address + "?" + s.query
 }

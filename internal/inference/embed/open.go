@@ -52,7 +52,7 @@ func Open(ctx context.Context, s Settings, o remote.Options) (Model, error) {
 		return Model{}, fmt.Errorf("the embedder: %w", report.Err)
 	}
 	service := remote.NewService("the embedder", server, s.Concurrency, func(ctx context.Context) error {
-		_, err := server.With(client.Options{Attempts: 2}).Embed(ctx, report.Model, []string{"probe"}, s.Truncate)
+		_, err := server.Embed(client.Limit(ctx, client.Options{Attempts: 2}), report.Model, []string{"probe"}, s.Truncate)
 		return err
 	}, o)
 	batcher := NewBatcher(func(ctx context.Context, texts []string) (vectors [][]float32, err error) {

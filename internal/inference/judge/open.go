@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/memroll/memroll/internal/inference/backends/chat"
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/internal/platform/timeuse"
@@ -36,11 +37,11 @@ func Open(ctx context.Context, s Settings, o remote.Options) (_ Model, err error
 			err = fmt.Errorf("the judge: %w", err)
 		}
 	}()
-	served, err := server.With(remote.StartUp).Model(ctx, s.Model)
+	served, err := server.Model(client.Limit(ctx, remote.StartUp), s.Model)
 	if err != nil {
 		return Model{}, err
 	}
-	askOnce, err := server.Asker(ctx, served.ID)
+	askOnce, err := chat.Asker(ctx, server, served.ID)
 	if err != nil {
 		return Model{}, err
 	}

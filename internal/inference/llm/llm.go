@@ -1,11 +1,110 @@
-// Package llm declares what memroll asks of a server of language models.
+// Package llm is the seam for a kind of model server: the requests and replies
+// that all kinds share, and the two interfaces that a kind implements, [Sampler]
+// and [Loader]. It knows no kind; package backends has the table of them.
 package llm
 
-import "github.com/memroll/memroll/internal/inference/client"
+import (
+	"context"
 
-type (
-	// A Request asks for one completion.
-	Request = client.Request
-	// A Reply is one completion.
-	Reply = client.Reply
+	"github.com/memroll/memroll/internal/inference/client"
 )
+
+// A Kind is one protocol for sampling and, optionally, for loading weights.
+type Kind struct {
+	// API is the value of policy.api that it serves.
+	API API
+	// Owner is the owned_by under which a server of this kind lists its models.
+	// A kind with no Owner takes the servers that no other kind recognises.
+	Owner string
+	// NewSampler and NewLoader make no request. NewLoader may be nil.
+	NewSampler func(*client.Server) Sampler
+	NewLoader  func(*client.Server) Loader
+}
+
+// An API is the form in which prompts and completions travel.
+type API string
+
+// The values of policy.api.
+const (
+	Tokens API = "tokens"
+	Chat   API = "chat"
+)
+
+// HasIDs reports whether a prompt is token ids, and a reply has ids and logprobs
+// to train on. Otherwise a prompt is messages, to which the server applies its own template.
+func (a API) HasIDs() bool { return a != Chat }
+
+// A Sampler writes completions. It is safe for concurrent use.
+type Sampler interface {
+	// Sample returns a whole completion of the whole prompt, or an error. A
+	// reply with ids must have passed [Reply.Check].
+	Sample(ctx context.Context, r Request) (Reply, error)
+}
+
+// A Loader replaces a server's full weights. Package weights decides the order
+// of the calls, and checks by the label that one process saw them all.
+//
+// Every call may be repeated after a lost reply. If the server lacks a route,
+// the error wraps [client.ErrNoRoute].
+type Loader interface {
+	// Label names the weights being served: "default" or "" until SetLabel. A
+	// server that restarts forgets it, which shows that it has lost the weights too.
+	Label(ctx context.Context) (string, error)
+	SetLabel(ctx context.Context, label string) error
+
+	// Pause waits for the requests in flight, and admits no others until Resume.
+	Pause(ctx context.Context) error
+	// Paused is also true of a server that sleeps.
+	Paused(ctx context.Context) (bool, error)
+	Resume(ctx context.Context) error
+
+	// Reload gives a paused server the checkpoint at path, as the server sees
+	// it, and empties the prefix cache.
+	Reload(ctx context.Context, path string) error
+}
+
+// An AdapterLoader is a [Loader] that also takes LoRA adapters while it serves.
+type AdapterLoader interface {
+	// LoadAdapter returns once the server lists the adapter at path under name.
+	LoadAdapter(ctx context.Context, name, path string) error
+	// UnloadAdapter is no error for an adapter that is not there.
+	UnloadAdapter(ctx context.Context, name string) error
+	// CheckAdapters says, without changing anything, why the server would not
+	// take an adapter of that rank. A rank of 0 is unknown.
+	CheckAdapters(ctx context.Context, rank int) error
+}
+
+// A Sleeper is a [Loader] that can also lend its GPU to the trainer.
+type Sleeper interface {
+	// Sleep frees the GPU. It parks the weights in host memory, or discards
+	// them until the next Reload.
+	Sleep(ctx context.Context, discard bool) error
+	// Wake takes back a part of the GPU's memory.
+	Wake(ctx context.Context, part Memory) error
+	// CheckSleep says, without changing anything, why Sleep would not free the GPU.
+	CheckSleep(ctx context.Context) error
+}
+
+// Memory is a part of what a server keeps on its GPU.
+type Memory string
+
+// The parts that can be woken.
+const (
+	AllMemory    Memory = ""
+	WeightMemory Memory = "weights"
+	CacheMemory  Memory = "kv_cache"
+)
+
+// An Inspector is a [Loader] that also answers the checks made before a run.
+type Inspector interface {
+	// Tokenize returns the server's ids for text, with nothing added around it.
+	Tokenize(ctx context.Context, model, text string) ([]int32, error)
+	// OutputLimit returns the server's own cap on every completion, or 0.
+	OutputLimit(ctx context.Context) (int, error)
+}
+
+// A ContextFinder is a [Sampler] for servers that do not list their context length.
+type ContextFinder interface {
+	// FindContext returns the length, or 0. It is called after a first request.
+	FindContext(ctx context.Context, model string) int
+}

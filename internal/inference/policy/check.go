@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/probe"
 	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -17,7 +18,7 @@ import (
 // Probes describes o's requests to the probes. o.Tokenizer may be nil.
 func (o Options) Probes() probe.PolicyOptions {
 	p := probe.PolicyOptions{
-		Model: o.Settings.Model, API: o.Settings.API,
+		Model:    o.Settings.Model,
 		Sampling: o.Request.Sampling, TemplateArgs: o.Request.TemplateArgs, StopTokenIDs: o.Request.StopTokenIDs,
 	}
 	if o.Tokenizer != nil {
@@ -58,7 +59,7 @@ func (r *Replicas) check(ctx context.Context, o Options) (err error) {
 }
 
 // checkLate holds a replica that was down at the start to what the others gave.
-func (r *Replicas) checkLate(ctx context.Context, s *client.Server, o Options) error {
+func (r *Replicas) checkLate(ctx context.Context, s *llm.Server, o Options) error {
 	report, _ := probe.Policy(ctx, s, o.Probes())
 	if report.Err != nil {
 		return report.Err
@@ -73,7 +74,7 @@ func (r *Replicas) checkLate(ctx context.Context, s *client.Server, o Options) e
 // Agree returns what the servers' reports have in common, and refuses replicas
 // whose samples could not be trained on together. contextTokens, unless 0, is a
 // further bound on their contexts.
-func Agree(servers []*client.Server, reports []probe.PolicyReport, contextTokens int) (Info, error) {
+func Agree(servers []*llm.Server, reports []probe.PolicyReport, contextTokens int) (Info, error) {
 	first := reports[0]
 	for i, other := range reports {
 		switch {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/inference/weights"
@@ -56,7 +57,7 @@ func (r *Replicas) holdWeights(ctx context.Context, seen []replicas.Snapshot, o 
 	}
 	if r.Model.Root != "" {
 		// A server that lacks the routes keeps its weights, which is no fault here.
-		if warning, _ := weights.CheckRoutes(ctx, r.Up()[0].With(remote.StartUp), false, false); warning != "" {
+		if warning, _ := weights.Check(client.Limit(ctx, remote.StartUp), r.Up()[0], weights.Needs{}); warning != "" {
 			o.Log.Warn(warning)
 		}
 	}
@@ -67,13 +68,13 @@ func (r *Replicas) holdWeights(ctx context.Context, seen []replicas.Snapshot, o 
 // Recover readies servers that a killed process left asleep, paused or half
 // loaded, and closes them. One that is down is an error only with needAll;
 // otherwise [Open] reports it, and decides whether the run can do without.
-func Recover(ctx context.Context, servers []*client.Server, model string, needAll bool) error {
+func Recover(ctx context.Context, servers []*llm.Server, model string, needAll bool) error {
 	errs := make([]error, len(servers))
 	var all sync.WaitGroup
 	for i, s := range servers {
 		all.Go(func() {
 			defer s.Close()
-			err := s.With(client.Options{Timeout: 20 * time.Second, Attempts: 3}).Health(ctx)
+			err := s.Health(client.Limit(ctx, client.Options{Timeout: 20 * time.Second, Attempts: 3}))
 			if err == nil {
 				errs[i] = weights.Recover(ctx, s, model)
 			} else if needAll {

@@ -17,7 +17,7 @@ type EmbedderReport struct {
 
 // Embedder checks an embedding server. Model "" is the one that embeds.
 func Embedder(ctx context.Context, s *client.Server, model string) (EmbedderReport, []Check) {
-	s = impatient(s)
+	ctx = impatient(ctx)
 	c, err := reach(ctx, s)
 	report, checks := EmbedderReport{Err: err}, []Check{c.named("embedder server")}
 	if err != nil {

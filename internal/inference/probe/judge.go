@@ -19,7 +19,7 @@ func Judge(ctx context.Context, s judge.Settings, o remote.Options) ([]Check, er
 		return []Check{result(Fail, "%v", err).named("judge")}, err
 	}
 	defer server.Close()
-	c, err := reach(ctx, impatient(server))
+	c, err := reach(impatient(ctx), server)
 	checks := []Check{c.named("judge server")}
 	if err != nil {
 		return checks, fmt.Errorf("the judge: %w", err)
@@ -46,7 +46,8 @@ func verdicts(ctx context.Context, j *judge.Judge) (Check, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { acceptsRight, err = j.Correct(ctx, question, right); return err })
 	group.Go(func() (err error) { acceptsWrong, err = j.Correct(ctx, question, wrong); return err })
-	switch err := group.Wait(); {
+	err := group.Wait()
+	switch {
 	case err != nil:
 		return failed(err)
 	case acceptsWrong:

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/client/clienttest"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/probe"
 	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/testkit/testenv"
@@ -18,7 +20,7 @@ import (
 
 const realModel, realEmbedder = "HuggingFaceTB/SmolLM2-135M-Instruct", "sentence-transformers/all-MiniLM-L6-v2"
 
-func serveLocally(t *testing.T, flags ...string) *client.Server {
+func serveLocally(t *testing.T, flags ...string) clienttest.Server {
 	t.Helper()
 	cmd := exec.Command(testenv.Python(t), append([]string{
 		"-m", "memroll_trainer", "serve", "--model", realModel, "--port", "0", "--threads", "1", "--exit-with-stdin",
@@ -37,11 +39,7 @@ func serveLocally(t *testing.T, flags ...string) *client.Server {
 	if err := json.NewDecoder(stdout).Decode(&ready); err != nil {
 		t.Fatalf("the server did not start: %v", err)
 	}
-	s, err := client.New(ready.URL, client.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return s
+	return clienttest.Connect(t, ready.URL, client.Options{})
 }
 
 // The local server refuses any field that it does not implement, so this also
@@ -59,27 +57,26 @@ func TestAgainstARealModel(t *testing.T) {
 			}
 			options := probe.PolicyOptions{Tokenizer: tokens, Thorough: true,
 				Sampling: trainer_bridge.Sampling{Temperature: 1, TopP: 1, RepetitionPenalty: 1, MaxTokens: 64}}
-			report, checks := probe.Policy(ctx, s, options)
+			report, checks := probe.Policy(ctx, s.Tokens, options)
 			if expect(t, checks, "policy tokenizer", "ok", "equal"); report.LogprobMode != mode || report.Model.ID != realModel {
 				t.Errorf("report = %+v", report)
 			}
-			options.API = "chat"
-			_, checks = probe.Policy(ctx, s, options)
+			_, checks = probe.Policy(ctx, s.Chat, options)
 			expect(t, checks, "policy replies", "ok", "chat")
 
 			if mode == "raw" {
-				_, checks = probe.Embedder(ctx, s, "")
+				_, checks = probe.Embedder(ctx, s.Server, "")
 				expect(t, checks, "embedder vectors", "ok", "384")
 				return
 			}
 			if err := errors.Join(
-				s.Pause(ctx), s.ResetPrefixCache(ctx), s.SetWeightVersion(ctx, "7"), s.Resume(ctx), s.UnloadAdapter(ctx, "absent"),
-				s.Sleep(ctx, 2), s.Wake(ctx, "weights"), s.ReloadWeights(ctx, realModel), s.Wake(ctx, "kv_cache"),
+				s.Pause(ctx), s.Reload(ctx, realModel), s.SetLabel(ctx, "7"), s.Resume(ctx), s.UnloadAdapter(ctx, "absent"),
+				s.Sleep(ctx, true), s.Wake(ctx, llm.WeightMemory), s.Reload(ctx, realModel), s.Wake(ctx, llm.CacheMemory),
 			); err != nil {
 				t.Fatal(err)
 			}
-			version, err := s.WeightVersion(ctx)
-			if report, _ := probe.Policy(ctx, s, options); version != "7" || err != nil || report.Err != nil {
+			version, err := s.Label(ctx)
+			if report, _ := probe.Policy(ctx, s.Chat, options); version != "7" || err != nil || report.Err != nil {
 				t.Errorf("version %q, %v; report = %+v", version, err, report)
 			}
 		})

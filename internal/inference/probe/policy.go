@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/trainer_bridge"
 )
@@ -26,7 +27,6 @@ type Tokenizer interface {
 // PolicyOptions describe the run that a policy server is to serve.
 type PolicyOptions struct {
 	Model     string    // "" for the one served
-	API       string    // "tokens" (the default) or "chat"
 	Tokenizer Tokenizer // nil skips the comparison
 	// The fields of the run's requests.
 	Sampling     trainer_bridge.Sampling
@@ -45,15 +45,16 @@ type PolicyReport struct {
 	// LogprobMode is "raw", "processed" or "unknown", and "none" for the chat API.
 	LogprobMode string
 	// Err is the cause of the first check that failed, or nil. It is a
-	// fault.Input where the run's settings are to be mended.
+	// fault.Input where the run's settings are to be corrected.
 	Err error
 }
 
 // Policy checks a policy server with one round of concurrent one-token calls.
 // The server must be awake. The probes leave no trace in any version's cache.
-func Policy(ctx context.Context, s *client.Server, o PolicyOptions) (PolicyReport, []Check) {
-	p := &policy{server: impatient(s), PolicyOptions: o, mode: client.UnknownLogprobs}
-	if p.chat() {
+func Policy(ctx context.Context, s *llm.Server, o PolicyOptions) (PolicyReport, []Check) {
+	ctx = impatient(ctx)
+	p := &policy{server: s, PolicyOptions: o, mode: UnknownLogprobs}
+	if !s.API.HasIDs() {
 		p.mode = "none"
 	}
 	var report PolicyReport
@@ -63,13 +64,18 @@ func Policy(ctx context.Context, s *client.Server, o PolicyOptions) (PolicyRepor
 		report.Model, report.LogprobMode, report.Err = p.model, p.mode, cmp.Or(report.Err, err)
 	}
 
-	c, err := reach(ctx, p.server)
-	if add("server", c, err); err != nil {
+	c, err := reach(ctx, s.Server)
+	add("server", c, err)
+	if err != nil {
 		return report, checks
 	}
 	ctx, cancel := withProbeTimeout(ctx)
 	defer cancel()
-	if p.model, err = p.server.Model(ctx, o.Model); err != nil {
+	p.model, err = s.Model(ctx, o.Model)
+	if err == nil {
+		p.controls, err = s.Controls(ctx)
+	}
+	if err != nil {
 		add("model", result(Fail, "%v", err), err)
 		return report, checks
 	}
@@ -110,12 +116,11 @@ func Policy(ctx context.Context, s *client.Server, o PolicyOptions) (PolicyRepor
 
 type policy struct {
 	PolicyOptions
-	server *client.Server
-	model  client.Model
-	mode   string // written by logprobs alone
+	server   *llm.Server
+	controls llm.Controls
+	model    client.Model
+	mode     string // written by logprobs alone
 }
-
-func (p *policy) chat() bool { return p.API == "chat" }
 
 // probeText is short, for the smallest of contexts.
 const probeText = "One day"
@@ -129,8 +134,9 @@ func (p *policy) prompt() []int32 {
 
 // contextLength comes after a request, which is what makes Ollama load a model.
 func (p *policy) contextLength(ctx context.Context) Check {
-	if p.model.MaxLen == 0 && p.chat() {
-		p.model.MaxLen = p.server.LoadedContext(ctx, p.model.ID)
+	sampler, _ := p.server.Sampler(ctx) // the kind is known by now
+	if finder, ok := sampler.(llm.ContextFinder); ok && p.model.MaxLen == 0 {
+		p.model.MaxLen = finder.FindContext(ctx, p.model.ID)
 	}
 	if p.model.MaxLen == 0 {
 		return result(Skip, "the server does not give its context length")
@@ -153,7 +159,7 @@ func (p *policy) tokenizer(ctx context.Context) (Check, error) {
 	if p.Tokenizer == nil {
 		return result(Skip, "no tokenizer to compare"), nil
 	}
-	theirs, err := p.server.Tokenize(ctx, p.model.ID, commonText+rareText)
+	theirs, err := p.controls.Tokenize(ctx, p.model.ID, commonText+rareText)
 	if errors.Is(err, client.ErrNoRoute) {
 		return result(Skip, "the server has no /tokenize to compare with"), nil
 	} else if err != nil {
@@ -173,24 +179,25 @@ func (p *policy) tokenizer(ctx context.Context) (Check, error) {
 		return result(OK, "equal to the server's on common text; the server splits %q into other tokens of the same vocabulary", at), nil
 	}
 	difference := fmt.Sprintf("the tokenizer is not that of %s: at %q it gives %v, and the server %v", p.server.URL(), at, next(ours), next(theirs))
-	if p.chat() {
+	if !p.server.API.HasIDs() {
 		return result(Warn, "%s, so token budgets are only approximate", difference), nil
 	}
 	return failed(fault.Inputf("%s; give the served model's with --tokenizer", difference))
 }
 
 func (p *policy) logprobs(ctx context.Context) (Check, error) {
-	if p.chat() {
+	if !p.server.API.HasIDs() {
 		return result(Skip, "the chat API gives none"), nil
 	}
-	mode, err := p.server.LogprobMode(ctx, p.model.ID, p.prompt())
+	mode, err := LogprobMode(ctx, p.server, p.model.ID, p.prompt())
 	if err != nil {
 		return failed(err)
 	}
-	switch p.mode = mode; mode {
-	case client.RawLogprobs:
+	p.mode = mode
+	switch mode {
+	case RawLogprobs:
 		return result(OK, "raw: taken before the temperature"), nil
-	case client.ProcessedLogprobs:
+	case ProcessedLogprobs:
 		return result(OK, "processed: taken after the temperature"), nil
 	}
 	return result(OK, "unknown: the probes did not show whether they reflect the temperature"), nil
@@ -203,14 +210,15 @@ func (p *policy) outputLimit(ctx context.Context) (Check, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	switch launch, err := p.server.With(client.Options{Attempts: 1}).Launch(ctx); {
+	limit, err := p.controls.OutputLimit(client.Limit(ctx, client.Options{Attempts: 1}))
+	switch {
 	case errors.Is(err, client.ErrNoRoute):
 		return result(Skip, "the server does not show its settings"), nil
 	case err != nil:
 		return result(Skip, "the server's settings could not be read: %v", err), nil
-	case launch.OutputCeiling > 0 && launch.OutputCeiling < p.Sampling.MaxTokens:
+	case limit > 0 && limit < p.Sampling.MaxTokens:
 		return failed(fault.Inputf("%s has a cap of %d tokens on every completion, and the run allows %d; lower sampling.max_tokens, or remove max_new_tokens from its --override-generation-config",
-			p.server.URL(), launch.OutputCeiling, p.Sampling.MaxTokens))
+			p.server.URL(), limit, p.Sampling.MaxTokens))
 	}
 	return result(OK, "the server's settings put none below the run's"), nil
 }
@@ -220,27 +228,20 @@ func (p *policy) outputLimit(ctx context.Context) (Check, error) {
 func (p *policy) importanceWeights() Check {
 	s := p.Sampling
 	var filters []string
-	for _, f := range []struct {
-		name string
-		on   bool
-	}{
-		{"top_p", s.TopP != 0 && s.TopP != 1}, {"top_k", s.TopK > 0}, {"min_p", s.MinP != 0},
-		{"repetition_penalty", s.RepetitionPenalty != 0 && s.RepetitionPenalty != 1},
-		{"presence_penalty", s.PresencePenalty != 0}, {"frequency_penalty", s.FrequencyPenalty != 0},
-	} {
-		if f.on {
-			filters = append(filters, f.name)
+	for _, param := range (&llm.Request{Sampling: s}).Params() {
+		if param.Value != param.Neutral && param.Name != "temperature" {
+			filters = append(filters, param.Name)
 		}
 	}
 	const off = "importance weights would be off in training"
 	switch {
-	case p.chat():
+	case !p.server.API.HasIDs():
 		return result(Skip, "the chat API serves evaluation and demonstrations, not GRPO")
 	case s.Temperature == 0:
 		return result(Warn, "temperature 0 makes a group's members alike, which serves evaluation but not training")
 	case len(filters) > 0:
 		return result(Warn, "%s: the trainer does not apply %s; use neutral values to train", off, strings.Join(filters, ", "))
-	case s.Temperature != 1 && p.mode != client.ProcessedLogprobs:
+	case s.Temperature != 1 && p.mode != ProcessedLogprobs:
 		return result(Warn, "%s: the temperature is %v and the logprob mode %s; use temperature 1, or start the server with --logprobs-mode processed_logprobs",
 			off, s.Temperature, p.mode)
 	}

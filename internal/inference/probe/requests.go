@@ -2,7 +2,6 @@ package probe
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"math"
 	"time"
@@ -26,15 +25,16 @@ type Use struct {
 func (p *policy) replies(ctx context.Context) (Check, error) {
 	r := llm.Request{Sampling: p.Sampling, TemplateArgs: p.TemplateArgs, StopTokenIDs: p.StopTokenIDs}
 	_, err := p.send(ctx, r)
-	if err == nil && p.Thorough && p.chat() && p.model.MaxLen == 0 {
+	if err == nil && p.Thorough && p.model.MaxLen == 0 {
 		err = p.takesBudget(ctx, r)
 	}
+	ids := p.server.API.HasIDs()
 	switch {
-	case err == nil && p.chat():
-		return result(OK, "chat completions come back"), nil
-	case err == nil:
+	case err == nil && ids:
 		return result(OK, "token ids and logprobs come back"), nil
-	case !p.chat() && p.model.MaxLen == 0 && fault.IsIsolated(err):
+	case err == nil:
+		return result(OK, "chat completions come back"), nil
+	case ids && p.model.MaxLen == 0 && fault.IsIsolated(err):
 		err = fmt.Errorf("%w; for a server that takes no token ids, use --api chat", err)
 	}
 	return failed(err)
@@ -42,7 +42,7 @@ func (p *policy) replies(ctx context.Context) (Check, error) {
 
 // filled returns r as a run would address it, with a seed as long as a run's.
 func (p *policy) filled(r llm.Request) llm.Request {
-	r.Model, r.Seed, r.CacheSalt = p.model.ID, math.MaxInt64/3, "probe-"+rand.Text()
+	r.Model, r.Seed, r.CacheSalt = p.model.ID, math.MaxInt64/3, ownSalt()
 	r.PromptIDs, r.User = p.prompt(), probeText
 	return r
 }
@@ -50,13 +50,10 @@ func (p *policy) filled(r llm.Request) llm.Request {
 func (p *policy) send(ctx context.Context, r llm.Request) (llm.Reply, error) {
 	r = p.filled(r)
 	r.Sampling.MaxTokens = 1
-	if !p.chat() {
-		return p.server.Complete(ctx, r)
-	}
-	reply, err := p.server.Chat(ctx, r)
+	reply, err := p.server.Sample(ctx, r)
 	if err != nil && fault.IsIsolated(err) {
 		r.Sampling.MaxTokens = 64 // hosted reasoning models refuse a budget that they cannot think in
-		return p.server.Chat(ctx, r)
+		return p.server.Sample(ctx, r)
 	}
 	return reply, err
 }
@@ -68,7 +65,7 @@ func (p *policy) takesBudget(ctx context.Context, r llm.Request) error {
 	defer cancel()
 	r = p.filled(r)
 	r.User = "Reply with the one word OK."
-	_, err := p.server.Chat(ctx, r)
+	_, err := p.server.Sample(ctx, r)
 	if err != nil && fault.IsIsolated(err) {
 		return fmt.Errorf("with max_tokens %d: %w", r.Sampling.MaxTokens, err)
 	}
@@ -78,7 +75,8 @@ func (p *policy) takesBudget(ctx context.Context, r llm.Request) error {
 // uses sends the other requests, and says what the server does not take.
 func (p *policy) uses(ctx context.Context) Check {
 	for _, use := range p.Uses {
-		switch reply, err := p.send(ctx, use.Request); {
+		reply, err := p.send(ctx, use.Request)
+		switch {
 		case err != nil:
 			return result(Warn, "%s would fail under %s: %v", use.Name, use.Setting, err)
 		case reply.Notice != "":

@@ -8,7 +8,7 @@ import (
 
 // Reranker checks a reranking server, and returns its model. Name "" is the one served.
 func Reranker(ctx context.Context, s *client.Server, name string) (model string, _ Check, err error) {
-	s = impatient(s)
+	ctx = impatient(ctx)
 	if _, err := reach(ctx, s); err != nil {
 		return "", Check{}, err
 	}

@@ -69,6 +69,6 @@ func IsDown(err error) bool {
 
 // Origin names the folder that a server loaded a model from; "" if it does not say.
 func Origin(ctx context.Context, server *client.Server, model string) string {
-	models, _ := server.With(StartUp).Models(ctx) // some servers list nothing
+	models, _ := server.Models(client.Limit(ctx, StartUp)) // some servers list nothing
 	return replicas.Snapshot{Models: models}.Weights(model).Origin
 }

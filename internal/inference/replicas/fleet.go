@@ -16,9 +16,9 @@ type fleet struct {
 	view      View
 
 	// In a follower:
-	follows   bool
-	until     time.Time // after which the view is too old to send by; zero for never
-	favourite int       // breaks ties, so that followers do not all choose one replica
+	follows     bool
+	until       time.Time // after which the view is too old to send by; zero for never
+	firstChoice int       // breaks ties, so that followers do not all choose one replica
 }
 
 // View is the leader's state of the replicas. A later one has a higher Seq.
@@ -36,10 +36,10 @@ type ReplicaView struct {
 	Weights Weights `json:"weights"`
 }
 
-// Lead makes each change of a replica's weights wait for settle, which returns
+// Lead makes each change of a replica's weights wait for drained, which returns
 // once no follower has a request there that the present view does not allow.
-func (p *Pool) Lead(settle func(ctx context.Context, replica int) error) {
-	p.mu.Change(func() { p.followers = settle })
+func (p *Pool) Lead(drained func(ctx context.Context, replica int) error) {
+	p.mu.Change(func() { p.followers = drained })
 }
 
 // View returns the leader's present view.
@@ -52,7 +52,7 @@ func (p *Pool) View() View {
 func (p *Pool) presentView() View {
 	now := make([]ReplicaView, len(p.replicas))
 	for i, r := range p.replicas {
-		now[i] = ReplicaView{Up: r.up, Held: r.held, Epoch: r.epoch, Weights: r.weights}
+		now[i] = ReplicaView{Up: r.up, Held: r.blocked, Epoch: r.epoch, Weights: r.weights}
 	}
 	if !slices.Equal(now, p.view.Replicas) {
 		p.view = View{Seq: p.view.Seq + 1, Salt: p.salt, Replicas: now}
@@ -76,7 +76,7 @@ func (p *Pool) Suspect(replica int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if r := p.replicas[replica]; r.up && p.life.Err() == nil {
-		p.background.Go(func() { p.works(p.life, r) })
+		p.background.Go(func() { p.checkHealth(p.life, r) })
 	}
 }
 
@@ -84,9 +84,9 @@ func (p *Pool) Suspect(replica int) {
 // [Pool.Mirror].
 func (p *Pool) Follow() {
 	p.mu.Change(func() {
-		p.follows, p.favourite = true, rand.N(len(p.replicas))
+		p.follows, p.firstChoice = true, rand.N(len(p.replicas))
 		for _, r := range p.replicas {
-			r.held = true
+			r.blocked = true
 		}
 	})
 }
@@ -98,28 +98,28 @@ func (p *Pool) Mirror(v View, until time.Time) {
 	p.mu.Change(func() {
 		p.view, p.salt, p.until = v, v.Salt, until
 		for i, r := range p.replicas {
-			seen, wasBarred := v.Replicas[i], r.barred
+			seen, wasDown := v.Replicas[i], r.downInView
 			// A probe that hangs must not hold up the leader's change of weights.
-			if r.stopReviving != nil && (seen.Held || seen.Weights != r.weights) {
-				r.stopReviving()
+			if seen.Held || seen.Weights != r.weights {
+				r.stopReconnecting()
 			}
-			r.sighted = r.sighted && seen.Weights == r.weights
-			r.weights, r.held, r.epoch, r.barred = seen.Weights, seen.Held, seen.Epoch, !seen.Up
-			if r.barred {
-				p.takeOut(r, errors.New("the coordinator has taken it out"))
-			} else if wasBarred {
-				p.bringBack(r)
+			r.observed = r.observed && seen.Weights == r.weights
+			r.weights, r.blocked, r.epoch, r.downInView = seen.Weights, seen.Held, seen.Epoch, !seen.Up
+			if r.downInView {
+				p.markDown(r, errors.New("the coordinator has taken it out"))
+			} else if wasDown {
+				p.markUp(r)
 			}
 		}
 	})
 }
 
-func (p *Pool) cutOff() bool { return !p.until.IsZero() && time.Now().After(p.until) }
+func (p *Pool) viewExpired() bool { return !p.until.IsZero() && time.Now().After(p.until) }
 
 // Report is a follower's state of the replicas, under the view numbered Seq.
 type Report struct {
 	Seq     int64  `json:"seq"`
-	Drained []bool `json:"settled"`
+	Drained []bool `json:"drained"`
 	// Down marks those that the leader has up and this follower cannot use.
 	Down []bool `json:"down"`
 }
@@ -137,8 +137,8 @@ func (p *Pool) Report() Report {
 	defer p.mu.Unlock()
 	report := Report{Seq: p.view.Seq}
 	for _, r := range p.replicas {
-		report.Drained = append(report.Drained, r.settled())
-		report.Down = append(report.Down, !r.up && !r.barred)
+		report.Drained = append(report.Drained, r.drained())
+		report.Down = append(report.Down, !r.up && !r.downInView)
 	}
 	return report
 }

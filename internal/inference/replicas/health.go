@@ -11,46 +11,47 @@ import (
 	"github.com/memroll/memroll/internal/platform/outage"
 )
 
-// works probes a replica, takes it out if it fails, and reports whether it
+// checkHealth probes a replica, marks it down if it fails, and reports whether it
 // passed. Concurrent callers share one probe.
-func (p *Pool) works(ctx context.Context, r *replica) bool {
+func (p *Pool) checkHealth(ctx context.Context, r *replica) bool {
 	select {
-	case result := <-p.probes.DoChan(strconv.Itoa(r.index), func() (any, error) { return p.examine(r), nil }):
+	case result := <-p.probes.DoChan(strconv.Itoa(r.index), func() (any, error) { return p.runProbe(r), nil }):
 		return result.Val == true
 	case <-ctx.Done():
 		return false
 	}
 }
 
-func (p *Pool) examine(r *replica) (passed bool) {
+func (p *Pool) runProbe(r *replica) (passed bool) {
 	p.mu.Lock()
-	if !r.up || r.held && len(r.inFlight) == 0 || p.cutOff() { // out already, or in its loader's hands
+	if !r.up || r.blocked && len(r.inFlight) == 0 || p.viewExpired() { // out already, or in its loader's hands
 		p.mu.Unlock()
 		return false
 	}
 	// The probe counts as a request, so that a change of weights waits for it.
-	t, replies := p.issue(r, r.weights), r.replies
+	l, replies := p.newLease(r, r.weights), r.replies
 	p.mu.Unlock()
 
-	err := p.probe(t.life, t)
+	err := p.probe(l.life, l)
 	p.mu.Change(func() {
-		delete(r.inFlight, t.call)
+		delete(r.inFlight, l.call)
 		// A probe can time out in the queue of a replica that is only busy.
-		if passed = err == nil || r.replies > replies && fault.KindOf(err) == fault.Transient; passed {
+		passed = err == nil || r.replies > replies && fault.IsTransient(err)
+		if passed {
 			r.progress = time.Now()
-		} else if t.life.Err() == nil {
-			p.takeOut(r, err)
+		} else if l.life.Err() == nil {
+			p.markDown(r, err)
 		}
 	})
 	return passed
 }
 
-func (p *Pool) probe(ctx context.Context, t ticket) error {
+func (p *Pool) probe(ctx context.Context, l lease) error {
 	limited, cancel := context.WithTimeout(ctx, p.StallTimeout)
 	defer cancel()
-	_, err := p.send(limited, t, p.Probe, true)
+	_, err := p.send(limited, l, p.Probe, true)
 	if err != nil && limited.Err() != nil && ctx.Err() == nil {
-		return fmt.Errorf("%s wrote no token in %v", t.replica.URL, p.StallTimeout)
+		return fmt.Errorf("%s wrote no token in %v", l.replica.URL(), p.StallTimeout)
 	}
 	return err
 }
@@ -75,7 +76,7 @@ func (p *Pool) watchForStalls(r *replica) {
 		stalled := r.up && len(r.inFlight) > 0 && time.Since(r.progress) >= p.StallTimeout
 		p.mu.Unlock()
 		if stalled {
-			p.works(p.life, r)
+			p.checkHealth(p.life, r)
 		}
 	})
 }
@@ -84,25 +85,25 @@ func (p *Pool) anyUp() bool {
 	return slices.ContainsFunc(p.replicas, func(r *replica) bool { return r.up })
 }
 
-// takeOut cancels a replica's requests and starts to wait for it. The caller
+// markDown cancels a replica's requests and starts to wait for it. The caller
 // holds the lock, and broadcasts.
-func (p *Pool) takeOut(r *replica, cause error) {
+func (p *Pool) markDown(r *replica, cause error) {
 	if !r.up || p.life.Err() != nil {
 		return
 	}
 	r.up, r.lastErr = false, cause
 	r.end()
 	r.epoch++
-	if !r.reviving {
-		r.reviving = true
-		p.background.Go(func() { p.revive(r) })
+	if !r.reconnecting {
+		r.reconnecting = true
+		p.background.Go(func() { p.reconnect(r) })
 	}
 	p.giveUpIfReplaced()
 	if p.outage != nil {
 		return
 	}
 	if p.anyUp() {
-		p.Log.Warn(fmt.Sprintf("the replica at %s is out until it answers again, with the right weights: %v", r.URL, cause))
+		p.Log.Warn(fmt.Sprintf("the replica at %s is out until it answers again, with the right weights: %v", r.URL(), cause))
 		return
 	}
 	p.Log.Warn(fmt.Sprintf("the policy is down; waiting up to %v for it: %v", p.OutageTimeout, cause))
@@ -123,68 +124,54 @@ func (p *Pool) startOutageClock(last *replica) {
 	p.allDown = clock
 }
 
-// revive brings a replica back once it has the current weights and answers.
-func (p *Pool) revive(r *replica) {
+// reconnect brings a replica back once it has the current weights and answers.
+func (p *Pool) reconnect(r *replica) {
 	for n := 0; outage.Pause(p.life, n); n++ {
 		p.mu.Lock()
-		err := p.mu.Await(p.life, func() bool { return r.up || p.mayRevive(r) })
+		err := p.mu.Await(p.life, func() bool { return r.up || p.mayReconnect(r) })
 		p.mu.Unlock()
 		if err != nil || r.admin.Acquire(p.life, 1) != nil {
 			return
 		}
-		back, answers := p.tryReviving(r)
-		if r.admin.Release(1); back {
+		back, answers := p.tryReconnecting(r)
+		r.admin.Release(1)
+		if back {
 			return
-		} else if answers {
+		}
+		if answers { // only the weights moved on, so the next pause is the shortest
 			n = -1
 		}
 	}
 }
 
-// due returns the weights that r is to hold.
-func (p *Pool) due(r *replica) Weights {
+// targetOf returns the weights that r is to hold.
+func (p *Pool) targetOf(r *replica) Weights {
 	if p.follows {
 		return r.weights
 	}
 	return p.current
 }
 
-func (p *Pool) mayRevive(r *replica) bool {
+func (p *Pool) mayReconnect(r *replica) bool {
 	if p.follows {
-		return !r.barred && !r.held && !p.cutOff()
+		return !r.downInView && !r.blocked && !p.viewExpired()
 	}
 	return !p.suspended
 }
 
-func (p *Pool) tryReviving(r *replica) (back, answers bool) {
+func (p *Pool) tryReconnecting(r *replica) (back, answers bool) {
+	ctx, cancel := context.WithCancel(p.life)
+	defer cancel()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !r.up && p.mayRevive(r) {
-		w, loader := p.due(r), p.loader
-		var ctx context.Context
-		ctx, r.stopReviving = context.WithCancel(p.life)
-		defer r.stopReviving()
+	if !r.up && p.mayReconnect(r) {
+		w, loader := p.targetOf(r), p.loader
+		r.stopReconnecting = cancel
 		p.mu.Unlock()
-		err := p.tug(ctx, r, w)
+		err := p.restore(ctx, r, w, loader)
 		p.mu.Lock()
-		changes := r.changes
-		if err == nil && loader != nil {
-			p.mu.Unlock()
-			err = loader.Load(ctx, r.index, w, Gate{p, r})
-			p.mu.Lock()
-		}
-		if err == nil {
-			r.sighted = false
-			t := p.issue(r, w)
-			if r.blind(w) {
-				t.changes = changes // the process must have lasted since before the load
-			}
-			p.mu.Unlock()
-			err = p.probe(ctx, t)
-			p.mu.Lock()
-			delete(r.inFlight, t.call)
-		}
-		switch answers = err == nil; {
+		answers = err == nil
+		switch {
 		case err != nil:
 			r.lastErr = err
 			if isMismatch(err) {
@@ -192,21 +179,45 @@ func (p *Pool) tryReviving(r *replica) (back, answers bool) {
 				p.giveUpIfReplaced()
 			}
 		case p.follows:
-			if !r.barred {
-				p.bringBack(r)
+			if !r.downInView {
+				p.markUp(r)
 			}
 		case w == p.current && loader == p.loader && !p.suspended: // else it was passed over meanwhile
-			r.weights, r.held = w, false
-			p.bringBack(r)
+			r.weights, r.blocked = w, false
+			p.markUp(r)
 		}
 		p.mu.Broadcast()
 	}
-	r.reviving = !r.up
+	r.reconnecting = !r.up
 	return r.up, answers
 }
 
-// bringBack ends a replica's time out. The caller holds the lock, and broadcasts.
-func (p *Pool) bringBack(r *replica) {
+// restore gives a replica w, if there is a loader, and probes it. The caller holds no lock.
+func (p *Pool) restore(ctx context.Context, r *replica, w Weights, loader Loader) error {
+	if err := p.checkHeartbeat(ctx, r, w); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	changes := r.changes
+	p.mu.Unlock()
+	if loader != nil {
+		if err := loader.Load(ctx, r.index, w, Gate{p, r}); err != nil {
+			return err
+		}
+	}
+	p.mu.Lock()
+	r.observed = false
+	l := p.newLease(r, w)
+	if r.unlabelled(w) {
+		l.changes = changes // the process must have lasted since before the load
+	}
+	p.mu.Unlock()
+	defer p.mu.Change(func() { delete(r.inFlight, l.call) })
+	return p.probe(ctx, l)
+}
+
+// markUp ends a replica's time out. The caller holds the lock, and broadcasts.
+func (p *Pool) markUp(r *replica) {
 	if r.up {
 		return
 	}
@@ -216,38 +227,5 @@ func (p *Pool) bringBack(r *replica) {
 		p.allDown.Stop()
 	}
 	p.allDown, p.outage = nil, nil
-	p.Log.Info(fmt.Sprintf("the replica at %s is back, with policy version %d", r.URL, r.weights.Version))
-}
-
-// shunFor is how long a replica gets no new group after it failed a request
-// that another then answered.
-const shunFor = time.Minute
-
-// moveOn seats the group at a replica that has not failed this request yet,
-// and reports whether there is one.
-func (s *Session) moveOn(failed []*replica, claim *Pin) bool {
-	p := s.pool
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, r := range append([]*replica{s.replica}, p.replicas...) {
-		if r.serves(claim) && !slices.Contains(failed, r) {
-			s.move(r)
-			return true
-		}
-	}
-	return false
-}
-
-func (p *Pool) shun(failed []*replica, answered *replica) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, r := range failed {
-		if r == answered {
-			continue
-		}
-		if time.Now().After(r.shunned) {
-			p.Log.Warn(fmt.Sprintf("the replica at %s failed a request that another answered; it gets no new group for %v", r.URL, shunFor))
-		}
-		r.shunned = time.Now().Add(shunFor)
-	}
+	p.Log.Info(fmt.Sprintf("the replica at %s is back, with policy version %d", r.URL(), r.weights.Version))
 }

@@ -10,25 +10,24 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/platform/notify"
 	"github.com/memroll/memroll/internal/platform/timeuse"
 )
 
-// Server is one replica's way to sample.
+// Server is one replica.
 type Server struct {
-	URL string
-	// Client is asked what the replica serves.
-	Client *client.Server
-	Sample func(context.Context, llm.Request) (llm.Reply, error)
+	*llm.Server
 	// Down, if not nil, is why the replica is out from the start.
 	Down error
+	// Check, if not nil, must pass once before the replica is sent any request.
+	Check func(context.Context) error
 }
 
 // Options configure a [Pool].
@@ -38,6 +37,8 @@ type Options struct {
 	// LikeVLLM says that the servers list where each model was loaded from.
 	LikeVLLM    bool
 	Concurrency int
+	// Hints go with every request.
+	Hints llm.Hints
 	// Probe is a small request that a working replica answers.
 	Probe llm.Request
 	// StallTimeout is how long a replica may finish nothing before it is
@@ -56,7 +57,8 @@ type Pool struct {
 	life       context.Context
 	end        context.CancelFunc
 	background sync.WaitGroup
-	probes     singleflight.Group
+	probes     singleflight.Group // by replica
+	checks     singleflight.Group
 
 	mu notify.Mutex
 	// salt keeps this process's cached prefixes apart from those of other
@@ -71,32 +73,35 @@ type Pool struct {
 	fleet
 }
 
-// replica's fields, but for the first three, are guarded by the pool's lock.
+// A replica's fields from weights on are guarded by the pool's lock.
 type replica struct {
 	Server
 	index int
 	// admin is held across any change of the replica's weights.
-	admin *semaphore.Weighted
+	admin     *semaphore.Weighted
+	checked   atomic.Bool
+	heartbeat heartbeat
 
-	weights  Weights
-	up       bool
-	held     bool // takes no new request while its weights change
-	reviving bool
-	// stopReviving ends the attempt at bringing it back that is under way.
-	stopReviving context.CancelFunc
+	weights Weights
+	up      bool
+	blocked bool // takes no new request while its weights change
 	// epoch changes whenever other weights may have filled the replica's cache.
-	epoch    int
-	life     context.Context // ends, and cancels the requests, when it is taken out
-	end      context.CancelFunc
-	lastErr  error
-	load     int // unfinished trajectories of the groups seated here
-	inFlight map[*call]struct{}
-	progress time.Time // of the last reply, or of the first request after idling
-	replies  int64
-	shunned  time.Time // until then it gets new groups only if no other can
-	barred   bool      // in a follower: the leader has taken it out
-	sight
-	tether tether
+	epoch   int
+	life    context.Context // ends, and cancels the requests, when it is marked down
+	end     context.CancelFunc
+	lastErr error
+
+	reconnecting bool
+	// stopReconnecting ends the attempt at bringing it back that is under way.
+	stopReconnecting context.CancelFunc
+	downInView       bool // in a follower: the leader has marked it down
+
+	load       int // unfinished trajectories of its sessions
+	inFlight   map[*call]struct{}
+	progress   time.Time // of the last reply, or of the first request after idling
+	replies    int64
+	avoidUntil time.Time // until then it gets new groups only if no other can
+	observation
 }
 
 type call struct {
@@ -109,9 +114,12 @@ func New(servers []Server, o Options) *Pool {
 	p := &Pool{Options: o, slots: semaphore.NewWeighted(int64(o.Concurrency)), salt: rand.Text()[:12], current: o.Weights}
 	p.life, p.end = context.WithCancel(context.Background())
 	for i, s := range servers {
-		r := &replica{Server: s, index: i, admin: semaphore.NewWeighted(1), weights: o.Weights, up: true, inFlight: map[*call]struct{}{}}
+		r := &replica{
+			Server: s, index: i, admin: semaphore.NewWeighted(1), weights: o.Weights, up: true,
+			inFlight: map[*call]struct{}{}, stopReconnecting: func() {},
+		}
 		r.life, r.end = context.WithCancel(p.life)
-		r.looking, r.tether.Heartbeat = semaphore.NewWeighted(1), s.Client.Heartbeat()
+		r.observing, r.heartbeat.Heartbeat = semaphore.NewWeighted(1), s.Heartbeat()
 		p.replicas = append(p.replicas, r)
 		p.background.Go(func() { p.watchForStalls(r) })
 		p.background.Go(func() { p.watchForRestarts(r) })
@@ -119,7 +127,7 @@ func New(servers []Server, o Options) *Pool {
 	p.mu.Change(func() {
 		for _, r := range p.replicas {
 			if r.Down != nil {
-				p.takeOut(r, r.Down)
+				p.markDown(r, r.Down)
 			}
 		}
 	})

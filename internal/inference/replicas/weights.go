@@ -64,7 +64,7 @@ type Gate struct {
 
 // Drain stops new requests until the load is over, and waits for those in flight.
 func (g Gate) Drain(ctx context.Context) error {
-	g.pool.mu.Change(func() { g.replica.held = true })
+	g.pool.mu.Change(func() { g.replica.blocked = true })
 	_, err := g.DrainOlder(ctx)
 	return err
 }
@@ -74,7 +74,7 @@ func (g Gate) Drain(ctx context.Context) error {
 func (g Gate) DrainOlder(ctx context.Context) (Weights, error) {
 	p, r := g.pool, g.replica
 	p.mu.Lock()
-	err := p.mu.Await(ctx, r.settled)
+	err := p.mu.Await(ctx, r.drained)
 	w, followers := r.weights, p.followers
 	p.mu.Unlock()
 	if err == nil && followers != nil {
@@ -83,10 +83,10 @@ func (g Gate) DrainOlder(ctx context.Context) (Weights, error) {
 	return w, err
 }
 
-// settled reports whether every request in flight could be sent now.
-func (r *replica) settled() bool {
+// drained reports whether every request in flight could be sent now.
+func (r *replica) drained() bool {
 	for c := range r.inFlight {
-		if r.held || c.version != r.weights.Version {
+		if r.blocked || c.version != r.weights.Version {
 			return false
 		}
 	}
@@ -96,21 +96,21 @@ func (r *replica) settled() bool {
 // Publish has every replica that is up load w, and returns when no new request
 // can get older weights. A replica that is down is not waited for: it gets w
 // before it comes back. Calls of Publish and [Pool.Suspend] must not overlap.
-func (p *Pool) Publish(ctx context.Context, w Weights, l Loader) error {
+func (p *Pool) Publish(ctx context.Context, w Weights, loader Loader) error {
 	p.mu.Change(func() {
 		if p.suspended && !p.anyUp() {
 			p.startOutageClock(p.replicas[0])
 		}
 		for _, r := range p.replicas {
 			if p.loader == nil && Label(r.label) != "" {
-				p.Log.Info(fmt.Sprintf("%s holds weights labelled %.100q, which are replaced now", r.URL, r.label))
+				p.Log.Info(fmt.Sprintf("%s holds weights labelled %.100q, which are replaced now", r.URL(), r.label))
 			}
 		}
-		p.current, p.loader, p.suspended = w, l, false
+		p.current, p.loader, p.suspended = w, loader, false
 	})
 	g, loading := errgroup.WithContext(ctx)
 	for _, r := range p.replicas {
-		g.Go(func() error { return p.load(loading, r, w, l) })
+		g.Go(func() error { return p.load(loading, r, w, loader) })
 	}
 	if err := g.Wait(); err != nil {
 		return err
@@ -128,8 +128,8 @@ func (p *Pool) awaitAny(ctx context.Context) error {
 	return p.outage
 }
 
-// load takes out a replica for which loading fails in a way that may pass.
-func (p *Pool) load(ctx context.Context, r *replica, w Weights, l Loader) error {
+// load marks down a replica for which loading fails in a way that may pass.
+func (p *Pool) load(ctx context.Context, r *replica, w Weights, loader Loader) error {
 	p.mu.Lock()
 	life := r.life
 	p.mu.Unlock()
@@ -140,18 +140,18 @@ func (p *Pool) load(ctx context.Context, r *replica, w Weights, l Loader) error 
 		return context.Cause(ctx)
 	}
 	defer r.admin.Release(1)
-	_ = p.tug(whileUp, r, w) // if that is cancelled, so is the load
-	err := l.Load(whileUp, r.index, w, Gate{p, r})
+	_ = p.checkHeartbeat(whileUp, r, w) // if that is cancelled, so is the load
+	err := loader.Load(whileUp, r.index, w, Gate{p, r})
 	if ctx.Err() != nil || err != nil && life.Err() == nil && fault.KindOf(err) != fault.Transient {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	p.mu.Change(func() {
 		switch {
-		case life.Err() != nil: // taken out meanwhile; it may even be back, with w
+		case life.Err() != nil: // marked down meanwhile; it may even be back, with w
 		case err != nil:
-			p.takeOut(r, err)
+			p.markDown(r, err)
 		default:
-			r.weights, r.held, r.sighted = w, false, false
+			r.weights, r.blocked, r.observed = w, false, false
 		}
 	})
 	return nil
@@ -160,13 +160,11 @@ func (p *Pool) load(ctx context.Context, r *replica, w Weights, l Loader) error 
 // Suspend drains the replicas and puts them to sleep until the next
 // [Pool.Publish]. One that is down may still hold its GPU, so it is asked too,
 // and it is an error if any stays awake.
-func (p *Pool) Suspend(ctx context.Context, l Loader) error {
+func (p *Pool) Suspend(ctx context.Context, loader Loader) error {
 	p.mu.Change(func() {
 		p.suspended = true
 		for _, r := range p.replicas {
-			if r.stopReviving != nil {
-				r.stopReviving()
-			}
+			r.stopReconnecting()
 		}
 	})
 	g, ctx := errgroup.WithContext(ctx)
@@ -179,7 +177,7 @@ func (p *Pool) Suspend(ctx context.Context, l Loader) error {
 			if err := (Gate{p, r}).Drain(ctx); err != nil {
 				return err
 			}
-			return l.Sleep(ctx, r.index)
+			return loader.Sleep(ctx, r.index)
 		})
 	}
 	return g.Wait()

@@ -1,7 +1,7 @@
-// Package weights puts checkpoints on vLLM servers: an adapter under a new
-// name for each version, full weights by drain and reload.
+// Package weights puts checkpoints on servers of any kind: an adapter under a
+// new name for each version, full weights by drain and reload.
 //
-// It asks a server what state it is in, so it also mends one that a crash left
+// It asks a server what state it is in, so it also recovers one that a crash left
 // asleep, paused or half loaded. Full weights carry a label on the server,
 // which a restart loses together with them.
 package weights
@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/fault"
 )
@@ -38,8 +39,10 @@ type Loader struct {
 	// Within is the folder, as the servers see it, whose adapters are this
 	// Loader's to unload, whichever process loaded them.
 	Within string
+	// Limits replace the servers' own for the calls of a load.
+	Limits client.Options
 
-	servers []*client.Server
+	servers []*llm.Server
 	base    client.Model
 	// id keeps names from repeating when a folder is made anew.
 	id string
@@ -47,15 +50,15 @@ type Loader struct {
 	loading string
 	// By replica:
 	contents []content
-	doubted  []atomic.Bool
+	forced   []atomic.Bool
 }
 
 // New returns a loader for servers that were started with the model base.
-func New(servers []*client.Server, base client.Model, within string) *Loader {
+func New(servers []*llm.Server, base client.Model, within string) *Loader {
 	return &Loader{
 		Within: within, servers: servers, base: base,
 		id: ours + strings.ToLower(rand.Text()[:6]), loading: replicas.LoadingLabel(),
-		contents: make([]content, len(servers)), doubted: make([]atomic.Bool, len(servers)),
+		contents: make([]content, len(servers)), forced: make([]atomic.Bool, len(servers)),
 	}
 }
 
@@ -68,8 +71,8 @@ func IsAdapter(dir string) bool {
 // ForceReload makes the next Load of the servers' own model reload it, even where
 // the label says that it is there: others may have reloaded and set no label.
 func (l *Loader) ForceReload() {
-	for i := range l.doubted {
-		l.doubted[i].Store(true)
+	for i := range l.forced {
+		l.forced[i].Store(true)
 	}
 }
 
@@ -96,63 +99,58 @@ func ownPath(base client.Model) string { return cmp.Or(base.Root, base.ID) }
 
 // Load makes a replica serve w.
 func (l *Loader) Load(ctx context.Context, replica int, w replicas.Weights, g replicas.Gate) error {
-	s := l.servers[replica]
-	state, err := stateOf(ctx, s)
+	ctx = client.Limit(ctx, l.Limits)
+	t, err := open(ctx, l.servers[replica])
 	if err != nil {
 		return err
 	}
 	content := &l.contents[replica]
-	if replicas.IsLoading(state.label) && state.label != l.loading && *content != untouched {
-		return fault.Errorf(fault.Transient, "another process is loading weights into %s", s)
+	if replicas.IsLoading(t.label) && t.label != l.loading && *content != untouched {
+		return fault.Errorf(fault.Transient, "another process is loading weights into %s", t.server)
 	}
-	unlabelled := state.label == "" && state.reloads
+	unlabelled := t.label == "" && t.reloads
 	path, label := ownPath(l.base), replicas.RestoredLabel()
-	reload := replicas.Label(state.label) != "" || l.doubted[replica].Load() || unlabelled && *content != own
+	reload := replicas.Label(t.label) != "" || l.forced[replica].Load() || unlabelled && *content != own
 	if w.Reloaded {
 		path, label = w.Path, w.Label
-		reload = state.label != label || state.asleep
+		reload = t.label != label || t.asleep
 	}
-	if reload || state.asleep {
+	if reload || t.asleep {
 		if err := g.Drain(ctx); err != nil {
 			return err
 		}
 	}
 	if reload {
 		*content = other
-		err = replace(ctx, s, path, l.loading, label, state.asleep)
-	} else if state.asleep {
-		err = wake(ctx, s)
+		err = t.replace(ctx, path, l.loading, label)
+	} else if t.asleep {
+		err = t.wake(ctx)
 	}
 	if err != nil || w.Reloaded {
 		return err
 	}
 	*content = own
-	l.doubted[replica].Store(false)
+	l.forced[replica].Store(false)
 	if w.Path == "" {
 		return nil
 	}
-	return l.loadAdapter(ctx, s, w, g)
+	return l.loadAdapter(ctx, t, w, g)
 }
 
 // loadAdapter leaves two adapters loaded: w, and the one that requests use until then.
-func (l *Loader) loadAdapter(ctx context.Context, s *client.Server, w replicas.Weights, g replicas.Gate) error {
+func (l *Loader) loadAdapter(ctx context.Context, t target, w replicas.Weights, g replicas.Gate) error {
 	inUse, err := g.DrainOlder(ctx)
 	if err != nil {
 		return err
 	}
-	models, err := s.Models(ctx)
+	err = unload(ctx, t.server, func(m client.Model) bool {
+		mine := strings.HasPrefix(m.ID, l.id) || strings.HasPrefix(m.ID, ours) && strings.HasPrefix(m.Root, l.Within+"/")
+		return mine && m.ID != inUse.Model && m.ID != w.Model
+	})
 	if err != nil {
 		return err
 	}
-	for _, m := range models {
-		mine := strings.HasPrefix(m.ID, l.id) || strings.HasPrefix(m.ID, ours) && strings.HasPrefix(m.Root, l.Within+"/")
-		if mine && m.ID != inUse.Model && m.ID != w.Model {
-			if err := s.UnloadAdapter(ctx, m.ID); err != nil {
-				return err
-			}
-		}
-	}
-	return s.LoadAdapter(ctx, w.Model, w.Path)
+	return t.LoadAdapter(ctx, w.Model, w.Path)
 }
 
 // Sleep frees a replica's GPU. Weights that the next Load will replace anyway
@@ -169,16 +167,45 @@ func (l *Loader) Sleep(ctx context.Context, replica int) error {
 	return nil
 }
 
-func (l *Loader) sleep(ctx context.Context, s *client.Server) error {
-	state, err := stateOf(ctx, s)
+func (l *Loader) sleep(ctx context.Context, s *llm.Server) error {
+	ctx = client.Limit(ctx, l.Limits)
+	t, err := open(ctx, s)
 	if err != nil {
 		return err
 	}
-	if !IsOurs(state.label) {
-		return s.Sleep(ctx, 1)
+	discard := IsOurs(t.label)
+	if discard {
+		if err := t.SetLabel(ctx, l.loading); err != nil {
+			return err
+		}
 	}
-	if err := s.SetWeightVersion(ctx, l.loading); err != nil {
+	return t.Sleep(ctx, discard)
+}
+
+// UnloadAdapters removes from every server the adapters that this Loader
+// loaded, and any others from [Loader.Within]. No request may be using them.
+func (l *Loader) UnloadAdapters(ctx context.Context) error {
+	for _, s := range l.servers {
+		err := unload(ctx, s, func(m client.Model) bool {
+			return m.Parent != "" && (strings.HasPrefix(m.ID, l.id) || strings.HasPrefix(m.Root, l.Within+"/"))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func unload(ctx context.Context, s *llm.Server, unwanted func(client.Model) bool) error {
+	models, err := s.Models(ctx)
+	if err != nil {
 		return err
 	}
-	return s.Sleep(ctx, 2)
+	c, err := s.Controls(ctx)
+	for _, m := range models {
+		if unwanted(m) {
+			err = cmp.Or(err, c.UnloadAdapter(ctx, m.ID))
+		}
+	}
+	return err
 }

@@ -3,12 +3,12 @@ package weights_test
 import (
 	"fmt"
 	"log/slog"
-	"net/http/httptest"
 	"os"
 	"testing"
 	"time"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/client/clienttest"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/inference/weights"
@@ -29,15 +29,10 @@ func TestTheOwnModelComesBackAfterFullWeights(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			sim := simvllm.New(simvllm.Options{Model: "/own", Missing: tc.missing, Policy: func(c simvllm.Call) string { return c.Weights }})
-			listener := httptest.NewServer(sim)
-			defer listener.Close()
-			s, err := client.New(listener.URL, client.Options{Attempts: 1})
-			if err != nil {
-				t.Fatal(err)
-			}
+			s := clienttest.Connect(t, clienttest.Listen(t, sim), client.Options{Attempts: 1}).Tokens
 			request := llm.Request{PromptIDs: []int32{1}, Sampling: trainer_bridge.Sampling{MaxTokens: 16}}
-			loader := weights.New([]*client.Server{s}, client.Model{ID: "/own", Root: tc.root}, "/run")
-			pool := replicas.New([]replicas.Server{{URL: s.URL(), Client: s, Sample: s.Complete}}, replicas.Options{
+			loader := weights.New([]*llm.Server{s}, client.Model{ID: "/own", Root: tc.root}, "/run")
+			pool := replicas.New([]replicas.Server{{Server: s}}, replicas.Options{
 				Weights: loader.Start(), Concurrency: 1, Probe: request, StallTimeout: time.Minute, Log: slog.New(slog.DiscardHandler),
 			})
 			defer pool.Close()

@@ -46,7 +46,7 @@ func (r *Registry) dialAdapter(ctx context.Context, c config.Adapter) (*adapter,
 			Protocol int
 			Name     string
 		}
-		err := client.Post(ctx, server.With(remote.StartUp), "/v1/hello", adapterHint, map[string]int{"protocol": protocolVersion}, &reply, func() error {
+		err := client.Post(client.Limit(ctx, remote.StartUp), server, "/v1/hello", adapterHint, map[string]int{"protocol": protocolVersion}, &reply, func() error {
 			if reply.Protocol != protocolVersion {
 				return fault.Errorf(fault.Fatal, "it speaks version %d of the adapter protocol, and this program speaks version %d", reply.Protocol, protocolVersion)
 			}
@@ -172,6 +172,6 @@ func (m *outside) Contents(ctx context.Context) (memsys.Contents, error) {
 
 // Close runs also after a run is cancelled, so it has a short time of its own.
 func (m *outside) Close() error {
-	brief := m.adapter.Server.With(client.Options{Timeout: 10 * time.Second, Attempts: 1})
-	return client.Post(context.Background(), brief, "/v1/close", adapterHint, map[string]string{"memory": m.id}, new(struct{}), func() error { return nil })
+	brief := client.Limit(context.Background(), client.Options{Timeout: 10 * time.Second, Attempts: 1})
+	return client.Post(brief, m.adapter.Server, "/v1/close", adapterHint, map[string]string{"memory": m.id}, new(struct{}), func() error { return nil })
 }

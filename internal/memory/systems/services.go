@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/probe"
 	"github.com/memroll/memroll/internal/inference/remote"
@@ -49,7 +50,7 @@ func (r *Registry) dialReranker(ctx context.Context, c retrieval.RerankerSetting
 		r.remote.Log.Warn(check.Detail)
 	}
 	return &reranker{remote.NewService("the reranker", server, c.Concurrency, func(ctx context.Context) error {
-		_, err := server.With(remote.StartUp).RanksWell(ctx, model)
+		_, err := server.RanksWell(client.Limit(ctx, remote.StartUp), model)
 		return err
 	}, r.remote), model}, nil
 }

@@ -54,6 +54,9 @@ func KindOf(err error) Kind {
 	return Transient
 }
 
+// IsTransient reports whether err is a failure that may pass.
+func IsTransient(err error) bool { return err != nil && KindOf(err) == Transient }
+
 // IsIsolated reports whether err concerns only one request or task.
 func IsIsolated(err error) bool { return KindOf(err) == Isolated }
 

@@ -12,28 +12,23 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/client/clienttest"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 	"github.com/memroll/memroll/trainer_bridge"
 )
 
-type rig struct {
-	*client.Server
+type fixture struct {
+	clienttest.Server
 	sim *simvllm.Server
 	ctx context.Context
 }
 
-func serve(t *testing.T, o simvllm.Options) rig {
+func serve(t *testing.T, o simvllm.Options) fixture {
 	t.Helper()
 	sim := simvllm.New(o)
-	listener := httptest.NewServer(sim)
-	t.Cleanup(listener.Close)
-	s, err := client.New(listener.URL, client.Options{Attempts: 1})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return rig{s, sim, t.Context()}
+	return fixture{clienttest.Connect(t, clienttest.Listen(t, sim), client.Options{Attempts: 1}), sim, t.Context()}
 }
 
 func request(model, prompt, salt string) llm.Request {
@@ -43,8 +38,8 @@ func request(model, prompt, salt string) llm.Request {
 	}
 }
 
-func (r rig) generate(model, salt string) error {
-	_, err := r.Complete(r.ctx, request(model, "hi", salt))
+func (r fixture) generate(model, salt string) error {
+	_, err := r.Tokens.Sample(r.ctx, request(model, "hi", salt))
 	return err
 }
 
@@ -61,15 +56,15 @@ func TestCompletionsEndAsInVLLM(t *testing.T) {
 	} {
 		q := request("sim", tc.prompt, "")
 		q.StopTokenIDs = simvllm.Bytes{}.Encode(nil, tc.stops, nil)
-		got, err := r.Complete(r.ctx, q)
+		got, err := r.Tokens.Sample(r.ctx, q)
 		if err != nil || got.Text != tc.text || (simvllm.Bytes{}).Decode(got.IDs) != tc.ids || got.FinishReason != tc.reason {
 			t.Errorf("%+v: got %+v, %v", tc, got, err)
 		}
 	}
-	if _, err := r.Complete(r.ctx, request("sim", "abcdefghijklmn", "")); err == nil || !strings.Contains(err.Error(), "ended the reply at 2 tokens") {
+	if _, err := r.Tokens.Sample(r.ctx, request("sim", "abcdefghijklmn", "")); err == nil || !strings.Contains(err.Error(), "ended the reply at 2 tokens") {
 		t.Errorf("a reply that reached the end of the context gave %v", err)
 	}
-	if _, err := r.Complete(r.ctx, request("sim", strings.Repeat("a", 16), "")); !fault.IsIsolated(err) {
+	if _, err := r.Tokens.Sample(r.ctx, request("sim", strings.Repeat("a", 16), "")); !fault.IsIsolated(err) {
 		t.Errorf("a prompt that fills the context gave %v", err)
 	}
 }
@@ -78,7 +73,7 @@ func TestLogprobsDependOnTheWeightsAndInProcessedModeOnTheTemperature(t *testing
 	logprobs := func(mode, weights string, temperature float64) []float32 {
 		r, q := serve(t, simvllm.Options{LogprobMode: mode, Weights: weights}), request("sim", "hi", "")
 		q.Sampling.Temperature = temperature
-		reply, err := r.Complete(r.ctx, q)
+		reply, err := r.Tokens.Sample(r.ctx, q)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -108,27 +103,31 @@ func TestRequestsOutOfOrderFailAndAreRecorded(t *testing.T) {
 	for _, tc := range []struct {
 		want     string
 		inFlight string // the model of a request that is open meanwhile
-		do       func(r rig) error
+		do       func(r fixture) error
 	}{
-		{"generation while asleep", "", func(r rig) error { return errors.Join(r.Sleep(r.ctx, 1), r.generate("sim", "")) }},
-		{"generation while asleep", "", func(r rig) error {
-			return errors.Join(r.Sleep(r.ctx, 1), r.Wake(r.ctx, "weights"), r.Resume(r.ctx), r.generate("sim", ""))
+		{"generation while asleep", "", func(r fixture) error { return errors.Join(r.Sleep(r.ctx, false), r.generate("sim", "")) }},
+		{"generation while asleep", "", func(r fixture) error {
+			return errors.Join(r.Sleep(r.ctx, false), r.Wake(r.ctx, llm.WeightMemory), r.Resume(r.ctx), r.generate("sim", ""))
 		}},
-		{"without a reload", "", func(r rig) error { return errors.Join(r.Sleep(r.ctx, 2), r.Wake(r.ctx), r.generate("v1", "")) }},
-		{"reload while the weights are asleep", "", func(r rig) error { return errors.Join(r.Sleep(r.ctx, 2), r.ReloadWeights(r.ctx, "/2")) }},
-		{`cache_salt "a"`, "", func(r rig) error {
-			return errors.Join(r.generate("sim", "a"), r.ReloadWeights(r.ctx, "/2"), r.ResetPrefixCache(r.ctx), r.generate("sim", "a"))
+		{"without a reload", "", func(r fixture) error {
+			return errors.Join(r.Sleep(r.ctx, true), r.Wake(r.ctx, llm.AllMemory), r.generate("v1", ""))
 		}},
-		{`cache_salt "a"`, "", func(r rig) error { return errors.Join(r.generate("sim", "a"), r.generate("v1", "a")) }},
-		{`cache_salt ""`, "", func(r rig) error {
-			return errors.Join(r.generate("sim", ""), r.ReloadWeights(r.ctx, "/2"), r.generate("sim", ""))
+		{"reload while the weights are asleep", "", func(r fixture) error { return errors.Join(r.Sleep(r.ctx, true), r.Reload(r.ctx, "/2")) }},
+		{`cache_salt "a"`, "", func(r fixture) error {
+			return errors.Join(r.generate("sim", "a"), r.Reload(r.ctx, "/2"), r.generate("sim", "a"))
 		}},
-		{"reload with 1 requests", "sim", func(r rig) error { return r.ReloadWeights(r.ctx, "/2") }},
-		{"sleep with 1 requests", "v1", func(r rig) error { return r.Sleep(r.ctx, 1) }},
-		{"unloading the adapter v1", "v1", func(r rig) error { return r.UnloadAdapter(r.ctx, "v1") }},
-		{"", "sim", func(r rig) error { return r.UnloadAdapter(r.ctx, "v1") }},
-		{"", "", func(r rig) error {
-			return errors.Join(r.generate("sim", ""), r.ReloadWeights(r.ctx, "/2"), r.ResetPrefixCache(r.ctx), r.generate("sim", ""))
+		{`cache_salt "a"`, "", func(r fixture) error { return errors.Join(r.generate("sim", "a"), r.generate("v1", "a")) }},
+		{`cache_salt ""`, "", func(r fixture) error {
+			first := r.generate("sim", "")
+			post(r.sim, "/collective_rpc", `{"method": "reload_weights", "kwargs": {"weights_path": "/2"}}`) // and no reset
+			return errors.Join(first, r.generate("sim", ""))
+		}},
+		{"reload with 1 requests", "sim", func(r fixture) error { return r.Reload(r.ctx, "/2") }},
+		{"sleep with 1 requests", "v1", func(r fixture) error { return r.Sleep(r.ctx, false) }},
+		{"unloading the adapter v1", "v1", func(r fixture) error { return r.UnloadAdapter(r.ctx, "v1") }},
+		{"", "sim", func(r fixture) error { return r.UnloadAdapter(r.ctx, "v1") }},
+		{"", "", func(r fixture) error {
+			return errors.Join(r.generate("sim", ""), r.Reload(r.ctx, "/2"), r.generate("sim", ""))
 		}},
 	} {
 		t.Run(tc.want, func(t *testing.T) {
@@ -150,7 +149,7 @@ func TestRequestsOutOfOrderFailAndAreRecorded(t *testing.T) {
 }
 
 // holding returns a server, and a function that opens a request on it until ctx ends.
-func holding(t *testing.T) (rig, func(ctx context.Context, model string)) {
+func holding(t *testing.T) (fixture, func(ctx context.Context, model string)) {
 	arrived := make(chan struct{})
 	r := serve(t, simvllm.Options{Fault: func(c simvllm.Call) simvllm.Fault {
 		if c.Prompt != "hold" {
@@ -160,7 +159,7 @@ func holding(t *testing.T) (rig, func(ctx context.Context, model string)) {
 		return simvllm.Hang
 	}})
 	return r, func(ctx context.Context, model string) {
-		go func() { _, _ = r.Complete(ctx, request(model, "hold", "")) }()
+		go func() { _, _ = r.Tokens.Sample(ctx, request(model, "hold", "")) }()
 		<-arrived
 	}
 }
@@ -170,7 +169,7 @@ func TestARequestThatItsClientGaveUpIsNotInFlight(t *testing.T) {
 	ctx, cancel := context.WithCancel(r.ctx)
 	open(ctx, "sim")
 	cancel()
-	if err := r.ReloadWeights(r.ctx, "/2"); err != nil || r.sim.Weights() != "/2" {
+	if err := r.Reload(r.ctx, "/2"); err != nil || r.sim.Weights() != "/2" {
 		t.Errorf("err = %v", err)
 	}
 }
@@ -220,7 +219,7 @@ func TestThePrefixCacheMatchesWholeBlocksUnderOneSalt(t *testing.T) {
 		{a + b + "x", "1", 0}, {a + b + "y", "1", 32}, {a + b, "1", 16}, {a + a + "x", "1", 16},
 		{b + "x", "1", 0}, {a + b + a + b + "x", "2", 0}, {a + b + "x", "1", 0},
 	} {
-		if reply, err := r.Complete(r.ctx, request("sim", tc.prompt, tc.salt)); err != nil || reply.CachedTokens != tc.want {
+		if reply, err := r.Tokens.Sample(r.ctx, request("sim", tc.prompt, tc.salt)); err != nil || reply.CachedTokens != tc.want {
 			t.Errorf("call %d: %d cached tokens, %v", i, reply.CachedTokens, err)
 		}
 	}

@@ -21,8 +21,11 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/memroll/memroll/internal/inference/backends"
+	"github.com/memroll/memroll/internal/inference/backends/chat"
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/llm"
+	"github.com/memroll/memroll/internal/inference/probe"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 	"github.com/memroll/memroll/trainer_bridge"
 )
@@ -59,49 +62,53 @@ func run(ctx context.Context, w io.Writer) error {
 	const question = "Where does Ada live?"
 	bySchema := request("sim", question, 64)
 	bySchema.Schema = json.RawMessage(`{"type":"object","properties":{"city":{"type":"string"}},"required":["city"],"additionalProperties":false}`)
-	ask, err := s.Asker(ctx, "")
+	tokens, messages := backends.Open(s, llm.Tokens), backends.Open(s, llm.Chat)
+	c, err := tokens.Controls(ctx)
+	if err != nil {
+		return err
+	}
+	ask, err := chat.Asker(ctx, s, "")
 	if err != nil {
 		return err
 	}
 	return errors.Join(
 		s.Health(ctx),
-		only(s.Complete(ctx, request("sim", question, 64))),
-		only(s.Complete(ctx, request("sim", question, 4))),
-		refused(s.Complete(ctx, request("sim", "abort", 64))),
-		refused(s.Complete(ctx, request("sim", "fail", 64))),
-		refused(s.Complete(ctx, request("sim", strings.Repeat("x", 300), 64))),
-		refused(s.Complete(ctx, request("absent", question, 64))),
-		only(s.LogprobMode(ctx, "sim", []int32{72, 105})),
-		only(s.Chat(ctx, request("sim", question, 64))),
-		only(s.Chat(ctx, request("sim", question, 8))),
-		only(s.Complete(ctx, bySchema)),
-		only(s.Chat(ctx, bySchema)),
+		only(tokens.Sample(ctx, request("sim", question, 64))),
+		only(tokens.Sample(ctx, request("sim", question, 4))),
+		refused(tokens.Sample(ctx, request("sim", "abort", 64))),
+		refused(tokens.Sample(ctx, request("sim", "fail", 64))),
+		refused(tokens.Sample(ctx, request("sim", strings.Repeat("x", 300), 64))),
+		refused(tokens.Sample(ctx, request("absent", question, 64))),
+		only(probe.LogprobMode(ctx, tokens, "sim", []int32{72, 105})),
+		only(messages.Sample(ctx, request("sim", question, 64))),
+		only(messages.Sample(ctx, request("sim", question, 8))),
+		only(tokens.Sample(ctx, bySchema)),
+		only(messages.Sample(ctx, bySchema)),
 		only(ask(ctx, question)),
 		only(s.EmbeddingModel(ctx, "")),
 		only(s.Embed(ctx, "embedder", []string{"Ada lives in Lima.", "利马"}, true)),
 		only(s.Rerank(ctx, "sim", question, []string{"Ada lives in Lima.", "利马"})),
-		only(s.Tokenize(ctx, "sim", question)),
-		only(s.Launch(ctx)),
-		s.CanLoadAdapters(ctx),
-		s.LoadAdapter(ctx, "v1", "/run/checkpoints/1"),
-		s.LoadAdapter(ctx, "v1", "/run/checkpoints/1"),
-		only(s.Complete(ctx, request("v1", question, 64))),
-		s.UnloadAdapter(ctx, "v1"),
-		s.UnloadAdapter(ctx, "v1"),
-		s.Pause(ctx),
-		only(s.IsPaused(ctx)),
-		s.ReloadWeights(ctx, "/run/checkpoints/2"),
-		s.ResetPrefixCache(ctx),
-		s.SetWeightVersion(ctx, "2"),
-		only(s.WeightVersion(ctx)),
-		s.Resume(ctx),
-		s.Sleep(ctx, 2),
-		only(s.IsSleeping(ctx)),
-		s.Wake(ctx, "weights"),
-		s.ReloadWeights(ctx, "/run/checkpoints/3"),
-		s.Wake(ctx, "kv_cache"),
-		s.Sleep(ctx, 1),
-		s.Wake(ctx),
+		only(c.Tokenize(ctx, "sim", question)),
+		only(c.OutputLimit(ctx)),
+		c.CheckAdapters(ctx, 8),
+		c.LoadAdapter(ctx, "v1", "/run/checkpoints/1"),
+		c.LoadAdapter(ctx, "v1", "/run/checkpoints/1"),
+		only(tokens.Sample(ctx, request("v1", question, 64))),
+		c.UnloadAdapter(ctx, "v1"),
+		c.UnloadAdapter(ctx, "v1"),
+		only(c.Paused(ctx)),
+		c.Pause(ctx),
+		c.Reload(ctx, "/run/checkpoints/2"),
+		c.SetLabel(ctx, "2"),
+		only(c.Label(ctx)),
+		c.Resume(ctx),
+		c.Sleep(ctx, true),
+		only(c.Paused(ctx)),
+		c.Wake(ctx, llm.WeightMemory),
+		c.Reload(ctx, "/run/checkpoints/3"),
+		c.Wake(ctx, llm.CacheMemory),
+		c.Sleep(ctx, false),
+		c.Wake(ctx, llm.AllMemory),
 	)
 }
 

@@ -1,0 +1,168 @@
+// Package chat is the kind of server that speaks OpenAI's chat protocol: hosted
+// models, llama.cpp, Ollama and vLLM among others. Its replies have no token
+// ids, so they serve for evaluation and for judging, and not for training.
+package chat
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+
+	openai "github.com/sashabaranov/go-openai"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
+	"github.com/memroll/memroll/internal/platform/thinking"
+	"github.com/memroll/memroll/trajectory"
+)
+
+// Kind has no loader, since OpenAI's protocol has no routes for weights.
+var Kind = llm.Kind{API: llm.Chat, NewSampler: func(conn *client.Server) llm.Sampler { return newSampler(conn) }}
+
+const route = "/v1/chat/completions"
+
+type sampler struct {
+	conn *client.Server
+
+	lengths  sync.Map            // model → its context length, where only FindContext tells
+	checking *semaphore.Weighted // guards whole
+	whole    map[string]wholePrompts
+}
+
+func newSampler(conn *client.Server) *sampler {
+	return &sampler{conn: conn, checking: semaphore.NewWeighted(1), whole: map[string]wholePrompts{}}
+}
+
+// Sample puts reasoning that the server returns apart first in the text, as a closed <think> block.
+func (s *sampler) Sample(ctx context.Context, r llm.Request) (llm.Reply, error) {
+	reply, err := s.sampleWhole(ctx, r)
+	if reply.FinishReason != trajectory.FinishLength {
+		return reply.Reply, err
+	}
+	// The prompt alone filled the context. A judge's empty reply has rules of its own.
+	if reply.Text == "" && reply.read > 0 && reply.written == 0 {
+		return llm.Reply{}, s.conn.At(route, llm.Capped(0, r.Sampling.MaxTokens))
+	}
+	// The reply shows no sign of a block that the server's template opened.
+	if r.OpensThinking && !thinking.Ends(reply.Text) {
+		reply.Text = "<think>" + reply.Text
+	}
+	return reply.Reply, nil
+}
+
+// sampleWhole returns a reply that no limit of the server's has touched.
+func (s *sampler) sampleWhole(ctx context.Context, r llm.Request) (countedReply, error) {
+	reply, err := s.negotiate(ctx, r)
+	if err == nil {
+		err = s.checkReadWhole(ctx, r, reply)
+	}
+	if err != nil {
+		return countedReply{}, err
+	}
+	// Without a count, no token is shorter than a byte. Servers' counts differ by a few markers.
+	written, allowed := cmp.Or(reply.written, len(reply.Text)), r.Sampling.MaxTokens
+	if reply.FinishReason == trajectory.FinishLength && written > 0 && written < allowed-min(8, allowed/4) {
+		return countedReply{}, s.conn.At(route, llm.Capped(written, allowed))
+	}
+	return reply, nil
+}
+
+// likeVLLM reports whether a server takes vLLM's own request fields. SGLang
+// lists its models as vLLM does, but refuses a top_k of 0.
+func likeVLLM(models client.Models) bool {
+	return slices.ContainsFunc(models, func(m client.Model) bool {
+		return m.Owner == "vllm" || m.Owner == "llamacpp" || m.MaxLen > 0 && m.Owner != "sglang"
+	})
+}
+
+// negotiate sends r with the fields that the server takes.
+func (s *sampler) negotiate(ctx context.Context, r llm.Request) (reply countedReply, err error) {
+	models, err := s.conn.KnownModels(ctx)
+	if err != nil {
+		return reply, err
+	}
+	vllm := likeVLLM(models)
+	o := offer(&r, fieldsOf(&r, vllm))
+	o.Send = func(without []string, probe bool) (err error) {
+		r := r
+		if probe {
+			r.System, r.User, r.Schema, r.Sampling.MaxTokens = "", "Say OK.", nil, min(r.Sampling.MaxTokens, 64)
+		}
+		fields := fieldsOf(&r, vllm)
+		if slices.Contains(without, "max_tokens") {
+			fields["max_completion_tokens"] = r.Sampling.MaxTokens
+		}
+		for _, field := range without {
+			delete(fields, field)
+		}
+		fields["model"], fields["messages"], fields["stream"] = r.Model, messages(&r), false
+		var raw response
+		return client.Post(ctx, s.conn, route, "", fields, &raw, func() (err error) {
+			reply, err = raw.reply()
+			return err
+		})
+	}
+	err = s.conn.Negotiate(ctx, o)
+	return reply, err
+}
+
+// offer sorts fields. A sampling setting is needed, unless it is neutral.
+// A schema has its own rules; see [llm.Server.Sample].
+func offer(r *llm.Request, fields map[string]any) client.Offer {
+	o := client.Offer{Renamed: "max_tokens", Needed: map[string]float64{}}
+	for _, p := range r.Params() {
+		if p.Value != p.Neutral && (p.Name != "temperature" || !r.AnyTemperature) {
+			o.Needed[p.Name] = p.Neutral
+		}
+	}
+	for _, field := range slices.Sorted(maps.Keys(fields)) {
+		if _, needed := o.Needed[field]; !needed && field != o.Renamed && field != "response_format" {
+			o.Optional = append(o.Optional, field)
+		}
+	}
+	// Some servers take a field, but not each of its values.
+	o.Form = client.Form{Route: route, Model: r.Model, Fields: fmt.Sprint(o.Optional, r.Params(), r.TemplateArgs, r.SafeSeed() > math.MaxInt32)}
+	return o
+}
+
+// fieldsOf leaves neutral values out unless the server is like vLLM: other
+// servers refuse fields that they do not know. go-openai's own request type
+// cannot say a temperature of 0, or any field of vLLM's.
+func fieldsOf(r *llm.Request, vllm bool) map[string]any {
+	fields := map[string]any{"max_tokens": r.Sampling.MaxTokens, "seed": r.SafeSeed()}
+	for _, p := range r.Params() {
+		if vllm || p.Value != p.Neutral || p.Name == "temperature" {
+			fields[p.Name] = p.Value
+		}
+	}
+	if len(r.TemplateArgs) > 0 {
+		fields["chat_template_kwargs"] = r.TemplateArgs
+	}
+	if len(r.Schema) > 0 {
+		fields["response_format"] = r.ResponseFormat()
+	}
+	if vllm {
+		fields["skip_special_tokens"] = false // action and think tags may be special tokens
+		fields["return_weight_versions"] = true
+		if r.CacheSalt != "" {
+			fields["cache_salt"] = r.SafeSalt()
+		}
+	}
+	return fields
+}
+
+func messages(r *llm.Request) []openai.ChatCompletionMessage {
+	all := []openai.ChatCompletionMessage{
+		{Role: openai.ChatMessageRoleSystem, Content: r.System},
+		{Role: openai.ChatMessageRoleUser, Content: r.User},
+	}
+	if r.System == "" {
+		return all[1:]
+	}
+	return all
+}
