@@ -35,7 +35,7 @@ func Advantages(rewards []float64, b Baseline) ([]float64, error) {
 		return nil, fmt.Errorf("a group of %d has no advantages; the group size must be at least 2", len(rewards))
 	}
 	for i, r := range rewards {
-		if math.IsNaN(r) || math.Abs(r) > maxReward {
+		if !trainable(r) {
 			return nil, fmt.Errorf("member %d has the reward %v, which cannot be trained on", i, r)
 		}
 	}

@@ -1,5 +1,8 @@
-// Package reward scores answers against their golds and turns a group's
-// rewards into advantages. It knows nothing of models, servers or files.
+// Package reward turns finished trajectories into what a trainer learns from,
+// in three stages. [Scorer.Grade] scores a trajectory, [Settings.AddTerms] adds
+// the reward [Terms] that are switched on, and [Settings.SetAdvantages] compares
+// a group's rewards and gives each step its advantage, by one of the [Credits].
+// It knows nothing of models, servers or files.
 package reward
 
 import (
@@ -12,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trajectory"
 )
 
 // Metric is a way to score one answer. The zero value is [MetricEM].
@@ -67,8 +71,41 @@ const judgedAtOnce = 16
 // abstention from an unanswerable question, or PersonaMem's multiple choice.
 // If it fails, Score fails.
 func (s Scorer) Score(ctx context.Context, t task.Task, predictions map[string]string) (float64, error) {
-	if err := s.check(t); err != nil {
+	scores, err := s.byQuestion(ctx, t, predictions)
+	if err != nil {
 		return 0, err
+	}
+	return meanScore(scores), nil
+}
+
+// Grade sets m's reward to the built-in one, and records that in its details if
+// it has any. It is the [Scorer.Score] of its answers or, in an environment that
+// gives its own rewards, the sum of those.
+func (s Scorer) Grade(ctx context.Context, t task.Task, m *trajectory.Trajectory) error {
+	score, byID := m.Return(), map[string]float64(nil)
+	if task.BuiltIn(t.Env) {
+		scores, err := s.byQuestion(ctx, t, m.Predictions())
+		if err != nil {
+			return err
+		}
+		score, byID = meanScore(scores), map[string]float64{}
+		for i, q := range t.Questions {
+			byID[q.ID] = scores[i]
+		}
+	}
+	m.Reward = score
+	if m.Details != nil {
+		m.Details.Score, m.Details.Scores = score, byID
+	}
+	return nil
+}
+
+// meanScore sorts, so that the same scores give the same bits whichever questions earned them.
+func meanScore(scores []float64) float64 { return mean(slices.Sorted(slices.Values(scores))) }
+
+func (s Scorer) byQuestion(ctx context.Context, t task.Task, predictions map[string]string) ([]float64, error) {
+	if err := s.check(t); err != nil {
+		return nil, err
 	}
 	scores := make([]float64, len(t.Questions))
 	judging, ctx := errgroup.WithContext(ctx)
@@ -95,12 +132,7 @@ func (s Scorer) Score(ctx context.Context, t task.Task, predictions map[string]s
 			return nil
 		})
 	}
-	if err := judging.Wait(); err != nil {
-		return 0, err
-	}
-	// Sorted, the same scores give the same bits whichever questions earned them.
-	slices.Sort(scores)
-	return mean(scores), nil
+	return scores, judging.Wait()
 }
 
 // byText returns an answer's score without the judge, and whether that is final.

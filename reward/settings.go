@@ -1,7 +1,12 @@
 package reward
 
-// Settings is the section reward.
+// Settings is the section reward. The zero value is the default.
 type Settings struct {
 	Metric    Metric   `yaml:"metric" default:"em" in:"em f1 judge" help:"what scores an answer" v1:""`
+	Terms     Weights  `yaml:"terms" help:"reward terms to add to the score, as NAME=WEIGHT,NAME=WEIGHT"`
 	Advantage Baseline `yaml:"advantage" default:"mean" in:"mean std leave-one-out" help:"mean is the reward minus the group's mean" v1:""`
+	Credit    Credit   `yaml:"credit" default:"outcome" help:"how steps get their advantages; outcome gives each its trajectory's"`
 }
+
+// NeedDetails reports whether trajectories must come with their [trajectory.Details].
+func (s Settings) NeedDetails() bool { return s.Terms != "" || s.Credit.Label() != "" }

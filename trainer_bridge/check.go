@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -31,11 +32,8 @@ func checkGroup(g trajectory.Group, m Metadata) error {
 	}
 	prefixes := sharedPrefixes{}
 	for i, member := range g.Members {
-		if len(member.Steps) == 0 {
-			return fmt.Errorf("group %q, member %d: it has no steps", g.ID, i)
-		}
-		if !finite(member.Reward) || !finite(member.Advantage) {
-			return fmt.Errorf("group %q, member %d: reward %v and advantage %v must be finite", g.ID, i, member.Reward, member.Advantage)
+		if err := checkMember(member, m); err != nil {
+			return fmt.Errorf("group %q, member %d: %w", g.ID, i, err)
 		}
 		for j := range member.Steps {
 			s := &member.Steps[j]
@@ -47,6 +45,22 @@ func checkGroup(g trajectory.Group, m Metadata) error {
 				return fmt.Errorf("group %q, member %d, step %d: %w", g.ID, i, j, err)
 			}
 		}
+	}
+	return nil
+}
+
+func checkMember(t trajectory.Trajectory, m Metadata) error {
+	switch {
+	case len(t.Steps) == 0:
+		return errors.New("it has no steps")
+	case !finite(t.Reward) || !finite(t.Advantage):
+		return fmt.Errorf("reward %v and advantage %v must be finite", t.Reward, t.Advantage)
+	case t.StepAdvantages == nil:
+		return nil
+	case m.Credit == "":
+		return errors.New("its steps have advantages of their own, and the metadata names no credit")
+	case len(t.StepAdvantages) != len(t.Steps) || slices.ContainsFunc(t.StepAdvantages, func(a float64) bool { return !finite(a) }):
+		return fmt.Errorf("its %d steps need a finite advantage each, and have %v", len(t.Steps), t.StepAdvantages)
 	}
 	return nil
 }

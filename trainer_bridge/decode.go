@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -14,15 +15,15 @@ import (
 
 // knownColumns returns those of ours that a file must have. Further columns may
 // follow them: adding one keeps the format.
-func knownColumns(schema *arrow.Schema) []arrow.Field {
-	if schema.HasField(columns[colOverflowed].Name) {
-		return columns
+func knownColumns(schema *arrow.Schema, m Metadata) []arrow.Field {
+	if m.hasDetails() || schema.HasField(columns[colOverflowed].Name) {
+		return m.columns()
 	}
 	return columns[:colOverflowed]
 }
 
-func checkColumns(schema *arrow.Schema) error {
-	for i, want := range knownColumns(schema) {
+func checkColumns(schema *arrow.Schema, known []arrow.Field) error {
+	for i, want := range known {
 		if i >= schema.NumFields() || schema.Field(i).Name != want.Name {
 			return fmt.Errorf("column %d is not %s", i+1, want.Name)
 		}
@@ -83,11 +84,11 @@ func structs[T any](r row, col int, decode func(row) T) []T {
 	return out
 }
 
-func decodeGroup(rec arrow.RecordBatch) (trajectory.Group, error) {
+func decodeGroup(rec arrow.RecordBatch, known int) (trajectory.Group, error) {
 	if rec.NumRows() < 1 {
 		return trajectory.Group{}, errors.New("it has no rows")
 	}
-	r := row{columns: rec.Columns()[:len(knownColumns(rec.Schema()))]}
+	r := row{columns: rec.Columns()[:known]}
 	for i, c := range r.columns {
 		if int64(c.Len()) != rec.NumRows() {
 			return trajectory.Group{}, fmt.Errorf("column %s has %d rows, not %d", columns[i].Name, c.Len(), rec.NumRows())
@@ -96,7 +97,7 @@ func decodeGroup(rec arrow.RecordBatch) (trajectory.Group, error) {
 		if list, ok := c.(*array.List); ok {
 			nulls += list.ListValues().NullN()
 		}
-		if nulls != 0 && i != colChunk && i != colQuestionID && i != colPrediction {
+		if nulls != 0 && i != colChunk && i != colQuestionID && i != colPrediction && i != colDetails {
 			return trajectory.Group{}, fmt.Errorf("column %s has nulls", columns[i].Name)
 		}
 	}
@@ -106,24 +107,48 @@ func decodeGroup(rec arrow.RecordBatch) (trajectory.Group, error) {
 			return trajectory.Group{}, fmt.Errorf("group %q, row %d: %w", g.ID, r.index, err)
 		}
 	}
+	r.index = 0
+	for i := range g.Members {
+		if err := finishMember(&g.Members[i], r); err != nil {
+			return trajectory.Group{}, fmt.Errorf("group %q, member %d: %w", g.ID, i, err)
+		}
+		r.index += len(g.Members[i].Steps)
+	}
 	return g, nil
 }
+
+// finishMember takes what only a member's first row has.
+func finishMember(m *trajectory.Trajectory, first row) error {
+	m.Advantage = m.StepAdvantages[0]
+	if len(first.columns) > colDetails {
+		if err := decodeDetails(first.text(colDetails), m); err != nil {
+			return fmt.Errorf("its details: %w", err)
+		}
+	}
+	if !slices.ContainsFunc(m.StepAdvantages, func(a float64) bool { return !sameBits(a, m.Advantage) }) {
+		m.StepAdvantages = nil
+	}
+	return nil
+}
+
+func sameBits(a, b float64) bool { return math.Float64bits(a) == math.Float64bits(b) }
 
 func appendRow(g *trajectory.Group, r row) error {
 	if r.text(colGroupID) != g.ID || r.text(colTaskID) != g.TaskID || r.int64(colPlace) != int64(g.Place) {
 		return errors.New("it belongs to another group; a record batch holds one")
 	}
 	member, step := r.int(colMember), r.int(colStep)
-	reward, advantage := r.float64(colReward), r.float64(colAdvantage)
+	reward := r.float64(colReward)
 	overflowed := len(r.columns) > colOverflowed && r.columns[colOverflowed].(*array.Boolean).Value(r.index)
 	if member == len(g.Members) && step == 0 {
-		g.Members = append(g.Members, trajectory.Trajectory{Reward: reward, Advantage: advantage, Overflowed: overflowed})
+		g.Members = append(g.Members, trajectory.Trajectory{Reward: reward, Overflowed: overflowed})
 	}
 	if member < 0 || member != len(g.Members)-1 || step != len(g.Members[member].Steps) {
 		return fmt.Errorf("member %d, step %d is out of order", member, step)
 	}
 	t := &g.Members[member]
-	if math.Float64bits(reward) != math.Float64bits(t.Reward) || math.Float64bits(advantage) != math.Float64bits(t.Advantage) {
+	t.StepAdvantages = append(t.StepAdvantages, r.float64(colAdvantage))
+	if !sameBits(reward, t.Reward) || len(r.columns) <= colDetails && !sameBits(t.StepAdvantages[step], t.StepAdvantages[0]) {
 		return fmt.Errorf("the reward or advantage differs from that on member %d's first row", member)
 	}
 	if overflowed != t.Overflowed {

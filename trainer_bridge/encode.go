@@ -40,6 +40,8 @@ const (
 	colStoreSize
 	// The files of older releases end before this one.
 	colOverflowed
+	// Only a file whose metadata has terms or a credit has this one.
+	colDetails
 )
 
 var columns = func() []arrow.Field {
@@ -76,10 +78,17 @@ var columns = func() []arrow.Field {
 		colMaxTokens:  field("max_tokens", p.Int32),
 		colStoreSize:  field("store_size", p.Int32),
 		colOverflowed: field("overflowed", arrow.FixedWidthTypes.Boolean),
+		colDetails:    field("details", text),
 	}
 }()
 
-var bareSchema = arrow.NewSchema(columns, nil)
+// columns returns those of a new file.
+func (m Metadata) columns() []arrow.Field {
+	if m.hasDetails() {
+		return columns
+	}
+	return columns[:colDetails]
+}
 
 // An encoder turns a group into a record batch. The three per-token columns
 // are nearly all of the bytes, so they are copied in bulk into memory that the
@@ -114,11 +123,12 @@ func (r *compressionRoom) Allocate(size int) []byte {
 }
 
 var encoders = sync.Pool{New: func() any {
-	return &encoder{builder: array.NewRecordBuilder(memory.DefaultAllocator, bareSchema)}
+	return &encoder{builder: array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema(columns, nil))}
 }}
 
-// encode's result is valid until the next call.
-func (e *encoder) encode(g trajectory.Group) arrow.RecordBatch {
+// encode's result is valid until the next call. details has a text for each
+// member, or is nil if the schema has no such column.
+func (e *encoder) encode(g trajectory.Group, details []string, schema *arrow.Schema) arrow.RecordBatch {
 	e.room.free = e.room.kept
 	prompts, completions, text := 0, 0, 0
 	for _, member := range g.Members {
@@ -144,12 +154,16 @@ func (e *encoder) encode(g trajectory.Group) arrow.RecordBatch {
 			putInt32(b[colMember], i)
 			putInt32(b[colStep], j)
 			b[colReward].(*array.Float64Builder).Append(member.Reward)
-			b[colAdvantage].(*array.Float64Builder).Append(member.Advantage)
+			b[colAdvantage].(*array.Float64Builder).Append(member.StepAdvantage(j))
 			b[colOverflowed].(*array.BooleanBuilder).Append(member.Overflowed)
 			e.putStep(&member.Steps[j])
 		}
+		if details != nil {
+			putText(b[colDetails], details[i])
+			b[colDetails].AppendNulls(len(member.Steps) - 1)
+		}
 	}
-	arrays := make([]arrow.Array, len(columns))
+	arrays := make([]arrow.Array, schema.NumFields())
 	arrays[colPromptIDs] = e.promptIDs.array(arrow.PrimitiveTypes.Int32)
 	arrays[colCompletionIDs] = e.completionIDs.array(arrow.PrimitiveTypes.Int32)
 	arrays[colLogprobs] = e.logprobs.array(arrow.PrimitiveTypes.Float32)
@@ -158,7 +172,7 @@ func (e *encoder) encode(g trajectory.Group) arrow.RecordBatch {
 			arrays[i] = b[i].NewArray()
 		}
 	}
-	return array.NewRecordBatch(bareSchema, arrays, int64(rows))
+	return array.NewRecordBatch(schema, arrays, int64(rows))
 }
 
 func (e *encoder) putStep(s *trajectory.Step) {

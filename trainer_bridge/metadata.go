@@ -10,6 +10,7 @@ package trainer_bridge
 import (
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,9 +36,16 @@ type Metadata struct {
 	// Advantage is the baseline: "mean", "std" or "leave-one-out".
 	Advantage string `json:"advantage"`
 	// Reward is the metric: "em", "f1" or "judge".
-	Reward   string   `json:"reward"`
+	Reward string `json:"reward"`
+	// Terms are the reward terms with their weights, and Credit is the way in
+	// which steps got their advantages. Each is empty at its default.
+	Terms    string   `json:"terms,omitempty"`
+	Credit   string   `json:"credit,omitempty"`
 	Sampling Sampling `json:"sampling"`
 }
+
+// hasDetails reports whether the file has the column details.
+func (m Metadata) hasDetails() bool { return m.Terms != "" || m.Credit != "" }
 
 // Sampling holds the settings that completions were drawn with.
 type Sampling struct {
@@ -58,6 +66,11 @@ type metadataKey struct {
 	field any
 }
 
+// optional reports whether k is left out when it is empty.
+func (k metadataKey) optional() bool { return k.name == "terms" || k.name == "credit" }
+
+func (k metadataKey) text() string { return fmt.Sprint(reflect.ValueOf(k.field).Elem()) }
+
 func (m *Metadata) keys() []metadataKey {
 	s := &m.Sampling
 	return []metadataKey{
@@ -65,22 +78,27 @@ func (m *Metadata) keys() []metadataKey {
 		{"temperature", &s.Temperature}, {"top_p", &s.TopP}, {"top_k", &s.TopK}, {"min_p", &s.MinP},
 		{"repetition_penalty", &s.RepetitionPenalty}, {"presence_penalty", &s.PresencePenalty},
 		{"frequency_penalty", &s.FrequencyPenalty}, {"max_tokens", &s.MaxTokens},
-		{"advantage", &m.Advantage}, {"reward", &m.Reward},
+		{"advantage", &m.Advantage}, {"reward", &m.Reward}, {"terms", &m.Terms}, {"credit", &m.Credit},
 	}
+}
+
+func (m *Metadata) storedKeys() []metadataKey {
+	return slices.DeleteFunc(m.keys(), func(k metadataKey) bool { return k.optional() && k.text() == "" })
+}
+
+// Values returns m as text, under the keys of a batch file without their prefix.
+func (m Metadata) Values() map[string]string {
+	values := map[string]string{}
+	for _, k := range m.storedKeys() {
+		values[k.name] = k.text()
+	}
+	return values
 }
 
 func (m Metadata) encode() arrow.Metadata {
 	names, values := []string{keyPrefix + "format"}, []string{strconv.Itoa(formatVersion)}
-	for _, k := range m.keys() {
-		names = append(names, keyPrefix+k.name)
-		switch v := k.field.(type) {
-		case *string:
-			values = append(values, validText(*v))
-		case *float64:
-			values = append(values, strconv.FormatFloat(*v, 'g', -1, 64))
-		case *int:
-			values = append(values, strconv.Itoa(*v))
-		}
+	for _, k := range m.storedKeys() {
+		names, values = append(names, keyPrefix+k.name), append(values, validText(k.text()))
 	}
 	return arrow.NewMetadata(names, values)
 }
@@ -96,7 +114,7 @@ func decodeMetadata(md arrow.Metadata) (Metadata, error) {
 	var m Metadata
 	for _, k := range m.keys() {
 		text, ok := md.GetValue(keyPrefix + k.name)
-		if !ok {
+		if !ok && !k.optional() {
 			return Metadata{}, fmt.Errorf("the metadata has no %s%s", keyPrefix, k.name)
 		}
 		var err error

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
@@ -16,6 +17,7 @@ type Reader struct {
 	source   io.ReaderAt
 	file     *ipc.FileReader
 	metadata Metadata
+	columns  []arrow.Field
 	blocks   []block
 }
 
@@ -36,10 +38,11 @@ func NewReader(r io.ReaderAt, size int64) (_ *Reader, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkColumns(file.Schema()); err != nil {
+	known := knownColumns(file.Schema(), metadata)
+	if err := checkColumns(file.Schema(), known); err != nil {
 		return nil, err
 	}
-	return &Reader{source: r, file: file, metadata: metadata, blocks: blocks}, nil
+	return &Reader{source: r, file: file, metadata: metadata, columns: known, blocks: blocks}, nil
 }
 
 // Metadata returns the file's metadata.
@@ -62,7 +65,7 @@ func (r *Reader) Group(i int) (_ trajectory.Group, err error) {
 	if err != nil {
 		return trajectory.Group{}, damaged(err)
 	}
-	g, err := decodeGroup(rec)
+	g, err := decodeGroup(rec, len(r.columns))
 	if err == nil {
 		err = checkGroup(g, r.metadata)
 	}

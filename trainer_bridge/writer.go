@@ -20,6 +20,7 @@ var errClosed = errors.New("the batch file is already closed")
 type Writer struct {
 	out      output
 	metadata Metadata
+	schema   *arrow.Schema
 	footer   []byte
 	blocks   []block
 }
@@ -30,11 +31,12 @@ func NewWriter(w io.Writer, m Metadata) (*Writer, error) {
 		return nil, err
 	}
 	md := m.encode()
-	head, footer, err := emptyFrame(arrow.NewSchema(columns, &md))
+	schema := arrow.NewSchema(m.columns(), &md)
+	head, footer, err := emptyFrame(schema)
 	if err != nil {
 		return nil, err
 	}
-	bw := &Writer{out: output{w: w}, metadata: m, footer: footer}
+	bw := &Writer{out: output{w: w}, metadata: m, schema: schema, footer: footer}
 	if _, err := bw.out.Write(head); err != nil {
 		return nil, err
 	}
@@ -53,9 +55,19 @@ func (w *Writer) Write(g trajectory.Group) error {
 	if err := checkGroup(g, w.metadata); err != nil {
 		return err
 	}
+	var details []string
+	if w.metadata.hasDetails() {
+		for i, member := range g.Members {
+			text, err := encodeDetails(member)
+			if err != nil {
+				return fmt.Errorf("group %q, member %d: its details: %w", g.ID, i, err)
+			}
+			details = append(details, text)
+		}
+	}
 	e := encoders.Get().(*encoder)
 	defer encoders.Put(e)
-	payload, err := ipc.GetRecordBatchPayload(e.encode(g), ipc.WithZstdLevel(zstdLevel), ipc.WithAllocator(&e.room))
+	payload, err := ipc.GetRecordBatchPayload(e.encode(g, details, w.schema), ipc.WithZstdLevel(zstdLevel), ipc.WithAllocator(&e.room))
 	if err != nil {
 		return fmt.Errorf("group %q: %w", g.ID, err)
 	}
@@ -73,11 +85,11 @@ func (w *Writer) Write(g trajectory.Group) error {
 // groups are copied as they are: not decompressed, and so not checked again.
 // Only those of a file that lacks the newer columns are written anew.
 func (w *Writer) Append(r *Reader) error {
-	known := len(knownColumns(r.file.Schema()))
+	known := len(r.columns)
 	if r.metadata != w.metadata || r.file.Schema().NumFields() != known {
 		return errors.New("the groups come from a batch file with other metadata or columns")
 	}
-	if known < len(columns) {
+	if known < w.schema.NumFields() {
 		return w.rewrite(r)
 	}
 	for _, b := range r.blocks {

@@ -2,6 +2,8 @@
 // group. It knows nothing of how they are produced, scored or stored.
 package trajectory
 
+import "slices"
+
 // Phase is the part of an episode that a step belongs to.
 type Phase string
 
@@ -59,6 +61,10 @@ const (
 func Outcomes() []Outcome {
 	return []Outcome{Applied, UnknownID, Malformed, Dropped, Full, WrongPhase}
 }
+
+// Invalid reports whether an action with this outcome was the policy's mistake.
+// Finding the store full is none.
+func (o Outcome) Invalid() bool { return o != Applied && o != Full }
 
 // Action is one operation that a completion asked for.
 type Action struct {
@@ -123,9 +129,15 @@ type Step struct {
 
 // Trajectory is one attempt at a task.
 type Trajectory struct {
-	Steps     []Step
-	Reward    float64
+	Steps  []Step
+	Reward float64
+	// Advantage compares the reward with those of the group's other members.
 	Advantage float64
+	// StepAdvantages has a value for each step, or is nil if every step has
+	// Advantage. [Trajectory.StepAdvantage] reads either.
+	StepAdvantages []float64
+	// Details is nil unless the run has a reward term, or a credit other than the default.
+	Details *Details
 	// Overflowed says that its own memory made the prompt after its last step
 	// fill the context. It ended there, and its open questions score 0.
 	Overflowed bool
@@ -138,6 +150,44 @@ func (t Trajectory) Return() float64 {
 		sum += s.Reward
 	}
 	return sum
+}
+
+// Details is what reward terms and credit need beyond the steps. It is stored
+// with them, so that both can be computed again without a model or a tokenizer.
+type Details struct {
+	// Score is the built-in reward, to which the terms are added.
+	Score float64 `json:"score"`
+	// Scores has every question's score, by its id.
+	Scores map[string]float64 `json:"scores,omitempty"`
+	// Terms has what each reward term added, with its weight, by its name.
+	Terms map[string]float64 `json:"terms,omitempty"`
+	// Memory is the live entries at the end, by id, and Scratchpad the note.
+	Memory     []Entry `json:"memory,omitempty"`
+	Scratchpad string  `json:"scratchpad,omitempty"`
+	// Chunks has, for each chunk, the positions in the task of the documents that it shows.
+	Chunks [][]int `json:"chunks,omitempty"`
+}
+
+// Entry is a live entry of the memory.
+type Entry struct {
+	ID   int    `json:"id"`
+	Text string `json:"text"`
+}
+
+// Score returns the reward without its terms.
+func (t Trajectory) Score() float64 {
+	if t.Details == nil {
+		return t.Reward
+	}
+	return t.Details.Score
+}
+
+// StepAdvantage returns the advantage with which a step is trained.
+func (t Trajectory) StepAdvantage(step int) float64 {
+	if t.StepAdvantages == nil {
+		return t.Advantage
+	}
+	return t.StepAdvantages[step]
 }
 
 // Predictions returns the answers given, by question id. A question that
@@ -162,10 +212,11 @@ type Group struct {
 	Members []Trajectory
 }
 
-// HasSignal reports whether any member has an advantage other than zero.
+// HasSignal reports whether any step has an advantage other than zero.
 func (g Group) HasSignal() bool {
+	nonzero := func(a float64) bool { return a != 0 }
 	for _, m := range g.Members {
-		if m.Advantage != 0 {
+		if m.StepAdvantages == nil && m.Advantage != 0 || slices.ContainsFunc(m.StepAdvantages, nonzero) {
 			return true
 		}
 	}

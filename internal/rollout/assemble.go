@@ -3,7 +3,6 @@ package rollout
 import (
 	"fmt"
 
-	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -12,25 +11,26 @@ import (
 // not depend on the order in which they finished.
 func (e *Engine) assemble(job Job, attempts []attempt) (trajectory.Group, error) {
 	g := trajectory.Group{ID: fmt.Sprintf("g%06d", job.Place), TaskID: job.Task.ID, Place: job.Place}
-	rewards := make([]float64, len(attempts))
-	for i, a := range attempts {
+	for _, a := range attempts {
 		for j, o := range a.prompts {
 			a.Steps[j].PromptIDs = o.AppendIDs(nil)
 		}
-		g.Members, rewards[i] = append(g.Members, a.Trajectory), a.Reward
+		g.Members = append(g.Members, a.Trajectory)
 	}
 	markPrefixes(g)
 	if job.Task.Env != task.Documents {
 		splitPrefix(g)
 	}
-	if len(rewards) == 1 {
+	// Terms come only now, so that they see the steps just as those are stored.
+	for i := range g.Members {
+		if err := e.o.Reward.AddTerms(job.Task, &g.Members[i]); err != nil {
+			return trajectory.Group{}, err
+		}
+	}
+	if len(g.Members) == 1 {
 		return g, nil
 	}
-	advantages, err := reward.Advantages(rewards, e.o.Baseline)
-	for i, a := range advantages {
-		g.Members[i].Advantage = a
-	}
-	return g, err
+	return g, e.o.Reward.SetAdvantages(job.Task, g)
 }
 
 // markPrefixes gives one prefix id to the steps on each chunk or question, and

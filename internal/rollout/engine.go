@@ -34,8 +34,9 @@ type Options struct {
 	// ContextTokens bounds prompt plus completion; 0 is no known bound.
 	ContextTokens int
 
-	Scorer   reward.Scorer
-	Baseline reward.Baseline
+	Scorer reward.Scorer
+	// Reward has the terms, the baseline and the credit.
+	Reward reward.Settings
 
 	Seed int64
 	// GroupSize may be 1 for an evaluation, which then has no advantages.
@@ -124,12 +125,12 @@ func (e *Engine) group(ctx context.Context, job Job, session *replicas.Session) 
 				return err
 			}
 			m := member{Options: &e.o, job: job, index: i, task: prepared, session: session}
-			if attempts[i], err = m.play(ctx); err != nil {
+			attempts[i], err = m.play(ctx)
+			if err != nil {
 				return err
 			}
 			leave() // the policy has room for others while the judge works
-			attempts[i].Reward, err = m.score(ctx, attempts[i].Predictions())
-			return err
+			return m.persist(ctx, func(ctx context.Context) error { return m.Scorer.Grade(ctx, job.Task, &attempts[i].Trajectory) })
 		})
 	}
 	if err := members.Wait(); err != nil {

@@ -102,10 +102,12 @@ func (l Loop) Play(ctx context.Context, ep *env.Episode) (Played, error) {
 			break
 		}
 		s := Step{Turn: turn}
-		if s.Completion, err = l.Policy(ctx, s.Turn); err != nil {
+		s.Completion, err = l.Policy(ctx, turn)
+		if err != nil {
 			return Played{}, err
 		}
-		if s.Result, err = ep.Step(s.Completion); err != nil {
+		s.Result, err = ep.StepContext(ctx, s.Completion)
+		if err != nil {
 			return Played{}, err
 		}
 		p.Steps = append(p.Steps, s)

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -38,14 +39,6 @@ func (m member) play(ctx context.Context) (a attempt, err error) {
 	return a, err
 }
 
-func (m member) score(ctx context.Context, predictions map[string]string) (score float64, err error) {
-	err = m.persist(ctx, func(ctx context.Context) error {
-		score, err = m.Scorer.Score(ctx, m.job.Task, predictions)
-		return err
-	})
-	return score, err
-}
-
 // persist repeats work whose own retries ran out, and decides whom its last
 // failure concerns: this task, or the whole run. Only the time of the attempt
 // that succeeds goes on the context's clock.
@@ -69,37 +62,35 @@ func (m member) persist(ctx context.Context, work func(context.Context) error) e
 }
 
 func (m member) episode(ctx context.Context) (attempt, error) {
-	var a attempt
+	var replies []replicas.Sampled
 	sample := func(ctx context.Context, t Turn) (string, error) {
-		req := m.request(t)
-		reply, err := m.Sample(ctx, m.session, req)
-		a.Steps = append(a.Steps, trajectory.Step{
-			Phase: t.Phase, Retrieved: t.Retrieved, PolicyVersion: reply.Version, Seed: req.Seed, MaxTokens: t.MaxTokens,
-			CompletionIDs: reply.IDs, Logprobs: reply.Logprobs, Completion: reply.Text, FinishReason: reply.FinishReason,
-		})
+		reply, err := m.Sample(ctx, m.session, m.request(t))
+		replies = append(replies, reply)
 		return reply.Text, err
 	}
-	played, err := Loop{Budget: m.Budget(), Policy: sample}.Play(ctx, m.task.Reset())
-	if err != nil {
+	ep := m.task.Reset()
+	played, err := Loop{Budget: m.Budget(), Policy: sample}.Play(ctx, ep)
+	if err := cmp.Or(err, ep.Close()); err != nil {
 		return attempt{}, err
 	}
+	a := attempt{Trajectory: trajectory.Trajectory{Overflowed: played.Overflowed}}
 	for i, s := range played.Steps {
-		step := &a.Steps[i]
-		step.Actions, step.StoreSize = s.Actions, s.StoreSize
-		if s.Phase == trajectory.PhaseRead {
-			step.Chunk = s.Index
-		} else {
-			step.QuestionID, step.Prediction = m.job.Task.Questions[s.Index].ID, s.Answer
-		}
-		a.prompts = append(a.prompts, s.Observation)
+		step, reply := s.Record(m.job.Task), replies[i]
+		step.PolicyVersion, step.Seed = reply.Version, m.seed(s.Turn)
+		step.CompletionIDs, step.Logprobs, step.FinishReason = reply.IDs, reply.Logprobs, reply.FinishReason
+		a.Steps, a.prompts = append(a.Steps, step), append(a.prompts, s.Observation)
 	}
-	a.Overflowed = played.Overflowed
+	if m.Reward.NeedDetails() {
+		a.Details = Details(m.task, ep)
+	}
 	return a, nil
 }
 
+func (m member) seed(t Turn) int64 { return Seed(m.Seed, m.job.Place, m.index, t.Number) }
+
 func (m member) request(t Turn) llm.Request {
 	req := m.Request
-	req.Seed, req.Sampling.MaxTokens = Seed(m.Seed, m.job.Place, m.index, t.Number), t.MaxTokens
+	req.Seed, req.Sampling.MaxTokens = m.seed(t), t.MaxTokens
 	if m.Chat != nil {
 		req.System, req.User = t.Messages(m.Chat)
 	} else {

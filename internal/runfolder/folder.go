@@ -1,6 +1,7 @@
 package runfolder
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,6 +17,8 @@ import (
 
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/jsonl"
+	"github.com/memroll/memroll/internal/platform/settings"
+	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"
@@ -62,6 +65,26 @@ func (f *Folder) Scoring() Scoring {
 		return Scoring{{Version: 1}}
 	}
 	return slices.Clone(f.manifest.Scoring)
+}
+
+// RewardSettings returns the settings under which the run's groups were scored.
+// It fails if they name a term or a credit that this program lacks.
+func (f *Folder) RewardSettings() (reward.Settings, error) {
+	m, s := f.Metadata(), settings.Default[reward.Settings]()
+	stored := map[string]string{}
+	maps.Copy(stored, f.manifest.Pinned)
+	stored["reward.metric"], stored["reward.advantage"] = m.Reward, m.Advantage
+	stored["reward.terms"], stored["reward.credit"] = m.Terms, cmp.Or(m.Credit, string(reward.CreditOutcome))
+	for _, setting := range settings.Of("reward", &s) {
+		text, ok := stored[setting.Key]
+		if !ok {
+			continue
+		}
+		if err := setting.Set(text); err != nil {
+			return s, fault.Inputf("%s: %w; use the program that made the run", filepath.Join(f.dir, ManifestFile), err)
+		}
+	}
+	return s, nil
 }
 
 // Manifest returns what the run was last opened with.
@@ -113,7 +136,7 @@ func (f *Folder) OpenBatch(n int) (*Batch, error) {
 		err = errors.New("it holds no groups")
 	case r.Metadata() != f.Metadata():
 		var unlike []string
-		for _, c := range differences(MetadataValues(f.Metadata()), MetadataValues(r.Metadata())) {
+		for _, c := range differences(f.Metadata().Values(), r.Metadata().Values()) {
 			unlike = append(unlike, fmt.Sprintf("%s is %s, not %s", c.name, c.now, c.old))
 		}
 		err = fmt.Errorf("its metadata is not that of %s: %s", ManifestFile, strings.Join(unlike, "; "))

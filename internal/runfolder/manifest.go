@@ -127,22 +127,9 @@ func changes(old, now storedManifest) []string {
 }
 
 func (s storedManifest) fixed() map[string]string {
-	values := MetadataValues(s.Metadata)
+	values := s.Metadata.Values()
 	values["groups_per_batch"] = strconv.Itoa(s.GroupsPerBatch)
 	return values
-}
-
-// MetadataValues returns m as text, under the keys of a batch file.
-func MetadataValues(m trainer_bridge.Metadata) map[string]string {
-	s := m.Sampling
-	return map[string]string{
-		"model": m.Model, "tokenizer_hash": m.TokenizerHash, "api": m.API, "logprob_mode": m.LogprobMode,
-		"advantage": m.Advantage, "reward": m.Reward,
-		"temperature": fmt.Sprint(s.Temperature), "top_p": fmt.Sprint(s.TopP), "top_k": fmt.Sprint(s.TopK),
-		"min_p": fmt.Sprint(s.MinP), "repetition_penalty": fmt.Sprint(s.RepetitionPenalty),
-		"presence_penalty": fmt.Sprint(s.PresencePenalty), "frequency_penalty": fmt.Sprint(s.FrequencyPenalty),
-		"max_tokens": fmt.Sprint(s.MaxTokens),
-	}
 }
 
 // A change holds a setting's two values, ready to print.

@@ -25,6 +25,8 @@ type Metrics struct {
 	RewardStd      float64 `json:"reward_std"`
 	NoSignalGroups int     `json:"no_signal_groups"`
 	NoSignalShare  float64 `json:"no_signal_share"`
+	// Terms has the mean of what each reward term added to the reward.
+	Terms map[string]float64 `json:"terms,omitempty"`
 
 	Ops map[trajectory.Op]OpMetrics `json:"ops"`
 	// StoreSize is the mean number of entries at the end of a trajectory.
@@ -107,6 +109,9 @@ func Measure(g trajectory.Group, t task.Task, maxTokens int) Metrics {
 				entries += s.StoreSize
 			}
 		}
+		if member.Details != nil {
+			m.addTerms(member.Details.Terms, 1/float64(len(g.Members)))
+		}
 		if member.Overflowed {
 			m.Overflowed++
 		}
@@ -129,6 +134,15 @@ func Measure(g trajectory.Group, t task.Task, maxTokens int) Metrics {
 	m.StoreSize = ratio(float64(entries), m.Trajectories)
 	m.deriveRates()
 	return m
+}
+
+func (m *Metrics) addTerms(terms map[string]float64, weight float64) {
+	for name, value := range terms {
+		if m.Terms == nil {
+			m.Terms = map[string]float64{}
+		}
+		m.Terms[name] += weight * value
+	}
 }
 
 func (m *Metrics) measureStep(s *trajectory.Step, maxTokens int) {
@@ -177,6 +191,10 @@ func (m *Metrics) Merge(later Metrics) {
 	m.RewardStd = math.Sqrt(mean(m.RewardStd*m.RewardStd, later.RewardStd*later.RewardStd) + a*b*gap*gap)
 	m.Reward = mean(m.Reward, later.Reward)
 	m.StoreSize = mean(m.StoreSize, later.StoreSize)
+	earlier := m.Terms
+	m.Terms = nil
+	m.addTerms(earlier, a/(a+b))
+	m.addTerms(later.Terms, b/(a+b))
 
 	m.Batch = max(m.Batch, later.Batch)
 	m.LastPlace = later.LastPlace

@@ -16,7 +16,8 @@ func (s *Spec) Metadata() trainer_bridge.Metadata {
 	c := &s.Config
 	return trainer_bridge.Metadata{
 		Model: s.Model.ID, TokenizerHash: s.Prompts.Tokenizer.Hash(), API: string(c.Policy.API), LogprobMode: s.LogprobMode,
-		Advantage: string(c.Reward.Advantage), Reward: string(c.Reward.Metric), Sampling: trainer_bridge.Sampling(c.Sampling),
+		Advantage: string(c.Reward.Advantage), Reward: string(c.Reward.Metric), Terms: string(c.Reward.Terms), Credit: c.Reward.Credit.Label(),
+		Sampling: trainer_bridge.Sampling(c.Sampling),
 	}
 }
 
@@ -60,5 +61,5 @@ func (s *Spec) Manifest(tasks string) (runfolder.Manifest, error) {
 // and their rewards, apart from the tasks and the weights.
 func (s *Spec) Identity() string {
 	m, _ := s.Manifest("") // only writing the settings can fail, and those are not used
-	return digestf("%s; %s; scoring %d", pairs(runfolder.MetadataValues(m.Metadata)), pairs(m.Pinned), reward.Version)
+	return digestf("%s; %s; scoring %d", pairs(m.Metadata.Values()), pairs(m.Pinned), reward.Version)
 }

@@ -118,7 +118,7 @@ func (p Policy) EngineOptions(e *env.Env) rollout.Options {
 	o := rollout.Options{
 		Env: e, Policy: p.Pool, Request: PolicyOptions(c, p.Prompts, remote.Options{}).Request,
 		ContextTokens: policy.Shorter(p.ContextTokens, c.Policy.ContextTokens),
-		Baseline:      c.Reward.Advantage, Seed: c.Seed, GroupSize: c.Rollout.GroupSize,
+		Reward:        c.Reward, Seed: c.Seed, GroupSize: c.Rollout.GroupSize,
 		MemberAttempts: c.Rollout.MemberAttempts, TrajectoryTimeout: c.Rollout.TrajectoryTimeout, Log: p.Pool.Log,
 	}
 	if !c.Policy.API.HasIDs() {

@@ -127,7 +127,7 @@ func fullLine(common stepLine, sel selection, r selectedRow) (any, error) {
 	}{
 		stepLine: common, Batch: sel.batch, Place: sel.group.Place, Phase: s.Phase, Chunk: chunk,
 		QuestionID: nullIfZero(s.QuestionID), Prediction: nullIfZero(s.Prediction), FinishReason: s.FinishReason,
-		Advantage: sel.group.Members[r.member].Advantage, PolicyVersion: s.PolicyVersion, Seed: s.Seed, MaxTokens: s.MaxTokens,
+		Advantage: sel.group.Members[r.member].StepAdvantage(r.step), PolicyVersion: s.PolicyVersion, Seed: s.Seed, MaxTokens: s.MaxTokens,
 		PrefixID: s.PrefixID, SharedPrefixLen: s.SharedPrefixLen, StoreSize: s.StoreSize, Overflowed: sel.group.Members[r.member].Overflowed,
 		Actions: actions, Retrieved: hits, Logprobs: notNil(s.Logprobs),
 	}, nil

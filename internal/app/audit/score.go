@@ -14,6 +14,8 @@ import (
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/reward"
+	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trajectory"
 )
 
 // ScoreOptions says how to score again. An empty Metric or Advantage is the run's own.
@@ -84,7 +86,7 @@ type Scores struct {
 const groupsAtOnce = 8
 
 // Score scores the groups in dir's batches again, against the tasks stored
-// with them. o.Out appears whole or not at all.
+// with them, and with the run's own terms and credit. o.Out appears whole or not at all.
 func Score(ctx context.Context, dir string, o ScoreOptions) (Scores, error) {
 	f, err := runfolder.Inspect(dir)
 	if err != nil {
@@ -97,14 +99,19 @@ func Score(ctx context.Context, dir string, o ScoreOptions) (Scores, error) {
 	if o.Metric == reward.MetricJudge && o.Judge == nil {
 		return Scores{}, fault.Inputf("the metric judge needs a judge; give its server with --judge URL")
 	}
-	old := Scoring{reward.Metric(f.Metadata().Reward), reward.Baseline(f.Metadata().Advantage), versions(f.Scoring())}
-	s := Scores{Old: old, New: Scoring{cmp.Or(o.Metric, old.Metric), cmp.Or(o.Advantage, old.Advantage), []int{reward.Version}}, Pending: pending, Out: o.Out}
+	rules, err := f.RewardSettings()
+	if err != nil {
+		return Scores{}, err
+	}
+	old := Scoring{rules.Metric, rules.Advantage, versions(f.Scoring())}
+	rules.Metric, rules.Advantage = cmp.Or(o.Metric, rules.Metric), cmp.Or(o.Advantage, rules.Advantage)
+	s := Scores{Old: old, New: Scoring{rules.Metric, rules.Advantage, []int{reward.Version}}, Pending: pending, Out: o.Out}
 	if o.keepsRewards(s.New.Metric) {
 		s.New.Versions = old.Versions
 	} else if old.Versions[0] != reward.Version {
 		slog.Info(fmt.Sprintf("%s has rewards by version %d of the scoring rules, and the new ones are by version %d", dir, old.Versions[0], reward.Version))
 	}
-	r := rescorer{folder: f, scorer: reward.Scorer{Metric: s.New.Metric, Judge: o.Judge}, baseline: s.New.Advantage}
+	r := rescorer{folder: f, ScoreOptions: o, rules: rules}
 	if o.Out != "" {
 		if r.out, err = startCopy(f, s.New, o); err != nil {
 			return Scores{}, err
@@ -134,10 +141,10 @@ func versions(s runfolder.Scoring) (all []int) {
 }
 
 type rescorer struct {
-	folder   *runfolder.Folder
-	scorer   reward.Scorer
-	baseline reward.Baseline
-	out      *folderCopy
+	ScoreOptions
+	folder *runfolder.Folder
+	rules  reward.Settings
+	out    *folderCopy
 }
 
 func (r rescorer) batch(ctx context.Context, n int) (Comparison, error) {
@@ -178,32 +185,39 @@ func (r rescorer) batch(ctx context.Context, n int) (Comparison, error) {
 
 // group replaces the members' rewards and advantages.
 func (r rescorer) group(ctx context.Context, item runfolder.Item) (Comparison, error) {
-	g := item.Group
-	values := rewards(g)
-	if r.scorer.Metric != reward.MetricJudge || r.scorer.Judge != nil {
+	g, t := item.Group, item.Task
+	old := trajectory.Group{Members: slices.Clone(g.Members)}
+	// What an environment paid stands, whatever the metric.
+	if task.BuiltIn(t.Env) && !r.keepsRewards(r.rules.Metric) {
+		scorer := reward.Scorer{Metric: r.rules.Metric, Judge: r.Judge}
 		work, ctx := errgroup.WithContext(ctx)
-		for i, member := range g.Members {
-			work.Go(func() (err error) {
-				values[i], err = r.scorer.Score(ctx, item.Task, member.Predictions())
-				return err
-			})
+		for i := range g.Members {
+			work.Go(func() error { return scorer.Grade(ctx, t, &g.Members[i]) })
 		}
 		if err := work.Wait(); err != nil {
 			return Comparison{}, err
 		}
 	}
-	advantages, err := reward.Advantages(values, r.baseline)
-	if err != nil {
+	for i := range g.Members {
+		if err := r.rules.AddTerms(t, &g.Members[i]); err != nil {
+			return Comparison{}, err
+		}
+	}
+	if err := r.rules.SetAdvantages(t, g); err != nil {
 		return Comparison{}, err
 	}
-	c := Comparison{Groups: 1, Trajectories: len(g.Members), OldReward: g.MeanReward(), OldNoSignal: oneIf(!g.HasSignal())}
-	for i := range g.Members {
-		member := &g.Members[i]
-		c.ChangedRewards += oneIf(!near(values[i], member.Reward))
-		c.ChangedAdvantages += oneIf(!near(advantages[i], member.Advantage))
-		member.Reward, member.Advantage = values[i], advantages[i]
+	c := Comparison{
+		Groups: 1, Trajectories: len(g.Members), OldReward: old.MeanReward(), NewReward: g.MeanReward(),
+		OldNoSignal: oneIf(!old.HasSignal()), NewNoSignal: oneIf(!g.HasSignal()),
 	}
-	c.NewReward, c.NewNoSignal = g.MeanReward(), oneIf(!g.HasSignal())
+	for i, m := range g.Members {
+		was, changed := old.Members[i], false
+		for step := range m.Steps {
+			changed = changed || !near(m.StepAdvantage(step), was.StepAdvantage(step))
+		}
+		c.ChangedRewards += oneIf(!near(m.Reward, was.Reward))
+		c.ChangedAdvantages += oneIf(changed)
+	}
 	return c, nil
 }
 

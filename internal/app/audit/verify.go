@@ -14,6 +14,7 @@ import (
 
 	"github.com/memroll/memroll/internal/platform/jsonl"
 	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/reward"
 )
 
 // Verdict is what [Verify] found.
@@ -46,6 +47,7 @@ func (v Verdict) Summary() string {
 type verifier struct {
 	Verdict
 	folder   *runfolder.Folder
+	reward   reward.Settings
 	reported map[string]bool
 
 	pending []int
@@ -75,6 +77,10 @@ func Verify(ctx context.Context, dir string) (Verdict, error) {
 		Verdict: Verdict{Scoring: f.Scoring(), Problems: []string{}, Notes: []string{}}, folder: f,
 		reported: map[string]bool{}, aside: map[int]string{}, stored: map[int][]byte{},
 		groupIDs: map[string]bool{}, firstSeeds: map[int64]string{},
+	}
+	v.reward, err = f.RewardSettings()
+	if err != nil {
+		return Verdict{}, err
 	}
 	// A commit writes the batch, then its metrics, then clears pending/. Looking
 	// in this order, a run that is under way shows nothing that a kill could not.
@@ -167,7 +173,7 @@ func (v *verifier) checkConfig() {
 		return
 	}
 	var config struct {
-		Reward struct{ Metric, Advantage string }
+		Reward struct{ Metric, Advantage, Terms, Credit string }
 	}
 	if err := yaml.Unmarshal(m.Config, &config); err != nil {
 		v.problem("%s: %v", v.path(runfolder.ConfigFile), err)
@@ -175,6 +181,8 @@ func (v *verifier) checkConfig() {
 	for _, s := range [][3]string{
 		{"reward.metric", config.Reward.Metric, m.Metadata.Reward},
 		{"reward.advantage", config.Reward.Advantage, m.Metadata.Advantage},
+		{"reward.terms", config.Reward.Terms, m.Metadata.Terms},
+		{"reward.credit", config.Reward.Credit, string(v.reward.Credit)},
 	} {
 		if s[1] != "" && s[1] != s[2] {
 			v.problem("%s: %s is %q, but the batches were scored with %q", v.path(runfolder.ConfigFile), s[0], s[1], s[2])

@@ -20,12 +20,15 @@ import (
 // checkGroup reports the first fault of each kind. Reading the group has
 // already checked its row order, lengths, logprobs and shared prefixes.
 func (v *verifier) checkGroup(ctx context.Context, item runfolder.Item) {
-	g, m := item.Group, v.folder.Metadata()
-	faults := []error{v.checkAmongGroups(g), checkSeeds(g), checkBudgets(g, m.Sampling.MaxTokens)}
-	if item.Task.ID != "" {
-		faults = append(faults, cmp.Or(checkAnswers(g, item.Task), checkEnds(g, item.Task)), checkRewards(ctx, g, item.Task, reward.Metric(m.Reward), v.folder.Scoring().At(g.Place)))
+	g, t := item.Group, item.Task
+	faults := []error{v.checkAmongGroups(g), checkSeeds(g), checkBudgets(g, v.folder.Metadata().Sampling.MaxTokens)}
+	if t.ID != "" {
+		faults = append(faults, cmp.Or(checkAnswers(g, t), checkEnds(g, t)), v.checkRewards(ctx, g, t))
 	}
-	for _, err := range append(faults, checkAdvantages(g, reward.Baseline(m.Advantage))) {
+	if t.ID != "" || !v.reward.NeedDetails() {
+		faults = append(faults, v.checkAdvantages(g, t))
+	}
+	for _, err := range faults {
 		if err != nil {
 			v.problem("%s: group %q: %v", item.Source, g.ID, err)
 		}
@@ -102,7 +105,7 @@ func checkAnswers(g trajectory.Group, t task.Task) error {
 			return fmt.Errorf("task %q has no phase %q", t.ID, s.Phase)
 		case s.Prediction != "" && s.Phase == trajectory.PhaseRead:
 			return errors.New("it answers in the read phase")
-		case s.Phase != trajectory.PhaseRead && !questions[s.QuestionID]:
+		case !questions[s.QuestionID] && (s.Phase == trajectory.PhaseAnswer || s.Phase == trajectory.PhaseAct):
 			return fmt.Errorf("task %q has no question %q", t.ID, s.QuestionID)
 		case s.Prediction != "" && answered[s.QuestionID]:
 			return fmt.Errorf("it answers question %q a second time", s.QuestionID)
@@ -124,46 +127,82 @@ func checkEnds(g trajectory.Group, t task.Task) error {
 	return nil
 }
 
-// checkRewards can only bound a judge's reward: an exact match always counts.
-func checkRewards(ctx context.Context, g trajectory.Group, t task.Task, metric reward.Metric, version int) error {
-	judged := metric == reward.MetricJudge
-	if judged {
-		metric = reward.MetricEM
-	}
-	for i, member := range g.Members {
-		want, err := reward.Scorer{Metric: metric, Version: version}.Score(ctx, t, member.Predictions())
-		switch {
-		case err != nil:
-			return err
-		case judged && (member.Reward < want-tolerance || member.Reward > 1):
-			return fmt.Errorf("member %d: the reward is %v, but a judge's lies between its exact match, %v, and 1", i, member.Reward, want)
-		case !judged && !near(member.Reward, want):
-			return fmt.Errorf("member %d: the reward is %v, but %s against task %q gives %v", i, member.Reward, metric, t.ID, want)
+func (v *verifier) checkRewards(ctx context.Context, g trajectory.Group, t task.Task) error {
+	for i, m := range g.Members {
+		if err := cmp.Or(v.checkScore(ctx, m, t, g.Place), v.checkTerms(m, t)); err != nil {
+			return fmt.Errorf("member %d: %w", i, err)
 		}
 	}
 	return nil
 }
 
-func checkAdvantages(g trajectory.Group, baseline reward.Baseline) error {
-	want, err := reward.Advantages(rewards(g), baseline)
-	if err != nil {
+// checkScore can only bound a judge's score: an exact match always counts.
+func (v *verifier) checkScore(ctx context.Context, m trajectory.Trajectory, t task.Task, place int) error {
+	if !task.BuiltIn(t.Env) && m.Details == nil {
+		return nil // what the environment paid for each step is not stored
+	}
+	scorer := reward.Scorer{Metric: v.reward.Metric, Version: v.folder.Scoring().At(place)}
+	judged := scorer.Metric == reward.MetricJudge && task.BuiltIn(t.Env)
+	if judged {
+		scorer.Metric = reward.MetricEM
+	}
+	want := trajectory.Trajectory{Steps: m.Steps, Details: &trajectory.Details{}}
+	if err := scorer.Grade(ctx, t, &want); err != nil {
 		return err
 	}
-	for i, member := range g.Members {
-		// However small, an advantage that should be zero passes for a signal.
-		if !near(member.Advantage, want[i]) || (want[i] == 0 && member.Advantage != 0) {
-			return fmt.Errorf("member %d: the advantage is %v, but the rewards give %v (%s)", i, member.Advantage, want[i], baseline)
+	check := func(what string, got, want float64) error {
+		switch {
+		case judged && (got < want-tolerance || got > 1):
+			return fmt.Errorf("the %s is %v, but a judge's lies between its exact match, %v, and 1", what, got, want)
+		case !judged && !near(got, want):
+			return fmt.Errorf("the %s is %v, but %s against task %q gives %v", what, got, scorer.Metric, t.ID, want)
 		}
+		return nil
+	}
+	if m.Details == nil {
+		return check("reward", m.Reward, want.Reward)
+	}
+	err := check("score", m.Details.Score, want.Reward)
+	for _, q := range t.Questions {
+		err = cmp.Or(err, check("score on question "+q.ID, m.Details.Scores[q.ID], want.Details.Scores[q.ID]))
+	}
+	return err
+}
+
+func (v *verifier) checkTerms(m trajectory.Trajectory, t task.Task) error {
+	if m.Details == nil {
+		return nil
+	}
+	want := m
+	want.Reward, want.Details = m.Details.Score, new(*m.Details)
+	if err := v.reward.AddTerms(t, &want); err != nil {
+		return err
+	}
+	if !near(m.Reward, want.Reward) || !maps.EqualFunc(m.Details.Terms, want.Details.Terms, near) {
+		return fmt.Errorf("the reward is %v with the terms %v, but its score and steps give %v with %v", m.Reward, m.Details.Terms, want.Reward, want.Details.Terms)
 	}
 	return nil
 }
 
-func rewards(g trajectory.Group) []float64 {
-	values := make([]float64, len(g.Members))
-	for i, member := range g.Members {
-		values[i] = member.Reward
+func (v *verifier) checkAdvantages(g trajectory.Group, t task.Task) error {
+	want := trajectory.Group{Members: slices.Clone(g.Members)}
+	if err := v.reward.SetAdvantages(t, want); err != nil {
+		return err
 	}
-	return values
+	// However small, an advantage that should be zero passes for a signal.
+	differ := func(got, want float64) bool { return !near(got, want) || want == 0 && got != 0 }
+	for i, m := range g.Members {
+		if wanted := want.Members[i].Advantage; differ(m.Advantage, wanted) {
+			return fmt.Errorf("member %d: the advantage is %v, but the rewards give %v (%s)", i, m.Advantage, wanted, v.reward.Advantage)
+		}
+	}
+	return eachStep(g, func(member, step int, _ *trajectory.Step) error {
+		got, wanted := g.Members[member].StepAdvantage(step), want.Members[member].StepAdvantage(step)
+		if differ(got, wanted) {
+			return fmt.Errorf("the advantage is %v, but the credit %s gives %v", got, v.reward.Credit, wanted)
+		}
+		return nil
+	})
 }
 
 func near(got, want float64) bool { return math.Abs(got-want) <= tolerance*max(1, math.Abs(want)) }

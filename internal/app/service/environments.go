@@ -66,6 +66,7 @@ func (t *environments) open(raw []byte, prepare func() (preparedTask, error)) (*
 	p, err := e.task.get()
 	if err != nil {
 		t.close(e.id)
+		t.release(e)
 		return nil, err
 	}
 	e.episode = newEpisode(p)
@@ -155,6 +156,13 @@ func (t *environments) closeAll() {
 func (t *environments) remove(e *entry) {
 	e.timer.Stop()
 	delete(t.byID, e.id)
+	go func() { // once the request that uses it has ended
+		e.turn <- struct{}{}
+		if e.Episode != nil {
+			_ = e.Close() // nobody is left to tell
+		}
+		<-e.turn
+	}()
 	if e.task.users--; e.task.users == 0 {
 		delete(t.tasks, e.task.key)
 	}

@@ -9,15 +9,18 @@ import (
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trajectory"
 )
 
 // episode is an attempt at a task whose steps come in requests, any of which
 // may come twice.
 type episode struct {
 	*env.Episode
-	golds       task.Task
-	predictions map[string]string
-	steps       int // applied so far
+	golds task.Task
+	// record is what the reward is computed from.
+	record   trajectory.Trajectory
+	prepared *env.Task
+	steps    int // applied so far
 	// last is what the latest step did, and lastText the digest of its completion.
 	last     *env.Result
 	lastText digest
@@ -27,7 +30,7 @@ type episode struct {
 }
 
 func newEpisode(p preparedTask) episode {
-	return episode{Episode: p.prepared.Reset(), golds: p.Task, predictions: map[string]string{}}
+	return episode{Episode: p.prepared.Reset(), golds: p.Task, prepared: p.prepared}
 }
 
 func (e *episode) over() bool { return e.Done() || e.overflowed }
@@ -63,15 +66,19 @@ func (e *episode) repeats(step int, completion string) (bool, error) {
 	return false, nil
 }
 
-// apply takes the step that is due, whose observation is o.
-func (e *episode) apply(o env.Observation, completion string) error {
-	result, err := e.Step(completion)
+// apply takes the step that is due. Only reward terms need the whole of it on record.
+func (e *episode) apply(ctx context.Context, turn rollout.Turn, completion string, ids []int32, whole bool) error {
+	result, err := e.StepContext(ctx, completion)
 	if err != nil {
 		return err
 	}
-	if result.Answer != "" {
-		e.predictions[e.golds.Questions[o.Index].ID] = result.Answer
+	step := rollout.Step{Turn: turn, Completion: completion, Result: result}.Record(e.golds)
+	if whole {
+		step.PromptIDs, step.CompletionIDs = turn.AppendIDs(nil), ids
+	} else {
+		step = trajectory.Step{QuestionID: step.QuestionID, Prediction: step.Prediction, Reward: step.Reward}
 	}
+	e.record.Steps = append(e.record.Steps, step)
 	e.steps++
 	e.last, e.lastText = &result, sha256.Sum256([]byte(completion))
 	return nil

@@ -270,7 +270,7 @@ components:
         place: {type: integer, format: int64}
         metadata: {$ref: "#/components/schemas/Metadata"}
         rewards: {type: array, items: {type: number}, description: By member.}
-        advantages: {type: array, items: {type: number}, description: By member.}
+        advantages: {type: array, items: {type: number}, description: "By member. Train on the rows', which metadata.credit may make differ."}
         rows: {type: array, items: {$ref: "#/components/schemas/Row"}, description: "One for each step, by member and then by step."}
     Metadata:
       type: object
@@ -282,6 +282,8 @@ components:
         logprob_mode: {type: string, enum: [raw, processed, unknown, none]}
         advantage: {type: string, enum: [mean, std, leave-one-out]}
         reward: {type: string, enum: [em, f1, judge]}
+        terms: {type: string, description: "The setting reward.terms, unless it is empty."}
+        credit: {type: string, description: "The setting reward.credit, unless it is outcome."}
         sampling:
           type: object
           properties:
@@ -326,6 +328,7 @@ components:
         max_tokens: {type: integer}
         store_size: {type: integer}
         overflowed: {type: boolean, description: The member's own memory filled the context after its last step.}
+        details: {type: string, nullable: true, description: "Only with metadata.terms or metadata.credit: JSON, on a member's first row, with its score and terms."}
     StepRequest:
       type: object
       description: Has exactly one of completion and completion_ids.
@@ -373,8 +376,8 @@ components:
             actions: {$ref: "#/components/schemas/Actions"}
             prediction: {type: string, nullable: true}
             store_size: {type: integer}
-        reward: {type: number, nullable: true, minimum: 0, maximum: 1, description: Null until done.}
-    Phase: {type: string, enum: [read, answer, act]}
+        reward: {type: number, nullable: true, description: "Null until done. It is from 0 to 1, but for reward terms and an environment's own rewards."}
+    Phase: {type: string, enum: [read, answer, act, play]}
     IDs: {type: array, items: {type: integer, format: int32, minimum: 0}}
     Actions:
       type: array
@@ -382,7 +385,7 @@ components:
         type: object
         required: [op, id, text, outcome]
         properties:
-          op: {type: string, enum: [create, read, update, delete, scratchpad, answer, search, open_url]}
+          op: {type: string, enum: [create, read, update, delete, scratchpad, answer, search, open_url, action]}
           id: {type: integer, nullable: true}
           text: {type: string}
           outcome: {type: string, enum: [applied, unknown_id, malformed, dropped, full, wrong_phase]}

@@ -58,7 +58,7 @@ func (s *service) observationOf(o rollout.Turn, t task.Task) *observation {
 	v := &observation{Phase: o.Phase, PromptIDs: o.AppendIDs(nil), MaxTokens: o.MaxTokens, Retrieved: []hit{}}
 	if o.Phase == trajectory.PhaseRead {
 		v.Chunk = &o.Index
-	} else {
+	} else if len(t.Questions) > 0 {
 		v.QuestionID = &t.Questions[o.Index].ID
 	}
 	system, user := o.Messages(s.prompts.Tokenizer.Defuse)

@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"github.com/memroll/memroll/internal/platform/outage"
+	"github.com/memroll/memroll/internal/rollout"
 )
 
 func (s *service) reset(r *http.Request) (reply, error) {
@@ -68,7 +69,7 @@ func (s *service) step(r *http.Request) (reply, error) {
 	if body.Step == nil {
 		return reply{}, badRequest(`"step" is missing; copy it from the reply that gave the observation`)
 	}
-	completion, err := s.completion(body)
+	completion, ids, err := s.completion(body)
 	if err != nil {
 		return reply{}, err
 	}
@@ -86,7 +87,8 @@ func (s *service) step(r *http.Request) (reply, error) {
 		return reply{}, err
 	}
 	if !repeated {
-		if err := e.apply(turn.Observation, completion); err != nil {
+		// A caller that leaves must not cost the episode a step that is half taken.
+		if err := e.apply(context.WithoutCancel(r.Context()), turn, completion, ids, s.config.Reward.Terms != ""); err != nil {
 			return reply{}, err
 		}
 		s.metrics.steps.Inc()
@@ -94,23 +96,27 @@ func (s *service) step(r *http.Request) (reply, error) {
 	return s.show(r.Context(), http.StatusOK, e)
 }
 
-func (s *service) completion(body stepRequest) (string, error) {
+// completion gives ids for a text only if a reward term may count them.
+func (s *service) completion(body stepRequest) (text string, ids []int32, _ error) {
 	if (body.Completion == nil) == (body.CompletionIDs == nil) {
-		return "", badRequest(`give either "completion" or "completion_ids"`)
+		return "", nil, badRequest(`give either "completion" or "completion_ids"`)
 	}
 	if body.Completion != nil {
-		return *body.Completion, nil
+		if s.config.Reward.Terms != "" {
+			ids = s.prompts.Tokenizer.Encode(nil, *body.Completion, nil)
+		}
+		return *body.Completion, ids, nil
 	}
 	// An id above the vocabulary has no text but is no mistake: a model's output
 	// layer is often padded beyond its tokenizer.
-	ids := make([]int32, len(body.CompletionIDs))
+	ids = make([]int32, len(body.CompletionIDs))
 	for i, id := range body.CompletionIDs {
 		if id == nil || *id < 0 {
-			return "", badRequest(`"completion_ids[%d]" is null or negative; leave padding out`, i)
+			return "", nil, badRequest(`"completion_ids[%d]" is null or negative; leave padding out`, i)
 		}
 		ids[i] = *id
 	}
-	return s.prompts.Tokenizer.Decode(ids), nil
+	return s.prompts.Tokenizer.Decode(ids), ids, nil
 }
 
 func (s *service) closeEnvironment(r *http.Request) (reply, error) {
@@ -129,15 +135,29 @@ func (s *service) show(ctx context.Context, status int, e *entry) (reply, error)
 	if !v.Done {
 		v.Observation = s.observationOf(turn, e.golds)
 	} else if e.reward == nil {
-		score, err := s.scorer.Score(ctx, e.golds, e.predictions)
-		if _, down := errors.AsType[*outage.Error](err); down {
+		if err := s.score(ctx, &e.episode); err != nil {
 			return reply{}, err
-		} else if err != nil {
-			return reply{}, serverFailed(fmt.Errorf("cannot score the episode: %w", err))
 		}
-		e.reward = &score
-		s.metrics.rewards.WithLabelValues("environment").Observe(score)
 	}
 	v.Reward = e.reward
 	return jsonReply(status, v)
+}
+
+// score gives a finished episode the reward that a group's member would get.
+func (s *service) score(ctx context.Context, e *episode) error {
+	if s.config.Reward.Terms != "" {
+		e.record.Details = rollout.Details(e.prepared, e.Episode)
+	}
+	err := s.scorer.Grade(ctx, e.golds, &e.record)
+	if _, down := errors.AsType[*outage.Error](err); down {
+		return err
+	} else if err != nil {
+		return serverFailed(fmt.Errorf("cannot score the episode: %w", err))
+	}
+	if err := s.config.Reward.AddTerms(e.golds, &e.record); err != nil {
+		return err
+	}
+	e.reward = &e.record.Reward
+	s.metrics.rewards.WithLabelValues("environment").Observe(*e.reward)
+	return nil
 }

@@ -228,3 +228,20 @@ func TestAWebTaskIsSteppedAndSampled(t *testing.T) {
 		t.Errorf("%.300s", group)
 	}
 }
+
+func TestRewardTermsCountInEnvironmentsAndGroups(t *testing.T) {
+	b := newBench(t, "reward.terms=invalid_actions=0.25")
+	b.policy(simvllm.Options{})
+	b.start()
+	s := b.step(b.reset(scripted.Task(1)), "<delete_memory>9</delete_memory>", "", "", "<answer>Lima1</answer>", "<answer>Oslo1</answer>")
+	if s.Reward == nil || *s.Reward != 0.75 {
+		t.Errorf("two right answers and one invalid action give %+v", s)
+	}
+	g := parse[struct {
+		Metadata struct{ Terms string }
+		Rows     []struct{ Details string }
+	}](b, b.ok("POST", "/v1/groups", object{"task": scripted.Task(1)}))
+	if g.Metadata.Terms != "invalid_actions=0.25" || !strings.Contains(g.Rows[0].Details, `"terms":{"invalid_actions":0}`) {
+		t.Errorf("the group has the terms %q, and the details %s", g.Metadata.Terms, g.Rows[0].Details)
+	}
+}

@@ -18,6 +18,12 @@ type Chooser interface {
 	Choices() []string
 }
 
+// A Normalizer is a string type with a syntax of its own.
+type Normalizer interface {
+	// Normalize returns the spelling of text that is stored, or what text should have been.
+	Normalize(text string) (string, error)
+}
+
 // Choices returns the values that s or its items may have, or none if any will do.
 func (s Setting) Choices() []string {
 	t := s.value.Type()
@@ -99,6 +105,8 @@ func (s Setting) parse(v reflect.Value, text string) error {
 		value, want = s.parseFloat(word)
 	case v.Kind() == reflect.Bool:
 		value, want = parseBool(word)
+	case v.Type().Implements(reflect.TypeFor[Normalizer]()):
+		value, want = v.Interface().(Normalizer).Normalize(word)
 	case len(s.Choices()) > 0:
 		value, want = parseChoice(word, s.Choices())
 	default:

@@ -67,6 +67,7 @@ def trl_trainer(model, folder, temperature, importance, kl_coef, entropy_coef):
 )
 def test_loss_and_gradients_equal_trls(model, tmp_path, temperature, importance, kl_coef, entropy_coef):
     steps = make_steps()
+    steps[0]["advantage"] = 0.75  # a member's steps need not share one
     mode = "processed" if importance else "raw"
     path = write_batch(tmp_path, 1, steps, temperature=temperature, logprob_mode=mode)
     terms = {
@@ -248,3 +249,10 @@ def test_shuffling_deals_a_groups_advantages_among_its_members(model, tmp_path):
     assert (dealt.flatten() != before).any()
     path = tmp_path / "batches" / "000001.arrow"
     assert trained(model, path, shuffle_advantages=True)[1][0]["loss"] != trained(model, path)[1][0]["loss"]
+
+
+def test_shuffling_keeps_each_steps_own_advantage(model, tmp_path):
+    steps = [{**step, "advantage": n} for n, step in enumerate(make_steps(advantages=[(0,) * 8]))]
+    read = batch.read(write_batch(tmp_path, 1, steps), Recording(model).source.limits())
+    dealt = read.shuffled(np.random.default_rng(0)).advantages.reshape(8, 2).tolist()
+    assert dealt != sorted(dealt) == [[n, n + 1] for n in range(0, 16, 2)]

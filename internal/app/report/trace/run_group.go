@@ -3,6 +3,7 @@ package trace
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -50,10 +51,21 @@ func (r *Run) tell(ctx context.Context, batch int, item runfolder.Item) (_ Group
 	for i, m := range stored.Members {
 		g.Members = append(g.Members, Member{
 			Name: fmt.Sprint("member ", i), Score: &m.Reward,
-			Result: fmt.Sprintf("reward %.2f, advantage %+.2f", m.Reward, m.Advantage), Steps: t.steps(m),
+			Result: result(m), Steps: t.steps(m),
 		})
 	}
 	return g, ctx.Err()
+}
+
+func result(m trajectory.Trajectory) string {
+	terms := ""
+	if d := m.Details; d != nil && d.Terms != nil {
+		for _, name := range slices.Sorted(maps.Keys(d.Terms)) {
+			terms += fmt.Sprintf(", %s %+.2f", name, d.Terms[name])
+		}
+		terms = fmt.Sprintf(" (score %.2f%s)", d.Score, terms)
+	}
+	return fmt.Sprintf("reward %.2f%s, advantage %+.2f", m.Reward, terms, m.Advantage)
 }
 
 func question(q task.Question) Question {
@@ -143,6 +155,9 @@ func (t *teller) steps(m trajectory.Trajectory) (steps []Step) {
 		s.Facts += fmt.Sprintf("version %d · %d tokens in", stored.PolicyVersion, len(stored.PromptIDs))
 		if n := len(stored.CompletionIDs); n > 0 {
 			s.Facts += fmt.Sprintf(", %d out", n)
+		}
+		if m.StepAdvantages != nil {
+			s.Facts += fmt.Sprintf(" · advantage %+.2f", m.StepAdvantage(i))
 		}
 		if stored.FinishReason == trajectory.FinishLength {
 			s.warn(fmt.Sprintf("The completion was cut off at %d tokens.", stored.MaxTokens))

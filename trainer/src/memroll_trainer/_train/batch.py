@@ -63,15 +63,19 @@ class Batch:
         return list(behind.values())
 
     def shuffled(self, random: np.random.Generator) -> "Batch":
-        """Returns the batch with each group's advantages dealt anew among its members."""
-        earned: dict[str, dict[int, float]] = {}
-        for group, member, advantage in zip(self.groups, self.members, self.advantages, strict=True):
-            earned.setdefault(group, {})[member] = advantage
-        dealt = {
-            g: dict(zip(a, random.permutation(list(a.values())), strict=True)) for g, a in earned.items()
-        }
-        advantages = [dealt[group][member] for group, member in zip(self.groups, self.members, strict=True)]
-        return dataclasses.replace(self, advantages=np.array(advantages, dtype=np.float64))
+        """Returns the batch with each group's advantages dealt anew among its members.
+
+        A member gets another's step by step, and that one's last for any further steps.
+        """
+        rows: dict[str, dict[int, list[int]]] = {}
+        for row, (group, member) in enumerate(zip(self.groups, self.members, strict=True)):
+            rows.setdefault(group, {}).setdefault(member, []).append(row)
+        advantages = self.advantages.copy()
+        for members in (list(group.values()) for group in rows.values()):
+            for own, other in zip(members, random.permutation(len(members)), strict=True):
+                steps = np.minimum(np.arange(len(own)), len(members[other]) - 1)
+                advantages[own] = self.advantages[members[other]][steps]
+        return dataclasses.replace(self, advantages=advantages)
 
 
 def read(path: Path, limits: Limits) -> Batch:
