@@ -61,14 +61,16 @@ type Question struct {
 	Unanswerable bool `json:"unanswerable,omitempty"`
 }
 
-// View is the part of a task that a policy may see. It has no ids either,
-// because some benchmarks spell their labels into them.
+// View is the part of a task that an environment is given. That of a built-in
+// one has no golds, and no ids either, because some benchmarks spell their
+// labels into them.
 type View struct {
 	Env       string
 	Passages  []Passage
 	Questions []string
-	// Fields are the task's own. They reach no prompt: their environment, which
-	// needs them for its rewards, decides what to show.
+	// ID and Fields are for any other environment. They reach no prompt: the
+	// environment needs them for its rewards, and decides what to show.
+	ID     string
 	Fields json.RawMessage
 }
 
@@ -80,11 +82,13 @@ type Passage struct {
 	Speaker string    `json:"Speaker"`
 }
 
-// View returns what a policy may see of t, in t's order.
+// View returns what an environment is given of t, in t's order.
 func (t Task) View() View {
+	if !BuiltIn(t.Env) {
+		return View{Env: t.Env, ID: t.ID, Fields: t.Fields}
+	}
 	v := View{
 		Env:       t.Env,
-		Fields:    t.Fields,
 		Passages:  make([]Passage, len(t.Documents)),
 		Questions: make([]string, len(t.Questions)),
 	}

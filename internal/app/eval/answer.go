@@ -75,7 +75,11 @@ func all(n int) []int {
 // play builds a memory and asks it the given questions.
 func (j *job) play(ctx context.Context, missing []int) (err error) {
 	documents, questions := memsys.Visible(j.task)
-	m, built, err := j.build(ctx, memsys.Attempt{Place: j.place, Repeat: j.repeat, Questions: questions, Env: j.task.Env, Fields: j.task.Fields}, documents)
+	var own task.View
+	if !task.BuiltIn(j.task.Env) {
+		own, questions = j.task.View(), []string{j.task.Questions[0].Text}
+	}
+	m, built, err := j.build(ctx, memsys.Attempt{Place: j.place, Repeat: j.repeat, Questions: questions, Env: j.task.Env, Own: own}, documents)
 	if m != nil {
 		defer func() {
 			if err := m.Close(); err != nil && ctx.Err() == nil {
@@ -111,7 +115,7 @@ func (j *job) play(ctx context.Context, missing []int) (err error) {
 			return nil //nolint:nilerr // it is on record as this question's failure
 		}
 		a := &Answer{
-			Memory: key, Text: got.Text, Overflowed: got.Overflowed, AfterFailure: got.AfterFailure,
+			Memory: key, Text: got.Text, Reward: got.Reward, Overflowed: got.Overflowed, AfterFailure: got.AfterFailure,
 			Usage: got.Usage, WallSeconds: time.Since(began).Seconds(), Units: recordUnits(got.Units, wholeUnits), Steps: recordSteps(got.Steps),
 		}
 		if evidence := diagnose.Evidence(j.task, j.task.Questions[q]); traceable && len(evidence) > 0 {

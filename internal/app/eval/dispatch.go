@@ -60,7 +60,7 @@ func (d *dispatcher) dispatch(ctx context.Context, rows []*row) error {
 			for _, r := range rows {
 				i := slices.Index(r.sets, s)
 				for repeat := 0; i >= 0 && repeat < len(r.attempts[i][place]); repeat++ {
-					j := &job{dispatcher: d, row: r, set: s, task: t, corpus: corpus, place: place, repeat: repeat}
+					j := &job{dispatcher: d, row: r, set: s, task: asQuestion(t), corpus: corpus, place: place, repeat: repeat}
 					if err := d.start(ctx, j, &r.attempts[i][place][repeat]); err != nil {
 						return err
 					}

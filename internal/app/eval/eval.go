@@ -8,7 +8,6 @@
 package eval
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +20,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/rollout"
@@ -94,10 +92,8 @@ func (f *Folder) Run(ctx context.Context, p Plan, display *progress.Display) (_ 
 		if r.sets, err = tasks.setsFor(ctx, &r.Config); err != nil {
 			return Summary{}, err
 		}
-		if slices.ContainsFunc(r.sets, func(s *set) bool { return env.NeedTools(s.Environments()...) }) {
-			if err := cmp.Or(systems.CheckWeb(r.System), r.Config.Web.Serves(true)); err != nil {
-				return Summary{}, err
-			}
+		if err := r.checkEnvironments(); err != nil {
+			return Summary{}, err
 		}
 		for _, s := range r.sets {
 			byTask := make([][]attempt, s.Tasks)

@@ -11,6 +11,7 @@ import (
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/reward"
+	"github.com/memroll/memroll/task"
 )
 
 // attempt is what stays in memory of a job.
@@ -52,7 +53,12 @@ func (o outcome) oracleCredit() *float64 {
 // a box or thinking.
 func (a *Answer) text() string { return cmp.Or(ops.UntaggedAnswer(a.Text, false), a.Text) }
 
-func (j *job) headline() reward.Metric { return headlineMetric(j.task.Dataset, j.judge.model.Judge != nil) }
+func (j *job) headline() reward.Metric {
+	if !task.BuiltIn(j.task.Env) {
+		return byReward
+	}
+	return headlineMetric(j.task.Dataset, j.judge.model.Judge != nil)
+}
 
 // grade scores the job's answers, and spools a line for each question.
 func (j *job) grade(ctx context.Context) (attempt, error) {
@@ -91,6 +97,8 @@ func (j *job) grade(ctx context.Context) (attempt, error) {
 		if failure != nil {
 			*o = outcome{failure: failure.Error(), tooLong: errors.Is(failure, fault.ErrTooLong), unjudged: a != nil, em: o.em, f1: o.f1}
 			line.Error = o.failure
+		} else if j.headline() == byReward {
+			line.EM, line.F1, line.Reward = nil, nil, &o.headline
 		} else {
 			line.Correct, line.Why = &o.correct, o.why
 			line.OracleCorrect, line.EvidenceRecall, line.EvidencePreserved = o.oracle, o.recall, o.preserved
@@ -107,6 +115,9 @@ func concernsOneQuestion(ctx context.Context, err error) bool {
 
 func (j *job) score(ctx context.Context, q int, trace *Trace) (o outcome, err error) {
 	question, a := j.task.Questions[q], j.answers[q]
+	if j.headline() == byReward {
+		return outcome{headline: a.Reward, overflowed: a.Overflowed}, nil
+	}
 	o.blank, o.recall, o.preserved = a.Text == "", a.Recall, a.Preserved
 	o.overflowed, o.trimmed = a.Overflowed, a.Usage.Trimmed > 0
 	o.em, o.f1 = reward.Measure(j.task.Dataset, question, a.text())

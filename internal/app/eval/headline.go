@@ -9,7 +9,7 @@ import (
 // Headline is the score that stands for some questions: the judge's if there is
 // one, and otherwise their benchmark's own.
 type Headline struct {
-	// Metric is "em", "f1" or "judge", or "mixed" over benchmarks that differ.
+	// Metric is "em", "f1" or "judge", "reward" for an environment's own, or "mixed" over benchmarks that differ.
 	Metric   reward.Metric `json:"metric"`
 	Value    *float64      `json:"value"`
 	Interval *Range        `json:"interval"`
@@ -73,6 +73,9 @@ func (t tally) headline(spots []spot, s *Scores) *Headline {
 				values.add(t.row, at, o.headline)
 			}
 		}
+	}
+	if slices.Contains(metrics, byReward) {
+		return t.rewards(spots, values)
 	}
 	if len(metrics) == 1 && metrics[0] != reward.MetricF1 {
 		return s.accuracyAs(metrics[0])

@@ -22,6 +22,8 @@ type Result struct {
 	F1      *float64 `json:"f1"`
 	Correct *bool    `json:"correct"`
 	Error   string   `json:"error,omitempty"`
+	// Reward takes the place of the three scores in an environment that gives rewards.
+	Reward *float64 `json:"reward,omitempty"`
 
 	Dataset      string `json:"dataset"`
 	Documents    int    `json:"documents"`
@@ -102,6 +104,8 @@ type Answer struct {
 	Text        string       `json:"text"`
 	Usage       memsys.Usage `json:"usage"`
 	WallSeconds float64      `json:"wall_seconds"`
+	// Reward is the episode's, in an environment that gives rewards.
+	Reward float64 `json:"reward,omitempty"`
 	// Overflowed says that there is no text because the policy's own memory filled the context.
 	Overflowed bool `json:"overflowed,omitempty"`
 	// AfterFailure says that it went without an earlier question, which failed. The next run asks it again.

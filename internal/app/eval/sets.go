@@ -134,7 +134,7 @@ func (s *shelf) open(ctx context.Context, files []string, n int, sized bool, o d
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
-		t := d.Named(byLayout)
+		t := asQuestion(d.Named(byLayout))
 		h := head{id: t.ID, digest: digest(byLayout), family: i}
 		if cut := strings.LastIndexByte(t.ID, '-'); byLayout.Dataset == "personamem" && cut > 0 {
 			if first, ok := families[t.ID[:cut]]; ok {

@@ -105,7 +105,11 @@ func (s Summary) rowWord() string {
 
 // Tables leaves out tables with no line, and columns with no figure.
 func (s Summary) Tables() (tables []Table) {
-	for _, t := range []Table{s.scoresTable(), s.datasetsTable(), s.pairedTable(), s.categoriesTable(), s.whyTable(), s.conductTable(), s.evidenceTable(), s.costTable()} {
+	all := []Table{s.scoresTable(), s.datasetsTable(), s.pairedTable(), s.categoriesTable(), s.whyTable(), s.conductTable(), s.evidenceTable(), s.costTable()}
+	if s.ByReward() {
+		all = []Table{s.rewardTable(), s.conductTable(), s.costTable()}
+	}
+	for _, t := range all {
 		if len(t.Cells) < 2 {
 			continue
 		}

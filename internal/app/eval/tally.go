@@ -180,6 +180,12 @@ func (t tally) scores(spots []spot) *Scores {
 		s.Oracle = &Oracle{Scored: int(oracle.N), Accuracy: *oracle.value(), Tax: t.compare(spots, t.baseline, outcome.oracleCredit, outcome.credit).Tax}
 	}
 	s.Headline = t.headline(spots, s)
+	if s.Headline.Metric == byReward { // no answer was right or wrong
+		return &Scores{
+			Tasks: s.Tasks, Questions: s.Questions, Scored: s.Scored, Failed: s.Failed, TooLong: s.TooLong,
+			Overflowed: s.Overflowed, LastError: s.LastError, Headline: s.Headline,
+		}
+	}
 	return s
 }
 

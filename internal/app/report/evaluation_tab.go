@@ -41,6 +41,13 @@ func evaluationsTab(folders []*folder) tab {
 		s := &f.evaluation.Summary
 		for _, name := range s.Order {
 			system := s.Systems[name]
+			if system.Failed > 0 {
+				t.Notes = append(t.Notes, fmt.Sprintf("%s%s: %s failed, and no score includes them. The last error: %.500s",
+					lead, name, trace.Count(system.Failed, "answer", "answers"), system.LastError))
+			}
+			if s.ByReward() {
+				continue // the charts are of shares, so rewards have only their table
+			}
 			pooled = append(pooled, row{lead + name, s, system, &system.Scores})
 			for _, d := range s.Datasets {
 				if !slices.Contains(datasets, d.Name) {
@@ -49,10 +56,6 @@ func evaluationsTab(folders []*folder) tab {
 				if scores := system.Datasets[d.Name]; scores != nil {
 					byDataset[d.Name] = append(byDataset[d.Name], row{lead + name, s, system, scores})
 				}
-			}
-			if system.Failed > 0 {
-				t.Notes = append(t.Notes, fmt.Sprintf("%s%s: %s failed, and no score includes them. The last error: %.500s",
-					lead, name, trace.Count(system.Failed, "answer", "answers"), system.LastError))
 			}
 		}
 		if len(folders) == 1 {
@@ -80,7 +83,7 @@ func evaluationsTab(folders []*folder) tab {
 func evaluationTiles(s *eval.Summary) (tiles []tile) {
 	highest, questions, tasks := -1.0, 0, 0
 	for _, name := range s.Order {
-		if h := s.HeadlineOf(&s.Systems[name].Scores); h.Value != nil && *h.Value > highest {
+		if h := s.HeadlineOf(&s.Systems[name].Scores); h.Value != nil && *h.Value > highest && !s.ByReward() {
 			highest = *h.Value
 			tiles = []tile{{"Highest score", fmt.Sprintf("%.1f%%", 100*highest), name + ", " + eval.MetricName(h.Metric)}}
 		}

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +15,9 @@ import (
 // can later find an overlap with it: a digest of each question, and of each
 // part of a conversation.
 func Digests(t task.Task) (questions, parts []string) {
+	if !task.BuiltIn(t.Env) {
+		return []string{ownDigest(t)}, nil
+	}
 	for _, q := range t.Questions {
 		questions = append(questions, questionDigests(t, q)...)
 	}
@@ -22,6 +26,15 @@ func Digests(t task.Task) (questions, parts []string) {
 	}
 	slices.Sort(parts)
 	return questions, parts
+}
+
+// fileNumber is what a [List] of several files puts before an id.
+var fileNumber = regexp.MustCompile(`^\d+/`)
+
+// ownDigest is for a task of an environment that is not built in. Any of what
+// that is given may decide the episode, so two tasks are one only if all agrees.
+func ownDigest(t task.Task) string {
+	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q %s", t.Env, fileNumber.ReplaceAllString(t.ID, ""), t.Fields)))
 }
 
 // questionDigests has one digest for each of q's answers. Two questions are one if

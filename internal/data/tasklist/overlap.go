@@ -72,6 +72,9 @@ const overlapAdvice = "take the overlap out of one side, or set eval.allow_overl
 // Disjoint refuses a held-out task that asks a training task's question, or is
 // about its conversation.
 func (s *Seen) Disjoint(heldOut task.Task) error {
+	if !task.BuiltIn(heldOut.Env) && s.questions[ownDigest(heldOut)] != nil {
+		return fault.Inputf("held-out task %s is also a training task; %s", heldOut.ID, overlapAdvice)
+	}
 	for _, q := range heldOut.Questions {
 		if t := s.asker(heldOut, q); t != nil {
 			return fault.Inputf("held-out task %s asks %.80q, as training task %s did; %s", heldOut.ID, q.Text, t.id, overlapAdvice)

@@ -22,7 +22,6 @@ package memsys
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
 	"github.com/memroll/memroll/task"
@@ -52,10 +51,11 @@ type Attempt struct {
 	// answer side by side: a system whose answers write to the file gives it to
 	// the first, and the others do without.
 	Saved string
-	// Env names the task's environment, and Fields are the task's own. Outside
-	// [task.Documents] nothing is ingested, and each answer is a whole episode.
-	Env    string
-	Fields json.RawMessage
+	// Env names the task's environment. Outside [task.Documents] nothing is
+	// ingested, and each answer is a whole episode.
+	Env string
+	// Own is the task, if its environment is not built in.
+	Own task.View
 }
 
 // Memory is what a system keeps of one task or conversation. It is safe for
@@ -121,6 +121,8 @@ type Answer struct {
 	// Text is the prediction. It is empty if the model gave none, which is a
 	// missing answer and no failure.
 	Text string `json:"Text"`
+	// Reward is the sum of what the environment paid in the answer's episode.
+	Reward float64 `json:"-"`
 	// Overflowed says that there is no answer because the policy's own memory
 	// filled the context. That is no failure either.
 	Overflowed bool `json:"-"`

@@ -1,6 +1,7 @@
 package systems
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ import (
 )
 
 // crud is the policy in its environment. Each Ingest is a read phase, and each
-// Answer one question's steps. In a web task each Answer is a whole episode.
+// Answer one question's steps. Without documents each Answer is a whole episode.
 type crud struct {
 	model     *model
 	solo      rollout.Solo
@@ -50,9 +51,9 @@ type progress struct {
 
 func (p *parts) crud(a memsys.Attempt) (*crud, error) {
 	m := &crud{model: p.policy, solo: p.policy.Solo(a.Place, a.Repeat), questions: a.Questions, mostSteps: 1 + p.Env.ExtraAnswerTries}
-	m.blank = task.View{Env: a.Env, Fields: a.Fields}
+	m.blank = a.Own
 	if env.NeedTools(a.Env) {
-		m.blank.Questions = []string{""} // each Ask brings its own
+		m.blank = task.View{Env: a.Env, Questions: []string{""}} // each Ask brings its own
 		m.mostSteps *= 1 + p.Env.WebCalls
 	}
 	return m, m.clear()
@@ -179,13 +180,14 @@ func (m *crud) ask(ctx context.Context, from progress, question string) (a memsy
 	err = m.solo.Do(meter(ctx, &a.Usage), func(ctx context.Context, session *replicas.Session) (err error) {
 		next.episode = from.episode.Ask(question)
 		p, err = play(ctx, rollout.Loop{Budget: m.model.Budget(), Policy: m.policy(session), First: from.step}, next.episode)
-		return err
+		return cmp.Or(err, next.episode.Close())
 	})
 	if err != nil {
 		return a, next, err
 	}
 	for _, s := range p.Steps {
 		step := m.read.step(s)
+		a.Reward += s.Reward
 		a.Text, a.Steps = s.Answer, append(a.Steps, step)
 		a.Units = slices.Concat(m.read.scratchpad(step.Scratchpad), step.Shown)
 		if s.State.Found != "" {

@@ -58,6 +58,8 @@ type kind struct {
 	answers bool
 	// web says that it runs on web tasks too, with [parts.web].
 	web bool
+	// plays says that it runs in any environment, as the policy does in training.
+	plays bool
 	// whole says that a unit which does not fit the context is a failure.
 	whole bool
 	// The servers that it calls, besides the policy's and the embedder's.
@@ -65,8 +67,8 @@ type kind struct {
 }
 
 var kinds = map[string]kind{
-	"crud":     {open: openCRUD, budget: episodeBudget, answers: true, web: true},
-	"memagent": {open: openCRUD, budget: episodeBudget, answers: true, web: true, adjust: summaryOnly},
+	"crud":     {open: openCRUD, budget: episodeBudget, answers: true, web: true, plays: true},
+	"memagent": {open: openCRUD, budget: episodeBudget, answers: true, web: true, plays: true, adjust: summaryOnly},
 	"full-context": {
 		open:   func(context.Context, *parts, memsys.Attempt) (memsys.Memory, error) { return &fullContext{}, nil },
 		budget: func(*parts) budget { return budget{} }, whole: true,

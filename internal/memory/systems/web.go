@@ -10,17 +10,31 @@ import (
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/clip"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/task"
 )
 
-// CheckWeb returns an input error unless the named system runs on web tasks.
-// No wrapper does, as each works on documents or on earlier questions.
-func CheckWeb(name string) error {
+// CheckEnvironment returns an input error unless the named system runs on the
+// tasks of an environment. No wrapper runs without documents, as each works on
+// those or on earlier questions. answerer says that a second model answers.
+func CheckEnvironment(name, environment string, answerer bool) error {
 	k, wrappers, err := parse(name)
-	if err != nil || k.web && len(wrappers) == 0 {
+	if err != nil || environment == task.Documents {
 		return err
 	}
-	able := slices.DeleteFunc(Names(), func(name string) bool { return !kinds[name].web })
-	return fault.Inputf("%s cannot search, so it does not run on web tasks; use one of %s, with no wrapper", name, strings.Join(able, ", "))
+	runs := func(k kind) bool { return k.web }
+	refusal := "cannot search, so it does not run on web tasks"
+	if !task.BuiltIn(environment) {
+		if answerer {
+			return fault.Inputf("tasks of the environment %s have no questions; leave systems.answerer.url out", environment)
+		}
+		runs = func(k kind) bool { return k.plays }
+		refusal = "plays no episodes, so it does not run on tasks of the environment " + environment
+	}
+	if runs(k) && len(wrappers) == 0 {
+		return nil
+	}
+	able := slices.DeleteFunc(Names(), func(name string) bool { return !runs(kinds[name]) })
+	return fault.Inputf("%s %s; use one of %s, with no wrapper", name, refusal, strings.Join(able, ", "))
 }
 
 // browser is a system's way to the web. Each call is charged to its context's

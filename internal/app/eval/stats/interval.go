@@ -56,6 +56,16 @@ func Difference(clusters []Cluster, distinct int, seed int64) Interval {
 	return Interval{Mean: s.mean, Low: max(s.mean-half, -1), High: min(s.mean+half, 1)}
 }
 
+// Mean returns the interval of scores that may be any number: Student's, on the
+// bootstrap's variance. It has no width for fewer than two tasks.
+func Mean(clusters []Cluster, seed int64) Interval {
+	s, half := summarize(clusters), 0.0
+	if len(s.clusters) >= 2 {
+		half = student(s.tasks-1) * math.Sqrt(s.variance(seed))
+	}
+	return Interval{Mean: s.mean, Low: s.mean - half, High: s.mean + half}
+}
+
 type sample struct {
 	clusters []Cluster // those with a score
 	n, mean  float64

@@ -54,6 +54,7 @@ func OpenEvaluation(ctx context.Context, dir string) (_ *Evaluation, err error) 
 			known[c.caseKey], e.cases = c, append(e.cases, c)
 		}
 		switch {
+		case r.Reward != nil: // neither right nor wrong
 		case r.Correct == nil:
 			c.failed++
 		case *r.Correct:

@@ -26,7 +26,9 @@ func (e *Evaluation) tell(c *evalCase) (Group, error) {
 	}
 	for _, r := range c.results {
 		m := Member{Name: r.System, Result: "failed"}
-		if r.Correct != nil {
+		if r.Reward != nil {
+			m.Score, m.Result = r.Reward, fmt.Sprintf("reward %.2f", *r.Reward)
+		} else if r.Correct != nil {
 			m.Score, m.Result = new(0.0), "wrong"
 			if *r.Correct {
 				m.Score, m.Result = new(1.0), "correct"
@@ -117,6 +119,7 @@ func (t answerTeller) steps(e *Evaluation, r eval.Result) (steps []Step) {
 		judged = ", model-judged"
 	}
 	switch {
+	case r.Reward != nil:
 	case r.Correct == nil:
 		end.warn("Failed, and in no score: " + r.Error)
 	case *r.Correct:
