@@ -18,7 +18,7 @@ import (
 )
 
 var ablateShortcuts = slices.Concat(evalShortcuts, []command.Shortcut{
-	{Flag: "train-tasks", Key: "tasks.files", Usage: "with --train, a `FILE` of tasks to train on; repeatable", Files: true},
+	{Flag: "train-tasks", Key: "tasks.files", Usage: "with --train, a `FILE` of tasks to train on; repeatable"},
 	{Flag: "batches", Key: "train.batches", Usage: "with --train, train each variant for `N` batches"},
 })
 

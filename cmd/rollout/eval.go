@@ -16,9 +16,9 @@ import (
 
 var evalShortcuts = slices.Concat(
 	[]command.Shortcut{
-		{Flag: "tasks", Key: "eval.files", Usage: "a task `FILE` or a raw benchmark file; repeat for several datasets", Files: true},
-		{Flag: "system", Key: "eval.systems", Usage: "a `LIST` of memory systems, such as crud,rag (default: crud)", List: true},
-		{Flag: "docs", Key: "eval.documents", Usage: "build tasks at each of a `LIST` of sizes, such as 200,800", List: true},
+		{Flag: "tasks", Key: "eval.files", Usage: "a task `FILE` or a raw benchmark file; repeat for several datasets"},
+		{Flag: "system", Key: "eval.systems", Usage: "a `LIST` of memory systems, such as crud,rag (default: crud)"},
+		{Flag: "docs", Key: "eval.documents", Usage: "build tasks at each of a `LIST` of sizes, such as 200,800"},
 		{Flag: "limit", Key: "eval.limit", Usage: "take only the first `N` tasks of each file"},
 		{Flag: "repeats", Key: "eval.repeats", Usage: "play each task `N` times, which gives pass@k"},
 		{Flag: "temperature", Key: "eval.temperature", Usage: "sample at `T`; 0 is greedy"},
@@ -78,7 +78,7 @@ func evalSettings(cmd *cli.Command, shortcuts []command.Shortcut) (c config.Conf
 	if cmd.IsSet("oracle") {
 		c.Eval.Oracle = cmd.Bool("oracle")
 	}
-	return c, command.Given(cmd, shortcuts), nil
+	return c, command.Given(cmd), nil
 }
 
 func printEvaluation(cmd *cli.Command, s eval.Summary) error {

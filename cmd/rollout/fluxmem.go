@@ -27,7 +27,7 @@ var consolidateShortcuts = append(
 	commonExcept("api", "drop", "group-size", "groups-per-batch"),
 	command.Shortcut{Flag: "api", Key: "policy.api", Usage: "`tokens|chat`"},
 	command.Shortcut{Flag: "limit", Key: "tasks.limit", Usage: "take only the first `N` tasks of each file"},
-	command.Shortcut{Flag: "eval-tasks", Key: "eval.files", Usage: "a `FILE` of held-out tasks, to refuse an overlap with it before any work; repeatable", Files: true},
+	command.Shortcut{Flag: "eval-tasks", Key: "eval.files", Usage: "a `FILE` of held-out tasks, to refuse an overlap with it before any work; repeatable"},
 )
 
 func consolidateCommand() *cli.Command {
@@ -41,7 +41,7 @@ func consolidateCommand() *cli.Command {
      --policy localhost:8000 --out evals/fluxmem`,
 		Flags: append(command.SettingsFlags(consolidateShortcuts), fileFlag("graph", "the graph's `FILE`; one that exists is resumed"), command.JSONFlag()),
 		Action: func(ctx context.Context, cmd *cli.Command) error {
-			c, err := command.Settings(cmd, consolidateShortcuts)
+			c, err := command.Settings(cmd)
 			if err != nil {
 				return err
 			}

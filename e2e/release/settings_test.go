@@ -22,7 +22,7 @@ func underNewerPreset(t *testing.T, text, out string, flags ...string) (c config
 	cmd := cli.Command{
 		Flags: append(command.SettingsFlags(nil), command.OutFlag()), ErrWriter: io.Discard,
 		Action: func(_ context.Context, cmd *cli.Command) (err error) {
-			c, err = command.Settings(cmd, nil)
+			c, err = command.Settings(cmd)
 			return err
 		},
 	}

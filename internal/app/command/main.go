@@ -5,10 +5,8 @@ package command
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -107,12 +105,4 @@ func needCommand(_ context.Context, c *cli.Command) error {
 		return fault.Inputf("unknown command %q; choose from %s", c.Args().First(), choices)
 	}
 	return fault.Inputf("name a command: %s; see %s --help", choices, c.FullName())
-}
-
-// PrintJSON writes v as indented JSON.
-func PrintJSON(w io.Writer, v any) error {
-	e := json.NewEncoder(w)
-	e.SetIndent("", "  ")
-	e.SetEscapeHTML(false)
-	return e.Encode(v)
 }

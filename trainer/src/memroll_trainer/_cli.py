@@ -50,8 +50,8 @@ def _with_home(word: str) -> str:
     return flag + equals + os.path.expanduser(value) if word.startswith("--") else os.path.expanduser(word)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Runs a subcommand. Returns 0, 2 for bad usage or input, or 1 for a failure at run time."""
+def build_parser() -> argparse.ArgumentParser:
+    """Returns every command and flag. The manual's reference is generated from it too."""
     parser = _Parser(prog=_PROGRAM, description="Train memory policies, and serve models without vLLM.")
     parser.add_argument("--version", action="version", version=f"{_PROGRAM} {__version__}")
     subparsers: argparse._SubParsersAction[argparse.ArgumentParser]
@@ -64,6 +64,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, subparser in subparsers.choices.items():
         subparser.epilog = f"Example: {_EXAMPLES[name]}"
     parser.epilog = subparsers.choices["serve"].epilog
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a subcommand. Returns 0, 2 for bad usage or input, or 1 for a failure at run time."""
+    parser = build_parser()
     _completion.answer_if_asked(parser)
     try:
         args = parser.parse_args([_with_home(word) for word in (sys.argv[1:] if argv is None else argv)])

@@ -1,0 +1,80 @@
+// Package reference generates the manual's pages of settings and of flags, and
+// fails a test while they are stale. It knows no setting or flag by name.
+package reference
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/platform/settings"
+	"github.com/memroll/memroll/internal/testkit/testenv"
+)
+
+var update = flag.Bool("update", false, "rewrite the generated pages in docs/reference")
+
+// Check compares text with the part of a page that begins with text's first
+// line and ends before the next heading of level 2. With -update it rewrites that part.
+func Check(t *testing.T, page, text string) {
+	t.Helper()
+	path := filepath.Join(testenv.Root(t), "docs", "reference", page)
+	old, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	heading, _, _ := strings.Cut(text, "\n")
+	before, rest, found := strings.Cut(string(old), heading+"\n")
+	if !found {
+		t.Fatalf("%s has lost the heading %q", path, heading)
+	}
+	if _, after, more := strings.Cut(rest, "\n## "); more {
+		text += "\n## " + after
+	}
+	switch {
+	case before+text == string(old):
+	case !*update:
+		t.Errorf("docs/reference/%s is stale under %q; run `go generate ./cmd/...`", page, heading)
+	default:
+		if err := os.WriteFile(path, []byte(before+text), 0o666); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+// Settings lists every setting, by section.
+func Settings() string {
+	text, section := "## Keys\n\n", ""
+	for _, s := range new(config.Config).Settings() {
+		dot := strings.LastIndexByte(s.Key, '.')
+		own, name := s.Key[:max(dot, 0)], s.Key[dot+1:]
+		// A section's own keys may follow those of its subsections.
+		if own != section {
+			section = own
+			text += fmt.Sprintf("\n### %s\n\n", section)
+			if help := s.SectionHelp[len(s.SectionHelp)-1]; help != "" {
+				text += help + "\n\n"
+			}
+		}
+		value := s.DefaultText()
+		if value == "" {
+			value = `""`
+		}
+		text += fmt.Sprintf("- `%s=%s`%s %s\n", name, value, marks(s), s.Meaning())
+	}
+	return text
+}
+
+func marks(s settings.Setting) string {
+	text := ""
+	for _, scope := range s.Scopes() {
+		text += strings.ToUpper(string(scope[:1]))
+	}
+	if text == "" {
+		return ""
+	}
+	return "<sup>" + text + "</sup>"
+}
