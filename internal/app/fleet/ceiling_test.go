@@ -116,11 +116,11 @@ func TestInstantWorker(t *testing.T) {
 	}
 	ctx, g := context.Background(), paperSizedGroup()
 	l := must(dial(ctx, os.Getenv("INSTANT_WORKER"), DefaultName, false, progress.NewDisplay(io.Discard).Logger()))
-	b := beat{
-		greeting: greeting{Release: release.Name, Name: "instant"}, ID: "instant", Capacity: 8,
+	b := heartbeat{
+		buildInfo: buildInfo{Release: release.Name, Name: "instant"}, ID: "instant", Capacity: 8,
 		Replicas: &replicas.Report{Drained: []bool{true}, Down: []bool{false}},
 	}
-	for o := (orders{}); !o.Finished; {
+	for o := (assignment{}); !o.Finished; {
 		b.Seq, b.Session, b.Outcomes = b.Seq+1, o.Session, map[string]outcome{}
 		for _, lease := range o.Leases {
 			must(l.get(ctx, lease.Task))
@@ -133,8 +133,8 @@ func TestInstantWorker(t *testing.T) {
 			b.Outcomes[lease.Lease] = outcome{}
 		}
 		time.Sleep(time.Millisecond)
-		o = orders{}
-		if err := l.ask(ctx, beatSubject, time.Minute, b, &o); err != nil {
+		o = assignment{}
+		if err := l.ask(ctx, heartbeatSubject, time.Minute, b, &o); err != nil {
 			t.Fatal(err)
 		}
 	}

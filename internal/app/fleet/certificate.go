@@ -16,7 +16,7 @@ import (
 const tokenName = "memroll-fleet"
 
 // tokenTLS returns a configuration for both ends of a connection. Its
-// certificate follows from the token alone, so members that share the token
+// certificate follows from the token alone, so processes that share the token
 // trust each other with no file to hand round.
 func tokenTLS(token string) (*tls.Config, error) {
 	// Anyone who connects sees the public key, so each guess at the token is made slow.

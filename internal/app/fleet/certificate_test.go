@@ -43,9 +43,9 @@ func TestAFleetBeyondLoopbackIsEncryptedByItsToken(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%+v: %v", c, err)
 		}
-		if _, err := l.conn.TLSConnectionState(); err != nil {
+		if _, err := l.nats.TLSConnectionState(); err != nil {
 			t.Errorf("%+v: %v", c, err)
 		}
-		l.conn.Close()
+		l.nats.Close()
 	}
 }

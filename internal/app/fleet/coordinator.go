@@ -44,11 +44,11 @@ type Coordinator struct {
 	Options
 	config *config.Config
 
-	server  *embedded // nil with an existing cluster
-	link    *link
-	session string
-	setup   []byte
-	storing atomic.Bool // the setup, again
+	server    *embedded // nil with an existing cluster
+	conn      *connection
+	session   string
+	setup     []byte
+	restoring atomic.Bool
 
 	life       context.Context
 	end        context.CancelFunc
@@ -56,13 +56,13 @@ type Coordinator struct {
 	collecting chan struct{} // bounds the groups being decoded
 
 	mu notify.Mutex
-	ledger
+	leaseTable
 }
 
 // Coordinate opens the fleet that the run's settings name. It must be closed.
 func Coordinate(ctx context.Context, o Options) (_ *Coordinator, err error) {
 	c := &Coordinator{Options: o, config: &o.Spec.Config, session: rand.Text()[:12], collecting: make(chan struct{}, 4)}
-	c.ledger = newLedger(len(c.Spec.PolicyURLs))
+	c.leaseTable = newLeaseTable(len(c.Spec.PolicyURLs))
 	c.life, c.end = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
@@ -76,15 +76,15 @@ func Coordinate(ctx context.Context, o Options) (_ *Coordinator, err error) {
 	if err := c.connect(ctx); err != nil {
 		return nil, err
 	}
-	for subject, handle := range map[string]nats.MsgHandler{beatSubject: c.onBeat, webSubject: c.onWeb} {
-		if _, err := c.link.conn.Subscribe(c.link.subject(subject), handle); err != nil {
+	for subject, handle := range map[string]nats.MsgHandler{heartbeatSubject: c.onHeartbeat, webSubject: c.onWeb} {
+		if _, err := c.conn.nats.Subscribe(c.conn.subject(subject), handle); err != nil {
 			return nil, err
 		}
 	}
-	c.Pool.Lead(c.settle)
+	c.Pool.Lead(c.awaitDrained)
 	c.background.Go(c.watchWorkers)
 	c.background.Go(c.watchReplicas)
-	c.nudge("")
+	c.ping("")
 	c.Log.Info("the fleet is up; join it with: rollout worker --fleet " + c.joinFlags())
 	c.warn()
 	return c, nil
@@ -94,7 +94,8 @@ func (c *Coordinator) connect(ctx context.Context) (err error) {
 	settings, address := c.config.Fleet, c.config.Fleet.Address
 	var options []nats.Option
 	if embeds(address) {
-		if c.server, err = embed(settings); err != nil {
+		c.server, err = embed(settings)
+		if err != nil {
 			return err
 		}
 		// In process, so that we need not be able to verify our own certificate.
@@ -103,18 +104,19 @@ func (c *Coordinator) connect(ctx context.Context) (err error) {
 			return nil
 		}}
 	}
-	if c.link, err = dial(ctx, address, settings.Name, false, c.Log, options...); err != nil {
+	c.conn, err = dial(ctx, address, settings.Name, false, c.Log, options...)
+	if err != nil {
 		return err
 	}
-	if err := c.claimName(ctx); err != nil {
+	if err := c.ownName(ctx); err != nil {
 		return err
 	}
-	if _, err := c.link.conn.Subscribe(c.link.subject(statusSubject), c.onStatus); err != nil {
+	if _, err := c.conn.nats.Subscribe(c.conn.subject(statusSubject), c.onStatus); err != nil {
 		return err
 	}
-	_ = c.link.js.DeleteObjectStore(ctx, c.link.bucketName()) // an earlier coordinator's, if there is one
-	if err := c.link.makeBucket(ctx, c.storage()); err != nil {
-		return fmt.Errorf("the fleet at %s gives no object store; is JetStream on? %w", c.link.where, err)
+	_ = c.conn.js.DeleteObjectStore(ctx, c.conn.bucketName()) // an earlier coordinator's, if there is one
+	if err := c.conn.makeBucket(ctx, c.storage()); err != nil {
+		return fmt.Errorf("the fleet at %s gives no object store; is JetStream on? %w", c.conn.where, err)
 	}
 	return c.store(ctx, setupObject(c.session), c.setup)
 }
@@ -128,8 +130,8 @@ func (c *Coordinator) storage() jetstream.StorageType {
 
 // store puts an object, and makes the object store anew if it is lost.
 func (c *Coordinator) store(ctx context.Context, name string, data []byte) error {
-	return c.link.put(ctx, name, data, c.config.Rollout.OutageTimeout, func(ctx context.Context) {
-		_ = c.link.makeBucket(ctx, c.storage()) // the next attempt tells how it went
+	return c.conn.put(ctx, name, data, c.config.Rollout.OutageTimeout, func(ctx context.Context) {
+		_ = c.conn.makeBucket(ctx, c.storage()) // the next attempt tells how it went
 	})
 }
 
@@ -138,7 +140,7 @@ func (c *Coordinator) address() string {
 	if c.server != nil {
 		return c.server.url
 	}
-	return c.link.where
+	return c.conn.where
 }
 
 func (c *Coordinator) joinFlags() string {
@@ -148,11 +150,11 @@ func (c *Coordinator) joinFlags() string {
 	return c.address()
 }
 
-// mend makes the object store, and the setup in it, anew if they are lost.
-func (c *Coordinator) mend() {
-	defer c.storing.Store(false)
+// restoreStore makes the object store, and the setup in it, anew if they are lost.
+func (c *Coordinator) restoreStore() {
+	defer c.restoring.Store(false)
 	// The workers go on asking for as long as this has not helped.
-	if c.link.makeBucket(c.life, c.storage()) == nil && c.link.lacks(c.life, setupObject(c.session)) {
+	if c.conn.makeBucket(c.life, c.storage()) == nil && c.conn.lacks(c.life, setupObject(c.session)) {
 		_ = c.store(c.life, setupObject(c.session), c.setup)
 	}
 }
@@ -171,18 +173,18 @@ func (c *Coordinator) warn() {
 	}
 }
 
-// nudge asks one worker, or with no id all, for a beat now.
-func (c *Coordinator) nudge(id string) {
-	subject := nudgeSubject
+// ping asks one worker, or with no id all, for a heartbeat now.
+func (c *Coordinator) ping(id string) {
+	subject := pingSubject
 	if id != "" {
 		subject += "." + id
 	}
-	_ = c.link.conn.Publish(c.link.subject(subject), nil) // they beat soon anyway
+	_ = c.conn.nats.Publish(c.conn.subject(subject), nil) // one is due soon anyway
 }
 
-// settle waits until no worker has a request on a replica that the present
+// awaitDrained waits until no worker has a request on a replica that the present
 // view does not allow. A silent worker is waited for until it is given up.
-func (c *Coordinator) settle(ctx context.Context, replica int) error {
+func (c *Coordinator) awaitDrained(ctx context.Context, replica int) error {
 	seq := c.Pool.View().Seq
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -202,23 +204,25 @@ func (c *Coordinator) watchReplicas() {
 	var view replicas.View
 	for {
 		var err error
-		if view, err = c.Pool.AwaitChange(c.life, view.Seq); err != nil {
-			if c.life.Err() == nil {
-				c.mu.Change(func() { c.abort(err) })
-			}
+		view, err = c.Pool.AwaitChange(c.life, view.Seq)
+		if c.life.Err() != nil {
 			return
 		}
-		c.nudge("")
+		if err != nil {
+			c.mu.Change(func() { c.abort(err) })
+			return
+		}
+		c.ping("")
 	}
 }
 
 // Close leaves the fleet. If the run is finished the workers are told so;
 // otherwise they wait for a coordinator to resume it.
 func (c *Coordinator) Close(finished bool) {
-	if c.link != nil {
+	if c.conn != nil {
 		c.mu.Change(func() { c.closed, c.finished = true, finished })
-		// A last beat tells each worker to stop sampling.
-		c.nudge("")
+		// A last heartbeat tells each worker to stop sampling.
+		c.ping("")
 		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 		c.mu.Lock()
 		_ = c.mu.Await(ctx, func() bool { return len(c.workers) == 0 })
@@ -227,14 +231,14 @@ func (c *Coordinator) Close(finished bool) {
 	}
 	c.end()
 	c.background.Wait()
-	if c.link != nil {
+	if c.conn != nil {
 		if c.server == nil && finished {
 			ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-			_ = c.link.js.DeleteObjectStore(ctx, c.link.bucketName()) // else its objects expire
+			_ = c.conn.js.DeleteObjectStore(ctx, c.conn.bucketName()) // else its objects expire
 			cancel()
 		}
-		_ = c.link.conn.FlushTimeout(time.Second)
-		c.link.conn.Close()
+		_ = c.conn.nats.FlushTimeout(time.Second)
+		c.conn.nats.Close()
 	}
 	if c.server != nil {
 		c.server.stop()

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -54,7 +55,7 @@ func serverOptions(c config.Fleet) (o *server.Options, loopback bool, err error)
 	if err != nil {
 		return nil, false, fault.Inputf("--fleet: %w", err)
 	}
-	o = &server.Options{Authorization: strings.TrimSpace(os.Getenv(TokenVariable)), JetStream: true, NoSigs: true, NoLog: true, TLSTimeout: 5, AuthTimeout: 10}
+	o = &server.Options{Authorization: fleetToken(), JetStream: true, NoSigs: true, NoLog: true, TLSTimeout: 5, AuthTimeout: 10}
 	if err := listen.RequireToken(c.Address, o.Authorization, TokenVariable); err != nil {
 		return nil, false, err
 	}
@@ -66,10 +67,8 @@ func serverOptions(c config.Fleet) (o *server.Options, loopback bool, err error)
 		return nil, false, err
 	}
 	host, port, _ := net.SplitHostPort(address)
-	o.Host = host
-	if o.Port, _ = strconv.Atoi(port); o.Port == 0 {
-		o.Port = server.RANDOM_PORT
-	}
+	number, _ := strconv.Atoi(port)
+	o.Host, o.Port = host, cmp.Or(number, server.RANDOM_PORT)
 	return o, loopback, nil
 }
 
@@ -84,15 +83,17 @@ func embed(c config.Fleet) (*embedded, error) {
 		return nil, fmt.Errorf("the fleet cannot listen: %w", err)
 	}
 	probe.Close()
-	e := &embedded{loopback: loopback}
-	if e.scratch, err = os.MkdirTemp("", "memroll-fleet"); err != nil {
+	o.StoreDir, err = os.MkdirTemp("", "memroll-fleet")
+	if err != nil {
 		return nil, err
 	}
-	o.StoreDir = e.scratch
-	if e.Server, err = server.NewServer(o); err != nil {
-		return nil, errors.Join(err, os.RemoveAll(e.scratch))
+	s, err := server.NewServer(o)
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(o.StoreDir))
 	}
-	if e.Start(); !e.ReadyForConnections(30 * time.Second) {
+	e := &embedded{Server: s, scratch: o.StoreDir, loopback: loopback}
+	e.Start()
+	if !e.ReadyForConnections(30 * time.Second) {
 		e.stop()
 		return nil, fmt.Errorf("the fleet's server did not start on %s", c.Address)
 	}

@@ -16,15 +16,15 @@ import (
 )
 
 const (
-	// mostReturns bounds how often a group may go astray in transit.
-	mostReturns = 20
+	// maxReturns bounds how often a group may be lost in transit.
+	maxReturns = 20
 	// A group under which so many workers fell silent may be what kills them. It
-	// is then leased alone, and after mostDeaths its task is set aside.
-	suspectDeaths, mostDeaths = 3, 5
-	// mostBlame is how many tasks a worker may fail that another then plays.
-	mostBlame = 3
-	// mostInTransit groups may wait to be stored before no more are leased.
-	mostInTransit = 16
+	// is then leased alone, and after maxDeaths its task is set aside.
+	suspectDeaths, maxDeaths = 3, 5
+	// maxStrikes is how many tasks a worker may fail that another then plays.
+	maxStrikes = 3
+	// maxInTransit groups may wait to be stored before no more are leased.
+	maxInTransit = 16
 	// transitGrace is how long a run that is ending waits for those.
 	transitGrace = 3 * time.Second
 )
@@ -38,7 +38,7 @@ type job struct {
 	replica         int // chosen with its lease
 	returns, deaths int
 	// failedOn is the worker that could not play it; another is to have a try.
-	failedOn        *member
+	failedOn        *workerState
 	inTransit, over bool
 }
 
@@ -86,7 +86,7 @@ func (c *Coordinator) finish(j *job, g trajectory.Group, err error) {
 	}
 }
 
-// withdraw takes a job off the books, and reports whether it was on them.
+// withdraw stops waiting for a job, and reports whether the run was still waiting.
 func (c *Coordinator) withdraw(j *job) bool {
 	if j.over {
 		return false
@@ -109,7 +109,7 @@ func (c *Coordinator) abort(err error) {
 }
 
 // fail sets a task aside only once it is known not to be the worker's fault.
-func (c *Coordinator) fail(j *job, w *member, why string) {
+func (c *Coordinator) fail(j *job, w *workerState, why string) {
 	if j.failedOn == nil && len(c.workers) > 1 && !j.over {
 		j.failedOn = w
 		c.reassigned++
@@ -141,18 +141,19 @@ func (c *Coordinator) collect(lease string, j *job, o outcome) {
 	if first {
 		c.delivered++
 	}
-	if j.inTransit = false; j.failedOn != nil {
-		j.failedOn.blame++
+	j.inTransit = false
+	if j.failedOn != nil {
+		j.failedOn.strikes++
 	}
 	c.mu.Unlock()
 	if first {
 		j.done(g, nil) // here, so that a slow disk slows the fleet
 	}
-	c.link.remove(c.life, groupObject(lease), c.taskObject(j))
+	c.conn.remove(c.life, groupObject(lease), c.taskObject(j))
 }
 
 func (c *Coordinator) fetchGroup(lease string, j *job) (trajectory.Group, error) {
-	data, err := c.link.get(c.life, groupObject(lease))
+	data, err := c.conn.get(c.life, groupObject(lease))
 	if err != nil {
 		return trajectory.Group{}, fmt.Errorf("fetching the group: %w", err)
 	}
@@ -170,16 +171,17 @@ func (c *Coordinator) fetchGroup(lease string, j *job) (trajectory.Group, error)
 	return g, err
 }
 
-// retry queues a job again whose task or group went astray.
+// retry queues a job again whose task or group was lost.
 func (c *Coordinator) retry(j *job, cause error) {
 	err := c.storeTask(c.life, j)
 	c.mu.Change(func() {
 		j.inTransit = false
-		switch j.returns++; {
+		j.returns++
+		switch {
 		case j.over:
 		case err != nil:
 			c.finish(j, trajectory.Group{}, err)
-		case j.returns > mostReturns:
+		case j.returns > maxReturns:
 			c.finish(j, trajectory.Group{}, fmt.Errorf("the fleet cannot carry task %s: %w", j.Task.ID, cause))
 		default:
 			c.Log.Warn(fmt.Sprintf("handing out task %s again: %v", j.Task.ID, cause))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/memroll/memroll/internal/platform/notify"
 	"github.com/memroll/memroll/internal/platform/outage"
 )
 
@@ -18,13 +19,13 @@ const (
 	objectLife = time.Hour
 )
 
-func (l *link) bucketName() string { return "memroll-" + l.name }
+func (c *connection) bucketName() string { return "memroll-" + c.name }
 
 // makeBucket is the coordinator's, at the start and after the store is lost.
-func (l *link) makeBucket(ctx context.Context, storage jetstream.StorageType) error {
+func (c *connection) makeBucket(ctx context.Context, storage jetstream.StorageType) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	_, err := l.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: l.bucketName(), TTL: objectLife, Storage: storage})
+	_, err := c.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: c.bucketName(), TTL: objectLife, Storage: storage})
 	if errors.Is(err, jetstream.ErrBucketExists) {
 		return nil
 	}
@@ -32,35 +33,28 @@ func (l *link) makeBucket(ctx context.Context, storage jetstream.StorageType) er
 }
 
 // withBucket makes one attempt at f, which ends early if the connection does.
-func (l *link) withBucket(ctx context.Context, f func(context.Context, jetstream.ObjectStore) error) error {
+func (c *connection) withBucket(ctx context.Context, f func(context.Context, jetstream.ObjectStore) error) error {
 	ctx, cancel := context.WithTimeout(ctx, transferLimit)
 	defer cancel()
-	reconnects := l.conn.Stats().Reconnects
+	reconnects := c.nats.Stats().Reconnects
 	go func() {
-		for tick := time.Tick(250 * time.Millisecond); l.conn.IsConnected() && l.conn.Stats().Reconnects == reconnects; {
-			select {
-			case <-tick:
-			case <-ctx.Done():
+		defer cancel()
+		for range notify.Ticks(ctx, 250*time.Millisecond) {
+			if !c.nats.IsConnected() || c.nats.Stats().Reconnects != reconnects {
 				return
 			}
 		}
-		cancel()
 	}()
-	l.mu.Lock()
-	bucket := l.bucket
-	l.mu.Unlock()
-	if bucket == nil {
-		var err error
-		if bucket, err = l.js.ObjectStore(ctx, l.bucketName()); err != nil {
+	if c.bucket.Load() == nil {
+		bucket, err := c.js.ObjectStore(ctx, c.bucketName())
+		if err != nil {
 			return err
 		}
-		l.mu.Lock()
-		l.bucket = bucket
-		l.mu.Unlock()
+		c.bucket.Store(&bucket)
 	}
 	// A download heeds its deadline, but not its cancellation.
 	finished := make(chan error, 1)
-	go func() { finished <- f(ctx, bucket) }()
+	go func() { finished <- f(ctx, *c.bucket.Load()) }()
 	select {
 	case err := <-finished:
 		return err
@@ -71,12 +65,12 @@ func (l *link) withBucket(ctx context.Context, f func(context.Context, jetstream
 
 // put stores an object, waiting up to limit for the store as for any server
 // that is down. It calls onFailure after each attempt that fails.
-func (l *link) put(ctx context.Context, name string, data []byte, limit time.Duration, onFailure func(context.Context)) error {
+func (c *connection) put(ctx context.Context, name string, data []byte, limit time.Duration, onFailure func(context.Context)) error {
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	var last error
 	for n := 0; ; n++ {
-		err := l.withBucket(limited, func(ctx context.Context, b jetstream.ObjectStore) error {
+		err := c.withBucket(limited, func(ctx context.Context, b jetstream.ObjectStore) error {
 			_, err := b.PutBytes(ctx, name, data)
 			return err
 		})
@@ -88,24 +82,24 @@ func (l *link) put(ctx context.Context, name string, data []byte, limit time.Dur
 			onFailure(limited)
 		}
 		if !outage.Pause(limited, min(n, 2)) {
-			return cmp.Or[error](context.Cause(ctx), &outage.Error{Service: "the object store of the fleet at " + l.where, Waited: limit, Last: cmp.Or(last, err)})
+			return cmp.Or[error](context.Cause(ctx), &outage.Error{Service: "the object store of the fleet at " + c.where, Waited: limit, Last: cmp.Or(last, err)})
 		}
 	}
 }
 
 // get fetches an object, checked against its digest. It waits out a lost
 // connection, and gives up on an object that a live server does not deliver.
-func (l *link) get(ctx context.Context, name string) ([]byte, error) {
+func (c *connection) get(ctx context.Context, name string) ([]byte, error) {
 	for failures := 0; ; {
 		var data []byte
-		err := l.withBucket(ctx, func(ctx context.Context, b jetstream.ObjectStore) (err error) {
+		err := c.withBucket(ctx, func(ctx context.Context, b jetstream.ObjectStore) (err error) {
 			data, err = b.GetBytes(ctx, name)
 			return err
 		})
 		if err == nil {
 			return data, nil
 		}
-		if l.conn.IsConnected() {
+		if c.nats.IsConnected() {
 			failures++
 		}
 		if failures == 3 || errors.Is(err, jetstream.ErrObjectNotFound) || !outage.Pause(ctx, failures) {
@@ -115,16 +109,16 @@ func (l *link) get(ctx context.Context, name string) ([]byte, error) {
 }
 
 // lacks reports whether the store is known not to have an object.
-func (l *link) lacks(ctx context.Context, name string) bool {
-	return errors.Is(l.withBucket(ctx, func(ctx context.Context, b jetstream.ObjectStore) error {
+func (c *connection) lacks(ctx context.Context, name string) bool {
+	return errors.Is(c.withBucket(ctx, func(ctx context.Context, b jetstream.ObjectStore) error {
 		_, err := b.GetInfo(ctx, name)
 		return err
 	}), jetstream.ErrObjectNotFound)
 }
 
 // remove deletes objects. One that stays behind expires.
-func (l *link) remove(ctx context.Context, names ...string) {
+func (c *connection) remove(ctx context.Context, names ...string) {
 	for _, name := range names {
-		_ = l.withBucket(ctx, func(ctx context.Context, b jetstream.ObjectStore) error { return b.Delete(ctx, name) })
+		_ = c.withBucket(ctx, func(ctx context.Context, b jetstream.ObjectStore) error { return b.Delete(ctx, name) })
 	}
 }

@@ -4,7 +4,7 @@
 // that is never given out twice, and takes a result only under a lease that
 // still stands. So each group is committed once, whoever dies or wakes up late.
 //
-// The protocol is level-triggered. A worker sends its whole state in each beat
+// The protocol is level-triggered. A worker sends its whole state in each heartbeat
 // and gets back all that it should hold, so no message needs to arrive, or to
 // arrive once. Settings, tasks and groups, which may be larger than a message,
 // go through JetStream's object store and are put there again if it loses them.
@@ -19,20 +19,20 @@ import (
 
 // The subjects, under "memroll.<fleet's name>.".
 const (
-	beatSubject   = "beat"
-	webSubject    = "web"
-	statusSubject = "status"
-	claimSubject  = "claim"
-	// nudgeSubject asks all workers for a beat now; with ".<id>", one worker.
-	nudgeSubject = "nudge"
+	heartbeatSubject = "beat"
+	webSubject       = "web"
+	statusSubject    = "status"
+	ownerSubject     = "claim"
+	// pingSubject asks all workers for a heartbeat now; with ".<id>", one worker.
+	pingSubject = "nudge"
 )
 
 func setupObject(session string) string { return "setup-" + session }
 func groupObject(lease string) string   { return "group-" + lease }
 
-// greeting begins every beat. Its keys, and those of refusal, stay the same in
+// buildInfo begins every heartbeat. Its keys, and those of refusal, stay the same in
 // every release, so that any two releases can tell that they differ.
-type greeting struct {
+type buildInfo struct {
 	Release string `json:"release"`
 	Commit  string `json:"commit,omitempty"`
 	Name    string `json:"name"`
@@ -42,11 +42,11 @@ type refusal struct {
 	Refused string `json:"refused,omitempty"`
 }
 
-// beat is a worker's state.
-type beat struct {
-	greeting
+// heartbeat is a worker's state.
+type heartbeat struct {
+	buildInfo
 	ID string `json:"id"`
-	// Seq rises with each beat, so that a late one cannot undo a newer one.
+	// Seq rises with each heartbeat, so that a late one cannot undo a newer one.
 	Seq int64 `json:"seq"`
 	// Session is the coordinator that the rest concerns.
 	Session string `json:"session"`
@@ -72,8 +72,8 @@ type outcome struct {
 	Returned string `json:"returned,omitempty"`
 }
 
-// orders is the reply to a beat.
-type orders struct {
+// assignment is the reply to a heartbeat.
+type assignment struct {
 	refusal
 	// Session differs for each coordinator process. A worker that sees a new
 	// one drops all that it holds.

@@ -21,7 +21,7 @@ import (
 // DefaultName is that of a fleet that is given none.
 const DefaultName = "default"
 
-// Status is a moment of a fleet.
+// Status is a fleet's state at one time.
 type Status struct {
 	Release string `json:"release"`
 	Batches int    `json:"batches"`
@@ -56,16 +56,16 @@ type WorkerStatus struct {
 	ReplicasUp int `json:"replicas_up"`
 }
 
-type moment struct {
+type counts struct {
 	at     time.Time
 	steps  int64
 	groups int
 }
 
-// remember keeps a moment of each second of the last minute.
-func (c *Coordinator) remember(now time.Time) {
+// recordCounts keeps the counts of each second of the last minute, for the rates.
+func (c *Coordinator) recordCounts(now time.Time) {
 	if n := len(c.history); n == 0 || now.Sub(c.history[n-1].at) >= time.Second {
-		c.history = append(c.history[max(0, n-59):], moment{now, c.steps, c.delivered})
+		c.history = append(c.history[max(0, n-59):], counts{now, c.steps, c.delivered})
 	}
 }
 
@@ -76,7 +76,9 @@ func (c *Coordinator) PolicyStatus() replicas.Status {
 	defer c.mu.Unlock()
 	s.Replies += c.steps
 	for _, w := range c.workers {
-		s.InFlight, s.Unfinished, s.Oldest = s.InFlight+w.last.Policy.InFlight, s.Unfinished+w.last.Policy.Unfinished, max(s.Oldest, w.last.Policy.Oldest)
+		s.InFlight += w.last.Policy.InFlight
+		s.Unfinished += w.last.Policy.Unfinished
+		s.Oldest = max(s.Oldest, w.last.Policy.Oldest)
 	}
 	return s
 }
@@ -102,7 +104,7 @@ func (c *Coordinator) Status() Status {
 	for _, w := range c.workers {
 		s.Workers = append(s.Workers, WorkerStatus{
 			Name: w.last.Name, InFlight: len(w.leases), Delivered: w.delivered, ReplicasUp: w.last.Policy.Up,
-			Requests: w.last.Policy.InFlight, OldestSeconds: w.last.Policy.Oldest.Seconds(), SilentSeconds: time.Since(w.heard).Seconds(),
+			Requests: w.last.Policy.InFlight, OldestSeconds: w.last.Policy.Oldest.Seconds(), SilentSeconds: time.Since(w.lastSeen).Seconds(),
 		})
 	}
 	slices.SortFunc(s.Workers, func(a, b WorkerStatus) int { return cmp.Compare(a.Name, b.Name) })
@@ -113,15 +115,17 @@ func (c *Coordinator) onStatus(m *nats.Msg) { respond(m, c.Status()) }
 
 // Ask returns the status of the fleet at an address.
 func Ask(ctx context.Context, address, name string, log *slog.Logger) (s Status, err error) {
-	l, err := dial(ctx, address, name, false, log)
+	conn, err := dial(ctx, address, name, false, log)
 	if err != nil {
 		return s, err
 	}
-	defer l.conn.Close()
-	if err = l.ask(ctx, statusSubject, 5*time.Second, nil, &s); errors.Is(err, nats.ErrNoResponders) {
-		return s, fmt.Errorf("the fleet %q at %s has no coordinator", name, l.where)
-	} else if err != nil {
-		return s, fmt.Errorf("the coordinator at %s does not answer: %w", l.where, err)
+	defer conn.nats.Close()
+	err = conn.ask(ctx, statusSubject, 5*time.Second, nil, &s)
+	if errors.Is(err, nats.ErrNoResponders) {
+		return s, fmt.Errorf("the fleet %q at %s has no coordinator", name, conn.where)
+	}
+	if err != nil {
+		return s, fmt.Errorf("the coordinator at %s does not answer: %w", conn.where, err)
 	}
 	return s, nil
 }

@@ -18,9 +18,9 @@ import (
 	"github.com/memroll/memroll/internal/platform/outage"
 )
 
-// webPatience is how long the coordinator holds a request. The call itself goes
+// webWait is how long the coordinator holds a request. The call itself goes
 // on, and the worker's next request joins it.
-const webPatience = 5 * time.Second
+const webWait = 5 * time.Second
 
 // webRequest is a search, or with Open a page.
 type webRequest struct {
@@ -41,7 +41,7 @@ type webReply struct {
 func (c *Coordinator) onWeb(m *nats.Msg) {
 	var request webRequest
 	if json.Unmarshal(m.Data, &request) != nil || request.Session != c.session || c.Web == nil {
-		return // the worker's next beat tells it to drop that group
+		return // the worker's next heartbeat tells it to drop that group
 	}
 	go func() {
 		reply, err := c.callWeb(request)
@@ -60,7 +60,7 @@ func (c *Coordinator) onWeb(m *nats.Msg) {
 
 // callWeb's error ends the run. The workers stay, for its resumption.
 func (c *Coordinator) callWeb(request webRequest) (reply webReply, err error) {
-	ctx, cancel := context.WithTimeout(c.life, webPatience)
+	ctx, cancel := context.WithTimeout(c.life, webWait)
 	defer cancel()
 	if request.Open {
 		reply.Page, err = c.Web.Open(ctx, request.Text)
@@ -80,7 +80,7 @@ func (c *Coordinator) callWeb(request webRequest) (reply webReply, err error) {
 
 // relayedTools are a worker's [env.Tools].
 type relayedTools struct {
-	link    *link
+	conn    *connection
 	session string
 }
 
@@ -94,7 +94,7 @@ func (t relayedTools) Open(ctx context.Context, url string) (env.Page, error) {
 	return reply.Page, err
 }
 
-// ask waits for a coordinator that is away, as a new one ends the shift.
+// ask waits for a coordinator that is away, as a new one ends the session.
 func (t relayedTools) ask(ctx context.Context, open bool, text string) (webReply, error) {
 	const longest = 64 << 10 // far beyond what the tools take, and well within a message
 	request, err := json.Marshal(webRequest{t.session, open, text[:min(len(text), longest)]})
@@ -102,8 +102,8 @@ func (t relayedTools) ask(ctx context.Context, open bool, text string) (webReply
 		return webReply{}, err
 	}
 	for n := 0; ctx.Err() == nil; n++ {
-		limited, cancel := context.WithTimeout(ctx, 2*webPatience)
-		m, err := t.link.conn.RequestWithContext(limited, t.link.subject(webSubject), request)
+		limited, cancel := context.WithTimeout(ctx, 2*webWait)
+		m, err := t.conn.nats.RequestWithContext(limited, t.conn.subject(webSubject), request)
 		cancel()
 		var reply webReply
 		switch {

@@ -17,8 +17,8 @@ import (
 	"github.com/memroll/memroll/internal/platform/release"
 )
 
-// lookEvery is how often a worker checks whether it has news for the coordinator.
-const lookEvery = 10 * time.Millisecond
+// pollEvery is how often a worker checks whether it has news for the coordinator.
+const pollEvery = 10 * time.Millisecond
 
 // Worker samples the groups that a fleet's coordinator leases to it.
 type Worker struct {
@@ -29,107 +29,108 @@ type Worker struct {
 	Stay bool
 	Log  *slog.Logger
 
-	link  *link
-	hello beat // the fields that all beats share
-	every time.Duration
-	shift atomic.Pointer[shift]
+	conn    *connection
+	header  heartbeat // the fields that all heartbeats share
+	every   time.Duration
+	session atomic.Pointer[session]
 }
 
 // Reading returns the worker's metrics, of which there are none between runs.
 func (w *Worker) Reading() telemetry.Reading {
-	s := w.shift.Load()
-	if s == nil || s.parts.Load() == nil {
+	s := w.session.Load()
+	if s == nil || s.ready.Load() == nil {
 		return telemetry.Reading{}
 	}
-	e := s.parts.Load()
-	return telemetry.Reading{Policy: new(e.Replicas.Pool.Status()), Seconds: new(e.Clock.Total())}
+	r := s.ready.Load()
+	return telemetry.Reading{Policy: new(r.pool.Status()), Seconds: new(r.clock.Total())}
 }
 
 // Run works until the run is finished or ctx ends, and neither is an error.
 // It waits for a fleet that is not up yet, and for a coordinator that restarts.
 func (w *Worker) Run(ctx context.Context) (err error) {
-	if w.link, err = dial(ctx, w.Address, w.Fleet, true, w.Log); err != nil {
+	w.conn, err = dial(ctx, w.Address, w.Fleet, true, w.Log)
+	if err != nil {
 		if ctx.Err() != nil {
 			return nil
 		}
 		return err
 	}
-	defer w.link.conn.Close()
+	defer w.conn.nats.Close()
 	host, _ := os.Hostname()
-	w.hello, w.every = beat{greeting: greeting{release.Name, release.Commit(), fmt.Sprintf("%s-%d", host, os.Getpid())}, ID: rand.Text()}, time.Second
-	nudged := make(chan *nats.Msg, 1) // a full channel drops nudges, as one stands for all
-	for _, subject := range []string{nudgeSubject, nudgeSubject + "." + w.hello.ID} {
-		if _, err := w.link.conn.ChanSubscribe(w.link.subject(subject), nudged); err != nil {
+	w.header, w.every = heartbeat{buildInfo: buildInfo{release.Name, release.Commit(), fmt.Sprintf("%s-%d", host, os.Getpid())}, ID: rand.Text()}, time.Second
+	pings := make(chan *nats.Msg, 1) // a full channel drops pings, as one stands for all
+	for _, subject := range []string{pingSubject, pingSubject + "." + w.header.ID} {
+		if _, err := w.conn.nats.ChanSubscribe(w.conn.subject(subject), pings); err != nil {
 			return err
 		}
 	}
-	err = w.work(ctx, nudged)
+	err = w.work(ctx, pings)
 	w.leave(err)
 	return err
 }
 
-func (w *Worker) work(ctx context.Context, nudged <-chan *nats.Msg) error {
-	for heard := true; ctx.Err() == nil; {
-		if s := w.shift.Load(); s != nil && s.failure() != nil {
-			return s.failure()
+func (w *Worker) work(ctx context.Context, pings <-chan *nats.Msg) error {
+	for answered := true; ctx.Err() == nil; {
+		if s := w.session.Load(); s != nil && s.failed.Err() != nil {
+			return context.Cause(s.failed)
 		}
-		if w.link.conn.IsClosed() {
-			return fmt.Errorf("the fleet at %s closed our connection: %w", w.link.where, w.link.conn.LastError())
+		if w.conn.nats.IsClosed() {
+			return fmt.Errorf("the fleet at %s closed our connection: %w", w.conn.where, w.conn.nats.LastError())
 		}
-		w.hello.Seq++
-		b, sent := w.beat(), time.Now()
-		var o orders
-		err := w.link.ask(ctx, beatSubject, 3*w.every, b, &o)
+		w.header.Seq++
+		b, sent := w.heartbeat(), time.Now()
+		var o assignment
+		err := w.conn.ask(ctx, heartbeatSubject, 3*w.every, b, &o)
 		switch {
 		case o.Refused != "":
 			return fault.Inputf("the coordinator refused us: %s", o.Refused)
 		case err != nil:
-			if heard && ctx.Err() == nil {
-				w.Log.Info("waiting for a coordinator at " + w.link.where)
+			if answered && ctx.Err() == nil {
+				w.Log.Info("waiting for a coordinator at " + w.conn.where)
 			}
 		case o.Finished && !w.Stay:
 			w.Log.Info("the run is finished")
 			return nil
 		case o.Finished:
-			w.endShift()
+			w.endSession()
 		default:
-			w.obey(o, sent)
+			w.apply(o, sent)
 		}
-		heard = err == nil
-		w.awaitNews(ctx, b, nudged)
+		answered = err == nil
+		w.awaitChange(ctx, b, pings)
 	}
 	return nil
 }
 
-func (w *Worker) beat() beat {
-	b := w.hello
-	if s := w.shift.Load(); s != nil {
+func (w *Worker) heartbeat() heartbeat {
+	b := w.header
+	if s := w.session.Load(); s != nil {
 		s.describe(&b)
 	}
 	return b
 }
 
-// awaitNews returns when a beat is due, is asked for, or would tell the
+// awaitChange returns when a heartbeat is due, is asked for, or would tell the
 // coordinator something that it may be waiting for.
-func (w *Worker) awaitNews(ctx context.Context, sent beat, nudged <-chan *nats.Msg) {
-	urgent := func(b beat) []any {
+func (w *Worker) awaitChange(ctx context.Context, sent heartbeat, pings <-chan *nats.Msg) {
+	urgent := func(b heartbeat) []any {
 		news := []any{b.Session, b.StoreFails, b.Capacity, b.Outcomes}
 		if r := b.Replicas; r != nil {
 			news = append(news, r.Seq, r.Drained, r.Down)
 		}
 		return news
 	}
-	due, look := time.After(w.every), time.NewTicker(lookEvery)
+	due, look := time.After(w.every), time.NewTicker(pollEvery)
 	defer look.Stop()
 	for {
 		select {
 		case <-look.C:
-			if !reflect.DeepEqual(urgent(w.beat()), urgent(sent)) {
+			if !reflect.DeepEqual(urgent(w.heartbeat()), urgent(sent)) {
 				return
 			}
 		case <-due:
 			return
-		case <-nudged:
+		case <-pings:
 			return
 		case <-ctx.Done():
 			return
@@ -137,24 +138,24 @@ func (w *Worker) awaitNews(ctx context.Context, sent beat, nudged <-chan *nats.M
 	}
 }
 
-func (w *Worker) obey(o orders, asked time.Time) {
-	w.every = min(time.Second, max(o.Silence/10, lookEvery))
-	s := w.shift.Load()
-	if s == nil || s.session != o.Session {
-		w.endShift()
-		s = beginShift(w.link, o.Session, w.Concurrency, w.Log)
-		w.shift.Store(s)
+func (w *Worker) apply(o assignment, asked time.Time) {
+	w.every = min(time.Second, max(o.Silence/10, pollEvery))
+	s := w.session.Load()
+	if s == nil || s.id != o.Session {
+		w.endSession()
+		s = startSession(w.conn, o.Session, w.Concurrency, w.Log)
+		w.session.Store(s)
 	}
 	var until time.Time
 	if o.Fenced {
 		// The coordinator heard us after we asked, so its patience ends later than this.
 		until = asked.Add(o.Silence * 9 / 10)
 	}
-	s.obey(o, until)
+	s.apply(o, until)
 }
 
-func (w *Worker) endShift() {
-	if s := w.shift.Swap(nil); s != nil {
+func (w *Worker) endSession() {
+	if s := w.session.Swap(nil); s != nil {
 		s.close()
 	}
 }
@@ -162,16 +163,17 @@ func (w *Worker) endShift() {
 // leave hands in what is finished and gives back the rest, so that nobody
 // waits out our silence.
 func (w *Worker) leave(cause error) {
-	if s := w.shift.Load(); s != nil {
-		s.windDown(3 * time.Second)
+	if s := w.session.Load(); s != nil {
+		s.drain(3 * time.Second)
 	}
-	w.hello.Seq++
-	b := w.beat()
-	if b.Leaving = true; cause != nil {
+	w.header.Seq++
+	b := w.heartbeat()
+	b.Leaving = true
+	if cause != nil {
 		b.Failure = cause.Error()
 	}
 	if b.Session != "" {
-		_ = w.link.ask(context.Background(), beatSubject, time.Second, b, &orders{}) // else it finds out by our silence
+		_ = w.conn.ask(context.Background(), heartbeatSubject, time.Second, b, &assignment{}) // else it finds out by our silence
 	}
-	w.endShift()
+	w.endSession()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/munnerz/goautoneg"
 
 	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -51,7 +52,7 @@ func (s *service) postGroup(r *http.Request) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	file, err := batchFile(g, m)
+	file, err := runfolder.GroupFile(g, m)
 	if err != nil {
 		return reply{}, err
 	}
@@ -62,19 +63,6 @@ func (s *service) postGroup(r *http.Request) (reply, error) {
 		return reply{http.StatusOK, arrowType, file}, nil
 	}
 	return groupAsJSON(g, m, file)
-}
-
-func batchFile(g trajectory.Group, m trainer_bridge.Metadata) ([]byte, error) {
-	var file bytes.Buffer
-	w, err := trainer_bridge.NewWriter(&file, m)
-	if err != nil {
-		return nil, err
-	}
-	if err := w.Write(g); err != nil {
-		return nil, err
-	}
-	err = w.Close()
-	return file.Bytes(), err
 }
 
 // groupAsJSON takes the rows from the batch file, so that both forms have the

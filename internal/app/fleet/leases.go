@@ -9,11 +9,11 @@ import (
 	"github.com/memroll/memroll/trajectory"
 )
 
-// ledger is who holds what. The coordinator's lock guards it.
-type ledger struct {
+// leaseTable is who holds what. The coordinator's lock guards it.
+type leaseTable struct {
 	jobs      map[*job]struct{}
 	queue     []*job // by place
-	workers   map[string]*member
+	workers   map[string]*workerState
 	leased    int // counts the leases ever given
 	inTransit int
 
@@ -25,21 +25,21 @@ type ledger struct {
 	steps                       int64
 	delivered, reassigned, lost int
 	refused                     map[string]bool
-	history                     []moment
+	history                     []counts
 }
 
-func newLedger(replicas int) ledger {
-	return ledger{jobs: map[*job]struct{}{}, workers: map[string]*member{}, suspected: make([]time.Time, replicas), refused: map[string]bool{}}
+func newLeaseTable(replicas int) leaseTable {
+	return leaseTable{jobs: map[*job]struct{}{}, workers: map[string]*workerState{}, suspected: make([]time.Time, replicas), refused: map[string]bool{}}
 }
 
-// member is a worker as the coordinator knows it.
-type member struct {
-	last      beat
-	heard     time.Time
+// workerState is a worker as the coordinator knows it.
+type workerState struct {
+	last      heartbeat
+	lastSeen  time.Time
 	leases    map[string]*job
 	delivered int
-	// blame counts the tasks that it failed and another worker played.
-	blame int
+	// strikes counts the tasks that it failed and another worker played.
+	strikes int
 }
 
 func (c *Coordinator) enqueue(j *job) {
@@ -50,9 +50,9 @@ func (c *Coordinator) enqueue(j *job) {
 
 // assign leases queued jobs, earliest first, to the workers that hold fewest.
 func (c *Coordinator) assign() {
-	for i := 0; i < len(c.queue) && !c.closed && c.inTransit < mostInTransit; {
+	for i := 0; i < len(c.queue) && !c.closed && c.inTransit < maxInTransit; {
 		j := c.queue[i]
-		var best *member
+		var best *workerState
 		for _, w := range c.workers {
 			if c.takes(w, j) && (best == nil || len(w.leases) < len(best.leases)) {
 				best = w
@@ -60,7 +60,8 @@ func (c *Coordinator) assign() {
 		}
 		if best == nil && j.deaths >= suspectDeaths {
 			return // so that some worker runs empty for it
-		} else if best == nil {
+		}
+		if best == nil {
 			i++
 			continue
 		}
@@ -68,11 +69,12 @@ func (c *Coordinator) assign() {
 		j.replica = c.lightestReplica()
 		best.leases[fmt.Sprintf("%s-%d", c.session, c.leased)] = j
 		c.queue = slices.Delete(c.queue, i, i+1)
-		c.nudge(best.last.ID)
+		c.ping(best.last.ID)
 	}
 }
 
-func (c *Coordinator) takes(w *member, j *job) bool {
+// takes reports whether w may be leased j.
+func (c *Coordinator) takes(w *workerState, j *job) bool {
 	if len(w.leases) >= w.last.Capacity || w == j.failedOn && len(c.workers) > 1 {
 		return false
 	}
@@ -101,8 +103,8 @@ func (c *Coordinator) lightestReplica() (best int) {
 	return best
 }
 
-// dismiss forgets a worker and queues its groups again.
-func (c *Coordinator) dismiss(w *member, died bool) {
+// removeWorker forgets a worker and queues its groups again.
+func (c *Coordinator) removeWorker(w *workerState, died bool) {
 	delete(c.workers, w.last.ID)
 	for _, j := range w.leases {
 		if died {
@@ -110,7 +112,7 @@ func (c *Coordinator) dismiss(w *member, died bool) {
 		}
 		switch {
 		case j.over || c.closed:
-		case j.deaths >= mostDeaths:
+		case j.deaths >= maxDeaths:
 			c.finish(j, trajectory.Group{}, fault.Errorf(fault.Isolated, "%d workers fell silent while they held it, the last with no other task", j.deaths))
 		default:
 			c.reassigned++

@@ -11,7 +11,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -22,40 +22,42 @@ import (
 	"github.com/memroll/memroll/internal/platform/settings"
 )
 
-// The environment variables from which a member's credentials come.
+// The environment variables from which a process's credentials come.
 const (
 	TokenVariable = "MEMROLL_FLEET_TOKEN"
 	caVariable    = "MEMROLL_FLEET_CA"
 	credsVariable = "MEMROLL_FLEET_CREDS"
 )
 
-// word is what may stand in a subject or a bucket's name.
-var word = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+func fleetToken() string { return strings.TrimSpace(os.Getenv(TokenVariable)) }
+
+// subjectToken is what may stand in a subject or a bucket's name.
+var subjectToken = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
 func checkName(name string) error {
-	if !word.MatchString(name) {
+	if !subjectToken.MatchString(name) {
 		return fault.Inputf("the fleet's name is %q; use up to 64 letters, digits, - and _", name)
 	}
 	return nil
 }
 
-// link is one process's connection to a fleet. It reconnects by itself.
-type link struct {
-	conn *nats.Conn
+// connection is one process's connection to a fleet. It reconnects by itself.
+type connection struct {
+	nats *nats.Conn
 	js   jetstream.JetStream
 	name string
 	// where names the servers without their credentials.
 	where string
 
-	mu     sync.Mutex
-	bucket jetstream.ObjectStore
+	bucket atomic.Pointer[jetstream.ObjectStore] // nil until it is first opened
 }
 
 // public checks a list of NATS addresses and returns it without credentials.
 func public(address string) (string, error) {
 	var hosts []string
 	for one := range strings.SplitSeq(address, ",") {
-		if one = strings.TrimSpace(one); !strings.Contains(one, "://") {
+		one = strings.TrimSpace(one)
+		if !strings.Contains(one, "://") {
 			one = "nats://" + one
 		}
 		u, err := url.Parse(one)
@@ -69,7 +71,7 @@ func public(address string) (string, error) {
 
 // dial connects. With wait it goes on trying a server that is not up yet; a
 // server that refuses our credentials is an error either way.
-func dial(ctx context.Context, address, name string, wait bool, log *slog.Logger, more ...nats.Option) (*link, error) {
+func dial(ctx context.Context, address, name string, wait bool, log *slog.Logger, more ...nats.Option) (*connection, error) {
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
@@ -87,7 +89,7 @@ func dial(ctx context.Context, address, name string, wait bool, log *slog.Logger
 		switch {
 		case err == nil:
 			js, err := jetstream.New(conn)
-			return &link{conn: conn, js: js, name: name, where: where}, err
+			return &connection{nats: conn, js: js, name: name, where: where}, err
 		case errors.Is(err, nats.ErrAuthorization) || showedTokenCertificate(err):
 			return nil, fault.Inputf("the fleet at %s refused our credentials; set %s to its token, or %s to a cluster's credentials file", where, TokenVariable, credsVariable)
 		case untrusted || errors.Is(err, nats.ErrSecureConnWanted):
@@ -111,7 +113,7 @@ func connect(address string, options []nats.Option) (*nats.Conn, error) {
 	if !showedTokenCertificate(err) {
 		return conn, err
 	}
-	token := strings.TrimSpace(os.Getenv(TokenVariable))
+	token := fleetToken()
 	if u, err := url.Parse(address); err == nil && token == "" {
 		token = u.User.Username()
 	}
@@ -128,14 +130,14 @@ func connect(address string, options []nats.Option) (*nats.Conn, error) {
 func clientOptions(where string, log *slog.Logger) ([]nats.Option, error) {
 	options := []nats.Option{
 		nats.Name("memroll"), nats.MaxReconnects(-1), nats.ReconnectWait(500 * time.Millisecond), nats.PingInterval(5 * time.Second),
-		// A beat that was held back would be out of date, and the next says it all.
+		// A heartbeat that was held back would be out of date, and the next says it all.
 		nats.ReconnectBufSize(-1),
 		nats.NoCallbacksAfterClientClose(),
 		nats.DisconnectErrHandler(func(*nats.Conn, error) { log.Warn("lost the connection to " + where + "; trying again") }),
 		nats.ReconnectHandler(func(*nats.Conn) { log.Info("connected to " + where + " again") }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Debug(err.Error()) }),
 	}
-	if token := strings.TrimSpace(os.Getenv(TokenVariable)); token != "" {
+	if token := fleetToken(); token != "" {
 		options = append(options, nats.Token(token))
 	}
 	for variable, option := range map[string]func(string) nats.Option{
@@ -153,17 +155,17 @@ func clientOptions(where string, log *slog.Logger) ([]nats.Option, error) {
 	return options, nil
 }
 
-func (l *link) subject(name string) string { return "memroll." + l.name + "." + name }
+func (c *connection) subject(name string) string { return "memroll." + c.name + "." + name }
 
 // ask sends a request to the coordinator and decodes its reply.
-func (l *link) ask(ctx context.Context, subject string, limit time.Duration, request, reply any) error {
+func (c *connection) ask(ctx context.Context, subject string, limit time.Duration, request, reply any) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	data, err := json.Marshal(request)
 	if err != nil {
 		return err
 	}
-	m, err := l.conn.RequestWithContext(ctx, l.subject(subject), data)
+	m, err := c.nats.RequestWithContext(ctx, c.subject(subject), data)
 	if err != nil {
 		return err
 	}

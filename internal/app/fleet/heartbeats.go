@@ -9,13 +9,14 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/memroll/memroll/internal/platform/notify"
 	"github.com/memroll/memroll/internal/platform/outage"
 	"github.com/memroll/memroll/internal/platform/release"
 	"github.com/memroll/memroll/internal/platform/timeuse"
 )
 
 // mismatch says how a worker's build differs from ours, which is of commit, if it is known to.
-func mismatch(g greeting, commit string) string {
+func mismatch(g buildInfo, commit string) string {
 	switch {
 	case g.Release != release.Name:
 		return fmt.Sprintf("the worker %.80s is release %.40q and the coordinator is %q; use one release on all machines", g.Name, g.Release, release.Name)
@@ -25,15 +26,15 @@ func mismatch(g greeting, commit string) string {
 	return ""
 }
 
-func (c *Coordinator) onBeat(m *nats.Msg) {
-	var hello greeting
-	var b beat
-	if json.Unmarshal(m.Data, &hello) != nil {
+func (c *Coordinator) onHeartbeat(m *nats.Msg) {
+	var header buildInfo
+	var b heartbeat
+	if json.Unmarshal(m.Data, &header) != nil {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if why := mismatch(hello, release.Commit()); why != "" {
+	if why := mismatch(header, release.Commit()); why != "" {
 		if !c.refused[why] && len(c.refused) < 1000 {
 			c.refused[why] = true
 			c.Log.Warn("refused a worker: " + why)
@@ -46,65 +47,78 @@ func (c *Coordinator) onBeat(m *nats.Msg) {
 		return
 	}
 	if b.Session != c.session { // all else that it says concerns another coordinator
-		b = beat{greeting: b.greeting, ID: b.ID, Seq: b.Seq, Leaving: b.Leaving}
+		b = heartbeat{buildInfo: b.buildInfo, ID: b.ID, Seq: b.Seq, Leaving: b.Leaving}
 	}
 	w, known := c.workers[b.ID]
 	if known && b.Seq <= w.last.Seq {
 		return
 	}
-	if !known && b.Leaving { // it was dismissed or given up, and is counted already
-		respond(m, orders{})
+	if !known && b.Leaving { // it was removed, and is counted already
+		respond(m, assignment{})
 		return
 	}
 	if !known {
-		w = &member{last: b, leases: map[string]*job{}}
-		if c.workers[b.ID] = w; !c.closed {
+		w = &workerState{last: b, leases: map[string]*job{}}
+		c.workers[b.ID] = w
+		if !c.closed {
 			c.Log.Info(fmt.Sprintf("the worker %s joined; there are %d", b.Name, len(c.workers)))
 		}
 	}
-	if w.blame >= mostBlame {
-		why := fmt.Sprintf("the worker %s failed %d tasks that others then played; check its way to the servers", b.Name, w.blame)
+	if w.strikes >= maxStrikes {
+		why := fmt.Sprintf("the worker %s failed %d tasks that others then played; check its way to the servers", b.Name, w.strikes)
 		c.Log.Warn("dismissed a worker: " + why)
 		c.lost++
-		c.dismiss(w, false)
+		c.removeWorker(w, false)
 		respond(m, refusal{why})
 	} else {
-		c.hear(w, b)
-		respond(m, c.ordersFor(w))
+		c.record(w, b)
+		respond(m, c.assignmentFor(w))
 	}
 	c.mu.Broadcast()
 }
 
-func (c *Coordinator) wellFormed(b beat) bool {
+func (c *Coordinator) wellFormed(b heartbeat) bool {
 	n, r := len(c.Spec.PolicyURLs), b.Replicas
-	return word.MatchString(b.ID) && (b.Session != c.session || r == nil && b.Capacity == 0 || r != nil && len(r.Drained) == n && len(r.Down) == n)
+	switch {
+	case !subjectToken.MatchString(b.ID):
+		return false
+	case b.Session != c.session:
+		return true
+	case r == nil:
+		return b.Capacity == 0
+	}
+	return len(r.Drained) == n && len(r.Down) == n
 }
 
-// hear takes in a worker's state.
-func (c *Coordinator) hear(w *member, b beat) {
+// record takes in a worker's state.
+func (c *Coordinator) record(w *workerState, b heartbeat) {
 	c.steps += max(b.Policy.Replies-w.last.Policy.Replies, 0)
-	w.last, w.heard = b, time.Now()
+	w.last, w.lastSeen = b, time.Now()
 	for lease, o := range b.Outcomes {
-		// A lease that is not on the books has been collected, or given to another.
-		if j, stands := w.leases[lease]; stands && !c.closed {
-			if delete(w.leases, lease); o.Failed != "" {
-				c.fail(j, w, o.Failed)
-				continue
-			} else if o.Returned == "" {
-				w.delivered++
-			}
-			j.inTransit = true
-			c.inTransit++
-			c.background.Go(func() { c.collect(lease, j, o) })
+		// A lease that no longer stands has been collected, or given to another.
+		j, stands := w.leases[lease]
+		if !stands || c.closed {
+			continue
 		}
+		delete(w.leases, lease)
+		if o.Failed != "" {
+			c.fail(j, w, o.Failed)
+			continue
+		}
+		if o.Returned == "" {
+			w.delivered++
+		}
+		j.inTransit = true
+		c.inTransit++
+		c.background.Go(func() { c.collect(lease, j, o) })
 	}
 	if b.Leaving || c.closed {
-		c.dismiss(w, false)
-		c.noteDeparture(b)
+		c.removeWorker(w, false)
+		c.reportLeaving(b)
 		return
 	}
-	if b.StoreFails && c.storing.CompareAndSwap(false, true) {
-		c.background.Go(c.mend)
+	if b.StoreFails && c.restoring.CompareAndSwap(false, true) {
+		c.background.Go(c.restoreStore)
 	}
 	for i := range c.suspected {
 		if b.Replicas != nil && b.Replicas.Down[i] && time.Since(c.suspected[i]) > time.Second {
@@ -115,9 +129,9 @@ func (c *Coordinator) hear(w *member, b beat) {
 	c.assign()
 }
 
-// noteDeparture ends the run if its last worker left for a fault, such as an
+// reportLeaving ends the run if its last worker left for a fault, such as an
 // embedder that stayed down. A worker that was only stopped may be replaced.
-func (c *Coordinator) noteDeparture(b beat) {
+func (c *Coordinator) reportLeaving(b heartbeat) {
 	switch {
 	case c.closed:
 	case b.Failure == "":
@@ -130,8 +144,8 @@ func (c *Coordinator) noteDeparture(b beat) {
 	}
 }
 
-func (c *Coordinator) ordersFor(w *member) orders {
-	o := orders{
+func (c *Coordinator) assignmentFor(w *workerState) assignment {
+	o := assignment{
 		Session: c.session, Finished: c.finished, View: c.Pool.View(),
 		Silence: c.config.Fleet.Silence, Fenced: c.Training,
 	}
@@ -150,39 +164,36 @@ func (c *Coordinator) ordersFor(w *member) orders {
 // heard them counts: not while we were cut off, or not running ourselves.
 func (c *Coordinator) watchWorkers() {
 	const every, reminder = 100 * time.Millisecond, time.Minute
-	last, connected, staffed := time.Now(), time.Now(), time.Now()
-	for tick := time.Tick(every); ; {
-		select {
-		case <-tick:
-		case <-c.life.Done():
-			return
-		}
+	last, connected, lastServed := time.Now(), time.Now(), time.Now()
+	for range notify.Ticks(c.life, every) {
 		c.mu.Change(func() {
 			now := time.Now()
-			deaf := max(now.Sub(last)-5*every, 0)
-			if c.link.conn.IsConnected() {
-				connected = now
-			} else if deaf = now.Sub(last); now.Sub(connected) > c.config.Rollout.OutageTimeout {
-				c.abort(&outage.Error{Service: "the fleet at " + c.link.where, Waited: c.config.Rollout.OutageTimeout, Last: errors.New("no connection")})
+			paused := now.Sub(last)
+			if c.conn.nats.IsConnected() {
+				connected, paused = now, max(paused-5*every, 0)
+			} else if limit := c.config.Rollout.OutageTimeout; now.Sub(connected) > limit {
+				c.abort(&outage.Error{Service: "the fleet at " + c.conn.where, Waited: limit, Last: errors.New("no connection")})
 			}
 			last = now
-			c.expire(now, deaf)
+			c.expire(now, paused)
 			if len(c.workers) > 0 || len(c.queue) == 0 {
-				staffed = now
-			} else if now.Sub(staffed) > reminder {
-				staffed = now
+				lastServed = now
+			} else if now.Sub(lastServed) > reminder {
+				lastServed = now
 				c.Log.Warn("groups are waiting and the fleet has no worker; start one with: rollout worker --fleet " + c.joinFlags())
 			}
-			c.remember(now)
+			c.recordCounts(now)
 		})
 	}
 }
 
-func (c *Coordinator) expire(now time.Time, deaf time.Duration) {
-	var silent []*member
+// expire removes the workers that have been silent for too long, not counting the time for which we were paused.
+func (c *Coordinator) expire(now time.Time, paused time.Duration) {
+	var silent []*workerState
 	var waiting timeuse.Waiting
 	for id, w := range c.workers {
-		if w.heard = w.heard.Add(deaf); now.Sub(w.heard) > c.config.Fleet.Silence {
+		w.lastSeen = w.lastSeen.Add(paused)
+		if now.Sub(w.lastSeen) > c.config.Fleet.Silence {
 			// All go first, so that none is given another's groups.
 			silent = append(silent, w)
 			delete(c.workers, id)
@@ -196,6 +207,6 @@ func (c *Coordinator) expire(now time.Time, deaf time.Duration) {
 	for _, w := range silent {
 		c.lost++
 		c.Log.Warn(fmt.Sprintf("the worker %s has been silent for %v; its %d groups go to others", w.last.Name, c.config.Fleet.Silence, len(w.leases)))
-		c.dismiss(w, true)
+		c.removeWorker(w, true)
 	}
 }
