@@ -11,13 +11,13 @@ import (
 	"github.com/memroll/memroll/task"
 )
 
-// builder is the collection of a benchmark file. It deals the pool's questions
-// out to tasks once. A task's documents are drawn when it is asked for, from
+// builder is the collection of a benchmark file. It divides the pool's questions
+// among tasks once. A task's documents are drawn when it is asked for, from
 // a random stream of its own, so they depend on no other task.
 type builder struct {
 	pool
-	options Options
-	hands   [][]pooledQuestion
+	options      Options
+	questionSets [][]pooledQuestion
 }
 
 func newBuilder(read func(*field) example, o Options, n *notes) *builder {
@@ -27,7 +27,7 @@ func newBuilder(read func(*field) example, o Options, n *notes) *builder {
 	}}
 }
 
-// random returns stream 0 for dealing, and stream i+1 for task i.
+// random returns stream 0 for dividing the questions, and stream i+1 for task i.
 func (b *builder) random(stream int) *rand.Rand {
 	var seed [32]byte
 	binary.LittleEndian.PutUint64(seed[:], uint64(b.options.Seed))
@@ -35,16 +35,16 @@ func (b *builder) random(stream int) *rand.Rand {
 	return rand.New(rand.NewChaCha8(seed))
 }
 
-func (b *builder) finish() (string, error) {
-	if err := b.seal(); err != nil {
-		return "", err
+func (b *builder) finish() (summary, error) {
+	if err := b.flush(); err != nil {
+		return summary{}, err
 	}
-	b.deal()
+	b.groupQuestions()
 	h, o := sha256.New(), b.options
-	for i := range b.hands {
+	for i := range b.questionSets {
 		t, paragraphs, err := b.outline(i)
 		if err != nil {
-			return "", err
+			return summary{}, err
 		}
 		hashTask(h, t, b.digests(paragraphs))
 		where := fmt.Sprintf("task %d", i+1)
@@ -58,27 +58,27 @@ func (b *builder) finish() (string, error) {
 			b.notes.count(fmt.Sprintf("built a task of fewer than %d questions, from those left over", o.MinQuestions), where)
 		}
 	}
-	return hex.EncodeToString(h.Sum(nil)), nil
+	return summary{fingerprint: hex.EncodeToString(h.Sum(nil)), built: true}, nil
 }
 
-// deal shuffles the questions and cuts them into hands, one for each task.
-func (b *builder) deal() {
+// groupQuestions shuffles the questions and cuts them into sets, one for each task.
+func (b *builder) groupQuestions() {
 	rng, left := b.random(0), b.questions
 	shuffle(rng, left)
 	low, high := b.options.MinQuestions, b.options.MaxQuestions
 	divisible := func(n int) bool { return n >= 0 && (n+high-1)/high*low <= n }
-	for len(left) > 0 && (b.options.Limit == 0 || len(b.hands) < b.options.Limit) {
-		n := handSize(rng, low, high)
-		// Near the end, only some sizes leave a remainder that can be dealt.
+	for len(left) > 0 && (b.options.Limit == 0 || len(b.questionSets) < b.options.Limit) {
+		n := setSize(rng, low, high)
+		// Near the end, only some sizes leave a remainder that can be divided.
 		for divisible(len(left)) && !divisible(len(left)-n) {
-			n = handSize(rng, low, min(high, len(left)))
+			n = setSize(rng, low, min(high, len(left)))
 		}
 		n = min(n, len(left))
-		b.hands, left = append(b.hands, left[:n]), left[n:]
+		b.questionSets, left = append(b.questionSets, left[:n]), left[n:]
 	}
 }
 
-func handSize(rng *rand.Rand, low, high int) int {
+func setSize(rng *rand.Rand, low, high int) int {
 	if low == 1 && high > 1 {
 		if rng.IntN(2) == 0 {
 			return 1
@@ -99,7 +99,7 @@ func (b *builder) draw(i int) []int32 {
 		}
 	}
 	var distractors []int32
-	for _, q := range b.hands[i] {
+	for _, q := range b.questionSets[i] {
 		for _, p := range q.needed {
 			take(p)
 		}
@@ -124,7 +124,7 @@ func (b *builder) outline(i int) (task.Task, []int32, error) {
 	for j := range t.Documents {
 		t.Documents[j].ID = documentID(j)
 	}
-	for _, pq := range b.hands[i] {
+	for _, pq := range b.questionSets[i] {
 		q, err := b.question(pq)
 		if err != nil {
 			return task.Task{}, nil, err
@@ -148,7 +148,7 @@ func (b *builder) digests(paragraphs []int32) []digest {
 	return digests
 }
 
-func (b *builder) count() int { return len(b.hands) }
+func (b *builder) count() int { return len(b.questionSets) }
 
 func (b *builder) task(i int) (task.Task, error) {
 	t, paragraphs, err := b.outline(i)
@@ -157,7 +157,8 @@ func (b *builder) task(i int) (task.Task, error) {
 	}
 	for j, p := range paragraphs {
 		d := &t.Documents[j]
-		if d.Title, d.Text, err = b.paragraph(p); err != nil {
+		d.Title, d.Text, err = b.paragraph(p)
+		if err != nil {
 			return task.Task{}, err
 		}
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 // conversations is the collection of a conversation benchmark. A conversation
-// is spooled once, however many tasks share it.
+// is stored once, however many tasks share it.
 type conversations struct {
 	// read turns a record into a task, which has no questions if none can be used.
 	read    func(*field, *notes) task.Task
@@ -25,7 +25,7 @@ type conversations struct {
 	seen map[string]place // by task id, until finish
 	hash hash.Hash
 
-	spool spool
+	store tempStore
 	tasks []conversationTask
 }
 
@@ -35,8 +35,8 @@ type conversationTask struct {
 	turns                 int
 }
 
-// cut is a task, without its documents, that is about a conversation's first turns.
-type cut struct {
+// prefixTask is a task, without its documents, that is about a conversation's first turns.
+type prefixTask struct {
 	task.Task
 	turns int
 	at    place
@@ -56,16 +56,16 @@ func (c *conversations) add(r record) error {
 		c.notes.count("skipped a conversation that has no questions", r.at)
 		return nil
 	}
-	return c.keep(t.Documents, cut{t, len(t.Documents), r.at})
+	return c.keep(t.Documents, prefixTask{t, len(t.Documents), r.at})
 }
 
 // keep checks and stores the tasks of one conversation.
-func (c *conversations) keep(turns []task.Document, cuts ...cut) (err error) {
+func (c *conversations) keep(turns []task.Document, prefixes ...prefixTask) (err error) {
 	var (
 		conversation span
 		digests      []digest
 	)
-	for _, part := range cuts {
+	for _, part := range prefixes {
 		part.Documents = turns[:part.turns]
 		if err := checkTask(part.Task); err != nil {
 			return part.at.errorf("%w", err)
@@ -80,7 +80,8 @@ func (c *conversations) keep(turns []task.Document, cuts ...cut) (err error) {
 			}
 			if digests == nil {
 				digests = digestAll(turns)
-				if conversation, err = c.put(turns); err != nil {
+				conversation, err = c.put(turns)
+				if err != nil {
 					return err
 				}
 			}
@@ -96,8 +97,8 @@ func (c *conversations) keep(turns []task.Document, cuts ...cut) (err error) {
 	return nil
 }
 
-// split deals t's questions out to as few tasks as o.ConversationQuestions
-// allows, of nearly equal size. The deal depends on the seed and t alone.
+// split divides t's questions among as few tasks as o.ConversationQuestions
+// allows, of nearly equal size. The division depends on the seed and t alone.
 func split(t task.Task, o Options) []task.Task {
 	if o.ConversationQuestions == 0 || len(t.Questions) <= o.ConversationQuestions {
 		return []task.Task{t}
@@ -122,11 +123,11 @@ func (c *conversations) put(v any) (span, error) {
 	if err := gob.NewEncoder(&b).Encode(v); err != nil {
 		return span{}, fmt.Errorf("cannot keep a conversation: %w", err)
 	}
-	return c.spool.put(b.Bytes())
+	return c.store.put(b.Bytes())
 }
 
 func (c *conversations) get(at span, into any) error {
-	b, err := c.spool.get(at)
+	b, err := c.store.get(at)
 	if err != nil {
 		return err
 	}
@@ -136,9 +137,9 @@ func (c *conversations) get(at span, into any) error {
 	return nil
 }
 
-func (c *conversations) finish() (string, error) {
+func (c *conversations) finish() (summary, error) {
 	c.seen = nil
-	return hex.EncodeToString(c.hash.Sum(nil)), c.spool.flush()
+	return summary{fingerprint: hex.EncodeToString(c.hash.Sum(nil)), conversations: true}, c.store.flush()
 }
 
 func (c *conversations) count() int { return len(c.tasks) }
@@ -155,7 +156,7 @@ func (c *conversations) task(i int) (t task.Task, err error) {
 	return t, nil
 }
 
-func (c *conversations) close() error { return c.spool.close() }
+func (c *conversations) close() error { return c.store.close() }
 
 // usable reports whether q can be asked and scored, and notes it if not.
 func usable(q task.Question, at place, n *notes) bool {

@@ -51,7 +51,7 @@ func TestLocomo(t *testing.T) {
 			{ID: "conv-1-q5", Text: "Would Zoë like Lima?", Answers: []string{"Likely; she likes the sea"}, Category: "open-domain"},
 		},
 	})
-	wantNote(t, s, `mended a misspelt evidence label (2 times, first at "D2:01" in question "conv-1-q1")`)
+	wantNote(t, s, `corrected a misspelt evidence label (2 times, first at "D2:01" in question "conv-1-q1")`)
 	wantNote(t, s, `dropped evidence that names no turn (2 times, first at "D9:9" in question "conv-1-q2")`)
 }
 
@@ -233,7 +233,7 @@ func TestRealConversationsLoadWithAllTheirQuestions(t *testing.T) {
 			t.Errorf("%s: got %s", file, got)
 		}
 		if tasks[0].Dataset == locomo {
-			wantNote(t, s, "mended a misspelt evidence label (6 times")
+			wantNote(t, s, "corrected a misspelt evidence label (6 times")
 			wantNote(t, s, "dropped evidence that names no turn (3 times")
 		}
 	}

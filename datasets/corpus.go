@@ -13,29 +13,23 @@ import (
 // questions; or a passage, with "text" and perhaps "title"; or one in FlashRAG's
 // layout, whose "contents" has the title on its first line.
 func ReadCorpus(path string) (passages []task.Passage, err error) {
-	files, err := findFiles(path)
+	seen := map[digest]bool{}
+	_, err = readAll(path, func(r record) error {
+		f := r.root()
+		found, ok := paragraphsOf(f)
+		if !ok {
+			return r.at.errorf(`a record with the fields %s has no passages; a corpus has "text" or "contents", or is a task file, HotpotQA, 2WikiMultiHopQA or MuSiQue`, quoteAll(f.keys()))
+		}
+		for _, p := range found {
+			title, text := strings.TrimSpace(p.title), strings.TrimSpace(p.text)
+			if d := digestOf(title, text); text != "" && !seen[d] {
+				seen[d], passages = true, append(passages, task.Passage{Title: title, Text: text})
+			}
+		}
+		return f.err()
+	})
 	if err != nil {
 		return nil, err
-	}
-	seen := map[digest]bool{}
-	for _, file := range files {
-		err := readRecords(file, func(r record) error {
-			f := r.root()
-			found, ok := paragraphsOf(f)
-			if !ok {
-				return r.at.errorf(`a record with the fields %s has no passages; a corpus has "text" or "contents", or is a task file, HotpotQA, 2WikiMultiHopQA or MuSiQue`, quoteAll(f.keys()))
-			}
-			for _, p := range found {
-				title, text := strings.TrimSpace(p.title), strings.TrimSpace(p.text)
-				if d := digestOf(title, text); text != "" && !seen[d] {
-					seen[d], passages = true, append(passages, task.Passage{Title: title, Text: text})
-				}
-			}
-			return f.err()
-		})
-		if err != nil {
-			return nil, err
-		}
 	}
 	if len(passages) == 0 {
 		return nil, fault.Inputf("%s: there are no passages in it", path)

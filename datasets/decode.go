@@ -23,7 +23,8 @@ func Decode(name string, data []byte) (t task.Task, warnings []string, err error
 			return r.at.errorf("found a second task; give one")
 		}
 		f := r.root()
-		if t, found = readTask(f, &n), true; f.err() != nil {
+		t, found = readTask(f, &n), true
+		if f.err() != nil {
 			return f.err()
 		}
 		if err := checkTask(t); err != nil {

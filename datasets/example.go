@@ -37,7 +37,8 @@ func newQuestion(id *field, text string, answers ...*field) task.Question {
 	checkNoChoices(answers[0].parent)
 	for _, f := range answers {
 		for _, a := range f.answers() {
-			if a = strings.TrimSpace(a); a != "" && !slices.Contains(q.Answers, a) {
+			a = strings.TrimSpace(a)
+			if a != "" && !slices.Contains(q.Answers, a) {
 				q.Answers = append(q.Answers, a)
 			}
 		}
@@ -60,10 +61,15 @@ func unusable(q task.Question) string {
 // The task is named after its words, so that a repeated question has one id.
 func (e example) webTask() (t task.Task, skip string) {
 	q := e.question
-	if skip = cmp.Or(e.skip, unusable(q)); skip != "" {
+	skip = cmp.Or(e.skip, unusable(q))
+	if skip != "" {
 		return t, skip
 	}
 	q.ID = cmp.Or(q.ID, "q1")
 	id := contentID(e.dataset, []task.Question{{Text: strings.Join(strings.Fields(q.Text), " "), Answers: q.Answers}}, nil)
 	return task.Task{ID: id, Dataset: e.dataset, Env: task.Web, Questions: []task.Question{q}}, ""
+}
+
+func readQuestion(f *field) task.Question {
+	return newQuestion(f.get("_id", "id"), f.get("question").text(), f.get("answer", "answers"), f.get("answer_aliases"))
 }

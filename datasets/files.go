@@ -17,6 +17,20 @@ var shardNumber = regexp.MustCompile(`[0-9a-f]{8,}|[0-9]+`)
 
 var compressedSuffix = regexp.MustCompile(`\.(gz|gzip|zst|zstd)$`)
 
+// readAll calls each for every record of the files that path stands for, and returns those files.
+func readAll(path string, each func(record) error) ([]string, error) {
+	files, err := findFiles(path)
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range files {
+		if err := readRecords(file, each); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
 // findFiles returns the files that path stands for, in order of name and number.
 func findFiles(path string) ([]string, error) {
 	if path == "" {

@@ -61,14 +61,16 @@ func (e *extent) advance(buf []byte) (n int, err error) {
 		case '{', '[':
 			// An object after a value is the next line's record.
 			e.done = e.depth > 0 && e.last != ':' && e.last != ',' && e.last != '['
-			if e.depth++; e.depth > maxNesting {
+			e.depth++
+			if e.depth > maxNesting {
 				return n, errTooDeep
 			}
 			e.values++
 			e.commas[e.depth] = 0
 		case ',':
 			e.values++
-			if e.commas[e.depth]++; e.commas[e.depth] >= maxDocuments {
+			e.commas[e.depth]++
+			if e.commas[e.depth] >= maxDocuments {
 				return n, errTooLong
 			}
 		case '}', ']':
@@ -77,7 +79,8 @@ func (e *extent) advance(buf []byte) (n int, err error) {
 		}
 		e.last = c
 	}
-	if e.size += n; e.size > maxRecordBytes {
+	e.size += n
+	if e.size > maxRecordBytes {
 		return n, errTooLarge
 	} else if e.values > maxValues {
 		return n, errTooMany

@@ -26,11 +26,11 @@ const parquetBatch = 16
 
 func readParquet(name string, f *io.SectionReader, each func(record) error) error {
 	var (
-		batches pqarrow.RecordReader
-		total   int64
-		past    error // a limit
+		batches  pqarrow.RecordReader
+		total    int64
+		exceeded error // a limit
 	)
-	err := guarded(func() error {
+	err := recovering(func() error {
 		if err := checkSchema(f); err != nil {
 			return err
 		}
@@ -42,11 +42,13 @@ func readParquet(name string, f *io.SectionReader, each func(record) error) erro
 		if err != nil {
 			return err
 		}
-		if total = pf.NumRows(); total == 0 {
+		total = pf.NumRows()
+		if total == 0 {
 			return nil
 		}
 		var largest int64
-		if largest, past = checkFooter(name, pf); past != nil {
+		largest, exceeded = checkFooter(name, pf)
+		if exceeded != nil {
 			return nil //nolint:nilerr // it is no damage, and is returned below
 		}
 		if err := checkChunks(f, pf); err != nil {
@@ -71,22 +73,25 @@ func readParquet(name string, f *io.SectionReader, each func(record) error) erro
 	if err != nil {
 		return fault.Inputf("%s: the Parquet file is cut short or damaged (%w); copy or download it again", name, err)
 	}
-	if total == 0 || past != nil {
-		return past
+	if total == 0 || exceeded != nil {
+		return exceeded
 	}
 	defer batches.Release()
 
 	for at := (place{file: name, row: 1}); int64(at.row) <= total; {
 		var batch arrow.RecordBatch
-		err := guarded(func() (err error) { batch, err = nextBatch(batches); return err })
+		err := recovering(func() (err error) { batch, err = nextBatch(batches); return err })
 		for i := 0; err == nil && i < int(batch.NumRows()); i++ {
 			var row rowBuilder
 			var fields map[string]any
-			if err = guarded(func() error { fields = row.fields(batch, i); return nil }); err != nil {
+			err = recovering(func() error { fields = row.fields(batch, i); return nil })
+			if err != nil {
 				break
-			} else if row.past != nil {
-				return at.errorf("%w", row.past)
-			} else if err := each(record{fields: fields, at: at}); err != nil {
+			}
+			if row.exceeded != nil {
+				return at.errorf("%w", row.exceeded)
+			}
+			if err := each(record{fields: fields, at: at}); err != nil {
 				return err
 			}
 			at.row++
@@ -137,7 +142,7 @@ func checkChunks(f *io.SectionReader, pf *file.Reader) error {
 	return nil
 }
 
-// boundedAllocator stops, by a panic that [guarded] catches, a few bytes of
+// boundedAllocator stops, by a panic that [recovering] catches, a few bytes of
 // run lengths from unpacking into all of the machine's memory.
 type boundedAllocator struct {
 	memory.Allocator
@@ -157,9 +162,9 @@ func (a *boundedAllocator) bounded(size int) int {
 	return size
 }
 
-// guarded turns into an error the panics with which the Parquet library meets
+// recovering turns into an error the panics with which the Parquet library meets
 // some damaged files.
-func guarded(f func() error) (err error) {
+func recovering(f func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("%v", p)
@@ -185,7 +190,7 @@ func nextBatch(batches pqarrow.RecordReader) (arrow.RecordBatch, error) {
 // and sharing no memory with the batch.
 type rowBuilder struct {
 	size, values int
-	past         error
+	exceeded     error
 }
 
 func (r *rowBuilder) fields(batch arrow.RecordBatch, i int) map[string]any {
@@ -197,12 +202,13 @@ func (r *rowBuilder) fields(batch arrow.RecordBatch, i int) map[string]any {
 }
 
 func (r *rowBuilder) cell(a arrow.Array, i, depth int) any {
-	if r.values++; r.values > maxValues {
-		r.past = errTooMany
+	r.values++
+	if r.values > maxValues {
+		r.exceeded = errTooMany
 	} else if depth > maxNesting+1 {
-		r.past = errTooDeep
+		r.exceeded = errTooDeep
 	}
-	if r.past != nil || a.IsNull(i) || a.DataType().ID() == arrow.NULL {
+	if r.exceeded != nil || a.IsNull(i) || a.DataType().ID() == arrow.NULL {
 		return nil
 	}
 	switch a := a.(type) {
@@ -221,10 +227,10 @@ func (r *rowBuilder) cell(a arrow.Array, i, depth int) any {
 	case array.ListLike:
 		start, end := a.ValueOffsets(i)
 		if end-start > maxDocuments {
-			r.past = errTooLong
+			r.exceeded = errTooLong
 		}
 		items := []any{}
-		for j := start; j < end && r.past == nil; j++ {
+		for j := start; j < end && r.exceeded == nil; j++ {
 			items = append(items, r.cell(a.ListValues(), int(j), depth+1))
 		}
 		return items
@@ -251,8 +257,9 @@ func number(x float64, bits int) any {
 
 // text leaves what is not UTF-8 as bytes, which no reader accepts as text.
 func (r *rowBuilder) text(s string) any {
-	if r.size += len(s); r.size > maxRecordBytes {
-		r.past = errTooLarge
+	r.size += len(s)
+	if r.size > maxRecordBytes {
+		r.exceeded = errTooLarge
 		return nil
 	} else if !utf8.ValidString(s) {
 		return []byte(s)

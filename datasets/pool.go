@@ -10,13 +10,13 @@ import (
 	"github.com/memroll/memroll/task"
 )
 
-// pool is a benchmark's distinct questions and paragraphs, with their text in a spool.
+// pool is a benchmark's distinct questions and paragraphs, with their text in a temporary file.
 type pool struct {
 	read  func(*field) example
 	notes *notes
 
 	dataset    string
-	spool      spool
+	store      tempStore
 	paragraphs []pooledParagraph
 	questions  []pooledQuestion
 
@@ -62,7 +62,8 @@ func (p *pool) add(r record) error {
 		q.ID = hex.EncodeToString(asked[:12])
 	}
 
-	switch e.skip = cmp.Or(e.skip, unusable(q)); {
+	e.skip = cmp.Or(e.skip, unusable(q))
+	switch {
 	case e.skip != "":
 	case !slices.ContainsFunc(e.paragraphs, func(p paragraph) bool { return !blank(p.text) }):
 		e.skip = "that has no paragraphs"
@@ -97,7 +98,7 @@ func (p *pool) addQuestion(q task.Question, paragraphs []paragraph, at place) (e
 		}
 	}
 	b, _ := json.Marshal(q) // strings cannot fail
-	pq.span, err = p.spool.put(b)
+	pq.span, err = p.store.put(b)
 	p.questions = append(p.questions, pq)
 	return err
 }
@@ -108,20 +109,20 @@ func (p *pool) addParagraph(title, text string) (int32, error) {
 		return i, nil
 	}
 	i := int32(len(p.paragraphs))
-	at, err := p.spool.put([]byte(title + text))
+	at, err := p.store.put([]byte(title + text))
 	p.paragraphAt[d] = i
 	p.paragraphs = append(p.paragraphs, pooledParagraph{at, int32(len(title)), d})
 	return i, err
 }
 
-// seal ends the adding of records.
-func (p *pool) seal() error {
+// flush ends the adding of records.
+func (p *pool) flush() error {
 	p.paragraphAt, p.asked, p.ids = nil, nil, nil
-	return p.spool.flush()
+	return p.store.flush()
 }
 
 func (p *pool) question(pq pooledQuestion) (q task.Question, err error) {
-	b, err := p.spool.get(pq.span)
+	b, err := p.store.get(pq.span)
 	if err == nil {
 		err = json.Unmarshal(b, &q)
 	}
@@ -130,7 +131,7 @@ func (p *pool) question(pq pooledQuestion) (q task.Question, err error) {
 
 func (p *pool) paragraph(i int32) (title, text string, err error) {
 	pp := p.paragraphs[i]
-	b, err := p.spool.get(pp.span)
+	b, err := p.store.get(pp.span)
 	if err != nil {
 		return "", "", err
 	}
@@ -138,4 +139,4 @@ func (p *pool) paragraph(i int32) (title, text string, err error) {
 	return both[:pp.titleSize], both[pp.titleSize:], nil
 }
 
-func (p *pool) close() error { return p.spool.close() }
+func (p *pool) close() error { return p.store.close() }

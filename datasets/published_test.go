@@ -38,7 +38,7 @@ func TestALayoutAloneNamesNoBenchmark(t *testing.T) {
 }
 
 func TestEveryRealRecordIsKnownAsItsBenchmarks(t *testing.T) {
-	for layout, files := range map[string]string{
+	for dataset, files := range map[string]string{
 		hotpotQA:    "hotpotqa/hotpot_dev_distractor_sample.json hotpotqa/hotpot_train_sample.json hotpotqa/hotpot_dev_hf_layout.json 2wiki/2wiki_dev_sample.json",
 		musique:     "musique/musique_ans_dev_sample.jsonl musique/musique_ans_train_sample.jsonl",
 		locomo:      "locomo/locomo10_part.json",
@@ -46,8 +46,8 @@ func TestEveryRealRecordIsKnownAsItsBenchmarks(t *testing.T) {
 	} {
 		for file := range strings.FieldsSeq(files) {
 			err := readRecords(testenv.Data(t, file), func(r record) error {
-				if borrowsLayout(r, layout) {
-					return r.at.errorf("it is not taken for %s", layout)
+				if l, err := detect(r); err != nil || l.dataset != dataset || l.isUsersOwn(r) {
+					return r.at.errorf("it is not taken for %s", dataset)
 				}
 				return nil
 			})

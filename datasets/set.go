@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/memroll/memroll/env/registry"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/task"
 )
@@ -30,7 +29,7 @@ type Options struct {
 	MinQuestions, MaxQuestions int
 	// ConversationQuestions is the most questions in a task of a conversation
 	// benchmark; 0 means all. A conversation that has more is given several
-	// times, and its questions are shuffled and dealt out, each once.
+	// times, and its questions are shuffled and divided among those tasks.
 	ConversationQuestions int
 	// Limit keeps only the first so many tasks; 0 keeps all. It does not
 	// change the tasks that it keeps.
@@ -61,15 +60,11 @@ func (o Options) withDefaults() (Options, error) {
 
 // Set is the tasks of one input, in a fixed order. It is safe for concurrent use.
 type Set struct {
-	tasks         collection
-	fingerprint   string
-	notes         []string
-	files         []string
-	built         bool
-	conversations bool
-	environments  []string
-	// borrowed says that the records are a user's own, in a benchmark's layout.
-	borrowed bool
+	summary
+	tasks collection
+	notes []string
+	// usersOwn says that the records are a user's own, in a benchmark's layout.
+	usersOwn bool
 	// layoutFingerprint is that of the tasks as [Set.ByLayout] gives them.
 	layoutFingerprint string
 }
@@ -77,10 +72,18 @@ type Set struct {
 // collection takes an input's records one by one, and after finish gives its tasks.
 type collection interface {
 	add(record) error
-	finish() (fingerprint string, err error)
+	finish() (summary, error)
 	count() int
 	task(i int) (task.Task, error)
 	close() error
+}
+
+// summary is what a collection knows once it has all records.
+type summary struct {
+	fingerprint          string
+	built, conversations bool
+	environments         []string // nil if all tasks have documents
+	files                []string // that it read itself
 }
 
 // Open reads and checks all of path, which may be a file, a folder of shards or
@@ -98,75 +101,56 @@ type collection interface {
 // A fault in the input is reported in one line, with its file and its line or
 // row. The set holds at least one task, and must be closed.
 func Open(path string, o Options) (_ *Set, err error) {
-	if o, err = o.withDefaults(); err != nil {
-		return nil, err
-	}
-	files, err := findFiles(path)
+	o, err = o.withDefaults()
 	if err != nil {
 		return nil, err
 	}
-	s, n := &Set{environments: []string{task.Documents}}, &notes{}
+	s, n := &Set{}, &notes{}
 	defer func() {
 		if err != nil && s.tasks != nil {
 			_ = s.Close()
 		}
 	}()
-	var layout string
-	for _, file := range files {
-		err := readRecords(file, func(r record) (err error) {
-			if s.tasks == nil {
-				s.tasks, layout, err = detect(r, o, n)
-				if err != nil {
-					return err
-				}
-				s.borrowed = borrowsLayout(r, layout)
+	var found layout
+	files, err := readAll(path, func(r record) (err error) {
+		if s.tasks == nil {
+			found, err = detect(r)
+			if err != nil {
+				return err
 			}
-			return s.tasks.add(r)
-		})
-		if err != nil {
-			return nil, err
+			s.tasks, s.usersOwn = found.open(o, n), found.isUsersOwn(r)
 		}
+		return s.tasks.add(r)
+	})
+	if err != nil {
+		return nil, err
 	}
 	if s.tasks == nil {
 		return nil, fault.Inputf("%s: there are no records in it", path)
 	}
-	if s.fingerprint, err = s.tasks.finish(); err != nil {
+	s.summary, err = s.tasks.finish()
+	if err != nil {
 		return nil, err
 	}
+	s.files, s.notes, s.layoutFingerprint = append(files, s.files...), n.lines(), s.fingerprint
+	switch {
+	case s.Len() == 0:
+		return nil, fault.Inputf("%s: no record can be used: %s", path, s.notes[0])
+	case o.Web && !slices.Contains(s.environments, task.Web):
+		return nil, fault.Inputf("%s: web tasks are made from HotpotQA, 2WikiMultiHopQA, MuSiQue and files of questions, and this is none of those", path)
+	case !s.usersOwn:
+		return s, nil
+	}
+	s.notes = append(s.notes, fmt.Sprintf(`%s has the layout of %s but not its ids, so the general scoring rules apply; `+
+		`for the official ones, add "dataset": %[2]q to its first record`, path, found.dataset))
 	if err := s.fingerprintUnnamed(); err != nil {
 		return nil, err
-	}
-	s.notes = n.lines()
-	if s.Len() == 0 {
-		return nil, fault.Inputf("%s: no record can be used: %s", path, s.notes[0])
-	}
-	if s.borrowed {
-		s.notes = append(s.notes, fmt.Sprintf(`%s has the layout of %s but not its ids, so the general scoring rules apply; `+
-			`for the official ones, add "dataset": %[2]q to its first record`, path, layout))
-	}
-	s.files = files
-	switch c := s.tasks.(type) {
-	case *shelf:
-		s.environments = c.environments
-	case *builder:
-		s.built = true
-	case *conversations:
-		s.conversations = true
-	case *personaMemReader:
-		s.conversations, s.files = true, slices.Concat(files, c.contextFiles)
-	}
-	if o.Web && !slices.Contains(s.environments, task.Web) {
-		return nil, fault.Inputf("%s: web tasks are made from HotpotQA, 2WikiMultiHopQA, MuSiQue and files of questions, and this is none of those", path)
 	}
 	return s, nil
 }
 
 // fingerprintUnnamed takes a benchmark's name out of the fingerprint of tasks that do not keep it.
 func (s *Set) fingerprintUnnamed() error {
-	s.layoutFingerprint = s.fingerprint
-	if !s.borrowed {
-		return nil
-	}
 	h := sha256.New()
 	for i := range s.Len() {
 		t, err := s.Task(i)
@@ -177,72 +161,6 @@ func (s *Set) fingerprintUnnamed() error {
 	}
 	s.fingerprint = hex.EncodeToString(h.Sum(nil))
 	return nil
-}
-
-// detect chooses the reader for an input from its first record. If that is the
-// reader of a benchmark with an official scorer, layout is its name.
-func detect(r record, o Options, n *notes) (_ collection, layout string, _ error) {
-	f := r.root()
-	// web reads each record as a question. known are the fields that hold no documents.
-	web := func(read func(*field) example, known ...string) collection {
-		s := newShelf(questionRows, o.Limit, n)
-		s.question = func(f *field) example {
-			if !o.Web {
-				checkNoDocuments(f, n, known...)
-			}
-			return read(f)
-		}
-		return s
-	}
-	isMusique := f.has("paragraphs") || f.has("question_decomposition")
-	isHotpot := f.has("supporting_facts") || f.has("question") && f.has("context")
-	_, ownEnvironment := registry.Kinds()[environmentOf(f)]
-	switch {
-	case f.has("documents") || f.has("questions") || f.has("format") || ownEnvironment:
-		return newShelf(taskFile, o.Limit, n), "", nil
-	case f.has("reward_model") && !f.has("context"):
-		seen := instructions{}
-		return web(func(f *field) example {
-			e := readVerlQuestion(f, n)
-			if !o.Web && f.has("prompt") {
-				seen.check(f.get("data_source").label(), f.get("prompt").unpacked(), e.question.Text)
-			}
-			return e
-		}, "prompt", "reward_model", "context"), "", nil
-	case f.has("reward_model"):
-		return newShelf(verlRows, o.Limit, n), "", nil
-	case f.has("qa") || f.has("conversation") && f.has("sample_id"):
-		return newConversations(readLocomo, o, n), locomo, nil
-	case f.has("haystack_sessions") || f.has("haystack_dates"):
-		return newConversations(readLongMemEval, o, n), longMemEval, nil
-	case f.has("shared_context_id") || f.has("all_options"):
-		return newPersonaMemReader(o, n), personaMem, nil
-	case isPersonaMemContext(f):
-		return nil, "", r.at.errorf("this looks like PersonaMem's shared contexts; name the file of questions beside it, such as questions_32k.csv")
-	case isMusique && o.Web:
-		return web(readMusique), musique, nil
-	case isMusique:
-		return newBuilder(readMusique, o, n), musique, nil
-	case isHotpot && o.Web: // which needs no evidence among the paragraphs
-		return web(func(f *field) example { e := readHotpot(f); e.skip = ""; return e }), hotpotQA, nil
-	case isHotpot:
-		return newBuilder(readHotpot, o, n), hotpotQA, nil
-	case f.has("Final answer") || f.has("Question") && f.has("task_id"):
-		return web(readGAIA, "file_name", "file_path"), "", nil
-	case f.has("root_url") || f.has("Root_Url"):
-		return web(readWebWalker), "", nil
-	case f.has("golden_answers"):
-		return web(readFlashRAG), "", nil
-	case f.has("question") && (f.has("answer") || f.has("answers")):
-		return web(func(f *field) example { return readASearcher(f, n) }), "", nil
-	case f.has("env"):
-		return newShelf(taskFile, o.Limit, n), "", nil
-	}
-	return nil, "", r.at.errorf(`unknown format, with the fields %s; a task file has "documents" and "questions" or an "env", `+
-		`HotpotQA and 2WikiMultiHopQA have "question" and "context", MuSiQue has "paragraphs", `+
-		`AtomMem and MemAgent have "reward_model" and "context", LoCoMo has "qa", `+
-		`LongMemEval has "haystack_sessions", PersonaMem has "shared_context_id", GAIA has "Final answer", `+
-		`WebWalkerQA has "root_url", FlashRAG has "golden_answers", and ASearcher has "question" and "answer"`, quoteAll(f.keys()))
 }
 
 // Len returns the number of tasks.
@@ -257,7 +175,7 @@ func (s *Set) Task(i int) (task.Task, error) {
 
 // Named turns a task from [Set.ByLayout] into that from [Set.Task].
 func (s *Set) Named(t task.Task) task.Task {
-	if s.borrowed {
+	if s.usersOwn {
 		return unnamed(t)
 	}
 	return t
@@ -290,7 +208,12 @@ func (s *Set) Built() bool { return s.built }
 func (s *Set) Conversations() bool { return s.conversations }
 
 // Environments returns the names of those that the tasks are played in, each once.
-func (s *Set) Environments() []string { return slices.Clone(s.environments) }
+func (s *Set) Environments() []string {
+	if s.environments == nil {
+		return []string{task.Documents}
+	}
+	return slices.Clone(s.environments)
+}
 
 // Files returns the files that were read.
 func (s *Set) Files() []string { return slices.Clone(s.files) }

@@ -1,6 +1,7 @@
 package datasets
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,14 +22,9 @@ const formatVersion = 2
 // Write writes t as one line of a task file. It refuses, and writes nothing
 // of, a task that [Open] would refuse.
 func Write(w io.Writer, t task.Task) error {
-	if err := checkTask(t); err != nil {
-		return fmt.Errorf("cannot write task %s: %w", quote(t.ID), err)
-	}
 	line, err := encodeTask(t)
+	err = cmp.Or(checkTask(t), err, checkLimits(line))
 	if err != nil {
-		return fmt.Errorf("cannot write task %s: %w", quote(t.ID), err)
-	}
-	if err := checkLimits(line); err != nil {
 		return fmt.Errorf("cannot write task %s: %w", quote(t.ID), err)
 	}
 	_, err = w.Write(line)
@@ -49,10 +45,23 @@ func encodeTask(t task.Task) ([]byte, error) {
 	return t.Line(formatVersion)
 }
 
-// environmentOf returns a record's "env" if that is text.
-func environmentOf(f *field) string {
-	name, _ := f.get("env").value.(string)
-	return name
+var taskFileLayout = layout{
+	matches: func(f *field) bool {
+		name, _ := f.get("env").value.(string)
+		_, registered := registry.Kinds()[name]
+		return f.has("documents") || f.has("questions") || f.has("format") || registered
+	},
+	hint: `a task file has "documents" and "questions" or an "env"`,
+	open: openTaskFile,
+}
+
+// otherEnvironmentLayout is tried last, as a benchmark's record may have an "env" of its own.
+var otherEnvironmentLayout = layout{matches: func(f *field) bool { return f.has("env") }, open: openTaskFile}
+
+func openTaskFile(o Options, n *notes) collection {
+	w := newWholeTasks(o, n, func(f *field) (task.Task, string) { return readTask(f, n), "" })
+	w.isTaskFile = true
+	return w
 }
 
 // ownFields returns what a line holds for an environment that is not built in.

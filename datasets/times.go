@@ -64,7 +64,9 @@ func parseTime(s string) (time.Time, bool) {
 		if m[5] != "" {
 			if hour > 12 {
 				return time.Time{}, false
-			} else if hour %= 12; m[5] == "P" {
+			}
+			hour %= 12
+			if m[5] == "P" {
 				hour += 12
 			}
 		}

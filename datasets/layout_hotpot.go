@@ -7,20 +7,36 @@ import (
 	"strings"
 
 	"golang.org/x/text/unicode/norm"
-
-	"github.com/memroll/memroll/task"
 )
 
-// The values of [task.Task.Dataset].
 const (
 	hotpotQA = "hotpotqa"
 	twoWiki  = "2wiki"
-	musique  = "musique"
-
-	locomo      = "locomo"
-	longMemEval = "longmemeval"
-	personaMem  = "personamem"
 )
+
+var hotpotID = regexp.MustCompile(`^(5a[0-9a-f]{22}|[0-9a-f]{12}11eb[0-9a-f]{16})$`) // and 2WikiMultiHopQA's
+
+var hotpotLayout = layout{
+	matches: func(f *field) bool { return f.has("supporting_facts") || f.has("question") && f.has("context") },
+	hint:    `HotpotQA and 2WikiMultiHopQA have "question" and "context"`,
+	open: func(o Options, n *notes) collection {
+		if !o.Web {
+			return newBuilder(readHotpot, o, n)
+		}
+		return newWebTasks(o, n, func(f *field) example {
+			e := readHotpot(f)
+			e.skip = "" // a web task needs no evidence among the paragraphs
+			return e
+		})
+	},
+	dataset: hotpotQA,
+	published: func(f *field) bool {
+		id := f.get("_id", "id").label()
+		// Some exports have no ids, and keep the authors' other labels.
+		labelled := f.has("type") && f.has("supporting_facts") && (f.has("level") || f.has("evidences"))
+		return hotpotID.MatchString(id) || id == "" && labelled || f.get("dataset").label() == twoWiki
+	},
+}
 
 // readHotpot reads HotpotQA, or 2WikiMultiHopQA, which borrowed its layout.
 func readHotpot(f *field) example {
@@ -40,12 +56,12 @@ func readHotpot(f *field) example {
 		spaced = spaced || slices.ContainsFunc(sentences[i], func(s string) bool { return strings.HasPrefix(s, " ") })
 	}
 	// HotpotQA's sentences carry their own leading spaces; 2Wiki's do not.
-	glue := " "
+	separator := " "
 	if spaced && e.dataset == hotpotQA {
-		glue = ""
+		separator = ""
 	}
 	for i, title := range titles {
-		e.paragraphs = append(e.paragraphs, paragraph{title: unescape(title), text: strings.Join(sentences[i], glue)})
+		e.paragraphs = append(e.paragraphs, paragraph{title: unescape(title), text: strings.Join(sentences[i], separator)})
 	}
 
 	if facts := f.get("supporting_facts"); !facts.absent() {
@@ -105,41 +121,12 @@ func pairs(f *field, key string, otherNames ...string) (titles []string, values 
 // such as "Cut&copy".
 var entity = regexp.MustCompile(`&#?\w+;`)
 
-// unescape mends HotpotQA's titles, which have HTML entities where its texts
+// unescape decodes HotpotQA's titles, which have HTML entities where its texts
 // and answers do not.
 func unescape(title string) string {
-	if title = strings.TrimSpace(title); !strings.Contains(title, "&") {
+	title = strings.TrimSpace(title)
+	if !strings.Contains(title, "&") {
 		return title
 	}
 	return entity.ReplaceAllStringFunc(title, html.UnescapeString)
-}
-
-var musiqueHops = regexp.MustCompile(`^\d+hop`)
-
-func readMusique(f *field) example {
-	e := example{dataset: musique}
-	if !f.get("answerable").flag(true) {
-		// Padding could bring back the paragraph whose removal made it so.
-		e.skip = "that MuSiQue marks unanswerable"
-		return e
-	}
-	e.question = readQuestion(f)
-	e.question.Category = musiqueHops.FindString(e.question.ID)
-	e.paragraphs = musiqueParagraphs(f)
-	return e
-}
-
-func musiqueParagraphs(f *field) (paragraphs []paragraph) {
-	for _, p := range f.get("paragraphs").unpacked().list() {
-		paragraphs = append(paragraphs, paragraph{
-			title:      p.get("title").optionalText(),
-			text:       p.get("paragraph_text").text(),
-			supporting: p.get("is_supporting").flag(false),
-		})
-	}
-	return paragraphs
-}
-
-func readQuestion(f *field) task.Question {
-	return newQuestion(f.get("_id", "id"), f.get("question").text(), f.get("answer", "answers"), f.get("answer_aliases"))
 }

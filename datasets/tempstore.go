@@ -6,10 +6,10 @@ import (
 	"os"
 )
 
-// spool keeps text in a temporary file that has no name, so that it vanishes
+// tempStore keeps text in a temporary file that has no name, so that it vanishes
 // with the process however that ends. All puts come before flush, and all
 // reads after it. The zero value is ready for use.
-type spool struct {
+type tempStore struct {
 	file *os.File
 	w    *bufio.Writer
 	size int64
@@ -27,31 +27,31 @@ func (s span) readFrom(f *os.File) ([]byte, error) {
 	return b, err
 }
 
-func (s *spool) put(b []byte) (span, error) {
+func (s *tempStore) put(b []byte) (span, error) {
 	if s.file == nil {
 		f, err := os.CreateTemp("", "memroll-*")
 		if err != nil {
-			return span{}, cannotSpool(err)
+			return span{}, cannotStore(err)
 		}
 		s.file, s.w = f, bufio.NewWriterSize(f, 1<<18)
 		if err := os.Remove(f.Name()); err != nil {
-			return span{}, cannotSpool(err)
+			return span{}, cannotStore(err)
 		}
 	}
 	at := span{s.size, int32(len(b))}
 	s.size += int64(len(b))
 	_, err := s.w.Write(b)
-	return at, cannotSpool(err)
+	return at, cannotStore(err)
 }
 
-func (s *spool) flush() error {
+func (s *tempStore) flush() error {
 	if s.file == nil {
 		return nil
 	}
-	return cannotSpool(s.w.Flush())
+	return cannotStore(s.w.Flush())
 }
 
-func (s *spool) get(at span) ([]byte, error) {
+func (s *tempStore) get(at span) ([]byte, error) {
 	b, err := at.readFrom(s.file)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read back a task's text: %w", err)
@@ -59,14 +59,14 @@ func (s *spool) get(at span) ([]byte, error) {
 	return b, nil
 }
 
-func (s *spool) close() error {
+func (s *tempStore) close() error {
 	if s.file == nil {
 		return nil
 	}
 	return s.file.Close()
 }
 
-func cannotSpool(err error) error {
+func cannotStore(err error) error {
 	if err == nil {
 		return nil
 	}

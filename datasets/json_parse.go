@@ -106,7 +106,8 @@ func nullForNaN(raw []byte) []byte {
 		before, after, found := bytes.Cut(raw, []byte("NaN"))
 		if !found && replaced == nil {
 			return raw
-		} else if !found {
+		}
+		if !found {
 			return append(replaced, raw...)
 		}
 		_, _ = e.advance(raw[:len(before)+len("NaN")]) // the limits were checked before

@@ -123,32 +123,3 @@ func isProse(s string) bool {
 var word = regexp.MustCompile(`https?://\S+|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[^\s\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]+`)
 
 func wordsOf(s string) []string { return word.FindAllString(s, -1) }
-
-var documentsHeading = regexp.MustCompile(`(?im)^\W*(context|documents?|passages?|paragraphs?|article)( \d+)?\W*?[:：>]\s*\S`)
-
-// instructions holds the words around the question in the first prompt of each source.
-type instructions map[string]map[string]bool
-
-// check fails if more than instructions would be lost by keeping only a prompt's
-// question. Instructions are the same in every row, and documents are not.
-func (known instructions) check(source string, prompt *field, question string) {
-	var rest strings.Builder
-	for _, text := range textsIn(prompt.value) {
-		rest.WriteString(strings.ReplaceAll(text, question, "") + "\n")
-	}
-	if documentsHeading.MatchString(rest.String()) {
-		failDocuments(prompt)
-	}
-	words := wordsOf(rest.String())
-	if known[source] == nil {
-		known[source] = map[string]bool{}
-		for _, w := range words {
-			known[source][w] = true
-		}
-	}
-	asked := strings.ToLower(question) // a prompt may spell it a little otherwise
-	words = slices.DeleteFunc(words, func(w string) bool { return known[source][w] || strings.Contains(asked, strings.ToLower(w)) })
-	if len(words) >= 3 {
-		failDocuments(prompt)
-	}
-}

@@ -14,21 +14,35 @@ import (
 	"github.com/memroll/memroll/task"
 )
 
+const personaMem = "personamem"
+
+var personaMemID = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+var personaMemLayout = layout{
+	matches: func(f *field) bool { return f.has("shared_context_id") || f.has("all_options") },
+	hint:    `PersonaMem has "shared_context_id"`,
+	open:    newPersonaMemReader,
+	dataset: personaMem,
+	published: func(f *field) bool {
+		return personaMemID.MatchString(f.get("shared_context_id").label()) || f.has("distance_to_ref_in_blocks")
+	},
+}
+
 // personaMemReader gathers the questions, which are small, and at the end
 // streams the contexts that they are about.
 type personaMemReader struct {
 	*conversations
 	// waiting holds the tasks by context id and end index, until their context is read.
-	waiting      map[string]map[int]*cut
+	waiting      map[string]map[int]*prefixTask
 	questions    map[string]place // by id
 	lastFile     string
 	contextFiles []string
 }
 
-func newPersonaMemReader(o Options, n *notes) *personaMemReader {
+func newPersonaMemReader(o Options, n *notes) collection {
 	return &personaMemReader{
 		conversations: newConversations(nil, o, n),
-		waiting:       map[string]map[int]*cut{}, questions: map[string]place{},
+		waiting:       map[string]map[int]*prefixTask{}, questions: map[string]place{},
 	}
 }
 
@@ -53,16 +67,17 @@ func (p *personaMemReader) add(r record) error {
 		if err != nil {
 			return err
 		}
-		if p.lastFile = r.at.file; !slices.Contains(p.contextFiles, file) {
+		p.lastFile = r.at.file
+		if !slices.Contains(p.contextFiles, file) {
 			p.contextFiles = append(p.contextFiles, file)
 		}
 	}
 	if p.waiting[context] == nil {
-		p.waiting[context] = map[int]*cut{}
+		p.waiting[context] = map[int]*prefixTask{}
 	}
 	c := p.waiting[context][end]
 	if c == nil {
-		c = &cut{Task: task.Task{ID: fmt.Sprintf("%s-%d", context, end), Dataset: personaMem}, at: r.at}
+		c = &prefixTask{Task: task.Task{ID: fmt.Sprintf("%s-%d", context, end), Dataset: personaMem}, at: r.at}
 		p.waiting[context][end] = c
 	}
 	c.Questions = append(c.Questions, q)
@@ -100,7 +115,7 @@ func contextsBeside(questions place) (string, error) {
 	return found[0], nil
 }
 
-func (p *personaMemReader) finish() (string, error) {
+func (p *personaMemReader) finish() (summary, error) {
 	read := map[string]place{}
 	for _, file := range p.contextFiles {
 		err := readRecords(file, func(r record) error {
@@ -116,19 +131,21 @@ func (p *personaMemReader) finish() (string, error) {
 			return nil
 		})
 		if err != nil {
-			return "", err
+			return summary{}, err
 		}
 	}
 	if len(p.waiting) > 0 {
 		id := slices.Min(slices.Collect(maps.Keys(p.waiting)))
-		first := slices.MinFunc(slices.Collect(maps.Values(p.waiting[id])), func(a, b *cut) int {
+		first := slices.MinFunc(slices.Collect(maps.Values(p.waiting[id])), func(a, b *prefixTask) int {
 			return cmp.Or(cmp.Compare(a.at.file, b.at.file), cmp.Compare(a.at.line, b.at.line), cmp.Compare(a.at.row, b.at.row))
 		})
-		return "", first.at.errorf("the context %s is not in %s; use the contexts that came with these questions",
+		return summary{}, first.at.errorf("the context %s is not in %s; use the contexts that came with these questions",
 			quote(id), strings.Join(p.contextFiles, " or "))
 	}
 	p.waiting, p.questions = nil, nil
-	return p.conversations.finish()
+	s, err := p.conversations.finish()
+	s.files = p.contextFiles
+	return s, err
 }
 
 func (p *personaMemReader) addContext(id string, messages *field) error {
@@ -141,7 +158,7 @@ func (p *personaMemReader) addContext(id string, messages *field) error {
 	if err := messages.err(); err != nil {
 		return err
 	}
-	var cuts []cut
+	var prefixes []prefixTask
 	for _, end := range slices.Sorted(maps.Keys(waiting)) {
 		c := waiting[end]
 		if end > len(turnsAfter) {
@@ -149,9 +166,9 @@ func (p *personaMemReader) addContext(id string, messages *field) error {
 				"use the contexts that came with these questions", end, messages.state.at, len(turnsAfter))
 		}
 		c.turns = turnsAfter[end-1]
-		cuts = append(cuts, *c)
+		prefixes = append(prefixes, *c)
 	}
-	return p.keep(turns, cuts...)
+	return p.keep(turns, prefixes...)
 }
 
 // personaMemTurns returns the messages that are not blank, and for each message

@@ -1,6 +1,7 @@
 package datasets
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -8,6 +9,18 @@ import (
 
 	"github.com/memroll/memroll/task"
 )
+
+const longMemEval = "longmemeval"
+
+var longMemEvalID = regexp.MustCompile(`^(gpt4_)?[0-9a-f]{7}[0-9a-z](_abs)?$`)
+
+var longMemEvalLayout = layout{
+	matches:   func(f *field) bool { return f.has("haystack_sessions") || f.has("haystack_dates") },
+	hint:      `LongMemEval has "haystack_sessions"`,
+	open:      func(o Options, n *notes) collection { return newConversations(readLongMemEval, o, n) },
+	dataset:   longMemEval,
+	published: func(f *field) bool { return longMemEvalID.MatchString(f.get("question_id").label()) },
+}
 
 // askedOn is the layout in which the default prompts show a document's time.
 const askedOn = "Monday, 2 January 2006, 15:04"

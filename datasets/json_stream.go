@@ -3,6 +3,7 @@ package datasets
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"strings"
@@ -58,12 +59,11 @@ func (s *jsonStream) array(each func(record) error) error {
 			return err
 		case c == ']':
 			s.skip(1)
-			if _, err = s.peek(); err == nil {
-				return s.here().errorf("found %s after the end of the array; a file holds one array, or one object a line", s.upcoming())
-			} else if errors.Is(err, io.EOF) {
+			_, err := s.peek()
+			if errors.Is(err, io.EOF) {
 				return nil
 			}
-			return err
+			return cmp.Or(err, s.here().errorf("found %s after the end of the array; a file holds one array, or one object a line", s.upcoming()))
 		case wantComma && c != ',':
 			return s.here().errorf("found %s where a comma should follow record %d", s.upcoming(), row-1)
 		case wantComma:

@@ -11,10 +11,21 @@ import (
 	"github.com/memroll/memroll/task"
 )
 
+const locomo = "locomo"
+
+var locomoLayout = layout{
+	matches:   func(f *field) bool { return f.has("qa") || f.has("conversation") && f.has("sample_id") },
+	hint:      `LoCoMo has "qa"`,
+	open:      func(o Options, n *notes) collection { return newConversations(readLocomo, o, n) },
+	dataset:   locomo,
+	published: func(f *field) bool { return locomoID.MatchString(f.get("sample_id").label()) },
+}
+
 // locomoCategories are the names of the numbers 1 to 5, in that order.
 var locomoCategories = []string{"multi-hop", "temporal", "open-domain", "single-hop", "adversarial"}
 
 var (
+	locomoID      = regexp.MustCompile(`^conv-(26|30|4[1-4]|4[7-9]|50)$`)
 	locomoSession = regexp.MustCompile(`^session_(\d{1,9})$`)
 	// locomoTurn also matches the misspellings "D:11:26" and "D30:05".
 	locomoTurn = regexp.MustCompile(`(?i)\bD:?0*(\d+):0*(\d+)\b`)
@@ -103,23 +114,24 @@ func locomoEvidence(labels []string, ids map[string]bool, question string, n *no
 		}
 	}
 	for _, label := range labels {
-		if label = strings.TrimSpace(label); ids[label] {
+		label = strings.TrimSpace(label)
+		if ids[label] {
 			add(label)
-			continue
-		} else if label == "" {
+		}
+		if ids[label] || label == "" {
 			continue
 		}
-		mended := !strings.ContainsAny(locomoTurn.ReplaceAllString(label, ""), "Dd0123456789") && locomoTurn.MatchString(label)
+		corrected := !strings.ContainsAny(locomoTurn.ReplaceAllString(label, ""), "Dd0123456789") && locomoTurn.MatchString(label)
 		for _, m := range locomoTurn.FindAllStringSubmatch(label, -1) {
 			if id := "D" + m[1] + ":" + m[2]; ids[id] {
 				add(id)
 			} else {
-				mended = false
+				corrected = false
 			}
 		}
 		where := quote(label) + " in question " + quote(question)
-		if mended {
-			n.count("mended a misspelt evidence label", where)
+		if corrected {
+			n.count("corrected a misspelt evidence label", where)
 		} else {
 			n.count("dropped evidence that names no turn", where)
 		}

@@ -8,6 +8,14 @@ import (
 	"github.com/memroll/memroll/task"
 )
 
+var verlLayout = layout{
+	matches: func(f *field) bool { return f.has("reward_model") },
+	hint:    `AtomMem and MemAgent have "reward_model" and "context"`,
+	open: func(o Options, n *notes) collection {
+		return newWholeTasks(o, n, func(f *field) (task.Task, string) { return readVerl(f), "" })
+	},
+}
+
 // readVerl reads a row as AtomMem and MemAgent store it: verl's columns plus
 // "context". MemAgent's prompt is one question and its ground truth a list of
 // alternatives. AtomMem's is a list of questions, with one such list for each.
