@@ -28,16 +28,28 @@ func (c *Config) RunPins() map[string]string {
 // TrainPins returns the further pins of a training run.
 func (c *Config) TrainPins() map[string]string { return c.fixed(settings.Train).Pins() }
 
-// EvalPins returns what an evaluation's stored answers depend on, apart from
-// the settings under systems, of which each system names its own.
-func (c *Config) EvalPins() map[string]string {
-	pins := c.fixed(settings.Eval).Where(func(s settings.Setting) bool { return !s.In("systems") }).Pins()
+// EvalPins returns what an evaluation's stored answers depend on. Of the
+// settings under systems it has only those in used, which one system heeds.
+func (c *Config) EvalPins(used map[string]string) map[string]string {
+	pins := c.fixed(settings.Eval).Where(func(s settings.Setting) bool {
+		_, heeded := used[s.Key]
+		return heeded || !s.In("systems")
+	}).Pins()
 	pins["env.drop"] = fmt.Sprint(c.Env.Dropped())
 	return pins
 }
 
 // CheckpointSettings returns the settings that a checkpoint of a run under c carries.
 func (c *Config) CheckpointSettings() settings.List { return c.fixed(settings.Checkpoint) }
+
+// CheckpointPins returns the values that it records, each as [Config.SetJSON] takes it.
+func (c *Config) CheckpointPins() map[string]json.RawMessage {
+	values := map[string]json.RawMessage{}
+	for _, s := range c.CheckpointSettings().Pinned() {
+		values[s.Key], _ = json.Marshal(s.Value()) // numbers are finite
+	}
+	return values
+}
 
 // fixed leaves out the settings of web tasks while none can be played.
 func (c *Config) fixed(scope settings.Scope) settings.List {
@@ -53,15 +65,6 @@ func Added() []string {
 	return new(Config).Settings().Where(func(s settings.Setting) bool {
 		return !s.FirstRelease() && slices.ContainsFunc(s.Scopes(), func(scope settings.Scope) bool { return scope != settings.Checkpoint })
 	}).Keys()
-}
-
-// JSONPins is [Config.Pins] with each value as [Config.SetJSON] takes it.
-func (c *Config) JSONPins(keys ...string) map[string]json.RawMessage {
-	values := map[string]json.RawMessage{}
-	for _, s := range c.Settings().In(keys...).Pinned() {
-		values[s.Key], _ = json.Marshal(s.Value()) // numbers are finite
-	}
-	return values
 }
 
 // SetJSON is [Config.Set] for a value in JSON.

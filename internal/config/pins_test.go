@@ -30,8 +30,10 @@ func TestThePinsOfTheFirstRelease(t *testing.T) {
 		"run":            {c.RunPins(), run},
 		"web run":        {online.RunPins(), run + web},
 		"training":       {c.TrainPins(), "trainer.model trainer.lora_rank trainer.lora_alpha train.max_staleness"},
-		"evaluation":     {c.EvalPins(), env + sampling + "policy.api"},
-		"web evaluation": {online.EvalPins(), env + sampling + "policy.api env.web_calls"},
+		"evaluation":     {c.EvalPins(nil), env + sampling + "policy.api"},
+		"web evaluation": {online.EvalPins(nil), env + sampling + "policy.api env.web_calls"},
+		"a system's evaluation": {c.EvalPins(c.Values("systems.top_k", "systems.reranker", "systems.http", "systems.answerer", "systems.fluxmem.graph", "systems.memforest.concurrency")),
+			env + sampling + "policy.api systems.top_k systems.answerer.api systems.answerer.temperature systems.answerer.max_tokens systems.answerer.thinking"},
 		"checkpoint":     {c.CheckpointSettings().Pins(), env + sampling + "env.web_calls"},
 		"web checkpoint": {online.CheckpointSettings().Pins(), env + sampling + web},
 	} {
@@ -53,7 +55,7 @@ func TestNoNewSettingClaimsToBeFromTheFirstRelease(t *testing.T) {
 func TestALaterSettingIsPinnedOnlyAwayFromItsDefault(t *testing.T) {
 	c := config.Default()
 	for _, want := range []string{"", "short"} {
-		for _, pins := range []map[string]string{c.RunPins(), c.EvalPins(), c.CheckpointSettings().Pins()} {
+		for _, pins := range []map[string]string{c.RunPins(), c.EvalPins(nil), c.CheckpointSettings().Pins()} {
 			if pins["env.prompts"] != want || pins["env.top_k"] != "6" {
 				t.Errorf("with env.prompts=%s: %v", c.Env.Prompts, pins)
 			}

@@ -1,8 +1,6 @@
 package wire
 
 import (
-	"maps"
-
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/policy"
@@ -17,7 +15,7 @@ func (s *Spec) Metadata() trainer_bridge.Metadata {
 	return trainer_bridge.Metadata{
 		Model: s.Model.ID, TokenizerHash: s.Prompts.Tokenizer.Hash(), API: string(c.Policy.API), LogprobMode: s.LogprobMode,
 		Advantage: string(c.Reward.Advantage), Reward: string(c.Reward.Metric), Terms: string(c.Reward.Terms), Credit: c.Reward.Credit.Label(),
-		Sampling: trainer_bridge.Sampling(c.Sampling),
+		Sampling: c.Sampling.Stored(),
 	}
 }
 
@@ -29,23 +27,15 @@ func (s *Spec) Manifest(tasks string) (runfolder.Manifest, error) {
 	m := runfolder.Manifest{
 		GroupsPerBatch: c.Rollout.GroupsPerBatch,
 		Metadata:       s.Metadata(),
-		Pinned:         c.Pins("seed", "tasks.shuffle", "env", "policy.thinking", "policy.stop_token_ids", "embedder.truncate", "rollout.group_size"),
+		Pinned:         c.RunPins(),
 		Files:          map[string][]byte{},
 		AddedSettings:  config.Added(),
-	}
-	delete(m.Pinned, "env.templates")
-	m.Pinned["env.drop"] = ""
-	for _, op := range c.Env.Dropped() {
-		m.Pinned["env.drop"] += "[" + string(op) + "]"
 	}
 	m.Pinned["tasks"], m.Pinned["the served weights"] = tasks, policy.Origin(s.Model)
 	m.Pinned["policy.chat_template"] = frameDigest(env.Frame(s.Prompts.templateFrame))
 	m.Pinned["embedder.model"], m.Pinned["judge.model"] = s.Embedder, s.judge
 	if c.Web.On() {
-		maps.Copy(m.Pinned, c.Pins("web.results", "web.page_kb"))
 		m.Pinned["what is searched"] = s.web
-	} else {
-		delete(m.Pinned, "env.web_calls")
 	}
 	for name, source := range s.Prompts.usedTemplates(c.Web.On()) {
 		m.Pinned["template "+name], m.Files["templates/"+name+".tmpl"] = textDigest(source), []byte(source)

@@ -13,7 +13,6 @@ import (
 	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/reward"
-	"github.com/memroll/memroll/trainer_bridge"
 )
 
 // Policy is a model's replicas, and the prompts that they were checked against.
@@ -102,7 +101,7 @@ func ServedPrompts(ctx context.Context, c *config.Config, servers []*llm.Server)
 func PolicyOptions(c *config.Config, prompts *Prompts, o remote.Options) policy.Options {
 	options := policy.Options{
 		Options: o, Settings: c.Policy,
-		Request: llm.Request{Sampling: trainer_bridge.Sampling(c.Sampling), StopTokenIDs: c.Policy.StopTokenIDs},
+		Request: llm.Request{Sampling: c.Sampling.Stored(), StopTokenIDs: c.Policy.StopTokenIDs},
 	}
 	if prompts != nil {
 		options.Tokenizer = prompts.Tokenizer

@@ -2,8 +2,6 @@ package wire
 
 import (
 	"encoding/json"
-
-	"github.com/memroll/memroll/internal/config"
 )
 
 // TrainedWithFile is a [TrainedWith] in a run folder. The trainer copies it and
@@ -21,15 +19,6 @@ type TrainedWith struct {
 	Settings map[string]json.RawMessage `json:"settings"`
 }
 
-// PolicyKeys returns the keys and sections of [TrainedWith.Settings] for a run under c.
-func PolicyKeys(c *config.Config) []string {
-	keys := []string{"env", "sampling", "policy.thinking", "policy.chat_template", "policy.stop_token_ids", "embedder.truncate"}
-	if c.Web.On() {
-		keys = append(keys, "web.results", "web.page_kb")
-	}
-	return keys
-}
-
 // addTrainedWith adds to a run's files those that its checkpoints carry.
 func (s *Spec) addTrainedWith(files map[string][]byte) error {
 	c := s.Config
@@ -37,9 +26,7 @@ func (s *Spec) addTrainedWith(files map[string][]byte) error {
 	if c.Policy.ChatTemplate != noChatTemplate && c.Policy.ChatTemplate+c.Policy.Tokenizer != "" {
 		c.Policy.ChatTemplate, files[chatTemplateFile] = chatTemplateFile, []byte(s.Prompts.Tokenizer.ChatTemplate())
 	}
-	settings := c.JSONPins(PolicyKeys(&c)...)
-	delete(settings, "env.templates")
-	text, err := json.MarshalIndent(TrainedWith{Format: 1, Embedder: s.Embedder, Settings: settings}, "", "  ")
+	text, err := json.MarshalIndent(TrainedWith{Format: 1, Embedder: s.Embedder, Settings: c.CheckpointPins()}, "", "  ")
 	files[TrainedWithFile] = append(text, '\n')
 	return err
 }

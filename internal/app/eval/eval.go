@@ -14,7 +14,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -230,15 +229,9 @@ func (r *row) build(ctx context.Context, s *servers) (err error) {
 	if r.system, err = s.registry.Build(ctx, r.System, c, nil); err != nil {
 		return err
 	}
-	r.settings = c.Pins("env", "sampling", "embedder.truncate", "policy.api", "policy.thinking", "policy.stop_token_ids")
-	if maps.Copy(r.settings, r.system.Settings); !c.Web.On() {
-		delete(r.settings, "env.web_calls")
-	}
-	maps.DeleteFunc(r.settings, func(key, _ string) bool {
-		return slices.Contains([]string{"url", "model", "tokenizer", "templates", "graph", "concurrency", "timeout", "attempts"}, key[strings.LastIndexByte(key, '.')+1:])
-	})
+	r.settings = c.EvalPins(r.system.Settings)
 	maps.Copy(r.settings, map[string]string{
-		"system": r.System, "seed": fmt.Sprint(r.Config.Seed), "env.drop": fmt.Sprint(c.Env.Dropped()),
+		"system": r.System, "seed": fmt.Sprint(r.Config.Seed),
 		"policy.tokenizer": s.Tokenizer.Hash(), "policy.context_tokens": fmt.Sprint(s.ContextTokens),
 	})
 	for name, value := range r.system.Identity {

@@ -39,7 +39,7 @@ func readTraining(dir string) (*training, error) {
 		return nil, err
 	}
 	if len(t.keys) > 0 { // a setting that is not on record did not exist, or had its default
-		t.keys = append(t.keys, slices.DeleteFunc(config.Added(), func(key string) bool { return strings.HasPrefix(key, "systems.") })...)
+		t.keys = append(t.keys, t.settings.CheckpointSettings().In(config.Added()...).Keys()...)
 	}
 	t.keys = slices.DeleteFunc(t.keys, func(key string) bool { return key == "env.templates" || key == "sampling.temperature" })
 	if templates := filepath.Join(dir, "templates"); isDir(templates) {
@@ -87,7 +87,7 @@ func (t *training) readFirstRelease() error {
 	if err != nil {
 		return err
 	}
-	for _, key := range slices.Sorted(maps.Keys(c.Values(wire.PolicyKeys(&c)...))) {
+	for _, key := range c.CheckpointSettings().Keys() {
 		if !strings.HasPrefix(key, "env.") {
 			t.settings.Take(&c, key)
 			t.keys = append(t.keys, key)

@@ -115,7 +115,7 @@ func run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	if rejected > 0 {
 		log.Info(fmt.Sprintf("batch %d is sampled again, since the trainer disagreed with its logprobs", rejected))
 	}
-	pinned := engine.Spec.Config.Values("trainer.model", "trainer.lora_rank", "trainer.lora_alpha", "train.max_staleness")
+	pinned := engine.Spec.Config.TrainPins()
 	sampler, err := sample.Open(ctx, engine, tasks, dir, pinned, log)
 	if err != nil {
 		return Summary{}, err

@@ -10,6 +10,7 @@ import (
 	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/safeurl"
+	"github.com/memroll/memroll/internal/platform/settings"
 )
 
 // full is the variant that changes nothing.
@@ -139,7 +140,8 @@ func sweep(sweeps []string) (all []variant, err error) {
 
 // withoutSecrets keeps a key in a server's address out of a variant's name.
 func withoutSecrets(key, value string) string {
-	if !strings.Contains(key, ".url") {
+	s, err := new(config.Config).Settings().Find(key)
+	if err == nil && s.Kind() != settings.Address {
 		return value
 	}
 	return strings.NewReplacer("http://", "", "https://", "").Replace(safeurl.Public(value))
