@@ -290,3 +290,20 @@ func BenchmarkGroup(b *testing.B) {
 	run("append", func() error { return appendAll(b, io.Discard, m, file) })
 	run("read", func() error { _, err := readAll(file); return err })
 }
+
+func TestStepsKeepTheirOwnAdvantagesOnlyUnderACredit(t *testing.T) {
+	g, m := runtest.Group(0), runtest.Metadata()
+	for i := range g.Members {
+		g.Members[i].Details = &trajectory.Details{
+			Score: 0.1, Scores: map[string]float64{"q1": 0.1}, Terms: map[string]float64{"size": -1.0 / 3},
+			Memory: []trajectory.Entry{{ID: 1, Text: "Ada: <Lima>"}}, Scratchpad: "Não", Chunks: [][]int{{0}},
+		}
+	}
+	g.Members[1].StepAdvantages, g.Members[1].Steps[1].Reward = []float64{0, 2}, 3
+	g.Members[2].StepAdvantages = []float64{2, 2} // alike, and not the member's
+	w, err := trainer_bridge.NewWriter(io.Discard, m)
+	must(t, err)
+	wantError(t, w.Write(g), "the metadata names no credit")
+	m.Credit = "own"
+	wantGroups(t, write(t, m, g, g), g, g)
+}

@@ -274,3 +274,15 @@ func TestWhenAnExternalServerStaysDownTheRunStops(t *testing.T) {
 		t.Errorf("got %v\n%s", err, s.logged())
 	}
 }
+
+func TestWorkersAddTheCoordinatorsRewardTerms(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 2, simvllm.Options{Policy: func(c simvllm.Call) string { return scripted.Fallible(c) + "<delete_memory>99</delete_memory>" }})
+	s.Reward.Terms = "invalid_actions=0.5"
+	s.succeed(s.coordinator(), s.worker())
+	for _, m := range s.groups()[1].Members {
+		if want := m.Score() - 0.5*float64(len(m.Steps)); m.Reward != want {
+			t.Errorf("the reward is %v, want %v", m.Reward, want)
+		}
+	}
+}
