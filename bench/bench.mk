@@ -1,4 +1,4 @@
-# docs/performance.md explains the rows, and where to get the two inputs.
+# docs/reference/performance.md explains the rows, and where to get the two inputs.
 
 HOTPOT ?= $(if $(MEMROLL_DATA),$(MEMROLL_DATA)/hotpotqa/hotpot_dev_distractor_sample.json)
 TOKENIZER ?= $(if $(MEMROLL_DATA),$(MEMROLL_DATA)/tokenizers/qwen3)
@@ -15,8 +15,8 @@ BENCH = CGO_ENABLED=0 go build -o .tools/bin/bench ./bench && .tools/bin/bench -
 bench: $(BENCH_NEEDS) ## speed and memory against their targets; ROWS="cpu wall" picks rows
 	@$(BENCH) $(ROWS)
 
-bench-doc: $(BENCH_NEEDS) ## the same, and writes the table into docs/performance.md
-	@$(BENCH) --doc docs/performance.md $(ROWS)
+bench-doc: $(BENCH_NEEDS) ## the same, and writes the table into docs/reference/performance.md
+	@$(BENCH) --doc docs/reference/performance.md $(ROWS)
 
 lint-bench: $(BASELINE)/.installed $(VENV)/.test ## mypy on the benchmark's Python baseline
 	$(VENV)/bin/mypy --config-file bench/baseline/mypy.ini --python-executable $(BASELINE)/bin/python bench/baseline

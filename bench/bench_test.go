@@ -41,7 +41,7 @@ func TestWritingTheTableKeepsTheRestOfThePage(t *testing.T) {
 }
 
 func TestTheManualTakesTheTableAndExplainsEachRow(t *testing.T) {
-	page, err := withTable(filepath.Join(testenv.Root(t), "docs/performance.md"), "")
+	page, err := withTable(filepath.Join(testenv.Root(t), "docs/reference/performance.md"), "")
 	if err != nil {
 		t.Fatal(err)
 	}

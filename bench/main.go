@@ -1,6 +1,6 @@
 // Command bench measures the rollout and grpo programs against simulated
 // servers, beside a Python baseline, and prints a table of figures and targets.
-// `make bench` runs it from the repository's root; docs/performance.md explains each row.
+// `make bench` runs it from the repository's root; docs/reference/performance.md explains each row.
 package main
 
 import (
@@ -58,7 +58,7 @@ func measure(ctx context.Context, cmd *cli.Command) (err error) {
 	}
 	switch {
 	case cmd.String("hotpot") == "" || cmd.String("tokenizer") == "":
-		return fault.Inputf("name the inputs: make bench HOTPOT=data/hotpotqa/validation-00000-of-00001.parquet TOKENIZER=Qwen/Qwen3-8B; docs/performance.md says where to get them")
+		return fault.Inputf("name the inputs: make bench HOTPOT=data/hotpotqa/validation-00000-of-00001.parquet TOKENIZER=Qwen/Qwen3-8B; docs/reference/performance.md says where to get them")
 	case doc != "" && len(chosen) > 0:
 		return fault.Inputf("the table in %s comes from one run of every row, so choose none", doc)
 	case doc != "":

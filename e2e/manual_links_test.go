@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -11,14 +12,15 @@ import (
 
 // manualPages returns the manual's files, from the repository's root.
 func manualPages(t *testing.T) []string {
-	pages, _ := filepath.Glob("../docs/*.md")
-	if len(pages) == 0 {
-		t.Fatal("docs has no pages")
+	pages := []string{"README.md", "deploy/README.md", "trainer/README.md"}
+	for _, pattern := range []string{"docs/*.md", "docs/*/*.md"} {
+		found, _ := fs.Glob(os.DirFS(".."), pattern)
+		if len(found) == 0 {
+			t.Fatalf("no page matches %s", pattern)
+		}
+		pages = append(pages, found...)
 	}
-	for i, page := range pages {
-		pages[i] = "docs/" + filepath.Base(page)
-	}
-	return append(pages, "README.md", "deploy/README.md", "trainer/README.md")
+	return pages
 }
 
 // A passage is some lines of a page.
@@ -82,7 +84,7 @@ func anchors(t *testing.T, page string) map[string]bool {
 
 func TestEveryLinkInTheManualResolves(t *testing.T) {
 	links := 0
-	for _, page := range manualPages(t) {
+	for _, page := range append(manualPages(t), "CHANGELOG.md") {
 		prose, _ := readPage(t, page)
 		for _, p := range prose {
 			for _, m := range linkTarget.FindAllStringSubmatch(codeSpan.ReplaceAllString(p.text, ""), -1) {
@@ -105,5 +107,17 @@ func TestEveryLinkInTheManualResolves(t *testing.T) {
 	}
 	if links == 0 {
 		t.Error("found no links")
+	}
+}
+
+func TestTheReadmeLeadsToEveryPage(t *testing.T) {
+	readme, err := os.ReadFile("../README.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, page := range manualPages(t) {
+		if strings.HasPrefix(page, "docs/") && !strings.Contains(string(readme), "]("+page+")") {
+			t.Errorf("README.md has no link to %s", page)
+		}
 	}
 }

@@ -27,26 +27,23 @@ var notRun = []struct{ command, unless, because string }{
 	{`atommem-web|web\.backend=live`, "", "reaches the live web"},
 }
 
+// trained stands in for the runs that a reader has trained. The simulated server
+// takes the place of the local one, and never opens a checkpoint's weights.
+const trained = `
+	export MEMROLL_POLICY=localhost:8000
+	for run in paper memagent quickstart-1/grpo; do
+	  mkdir -p runs/$run/checkpoints/1 && echo {} > runs/$run/checkpoints/1/config.json
+	done
+	cp train.jsonl runs/quickstart-1/train.jsonl
+	cp dev.jsonl runs/quickstart-1/eval.jsonl`
+
 // given makes what a page's reader has from other pages, beyond the files of newSandbox.
 var given = map[string]string{
-	"docs/web.md":          `POLICY=localhost:8000 EMBEDDER=localhost:8100 JUDGE=localhost:8002`,
-	"docs/batch-format.md": `rollout run --tasks tasks.jsonl --policy URL --out runs/hotpot`,
-	// The simulated server stands in for the local one, and never opens a checkpoint's weights.
-	"docs/evaluation.md": `
-		export MEMROLL_POLICY=localhost:8000
-		for run in first paper memagent quickstart-1/grpo; do
-		  mkdir -p runs/$run/checkpoints/1 && echo {} > runs/$run/checkpoints/1/config.json
-		done
-		cp dev.jsonl runs/quickstart-1/eval.jsonl`,
-	"docs/fluxmem.md": `rollout data build --input data/locomo/locomo10.json --out train.jsonl`,
-	"docs/quickstart.md": `
-		rollout run --tasks tasks.jsonl --policy URL --out runs/quickstart-1/grpo
-		cp -R Qwen/Qwen3-8B runs/quickstart-1/warm`,
-	"docs/report.md": `
-		rollout run --tasks tasks.jsonl --policy URL --groups 48 --out runs/first
-		rollout run --tasks tasks.jsonl --policy URL --out runs/second
-		rollout eval --tasks dev.jsonl --policy URL --system crud,rag --out evals/tax`,
-	"docs/service.md": `openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout key.pem -out cert.pem`,
+	"docs/guides/first-run.md":  `rollout run --tasks tasks.jsonl --policy URL --out runs/quickstart-1/grpo`,
+	"docs/guides/evaluate.md":   trained,
+	"docs/guides/ablate.md":     trained,
+	"docs/guides/fleet.md":      trained,
+	"docs/reference/results.md": trained,
 }
 
 // reasonNotToRun is empty if every one of a statement's commands can run here.

@@ -22,7 +22,7 @@ metadata = {k.decode(): v.decode() for k, v in table.schema.metadata.items()}
 rows = table.to_pylist()
 
 tokenizer = AutoTokenizer.from_pretrained(metadata["memroll.model"])
-# transformers 5 replaces SmolLM2's own splitting of digits; see docs/tokenizer.md.
+# transformers 5 replaces SmolLM2's own splitting of digits; see docs/reference/servers.md.
 as_written = Tokenizer.from_pretrained(metadata["memroll.model"])
 model = AutoModelForCausalLM.from_pretrained(metadata["memroll.model"], dtype=torch.float32).eval()
 embedder = SentenceTransformer(sys.argv[2], device="cpu")

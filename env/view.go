@@ -7,7 +7,7 @@ import (
 )
 
 // The types in this file are what templates see. Users' templates name their
-// fields, so those are kept for good; docs/environment.md lists them.
+// fields, so those are kept for good; docs/reference/environment.md lists them.
 
 type settings struct {
 	Tags                map[string]string // by operation

@@ -61,5 +61,5 @@ run grpo train --config quickstart/config.yaml --seed "$seed" --model "$out/warm
 
 run rollout report "$folder"
 
-say "Done in $SECONDS s; docs/quickstart.md explains what was made."
+say "Done in $SECONDS s; docs/guides/first-run.md explains what was made."
 say "To see what the policy learnt, open this in a browser: $folder/report.html"

@@ -67,5 +67,5 @@ say "6/6 Writing the report"
 run rollout report "$out/grpo" "$out/base" "$out/checkpoints" "$out/control" --out "$out/report.html"
 "$MEMROLL_PYTHON" realtext/table.py "$out" | tee "$out/results.md"
 
-say "Done in $SECONDS s; docs/real-text.md explains what was made."
+say "Done in $SECONDS s; docs/reference/results.md explains what was made."
 say "To see the curves and the trajectories, open this in a browser: $out/report.html"

@@ -1,6 +1,6 @@
 // Package trainer_bridge writes and reads batch files, which carry groups of
 // trajectories to a trainer: the Arrow IPC file format with zstd, one record
-// batch per group and one row per step. docs/batch-format.md specifies them.
+// batch per group and one row per step. docs/reference/run-folder.md specifies them.
 //
 // It knows nothing of how groups are produced or scored. It does know what
 // would make one silently wrong to train on, and neither writes nor returns

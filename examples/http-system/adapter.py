@@ -4,7 +4,7 @@
     rollout eval --system http,rag --set systems.http.url=http://127.0.0.1:8300 ...
 
 To measure another system, replace `Backend` and `NAME`. The rest is the protocol,
-which docs/memory-systems.md describes.
+which docs/reference/memory-systems.md describes.
 """
 
 import argparse

@@ -1,5 +1,5 @@
 // Package runfolder keeps a run's work on disk, so that a kill at any point
-// loses no finished group and repeats none. docs/batch-format.md specifies the
+// loses no finished group and repeats none. docs/reference/run-folder.md specifies the
 // folder. It knows nothing of how groups are produced or trained on.
 //
 // The invariant: every place up to the last one in a batch is in exactly one

@@ -12,7 +12,7 @@ import (
 	"github.com/memroll/memroll/trajectory"
 )
 
-// Metrics describes a batch, or several. docs/batch-format.md explains each key.
+// Metrics describes a batch, or several. docs/reference/run-folder.md explains each key.
 type Metrics struct {
 	Format int `json:"format"`
 	// Batch is the batch's number; in a total, that of the last.

@@ -1,4 +1,4 @@
-"""Holds the file that TestPyarrowReadsAndValidates writes to docs/batch-format.md."""
+"""Holds the file that TestPyarrowReadsAndValidates writes to docs/reference/run-folder.md."""
 
 import sys
 

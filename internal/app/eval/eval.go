@@ -1,5 +1,5 @@
 // Package eval is `rollout eval`: it has memory systems answer tasks, scores
-// the answers, and compares the systems. docs/evaluation.md specifies its folder.
+// the answers, and compares the systems. docs/reference/evaluation.md specifies its folder.
 //
 // Its invariant: each question is accounted for once for every row and repeat,
 // as a score or as a failure. An answer is on disk before it is scored, under a

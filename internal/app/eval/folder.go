@@ -17,7 +17,7 @@ import (
 	"github.com/memroll/memroll/internal/platform/filelock"
 )
 
-// The names in an evaluation's folder, which docs/evaluation.md specifies.
+// The names in an evaluation's folder, which docs/reference/evaluation.md specifies.
 const (
 	ManifestFile  = "eval.json"
 	SummaryFile   = "summary.json"

@@ -1,6 +1,6 @@
 // Package fluxmem is FluxMem (arXiv 2605.28773): a graph of passages, episodes
 // and skills, whose active part is a step's prompt and is edited when the step
-// fails. It knows no server and no gold answer. docs/fluxmem.md is its manual.
+// fails. It knows no server and no gold answer. docs/reference/memory-systems.md describes it.
 //
 // Invariant: a node never changes once it is made, and its id follows from its
 // content. So goroutines share nodes freely, and no result depends on the order

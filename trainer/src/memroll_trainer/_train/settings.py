@@ -1,4 +1,4 @@
-"""The trainer's settings: defaults, then config.yaml, then `--set`. docs/trainer.md explains each."""
+"""The trainer's settings: defaults, then config.yaml, then `--set`. The manual explains each."""
 
 import contextlib
 import dataclasses
@@ -162,7 +162,7 @@ def _section(document: dict[str, Any], name: str, path: Path | None) -> dict[str
 def _checked(key: str, value: object, where: str) -> Any:
     if key not in _DEFAULTS:
         close = difflib.get_close_matches(key, _DEFAULTS, n=1)
-        advice = f"did you mean {close[0]}?" if close else "docs/trainer.md lists them"
+        advice = f"did you mean {close[0]}?" if close else "docs/reference/settings.md lists them"
         raise InputError(f"{where}{key} is not a trainer setting; {advice}")
     if value is None:
         return _DEFAULTS[key]
