@@ -2,16 +2,13 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/memroll/memroll/internal/app/command"
 	"github.com/memroll/memroll/internal/app/consolidate"
-	"github.com/memroll/memroll/internal/memory/fluxmem"
+	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/platform/fault"
-	"github.com/memroll/memroll/internal/platform/progress"
 )
 
 func fluxmemCommand() *cli.Command {
@@ -39,36 +36,22 @@ func consolidateCommand() *cli.Command {
    rollout fluxmem consolidate --tasks train.jsonl --graph graph.db --policy localhost:8000
    rollout eval --tasks dev.jsonl --system fluxmem,rag --set systems.fluxmem.graph=graph.db \
      --policy localhost:8000 --out evals/fluxmem`,
-		Flags: append(command.SettingsFlags(consolidateShortcuts), fileFlag("graph", "the graph's `FILE`; one that exists is resumed"), command.JSONFlag()),
-		Action: func(ctx context.Context, cmd *cli.Command) error {
-			c, err := command.Settings(cmd)
+		Flags: command.SettingsFlags(consolidateShortcuts, fileFlag("graph", "the graph's `FILE`; one that exists is resumed"), command.JSONFlag()),
+		Action: command.WithSettings(func(ctx context.Context, cmd *cli.Command, c config.Config) error {
+			s, err := consolidate.Run(ctx, c, cmd.String("graph"), command.Display(cmd))
 			if err != nil {
 				return err
 			}
-			s, err := consolidate.Run(ctx, c, cmd.String("graph"), progress.NewDisplay(cmd.Root().ErrWriter))
-			switch {
-			case err != nil:
-				return err
-			case cmd.Bool("json"):
-				return command.PrintJSON(cmd.Root().Writer, s)
-			}
-			return s.Print(cmd.Root().Writer)
-		},
+			return command.Print(cmd, s)
+		}),
 	}
 }
 
-// withGraph runs work on the graph that --graph names.
-func withGraph(work func(context.Context, *cli.Command, *fluxmem.Graph) error) cli.ActionFunc {
-	return func(ctx context.Context, cmd *cli.Command) error {
-		if cmd.Args().Present() {
-			return fault.Inputf("unexpected argument %q; each value needs its flag, and quotes if it has spaces", cmd.Args().First())
-		}
-		g, err := fluxmem.Load(ctx, cmd.String("graph"))
-		if err != nil {
-			return err
-		}
-		return errors.Join(work(ctx, cmd, g), g.Close())
+func onlyFlags(ctx context.Context, cmd *cli.Command) (context.Context, error) {
+	if cmd.Args().Present() {
+		return ctx, fault.Inputf("unexpected argument %q; each value needs its flag, and quotes if it has spaces", cmd.Args().First())
 	}
+	return ctx, nil
 }
 
 const savedGraph = "a consolidated graph's `FILE`, or that of one task's memory in an evaluation's folder"
@@ -81,16 +64,11 @@ func fluxmemExportCommand() *cli.Command {
 
    rollout fluxmem export --graph graph.db > graph.json
    rollout fluxmem export --graph graph.db --format dot | dot -Tsvg > graph.svg`,
-		Flags: []cli.Flag{fileFlag("graph", savedGraph), &cli.StringFlag{Name: "format", Usage: "`json|dot`", Value: "json"}},
-		Action: withGraph(func(_ context.Context, cmd *cli.Command, g *fluxmem.Graph) error {
-			switch cmd.String("format") {
-			case "json":
-				return g.Export().JSON(cmd.Root().Writer)
-			case "dot":
-				return g.Export().DOT(cmd.Root().Writer)
-			}
-			return fault.Inputf("--format is %q; use json or dot", cmd.String("format"))
-		}),
+		Flags:  []cli.Flag{fileFlag("graph", savedGraph), &cli.StringFlag{Name: "format", Usage: "`json|dot`", Value: "json"}},
+		Before: onlyFlags,
+		Action: func(ctx context.Context, cmd *cli.Command) error {
+			return consolidate.Export(ctx, cmd.String("graph"), cmd.String("format"), cmd.Root().Writer)
+		},
 	}
 }
 
@@ -107,24 +85,13 @@ func fluxmemForgetCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "task", Usage: "a training task's `ID`; repeatable"},
 			command.JSONFlag(),
 		},
-		Action: withGraph(func(ctx context.Context, cmd *cli.Command, g *fluxmem.Graph) error {
-			if !cmd.IsSet("text") && !cmd.IsSet("task") {
-				return fault.Inputf("name what to forget with --text PHRASE or --task ID")
-			}
-			removed, err := g.Forget(ctx, cmd.StringSlice("task"), cmd.StringSlice("text"))
+		Before: onlyFlags,
+		Action: func(ctx context.Context, cmd *cli.Command) error {
+			erased, err := consolidate.Forget(ctx, cmd.String("graph"), cmd.StringSlice("task"), cmd.StringSlice("text"))
 			if err != nil {
 				return err
 			}
-			counts := map[fluxmem.Layer]int{fluxmem.Semantic: 0, fluxmem.Episodic: 0, fluxmem.Procedural: 0}
-			for _, n := range removed {
-				counts[n.Layer]++
-			}
-			if cmd.Bool("json") {
-				return command.PrintJSON(cmd.Root().Writer, counts)
-			}
-			_, err = fmt.Fprintf(cmd.Root().Writer, "%s: erased %d semantic, %d episodic and %d procedural nodes\n",
-				cmd.String("graph"), counts[fluxmem.Semantic], counts[fluxmem.Episodic], counts[fluxmem.Procedural])
-			return err
-		}),
+			return command.PrintLine(cmd, erased, cmd.String("graph")+": "+erased.String())
+		},
 	}
 }

@@ -3,19 +3,17 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
+	"io"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/datasets"
 	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/app/forest"
+	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/memory/memforest"
-	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/fault"
-	"github.com/memroll/memroll/internal/platform/progress"
-	"github.com/memroll/memroll/task"
 )
 
 func memforestCommand() *cli.Command {
@@ -37,17 +35,25 @@ func memforestCommand() *cli.Command {
 					&cli.StringFlag{Name: "task", Usage: "the `ID` of the task whose documents to add, if the file has several", OnlyOnce: true},
 					&cli.BoolFlag{Name: "restore", Usage: "also add the turns that were forgotten"},
 				},
-			}, forestIngest),
+			}, func(ctx context.Context, cmd *cli.Command, f *forest.File) (forest.Change, error) {
+				return f.Ingest(ctx, cmd.String("tasks"), cmd.String("task"), cmd.Bool("restore"))
+			}),
 			forestCommand(&cli.Command{
 				Name: "ask", Usage: "answer a question, and list the evidence", ArgsUsage: "QUESTION",
 				Description: `Example:
 
    rollout memforest ask --forest ada.db --policy localhost:8000 'Where did Ada live in March 2022?'`,
 				Flags: []cli.Flag{&cli.BoolFlag{Name: "emb", Usage: "browse by embeddings, as memforest-emb does"}},
-			}, forestAsk),
+			}, func(ctx context.Context, cmd *cli.Command, f *forest.File) (forest.Answer, error) {
+				mode := memforest.ByModel
+				if cmd.Bool("emb") {
+					mode = memforest.ByEmbedding
+				}
+				return f.Ask(ctx, strings.Join(cmd.Args().Slice(), " "), mode)
+			}),
 			forestCommand(&cli.Command{
 				Name: "forget", Usage: "erase a session or a turn, and all that was made from it",
-				Description: `The erasing comes first and needs no server. The models then mend the summaries:
+				Description: `The erasing comes first and needs no server. The models then rewrite the summaries:
 now if --policy is given, else in the next command that has it. Example:
 
    rollout memforest forget --forest ada.db --session 3 --turn d41 --policy localhost:8000`,
@@ -55,192 +61,74 @@ now if --policy is given, else in the next command that has it. Example:
 					&cli.StringFlag{Name: "session", Usage: "the session's `NAME`", OnlyOnce: true},
 					&cli.StringSliceFlag{Name: "turn", Usage: "a turn's or document's `ID`, in place of the whole session; repeatable"},
 				},
-			}, forestForget),
+			}, func(ctx context.Context, cmd *cli.Command, f *forest.File) (forest.Change, error) {
+				return f.Forget(ctx, cmd.String("session"), cmd.StringSlice("turn"))
+			}),
 			forestCommand(&cli.Command{
 				Name: "merge", Usage: "add all that another forest holds, without extracting it again",
 				Description: `Example:
 
    rollout memforest merge --forest ada.db --from phone.db --policy localhost:8000`,
 				Flags: []cli.Flag{fileFlag("from", "the other forest's `FILE`, which is only read")},
-			}, forestMerge),
+			}, func(ctx context.Context, cmd *cli.Command, f *forest.File) (forest.Change, error) {
+				return f.Merge(ctx, cmd.String("from"))
+			}),
 			forestCommand(&cli.Command{
 				Name: "rebuild", Usage: "make all summaries and embeddings anew from the facts",
 				Description: `For a new model, embedder or fan-out. Nothing is extracted again. Example:
 
    rollout memforest rebuild --forest ada.db --policy localhost:8000 --embedder localhost:8100`,
-			}, forestRebuild),
+			}, func(ctx context.Context, _ *cli.Command, f *forest.File) (forest.Change, error) {
+				return f.Rebuild(ctx)
+			}),
 			forestShowCommand(),
 		},
 	}
 }
 
-func forestIngest(ctx context.Context, r *forestRun) error {
-	documents, err := r.documents()
-	if err != nil {
-		return err
-	}
-	// The servers come first, so that a wrong address leaves no file.
-	if err := r.connect(ctx); err != nil {
-		return err
-	}
-	if err := r.open(ctx, memforest.Create); err != nil {
-		return err
-	}
-	if err := r.forest.CheckEmbedder(r.models.Models); err != nil {
-		return err
-	}
-	if r.Bool("restore") {
-		r.forest.Restore(documents)
-	}
-	skipped := r.forest.Forgotten(documents)
-	added, err := r.forest.Add(ctx, documents)
-	if err != nil {
-		return fmt.Errorf("%s: %w", r.String("tasks"), err)
-	}
-	return r.finish(ctx, forestChange{Added: &added, Skipped: skipped})
-}
+func forestFlag() cli.Flag { return fileFlag("forest", "the forest's `FILE`") }
 
-// documents returns those of the one task that is meant, as tasks are of different users.
-func (r *forestRun) documents() ([]task.Document, error) {
-	file, id, c := r.String("tasks"), r.String("task"), r.config.Tasks
-	set, err := datasets.Open(file, datasets.Options{Seed: r.config.Seed, Documents: c.Documents, MinQuestions: c.MinQuestions, MaxQuestions: c.MaxQuestions})
-	if err != nil {
-		return nil, err
-	}
-	defer set.Close()
-	var ids []string
-	for i := range set.Len() {
-		t, err := set.Task(i)
-		if err != nil || t.ID == id || id == "" && set.Len() == 1 {
-			return t.Documents, err
+// forestCommand gives c its action, and the flags of a command that calls models.
+func forestCommand[R interface{ Print(io.Writer) error }](c *cli.Command, action func(context.Context, *cli.Command, *forest.File) (R, error)) *cli.Command {
+	shortcuts := commonExcept("tasks", "judge", "drop", "group-size", "groups-per-batch")
+	c.Flags = slices.Concat([]cli.Flag{forestFlag()}, c.Flags, command.SettingsFlags(shortcuts, command.JSONFlag()))
+	c.Action = command.WithSettings(func(ctx context.Context, cmd *cli.Command, settings config.Config) error {
+		f := &forest.File{Path: cmd.String("forest"), Config: settings, Log: command.Display(cmd).Logger()}
+		result, err := action(ctx, cmd, f)
+		if err := errors.Join(err, f.Close()); err != nil {
+			return err
 		}
-		if ids = append(ids, t.ID); id == "" && len(ids) > listed {
-			break
-		}
-	}
-	if id != "" {
-		return nil, fault.Inputf("%s has no task %q; it has %s", file, id, someOf(ids))
-	}
-	return nil, fault.Inputf("%s has %d tasks and a forest is one user's; choose with --task from %s", file, set.Len(), someOf(ids))
+		return command.Print(cmd, result)
+	})
+	return c
 }
 
-// listed is how many names an error gives.
-const listed = 10
+func forestShowCommand() *cli.Command {
+	return &cli.Command{
+		Name: "show", Usage: "list a forest's trees, or print one",
+		Description: `It needs no server. With --json, every tree is given whole. Example:
 
-func someOf(names []string) string {
-	if len(names) > listed {
-		names = append(names[:listed:listed], "…")
+   rollout memforest show --forest ada.db --tree 12`,
+		Flags: []cli.Flag{
+			forestFlag(),
+			&cli.IntFlag{Name: "tree", Usage: "print the tree with this `NUMBER`, down to its facts and their turns", HideDefault: true, OnlyOnce: true, Config: decimal},
+			command.JSONFlag(),
+		},
+		Action: func(ctx context.Context, cmd *cli.Command) error {
+			if cmd.Args().Present() {
+				return fault.Inputf("unexpected argument %q; give the file with --forest and a tree with --tree", cmd.Args().First())
+			}
+			var tree *int
+			if cmd.IsSet("tree") {
+				tree = new(cmd.Int("tree"))
+			}
+			f := &forest.File{Path: cmd.String("forest")}
+			defer f.Close()
+			view, err := f.Show(ctx, tree)
+			if err != nil {
+				return err
+			}
+			return command.Print(cmd, view)
+		},
 	}
-	return strings.Join(names, ", ")
-}
-
-func forestAsk(ctx context.Context, r *forestRun) error {
-	question := strings.Join(r.Args().Slice(), " ")
-	if strings.TrimSpace(question) == "" {
-		return fault.Inputf("give the question, in quotes, after the flags")
-	}
-	if err := r.openAndConnect(ctx); err != nil {
-		return err
-	}
-	if _, err := r.forest.Process(ctx, r.models.Models); err != nil {
-		return err
-	}
-	a, shown, err := r.models.Answer(ctx, r.forest, memsys.Query{Text: question})
-	if err != nil {
-		return err
-	}
-	if r.Bool("json") {
-		return command.PrintJSON(r.Root().Writer, map[string]any{"answer": a.Text, "evidence": append([]memforest.Evidence{}, shown...), "usage": a.Usage})
-	}
-	if a.Text == "" {
-		r.log.Warn("the model gave no answer")
-	}
-	r.warnUnparsed(a.Usage)
-	lines := []string{progress.OneLine(a.Text), ""}
-	for _, e := range shown[:min(len(shown), listed)] {
-		lines = append(lines, fmt.Sprintf("  %s  (%s)", progress.OneLine(e.Text), cite(e.Turns)))
-	}
-	if len(shown) > listed {
-		lines = append(lines, fmt.Sprintf("  and %d more, which --json lists", len(shown)-listed))
-	}
-	return r.print(lines...)
-}
-
-func forestForget(ctx context.Context, r *forestRun) error {
-	session, turns := r.String("session"), r.StringSlice("turn")
-	if session == "" && len(turns) == 0 {
-		return fault.Inputf("say what to forget, with --session NAME, --turn ID or both")
-	}
-	if err := r.open(ctx, memforest.Open); err != nil {
-		return err
-	}
-	gone := func(ref memforest.Ref) bool {
-		return (session == "" || ref.Session == session) && (len(turns) == 0 || slices.Contains(turns, ref.Turn))
-	}
-	homes := map[string][]string{}
-	for _, ref := range r.forest.Turns() {
-		if gone(ref) {
-			homes[ref.Turn] = append(homes[ref.Turn], ref.Session)
-		}
-	}
-	const hint = "nothing was changed, and `rollout memforest show` lists what it has"
-	for _, turn := range turns {
-		switch in := homes[turn]; {
-		case len(in) > 1:
-			return fault.Inputf("the sessions %s each have a turn %q; choose with --session", someOf(in), turn)
-		case len(in) == 0 && session != "":
-			return fault.Inputf("%s has no turn %q in a session %q; %s", r.path(), turn, session, hint)
-		case len(in) == 0:
-			return fault.Inputf("%s has no turn %q; %s", r.path(), turn, hint)
-		}
-	}
-	if len(homes) == 0 {
-		return fault.Inputf("%s has no session %q; %s", r.path(), session, hint)
-	}
-	forgotten, err := r.forest.Forget(ctx, gone)
-	if err != nil {
-		return err
-	}
-	if len(r.config.Policy.URLs) > 0 {
-		err = r.connect(ctx)
-	}
-	if err == nil {
-		err = r.finish(ctx, forestChange{Forgotten: &forgotten})
-	}
-	if errors.Is(err, context.Canceled) {
-		err = errors.New("interrupted")
-	}
-	if err != nil {
-		return fmt.Errorf("the turns are erased, and the next command with servers will mend the summaries: %w", err)
-	}
-	return nil
-}
-
-func forestMerge(ctx context.Context, r *forestRun) error {
-	other, err := memforest.Open(ctx, r.String("from"), r.config.Systems.MemForest)
-	if err != nil {
-		return err
-	}
-	defer other.Close()
-	if err := r.openAndConnect(ctx); err != nil {
-		return err
-	}
-	if err := r.forest.CheckEmbedder(r.models.Models); err != nil {
-		return err
-	}
-	merged, err := r.forest.Merge(ctx, other, r.models.EmbedderName)
-	if err != nil {
-		return err
-	}
-	return r.finish(ctx, forestChange{Added: &merged.Turns, Skipped: merged.Forgotten, Renamed: merged.Renamed})
-}
-
-func forestRebuild(ctx context.Context, r *forestRun) error {
-	if err := r.openAndConnect(ctx); err != nil {
-		return err
-	}
-	if err := r.forest.Rebuild(ctx, r.models.EmbedderName); err != nil {
-		return err
-	}
-	return r.finish(ctx, forestChange{})
 }

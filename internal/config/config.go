@@ -12,6 +12,7 @@ import (
 	"github.com/memroll/memroll/internal/inference"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/judge"
+	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/settings"
 	"github.com/memroll/memroll/internal/rollout"
@@ -35,7 +36,7 @@ type Config struct {
 	Train    Train                     `yaml:"train" help:"The loop of grpo train."`
 	Trainer  runfolder.TrainerSettings `yaml:"trainer" help:"Read by memroll-trainer."`
 	Eval     Eval                      `yaml:"eval"`
-	Systems  Systems                   `yaml:"systems" fixed:"eval" help:"The memory systems. Those of crud are under env."`
+	Systems  systems.Settings          `yaml:"systems" fixed:"eval" help:"The memory systems. Those of crud are under env."`
 	Fleet    Fleet                     `yaml:"fleet" help:"Its token is MEMROLL_FLEET_TOKEN."`
 	Serve    Serve                     `yaml:"serve" help:"For rollout serve."`
 	Web      web.Settings              `yaml:"web" help:"The tools of web tasks."`

@@ -114,3 +114,6 @@ func (l Loop) Play(ctx context.Context, ep *env.Episode) (Played, error) {
 	}
 	return p, nil
 }
+
+// LongerContext is the remedy for an input that does not fit.
+const LongerContext = "give the server a longer context (vLLM's --max-model-len, Ollama's OLLAMA_CONTEXT_LENGTH)"

@@ -9,6 +9,7 @@ import (
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -23,9 +24,6 @@ func (p *Prompts) Measure(t task.Task) (env.Size, error) {
 	return size, fault.Input(err)
 }
 
-// LongerContext is the remedy for an input that does not fit.
-const LongerContext = "give the server a longer context (vLLM's --max-model-len, Ollama's OLLAMA_CONTEXT_LENGTH)"
-
 // Fit compares a task's prompts, and a completion, with a context of the given
 // length. It is an error if they do not fit even with an empty memory.
 func Fit(taskID string, size env.Size, completion, context int) (warning string, err error) {
@@ -34,7 +32,7 @@ func Fit(taskID string, size env.Size, completion, context int) (warning string,
 		return "the server does not give its context length, so prompts cannot be budgeted; set policy.context_tokens", nil
 	case size.Longest+completion > context:
 		return "", fault.Inputf("task %s has a prompt of %d tokens, which with sampling.max_tokens %d does not fit the context of %d; lower env.chunk_tokens or sampling.max_tokens, or %s",
-			taskID, size.Longest, completion, context, LongerContext)
+			taskID, size.Longest, completion, context, rollout.LongerContext)
 	case size.LongestFull+completion > context:
 		return fmt.Sprintf("with a full memory, prompt and completion can take about %d tokens and the context has %d; such a step gets a shorter completion, and a trajectory whose memory fills the context ends there",
 			size.LongestFull+completion, context), nil

@@ -11,6 +11,7 @@ import (
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/policy"
 	"github.com/memroll/memroll/internal/inference/remote"
+	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/reward"
 )
@@ -43,7 +44,7 @@ func OpenAnswerer(ctx context.Context, c *config.Config, o remote.Options) (Poli
 }
 
 // AsAnswerer returns the settings under which an answerer is opened as a second policy.
-func AsAnswerer(own config.Config, a config.Answerer) config.Config {
+func AsAnswerer(own config.Config, a systems.Answerer) config.Config {
 	c := config.Default()
 	c.Policy, c.Rollout, c.Reward.Metric = own.Policy, own.Rollout, reward.MetricEM
 	p := &c.Policy

@@ -24,7 +24,7 @@ func TestThinkingOffClosesABlockThatTheTemplateOpens(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			baseline, err := unserved(prompts).Vary(c, nil, embed.Lexical(16), nil)
+			baseline, err := unserved(prompts).Vary(c, embed.Lexical(16), nil)
 			if err != nil {
 				t.Fatal(err)
 			}

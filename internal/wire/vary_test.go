@@ -28,7 +28,7 @@ func TestAVariantsEmptyChatTemplateIsRefused(t *testing.T) {
 	if err := os.WriteFile(c.Policy.ChatTemplate, nil, 0o666); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := unserved(prompts).Vary(c, nil, embed.Lexical(16), nil); !fault.IsInput(err) || !strings.Contains(err.Error(), "own.jinja is empty") {
+	if _, err := unserved(prompts).Vary(c, embed.Lexical(16), nil); !fault.IsInput(err) || !strings.Contains(err.Error(), "own.jinja is empty") {
 		t.Errorf("got %v", err)
 	}
 }

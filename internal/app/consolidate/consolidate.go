@@ -1,5 +1,5 @@
-// Package consolidate is `rollout fluxmem consolidate`: it plays training tasks
-// into a graph, and has Stage III induce skills from their episodes. Gold answers
+// Package consolidate is `rollout fluxmem`. Mainly it plays training tasks into
+// a graph, and has Stage III induce skills from their episodes. Gold answers
 // stay in this package, which tells the graph only whether an answer was right.
 //
 // Its invariant: an episode depends on its own question alone, and is in the
@@ -24,12 +24,11 @@ import (
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/tasklist"
-	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/judge"
 	"github.com/memroll/memroll/internal/memory/ask"
+	"github.com/memroll/memroll/internal/memory/factory"
 	"github.com/memroll/memroll/internal/memory/fluxmem"
 	"github.com/memroll/memroll/internal/memory/memsys"
-	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/wire"
@@ -55,7 +54,7 @@ type consolidation struct {
 	graph  *fluxmem.Graph
 	policy wire.Policy
 	judge  judge.Model
-	system *systems.FluxTraining
+	parts  *factory.Parts
 
 	unjudged, tooLong atomic.Int64
 }
@@ -66,7 +65,8 @@ func Run(ctx context.Context, c config.Config, path string, display *progress.Di
 		return s, err
 	}
 	w := &consolidation{Config: c, display: display, log: display.Logger(), byKey: map[string]*known{}}
-	if w.list, err = tasklist.Open(c.Tasks, c.Seed); err != nil {
+	w.list, err = tasklist.Open(c.Tasks, c.Seed)
+	if err != nil {
 		return s, err
 	}
 	defer w.list.Close()
@@ -76,36 +76,37 @@ func Run(ctx context.Context, c config.Config, path string, display *progress.Di
 	if err := w.readTasks(ctx); err != nil {
 		return s, err
 	}
-	var embedder embed.Model
-	var tools wire.Tools
-	o := wire.Remote(&c, w.log)
-	closeParts, err := wire.Open(ctx, &c, o, wire.Want{Policy: &w.policy, Embedder: &embedder, Tools: &tools, Judge: &w.judge})
+	servers, err := wire.OpenSystems(ctx, c, w.log, &w.judge)
 	if err != nil {
 		return s, err
 	}
-	defer closeParts()
-	registry := systems.NewRegistry(c, w.policy, embedder, tools, o)
-	defer registry.Close()
-	c.Sampling.Temperature = c.Eval.Temperature
-	if w.system, err = registry.FluxTraining(ctx, c); err != nil {
+	defer servers.Close()
+	// Training tasks are played with no graph, and with the policy's own answers.
+	c.Sampling.Temperature, c.Systems.FluxMem.Graph, c.Systems.Answerer.URL = c.Eval.Temperature, "", ""
+	system, err := servers.Build(ctx, fluxmem.Name, c)
+	if err != nil {
 		return s, err
 	}
-	if w.graph, err = fluxmem.Create(ctx, path); err != nil {
+	w.policy, w.parts = servers.Policy, system.Parts
+	w.graph, err = fluxmem.Create(ctx, path)
+	if err != nil {
 		return s, err
 	}
 	defer func() { err = errors.Join(err, w.graph.Close()) }()
-	if err := w.admit(ctx, path); err != nil {
+	if err := w.checkGraph(ctx, path, fluxmem.TrainingSettings(system.Parts, system.Builds)); err != nil {
 		return s, err
 	}
 
 	ctx, meter := ask.Meter(ctx)
-	if s.Reused, s.Failed, err = w.play(ctx); err != nil {
+	s.Reused, s.Failed, err = w.play(ctx)
+	if err != nil {
 		return s, err
 	}
-	if s.Clusters, err = w.induce(ctx); err != nil {
+	s.Clusters, err = w.induce(ctx)
+	if err != nil {
 		return s, err
 	}
-	s.Usage, s.Unjudged, s.TooLong = meter.Usage(), int(w.unjudged.Load()), int(w.tooLong.Load())
+	s.Usage, s.Unjudged, s.TooLong = *meter, int(w.unjudged.Load()), int(w.tooLong.Load())
 	s.count(w.graph)
 	return s, nil
 }
@@ -128,7 +129,8 @@ func (w *consolidation) readTasks(ctx context.Context) error {
 	var seen tasklist.Seen
 	for place := range w.list.Len() {
 		t, err := w.list.Task(place)
-		if err = cmp.Or(err, ctx.Err()); err != nil {
+		err = cmp.Or(err, ctx.Err())
+		if err != nil {
 			return err
 		}
 		k := &known{record: fluxmem.Task{ID: t.ID}, attempt: memsys.Attempt{Place: place, Env: t.Env}, golds: t}
@@ -161,9 +163,8 @@ func (w *consolidation) readTasks(ctx context.Context) error {
 	return seen.DisjointAll(heldOut)
 }
 
-// admit refuses a graph whose episodes were played otherwise, or cannot be replayed.
-func (w *consolidation) admit(ctx context.Context, path string) error {
-	settings := w.system.Settings
+// checkGraph refuses a graph whose episodes were played otherwise, or cannot be replayed.
+func (w *consolidation) checkGraph(ctx context.Context, path string, settings map[string]string) error {
 	settings["model"], settings["reward.metric"], settings["judge"] = cmp.Or(w.policy.Model.Root, w.policy.Model.ID), string(w.Reward.Metric), w.judge.Served.ID
 	if err := w.graph.Train(ctx, settings); err != nil {
 		return err
@@ -211,7 +212,8 @@ func (w *consolidation) play(ctx context.Context) (reused, failed int, _ error) 
 					streak.Store(0)
 					return nil
 				}
-				if err = fmt.Errorf("task %s, question %s: %w", k.golds.ID, k.golds.Questions[i].ID, err); !fault.IsIsolated(err) {
+				err = fmt.Errorf("task %s, question %s: %w", k.golds.ID, k.golds.Questions[i].ID, err)
+				if !fault.IsIsolated(err) {
 					return err
 				}
 				failures.Add(1)
@@ -226,7 +228,8 @@ func (w *consolidation) play(ctx context.Context) (reused, failed int, _ error) 
 	if err := cmp.Or(jobs.Wait(), context.Cause(ctx)); err != nil {
 		return 0, 0, err
 	}
-	if failed = int(failures.Load()); failed == total {
+	failed = int(failures.Load())
+	if failed == total {
 		return 0, 0, fmt.Errorf("no question could be played; the last: %w", *last.Load())
 	} else if failed > 0 {
 		w.log.Warn(fmt.Sprintf("%d of %d questions failed and have no episode; the same command tries them again. The last: %v", failed, total, *last.Load()))
@@ -239,29 +242,32 @@ func (w *consolidation) status(done, total int) progress.Status {
 	return progress.Status{Done: done, Total: total, Steps: policy.Replies, Oldest: policy.Oldest}
 }
 
+func (w *consolidation) options(a memsys.Attempt) fluxmem.Options {
+	return w.Systems.FluxMem.Options(w.parts, a)
+}
+
 // ingest returns a memory with no file, which need not be closed.
 func (w *consolidation) ingest(ctx context.Context, k *known) (*fluxmem.Memory, error) {
 	t, err := w.list.Task(k.attempt.Place)
 	if err != nil {
 		return nil, err
 	}
-	o := w.system.Options(k.attempt)
+	o := w.options(k.attempt)
 	o.Task = k.record.Key
 	m, err := fluxmem.Open(ctx, "", o)
 	if err != nil {
 		return nil, err
 	}
 	documents, _ := memsys.Visible(t)
-	u, err := m.Ingest(ctx, documents)
-	ask.Charge(ctx, u)
-	return m, err
+	return m, memsys.Classify(ctx, m.Ingest(ctx, documents))
 }
 
 func (w *consolidation) playQuestion(ctx context.Context, m *fluxmem.Memory, k *known, i int) error {
 	q := memsys.Query{Index: i, Text: k.golds.Questions[i].Text}
-	o, err := m.Solve(ctx, q, w.system.Executor(k.attempt, q))
-	if ask.Charge(ctx, o.Answer.Usage); err != nil {
-		return err
+	o, err := m.Solve(ctx, q, fluxmem.NewExecutor(w.parts, k.attempt, q))
+	ask.Charge(ctx, o.Answer.Usage)
+	if err != nil {
+		return memsys.Classify(ctx, err)
 	}
 	right, err := w.right(ctx, k, i, o.Answer.Text)
 	if errors.Is(err, judge.ErrNoVerdict) {
@@ -285,7 +291,7 @@ func (w *consolidation) induce(ctx context.Context) (clusters int, _ error) {
 	var done, total atomic.Int64
 	defer w.display.Follow("skills", func() progress.Status { return w.status(int(done.Load()), int(total.Load())) })()
 	return w.graph.Consolidate(ctx, fluxmem.Consolidation{
-		Options: w.system.Options(memsys.Attempt{}), Seed: w.Seed, Tokens: w.policy.Tokenizer.Count, Concurrency: w.Policy.Concurrency,
+		Options: w.options(memsys.Attempt{}), Seed: w.Seed, Tokens: w.policy.Tokenizer.Count, Concurrency: w.Policy.Concurrency,
 		TooLong: func() { w.tooLong.Add(1) },
 		Finished: func(all int) {
 			done.Add(1)
@@ -293,8 +299,9 @@ func (w *consolidation) induce(ctx context.Context) (clusters int, _ error) {
 		},
 		Replay: func(ctx context.Context, r fluxmem.Replay) (o fluxmem.Outcome, right bool, err error) {
 			k := w.byKey[r.Task]
-			o, err = r.Solve(ctx, w.system.Options(k.attempt), w.system.Executor(k.attempt, r.Query))
-			if ask.Charge(ctx, o.Answer.Usage); err == nil {
+			o, err = r.Solve(ctx, w.options(k.attempt), fluxmem.NewExecutor(w.parts, k.attempt, r.Query))
+			ask.Charge(ctx, o.Answer.Usage)
+			if err == nil {
 				right, err = w.right(ctx, k, r.Query.Index, o.Answer.Text)
 			}
 			if errors.Is(err, judge.ErrNoVerdict) {

@@ -50,7 +50,8 @@ func (s *Summary) count(g *fluxmem.Graph) {
 			members[n.ID] = len(n.Skill.Members)
 		}
 		if n.Episode != nil {
-			if s.Episodes++; n.Episode.Verdict == fluxmem.Right {
+			s.Episodes++
+			if n.Episode.Verdict == fluxmem.Right {
 				s.Right++
 			}
 		}

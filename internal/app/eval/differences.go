@@ -9,7 +9,6 @@ import (
 
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/embed"
-	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -32,7 +31,7 @@ func (r *row) choseEmbedder() bool {
 
 // trainedEmbedder returns "" if it is unknown, or if the row's policy has no store to search.
 func (r *row) trainedEmbedder() string {
-	if r.training == nil || !systems.Trainable(r.System) || slices.Contains(systems.Adjusted(r.System, r.Config).Env.Dropped(), trajectory.Create) {
+	if r.training == nil || !r.Kind().Trainable() || slices.Contains(r.Adjusted().Env.Dropped(), trajectory.Create) {
 		return ""
 	}
 	return r.training.embedder
@@ -94,9 +93,9 @@ func (e *evaluation) compareWithTraining(r *row) error {
 		return nil
 	}
 	r.differences = map[string]Difference{}
-	trained, used := spelt(t.settings, t.keys), spelt(systems.Adjusted(r.System, r.Config), t.keys)
+	trained, used := spelt(t.settings, t.keys), spelt(r.Adjusted(), t.keys)
 	for key, was := range trained {
-		if used[key] != was && !systems.Ignores(r.System, key) {
+		if used[key] != was && !r.Kind().Ignores(key) {
 			r.differences[key] = Difference{was, used[key]}
 		}
 	}

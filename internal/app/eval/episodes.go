@@ -6,7 +6,6 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/app/eval/stats"
-	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
@@ -35,7 +34,7 @@ func (r *row) checkEnvironments() error {
 		if task.BuiltIn(name) != task.BuiltIn(names[0]) {
 			return fault.Inputf("some tasks are scored by their answers and others by their environment's rewards; evaluate them apart")
 		}
-		if err := systems.CheckEnvironment(r.System, name, r.Config.Systems.Answerer.URL != ""); err != nil {
+		if err := r.Kind().CheckEnvironment(name); err != nil {
 			return err
 		}
 	}

@@ -226,7 +226,7 @@ func (r *row) build(ctx context.Context, s *servers) (err error) {
 	c.Policy.URLs, c.Policy.Model = s.Config.Policy.URLs, s.Config.Policy.Model
 	c.Sampling.Temperature = c.Eval.Temperature
 	c.Seed = rollout.Seed(c.Seed, -1, 0, 0) // that of the evaluations in `grpo train`
-	if r.system, err = s.registry.Build(ctx, r.System, c, nil); err != nil {
+	if r.system, err = s.registry.Build(ctx, r.System, c); err != nil {
 		return err
 	}
 	r.settings = c.EvalPins(r.system.Settings)

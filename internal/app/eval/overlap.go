@@ -8,11 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/memroll/memroll/internal/data/tasklist"
-	"github.com/memroll/memroll/internal/memory/fluxmem"
-	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/runfolder"
 )
@@ -50,12 +47,10 @@ func (e *evaluation) checkOverlap(ctx context.Context) error {
 		return ctx.Err()
 	}
 	for _, r := range e.rows {
-		graph := r.Config.Systems.FluxMem.Graph
-		name, _, _ := strings.Cut(r.System, "+")
-		if name == systems.FluxMem && graph != "" {
-			err := check(r, graph, func() (*tasklist.Seen, error) { return consolidatedOn(ctx, graph) })
+		if learnt := r.Kind().Learnt; learnt.Path != "" {
+			err := check(r, learnt.Path, func() (*tasklist.Seen, error) { return learnt.Tasks(ctx, learnt.Path) })
 			if err != nil {
-				return fmt.Errorf("systems.fluxmem.graph: %w", err)
+				return fmt.Errorf("%s: %w", learnt.Setting, err)
 			}
 		}
 		dir := r.served
@@ -70,18 +65,6 @@ func (e *evaluation) checkOverlap(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func consolidatedOn(ctx context.Context, path string) (*tasklist.Seen, error) {
-	g, err := fluxmem.Load(ctx, path)
-	if err != nil {
-		return nil, err
-	}
-	var seen tasklist.Seen
-	for _, t := range g.Tasks() {
-		seen.Add(t.ID, t.Questions, t.Sessions)
-	}
-	return &seen, errors.Join(g.Ready(), g.Close())
 }
 
 // trainingRecord returns the folder that knows a checkpoint's training tasks: its

@@ -40,10 +40,22 @@ type Row struct {
 	NoSignal string
 }
 
+// Kind returns the row's system, whose name [Systems] has checked.
+func (r Row) Kind() systems.Kind {
+	kind, _ := r.Config.Systems.Find(r.System)
+	return kind
+}
+
+// Adjusted returns the settings under which the row's system plays.
+func (r Row) Adjusted() config.Config {
+	r.Kind().Adjust(&r.Config.Env.Config)
+	return r.Config
+}
+
 // Systems returns the names in eval.systems, each once.
 func Systems(c *config.Config) (names []string, err error) {
 	for _, name := range c.Eval.Systems {
-		if err := systems.Check(name); err != nil {
+		if _, err := c.Systems.Find(name); err != nil {
 			return nil, err
 		}
 		if !slices.Contains(names, name) {

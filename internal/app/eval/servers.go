@@ -18,7 +18,6 @@ import (
 	judging "github.com/memroll/memroll/internal/inference/judge"
 	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/inference/weights"
-	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/reward"
@@ -35,7 +34,7 @@ type servers struct {
 	closeParts func()
 	Config     config.Config
 	Log        *slog.Logger
-	registry   *systems.Registry
+	registry   *wire.Systems
 	stopLocal  func()          // nil if the user named the servers
 	loader     *weights.Loader // nil if no row has a checkpoint
 	loads      int64           // the number of versions published
@@ -93,7 +92,7 @@ func connect(ctx context.Context, fail context.CancelCauseFunc, rows []*row, dir
 	if err != nil {
 		return nil, err
 	}
-	s.registry = systems.NewRegistry(c, s.Policy, s.embedder, tools, o)
+	s.registry = &wire.Systems{Config: c, Policy: s.Policy, Embedder: s.embedder, Tools: tools, Remote: o}
 	embed.Announce(log, s.embedder.Name)
 	if loads {
 		within, err := ServerPath(&c, dir)

@@ -21,6 +21,7 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/inference/embed"
+	"github.com/memroll/memroll/internal/memory/factory"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -54,7 +55,7 @@ func run(ctx context.Context, c config.Config, w io.Writer) error {
 		return err
 	}
 	defer embedder.Close()
-	registry := systems.NewRegistry(c, wire.Policy{}, embedder, wire.Tools{}, o)
+	registry := &wire.Systems{Config: c, Embedder: embedder, Remote: o}
 	defer registry.Close()
 	fmt.Fprintf(w, "Embedder: %s\n\n| tasks | questions | system | k | recall, %% | all found, %% | characters shown |\n|---|--:|---|--:|--:|--:|--:|\n", embedder.Name)
 	for _, file := range c.Tasks.Files {
@@ -67,30 +68,20 @@ func run(ctx context.Context, c config.Config, w io.Writer) error {
 
 // measureFile runs both systems at both of their default sizes. The embedder's
 // cache serves each text after its first use.
-func measureFile(ctx context.Context, registry *systems.Registry, c config.Config, file string, w io.Writer) error {
+func measureFile(ctx context.Context, registry *wire.Systems, c config.Config, file string, w io.Writer) error {
 	c.Tasks.Files = []string{file}
 	tasks, err := tasklist.Open(c.Tasks, c.Seed)
 	if err != nil {
 		return err
 	}
 	defer tasks.Close()
-	sizes := slices.Compact([]int{c.Systems.DenseTopK, c.Systems.TopK})
+	sizes := slices.Compact([]int{c.Systems.RAG.DenseTopK, c.Systems.TopK})
 	for _, name := range []string{"rag-dense", "rag"} {
 		for _, k := range sizes {
-			c.Systems.DenseTopK, c.Systems.TopK = k, k
-			system, err := registry.Retriever(ctx, name, c)
+			c.Systems.RAG.DenseTopK, c.Systems.TopK = k, k
+			sums, err := measureTasks(ctx, registry, name, c, tasks)
 			if err != nil {
 				return err
-			}
-			sums := make([]sum, tasks.Len())
-			for i := range sums {
-				t, err := tasks.Task(i)
-				if err != nil {
-					return err
-				}
-				if sums[i], err = measure(ctx, system, t); err != nil {
-					return fmt.Errorf("task %s: %w", t.ID, err)
-				}
 			}
 			total, standardError := pool(sums)
 			if total.questions == 0 {
@@ -107,14 +98,38 @@ func measureFile(ctx context.Context, registry *systems.Registry, c config.Confi
 // sum is over the answerable questions that have evidence labels.
 type sum struct{ questions, recall, complete, characters float64 }
 
-func measure(ctx context.Context, system memsys.System, t task.Task) (s sum, _ error) {
+// measureTasks opens the system's own memories, which give units and need no policy.
+func measureTasks(ctx context.Context, registry *wire.Systems, name string, c config.Config, tasks *tasklist.List) ([]sum, error) {
+	kind, err := c.Systems.Find(name)
+	if err != nil {
+		return nil, err
+	}
+	parts, err := registry.Parts(ctx, kind, &c)
+	if err != nil {
+		return nil, err
+	}
+	sums := make([]sum, tasks.Len())
+	for i := range sums {
+		t, err := tasks.Task(i)
+		if err != nil {
+			return nil, err
+		}
+		sums[i], err = measure(ctx, kind, parts, t)
+		if err != nil {
+			return nil, fmt.Errorf("task %s: %w", t.ID, err)
+		}
+	}
+	return sums, nil
+}
+
+func measure(ctx context.Context, kind systems.Kind, parts *factory.Parts, t task.Task) (s sum, _ error) {
 	documents, _ := memsys.Visible(t)
-	m, err := system.Open(ctx, memsys.Attempt{})
+	m, err := kind.Open(ctx, parts, memsys.Attempt{})
 	if err != nil {
 		return s, err
 	}
 	defer m.Close()
-	if _, err := m.Ingest(ctx, documents); err != nil {
+	if err := m.Ingest(ctx, documents); err != nil {
 		return s, err
 	}
 	for i, q := range t.Questions {
@@ -133,7 +148,8 @@ func measure(ctx context.Context, system memsys.System, t task.Task) (s sum, _ e
 			}
 		}
 		s.questions++
-		if s.recall += 1 - float64(len(missing))/float64(len(q.Evidence)); len(missing) == 0 {
+		s.recall += 1 - float64(len(missing))/float64(len(q.Evidence))
+		if len(missing) == 0 {
 			s.complete++
 		}
 	}

@@ -13,7 +13,7 @@ import (
 func TestRecallIsTheMeanShareOfEachQuestionsEvidence(t *testing.T) {
 	const documents = `"documents": [{"id": "a", "text": "apple"}, {"id": "b", "text": "birch"}]`
 	c := config.Default()
-	c.Tasks.Files, c.Systems.TopK, c.Systems.DenseTopK = []string{filepath.Join(t.TempDir(), "t.jsonl")}, 1, 1
+	c.Tasks.Files, c.Systems.TopK, c.Systems.RAG.DenseTopK = []string{filepath.Join(t.TempDir(), "t.jsonl")}, 1, 1
 	if err := os.WriteFile(c.Tasks.Files[0], []byte(
 		`{"id": "1", `+documents+`, "questions": [{"id": "q", "text": "apple", "answers": ["x"], "evidence": ["a", "b"]}, {"id": "r", "text": "apple", "answers": ["x"]}]}
 {"id": "2", `+documents+`, "questions": [{"id": "q", "text": "birch", "answers": ["x"], "evidence": ["b"]}]}`), 0o600); err != nil {

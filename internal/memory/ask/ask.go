@@ -1,6 +1,6 @@
-// Package ask makes the calls that a memory system puts to a language model on
-// its own account: to extract, summarise, rank or verify. It knows no system
-// and no server.
+// Package ask makes a memory system's calls to a language model, and counts
+// their cost: those that answer from units, and those of its own that extract,
+// summarise, rank or verify. It knows no system, and connects to no server.
 package ask
 
 import (
@@ -36,6 +36,14 @@ func (p Prompt) Textf(format string, args ...any) Prompt { return p.Text(fmt.Spr
 
 // Data returns p followed by the text of a document, a user or a model.
 func (p Prompt) Data(text string) Prompt { return append(slices.Clip(p), Piece{text, true}) }
+
+// Section returns p followed by data under a heading, unless there is no data.
+func (p Prompt) Section(heading, text string) Prompt {
+	if text == "" {
+		return p
+	}
+	return p.Text("# " + heading + "\n").Data(text).Text("\n\n")
+}
 
 // String returns the message as a model reads it.
 func (p Prompt) String() string {

@@ -51,8 +51,8 @@ func TestTheValueIsFoundOrTheReplyIsCounted(t *testing.T) {
 		if want == nil {
 			usage = memsys.Usage{Calls: 2, Unparsed: 1}
 		}
-		if err != nil || ok != (want != nil) || !slices.Equal(got.Facts, want) || meter.Usage() != usage {
-			t.Errorf("%.60q gave %q, %v, %v for %+v", text, got.Facts, ok, err, meter.Usage())
+		if err != nil || ok != (want != nil) || !slices.Equal(got.Facts, want) || *meter != usage {
+			t.Errorf("%.60q gave %q, %v, %v for %+v", text, got.Facts, ok, err, *meter)
 		}
 	}
 }
@@ -104,8 +104,8 @@ func TestAFailureIsAnErrorUnlessOnlyTheComplaintIsTooLong(t *testing.T) {
 			}
 			return ask.Reply{Text: "no"}, nil
 		}), call, nil)
-		if ok || (err != nil) != wantErr || meter.Usage().Unparsed != failing {
-			t.Errorf("try %d: %v, %+v", failing, err, meter.Usage())
+		if ok || (err != nil) != wantErr || meter.Unparsed != failing {
+			t.Errorf("try %d: %v, %+v", failing, err, *meter)
 		}
 	}
 }
@@ -123,7 +123,7 @@ func TestPromptsAndMetersCanBeShared(t *testing.T) {
 		})
 	}
 	all.Wait()
-	if prompts[3].String() != "n=3!" || prompts[7].String() != "n=7!" || meter.Usage().Calls != 45 || unused.Usage().Calls != 0 {
-		t.Errorf("got %q and %+v", prompts, meter.Usage())
+	if prompts[3].String() != "n=3!" || prompts[7].String() != "n=7!" || meter.Calls != 45 || unused.Calls != 0 {
+		t.Errorf("got %q and %+v", prompts, *meter)
 	}
 }

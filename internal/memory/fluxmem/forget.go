@@ -116,8 +116,7 @@ func restsAfter(text, phrase string) (rests []string) {
 
 // together reports whether two passages may be pieces of one text. A page's have no sources.
 func together(a, b *Node) bool {
-	shared := slices.ContainsFunc(a.Sources, func(s memsys.Source) bool { return slices.Contains(b.Sources, s) })
-	return a.Task == b.Task && a.Asked == b.Asked && (shared || len(a.Sources)+len(b.Sources) == 0)
+	return a.Task == b.Task && a.Asked == b.Asked && (memsys.Overlap(a.Sources, b.Sources) || len(a.Sources)+len(b.Sources) == 0)
 }
 
 // derived returns the nodes that match and all of their descendants, by id. An

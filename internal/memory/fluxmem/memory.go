@@ -24,7 +24,7 @@ type Options struct {
 	// QueryInstruction is put before each query for the embedder.
 	QueryInstruction string
 	// Pack makes passages of documents, none of which is longer than a passage.
-	Pack func([]memsys.Document) []memsys.Unit
+	Pack memsys.Chunker
 	// Experience may be nil.
 	Experience *Experience
 	// Web says that questions are answered with tools, and Task is the key of a training task.
@@ -66,7 +66,7 @@ func (m *Memory) Close() error { return m.graph.Close() }
 // Ingest adds the documents that the memory lacks. What earlier questions left
 // is dropped, as they might have gone otherwise, unless all that is new is the
 // records of a wrapper, which come between questions.
-func (m *Memory) Ingest(ctx context.Context, documents []memsys.Document) (u memsys.Usage, err error) {
+func (m *Memory) Ingest(ctx context.Context, documents []memsys.Document) error {
 	given, held := map[memsys.Source]bool{}, map[memsys.Source]bool{}
 	all, questions := slices.Clone(m.graph.head.Documents), math.MaxInt
 	for _, d := range all {
@@ -89,24 +89,21 @@ func (m *Memory) Ingest(ctx context.Context, documents []memsys.Document) (u mem
 		// The cost is counted below, where it is the same for a reopened memory.
 		unmetered, _ := ask.Meter(ctx)
 		if err := m.rebuild(unmetered, all, questions, false); err != nil {
-			return u, err
+			return err
 		}
 	}
 	for _, n := range m.index.nodes {
 		if n.Asked == 0 && slices.ContainsFunc(n.Sources, func(s memsys.Source) bool { return given[s] }) {
-			u.Embedded++
+			ask.Charge(ctx, memsys.Usage{Embedded: 1})
 		}
 	}
-	return u, nil
+	return nil
 }
 
 // Forget leaves the memory as if it had never had the sources and had been
 // asked nothing: any episode or rewrite may owe something to them.
-func (m *Memory) Forget(ctx context.Context, sources ...memsys.Source) (memsys.Usage, error) {
-	ctx, meter := ask.Meter(ctx)
-	rest := slices.DeleteFunc(slices.Clone(m.graph.head.Documents), func(d memsys.Document) bool { return slices.Contains(sources, d.Source) })
-	err := m.rebuild(ctx, rest, 0, true)
-	return meter.Usage(), err
+func (m *Memory) Forget(ctx context.Context, sources []memsys.Source) error {
+	return m.rebuild(ctx, memsys.Without(m.graph.head.Documents, sources), 0, true)
 }
 
 // rebuild makes the memory that of the documents, with what that many of the first questions left.
@@ -203,7 +200,10 @@ func (m *Memory) Learn(ctx context.Context, q memsys.Query, x Executor) (memsys.
 	reply, own := new(o.Answer), newIndex()
 	o.episode.Reply = reply
 	left := append(slices.DeleteFunc(slices.Clone(o.shown), func(n *Node) bool { return m.index.nodes[n.ID] != nil || m.o.Experience.has(n) }), o.node())
-	if err := own.add(ask.MeterInto(ctx, &reply.Usage), m.o.Embedder, left, nil); err != nil {
+	embedding, used := ask.Meter(ctx)
+	err = own.add(embedding, m.o.Embedder, left, nil)
+	reply.Usage.Add(*used)
+	if err != nil {
 		return *reply, err
 	}
 	if err := m.commit(ctx, change{put: left}); err != nil {

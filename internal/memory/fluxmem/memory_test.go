@@ -91,7 +91,8 @@ func TestAReopenedMemoryGoesOnWithNoCallForWhatItHas(t *testing.T) {
 	m = must(Open(t.Context(), path, w.Options))(t)
 	defer m.Close()
 	documents, _ := memsys.Visible(town)
-	if u := must(m.Ingest(t.Context(), documents))(t); u.Embedded != 3 {
+	ctx, u := ask.Meter(t.Context())
+	if w.must(m.Ingest(ctx, documents)); u.Embedded != 3 {
 		t.Errorf("the documents cost %+v", u)
 	}
 	if held := must(m.Contents(t.Context()))(t); len(held.Units) != 3 {
@@ -126,11 +127,11 @@ func TestAMemoryThatForgetsIsOneThatNeverKnew(t *testing.T) {
 	if holders(t, path, "In short: Bo lives in Zanzibar") == nil {
 		t.Fatal("the rewrite was not saved")
 	}
-	must(m.Forget(t.Context(), 1))(t)
+	w.must(m.Forget(t.Context(), []memsys.Source{1}))
 
 	never := must(Open(t.Context(), "", w.Options))(t)
 	documents, _ := memsys.Visible(town)
-	must(never.Ingest(t.Context(), slices.Delete(documents, 1, 2)))(t)
+	w.must(never.Ingest(t.Context(), slices.Delete(documents, 1, 2)))
 	if !reflect.DeepEqual(m.index, never.index) || !reflect.DeepEqual(m.graph.Nodes(), never.graph.Nodes()) || holders(t, path, "Zanzibar") != nil {
 		t.Errorf("it still has %q, and the text is in %v", texts(m.graph.Nodes()), holders(t, path, "Zanzibar"))
 	}

@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/memroll/memroll/internal/memory/ask"
+	"github.com/memroll/memroll/ops"
 )
 
 // The names of the calls to the model.
@@ -44,13 +46,6 @@ func list(p ask.Prompt, heading, label string, first int, texts []string) ask.Pr
 	return p
 }
 
-func section(p ask.Prompt, heading, text string) ask.Prompt {
-	if text == "" {
-		return p
-	}
-	return p.Text("# " + heading + "\n").Data(text).Text("\n\n")
-}
-
 func texts(nodes []*Node) (all []string) {
 	for _, n := range nodes {
 		all = append(all, n.Text)
@@ -67,7 +62,7 @@ func (c Context) Guidance() ask.Prompt {
 // rate returns how well a passage supports a query, from 0 to 1. A rating that cannot be read is 0.
 func rate(ctx context.Context, m ask.Model, query, passage string) (float64, error) {
 	type rating struct{ Support *float64 }
-	p := section(section(ask.Text("Rate how much a passage helps with a task."+material), "Task", query), "Passage", passage)
+	p := ask.Text("Rate how much a passage helps with a task."+material).Section("Task", query).Section("Passage", passage)
 	r, ok, err := ask.JSON(ctx, m, ask.Call{
 		Stage: stageRate, MaxTokens: 32, Schema: object("support", `{"type":"integer","enum":[0,1,2,3,4]}`),
 		Prompt: p.Text(`Reply with JSON alone: {"support": N}, where N runs from 0 (unrelated) to 4 (it gives what the task needs).`),
@@ -90,7 +85,7 @@ func verify(ctx context.Context, m ask.Model, question string, evidence []string
 		Supported *bool
 	}
 	p := list(ask.Text("Check an answer against the evidence."+material), "Evidence", "Passage", 1, evidence)
-	p = section(section(p, "Task", question), "Answer to check", answer)
+	p = p.Section("Task", question).Section("Answer to check", answer)
 	f, ok, err := ask.JSON(ctx, m, ask.Call{
 		Stage: stageVerify, MaxTokens: 192, Schema: object("reason", aRemark, "supported", `{"type":"boolean"}`),
 		Prompt: p.Text(`The answer is supported if it follows from the evidence and gives all that the task asks for, in the form asked for. An answer such as "unknown" is not supported: say what is missing.
@@ -122,7 +117,7 @@ func attribute(ctx context.Context, m ask.Model, c Context, tries []Try) (attrib
 	p := list(ask.Text("A step of a task failed. Find the cause in the memory that the step was shown, and choose one edit."+material), "Passages", "Item", 1, texts(c.Passages))
 	p = list(p, "Skills", "Item", 1+len(c.Passages), texts(c.Skills))
 	p = list(p, "Episodes", "Item", 1+len(c.Passages)+len(c.Skills), texts(c.Episodes))
-	p = section(section(p, "Task", c.Question), "Observation", clip(c.Observation, queryChars)).Text("# Tries\n")
+	p = p.Section("Task", c.Question).Section("Observation", clip(c.Observation, queryChars)).Text("# Tries\n")
 	for _, t := range tries {
 		p = p.Text("Tried: ").Data(clip(t.Action, queryChars)).Text("\nIt failed: ").Data(t.Feedback).Text("\n")
 		for _, e := range t.Edits {
@@ -189,11 +184,11 @@ func write(ctx context.Context, m ask.Model, stage string, p ask.Prompt, what st
 
 // rewrite is Node Reshape. The original is shown too, so that detail which an earlier version dropped can come back.
 func rewrite(ctx context.Context, m ask.Model, question string, n, original *Node, a attribution) (string, error) {
-	p := section(ask.Text("Rewrite an item of memory that failed a task."+material), "Item", n.Text)
+	p := ask.Text("Rewrite an item of memory that failed a task."+material).Section("Item", n.Text)
 	if original.Text != n.Text {
-		p = section(p, "What it was first", original.Text)
+		p = p.Section("What it was first", original.Text)
 	}
-	p = section(section(p, "Task", question), "Why it failed", a.Cause)
+	p = p.Section("Task", question).Section("Why it failed", a.Cause)
 	switch {
 	case a.Detail == "coarser":
 		p = p.Text("Make it shorter: keep the main points, with their names and dates, and drop the rest.")
@@ -218,13 +213,13 @@ func induce(ctx context.Context, m ask.Model, episodes []string) (string, error)
 }
 
 func revise(ctx context.Context, m ask.Model, skill *Node, replays []string) (string, error) {
-	p := list(section(ask.Text("Improve a skill from the tasks that were replayed with it."+material), "Skill", skill.Text), "Replays", "Replay", 1, replays)
+	p := list(ask.Text("Improve a skill from the tasks that were replayed with it."+material).Section("Skill", skill.Text), "Replays", "Replay", 1, replays)
 	return write(ctx, m, stageRevise, p.Textf("It was right in %.0f%% of %d replays. Mend the steps that led to wrong answers, keep those that work, and cut every word that does not help. %s",
 		100*skill.Skill.Success, len(skill.Skill.Trials), skillRules), "the new skill")
 }
 
-// Prompts returns every prompt and schema with no data in it, for a digest.
-func Prompts() string {
+// allPrompts returns every prompt and schema with no data in it, for a digest.
+var allPrompts = sync.OnceValue(func() string {
 	var all strings.Builder
 	var m ask.Func = func(_ context.Context, c ask.Call) (ask.Reply, error) {
 		fmt.Fprintln(&all, c.Prompt, string(c.Schema), c.MaxTokens)
@@ -244,5 +239,6 @@ func Prompts() string {
 	_, _ = induce(ctx, m, texts(one))
 	_, _ = revise(ctx, m, one[0], texts(one))
 	fmt.Fprintln(&all, c.Guidance(), (&Episode{Steps: []Step{{Observation: "-", Tries: tries}, {}}}).text())
-	return all.String()
-}
+	c = Context{Observation: "-", Feedback: "-", Passages: one}
+	return fmt.Sprint(all.String(), webPrompt(ops.Paper, c, []string{"-"}, 1), webPrompt(ops.Paper, c, nil, 0))
+})

@@ -69,7 +69,7 @@ func (w *world) says(stage, text string) {
 const stageAnswer = "answer"
 
 func (w *world) execute(ctx context.Context, c Context) (Result, error) {
-	reply, err := w.Model.Ask(ctx, ask.Call{Stage: stageAnswer, Prompt: section(list(c.Guidance(), "Passages", "Passage", 1, texts(c.Passages)), "Question", c.Question)})
+	reply, err := w.Model.Ask(ctx, ask.Call{Stage: stageAnswer, Prompt: list(c.Guidance(), "Passages", "Passage", 1, texts(c.Passages)).Section("Question", c.Question)})
 	return Result{Answered: true, Answer: strings.TrimSuffix(strings.TrimPrefix(reply.Text, "<answer>"), "</answer>")}, err
 }
 
@@ -105,7 +105,7 @@ func (w *world) open(path string, t task.Task) *Memory {
 	m := must(Open(w.Context(), path, w.Options))(w)
 	w.Cleanup(func() { _ = m.Close() })
 	documents, _ := memsys.Visible(t)
-	must(m.Ingest(w.Context(), documents))(w)
+	w.must(m.Ingest(w.Context(), documents))
 	return m
 }
 

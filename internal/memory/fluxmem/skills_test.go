@@ -142,8 +142,8 @@ func TestAnUnreadableSkillIsCountedAndEndsNothing(t *testing.T) {
 		g, c := w.trained("", postals...)
 		ctx, meter := ask.Meter(t.Context())
 		must(g.Consolidate(ctx, c))(t)
-		if got := len(in(Procedural, g.Nodes())); got != versions || meter.Usage().Unparsed != 1 || g.Ready() != nil {
-			t.Errorf("with no reply to %s there are %d versions, and %+v", stage, got, meter.Usage())
+		if got := len(in(Procedural, g.Nodes())); got != versions || meter.Unparsed != 1 || g.Ready() != nil {
+			t.Errorf("with no reply to %s there are %d versions, and %+v", stage, got, *meter)
 		}
 	}
 }

@@ -82,7 +82,7 @@ func newRun(o Options, x *index, q memsys.Query, horizon int) *run {
 
 func (r *run) solve(ctx context.Context, x Executor) (o Outcome, err error) {
 	ctx, meter := ask.Meter(ctx)
-	defer func() { o.Answer.Usage = meter.Usage() }()
+	defer func() { o.Answer.Usage = *meter }()
 	e := Episode{Question: r.question, Web: r.Web}
 	for {
 		result, step, verdict, err := r.step(ctx, x)

@@ -74,7 +74,7 @@ func (s *processor) run(ctx context.Context, stage string, jobs []job) error {
 				ctx, meter := ask.Meter(ctx)
 				apply, err := j(ctx)
 				if err == nil {
-					results <- result{apply, meter.Usage()}
+					results <- result{apply, *meter}
 				}
 				return err
 			})

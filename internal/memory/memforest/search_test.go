@@ -42,8 +42,8 @@ func TestThePlanAndTheRankingsSteerTheDescent(t *testing.T) {
 		for _, line := range texts(must(f.Search(ctx, s.models(), ByModel, "When was thing9?"))(t)) {
 			got = append(got, strings.TrimSuffix(line[strings.LastIndex(line, " ")+1:], "."))
 		}
-		if strings.Join(got, " ") != c.want || meter.Usage().Unparsed != c.unparsed {
-			t.Errorf("%s: found %v with %+v; want %s", name, got, meter.Usage(), c.want)
+		if strings.Join(got, " ") != c.want || meter.Unparsed != c.unparsed {
+			t.Errorf("%s: found %v with %+v; want %s", name, got, *meter, c.want)
 		}
 	}
 }

@@ -24,6 +24,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/task"
 )
 
@@ -66,7 +67,7 @@ type Memory interface {
 	Ingest(ctx context.Context, documents []Document) (Usage, error)
 	// Answer answers one question. The result does not depend on which other
 	// questions were asked, or when: where earlier questions leave traces (crud
-	// with its questions in view, and recursive memory), Answer first settles
+	// with its questions in view, and recursive memory), Answer first answers
 	// the attempt's earlier ones, each once, and keeps their answers.
 	Answer(ctx context.Context, q Query) (Answer, error)
 	// Forget removes sources and all that was derived from them: nothing of it
@@ -129,6 +130,8 @@ type Answer struct {
 	// AfterFailure says that the answer builds on earlier questions, of which one
 	// failed. It can be scored, but is not to be kept in place of asking again.
 	AfterFailure bool `json:"-"`
+	// Whole says that the units may not be cut to fit the context, which is then a failure.
+	Whole bool `json:"-"`
 	// Units are those that the answering model was shown, as it was shown them.
 	Units []Unit `json:"Units"`
 	// Usage is this question's own.
@@ -195,10 +198,10 @@ type Contents struct {
 	Trace *Trace
 }
 
-// Answerer answers a question from given units. It is the last step of the
-// retrieval systems, and with the gold units it is the gold-unit oracle.
-type Answerer interface {
-	// AnswerFrom shows as many of the units as fit the context, in order. Of
-	// the attempt it uses Place and Repeat, for the seed.
-	AnswerFrom(ctx context.Context, a Attempt, q Query, units []Unit) (Answer, error)
+// Classify makes an error concern only its task, unless it ends the run.
+func Classify(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return fault.Isolate(err)
 }

@@ -2,6 +2,8 @@ package systems_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -13,7 +15,6 @@ import (
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
-	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/store"
 )
 
@@ -146,7 +147,7 @@ func TestMemagentPlaysItsPreset(t *testing.T) {
 	b := newBench(t, simvllm.Options{})
 	c := b.config
 	c.Env = preset.Env
-	trained, err := b.registry.Build(t.Context(), "crud", c, nil)
+	trained, err := b.registry.Build(t.Context(), "crud", c)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -175,11 +176,11 @@ func TestVariantsShareAPoolAndNothingElse(t *testing.T) {
 	if a := b.ingest(full, task).ask(0); a.Text != "Lima" {
 		t.Errorf("the full system answers %q", a.Text)
 	}
-	own, err := b.registry.Build(t.Context(), "crud", b.config, &wire.Assets{Templates: map[string]string{"system": "Be brief."}})
-	if err != nil {
+	templates := t.TempDir()
+	if err := os.WriteFile(filepath.Join(templates, "system.tmpl"), []byte("Be brief."), 0o666); err != nil {
 		t.Fatal(err)
 	}
-	b.heard()
+	own := b.build("crud", "env.templates="+templates)
 	b.ingest(own, task)
 	if !strings.Contains(b.heard()[0].Prompt, "Be brief.") || reflect.DeepEqual(own.Identity, full.Identity) {
 		t.Errorf("other templates must reach the prompt and the identity, which is %v", own.Identity)

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/memory/ask"
+	"github.com/memroll/memroll/internal/memory/factory"
+	"github.com/memroll/memroll/internal/memory/fullcontext"
 	"github.com/memroll/memroll/internal/memory/memfile"
 	"github.com/memroll/memroll/internal/memory/memsys"
 )
@@ -16,31 +18,35 @@ import (
 // memforest-emb, for one test that is not parallel. It takes
 // systems.memforest.beam for its one setting that does not change a build.
 func WithDiary(t *testing.T) {
-	for _, name := range []string{"memforest", "memforest-emb"} {
-		old := kinds[name]
-		t.Cleanup(func() { kinds[name] = old })
-		kinds[name] = kind{
-			prompts: "Note", saves: "memforest", queryOnly: []string{"beam"}, budget: func(*parts) budget { return budget{} },
-			open: func(ctx context.Context, p *parts, a memsys.Attempt) (memsys.Memory, error) {
-				file, err := memfile.Open(ctx, a.Saved, memfile.Format{Kind: "diary", Version: 1, Schema: `CREATE TABLE pages (page BLOB)`})
-				if err != nil {
-					return nil, err
-				}
-				m := &diary{file: file, model: p.asker(a)}
-				return m, file.View(ctx, func(tx *sql.Tx) error {
-					return file.Rows(tx, "pages", "rowid, page", func(_ int, rest [][]byte) error {
-						m.pages = append(m.pages, page{})
-						return json.Unmarshal(rest[0], &m.pages[len(m.pages)-1])
-					})
-				})
-			},
+	old := kindsOf
+	t.Cleanup(func() { kindsOf = old })
+	kindsOf = func(table Table) map[string]Kind {
+		kinds := old(table)
+		for _, name := range []string{"memforest", "memforest-emb"} {
+			kinds[name] = Kind{section: "memforest", Factory: factory.Factory{Name: name, Prompts: "Note", Saves: factory.SavesDocuments, Open: openDiary}}
 		}
+		return kinds
 	}
+}
+
+func openDiary(ctx context.Context, p *factory.Parts, a memsys.Attempt) (factory.Memory, error) {
+	file, err := memfile.Open(ctx, a.Saved, memfile.Format{Kind: "diary", Version: 1, Schema: `CREATE TABLE pages (page BLOB)`})
+	if err != nil {
+		return nil, err
+	}
+	m := &diary{file: file, model: p.Caller.For(a)}
+	m.Memory, _ = fullcontext.Settings{}.Factories()[0].Open(ctx, p, a)
+	return m, file.View(ctx, func(tx *sql.Tx) error {
+		return file.Rows(tx, "pages", "rowid, page", func(_ int, rest [][]byte) error {
+			m.pages = append(m.pages, page{})
+			return json.Unmarshal(rest[0], &m.pages[len(m.pages)-1])
+		})
+	})
 }
 
 // diary keeps each document as it is, after one request for JSON about it.
 type diary struct {
-	fullContext
+	factory.Memory
 	file  *memfile.File
 	model ask.Model
 	pages []page
@@ -52,24 +58,23 @@ type page struct {
 	Usage  memsys.Usage
 }
 
-func (m *diary) Ingest(ctx context.Context, documents []memsys.Document) (u memsys.Usage, err error) {
+func (m *diary) Ingest(ctx context.Context, documents []memsys.Document) error {
 	for _, d := range documents {
 		if i := slices.IndexFunc(m.pages, func(p page) bool { return p.Source == d.Source }); i >= 0 {
-			u.Add(m.pages[i].Usage)
+			ask.Charge(ctx, m.pages[i].Usage)
 			continue
 		}
-		ctx, meter := ask.Meter(ctx)
-		if _, _, err := ask.JSON[struct{}](ctx, m.model, ask.Call{Prompt: ask.Text("Note: ").Data(d.Text)}, nil); err != nil {
-			return u, err
+		noting, used := ask.Meter(ctx)
+		if _, _, err := ask.JSON[struct{}](noting, m.model, ask.Call{Prompt: ask.Text("Note: ").Data(d.Text)}, nil); err != nil {
+			return err
 		}
-		raw, _ := json.Marshal(page{d.Source, d.Text, meter.Usage()})
+		raw, _ := json.Marshal(page{d.Source, d.Text, *used})
 		if err := m.file.Update(ctx, func(tx *sql.Tx) error { _, err := tx.Exec(`INSERT INTO pages VALUES (?)`, raw); return err }); err != nil {
-			return u, err
+			return err
 		}
-		u.Add(meter.Usage())
+		ask.Charge(ctx, *used)
 	}
-	m.documents = append(m.documents, documents...)
-	return u, nil
+	return m.Memory.Ingest(ctx, documents)
 }
 
 func (m *diary) Close() error { return m.file.Close() }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/memory/memsys/memsystest"
-	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/outage"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
@@ -182,7 +181,7 @@ func TestAnAdaptersRepliesAreChecked(t *testing.T) {
 			t.Errorf("the reply %s gave the error %v; want Failed to be %v", reply, err, failed)
 		}
 	}
-	_, err = b.registry.Build(t.Context(), "http", with(t, b.config, adapterOf(t, map[string]string{"hello": `{"protocol": 2}`}, sent)), nil)
+	_, err = b.registry.Build(t.Context(), "http", with(t, b.config, adapterOf(t, map[string]string{"hello": `{"protocol": 2}`}, sent)))
 	if err == nil || !strings.Contains(err.Error(), "version 2 of the adapter protocol") {
 		t.Errorf("a newer protocol gave the error %v", err)
 	}
@@ -200,15 +199,16 @@ func TestBadNamesAndSettingsAreInputErrors(t *testing.T) {
 		{"rag", "systems.reranker.model=m", "systems.reranker.url"},
 		{"crud", "env.top_k=0", "env.top_k is 0"},
 	} {
-		if _, err := b.registry.Build(t.Context(), c.name, with(t, b.config, c.setting), nil); !fault.IsInput(err) || !strings.Contains(err.Error(), c.want) {
+		if _, err := b.registry.Build(t.Context(), c.name, with(t, b.config, c.setting)); !fault.IsInput(err) || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s with %s: the error is %v; want %q", c.name, c.setting, err, c.want)
 		}
 	}
-	if systems.Check("crud+recursive+source") != nil || systems.Check("") == nil {
+	_, wrapped := b.config.Systems.Find("crud+recursive+source")
+	if _, blank := b.config.Systems.Find(""); wrapped != nil || blank == nil {
 		t.Error("Check must accept both wrappers and refuse an empty name")
 	}
 	noRoute := "systems.reranker.url=" + b.serve(simvllm.Options{Missing: []string{"/rerank"}})
-	if _, err := b.registry.Build(t.Context(), "rag", with(t, b.config, noRoute), nil); err == nil || !strings.Contains(err.Error(), "--runner pooling") {
+	if _, err := b.registry.Build(t.Context(), "rag", with(t, b.config, noRoute)); err == nil || !strings.Contains(err.Error(), "--runner pooling") {
 		t.Errorf("a server with no rerank route gave the error %v", err)
 	}
 }

@@ -2,25 +2,21 @@ package systems
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/memroll/memroll/internal/memory/factory"
 	"github.com/memroll/memroll/internal/memory/memsys"
-	"github.com/memroll/memroll/scratchpad"
 	"github.com/memroll/memroll/task"
 )
 
-// recursive has a memory ingest a record of each question and the evidence
-// found for it, never an answer, before the next question.
+// recursive is +recursive. It has a memory ingest a record of each question and
+// the evidence found for it, never an answer, before the next question.
 type recursive struct {
-	memsys.Memory
-	tokenizer scratchpad.Tokenizer
-	tokens    int // in a record
-	// unitsOnly says that another model answers. Otherwise a question that is
-	// settled on the way to a later one needs its answer, in case it is asked.
-	unitsOnly bool
-
-	order *order
+	factory.Memory
+	system *System
+	order  *factory.Order
 	// origins has the documents behind each record that the memory holds.
 	origins map[memsys.Source][]memsys.Source
 	newest  memsys.Source
@@ -28,42 +24,40 @@ type recursive struct {
 	broken  error
 }
 
-func (m *recursive) Ingest(ctx context.Context, documents []memsys.Document) (memsys.Usage, error) {
-	m.order.settled = nil
+func (m *recursive) Ingest(ctx context.Context, documents []memsys.Document) error {
+	m.order.Reset()
 	return m.Memory.Ingest(ctx, documents)
 }
 
 // Forget drops every record too: a unit that a model wrote may owe more to a
 // source than its list of sources says.
-func (m *recursive) Forget(ctx context.Context, sources ...memsys.Source) (memsys.Usage, error) {
+func (m *recursive) Forget(ctx context.Context, sources []memsys.Source) error {
 	for _, d := range m.due {
 		delete(m.origins, d.Source)
 	}
-	sources = slices.Clone(sources)
-	for record := range m.origins {
-		sources = append(sources, record)
-	}
+	records := slices.Collect(maps.Keys(m.origins))
 	clear(m.origins)
-	m.order.settled, m.due = nil, nil
-	return m.Memory.Forget(ctx, sorted(sources)...)
+	m.order.Reset()
+	m.due = nil
+	return m.Memory.Forget(ctx, memsys.Union(sources, records))
 }
 
 func (m *recursive) Answer(ctx context.Context, q memsys.Query) (memsys.Answer, error) {
-	return m.order.answer(ctx, q, m.play)
+	return m.order.Answer(ctx, q, m.play)
 }
 
 func (m *recursive) play(ctx context.Context, q memsys.Query) (memsys.Answer, error) {
-	var ingesting memsys.Usage
 	if m.broken == nil && len(m.due) > 0 {
-		ingesting, m.broken = m.Memory.Ingest(ctx, m.due)
+		m.broken = m.Memory.Ingest(ctx, m.due)
 		m.due = nil
 	}
 	if m.broken != nil {
 		return memsys.Answer{}, m.broken
 	}
-	q.UnitsOnly = q.UnitsOnly || m.unitsOnly
+	// Unless another model answers, a question on the way to a later one needs its answer, in case it is asked.
+	q.UnitsOnly = q.UnitsOnly || !m.system.AnswersItself
 	a, err := m.Memory.Answer(ctx, q)
-	if a.Usage.Add(ingesting); err != nil {
+	if err != nil {
 		return a, err
 	}
 	m.record(q.Text, a.Units)
@@ -79,14 +73,14 @@ func (m *recursive) record(question string, units []memsys.Unit) {
 	heading := memsys.Unit{Text: "An earlier question: " + question + "\nWhat was found for it:"}
 	var lines []string
 	var sources []memsys.Source
-	for _, u := range within(m.tokenizer, append([]memsys.Unit{heading}, units...), m.tokens) {
+	for _, u := range m.system.within(append([]memsys.Unit{heading}, units...), m.system.kind.settings.RecordTokens) {
 		lines, sources = append(lines, u.Text), append(sources, m.trace(u.Sources)...)
 	}
 	if len(lines) < 2 {
 		return
 	}
 	m.newest--
-	m.origins[m.newest] = sorted(sources)
+	m.origins[m.newest] = memsys.Union(sources)
 	m.due = append(m.due, memsys.Document{Source: m.newest, Passage: task.Passage{Text: strings.Join(lines, "\n")}})
 }
 
@@ -99,7 +93,7 @@ func (m *recursive) trace(sources []memsys.Source) (documents []memsys.Source) {
 			documents = append(documents, s)
 		}
 	}
-	return sorted(documents)
+	return memsys.Union(documents)
 }
 
 func (m *recursive) traced(units []memsys.Unit) []memsys.Unit {
@@ -119,12 +113,13 @@ func (m *recursive) tracedSteps(steps []memsys.Step) []memsys.Step {
 }
 
 func (m *recursive) Contents(ctx context.Context) (memsys.Contents, error) {
-	if err := m.order.turn.Acquire(ctx, 1); err != nil {
+	if err := m.order.Turn.Acquire(ctx, 1); err != nil {
 		return memsys.Contents{}, err
 	}
-	defer m.order.turn.Release(1)
+	defer m.order.Turn.Release(1)
 	c, err := m.Memory.Contents(ctx)
-	if c.Units = m.traced(c.Units); c.Trace != nil {
+	c.Units = m.traced(c.Units)
+	if c.Trace != nil {
 		c.Trace.Steps = m.tracedSteps(c.Trace.Steps)
 		for i, sources := range c.Trace.Chunks {
 			c.Trace.Chunks[i] = m.trace(sources)

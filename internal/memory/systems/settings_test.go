@@ -18,7 +18,7 @@ func TestWhichSystemsHeedASetting(t *testing.T) {
 	} {
 		var heed []string
 		for _, name := range systems.Names() {
-			if !systems.Ignores(name, key) {
+			if kind, _ := (systems.Settings{}).Find(name); !kind.Ignores(key) {
 				heed = append(heed, name)
 			}
 		}

@@ -30,7 +30,7 @@ type bench struct {
 	config   config.Config
 	policy   wire.Policy
 	embedder embed.Model
-	registry *systems.Registry
+	registry *wire.Systems
 	log      strings.Builder
 
 	mu    sync.Mutex
@@ -52,7 +52,7 @@ func newBench(t *testing.T, o simvllm.Options, settings ...string) *bench {
 		t.Fatal(err)
 	}
 	t.Cleanup(closeParts)
-	b.registry = systems.NewRegistry(b.config, b.policy, b.embedder, tools, shared)
+	b.registry = &wire.Systems{Config: b.config, Policy: b.policy, Embedder: b.embedder, Tools: tools, Remote: shared}
 	t.Cleanup(b.registry.Close)
 	return b
 }
@@ -107,7 +107,7 @@ func (b *bench) heard() []simvllm.Call {
 
 func (b *bench) build(name string, settings ...string) *systems.System {
 	b.Helper()
-	s, err := b.registry.Build(b.Context(), name, with(b.T, b.config, settings...), nil)
+	s, err := b.registry.Build(b.Context(), name, with(b.T, b.config, settings...))
 	if err != nil {
 		b.Fatal(err)
 	}

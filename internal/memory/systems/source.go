@@ -5,41 +5,31 @@ import (
 	"slices"
 
 	"github.com/memroll/memroll/internal/inference/retrieval"
+	"github.com/memroll/memroll/internal/memory/factory"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/clip"
-	"github.com/memroll/memroll/scratchpad"
 )
 
-// budget is the most that a system may show for one question; 0 is no limit.
-type budget struct{ units, tokens int }
-
-// augmented ranks raw chunks together with a memory's units, and keeps what
-// fits that memory's own budget. It gives units and no answer.
+// augmented is +source. It ranks raw chunks together with a memory's units, and
+// keeps what fits that memory's own budget. It gives units and no answer.
 type augmented struct {
-	memsys.Memory
-	raw       *rag
-	budget    budget
-	reranker  retrieval.Reranker
-	tokenizer scratchpad.Tokenizer
+	factory.Memory
+	raw    factory.Memory
+	system *System
 }
 
-// both makes a change to the raw chunks and to the memory.
-func (m augmented) both(change func(memsys.Memory) (memsys.Usage, error)) (memsys.Usage, error) {
-	u, err := change(m.raw)
-	if err != nil {
-		return u, err
+func (m augmented) Ingest(ctx context.Context, documents []memsys.Document) error {
+	if err := m.raw.Ingest(ctx, documents); err != nil {
+		return err
 	}
-	more, err := change(m.Memory)
-	u.Add(more)
-	return u, err
+	return m.Memory.Ingest(ctx, documents)
 }
 
-func (m augmented) Ingest(ctx context.Context, documents []memsys.Document) (memsys.Usage, error) {
-	return m.both(func(to memsys.Memory) (memsys.Usage, error) { return to.Ingest(ctx, documents) })
-}
-
-func (m augmented) Forget(ctx context.Context, sources ...memsys.Source) (memsys.Usage, error) {
-	return m.both(func(from memsys.Memory) (memsys.Usage, error) { return from.Forget(ctx, sources...) })
+func (m augmented) Forget(ctx context.Context, sources []memsys.Source) error {
+	if err := m.raw.Forget(ctx, sources); err != nil {
+		return err
+	}
+	return m.Memory.Forget(ctx, sources)
 }
 
 func (m augmented) Answer(ctx context.Context, q memsys.Query) (memsys.Answer, error) {
@@ -48,7 +38,7 @@ func (m augmented) Answer(ctx context.Context, q memsys.Query) (memsys.Answer, e
 		return a, err
 	}
 	raw, err := m.raw.Answer(ctx, q)
-	if a.Usage.Add(raw.Usage); err != nil {
+	if err != nil {
 		return a, err
 	}
 	// A text that both have is one candidate, and the memory's own win ties.
@@ -61,36 +51,40 @@ func (m augmented) Answer(ctx context.Context, q memsys.Query) (memsys.Answer, e
 				id = len(pool)
 				ids[u.Text], pool = id, append(pool, u)
 			}
-			pool[id].Sources = sorted(pool[id].Sources, u.Sources)
+			pool[id].Sources = memsys.Union(pool[id].Sources, u.Sources)
 			ranking = append(ranking, retrieval.Hit{ID: id})
 		}
 		return ranking
 	}
 	own, chunks := rank(a.Units), rank(raw.Units)
-	limit := m.budget
-	if limit == (budget{}) {
-		limit.units = len(a.Units)
-	} else if limit.units == 0 {
-		limit.units = len(pool)
+	var limit factory.Budget
+	if budget := m.system.kind.Budget; budget != nil {
+		limit = budget(m.system.Parts)
 	}
-	hits, err := retrieval.Merge(meter(ctx, &a.Usage), m.reranker, q.Text, func(id int) string { return pool[id].Text }, limit.units, own, chunks)
+	if limit == (factory.Budget{}) {
+		limit.Units = len(a.Units)
+	} else if limit.Units == 0 {
+		limit.Units = len(pool)
+	}
+	hits, err := retrieval.Merge(ctx, m.system.Search.Reranker, q.Text, func(id int) string { return pool[id].Text }, limit.Units, own, chunks)
 	a.Units = nil
 	for _, h := range hits {
 		pool[h.ID].Score = h.Score
 		a.Units = append(a.Units, pool[h.ID])
 	}
-	if limit.tokens > 0 {
-		a.Units = within(m.tokenizer, a.Units, limit.tokens)
+	if limit.Tokens > 0 {
+		a.Units = m.system.within(a.Units, limit.Tokens)
 	}
 	return a, err
 }
 
 // within returns as much of the units, in order, as fits in that many tokens.
-func within(t scratchpad.Tokenizer, units []memsys.Unit, tokens int) (kept []memsys.Unit) {
+func (s *System) within(units []memsys.Unit, tokens int) (kept []memsys.Unit) {
 	for _, u := range units {
-		text, size := clip.Start(t, u.Text, tokens)
+		text, size := clip.Start(s.Policy.Tokenizer, u.Text, tokens)
 		cut := text != u.Text
-		if u.Text, tokens = text, tokens-size; text != "" {
+		u.Text, tokens = text, tokens-size
+		if text != "" {
 			kept = append(kept, u)
 		}
 		if cut {

@@ -13,7 +13,6 @@ import (
 
 	"github.com/memroll/memroll/internal/app/eval"
 	"github.com/memroll/memroll/internal/app/train"
-	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/progress"
 )
@@ -66,7 +65,7 @@ func (o Options) mayTrain(r eval.Row) error {
 	switch {
 	case !o.Train:
 		return nil
-	case !systems.Trainable(r.System):
+	case !r.Kind().Trainable():
 		return fault.Inputf("--train is for crud and memagent; %s has no policy to train", r.System)
 	case r.Config.Systems.RandomRetrieval:
 		return fault.Inputf("systems.random_retrieval acts only in evaluation; leave out --train")
@@ -88,7 +87,7 @@ func retrain(ctx context.Context, rows []eval.Row, approve func(Bill) error, dir
 			}
 		}
 		// The dry run also refuses scored questions that are among the training tasks, which is slow.
-		c, tasks := systems.Adjusted(r.System, r.Config), fmt.Sprint(r.Config.Values("seed", "tasks"))
+		c, tasks := r.Adjusted(), fmt.Sprint(r.Config.Values("seed", "tasks"))
 		if checked[tasks] {
 			c.Eval.Files = nil
 		}
@@ -102,7 +101,7 @@ func retrain(ctx context.Context, rows []eval.Row, approve func(Bill) error, dir
 		return err
 	}
 	for i := range rows {
-		r, c := &rows[i], systems.Adjusted(rows[i].System, rows[i].Config)
+		r, c := &rows[i], rows[i].Adjusted()
 		c.Eval.Files = nil // the scored tasks have no say in training
 		run := filepath.Join(dir, trainDir, folders[i])
 		if base := c.Train.ServerFolder; base != "" {

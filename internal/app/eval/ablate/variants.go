@@ -7,7 +7,6 @@ import (
 
 	"github.com/memroll/memroll/internal/app/eval"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/safeurl"
 	"github.com/memroll/memroll/internal/platform/settings"
@@ -172,7 +171,7 @@ func effective(variants []variant, rows []eval.Row) error {
 			if c.key == "tasks.documents" && len(rows[0].Config.Eval.Documents) > 0 {
 				return fault.Inputf("--docs overrides tasks.documents; give one of them")
 			}
-			if !slices.ContainsFunc(rows, func(r eval.Row) bool { return !systems.Ignores(r.System, c.key) }) {
+			if !slices.ContainsFunc(rows, func(r eval.Row) bool { return !r.Kind().Ignores(c.key) }) {
 				return fault.Inputf("%s has no effect on the system %s; `rollout config` says what each setting is for", c.key, rows[0].System)
 			}
 		}

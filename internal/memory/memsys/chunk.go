@@ -1,18 +1,17 @@
-package systems
+package memsys
 
 import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/task"
 )
 
-// chunker makes units of documents. Blank documents give none.
-type chunker func([]memsys.Document) []memsys.Unit
+// Chunker makes units of documents. Blank documents give none.
+type Chunker func([]Document) []Unit
 
-// whole makes a unit of each document.
-func whole(documents []memsys.Document) (units []memsys.Unit) {
+// Units makes a unit of each document.
+func Units(documents []Document) (units []Unit) {
 	for _, d := range documents {
 		units = appendUnit(units, d)
 	}
@@ -22,14 +21,14 @@ func whole(documents []memsys.Document) (units []memsys.Unit) {
 // windowChunks is how many chunks long a document can be and stay whole.
 const windowChunks = 8
 
-// packed joins consecutive turns of a session into chunks of up to size
+// Packed joins consecutive turns of a session into chunks of up to size
 // characters, each beginning with the last turn of the one before if there is
 // room. Any other document stands alone, and a very long one is cut into
 // windows that overlap by size.
-func packed(size int) chunker {
-	length := func(d memsys.Document) int { return utf8.RuneCountInString(d.Speaker) + utf8.RuneCountInString(d.Text) }
-	return func(documents []memsys.Document) (units []memsys.Unit) {
-		var run []memsys.Document
+func Packed(size int) Chunker {
+	length := func(d Document) int { return utf8.RuneCountInString(d.Speaker) + utf8.RuneCountInString(d.Text) }
+	return func(documents []Document) (units []Unit) {
+		var run []Document
 		used := 0
 		for _, d := range documents {
 			n := length(d)
@@ -56,12 +55,12 @@ func packed(size int) chunker {
 	}
 }
 
-func isTurn(d memsys.Document) bool { return d.Speaker != "" || d.Session != 0 }
+func isTurn(d Document) bool { return d.Speaker != "" || d.Session != 0 }
 
 // appendUnit adds the documents that are not blank as one unit.
-func appendUnit(units []memsys.Unit, documents ...memsys.Document) []memsys.Unit {
+func appendUnit(units []Unit, documents ...Document) []Unit {
 	var passages []task.Passage
-	var sources []memsys.Source
+	var sources []Source
 	for _, d := range documents {
 		if strings.TrimSpace(d.Title+d.Text) != "" {
 			passages, sources = append(passages, d.Passage), append(sources, d.Source)
@@ -70,5 +69,5 @@ func appendUnit(units []memsys.Unit, documents ...memsys.Document) []memsys.Unit
 	if len(sources) == 0 {
 		return units
 	}
-	return append(units, memsys.Unit{Text: memsys.Transcript(passages, "Monday, 2 January 2006, 15:04"), Sources: sorted(sources)})
+	return append(units, Unit{Text: Transcript(passages, "Monday, 2 January 2006, 15:04"), Sources: Union(sources)})
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 )
 
-func (b *bench) asker(a memsys.Attempt) ask.Model { return b.build("memforest").Asker(a) }
+func (b *bench) asker(a memsys.Attempt) ask.Model { return b.build("memforest").Caller.For(a) }
 
 var chore = ask.Call{Stage: "extract", Prompt: ask.Text("List the facts."), Schema: json.RawMessage(`{"type":"object"}`), MaxTokens: 60}
 
@@ -61,7 +61,7 @@ func TestASecondTryDiffersAndARefusedSchemaIsLoggedOnce(t *testing.T) {
 	})
 	ctx, meter := ask.Meter(t.Context())
 	got, ok, err := ask.JSON[struct{ N int }](ctx, b.asker(memsys.Attempt{}), chore, nil)
-	calls, u := b.heard(), meter.Usage()
+	calls, u := b.heard(), *meter
 	if err != nil || !ok || got.N != 1 || calls[1].MaxTokens != 120 || u.Calls != 2 || u.Cut != 1 || u.PromptTokens != len(calls[0].PromptIDs)+len(calls[1].PromptIDs) {
 		t.Errorf("got %v, %v, %v for %+v", got, ok, err, u)
 	}

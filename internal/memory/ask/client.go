@@ -1,4 +1,4 @@
-package systems
+package ask
 
 import (
 	"context"
@@ -6,27 +6,32 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/inference/tokenizer"
-	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/clip"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/rollout"
-	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/trajectory"
 )
 
-// model is the policy, or a fixed answerer.
-type model struct {
-	*wire.Variant
-	dialect ops.Dialect
+// Client is the policy or a fixed answerer, under one system's settings.
+type Client struct {
+	rollout.Options
+	Tokenizer *tokenizer.Tokenizer
+	// Frame goes around a prompt that is not the environment's, and so has no
+	// system message.
+	Frame   env.Frame
+	Dialect ops.Dialect
+	// Digest names the tokenizer, the chat frame and the templates.
+	Digest string
 }
 
-// sample sends a request whose prompt has that many tokens, and counts it.
-func (m *model) sample(ctx context.Context, session *replicas.Session, req llm.Request, tokens int) (llm.Reply, error) {
+// Send sends a request whose prompt has that many tokens, and charges it.
+func (m *Client) Send(ctx context.Context, session *replicas.Session, req llm.Request, tokens int) (llm.Reply, error) {
 	reply, err := m.Sample(ctx, session, req)
 	if err != nil {
 		return llm.Reply{}, err
@@ -38,7 +43,7 @@ func (m *model) sample(ctx context.Context, session *replicas.Session, req llm.R
 	if reply.FinishReason == trajectory.FinishLength {
 		u.Cut = 1
 	}
-	ask.Charge(ctx, u)
+	Charge(ctx, u)
 	if reply.Notice != "" {
 		m.Log.Warn(reply.Notice)
 	}
@@ -46,7 +51,7 @@ func (m *model) sample(ctx context.Context, session *replicas.Session, req llm.R
 }
 
 // request returns the request for p, with no seed, and its prompt's length.
-func (m *model) request(p ask.Prompt) (req llm.Request, tokens int) {
+func (m *Client) request(p Prompt) (req llm.Request, tokens int) {
 	var user strings.Builder
 	var plain [][2]int
 	for _, piece := range tidy(p) {
@@ -59,7 +64,8 @@ func (m *model) request(p ask.Prompt) (req llm.Request, tokens int) {
 		user.WriteString(piece.Text)
 	}
 	ids := m.Tokenizer.Encode(nil, m.Frame.Before+user.String()+m.Frame.After, plain)
-	if req = m.Request; m.Chat != nil {
+	req = m.Request
+	if m.Chat != nil {
 		req.User = user.String()
 	} else {
 		req.PromptIDs = ids
@@ -69,7 +75,7 @@ func (m *model) request(p ask.Prompt) (req llm.Request, tokens int) {
 
 // tidy joins data that touch, which could spell a control token between them,
 // and trims the prompt, so that a template which trims changes nothing.
-func tidy(p ask.Prompt) (tidied ask.Prompt) {
+func tidy(p Prompt) (tidied Prompt) {
 	for _, piece := range p {
 		if len(tidied) == 0 {
 			piece.Text = strings.TrimLeftFunc(piece.Text, tokenizer.IsTrimmed)
@@ -82,7 +88,8 @@ func tidy(p ask.Prompt) (tidied ask.Prompt) {
 	}
 	for ; len(tidied) > 0; tidied = tidied[:len(tidied)-1] {
 		last := &tidied[len(tidied)-1]
-		if last.Text = strings.TrimRightFunc(last.Text, tokenizer.IsTrimmed); last.Text != "" {
+		last.Text = strings.TrimRightFunc(last.Text, tokenizer.IsTrimmed)
+		if last.Text != "" {
 			break
 		}
 	}
@@ -92,50 +99,57 @@ func tidy(p ask.Prompt) (tidied ask.Prompt) {
 // inquiry is one call about some units.
 type inquiry struct {
 	attempt memsys.Attempt
-	// step decides the seed. It is negative, apart from the steps of episodes.
-	step   int
-	prompt func([]memsys.Unit) ask.Prompt
-	units  []memsys.Unit
+	step    int
+	prompt  UnitsPrompt
+	units   []memsys.Unit
 	// whole refuses to leave any of the units out.
 	whole bool
 }
 
+// Complete returns the reply to a prompt. With the attempt, step decides the
+// seed; the steps of episodes count from 0, and [AnswerStep] is negative.
+func (m *Client) Complete(ctx context.Context, a memsys.Attempt, step int, p Prompt) (llm.Reply, error) {
+	reply, _, err := m.inquire(ctx, inquiry{attempt: a, step: step, prompt: func([]memsys.Unit) Prompt { return p }})
+	return reply, err
+}
+
 // inquire makes the call, and returns the reply and the units that were shown.
-func (m *model) inquire(ctx context.Context, q inquiry) (reply llm.Reply, shown []memsys.Unit, err error) {
+func (m *Client) inquire(ctx context.Context, q inquiry) (reply llm.Reply, shown []memsys.Unit, err error) {
 	req, tokens, shown, err := m.fit(q)
 	if err != nil {
 		return reply, nil, err
 	}
 	req.Seed = rollout.Seed(m.Seed, q.attempt.Place, q.attempt.Repeat, q.step)
 	err = m.Solo(q.attempt.Place, q.attempt.Repeat).Do(ctx, func(ctx context.Context, session *replicas.Session) error {
-		reply, err = m.sample(ctx, session, req, tokens)
+		reply, err = m.Send(ctx, session, req, tokens)
 		return err
 	})
 	if err != nil {
 		return reply, nil, err
 	}
 	// A reply that the context cut off before an answer may well have needed the rest of its budget.
-	if reply.FinishReason == trajectory.FinishLength && req.Sampling.MaxTokens < m.Request.Sampling.MaxTokens && m.answerIn(reply) == "" {
+	if reply.FinishReason == trajectory.FinishLength && req.Sampling.MaxTokens < m.Request.Sampling.MaxTokens && m.AnswerIn(reply) == "" {
 		return reply, nil, m.tooLong(tokens, m.Request.Sampling.MaxTokens)
 	}
 	if len(shown) < len(q.units) || len(shown) > 0 && shown[len(shown)-1].Text != q.units[len(shown)-1].Text {
-		ask.Charge(ctx, memsys.Usage{Trimmed: 1})
+		Charge(ctx, memsys.Usage{Trimmed: 1})
 	}
 	return reply, shown, nil
 }
 
-func (m *model) tooLong(prompt, reply int) error {
+func (m *Client) tooLong(prompt, reply int) error {
 	return fmt.Errorf("%w: the prompt has %d tokens, the reply needs %d and the context has %d; %s, with YaRN if the model needs it",
-		fault.ErrTooLong, prompt, reply, m.ContextTokens, wire.LongerContext)
+		fault.ErrTooLong, prompt, reply, m.ContextTokens, rollout.LongerContext)
 }
 
 // fit cuts the units from their end until the reply has room: all of its
 // budget, or a quarter of the context if that is less. The first unit is never
 // cut, as an answer without it would say nothing of the system.
-func (m *model) fit(q inquiry) (req llm.Request, tokens int, shown []memsys.Unit, err error) {
+func (m *Client) fit(q inquiry) (req llm.Request, tokens int, shown []memsys.Unit, err error) {
 	reserve := max(min(m.Request.Sampling.MaxTokens, m.ContextTokens/4), 1)
 	for shown = slices.Clone(q.units); ; {
-		if req, tokens = m.request(q.prompt(shown)); m.ContextTokens == 0 {
+		req, tokens = m.request(q.prompt(shown))
+		if m.ContextTokens == 0 {
 			return req, tokens, shown, nil
 		}
 		excess := tokens + reserve - m.ContextTokens
@@ -149,7 +163,8 @@ func (m *model) fit(q inquiry) (req llm.Request, tokens int, shown []memsys.Unit
 		for excess > 0 && len(shown) > 1 {
 			last := &shown[len(shown)-1]
 			size := m.Tokenizer.Count(last.Text)
-			if last.Text, _ = clip.Start(m.Tokenizer, last.Text, max(size-excess, 0)); last.Text == "" {
+			last.Text, _ = clip.Start(m.Tokenizer, last.Text, max(size-excess, 0))
+			if last.Text == "" {
 				shown = shown[:len(shown)-1]
 			}
 			excess -= size + headingTokens
@@ -159,15 +174,3 @@ func (m *model) fit(q inquiry) (req llm.Request, tokens int, shown []memsys.Unit
 
 // headingTokens is about what a unit adds to a prompt besides its text.
 const headingTokens = 6
-
-// action returns the argument of the first well-formed action of a kind in a
-// reply, and whether the reply has any action at all.
-func (m *model) action(reply string, op trajectory.Op) (argument string, acted bool) {
-	actions := ops.Parse(reply, m.dialect, m.Frame.OpensThinking)
-	for _, a := range actions {
-		if a.Op == op && a.Outcome != trajectory.Malformed {
-			return a.Text, true
-		}
-	}
-	return "", len(actions) > 0
-}

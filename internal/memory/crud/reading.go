@@ -1,4 +1,4 @@
-package systems
+package crud
 
 import (
 	"crypto/sha256"
@@ -49,7 +49,7 @@ func (r reading) extend(t *env.Task, documents []memsys.Document, covered [][]in
 		for _, i := range positions {
 			sources = append(sources, documents[i].Source)
 		}
-		next.chunks = append(next.chunks, sorted(sources))
+		next.chunks = append(next.chunks, memsys.Union(sources))
 	}
 	return next
 }
@@ -62,7 +62,7 @@ func (r *reading) record(step rollout.Step) {
 	s := played{Step: r.step(step), chunk: r.firstChunk + step.Index, prompt: promptDigest(step.Turn)}
 	for _, a := range s.Actions {
 		if a.Outcome == trajectory.Applied && (a.Op == trajectory.Create || a.Op == trajectory.Update) {
-			r.written[a.ID] = sorted(r.written[a.ID], r.chunks[s.chunk])
+			r.written[a.ID] = memsys.Union(r.written[a.ID], r.chunks[s.chunk])
 		}
 	}
 	r.steps = append(r.steps, s)
@@ -81,7 +81,7 @@ func (r reading) scratchpad(text string) []memsys.Unit {
 	if text == "" {
 		return nil
 	}
-	return []memsys.Unit{{Text: text, Sources: sorted(r.chunks...)}}
+	return []memsys.Unit{{Text: text, Sources: memsys.Union(r.chunks...)}}
 }
 
 func (r reading) contents() memsys.Contents {

@@ -1,4 +1,4 @@
-package systems
+package crud
 
 import (
 	"cmp"
@@ -10,18 +10,19 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/inference/replicas"
+	"github.com/memroll/memroll/internal/memory/ask"
+	"github.com/memroll/memroll/internal/memory/factory"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/rollout"
-	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
 
-// crud is the policy in its environment. Each Ingest is a read phase, and each
+// memory is the policy in its environment. Each Ingest is a read phase, and each
 // Answer one question's steps. Without documents each Answer is a whole episode.
-type crud struct {
-	model     *model
+type memory struct {
+	model     *ask.Client
 	solo      rollout.Solo
 	questions []string
 	// mostSteps is the most that a question can take.
@@ -35,7 +36,7 @@ type crud struct {
 	read    reading
 
 	// With the questions in view, each starts from what the one before left.
-	order *order
+	order *factory.Order
 	last  progress
 }
 
@@ -49,8 +50,8 @@ type progress struct {
 	overflowed bool
 }
 
-func (p *parts) crud(a memsys.Attempt) (*crud, error) {
-	m := &crud{model: p.policy, solo: p.policy.Solo(a.Place, a.Repeat), questions: a.Questions, mostSteps: 1 + p.Env.ExtraAnswerTries}
+func open(_ context.Context, p *factory.Parts, a memsys.Attempt) (factory.Memory, error) {
+	m := &memory{model: p.Policy, solo: p.Policy.Solo(a.Place, a.Repeat), questions: a.Questions, mostSteps: 1 + p.Env.ExtraAnswerTries}
 	m.blank = a.Own
 	if env.NeedTools(a.Env) {
 		m.blank = task.View{Env: a.Env, Questions: []string{""}} // each Ask brings its own
@@ -59,47 +60,47 @@ func (p *parts) crud(a memsys.Attempt) (*crud, error) {
 	return m, m.clear()
 }
 
-func (m *crud) clear() error {
+func (m *memory) clear() error {
 	empty, err := m.model.Env.Prepare(m.blank)
 	if err == nil {
-		m.settle(reading{episode: empty.Reset()})
+		m.keep(reading{episode: empty.Reset()})
 	}
 	return err
 }
 
-func (m *crud) settle(r reading) {
-	m.read, m.order = r, newOrder(m.questions)
+func (m *memory) keep(r reading) {
+	m.read, m.order = r, factory.NewOrder(m.questions)
 	m.last = progress{episode: r.episode, step: len(r.steps), overflowed: r.overflowed}
 }
 
-func (m *crud) Ingest(ctx context.Context, documents []memsys.Document) (u memsys.Usage, err error) {
+func (m *memory) Ingest(ctx context.Context, documents []memsys.Document) error {
 	m.batches = append(m.batches, documents)
-	err = m.readBatch(meter(ctx, &u), documents, nil)
-	return u, err
+	return m.readBatch(ctx, documents, nil)
 }
 
 // Forget reads everything again without the sources, since any later write may
 // depend on them through the scratchpad or a retrieved entry. A step whose
 // request comes out the same owes them nothing, and keeps its completion.
-func (m *crud) Forget(ctx context.Context, sources ...memsys.Source) (u memsys.Usage, err error) {
+func (m *memory) Forget(ctx context.Context, sources []memsys.Source) error {
 	before, batches := m.read.steps, m.batches
 	m.batches = nil
 	if err := m.clear(); err != nil {
-		return u, err
+		return err
 	}
 	for _, batch := range batches {
-		if batch = without(batch, sources); len(batch) == 0 {
+		rest := memsys.Without(batch, sources)
+		if len(rest) == 0 {
 			continue
 		}
-		m.batches = append(m.batches, batch)
-		if err := m.readBatch(meter(ctx, &u), batch, before); err != nil {
-			return u, err
+		m.batches = append(m.batches, rest)
+		if err := m.readBatch(ctx, rest, before); err != nil {
+			return err
 		}
 	}
-	return u, nil
+	return nil
 }
 
-func (m *crud) readBatch(ctx context.Context, documents []memsys.Document, before []played) error {
+func (m *memory) readBatch(ctx context.Context, documents []memsys.Document, before []played) error {
 	if m.read.overflowed {
 		return nil
 	}
@@ -132,14 +133,14 @@ func (m *crud) readBatch(ctx context.Context, documents []memsys.Document, befor
 		return r.episode.Embed(ctx)
 	})
 	if err == nil {
-		m.settle(r)
+		m.keep(r)
 	}
 	return err
 }
 
-func (m *crud) policy(session *replicas.Session) rollout.Policy {
+func (m *memory) policy(session *replicas.Session) rollout.Policy {
 	return func(ctx context.Context, t rollout.Turn) (string, error) {
-		reply, err := m.model.sample(ctx, session, m.solo.Request(t), t.Len())
+		reply, err := m.model.Send(ctx, session, m.solo.Request(t), t.Len())
 		return reply.Text, err
 	}
 }
@@ -154,14 +155,14 @@ func replaying(before []played, policy rollout.Policy) rollout.Policy {
 	}
 }
 
-func (m *crud) Answer(ctx context.Context, q memsys.Query) (memsys.Answer, error) {
-	if m.hidden || len(m.batches) > 1 || !m.order.has(q) {
+func (m *memory) Answer(ctx context.Context, q memsys.Query) (memsys.Answer, error) {
+	if m.hidden || len(m.batches) > 1 || !m.order.Has(q) {
 		// Each question has a range of step numbers, so none waits for another.
 		from := progress{episode: m.read.episode, step: len(m.read.steps) + q.Index*m.mostSteps, overflowed: m.read.overflowed}
 		a, _, err := m.ask(ctx, from, q.Text)
 		return a, err
 	}
-	return m.order.answer(ctx, q, func(ctx context.Context, q memsys.Query) (memsys.Answer, error) {
+	return m.order.Answer(ctx, q, func(ctx context.Context, q memsys.Query) (memsys.Answer, error) {
 		a, next, err := m.ask(rollout.WithClock(ctx, rollout.Spent(ctx)+m.last.spent), m.last, q.Text)
 		if err == nil {
 			m.last = next
@@ -171,13 +172,13 @@ func (m *crud) Answer(ctx context.Context, q memsys.Query) (memsys.Answer, error
 }
 
 // ask plays one question from a copy of from's memory.
-func (m *crud) ask(ctx context.Context, from progress, question string) (a memsys.Answer, next progress, err error) {
+func (m *memory) ask(ctx context.Context, from progress, question string) (a memsys.Answer, next progress, err error) {
 	if from.overflowed {
 		return memsys.Answer{Overflowed: true}, from, nil
 	}
 	var p rollout.Played
 	began := rollout.Spent(ctx)
-	err = m.solo.Do(meter(ctx, &a.Usage), func(ctx context.Context, session *replicas.Session) (err error) {
+	err = m.solo.Do(ctx, func(ctx context.Context, session *replicas.Session) (err error) {
 		next.episode = from.episode.Ask(question)
 		p, err = play(ctx, rollout.Loop{Budget: m.model.Budget(), Policy: m.policy(session), First: from.step}, next.episode)
 		return cmp.Or(err, next.episode.Close())
@@ -204,20 +205,20 @@ func (m *crud) ask(ctx context.Context, from progress, question string) (a memsy
 	return a, next, nil
 }
 
-func (m *crud) Contents(context.Context) (memsys.Contents, error) {
+func (m *memory) Contents(context.Context) (memsys.Contents, error) {
 	if m.blank.Env != task.Documents { // nothing was read, and with no evidence there is nothing to trace
 		return memsys.Contents{}, nil
 	}
 	return m.read.contents(), nil
 }
 
-func (m *crud) Close() error { return nil }
+func (m *memory) Close() error { return nil }
 
 // play adds to the error of a task that is too long what would make it fit.
 func play(ctx context.Context, l rollout.Loop, episode *env.Episode) (rollout.Played, error) {
 	p, err := l.Play(ctx, episode)
 	if errors.Is(err, fault.ErrTooLong) {
-		err = fmt.Errorf("%w; lower env.chunk_tokens or sampling.max_tokens, or %s", err, wire.LongerContext)
+		err = fmt.Errorf("%w; lower env.chunk_tokens or sampling.max_tokens, or %s", err, rollout.LongerContext)
 	}
 	return p, err
 }

@@ -1,0 +1,94 @@
+// Package factory is the seam for a memory system: what a system says of itself,
+// and the parts that it is built from. It knows no system.
+//
+// A system is a package whose settings struct implements [Provider], and one line
+// in systems.Table. The wrappers, the shared answer prompt, cost accounting and
+// the contract test then apply to it. Package fullcontext is the smallest example.
+package factory
+
+import (
+	"context"
+
+	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/data/tasklist"
+	"github.com/memroll/memroll/internal/memory/memsys"
+)
+
+// Provider is a package's settings. Its factories capture the values that they need.
+type Provider interface {
+	Factories() []Factory
+}
+
+// Factory says all about one system. Only Name and Open are required.
+type Factory struct {
+	// Name is what --system calls it.
+	Name string
+	// Open returns the memory of one attempt.
+	Open func(context.Context, *Parts, memsys.Attempt) (Memory, error)
+	// Prepare runs once, before any Open. It may connect to a server or read a
+	// file, and must add to [Parts.Identity] whatever there decides the answers.
+	Prepare func(context.Context, *Parts) error
+
+	// Uses names the settings directly under systems that it heeds, such as
+	// "top_k" or "reranker". Its package's own section needs no mention.
+	Uses []string
+	// Prompts is the text of its own prompts and schemas, or a digest of it.
+	// A system needs it to use [Parts.Caller].
+	Prompts string
+	// Answers says that its memory gives answers. Otherwise it gives only units,
+	// and the shared prompt answers from those.
+	Answers bool
+	// Web says that it also runs on web tasks, with [Parts.Tools].
+	Web bool
+	// Saves says what it keeps in [memsys.Attempt.Saved].
+	Saves Saving
+	// Budget is the most that it shows for one question, which +source keeps to.
+	// Without one, +source shows as many units as the system itself found.
+	Budget func(*Parts) Budget
+
+	// Environment is set for a system that is the policy in its environment, and
+	// so can be trained, and play any environment. It makes its changes to the section env.
+	Environment func(*env.Config)
+	// Learnt, if it has a path, is a file that was made from training tasks.
+	Learnt Learnt
+}
+
+// Memory is a [memsys.Memory] with less to promise. Answers must be able to run
+// together, but its caller runs Ingest and Forget alone, checks their sources,
+// classifies errors, and counts the work of every model among the [Parts]. Other
+// work, such as that which a saved file once cost, is reported with [ask.Charge].
+type Memory interface {
+	Ingest(ctx context.Context, documents []memsys.Document) error
+	Answer(ctx context.Context, q memsys.Query) (memsys.Answer, error)
+	Forget(ctx context.Context, sources []memsys.Source) error
+	Contents(ctx context.Context) (memsys.Contents, error)
+	Close() error
+}
+
+// Saving is what a system writes to its file. Systems of one package share their
+// files while their prompts, and the settings tagged fixed:"memory", are the same.
+type Saving int
+
+const (
+	// SavesNothing has no file.
+	SavesNothing Saving = iota
+	// SavesDocuments writes only in Ingest and Forget.
+	SavesDocuments
+	// SavesAnswers also writes in Answer, so its file cannot be copied for +recursive.
+	SavesAnswers
+)
+
+// Budget bounds units and their tokens; 0 is no limit.
+type Budget struct{ Units, Tokens int }
+
+// TopK is the budget of a system that retrieves systems.top_k units, that many times.
+func TopK(rounds int) func(*Parts) Budget {
+	return func(p *Parts) Budget { return Budget{Units: rounds * p.TopK} }
+}
+
+// Learnt lets an evaluation refuse tasks that a system has learnt from.
+type Learnt struct {
+	// Setting is the key that gave the Path.
+	Setting, Path string
+	Tasks         func(ctx context.Context, path string) (*tasklist.Seen, error)
+}
