@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"math"
-	"strings"
 
 	"github.com/urfave/cli/v3"
 
@@ -42,19 +40,15 @@ func export(ctx context.Context, cmd *cli.Command) error {
 	if o.Out == "" || o.Out == "-" {
 		return fault.Inputf("give the file to write with --out FILE")
 	}
-	if o.Format == "" {
-		o.Format = "jsonl"
-		if strings.HasSuffix(strings.ToLower(o.Out), ".parquet") {
-			o.Format = "parquet"
-		}
+	if math.IsNaN(cmd.Float("min-reward")) {
+		return fault.Inputf("--min-reward must be a number, such as 0.5")
 	}
 	if cmd.IsSet("min-reward") {
-		if o.MinReward = new(cmd.Float("min-reward")); math.IsNaN(*o.MinReward) {
-			return fault.Inputf("--min-reward must be a number, such as 0.5")
-		}
+		o.MinReward = new(cmd.Float("min-reward"))
 	}
 	if source := cmd.String("tokenizer"); source != "" {
-		if o.Tokenizer, err = tokenizer.Load(ctx, source); err != nil {
+		o.Tokenizer, err = tokenizer.Load(ctx, source)
+		if err != nil {
 			return err
 		}
 	}
@@ -62,9 +56,5 @@ func export(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	if cmd.Bool("json") {
-		return command.PrintJSON(cmd.Root().Writer, exported)
-	}
-	_, err = fmt.Fprintln(cmd.Root().Writer, exported.Summary())
-	return err
+	return command.PrintLine(cmd, exported, exported.Summary())
 }

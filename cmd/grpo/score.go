@@ -10,9 +10,7 @@ import (
 	"github.com/memroll/memroll/internal/app/audit"
 	"github.com/memroll/memroll/internal/app/command"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/inference/judge"
 	"github.com/memroll/memroll/internal/platform/fault"
-	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/reward"
 )
 
@@ -25,8 +23,8 @@ func scoreCommand() *cli.Command {
 			"a new run folder that a trainer can use.\n\n" +
 			"Example:\n  grpo score runs/hotpot --metric f1 --out runs/hotpot-f1",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "metric", Usage: "`em|f1|judge` (default: the run's)"},
-			&cli.StringFlag{Name: "advantage", Usage: "`mean|std|leave-one-out` (default: the run's)"},
+			&cli.StringFlag{Name: "metric", Usage: command.Choices("reward.metric") + " (default: the run's)"},
+			&cli.StringFlag{Name: "advantage", Usage: command.Choices("reward.advantage") + " (default: the run's)"},
 			&cli.StringFlag{Name: "judge", Usage: "the judge's `URL`; makes its verdict the reward"},
 			&cli.StringFlag{Name: "judge-model", Usage: "the judge's `NAME` on the server (default: the one served)"},
 			&cli.StringFlag{Name: "concurrency", Usage: "`N` judge requests in flight"},
@@ -50,7 +48,7 @@ func score(ctx context.Context, cmd *cli.Command) error {
 			}
 		}
 	}
-	o := audit.ScoreOptions{Out: cmd.String("out"), JudgeModel: cmd.String("judge-model")}
+	o := audit.ScoreOptions{Out: cmd.String("out")}
 	if cmd.IsSet("advantage") {
 		o.Advantage = c.Reward.Advantage
 	}
@@ -58,26 +56,15 @@ func score(ctx context.Context, cmd *cli.Command) error {
 		o.Metric = c.Reward.Metric
 	}
 	if cmd.IsSet("judge") || cmd.IsSet("judge-model") {
-		if o.Metric = cmp.Or(o.Metric, reward.MetricJudge); o.Metric != reward.MetricJudge {
+		o.Metric = cmp.Or(o.Metric, reward.MetricJudge)
+		if o.Metric != reward.MetricJudge {
 			return fault.Inputf("--metric %s uses no judge; leave out --metric, or --judge and --judge-model", o.Metric)
 		}
 	}
-	if c.Judge.URL = cmp.Or(cmd.String("judge"), os.Getenv("MEMROLL_JUDGE")); c.Judge.URL != "" && o.Metric == reward.MetricJudge {
-		c.Judge.Model = o.JudgeModel
-		j, err := judge.Open(ctx, c.Judge, wire.Remote(&c, nil))
-		if err != nil {
-			return err
-		}
-		defer j.Close()
-		j.FailFast = true
-		o.Judge, o.JudgeURL, o.JudgeModel = j.Judge, j.Server.URL(), j.Served.ID
-	}
-	scores, err := audit.Score(ctx, dir, o)
+	c.Judge.URL, c.Judge.Model = cmp.Or(cmd.String("judge"), os.Getenv("MEMROLL_JUDGE")), cmd.String("judge-model")
+	scores, err := audit.ScoreWithJudge(ctx, c, dir, o)
 	if err != nil {
 		return err
 	}
-	if cmd.Bool("json") {
-		return command.PrintJSON(cmd.Root().Writer, scores)
-	}
-	return scores.Print(cmd.Root().Writer)
+	return command.Print(cmd, scores)
 }

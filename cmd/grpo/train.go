@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -11,8 +9,8 @@ import (
 
 	"github.com/memroll/memroll/internal/app/command"
 	"github.com/memroll/memroll/internal/app/train"
+	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/platform/fault"
-	"github.com/memroll/memroll/internal/platform/progress"
 )
 
 var trainShortcuts = slices.Concat(command.Common, command.Sampling, []command.Shortcut{
@@ -32,48 +30,29 @@ Running the same command again resumes. Examples:
      --tasks train.jsonl --eval-tasks dev.jsonl --batches 2 --out runs/small
    grpo train --config atommem --policy localhost:8000 --embedder localhost:8100 \
      --tasks train.jsonl --eval-tasks dev.jsonl --batches 200 --out runs/paper`,
-		Flags: append(command.SettingsFlags(trainShortcuts), command.OutFlag(), command.JSONFlag(),
+		Flags: command.SettingsFlags(trainShortcuts, command.OutFlag(), command.JSONFlag(),
 			&cli.BoolFlag{Name: "dry-run", Usage: "print the batches, calls and tokens that the run will take, and do nothing"}),
-		Action: runTrain,
+		Action: command.WithSettings(runTrain),
 	}
 }
 
-func runTrain(ctx context.Context, cmd *cli.Command) error {
-	c, err := command.Settings(cmd, trainShortcuts)
-	if err != nil {
-		return err
-	}
+func runTrain(ctx context.Context, cmd *cli.Command, c config.Config) error {
 	if err := checkHeldOutArguments(cmd); err != nil {
 		return err
 	}
 	c.Tasks.Files = append(c.Tasks.Files, cmd.Args().Slice()...)
-	w, out := cmd.Root().Writer, cmd.String("out")
 	if cmd.Bool("dry-run") {
 		plan, err := train.DryRun(ctx, c)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case cmd.Bool("json"):
-			return command.PrintJSON(w, plan)
 		}
-		return plan.Print(w)
+		return command.Print(cmd, plan)
 	}
-	s, err := train.Run(ctx, c, out, progress.NewDisplay(cmd.Root().ErrWriter))
+	s, err := train.Run(ctx, c, cmd.String("out"), command.Display(cmd))
 	if err != nil {
 		return err
 	}
-	if cmd.Bool("json") {
-		return command.PrintJSON(w, s)
-	}
-	if s.EvalBefore != nil && s.EvalAfter != nil {
-		fmt.Fprintf(w, "held-out reward: %.3f before, %.3f after; the best is %.3f, at version %d\n", *s.EvalBefore, *s.EvalAfter, *s.EvalBest, *s.BestVersion)
-	}
-	idle := ""
-	if s.BatchesMoved != nil && *s.BatchesMoved < s.Batches {
-		idle = fmt.Sprintf(", of which %d moved the weights", *s.BatchesMoved)
-	}
-	_, err = fmt.Fprintf(w, "%d batches trained%s; the weights are in %s\n", s.Batches, idle, filepath.Join(out, s.Checkpoint))
-	return err
+	return command.PrintLine(cmd, s, s.Text(cmd.String("out")))
 }
 
 // checkHeldOutArguments refuses `--eval-tasks A B`, which is what a shell makes

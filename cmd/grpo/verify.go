@@ -9,7 +9,6 @@ import (
 	"github.com/memroll/memroll/internal/app/audit"
 	"github.com/memroll/memroll/internal/app/command"
 	"github.com/memroll/memroll/internal/platform/fault"
-	"github.com/memroll/memroll/internal/platform/progress"
 )
 
 func verifyCommand() *cli.Command {
@@ -34,18 +33,7 @@ func verify(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	w := cmd.Root().Writer
-	if cmd.Bool("json") {
-		err = command.PrintJSON(w, v)
-	} else {
-		for _, problem := range v.Problems {
-			fmt.Fprintln(w, "problem:", progress.OneLine(problem))
-		}
-		for _, note := range v.Notes {
-			fmt.Fprintln(w, "note:", progress.OneLine(note))
-		}
-		_, err = fmt.Fprintln(w, v.Summary())
-	}
+	err = command.Print(cmd, v)
 	if !v.OK {
 		return fmt.Errorf("%s failed the check: %s", dir, v.Problems[0])
 	}

@@ -1,20 +1,16 @@
 package main
 
 import (
-	"bufio"
+	"cmp"
 	"context"
-	"fmt"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v3"
-	"golang.org/x/term"
 
 	"github.com/memroll/memroll/internal/app/command"
 	"github.com/memroll/memroll/internal/app/eval/ablate"
+	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/platform/fault"
-	"github.com/memroll/memroll/internal/platform/progress"
 )
 
 var ablateShortcuts = slices.Concat(evalShortcuts, []command.Shortcut{
@@ -39,48 +35,29 @@ func ablateCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "sweep", Usage: "a variant for each value, `key=value,value…`; several sweeps are crossed"},
 			&cli.BoolFlag{Name: "train", Usage: "retrain each variant, after showing the cost"},
 			&cli.BoolFlag{Name: "yes", Usage: "with --train, accept the cost without being asked"}),
-		Action: func(ctx context.Context, cmd *cli.Command) error {
-			c, given, err := evalSettings(cmd, ablateShortcuts)
-			if err != nil {
-				return err
-			}
-			for _, flag := range []string{"train-tasks", "batches"} {
-				if cmd.IsSet(flag) && !cmd.Bool("train") {
-					return fault.Inputf("--%s is for --train", flag)
-				}
-			}
-			s, err := ablate.Run(ctx, c, ablate.Options{
-				Variants: cmd.StringSlice("variant"), Sweeps: cmd.StringSlice("sweep"), Checkpoint: cmd.String("checkpoint"), Given: given,
-				Train: cmd.Bool("train"), Approve: func(b ablate.Bill) error { return approveBill(ctx, cmd, b) },
-			}, cmd.String("out"), progress.NewDisplay(cmd.Root().ErrWriter))
-			if err != nil {
-				return err
-			}
-			return printEvaluation(cmd, s)
-		},
+		Action: command.WithSettings(runAblate),
 	}
 }
 
-func approveBill(ctx context.Context, cmd *cli.Command, b ablate.Bill) error {
-	w := cmd.Root().ErrWriter
-	if err := b.Print(w); err != nil || cmd.Bool("yes") {
-		return err
-	}
-	if term.IsTerminal(int(os.Stdin.Fd())) {
-		fmt.Fprint(w, "Go on? [y/N] ")
-		replies := make(chan string, 1)
-		go func() {
-			reply, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-			replies <- strings.ToLower(strings.TrimSpace(reply))
-		}()
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case reply := <-replies:
-			if reply == "y" || reply == "yes" {
-				return nil
-			}
+func runAblate(ctx context.Context, cmd *cli.Command, c config.Config) error {
+	for _, flag := range []string{"train-tasks", "batches"} {
+		if cmd.IsSet(flag) && !cmd.Bool("train") {
+			return fault.Inputf("--%s is for --train", flag)
 		}
 	}
-	return fault.Inputf("nothing was trained; add --yes to accept this cost")
+	approve := func(b ablate.Bill) error {
+		err := b.Print(cmd.Root().ErrWriter)
+		if err != nil || cmd.Bool("yes") || command.Confirm(ctx, cmd, "Go on?") {
+			return err
+		}
+		return cmp.Or(ctx.Err(), fault.Inputf("nothing was trained; add --yes to accept this cost"))
+	}
+	s, err := ablate.Run(ctx, withOracle(cmd, c), ablate.Options{
+		Variants: cmd.StringSlice("variant"), Sweeps: cmd.StringSlice("sweep"), Checkpoint: cmd.String("checkpoint"),
+		Given: command.Given(cmd), Train: cmd.Bool("train"), Approve: approve,
+	}, cmd.String("out"), command.Display(cmd))
+	if err != nil {
+		return err
+	}
+	return printEvaluation(cmd, s)
 }

@@ -17,11 +17,7 @@ func configCommand() *cli.Command {
 
    rollout config --config atommem --set env.top_k=12 > mine.yaml`,
 		Flags: command.SettingsFlags(runShortcuts),
-		Action: func(_ context.Context, cmd *cli.Command) error {
-			c, err := command.Settings(cmd, runShortcuts)
-			if err != nil {
-				return err
-			}
+		Action: command.WithSettings(func(_ context.Context, cmd *cli.Command, c config.Config) error {
 			text, err := c.YAML()
 			if err != nil {
 				return err
@@ -31,6 +27,6 @@ func configCommand() *cli.Command {
 			}
 			_, err = cmd.Root().Writer.Write(text)
 			return err
-		},
+		}),
 	}
 }

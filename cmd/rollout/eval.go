@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/urfave/cli/v3"
@@ -11,7 +10,6 @@ import (
 	"github.com/memroll/memroll/internal/app/eval"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/platform/fault"
-	"github.com/memroll/memroll/internal/platform/progress"
 )
 
 var evalShortcuts = slices.Concat(
@@ -30,10 +28,8 @@ var evalShortcuts = slices.Concat(
 )
 
 func evalFlags(shortcuts []command.Shortcut, own ...cli.Flag) []cli.Flag {
-	return slices.Concat(command.SettingsFlags(shortcuts), own, []cli.Flag{
-		&cli.BoolFlag{Name: "oracle", Usage: "also answer each question from the units made from its evidence"},
-		command.OutFlag(), command.JSONFlag(),
-	})
+	oracle := &cli.BoolFlag{Name: "oracle", Usage: "also answer each question from the units made from its evidence"}
+	return command.SettingsFlags(shortcuts, append(own, oracle, command.OutFlag(), command.JSONFlag())...)
 }
 
 func evalCommand() *cli.Command {
@@ -49,50 +45,32 @@ reuses every answer whose weights and settings are the same. Examples:
      --docs 200,800 --system crud,rag --policy localhost:8000 --embedder localhost:8100 --out evals/tax`,
 		Flags: evalFlags(evalShortcuts,
 			&cli.StringSliceFlag{Name: "checkpoint", Usage: "a checkpoint's `DIR`, or a run's for all of its checkpoints; repeatable"}),
-		Action: func(ctx context.Context, cmd *cli.Command) error {
-			if cmd.Args().Present() && !cmd.IsSet("checkpoint") {
-				return fault.Inputf("unexpected argument %q; each file needs its flag, as in --tasks A --tasks B", cmd.Args().First())
-			}
-			c, given, err := evalSettings(cmd, evalShortcuts)
-			if err != nil {
-				return err
-			}
-			p, err := eval.NewPlan(c, append(cmd.StringSlice("checkpoint"), cmd.Args().Slice()...), given)
-			if err != nil {
-				return err
-			}
-			s, err := eval.Run(ctx, p, cmd.String("out"), progress.NewDisplay(cmd.Root().ErrWriter))
-			if err != nil {
-				return err
-			}
-			return printEvaluation(cmd, s)
-		},
+		Action: command.WithSettings(runEval),
 	}
 }
 
-// evalSettings also returns the keys that were set by name, and not by --config.
-func evalSettings(cmd *cli.Command, shortcuts []command.Shortcut) (c config.Config, given []string, err error) {
-	if c, err = command.Settings(cmd, shortcuts); err != nil {
-		return c, nil, err
+func runEval(ctx context.Context, cmd *cli.Command, c config.Config) error {
+	if cmd.Args().Present() && !cmd.IsSet("checkpoint") {
+		return fault.Inputf("unexpected argument %q; each file needs its flag, as in --tasks A --tasks B", cmd.Args().First())
 	}
+	p, err := eval.NewPlan(withOracle(cmd, c), append(cmd.StringSlice("checkpoint"), cmd.Args().Slice()...), command.Given(cmd))
+	if err != nil {
+		return err
+	}
+	s, err := eval.Run(ctx, p, cmd.String("out"), command.Display(cmd))
+	if err != nil {
+		return err
+	}
+	return printEvaluation(cmd, s)
+}
+
+func withOracle(cmd *cli.Command, c config.Config) config.Config {
 	if cmd.IsSet("oracle") {
 		c.Eval.Oracle = cmd.Bool("oracle")
 	}
-	return c, command.Given(cmd), nil
+	return c
 }
 
 func printEvaluation(cmd *cli.Command, s eval.Summary) error {
-	w := cmd.Root().Writer
-	if cmd.Bool("json") {
-		return command.PrintJSON(w, s)
-	}
-	if err := s.Print(w); err != nil {
-		return err
-	}
-	var scored, failed int
-	for _, r := range s.Systems {
-		scored, failed = scored+r.Scored, failed+r.Failed
-	}
-	_, err := fmt.Fprintf(w, "%s: %d answers scored, %d failed; %d were on record already\n", cmd.String("out"), scored, failed, s.Reused)
-	return err
+	return command.PrintLine(cmd, s, s.Text(cmd.String("out")))
 }

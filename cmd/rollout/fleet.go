@@ -9,7 +9,6 @@ import (
 	"github.com/memroll/memroll/internal/app/fleet"
 	"github.com/memroll/memroll/internal/app/telemetry"
 	"github.com/memroll/memroll/internal/platform/fault"
-	"github.com/memroll/memroll/internal/platform/progress"
 )
 
 func fleetFlags(more ...cli.Flag) []cli.Flag {
@@ -36,7 +35,7 @@ that is not up yet, and exits when the run is finished. Example:
 			if cmd.Args().Present() || cmd.IsSet("concurrency") && cmd.Int("concurrency") < 1 {
 				return fault.Inputf("usage: rollout worker --fleet URL [--concurrency N], with N at least 1")
 			}
-			log := progress.NewDisplay(cmd.Root().ErrWriter).Logger()
+			log := command.Display(cmd).Logger()
 			w := &fleet.Worker{Address: cmd.String("fleet"), Fleet: cmd.String("name"), Concurrency: cmd.Int("concurrency"), Stay: cmd.Bool("stay"), Log: log}
 			stop, err := telemetry.Serve(cmd.String("metrics"), w.Reading, log)
 			if err != nil {
@@ -60,14 +59,11 @@ func statusCommand() *cli.Command {
 			if cmd.Args().Present() {
 				return fault.Inputf("unexpected argument %q; give a fleet's name with --name", cmd.Args().First())
 			}
-			s, err := fleet.Ask(ctx, cmd.String("fleet"), cmd.String("name"), progress.NewDisplay(cmd.Root().ErrWriter).Logger())
-			switch {
-			case err != nil:
+			s, err := fleet.Ask(ctx, cmd.String("fleet"), cmd.String("name"), command.Display(cmd).Logger())
+			if err != nil {
 				return err
-			case cmd.Bool("json"):
-				return command.PrintJSON(cmd.Root().Writer, s)
 			}
-			return s.Print(cmd.Root().Writer)
+			return command.Print(cmd, s)
 		},
 	}
 }

@@ -49,9 +49,5 @@ func writeReport(ctx context.Context, cmd *cli.Command) error {
 	for _, warning := range w.Warnings {
 		fmt.Fprintln(cmd.Root().ErrWriter, "warning:", trace.Visible(warning))
 	}
-	if cmd.Bool("json") {
-		return command.PrintJSON(cmd.Root().Writer, w)
-	}
-	_, err = fmt.Fprintf(cmd.Root().Writer, "wrote %s (%.1f MB, %s in its viewer)\n", trace.Visible(w.Out), max(float64(w.Bytes)/1e6, 0.1), trace.Count(w.Groups, "group", "groups"))
-	return err
+	return command.PrintLine(cmd, w, w.Text())
 }

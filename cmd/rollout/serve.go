@@ -9,7 +9,7 @@ import (
 
 	"github.com/memroll/memroll/internal/app/command"
 	"github.com/memroll/memroll/internal/app/service"
-	"github.com/memroll/memroll/internal/platform/progress"
+	"github.com/memroll/memroll/internal/config"
 )
 
 func serveCommand() *cli.Command {
@@ -24,19 +24,14 @@ func serveCommand() *cli.Command {
 
    rollout serve --config atommem --policy localhost:8000 --embedder localhost:8100
    rollout serve --tokenizer Qwen/Qwen3-8B      # environments only: you sample`,
-		Flags: append(command.SettingsFlags(shortcuts), command.JSONFlag()),
-		Action: func(ctx context.Context, cmd *cli.Command) error {
-			c, err := command.Settings(cmd, shortcuts)
-			if err != nil {
-				return err
-			}
-			log := progress.NewDisplay(cmd.Root().ErrWriter).Logger()
-			return service.Run(ctx, c, os.Getenv(service.TokenVariable), log, func(url string) {
+		Flags: command.SettingsFlags(shortcuts, command.JSONFlag()),
+		Action: command.WithSettings(func(ctx context.Context, cmd *cli.Command, c config.Config) error {
+			return service.Run(ctx, c, os.Getenv(service.TokenVariable), command.Display(cmd).Logger(), func(url string) {
 				if cmd.Bool("json") {
 					url = fmt.Sprintf(`{"url": %q}`, url)
 				}
 				fmt.Fprintln(cmd.Root().Writer, url)
 			})
-		},
+		}),
 	}
 }

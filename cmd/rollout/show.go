@@ -2,13 +2,10 @@ package main
 
 import (
 	"context"
-	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/memroll/memroll/internal/app/report"
-	"github.com/memroll/memroll/internal/app/report/trace"
 	"github.com/memroll/memroll/internal/platform/fault"
 )
 
@@ -37,20 +34,9 @@ func show(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	var names []string
-	for _, m := range g.Members {
-		names = append(names, strings.TrimPrefix(m.Name, "member "))
-	}
-	which, ranked := cmd.String("member"), g.Ranked()
-	member := slices.Index(names, which)
-	switch {
-	case member >= 0:
-	case which == "best" && len(ranked) > 0:
-		member = ranked[0]
-	case which == "worst" && len(ranked) > 0:
-		member = ranked[len(ranked)-1]
-	default:
-		return fault.Inputf("%q has no member %q; choose best, worst or one of %s", g.ID, which, trace.Visible(strings.Join(names, ", ")))
+	member, err := g.FindMember(cmd.String("member"))
+	if err != nil {
+		return err
 	}
 	return g.Print(cmd.Root().Writer, member, cmd.Bool("prompts"))
 }

@@ -2,16 +2,10 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"maps"
-	"os"
-	"path/filepath"
-	"slices"
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/memroll/memroll/env"
-	"github.com/memroll/memroll/internal/platform/atomicfile"
+	"github.com/memroll/memroll/internal/app/templates"
 	"github.com/memroll/memroll/internal/platform/fault"
 )
 
@@ -28,27 +22,7 @@ func templatesCommand() *cli.Command {
 			if cmd.NArg() != 1 {
 				return fault.Inputf("name one folder: rollout templates DIR")
 			}
-			dir, templates := cmd.Args().First(), env.DefaultTemplates()
-			if cmd.Bool("short") {
-				templates = env.ShortTemplates()
-			}
-			names := slices.Sorted(maps.Keys(templates))
-			path := func(name string) string { return filepath.Join(dir, name+".tmpl") }
-			for _, name := range names {
-				if _, err := os.Lstat(path(name)); err == nil {
-					return fault.Inputf("%s exists; choose another folder", path(name))
-				}
-			}
-			if err := os.MkdirAll(dir, 0o777); err != nil {
-				return fault.Input(err)
-			}
-			for _, name := range names {
-				if err := atomicfile.WriteBytes(path(name), []byte(templates[name])); err != nil {
-					return err
-				}
-				fmt.Fprintln(cmd.Root().Writer, path(name))
-			}
-			return nil
+			return templates.Write(cmd.Args().First(), cmd.Bool("short"), cmd.Root().Writer)
 		},
 	}
 }

@@ -1,12 +1,14 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -23,7 +25,7 @@ type Tokenizer interface {
 
 // ExportOptions says what to export.
 type ExportOptions struct {
-	// Format is "jsonl", "parquet" or "sft".
+	// Format is "jsonl", "parquet" or "sft". Empty is parquet for a .parquet file, else jsonl.
 	Format string
 	// Out is the file to write, or to replace once the export is whole.
 	Out string
@@ -98,6 +100,10 @@ type exporter struct {
 // Export writes the steps in dir's batches to one file, which appears whole or
 // not at all. An export with no steps is an error.
 func Export(ctx context.Context, dir string, o ExportOptions) (Exported, error) {
+	if o.Format == "" && strings.EqualFold(filepath.Ext(o.Out), ".parquet") {
+		o.Format = "parquet"
+	}
+	o.Format = cmp.Or(o.Format, "jsonl")
 	f, err := runfolder.Inspect(dir)
 	if err != nil {
 		return Exported{}, err

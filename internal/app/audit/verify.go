@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/memroll/memroll/internal/platform/jsonl"
+	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/reward"
 )
@@ -31,6 +33,18 @@ type Verdict struct {
 	// Problems each name a file. Notes are things to know that are not faults.
 	Problems []string `json:"problems"`
 	Notes    []string `json:"notes"`
+}
+
+// Print writes each problem and note, and then the summary.
+func (v Verdict) Print(w io.Writer) error {
+	for _, problem := range v.Problems {
+		fmt.Fprintln(w, "problem:", progress.OneLine(problem))
+	}
+	for _, note := range v.Notes {
+		fmt.Fprintln(w, "note:", progress.OneLine(note))
+	}
+	_, err := fmt.Fprintln(w, v.Summary())
+	return err
 }
 
 // Summary returns the verdict in one line.

@@ -1,13 +1,17 @@
 package command
 
 import (
+	"bufio"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 
 	"github.com/urfave/cli/v3"
+	"golang.org/x/term"
 
 	"github.com/memroll/memroll/internal/platform/progress"
 )
@@ -52,3 +56,22 @@ func PrintJSON(w io.Writer, v any) error {
 
 // Display returns where a command shows its progress and its log.
 func Display(cmd *cli.Command) *progress.Display { return progress.NewDisplay(cmd.Root().ErrWriter) }
+
+// Confirm asks a question if standard input is a terminal, and reports whether the answer is yes.
+func Confirm(ctx context.Context, cmd *cli.Command, question string) bool {
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		return false
+	}
+	fmt.Fprint(cmd.Root().ErrWriter, question, " [y/N] ")
+	replies := make(chan string, 1)
+	go func() {
+		reply, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+		replies <- strings.ToLower(strings.TrimSpace(reply))
+	}()
+	select {
+	case <-ctx.Done():
+		return false
+	case reply := <-replies:
+		return reply == "y" || reply == "yes"
+	}
+}

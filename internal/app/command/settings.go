@@ -66,25 +66,13 @@ func Settings(cmd *cli.Command, _ ...[]Shortcut) (config.Config, error) {
 			return c, fault.Inputf("--set: %w", err)
 		}
 	}
-	if err := ApplyShortcuts(cmd, &c); err != nil {
-		return c, err
+	for _, s := range shortcutsOf(cmd) {
+		if err := s.apply(&c, cmd.StringSlice(s.Name)); err != nil {
+			return c, fault.Inputf("--%s: %w", s.Name, err)
+		}
 	}
 	keepOlder(&c, cmd.String("out"), Given(cmd), cmd.Root().ErrWriter)
 	return c, c.Check()
-}
-
-// ApplyShortcuts gives c the values of the command's shortcut flags, and nothing else.
-func ApplyShortcuts(cmd *cli.Command, c *config.Config) error {
-	for _, flag := range shortcutsOf(cmd) {
-		s, err := c.Settings().Find(flag.Key)
-		if err == nil {
-			err = setFromFlag(s, cmd.StringSlice(flag.Name))
-		}
-		if err != nil {
-			return fault.Inputf("--%s: %w", flag.Name, err)
-		}
-	}
-	return nil
 }
 
 // Given returns the keys that were set by name, and not by --config.

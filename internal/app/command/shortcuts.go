@@ -36,9 +36,11 @@ var Sampling = []Shortcut{
 	{Flag: "metrics", Key: "rollout.metrics", Usage: "serve Prometheus metrics and pprof on `HOST:PORT`"},
 }
 
+var allSettings = new(config.Config).Settings()
+
 // Choices returns a setting's choices as the placeholder of a flag's usage.
 func Choices(key string) string {
-	s, _ := new(config.Config).Settings().Find(key) // a wrong key stops the program as it starts
+	s, _ := allSettings.Find(key) // with a wrong key, no command starts
 	return "`" + strings.Join(s.Choices(), "|") + "`"
 }
 
@@ -69,11 +71,12 @@ func isGiven(cmd *cli.Command, flag string) bool {
 	return cmd.IsSet(flag) || value != ""
 }
 
-// setFromFlag takes all of a flag's values for a list, and else the last.
-func setFromFlag(s settings.Setting, values []string) error {
+// apply takes all of the flag's values for a list, and else the last.
+func (f *ShortcutFlag) apply(c *config.Config, values []string) error {
+	s, err := c.Settings().Find(f.Key)
 	switch {
-	case len(values) == 0:
-		return nil
+	case err != nil || len(values) == 0:
+		return err
 	case s.IsList() && s.Kind() == settings.Path: // a file's name may hold a comma
 		return s.SetList(values)
 	case s.IsList():

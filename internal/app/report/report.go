@@ -42,6 +42,11 @@ type Written struct {
 	Warnings []string `json:"warnings"`
 }
 
+// Text says in one line what was written.
+func (w Written) Text() string {
+	return fmt.Sprintf("wrote %s (%.1f MB, %s in its viewer)", trace.Visible(w.Out), max(float64(w.Bytes)/1e6, 0.1), trace.Count(w.Groups, "group", "groups"))
+}
+
 // Write writes a report, whole or not at all.
 func Write(ctx context.Context, o Options) (Written, error) { return write(ctx, o, mostBytes) }
 

@@ -16,7 +16,8 @@
 //   - min, above, max, below: the bounds of a number, or of each number in a list.
 //     A duration is above zero, unless its min is 0.
 //   - in: the choices, between spaces. Choices that a table holds are not listed
-//     again: the field's type implements [Chooser].
+//     again: the field's type implements [Chooser]. A type with a syntax of its
+//     own implements [Normalizer].
 //   - kind: how text is cleaned, saved and looked up; see [Path] and the others.
 //   - fixed: the stored work that depends on it; see [Run] and the others. A field
 //     has its section's unless it gives its own, and "no" is none.
