@@ -7,8 +7,8 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/app/data"
 	"github.com/memroll/memroll/internal/data/synth"
-	"github.com/memroll/memroll/task"
 )
 
 func dataSynthCommand() *cli.Command {
@@ -46,18 +46,14 @@ func dataSynthCommand() *cli.Command {
 			&cli.BoolFlag{Name: "plain", Usage: "write lower case without punctuation", DefaultText: defaults(d.Plain, tiny.Plain)},
 			command.JSONFlag(),
 		},
-		Action: dataSynth,
+		Action: dataAction(dataSynth),
 	}
 }
 
-func dataSynth(ctx context.Context, cmd *cli.Command) error {
-	out, err := dataOut(cmd)
-	if err != nil {
-		return err
-	}
+func dataSynth(ctx context.Context, cmd *cli.Command, out string) (data.Written, error) {
 	o, err := synth.Preset(cmd.String("preset"))
 	if err != nil {
-		return err
+		return data.Written{}, err
 	}
 	o.Tasks, o.Split, o.Seed = cmd.Int("tasks"), cmd.String("split"), cmd.Int64("seed")
 	for flag, n := range map[string]*int{
@@ -72,17 +68,8 @@ func dataSynth(ctx context.Context, cmd *cli.Command) error {
 			*share = cmd.Float(flag)
 		}
 	}
-	// The preset's other values give way to those that the user chose.
-	if !cmd.IsSet("changed") {
-		o.Changed = max(0, min(o.Changed, 1-o.Past))
-	} else if !cmd.IsSet("past") {
-		o.Past = max(0, min(o.Past, 1-o.Changed))
-	}
-	if !cmd.IsSet("questions") {
-		o.Questions = max(1, min(o.Questions, o.Askable()))
-	}
 	if cmd.IsSet("plain") {
 		o.Plain = cmd.Bool("plain")
 	}
-	return dataWrite(ctx, cmd, out, func(each func(task.Task) error) error { return synth.Generate(o, each) })
+	return data.Synth(ctx, o.FitTo(cmd.IsSet), out)
 }

@@ -4,8 +4,12 @@ package download
 
 import (
 	"cmp"
+	"net/url"
 	"os"
+	"slices"
 	"strings"
+
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // Set is one benchmark's release.
@@ -23,6 +27,41 @@ type File struct {
 	SHA256 string
 	// Members, for a zip archive, are the names of the files to take from it.
 	Members []string
+}
+
+// Names returns those of the sets.
+func Names() (names []string) {
+	for _, s := range Catalog() {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
+// Find returns the set with a name, in any letter case.
+func Find(name string) (Set, error) {
+	i := slices.Index(Names(), strings.ToLower(name))
+	if i < 0 {
+		return Set{}, fault.Inputf("name one of %s", strings.Join(Names(), ", "))
+	}
+	return Catalog()[i], nil
+}
+
+// UseMirror takes each file from address/NAME/FILE.
+func (s Set) UseMirror(address string) error {
+	mirror, ok := parseURL(strings.TrimSpace(address))
+	if !ok {
+		return fault.Inputf("--mirror must be an address that begins with http:// or https://")
+	}
+	for i, f := range s.Files {
+		s.Files[i].URL = mirror.JoinPath(s.Name, f.Name).String()
+	}
+	return nil
+}
+
+// parseURL drops the parser's error, which would quote any password in the address.
+func parseURL(address string) (*url.URL, bool) {
+	u, err := url.Parse(address)
+	return u, err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
 }
 
 // Catalog returns the sets. The Hugging Face Hub is at HF_ENDPOINT, if that is set.

@@ -50,8 +50,7 @@ func (t *transfer) discard() (err error) {
 }
 
 func (t *transfer) run(ctx context.Context, name string, display *progress.Display) error {
-	// The parser's error would quote the address, with any password in it.
-	if u, err := url.Parse(t.url); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
+	if _, ok := parseURL(t.url); !ok {
 		return fault.Inputf("its address is not a URL; set HF_ENDPOINT to the hub's address, beginning with https://")
 	}
 	display.Logger().Info("downloading " + name)

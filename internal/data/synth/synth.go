@@ -67,6 +67,20 @@ func Preset(name string) (Options, error) {
 	return Options{}, fault.Inputf(`unknown preset %q; choose "default" or "tiny"`, name)
 }
 
+// FitTo makes a preset's shares and number of questions give way to the options
+// that the user chose, which are known by their flags.
+func (o Options) FitTo(chosen func(flag string) bool) Options {
+	if !chosen("changed") {
+		o.Changed = max(0, min(o.Changed, 1-o.Past))
+	} else if !chosen("past") {
+		o.Past = max(0, min(o.Past, 1-o.Changed))
+	}
+	if !chosen("questions") {
+		o.Questions = max(1, min(o.Questions, o.askable()))
+	}
+	return o
+}
+
 const (
 	maxCount = 500_000
 	// maxMisses is how many draws in a row may repeat a task or fall in the
@@ -98,7 +112,7 @@ func (o Options) check() error {
 		}
 	}
 	superseded, retracted := o.expected(o.Superseded), o.expected(o.Retracted)
-	fewest := o.Askable()
+	fewest := o.askable()
 	most := o.Facts - int(superseded) - int(retracted)
 	switch {
 	case o.Split != "train" && o.Split != "eval":
@@ -117,9 +131,9 @@ func (o Options) check() error {
 	return nil
 }
 
-// Askable returns the most questions that every task can have: the fewest
+// askable returns the most questions that every task can have: the fewest
 // distinct facts that rounding the shares can leave.
-func (o Options) Askable() int {
+func (o Options) askable() int {
 	return o.Facts - int(math.Ceil(o.expected(o.Superseded))) - int(math.Ceil(o.expected(o.Retracted)))
 }
 

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/jsonl"
 	"github.com/memroll/memroll/task"
 )
 
@@ -80,15 +81,13 @@ func readTrained(path string) (trainedFile, error) {
 
 // AddBatch notes the tasks in one file of a run folder's tasks/, where they may repeat.
 func (s *Seen) AddBatch(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return fault.Input(err)
-	}
-	defer f.Close()
-	for lines := json.NewDecoder(f); lines.More(); {
+	for line, err := range jsonl.Lines(path) {
+		if err != nil {
+			return fault.Input(err)
+		}
 		var t task.Task
-		if err := lines.Decode(&t); err != nil {
-			return fault.Inputf("%s: %w", path, err)
+		if err := json.Unmarshal(line.Text, &t); err != nil {
+			return fault.Input(line.Wrap(err))
 		}
 		s.AddTask(t)
 	}
