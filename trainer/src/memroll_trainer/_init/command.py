@@ -6,6 +6,7 @@ from pathlib import Path
 
 from memroll_trainer import _model_folder
 from memroll_trainer._errors import InputError
+from memroll_trainer._imports import importing_torch
 
 _SIZES = {
     "hidden_size": (64, "width of the model"),
@@ -58,7 +59,8 @@ def _init(args: argparse.Namespace) -> None:
 
     tokenizer = vocabulary.build(corpus.texts(args.tasks, args.text), args.max_words)
 
-    from memroll_trainer._init import model
+    with importing_torch():
+        from memroll_trainer._init import model
 
     shape = model.Shape(args.hidden_size, args.mlp_size, args.layers, args.heads, args.context_tokens)
     parameters = model.write(tokenizer, shape, args.seed, out)

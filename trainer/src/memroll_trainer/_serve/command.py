@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 
 from memroll_trainer._errors import InputError
+from memroll_trainer._imports import importing_torch
 from memroll_trainer._serve.listener import API_KEY_VARIABLE, bind
 from memroll_trainer._stdin import exit_when_stdin_closes
 
@@ -71,7 +72,8 @@ def _run(args: argparse.Namespace) -> None:
         exit_when_stdin_closes()
     # Bound first, so that a bad address is reported before minutes go into loading a model.
     with bind(args.host, args.port) as listener:
-        from memroll_trainer._serve.server import serve
+        with importing_torch():
+            from memroll_trainer._serve.server import serve
 
         serve(args, listener)
 

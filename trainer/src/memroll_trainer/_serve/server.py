@@ -110,7 +110,7 @@ async def _serve_until_signal(
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    # The libraries' millions of objects would otherwise be walked by every full collection.
+    # What loading the models imported is kept from the garbage collector too.
     gc.freeze()
     async with serving(listener, engine, embedder):
         print(json.dumps({"url": url_of(listener)}), flush=True)

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from memroll_trainer import _model_folder
+from memroll_trainer._imports import importing_torch
 from memroll_trainer._stdin import exit_when_stdin_closes
 
 # Flags of `sft` that are trainer settings under the same name.
@@ -69,7 +70,8 @@ def _train(args: argparse.Namespace) -> None:
         config = settings.load(folder.config, overrides)
         twin = ["train", *(f"--set={o}" for o in overrides), str(folder.path)]
         with launch.ranks(config.trainer.processes, twin, report.fail) as rendezvous:
-            from memroll_trainer._train import loop, world
+            with importing_torch():
+                from memroll_trainer._train import loop, world
 
             with world.joined(config.trainer, rendezvous) as ranks:
                 ranks.try_out()
@@ -97,7 +99,8 @@ def _sft(args: argparse.Namespace) -> None:
     twin = ["sft", f"--model={args.model}", f"--out={out}", *(f"--data={path}" for path in args.data)]
     twin += [f"--set={o}" for o in overrides] + schedule.flags()
     with status.logging_to(None, launch.rank()), launch.ranks(trainer.processes, twin) as rendezvous:
-        from memroll_trainer._train import sft, world
+        with importing_torch():
+            from memroll_trainer._train import sft, world
 
         with world.joined(trainer, rendezvous) as ranks:
             ranks.try_out()
