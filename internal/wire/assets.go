@@ -29,10 +29,12 @@ type Assets struct {
 
 // ReadAssets reads the files that c names, with the tokenizer from source.
 func ReadAssets(ctx context.Context, c *config.Config, source string) (a Assets, err error) {
-	if a.Templates, err = readTemplates(c.Env); err != nil {
+	a.Templates, err = readTemplates(c.Env)
+	if err != nil {
 		return a, fault.Inputf("env.templates: %w", err)
 	}
-	if a.ChatTemplate, err = readChatTemplate(c.Policy.ChatTemplate); err != nil {
+	a.ChatTemplate, err = readChatTemplate(c.Policy.ChatTemplate)
+	if err != nil {
 		return a, err
 	}
 	a.Tokenizer, err = tokenizer.Fetch(ctx, source)
@@ -72,7 +74,8 @@ func readTemplates(c env.Settings) (map[string]string, error) {
 	own := map[string]string{}
 	for _, entry := range entries {
 		if name, ok := strings.CutSuffix(entry.Name(), ".tmpl"); ok && !strings.HasPrefix(name, ".") {
-			if own[name], err = textfile.Read(filepath.Join(dir, entry.Name())); err != nil {
+			own[name], err = textfile.Read(filepath.Join(dir, entry.Name()))
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -33,7 +33,8 @@ func StartLocal(ctx context.Context, fail context.CancelCauseFunc, c *config.Con
 		server.Stop()
 		return nil, err
 	}
-	if c.Policy.URLs = []string{url}; embedder != "" {
+	c.Policy.URLs = []string{url}
+	if embedder != "" {
 		c.Embedder.URL = url
 	}
 	stopping := make(chan struct{})
@@ -44,5 +45,8 @@ func StartLocal(ctx context.Context, fail context.CancelCauseFunc, c *config.Con
 		case <-stopping:
 		}
 	}()
-	return func() { close(stopping); server.Stop() }, nil
+	return func() {
+		close(stopping)
+		server.Stop()
+	}, nil
 }

@@ -41,7 +41,8 @@ func (s *Spec) Manifest(tasks string) (runfolder.Manifest, error) {
 		m.Pinned["template "+name], m.Files["templates/"+name+".tmpl"] = textDigest(source), []byte(source)
 	}
 	var err error
-	if m.Config, err = c.FolderYAML(); err != nil {
+	m.Config, err = c.FolderYAML()
+	if err != nil {
 		return m, err
 	}
 	return m, s.addTrainedWith(m.Files)

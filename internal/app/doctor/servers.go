@@ -91,13 +91,11 @@ func (r *Report) embedder(ctx context.Context, c *config.Config) {
 		return
 	}
 	report, checks := probe.Embedder(ctx, s, c.Embedder.Model)
-	r.Checks, r.Err = append(r.Checks, checks...), cmp.Or(r.Err, report.Err)
+	r.include(checks, report.Err)
 }
 
 func (r *Report) judge(ctx context.Context, c *config.Config) {
-	if c.Judge.URL == "" {
-		return
+	if c.Judge.URL != "" {
+		r.include(probe.Judge(ctx, c.Judge, wire.Remote(c, nil)))
 	}
-	checks, err := probe.Judge(ctx, c.Judge, wire.Remote(c, nil))
-	r.Checks, r.Err = append(r.Checks, checks...), cmp.Or(r.Err, err)
 }

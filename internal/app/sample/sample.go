@@ -7,9 +7,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/rollout/runner"
 	"github.com/memroll/memroll/internal/runfolder"
@@ -32,14 +30,11 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	if err := CheckAddresses(&c); err != nil {
 		return Summary{}, err
 	}
-	tasks, err := tasklist.Open(c.Tasks, c.Seed)
+	tasks, err := wire.OpenTasks(&c, c.Tasks)
 	if err != nil {
 		return Summary{}, err
 	}
 	defer tasks.Close()
-	if err := c.Web.Serves(env.NeedTools(tasks.Environments()...)); err != nil {
-		return Summary{}, err
-	}
 	engine, err := wire.OpenEngine(ctx, c, false, log)
 	if err != nil {
 		return Summary{}, err
@@ -52,8 +47,10 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	defer func() { err = errors.Join(err, s.Close(err == nil)) }()
 
 	o := s.RunnerOptions()
-	if o.Groups = c.Rollout.Groups; o.Groups == 0 {
-		o.Groups, o.Places = runner.Unlimited, tasks.Len()
+	if c.Rollout.Groups > 0 {
+		o.Groups = c.Rollout.Groups
+	} else {
+		o.Places = tasks.Len()
 	}
 	run, err := runner.New(o)
 	if err != nil {
@@ -63,7 +60,8 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 		return s.Status(min(o.Groups, o.Places-s.Folder.Progress().Failed))
 	})
 	err = run.Run(ctx)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		return Summary{}, err
 	}
 	summary, err := s.Summarize(began)

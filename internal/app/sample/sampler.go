@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"maps"
 	"time"
 
 	"github.com/memroll/memroll/internal/app/fleet"
@@ -21,7 +20,7 @@ import (
 )
 
 // Sampler is a run folder joined to a source of groups: this process's engine,
-// or a fleet. `rollout run` and `grpo train` both stand on it.
+// or a fleet. `rollout run` and `grpo train` both use it.
 type Sampler struct {
 	Folder *runfolder.Run
 
@@ -48,19 +47,15 @@ func Open(ctx context.Context, e *wire.Engine, tasks *tasklist.List, dir string,
 	if err := e.Spec.Announce(first, log); err != nil {
 		return nil, err
 	}
-	m, err := e.Spec.Manifest(tasks.Fingerprint())
+	m, err := describe(e, tasks, dir, training, log)
 	if err != nil {
 		return nil, err
 	}
-	maps.Copy(m.Pinned, training)
-	pinWeights(&m, e.Replicas, dir, log)
-	if err := describeInputs(&m, tasks, dir, training != nil); err != nil {
+	folder, err := runfolder.Open(dir, m)
+	if err != nil {
 		return nil, err
 	}
-	s := &Sampler{engine: e, log: log, tasks: tasks}
-	if s.Folder, err = runfolder.Open(dir, m); err != nil {
-		return nil, err
-	}
+	s := &Sampler{Folder: folder, engine: e, log: log, tasks: tasks}
 	defer func() {
 		if err != nil {
 			_ = s.Close(false) // err is the one to report
@@ -73,10 +68,11 @@ func Open(ctx context.Context, e *wire.Engine, tasks *tasklist.List, dir string,
 		log.Info(fmt.Sprintf("resuming %s: %d batches and %d further groups are done", dir, p.Batches, p.Pending))
 	}
 	if e.Spec.Config.Fleet.Address != "" {
-		if s.fleet, err = fleet.Coordinate(ctx, fleet.Options{
+		s.fleet, err = fleet.Coordinate(ctx, fleet.Options{
 			Spec: e.Spec, Pool: e.Replicas.Pool, Web: e.Web, Clock: e.Clock, Log: log,
 			Training: training != nil, Progress: s.Folder.Progress,
-		}); err != nil {
+		})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -101,7 +97,7 @@ func (s *Sampler) RunnerOptions() runner.Options {
 	c := &s.engine.Spec.Config
 	var spent fmt.Stringer
 	o := runner.Options{
-		Folder: s.Folder, Task: s.tasks.Task,
+		Source: rollout.New(s.engine.Options), Folder: s.Folder, Task: s.tasks.Task,
 		Groups: runner.Unlimited, Places: runner.Unlimited, Allowed: runner.Unlimited,
 		GroupsPerBatch: c.Rollout.GroupsPerBatch, MaxFailures: c.Rollout.MaxFailures,
 		// Far enough that one slow group never idles the policy; groups that
@@ -124,7 +120,7 @@ func (s *Sampler) RunnerOptions() runner.Options {
 		},
 		Log: s.log,
 	}
-	if o.Source = rollout.New(s.engine.Options); s.fleet != nil {
+	if s.fleet != nil {
 		o.Source = s.fleet
 	}
 	return o
@@ -141,8 +137,8 @@ func (s *Sampler) policyStatus() replicas.Status {
 func (s *Sampler) Status(total int) progress.Status {
 	p, policy := s.Folder.Progress(), s.policyStatus()
 	status := progress.Status{Done: p.Committed + p.Pending, Total: total, Steps: policy.Replies, Oldest: policy.Oldest}
-	if status.HasReward = status.Done > 0; status.HasReward {
-		status.Reward = p.RewardSum / float64(status.Done)
+	if status.Done > 0 {
+		status.HasReward, status.Reward = true, p.RewardSum/float64(status.Done)
 	}
 	return status
 }

@@ -121,7 +121,8 @@ func (t *environments) leave(e *entry) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	e.users--
-	if e.lastUsed = time.Now(); t.byID[e.id] == e {
+	e.lastUsed = time.Now()
+	if t.byID[e.id] == e {
 		e.timer.Reset(t.idle)
 	}
 }
@@ -163,15 +164,16 @@ func (t *environments) remove(e *entry) {
 		}
 		<-e.turn
 	}()
-	if e.task.users--; e.task.users == 0 {
+	e.task.users--
+	if e.task.users == 0 {
 		delete(t.tasks, e.task.key)
 	}
 }
 
-type census struct{ open, tasks, expired int }
+type counts struct{ open, tasks, expired int }
 
-func (t *environments) census() census {
+func (t *environments) counts() counts {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return census{len(t.byID), len(t.tasks), t.expired}
+	return counts{len(t.byID), len(t.tasks), t.expired}
 }

@@ -33,8 +33,8 @@ func TestAnEnvironmentExpiresOnlyWhileIdle(t *testing.T) {
 		}
 		table.release(e)
 		time.Sleep(61 * time.Second)
-		if _, err := table.hold(t.Context(), e.id); err == nil || table.census() != (census{expired: 1}) {
-			t.Errorf("%v, %+v", err, table.census())
+		if _, err := table.hold(t.Context(), e.id); err == nil || table.counts() != (counts{expired: 1}) {
+			t.Errorf("%v, %+v", err, table.counts())
 		}
 	})
 }

@@ -2,14 +2,13 @@ package service
 
 import (
 	"net/http"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/memroll/memroll/internal/app/telemetry"
 )
 
 // metrics have no label that a caller chooses.
@@ -22,8 +21,7 @@ type metrics struct {
 }
 
 func newMetrics(s *service) *metrics {
-	m := &metrics{registry: prometheus.NewRegistry()}
-	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m := &metrics{registry: telemetry.NewRegistry()}
 	with := promauto.With(prometheus.WrapRegistererWithPrefix("memroll_serve_", m.registry))
 	gauge := func(name, help string, value func() float64) {
 		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value)
@@ -35,9 +33,9 @@ func newMetrics(s *service) *metrics {
 	m.rewards = with.NewSummaryVec(prometheus.SummaryOpts{Name: "reward", Help: "Rewards of finished trajectories."}, []string{"source"})
 	m.steps = with.NewCounter(prometheus.CounterOpts{Name: "environment_steps_total", Help: "Steps applied to environments."})
 	with.NewCounterFunc(prometheus.CounterOpts{Name: "environments_expired_total", Help: "Environments closed for being idle."},
-		func() float64 { return float64(s.environments.census().expired) })
-	gauge("environments", "Open environments.", func() float64 { return float64(s.environments.census().open) })
-	gauge("tasks", "Distinct tasks that open environments share.", func() float64 { return float64(s.environments.census().tasks) })
+		func() float64 { return float64(s.environments.counts().expired) })
+	gauge("environments", "Open environments.", func() float64 { return float64(s.environments.counts().open) })
+	gauge("tasks", "Distinct tasks that open environments share.", func() float64 { return float64(s.environments.counts().tasks) })
 	gauge("groups", "Group requests in progress.", func() float64 { return float64(len(s.groups.places)) })
 	if s.sampler != nil {
 		status := s.sampler.pool.Status
@@ -54,27 +52,11 @@ func (m *metrics) handler() http.Handler {
 
 // count records each request under the pattern that it matched.
 func (m *metrics) count(mux http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		began, recorder := time.Now(), &statusRecorder{w, http.StatusOK}
-		mux.ServeHTTP(recorder, r)
-		route := r.Pattern
-		if !strings.Contains(route, " ") { // no route, or refused before routing
-			route = "other"
+	route := promhttp.WithLabelFromRequest("route", func(r *http.Request) string {
+		if !strings.Contains(r.Pattern, " ") { // no route, or refused before routing
+			return "other"
 		}
-		m.requests.WithLabelValues(route, strconv.Itoa(recorder.status)).Inc()
-		m.seconds.WithLabelValues(route).Observe(time.Since(began).Seconds())
+		return r.Pattern
 	})
+	return promhttp.InstrumentHandlerCounter(m.requests, promhttp.InstrumentHandlerDuration(m.seconds, mux, route), route)
 }
-
-type statusRecorder struct {
-	http.ResponseWriter
-	status int
-}
-
-func (r *statusRecorder) WriteHeader(status int) {
-	r.status = status
-	r.ResponseWriter.WriteHeader(status)
-}
-
-// Unwrap lets [http.ResponseController] set deadlines.
-func (r *statusRecorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }

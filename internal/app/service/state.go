@@ -81,7 +81,8 @@ func resultOf(r *env.Result) *result {
 		v.Prediction = &r.Answer
 	}
 	for i, a := range r.Actions {
-		if v.Actions[i] = (action{Op: a.Op, Text: a.Text, Outcome: a.Outcome}); a.ID > 0 && a.ID <= math.MaxInt32 {
+		v.Actions[i] = action{Op: a.Op, Text: a.Text, Outcome: a.Outcome}
+		if a.ID > 0 && a.ID <= math.MaxInt32 {
 			v.Actions[i].ID = &a.ID
 		}
 	}

@@ -36,10 +36,12 @@ func (s *service) reset(r *http.Request) (reply, error) {
 // prepare holds a task to the rule of a group's members: only the policy's own
 // memory may shorten its reply, never the task.
 func (s *service) prepare(raw json.RawMessage) (p preparedTask, err error) {
-	if p.Task, err = s.task(raw); err != nil {
+	p.Task, err = s.task(raw)
+	if err != nil {
 		return p, err
 	}
-	if p.prepared, err = s.env.Prepare(p.View()); err != nil {
+	p.prepared, err = s.env.Prepare(p.View())
+	if err != nil {
 		return p, err
 	}
 	return p, s.budget.Admit(p.prepared.Reset())

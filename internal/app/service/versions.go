@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/memroll/memroll/internal/inference/replicas"
@@ -71,12 +72,10 @@ func (v *versions) bind(model string, version int64, seen []replicas.Snapshot) (
 	return held[0], nil
 }
 
-func describe(model string, seen []replicas.Snapshot) (text string) {
-	for i, s := range seen {
-		if i > 0 {
-			text += ", "
-		}
-		text += s.URL + " serves " + s.Weights(model).String()
+func describe(model string, seen []replicas.Snapshot) string {
+	var each []string
+	for _, s := range seen {
+		each = append(each, s.URL+" serves "+s.Weights(model).String())
 	}
-	return text
+	return strings.Join(each, ", ")
 }

@@ -1,4 +1,5 @@
-// Package telemetry serves a process's Prometheus metrics and its profiles.
+// Package telemetry serves a process's Prometheus metrics and its profiles. It is
+// handed readings, and knows nothing of the commands that take them.
 package telemetry
 
 import (
@@ -57,8 +58,8 @@ func Serve(address string, read func() Reading, log *slog.Logger) (stop func(), 
 	if err != nil {
 		return nil, fmt.Errorf("--metrics: %w", err)
 	}
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collector(read))
+	registry := NewRegistry()
+	registry.MustRegister(collector(read))
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	// Not pprof's cmdline: an address on it may hold a key.
@@ -69,6 +70,13 @@ func Serve(address string, read func() Reading, log *slog.Logger) (stop func(), 
 	go func() { _ = server.Serve(listener) }() // it ends with the Close below
 	log.Info(fmt.Sprintf("metrics are at http://%s/metrics", listener.Addr()))
 	return func() { server.Close() }, nil
+}
+
+// NewRegistry returns a registry with the metrics of the process and of Go's runtime.
+func NewRegistry() *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return registry
 }
 
 type collector func() Reading

@@ -19,3 +19,12 @@ func TestFailedTasksDoNotMakeAVersionTheBest(t *testing.T) {
 		t.Errorf("it keeps %v", kept)
 	}
 }
+
+func TestFailedTasksDoNotRaiseANegativeMean(t *testing.T) {
+	v := validator{results: map[int]runfolder.Evaluation{}, best: map[string]runfolder.Evaluation{}}
+	v.note(runfolder.Evaluation{Version: 10, Reward: -2, Tasks: 3, Rewards: []*float64{new(-2.0), new(-2.0), new(-2.0)}})
+	v.note(runfolder.Evaluation{Version: 20, Reward: -3, Tasks: 1, Failed: 2, Rewards: []*float64{new(-3.0), nil, nil}})
+	if kept := v.keep(); !slices.Equal(kept, []int{10}) {
+		t.Errorf("it keeps %v", kept)
+	}
+}

@@ -42,21 +42,21 @@ type loop struct {
 	loader    *weights.Loader
 	validator *validator
 
-	served replicas.Weights // follow's own
+	served replicas.Weights // only follow uses it
 	streak streak
 	// last is the version at which the run ends. It is lowered only to a batch
 	// that has not yet appeared.
 	last atomic.Int64
-	// unready says that the servers may be asleep or paused, and mustWake that
-	// the run has ended so and no trainer needs their GPUs.
-	unready  atomic.Bool
-	mustWake bool
+	// mayBeAsleep covers paused servers too. mustWake says that the run has
+	// ended so, and that no trainer needs their GPUs.
+	mayBeAsleep atomic.Bool
+	mustWake    bool
 
 	mu notify.Mutex
-	// settled is the last version that was served and, if due, evaluated.
+	// ready is the last version that was served and, if due, evaluated.
 	// Colocated servers go to sleep for batch N only once it is N - 1, and the
 	// next version cannot appear until then, so the two never overlap.
-	settled int
+	ready int
 }
 
 func newLoop(s *sample.Sampler, e *wire.Engine, heldOut *tasklist.List, display *progress.Display) (*loop, error) {
@@ -69,14 +69,15 @@ func newLoop(s *sample.Sampler, e *wire.Engine, heldOut *tasklist.List, display 
 		return nil, err
 	}
 	l := &loop{
-		Sampler: s, config: c, pool: r.Pool, clock: e.Clock, log: display.Logger(), display: display, settled: -1,
+		Sampler: s, config: c, pool: r.Pool, clock: e.Clock, log: display.Logger(), display: display, ready: -1,
 		trainer: newTrainer(dir, c.Train.TrainerTimeout, display.Logger()),
 		loader:  weights.New(r.Servers, r.Model, path.Clean(cmp.Or(c.Train.ServerFolder, dir))),
 	}
 	l.loader.Limits = client.Options{Timeout: c.Train.LoadTimeout, Attempts: min(c.Policy.Attempts, 3)}
 	l.last.Store(int64(c.Train.Batches))
 	l.streak.replaced = folder.Progress().NoSignal
-	if l.validator, err = newValidator(e.Spec, e.Options, heldOut, folder); err != nil {
+	l.validator, err = newValidator(e.Spec, e.Options, heldOut, folder)
+	if err != nil {
 		return nil, err
 	}
 	o := s.RunnerOptions()
@@ -118,7 +119,7 @@ func (l *loop) run(ctx context.Context) (err error) {
 		return err
 	}
 	untrained := l.colocated() && batches > newest
-	if err := l.instructTrainer(0, untrained); err != nil {
+	if err := l.writeControl(0, untrained); err != nil {
 		return err
 	}
 	switch {
@@ -140,7 +141,7 @@ func (l *loop) run(ctx context.Context) (err error) {
 		if err := l.suspend(ctx); err != nil {
 			return err
 		}
-		if err := l.instructTrainer(0, false); err != nil {
+		if err := l.writeControl(0, false); err != nil {
 			return err
 		}
 	}
@@ -175,7 +176,7 @@ func (l *loop) follow(ctx context.Context, first int) error {
 			return err
 		}
 		served = next
-		l.mu.Change(func() { l.settled = served })
+		l.mu.Change(func() { l.ready = served })
 	}
 	return nil
 }
@@ -192,11 +193,11 @@ func (l *loop) serve(ctx context.Context, version int) error {
 		}
 		l.served = w
 	}
-	l.unready.Store(true)
+	l.mayBeAsleep.Store(true)
 	if err := l.clock.During(timeuse.Weights, func() error { return l.pool.Publish(ctx, l.served, l.loader) }); err != nil {
 		return fmt.Errorf("loading policy version %d: %w", version, err)
 	}
-	l.unready.Store(false)
+	l.mayBeAsleep.Store(false)
 	c := l.config
 	l.runner.Allow(min(version+1+c.Train.MaxStaleness, c.Train.Batches) * c.Rollout.GroupsPerBatch)
 	if l.due(version) {
@@ -205,10 +206,10 @@ func (l *loop) serve(ctx context.Context, version int) error {
 		}
 	}
 	// Requests in flight may still use the adapter before this one.
-	return l.instructTrainer(max(version-1, 0), false)
+	return l.writeControl(max(version-1, 0), false)
 }
 
-func (l *loop) instructTrainer(keepFrom int, hold bool) error {
+func (l *loop) writeControl(keepFrom int, hold bool) error {
 	return l.Folder.WriteControl(runfolder.Control{Batches: l.lastBatch(), KeepFrom: keepFrom, Keep: l.validator.keep(), Hold: hold})
 }
 
@@ -223,7 +224,7 @@ func (l *loop) handOver(ctx context.Context, batch int, groups []runfolder.Pendi
 	}
 	if l.colocated() {
 		l.mu.Lock()
-		err := l.mu.Await(ctx, func() bool { return l.settled >= batch-1 })
+		err := l.mu.Await(ctx, func() bool { return l.ready >= batch-1 })
 		l.mu.Unlock()
 		if err != nil {
 			return 0, err
@@ -234,7 +235,7 @@ func (l *loop) handOver(ctx context.Context, batch int, groups []runfolder.Pendi
 }
 
 func (l *loop) suspend(ctx context.Context) error {
-	l.unready.Store(true)
+	l.mayBeAsleep.Store(true)
 	if err := l.clock.During(timeuse.Weights, func() error { return l.pool.Suspend(ctx, l.loader) }); err != nil {
 		return fmt.Errorf("putting the servers to sleep: %w", err)
 	}
@@ -244,7 +245,7 @@ func (l *loop) suspend(ctx context.Context) error {
 // reclaimGPUs decides whether a run that ended with cause must wake the servers.
 // Our own trainer has been stopped by then.
 func (l *loop) reclaimGPUs(cause error) {
-	l.mustWake = l.unready.Load()
+	l.mustWake = l.mayBeAsleep.Load()
 	if !l.mustWake || !l.colocated() {
 		return
 	}
@@ -255,7 +256,7 @@ func (l *loop) reclaimGPUs(cause error) {
 		l.log.Warn("the policy's servers stay asleep, since the trainer has their GPUs; the same command wakes them")
 		return
 	}
-	_ = l.instructTrainer(0, true) // on a full disk the servers are woken all the same
+	_ = l.writeControl(0, true) // on a full disk the servers are woken all the same
 }
 
 func (l *loop) summarize(began time.Time) (Summary, error) {

@@ -46,30 +46,29 @@ type Cost struct {
 // DryRun checks the tasks and works out a run's size. It calls no model, starts
 // nothing and writes nothing. It asks a server only for a tokenizer's name.
 func DryRun(ctx context.Context, c config.Config) (Plan, error) {
-	if err := settle(&c); err != nil {
+	if err := checkSettings(&c); err != nil {
 		return Plan{}, err
 	}
-	tasks, heldOut, err := openTasks(&c)
+	in, err := openInputs(&c)
 	if err != nil {
 		return Plan{}, err
 	}
-	defer tasks.Close()
-	if heldOut != nil {
-		defer heldOut.Close()
-	}
+	defer in.close()
 	prompts, err := offlinePrompts(ctx, &c)
 	if err != nil {
 		return Plan{}, err
 	}
-	p := Plan{Batches: c.Train.Batches, Groups: c.Train.Batches * c.Rollout.GroupsPerBatch, Tasks: tasks.Len(), MostRefilled: c.Train.Batches * c.Train.Refill}
+	p := Plan{Batches: c.Train.Batches, Groups: c.Train.Batches * c.Rollout.GroupsPerBatch, Tasks: in.tasks.Len(), MostRefilled: c.Train.Batches * c.Train.Refill}
 	p.Passes = float64(p.Groups) / float64(p.Tasks)
-	if p.Rollouts, err = cost(prompts, tasks, p.Groups, c.Rollout.GroupSize, c.Sampling.MaxTokens); err != nil || heldOut == nil {
+	p.Rollouts, err = cost(prompts, in.tasks, p.Groups, c.Rollout.GroupSize, c.Sampling.MaxTokens)
+	if err != nil || in.heldOut == nil {
 		return p, err
 	}
-	if p.Evaluations = 2; c.Eval.Every > 0 {
+	p.Evaluations = 2
+	if c.Eval.Every > 0 {
 		p.Evaluations += (p.Batches - 1) / c.Eval.Every
 	}
-	p.Evaluation, err = cost(prompts, heldOut, heldOut.Len(), p.Evaluations*c.Eval.Repeats, c.Sampling.MaxTokens)
+	p.Evaluation, err = cost(prompts, in.heldOut, in.heldOut.Len(), p.Evaluations*c.Eval.Repeats, c.Sampling.MaxTokens)
 	return p, err
 }
 

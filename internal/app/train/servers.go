@@ -1,15 +1,76 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
+	"strings"
 
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/inference/policy"
+	"github.com/memroll/memroll/internal/inference/weights"
 	"github.com/memroll/memroll/internal/platform/child"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/wire"
 )
+
+// connect starts the local server, or readies the ones that were named. Closing
+// the engine stops the local server.
+func connect(ctx context.Context, fail context.CancelCauseFunc, c config.Config, dir string, log *slog.Logger) (_ *wire.Engine, err error) {
+	asked, stop := c, func() {}
+	if len(c.Policy.URLs) == 0 {
+		stop, err = startServer(ctx, fail, &c, log)
+	} else {
+		err = recoverServers(ctx, &c, dir, log)
+	}
+	if err != nil {
+		return nil, err
+	}
+	e, err := wire.OpenEngine(ctx, c, true, log)
+	if err != nil {
+		stop()
+		return nil, err
+	}
+	closeParts := e.Close
+	e.Close = func() {
+		closeParts()
+		stop()
+	}
+	// config.yaml must be able to resume the run, so it has no passing port.
+	stored := &e.Spec.Config
+	stored.Policy.URLs, stored.Embedder.URL = asked.Policy.URLs, asked.Embedder.URL
+	stored.Trainer.Model = strings.TrimRight(cmp.Or(c.Trainer.Model, e.Spec.Model.Root, e.Spec.Model.ID), "/")
+	if err := checkServers(ctx, stored, e.Replicas, log); err != nil {
+		e.Close()
+		return nil, err
+	}
+	return e, nil
+}
+
+// checkServers refuses servers that do not hold the starting model, or cannot load its checkpoints.
+func checkServers(ctx context.Context, c *config.Config, r *policy.Replicas, log *slog.Logger) error {
+	if r.Model.Parent != "" {
+		return fault.Inputf("%s is an adapter; train from its base model %s, or merge it first", r.Model.ID, r.Model.Parent)
+	}
+	if r.Model.Root != "" && strings.TrimRight(r.Model.Root, "/") != c.Trainer.Model {
+		if differ, _ := weights.Differ(r.Model.Root, c.Trainer.Model); differ {
+			return fault.Inputf("the trainer starts from %s, but the servers loaded other weights, from %s; serve the model that is to be trained", c.Trainer.Model, r.Model.Root)
+		}
+		log.Info(fmt.Sprintf("the servers loaded %s and the trainer starts from %s; the run stops if their logprobs disagree", r.Model.Root, c.Trainer.Model))
+	}
+	for _, s := range r.Up() {
+		warning, err := weights.Check(ctx, s, weights.Needs{Adapters: c.Trainer.LoRARank > 0, Rank: c.Trainer.LoRARank, Sleep: c.Train.Placement == config.Colocated})
+		if err != nil {
+			return err
+		}
+		if warning != "" {
+			log.Warn(warning)
+		}
+	}
+	return nil
+}
 
 // startServer runs the local server and points c at it. If it dies, so does the run.
 func startServer(ctx context.Context, fail context.CancelCauseFunc, c *config.Config, log *slog.Logger) (stop func(), err error) {
@@ -46,8 +107,8 @@ func tryGPUs(ctx context.Context, c *config.Config) error {
 	return nil
 }
 
-// rouseServers wakes servers that an earlier process left asleep or paused.
-func rouseServers(ctx context.Context, c *config.Config, dir string, log *slog.Logger) error {
+// recoverServers wakes servers that an earlier process left asleep or paused.
+func recoverServers(ctx context.Context, c *config.Config, dir string, log *slog.Logger) error {
 	// A trainer that we did not start may be using their GPUs at this moment.
 	if folder, err := runfolder.Inspect(dir); err == nil && c.Train.Placement == config.Colocated && !c.Train.StartTrainer && !runfolder.Held(dir) {
 		batches, err := folder.Batches()

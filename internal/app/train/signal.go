@@ -54,9 +54,9 @@ func (s *streak) measure(m runfolder.Metrics) {
 	}
 }
 
-// judge says, in s.NoSignal, why a run ended early or moved no weight. The
+// explainNoSignal says in s why a run ended early or moved no weight. The
 // latter is an error, unless the policy had nothing to learn.
-func (l *loop) judge(s *Summary) error {
+func (l *loop) explainNoSignal(s *Summary) error {
 	moved, recorded, err := runfolder.BatchesThatMoved(l.trainer.dir)
 	if err != nil {
 		return err
@@ -104,7 +104,15 @@ func withReplaced(dir string, m runfolder.Metrics) (float64, error) {
 	return sum / float64(groups), nil
 }
 
-func fullReward(m runfolder.Metrics) bool { return m.Reward > 1-1e-9 }
+// fullReward reports whether every question was answered rightly. An environment
+// that gives its own rewards has no questions, and no known best reward.
+func fullReward(m runfolder.Metrics) bool {
+	score := m.Reward
+	for _, term := range m.Terms {
+		score -= term
+	}
+	return m.Questions > 0 && score > 1-1e-9
+}
 
 // likelyCause explains batches that taught nothing, and says what to do.
 func likelyCause(m runfolder.Metrics) string {
@@ -123,9 +131,9 @@ func likelyCause(m runfolder.Metrics) string {
 	case 2*m.CutCompletions > m.Steps:
 		return fmt.Sprintf("the mean reward was %.2g, and %d of %d replies were cut off; raise sampling.max_tokens, set policy.thinking=off, or %s",
 			m.Reward, m.CutCompletions, m.Steps, warmStart)
-	case m.Reward > 0 && 2*m.DuplicateTrajectories >= m.Trajectories:
+	case m.Reward != 0 && 2*m.DuplicateTrajectories >= m.Trajectories:
 		return "the members of a group mostly wrote the same replies; raise sampling.temperature, or go back to an earlier checkpoint with a lower learning rate"
-	case m.Reward > 0:
+	case m.Reward != 0 || m.Questions == 0:
 		return fmt.Sprintf("the members of each group earned the same reward, %.2g on average; raise rollout.group_size, or use tasks that the policy only sometimes gets right", m.Reward)
 	case applied == 0 || 2*m.Unanswered > m.Questions:
 		return fmt.Sprintf("every reward was 0, and the policy wrote %d valid actions and left %d of %d questions unanswered; %s", applied, m.Unanswered, m.Questions, warmStart)

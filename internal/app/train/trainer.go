@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/platform/child"
+	"github.com/memroll/memroll/internal/platform/notify"
 	"github.com/memroll/memroll/internal/runfolder"
 )
 
@@ -26,16 +27,16 @@ type trainer struct {
 	log     *slog.Logger
 	process *child.Process // nil if it was started elsewhere
 
-	// status is the last one read, and heard is when it last changed, by our
+	// status is the last one read, and changed is when it was new, by our
 	// own clock: the trainer's machine may have another.
-	status runfolder.TrainerStatus
-	heard  time.Time
+	status  runfolder.TrainerStatus
+	changed time.Time
 	// fresh says that status is not an earlier trainer's.
 	fresh bool
 }
 
 func newTrainer(dir string, timeout time.Duration, log *slog.Logger) *trainer {
-	t := &trainer{dir: dir, timeout: timeout, log: log, heard: time.Now()}
+	t := &trainer{dir: dir, timeout: timeout, log: log, changed: time.Now()}
 	t.status, _ = runfolder.ReadTrainerStatus(dir) // an earlier trainer's, whose failure is not news
 	return t
 }
@@ -90,16 +91,12 @@ func (t *trainer) watch(ctx context.Context, last func() int) error {
 }
 
 func poll(ctx context.Context, every time.Duration, done func() (bool, error)) error {
-	for tick := time.Tick(every); ; {
+	for range notify.Ticks(ctx, every) {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
 	}
+	return context.Cause(ctx)
 }
 
 func (t *trainer) exited() bool {
@@ -124,7 +121,7 @@ func (t *trainer) check() error {
 		if status.Device != "" && (!t.fresh || status.Hardware != t.status.Hardware) {
 			t.log.Info(fmt.Sprintf("training with device %s, precision %s, ranks %d", status.Device, status.Precision, status.Ranks))
 		}
-		t.status, t.heard, t.fresh = status, time.Now(), true
+		t.status, t.changed, t.fresh = status, time.Now(), true
 		switch {
 		case t.process != nil: // its exit says more
 		case status.State == "failed":
@@ -133,7 +130,7 @@ func (t *trainer) check() error {
 			return fmt.Errorf("the trainer stopped at version %d, as it was started before it could be told the number of batches; start it after this command", status.Version)
 		}
 	}
-	if time.Since(t.heard) < t.timeout {
+	if time.Since(t.changed) < t.timeout {
 		return nil
 	}
 	summary := fmt.Sprintf("the trainer has shown no sign of life for %v (train.trainer_timeout)", t.timeout)

@@ -23,13 +23,19 @@ import (
 	"github.com/memroll/memroll/trajectory"
 )
 
-// proven is the least that the mean over all tasks can be. A version must not
-// become the best because its hard tasks failed.
-func proven(e runfolder.Evaluation) float64 {
+// pessimisticMean counts each failed task as 0, or as the lowest reward if that
+// is less. A version must not become the best because its hard tasks failed.
+func pessimisticMean(e runfolder.Evaluation) float64 {
 	if e.Failed == 0 {
 		return e.Reward
 	}
-	return e.Reward * float64(e.Tasks) / float64(e.Tasks+e.Failed)
+	lowest := min(0, e.Reward)
+	for _, reward := range e.Rewards {
+		if reward != nil {
+			lowest = min(lowest, *reward)
+		}
+	}
+	return (e.Reward*float64(e.Tasks) + lowest*float64(e.Failed)) / float64(e.Tasks+e.Failed)
 }
 
 // validator scores versions on held-out tasks, each on the same seeds.
@@ -72,7 +78,7 @@ func checkStart(c *config.Config, heldOut *tasklist.List) error {
 	if c.Eval.AllowOverlap || errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	if err = cmp.Or(err, seen.DisjointAll(heldOut)); err != nil {
+	if err := cmp.Or(err, seen.DisjointAll(heldOut)); err != nil {
 		return fmt.Errorf("the starting model %s: %w", c.Trainer.Model, err)
 	}
 	return nil
@@ -89,7 +95,7 @@ func (v *validator) note(e runfolder.Evaluation) {
 		v.results[e.Version] = e
 	}
 	best, ok := v.best[e.Setup]
-	if !ok || proven(e) > proven(best) || proven(e) == proven(best) && e.Version > best.Version {
+	if !ok || cmp.Or(cmp.Compare(pessimisticMean(e), pessimisticMean(best)), e.Version-best.Version) > 0 {
 		v.best[e.Setup] = e
 	}
 }
@@ -111,19 +117,20 @@ func (v *validator) summarize(s *Summary, last int) {
 	}
 	s.BestVersion = &best.Version
 	var found []runfolder.Evaluation
-	var fields []**float64
-	for field, version := range map[**float64]int{&s.EvalBefore: 0, &s.EvalAfter: last, &s.EvalBest: best.Version} {
-		e, ok := v.results[version]
-		if ok {
-			found, fields = append(found, e), append(fields, field)
+	for _, version := range []int{0, last, best.Version} {
+		if e, ok := v.results[version]; ok {
+			found = append(found, e)
 		}
 	}
 	means, tasks := runfolder.CommonMeans(found...)
-	for i, field := range fields {
-		if tasks > 0 {
-			*field = &means[i]
-		}
+	if tasks == 0 {
+		return
 	}
+	byVersion := map[int]*float64{}
+	for i, e := range found {
+		byVersion[e.Version] = &means[i]
+	}
+	s.EvalBefore, s.EvalAfter, s.EvalBest = byVersion[0], byVersion[last], byVersion[best.Version]
 }
 
 // evaluate scores the version that the replicas serve, and records it.
@@ -149,7 +156,8 @@ func (v *validator) evaluate(ctx context.Context, version int) error {
 		return fmt.Errorf("every held-out task failed; the last: %w", failure)
 	}
 	n := float64(e.Tasks)
-	if e.Reward = sum / n; e.Tasks > 1 {
+	e.Reward = sum / n
+	if e.Tasks > 1 {
 		e.StandardError = math.Sqrt(max(squares-sum*sum/n, 0) / (n - 1) / n)
 	}
 	if failure != nil {
@@ -179,13 +187,14 @@ func (v *validator) play(ctx context.Context) ([]outcome, error) {
 			break
 		}
 		open.Add(1)
-		if err := v.engine.Start(ctx, rollout.Job{Place: place, Task: t}, func(g trajectory.Group, err error) {
+		err = v.engine.Start(ctx, rollout.Job{Place: place, Task: t}, func(g trajectory.Group, err error) {
 			defer open.Done()
 			if err != nil && !fault.IsIsolated(err) {
 				stop(err)
 			}
 			outcomes[place] = outcome{reward: g.MeanReward(), questions: len(t.Questions), err: err}
-		}); err != nil {
+		})
+		if err != nil {
 			open.Done()
 		}
 	}

@@ -33,6 +33,12 @@ func (r *Report) add(name, status, detail string) {
 	r.Checks = append(r.Checks, probe.Check{Name: name, Status: status, Detail: detail})
 }
 
+// include records a probe's checks, and the cause of the one that failed, if any.
+func (r *Report) include(checks []probe.Check, err error) {
+	r.Checks = append(r.Checks, checks...)
+	r.Err = cmp.Or(r.Err, err)
+}
+
 // failed records err, if there is one.
 func (r *Report) failed(name string, err error) bool {
 	if err != nil {
@@ -50,14 +56,15 @@ func Run(ctx context.Context, c config.Config) (Report, error) {
 		return r, err
 	}
 	prompts := r.prompts(ctx, &c, servers)
-	id, size := r.tasks(&c, prompts)
+	id, size := r.longest(r.tasks(&c), prompts)
 
 	o := thorough(&c, prompts)
 	o.Uses = otherUses(&c, o)
 	var reports []probe.PolicyReport
 	for _, s := range servers {
 		report, checks := probe.Policy(ctx, s, o)
-		if r.Checks, r.Err = append(r.Checks, checks...), cmp.Or(r.Err, report.Err); report.Err == nil {
+		r.include(checks, report.Err)
+		if report.Err == nil {
 			reports = append(reports, report)
 		}
 	}
@@ -87,37 +94,40 @@ func (r *Report) prompts(ctx context.Context, c *config.Config, servers []*llm.S
 	return prompts
 }
 
-// tasks returns the task with the longest prompt among those measured.
-func (r *Report) tasks(c *config.Config, prompts *wire.Prompts) (id string, largest env.Size) {
-	var sample []task.Task
+// tasks returns those that are to be measured, or none if one cannot be read.
+func (r *Report) tasks(c *config.Config) (sample []task.Task) {
 	if len(c.Tasks.Files) == 0 {
 		r.add("tasks", probe.Skip, "no --tasks is given, so the context is checked against one full chunk")
 		filler := strings.Repeat(" a", min(c.Env.ChunkTokens, 1<<20))
-		sample = []task.Task{{ID: "of one full chunk", Documents: []task.Document{{Text: filler}}, Questions: []task.Question{{Text: "Who?"}}}}
-	} else {
-		list, err := tasklist.Open(c.Tasks, c.Seed)
-		if r.failed("tasks", err) {
-			return "", env.Size{}
-		}
-		defer list.Close()
-		n := min(measured, list.Len())
-		for i := range n {
-			t, err := list.Task(i * list.Len() / n)
-			if r.failed("tasks", err) {
-				return "", env.Size{}
-			}
-			sample = append(sample, t)
-		}
-		r.add("tasks", probe.OK, fmt.Sprintf("%d tasks", list.Len()))
-		r.failed("web", c.Web.Serves(env.NeedTools(list.Environments()...)))
-		for _, note := range list.Notes() {
-			r.add("tasks", probe.Warn, note)
-		}
+		return []task.Task{{ID: "of one full chunk", Documents: []task.Document{{Text: filler}}, Questions: []task.Question{{Text: "Who?"}}}}
 	}
+	list, err := tasklist.Open(c.Tasks, c.Seed)
+	if r.failed("tasks", err) {
+		return nil
+	}
+	defer list.Close()
+	n := min(measured, list.Len())
+	for i := range n {
+		t, err := list.Task(i * list.Len() / n)
+		if r.failed("tasks", err) {
+			return nil
+		}
+		sample = append(sample, t)
+	}
+	r.add("tasks", probe.OK, fmt.Sprintf("%d tasks", list.Len()))
+	r.failed("web", c.Web.Serves(env.NeedTools(list.Environments()...)))
+	for _, note := range list.Notes() {
+		r.add("tasks", probe.Warn, note)
+	}
+	return sample
+}
+
+// longest returns the task with the longest prompt. prompts may be nil.
+func (r *Report) longest(tasks []task.Task, prompts *wire.Prompts) (id string, largest env.Size) {
 	if prompts == nil {
 		return "", env.Size{}
 	}
-	for _, t := range sample {
+	for _, t := range tasks {
 		size, err := prompts.Measure(t)
 		if r.failed("prompts", err) {
 			return "", env.Size{}
@@ -130,7 +140,8 @@ func (r *Report) tasks(c *config.Config, prompts *wire.Prompts) (id string, larg
 }
 
 func (r *Report) fit(id string, size env.Size, completion, context int) {
-	switch warning, err := wire.Fit(id, size, completion, context); {
+	warning, err := wire.Fit(id, size, completion, context)
+	switch {
 	case r.failed("budget", err):
 	case warning != "":
 		r.add("budget", probe.Warn, warning)
