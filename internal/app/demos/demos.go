@@ -63,6 +63,9 @@ func (p Player) hasStore() bool {
 
 // Play demonstrates one task.
 func (p Player) Play(ctx context.Context, t task.Task) (Demonstration, error) {
+	if !task.BuiltIn(t.Env) {
+		return Demonstration{}, fault.Inputf("the environment %s has no evidence labels to demonstrate from; sample it with a stronger model, and use `grpo export --format sft`", t.Env)
+	}
 	skipAll := func(why Reason) (Demonstration, error) {
 		return Demonstration{Skipped: slices.Repeat([]Reason{why}, len(t.Questions))}, nil
 	}

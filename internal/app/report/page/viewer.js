@@ -61,7 +61,7 @@ function stepBlock(group, member, s) {
   const prompt = () => text(s.prompt.length > 1 ? [s.prompt[0], spans(group.chunks[s.chunk]), s.prompt[1]] : s.prompt[0]);
   return h("div.step",
     h("div.faint", h("b", `step ${s.number}`), s.facts && " · " + s.facts),
-    s.seen && fold("The result of the last web call", () => h("div.chunk", { tabindex: 0 }, text(s.seen)), true),
+    s.seen && fold("What the step observed", () => h("div.chunk", { tabindex: 0 }, text(s.seen)), true),
     found.length > 0 && h("div.found", size < 900 ? found : fold([`Memory in the prompt: ${count(s.retrieved?.length ?? 0, "entry", "entries")}`,
       s.scratchpad?.text && " and the scratchpad", goldMark([s.scratchpad, ...(s.retrieved ?? [])].find((n) => n?.gold))], () => found)),
     s.thinking && h("div.thinking", fold("Thinking", () => text(s.thinking), s.thinking.length < 500)),

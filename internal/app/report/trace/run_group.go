@@ -139,7 +139,11 @@ func (t *teller) steps(m trajectory.Trajectory) (steps []Step) {
 		s := Step{Number: i}
 		t.place(&s, stored)
 		t.recall(&s, memory, stored.Retrieved)
-		if usesTools(stored) && s.Prompt != nil && len(t.task.Questions) > 0 {
+		switch {
+		case s.Prompt == nil:
+		case stored.Phase == trajectory.PhasePlay:
+			s.Seen = observation(s)
+		case usesTools(stored) && len(t.task.Questions) > 0:
 			s.Seen = webResult(s, t.task.Questions[0].Text)
 		}
 		for _, a := range stored.Actions {
@@ -148,7 +152,7 @@ func (t *teller) steps(m trajectory.Trajectory) (steps []Step) {
 		if stored.Phase == trajectory.PhaseRead {
 			afterReading = *memory
 		}
-		if stored.Phase != trajectory.PhaseRead && stored.Prediction == "" && (i == len(m.Steps)-1 || m.Steps[i+1].QuestionID != stored.QuestionID) {
+		if stored.QuestionID != "" && stored.Prediction == "" && (i == len(m.Steps)-1 || m.Steps[i+1].QuestionID != stored.QuestionID) {
 			s.Verdict = "left unanswered"
 		}
 		s.say(stored.Completion)

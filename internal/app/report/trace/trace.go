@@ -46,7 +46,7 @@ type Span struct {
 // Member is one attempt.
 type Member struct {
 	Name string `json:"name"`
-	// Score, from 0 to 1, is nil for a failure. Result puts it in words.
+	// Score is nil for a failure. Result puts it in words.
 	Score  *float64 `json:"score"`
 	Result string   `json:"result"`
 	Steps  []Step   `json:"steps"`
@@ -62,7 +62,7 @@ type Step struct {
 	Stage Stage `json:"stage"`
 	// Chunk indexes the group's, or is nil.
 	Chunk *int `json:"chunk,omitempty"`
-	// Seen is the page or the search results that a web task's step was shown.
+	// Seen is what a step with no chunk or question observed, such as a page or search results.
 	Seen string `json:"seen,omitempty"`
 	// Prompt is the whole prompt, in two parts if the chunk goes between them.
 	Prompt []string `json:"prompt,omitempty"`

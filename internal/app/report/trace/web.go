@@ -30,12 +30,25 @@ func webResult(s Step, question string) string {
 	if ended || !hasText {
 		return head
 	}
-	// The page may spell the closing mark, and so may the memory that follows it.
+	return head + "\n" + upToClosingMark(text, s)
+}
+
+// observation is [webResult] for the template play.tmpl.
+func observation(s Step) string {
+	_, text, found := strings.Cut(s.Prompt[0], "\n# Observation"+textOpens)
+	if !found {
+		return "(The run's own template does not set the observation apart. It is in the step's whole prompt.)"
+	}
+	return upToClosingMark(text, s)
+}
+
+// upToClosingMark allows that the text may spell the mark, and so may the memory that follows it.
+func upToClosingMark(text string, s Step) string {
 	memory := []string{"", s.Scratchpad.Text, "Query: " + s.Query}
 	for _, e := range s.Retrieved {
 		memory = append(memory, "Memory: "+e.Text)
 	}
 	pieces := strings.Split(text, textCloses)
 	own := len(pieces) - 1 - strings.Count(strings.Join(memory, "\n"), textCloses)
-	return head + "\n" + strings.Join(pieces[:max(own, 1)], textCloses)
+	return strings.Join(pieces[:max(own, 1)], textCloses)
 }
