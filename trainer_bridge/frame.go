@@ -180,7 +180,8 @@ func (t table) vector(slot, itemSize int) (pos flatbuffers.UOffsetT, n int) {
 func (t table) walkFields(slot int, budget *int) {
 	pos, n := t.vector(slot, 4)
 	for i := range n {
-		if *budget--; *budget < 0 {
+		*budget--
+		if *budget < 0 {
 			panic("the schema contains itself")
 		}
 		field := t.at(pos + flatbuffers.UOffsetT(4*i))

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
@@ -17,7 +16,7 @@ type Reader struct {
 	source   io.ReaderAt
 	file     *ipc.FileReader
 	metadata Metadata
-	columns  []arrow.Field
+	columns  []column[row]
 	blocks   []block
 }
 
@@ -38,8 +37,8 @@ func NewReader(r io.ReaderAt, size int64) (_ *Reader, err error) {
 	if err != nil {
 		return nil, err
 	}
-	known := knownColumns(file.Schema(), metadata)
-	if err := checkColumns(file.Schema(), known); err != nil {
+	known, err := knownColumns(file.Schema(), metadata)
+	if err != nil {
 		return nil, err
 	}
 	return &Reader{source: r, file: file, metadata: metadata, columns: known, blocks: blocks}, nil
@@ -65,7 +64,7 @@ func (r *Reader) Group(i int) (_ trajectory.Group, err error) {
 	if err != nil {
 		return trajectory.Group{}, damaged(err)
 	}
-	g, err := decodeGroup(rec, len(r.columns))
+	g, err := decodeGroup(rec, r.columns, r.metadata)
 	if err == nil {
 		err = checkGroup(g, r.metadata)
 	}

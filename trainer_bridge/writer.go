@@ -31,7 +31,7 @@ func NewWriter(w io.Writer, m Metadata) (*Writer, error) {
 		return nil, err
 	}
 	md := m.encode()
-	schema := arrow.NewSchema(m.columns(), &md)
+	schema := arrow.NewSchema(fields(m.columns()), &md)
 	head, footer, err := emptyFrame(schema)
 	if err != nil {
 		return nil, err
@@ -55,19 +55,13 @@ func (w *Writer) Write(g trajectory.Group) error {
 	if err := checkGroup(g, w.metadata); err != nil {
 		return err
 	}
-	var details []string
-	if w.metadata.hasDetails() {
-		for i, member := range g.Members {
-			text, err := encodeDetails(member)
-			if err != nil {
-				return fmt.Errorf("group %q, member %d: its details: %w", g.ID, i, err)
-			}
-			details = append(details, text)
-		}
+	rows, err := rowsOf(g, w.metadata)
+	if err != nil {
+		return err
 	}
 	e := encoders.Get().(*encoder)
 	defer encoders.Put(e)
-	payload, err := ipc.GetRecordBatchPayload(e.encode(g, details, w.schema), ipc.WithZstdLevel(zstdLevel), ipc.WithAllocator(&e.room))
+	payload, err := ipc.GetRecordBatchPayload(e.encode(rows, w.schema), ipc.WithZstdLevel(zstdLevel), ipc.WithAllocator(&e.room))
 	if err != nil {
 		return fmt.Errorf("group %q: %w", g.ID, err)
 	}

@@ -67,7 +67,6 @@ def trl_trainer(model, folder, temperature, importance, kl_coef, entropy_coef):
 )
 def test_loss_and_gradients_equal_trls(model, tmp_path, temperature, importance, kl_coef, entropy_coef):
     steps = make_steps()
-    steps[0]["advantage"] = 0.75  # a member's steps need not share one
     mode = "processed" if importance else "raw"
     path = write_batch(tmp_path, 1, steps, temperature=temperature, logprob_mode=mode)
     terms = {
@@ -256,3 +255,11 @@ def test_shuffling_keeps_each_steps_own_advantage(model, tmp_path):
     read = batch.read(write_batch(tmp_path, 1, steps), Recording(model).source.limits())
     dealt = read.shuffled(np.random.default_rng(0)).advantages.reshape(8, 2).tolist()
     assert dealt != sorted(dealt) == [[n, n + 1] for n in range(0, 16, 2)]
+
+
+def test_each_step_is_trained_with_its_own_advantage(model, tmp_path):
+    steps = [{**step, "advantage": n / 8 - 1} for n, step in enumerate(make_steps())]
+    path = write_batch(tmp_path, 1, steps, temperature=0.7, logprob_mode="raw")  # so no importance weights
+    lengths = [len(step["completion_ids"]) for step in steps]
+    expected = -np.average([step["advantage"] for step in steps], weights=lengths)
+    assert trained(model, path)[1][0]["loss"] == pytest.approx(expected, abs=1e-6)
