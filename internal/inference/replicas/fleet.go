@@ -119,7 +119,7 @@ func (p *Pool) viewExpired() bool { return !p.until.IsZero() && time.Now().After
 // Report is a follower's state of the replicas, under the view numbered Seq.
 type Report struct {
 	Seq     int64  `json:"seq"`
-	Drained []bool `json:"drained"`
+	Drained []bool `json:"settled"`
 	// Down marks those that the leader has up and this follower cannot use.
 	Down []bool `json:"down"`
 }
