@@ -34,8 +34,8 @@ func TestScoreAsksAJudgeOncePerDistinctAnswer(t *testing.T) {
 	if !strings.Contains(printed.String(), "0.2500 -> 0.5000") {
 		t.Errorf("printed:\n%s", &printed)
 	}
-	if calls := sim.Requests("/v1/chat/completions"); calls != 2 {
-		t.Errorf("%d calls to the judge, want 2", calls)
+	if calls := sim.Requests("/v1/chat/completions"); calls != 3 {
+		t.Errorf("%d calls to the judge, want one to try it and one for each of 2 answers", calls)
 	}
 	config := runtest.Snapshot(t, out)["config.yaml"]
 	if !strings.Contains(config, "metric: judge") || !strings.Contains(config, server.URL) || strings.Contains(config, "hunter2") {

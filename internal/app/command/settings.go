@@ -39,7 +39,7 @@ func WithSettings(action func(context.Context, *cli.Command, config.Config) erro
 
 // Settings resolves a command's settings. From weakest to strongest: the
 // defaults, --config, the environment, --set, the shortcuts' flags.
-func Settings(cmd *cli.Command, _ ...[]Shortcut) (config.Config, error) {
+func Settings(cmd *cli.Command) (config.Config, error) {
 	if cmd.Args().Present() && cmd.ArgsUsage == "" {
 		return config.Config{}, fault.Inputf("unexpected argument %q; each file or value needs its flag, as in --tasks A --tasks B", cmd.Args().First())
 	}

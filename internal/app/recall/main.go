@@ -36,7 +36,7 @@ func main() {
 	os.Exit(command.Main(&cli.Command{
 		Name: "recall", Usage: "measure the evidence recall of rag-dense and rag", Flags: command.SettingsFlags(shortcuts),
 		Action: func(ctx context.Context, cmd *cli.Command) error {
-			c, err := command.Settings(cmd, shortcuts)
+			c, err := command.Settings(cmd)
 			if err != nil {
 				return err
 			}

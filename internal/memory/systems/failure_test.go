@@ -197,7 +197,7 @@ func TestBadNamesAndSettingsAreInputErrors(t *testing.T) {
 		{"http", "systems.http.url=ftp://127.0.0.1", "systems.http.url: "},
 		{"http", "systems.random_retrieval=true", "cannot apply"},
 		{"rag", "systems.reranker.model=m", "systems.reranker.url"},
-		{"crud", "env.top_k=0", "env.top_k is 0"},
+		{"crud", "env.drop=sleep", `drop names "sleep"`},
 	} {
 		if _, err := b.registry.Build(t.Context(), c.name, with(t, b.config, c.setting)); !fault.IsInput(err) || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s with %s: the error is %v; want %q", c.name, c.setting, err, c.want)

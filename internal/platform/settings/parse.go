@@ -115,6 +115,9 @@ func (s Setting) parse(v reflect.Value, text string) error {
 	if want != nil {
 		return s.refuse(word, want)
 	}
+	if err := s.checkLength(value); err != nil {
+		return err
+	}
 	v.Set(reflect.ValueOf(value).Convert(v.Type()))
 	return nil
 }
@@ -185,6 +188,17 @@ func (s Setting) checkBounds(x float64) error {
 		if err == nil && !b.holds(x, bound) {
 			return fmt.Errorf("%s %s", b.words, s.Tag.Get(b.tag))
 		}
+	}
+	return nil
+}
+
+// checkLength holds a number to its `from` tag, if it has one.
+func (s Setting) checkLength(value any) error {
+	const most = 1 << 30 // keeps sums of lengths far from overflow
+	least, err := strconv.ParseFloat(s.Tag.Get("from"), 64)
+	x, _ := strconv.ParseFloat(fmt.Sprint(value), 64)
+	if err == nil && (x < least || x > most) {
+		return fmt.Errorf("%s is %v; it must be from %v to %d", s.Key, value, least, most)
 	}
 	return nil
 }

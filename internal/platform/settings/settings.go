@@ -15,6 +15,7 @@
 //     see [List.Pins].
 //   - min, above, max, below: the bounds of a number, or of each number in a list.
 //     A duration is above zero, unless its min is 0.
+//   - from: a min for a length that is added to others. It also caps it at 2^30.
 //   - in: the choices, between spaces. Choices that a table holds are not listed
 //     again: the field's type implements [Chooser]. A type with a syntax of its
 //     own implements [Normalizer].

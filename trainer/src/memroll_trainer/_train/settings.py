@@ -15,41 +15,55 @@ import yaml
 
 from memroll_trainer._errors import InputError, one_line
 
+_Rule = tuple[str, Callable[[Any], bool]]
+_POSITIVE: _Rule = ("above 0", lambda v: v > 0)
+_SHARE: _Rule = ("at least 0 and below 1", lambda v: 0 <= v < 1)
+_NOT_NEGATIVE: _Rule = ("0 or more", lambda v: isinstance(v, str) or v >= 0)
+
+
+def _one_of(*choices: str) -> _Rule:
+    return f"{', '.join(choices[:-1])} or {choices[-1]}", lambda v: v in choices
+
+
+def _setting(default: Any, rule: _Rule = _NOT_NEGATIVE, *, sft: bool = True) -> Any:
+    """Declares a field with a rule of its own, or one that `sft` does not use."""
+    return dataclasses.field(default=default, metadata={"rule": rule, "sft": sft})
+
 
 @dataclass(frozen=True)
 class Settings:
     """config.yaml's `trainer` section, and its `seed`."""
 
     model: str = ""
-    device: str = "auto"
-    precision: str = "auto"
-    processes: int = 1
+    device: str = _setting("auto", _one_of("auto", "cpu", "cuda"))
+    precision: str = _setting("auto", _one_of("auto", "bf16", "fp32"))
+    processes: int = _setting(1, _POSITIVE)
     threads: int = 0
-    offload: bool = False
-    learning_rate: float = 1e-6
+    offload: bool = _setting(False, sft=False)
+    learning_rate: float = _setting(1e-6, _POSITIVE)
     lora_rank: int = 0
-    lora_alpha: float = 32.0
-    lora_learning_rate: float = 1e-5
-    adam_beta1: float = 0.9
-    adam_beta2: float = 0.999
+    lora_alpha: float = _setting(32.0, _POSITIVE)
+    lora_learning_rate: float = _setting(1e-5, _POSITIVE)
+    adam_beta1: float = _setting(0.9, _SHARE)
+    adam_beta2: float = _setting(0.999, _SHARE)
     weight_decay: float = 0.0
-    warmup_batches: int = 0
+    warmup_batches: int = _setting(0, sft=False)
     max_grad_norm: float = 1.0
-    clip_low: float = 0.2
-    clip_high: float = 0.28
-    importance_cap: float = 2.0
-    max_logprob_gap: float = 0.15
-    kl_coef: float = 0.0
-    entropy_coef: float = 0.0
-    updates_per_batch: int = 1
-    micro_batch_tokens: int = 16384
+    clip_low: float = _setting(0.2, _SHARE, sft=False)
+    clip_high: float = _setting(0.28, sft=False)
+    importance_cap: float = _setting(2.0, ("1 or more", lambda v: v >= 1), sft=False)
+    max_logprob_gap: float = _setting(0.15, sft=False)
+    kl_coef: float = _setting(0.0, sft=False)
+    entropy_coef: float = _setting(0.0, sft=False)
+    updates_per_batch: int = _setting(1, _POSITIVE, sft=False)
+    micro_batch_tokens: int = _setting(16384, _POSITIVE)
     gradient_checkpointing: bool = True
     share_prefixes: bool = True
-    shuffle_advantages: bool = False
-    optimizer_every: int = 10
-    keep_last: int = 3
-    keep_every: int = 0
-    seed: int = 0
+    shuffle_advantages: bool = _setting(False, sft=False)
+    optimizer_every: int = _setting(10, _POSITIVE, sft=False)
+    keep_last: int = _setting(3, _POSITIVE, sft=False)
+    keep_every: int = _setting(0, sft=False)
+    seed: int = _setting(0, ("a 64-bit integer", lambda v: -(2**63) <= v < 2**64))
 
     @property
     def peak_rate(self) -> float:
@@ -62,28 +76,7 @@ class Config:
     env: dict[str, Any]  # copied to each checkpoint, never interpreted
 
 
-_DEFAULTS = dataclasses.asdict(Settings())
-
-_GRPO_ONLY = {
-    *("offload", "warmup_batches", "clip_low", "clip_high", "importance_cap", "kl_coef", "entropy_coef"),
-    *("updates_per_batch", "shuffle_advantages", "optimizer_every", "keep_last", "keep_every"),
-    "max_logprob_gap",
-}
-
-_Rule = tuple[str, Callable[[Any], bool]]
-_POSITIVE: _Rule = ("above 0", lambda v: v > 0)
-_SHARE: _Rule = ("at least 0 and below 1", lambda v: 0 <= v < 1)
-_NOT_NEGATIVE: _Rule = ("0 or more", lambda v: isinstance(v, str) or v >= 0)
-_RULES: dict[str, _Rule] = {
-    "device": ("auto, cpu or cuda", lambda v: v in ("auto", "cpu", "cuda")),
-    "precision": ("auto, bf16 or fp32", lambda v: v in ("auto", "bf16", "fp32")),
-    "importance_cap": ("1 or more", lambda v: v >= 1),
-    "seed": ("a 64-bit integer", lambda v: -(2**63) <= v < 2**64),
-    **dict.fromkeys(["adam_beta1", "adam_beta2", "clip_low"], _SHARE),
-    **dict.fromkeys(["processes", "updates_per_batch"], _POSITIVE),
-    **dict.fromkeys(["learning_rate", "lora_learning_rate", "lora_alpha"], _POSITIVE),
-    **dict.fromkeys(["micro_batch_tokens", "optimizer_every", "keep_last"], _POSITIVE),
-}
+_FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
 
 
 class _Loader(yaml.SafeLoader):
@@ -128,7 +121,8 @@ def load(path: Path | None, overrides: Sequence[str]) -> Config:
 def refuse_grpo_keys(overrides: Sequence[str]) -> None:
     """Refuses settings that SFT would silently ignore."""
     for override in overrides:
-        if (key := _split(override)[0]) in _GRPO_ONLY:
+        key, _ = _split(override)
+        if key in _FIELDS and not _FIELDS[key].metadata.get("sft", True):
             raise InputError(f"{key} applies to `train` only; see `memroll-trainer sft --help`")
 
 
@@ -160,18 +154,18 @@ def _section(document: dict[str, Any], name: str, path: Path | None) -> dict[str
 
 
 def _checked(key: str, value: object, where: str) -> Any:
-    if key not in _DEFAULTS:
-        close = difflib.get_close_matches(key, _DEFAULTS, n=1)
+    if key not in _FIELDS:
+        close = difflib.get_close_matches(key, _FIELDS, n=1)
         advice = f"did you mean {close[0]}?" if close else "docs/reference/settings.md lists them"
         raise InputError(f"{where}{key} is not a trainer setting; {advice}")
     if value is None:
-        return _DEFAULTS[key]
-    kind = type(_DEFAULTS[key])
+        return _FIELDS[key].default
+    kind = type(_FIELDS[key].default)
     converted = _convert(value, kind)
     if converted is None:
         wanted = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}[kind]
         raise InputError(f"{where}{key} is {value!r}; it must be {wanted}")
-    wanted, holds = _RULES.get(key, _NOT_NEGATIVE)
+    wanted, holds = _FIELDS[key].metadata.get("rule", _NOT_NEGATIVE)
     if not holds(converted):
         raise InputError(f"{where}{key} is {value!r}; it must be {wanted}")
     return converted
