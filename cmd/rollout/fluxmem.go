@@ -21,8 +21,7 @@ func fluxmemCommand() *cli.Command {
 }
 
 var consolidateShortcuts = append(
-	commonExcept("api", "drop", "group-size", "groups-per-batch"),
-	command.Shortcut{Flag: "api", Key: "policy.api", Usage: "`tokens|chat`"},
+	commonExcept("drop", "group-size", "groups-per-batch"),
 	command.Shortcut{Flag: "limit", Key: "tasks.limit", Usage: "take only the first `N` tasks of each file"},
 	command.Shortcut{Flag: "eval-tasks", Key: "eval.files", Usage: "a `FILE` of held-out tasks, to refuse an overlap with it before any work; repeatable"},
 )

@@ -60,15 +60,6 @@ func (c *Config) Set(key, text string) error {
 	return s.Set(text)
 }
 
-// SetList gives a list its items, each taken whole.
-func (c *Config) SetList(key string, items []string) error {
-	s, err := c.Settings().Find(key)
-	if err != nil {
-		return err
-	}
-	return s.SetList(items)
-}
-
 // Values returns, as text, the settings that have one of the keys or are in such a section.
 func (c *Config) Values(keys ...string) map[string]string { return c.Settings().In(keys...).Values() }
 

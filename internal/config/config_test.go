@@ -90,6 +90,7 @@ func TestSpellingsOfOneFile(t *testing.T) {
 		"env:\n drop:\n  - read\n  - delete\npolicy:\n    thinking:\toff\t\n",
 		"preset: ' Default'\r\renv.drop: [read, delete]\rpolicy.thinking: off",
 		"\xff\xfe" + strings.Join(strings.Split("env.drop: read,delete\r\npolicy.thinking: off\r\n", ""), "\x00") + "\x00",
+		"env.drop: [read, delete]\npolicy.thinking: off\nsystems:\n  has_no_settings: {}\nweb: {}\n",
 		"---\nenv.drop: [read, delete]\npolicy.thinking: \"Off\t\"\njudge:\n---\n",
 		`{"env": {"drop": ["read", "delete"], "templates": null}, "policy": {"thinking": "off"}}`,
 	} {
@@ -153,6 +154,7 @@ func TestBadFilesAndTheirMessages(t *testing.T) {
 		"policy:\n  max_tokens: 8":                                      "did you mean sampling.max_tokens?",
 		"samplng:\n  top_p: 1":                                          "did you mean sampling?",
 		"env: 3":                                                        "env is a section",
+		"seed: {}":                                                      "seed takes a value, not further keys",
 		"seed: [1]":                                                     "seed takes one value, not a list",
 		"seed: {a: 1}":                                                  "seed takes a value, not further keys",
 		"seed:":                                                         `seed is ""; it must be a whole number`,

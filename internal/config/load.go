@@ -117,8 +117,9 @@ func (r fileReader) section(prefix string, mapping *yaml.Node) error {
 		r.seen[key] = name.Line
 		isSection := r.settings.IsSection(key)
 		switch {
-		case key == presetKey, key == relativeTo:
-		case isSection && value.Tag == "!!null", prefix == "" && value.Kind == yaml.MappingNode && len(value.Content) == 0:
+		case key == presetKey, key == relativeTo, isSection && value.Tag == "!!null":
+		case value.Kind == yaml.MappingNode && len(value.Content) == 0 && len(r.settings.In(key)) == 0:
+			// A section that has no settings is saved as {}.
 		case isSection && value.Kind == yaml.MappingNode:
 			if err := r.section(key+".", value); err != nil {
 				return err

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/memroll/memroll/internal/platform/settings"
 )
@@ -69,15 +68,18 @@ func Added() []string {
 
 // SetJSON is [Config.Set] for a value in JSON.
 func (c *Config) SetJSON(key string, raw json.RawMessage) error {
+	s, err := c.Settings().Find(key)
 	var list []string
-	if strings.HasPrefix(string(raw), "[") && json.Unmarshal(raw, &list) == nil {
-		return c.SetList(key, list)
-	}
 	var text string
-	if json.Unmarshal(raw, &text) != nil {
-		text = string(raw)
+	switch {
+	case err != nil:
+		return err
+	case json.Unmarshal(raw, &text) == nil:
+		return s.Set(text)
+	case json.Unmarshal(raw, &list) == nil:
+		return s.SetList(list)
 	}
-	return c.Set(key, text)
+	return s.Set(string(raw))
 }
 
 // Take gives a setting the value that it has in from, and reports whether that changed it.
