@@ -3,11 +3,15 @@ package main
 import (
 	"context"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/memroll/memroll/internal/app/command"
 	"github.com/memroll/memroll/internal/app/data"
+	"github.com/memroll/memroll/internal/data/download"
+	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/platform/fault"
 )
 
@@ -74,4 +78,97 @@ func dataAction[T interface{ Print(io.Writer) error }](write func(ctx context.Co
 		}
 		return command.Print(cmd, written)
 	}
+}
+
+func dataStatsCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "stats",
+		Usage:     "check a task or benchmark file and describe its tasks",
+		ArgsUsage: "FILE",
+		Description: "A benchmark file is described by the tasks that would be built from it.\n\n" +
+			"Example:\n  rollout data stats tasks.jsonl --tokenizer Qwen/Qwen3-8B",
+		Flags: append([]cli.Flag{
+			&cli.StringFlag{Name: "input", Aliases: []string{"tasks"}, Usage: "the `FILE`, if it is not given as an argument", TakesFile: true, OnlyOnce: true},
+			&cli.StringFlag{Name: "tokenizer", Usage: "also count tokens, with the tokenizer in this `DIR` or hub id"},
+		}, dataBuildFlags()...),
+		Action: dataStats,
+	}
+}
+
+func dataStats(ctx context.Context, cmd *cli.Command) (err error) {
+	paths := cmd.Args().Slice()
+	if cmd.IsSet("input") {
+		paths = append(paths, cmd.String("input"))
+	}
+	if len(paths) != 1 {
+		return fault.Inputf("name one file, folder or quoted glob; see %s --help", cmd.FullName())
+	}
+	var tok *tokenizer.Tokenizer
+	if cmd.IsSet("tokenizer") {
+		tok, err = tokenizer.Load(ctx, cmd.String("tokenizer"))
+		if err != nil {
+			return err
+		}
+	}
+	stats, err := data.Describe(ctx, dataSource(cmd, paths[0]), tok, command.Display(cmd).Logger())
+	if err != nil {
+		return err
+	}
+	return command.Print(cmd, stats)
+}
+
+var demosShortcuts = slices.Concat(
+	commonExcept("policy", "model", "api", "tokenizer", "judge", "concurrency", "group-size", "groups-per-batch"),
+	[]command.Shortcut{
+		{Flag: "tokenizer", Key: "policy.tokenizer", Usage: "the tokenizer of the model to be trained, `DIR|HUB-ID`"},
+		{Flag: "limit", Key: "tasks.limit", Usage: "take only the first `N` tasks of each file"},
+	})
+
+func dataDemosCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "demos",
+		Usage: "write demonstrations for a warm start, with no teacher model",
+		Description: "A script plays each task from its evidence labels. Give it the settings that training will have.\n\n" +
+			"Example:\n  rollout data demos --config cpu --tasks train.jsonl --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct --out demos.jsonl",
+		Flags: command.SettingsFlags(demosShortcuts,
+			&cli.StringFlag{Name: "out", Usage: "the `FILE` to write, for memroll-trainer sft", TakesFile: true}, command.JSONFlag()),
+		Action: dataAction(func(ctx context.Context, cmd *cli.Command, out string) (data.Demonstrated, error) {
+			c, err := command.Settings(cmd)
+			if err != nil {
+				return data.Demonstrated{}, err
+			}
+			return data.Demos(ctx, c, out, command.Display(cmd).Logger())
+		}),
+	}
+}
+
+func dataDownloadCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "download",
+		Usage:     "fetch a benchmark from its publisher",
+		ArgsUsage: strings.Join(download.Names(), "|"),
+		Description: "Shows the licence, and prints the files' paths. The same command resumes.\n\n" +
+			"Example:\n  rollout data download hotpotqa",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "out", Usage: "the `DIR` to fill", DefaultText: "data/NAME", TakesFile: true},
+			&cli.StringFlag{Name: "mirror", Usage: "take each file from `URL`/NAME/FILE instead"},
+			command.JSONFlag(),
+		},
+		Action: dataDownload,
+	}
+}
+
+func dataDownload(ctx context.Context, cmd *cli.Command) error {
+	set, err := download.Find(strings.Join(cmd.Args().Slice(), " "))
+	if err == nil && cmd.IsSet("mirror") {
+		err = set.UseMirror(cmd.String("mirror"))
+	}
+	if err != nil {
+		return err
+	}
+	paths, err := data.Download(ctx, set, cmd.String("out"), command.Display(cmd))
+	if err != nil {
+		return err
+	}
+	return command.PrintLine(cmd, map[string]any{"files": paths, "licence": set.Licence, "home": set.Home}, strings.Join(paths, "\n"))
 }

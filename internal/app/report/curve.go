@@ -1,6 +1,9 @@
 package report
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // mostPoints bounds a curve, and must be even.
 const mostPoints = 400
@@ -53,10 +56,5 @@ func (c *curve) points() (points [][]float64) {
 
 // flat reports whether every value is 0.
 func (c *curve) flat() bool {
-	for _, b := range c.buckets {
-		if b.y != 0 {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(c.buckets, func(b bucket) bool { return b.y != 0 })
 }

@@ -59,7 +59,8 @@ func evaluationsTab(folders []*folder) tab {
 			}
 		}
 		if len(folders) == 1 {
-			if t.Tiles = evaluationTiles(s); s.Command == "ablate" {
+			t.Tiles = evaluationTiles(s)
+			if s.Command == "ablate" {
 				t.Name = "Ablation"
 			}
 		}

@@ -2,6 +2,7 @@ package report
 
 import (
 	"context"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,6 +20,7 @@ type folder struct {
 	dir, name  string
 	run        *trace.Run
 	evaluation *trace.Evaluation
+	source     source // whichever of the two it is
 	// groups is how many it has, once its logs have been read.
 	groups int
 }
@@ -26,16 +28,7 @@ type folder struct {
 // source gives the groups of a folder.
 type source interface {
 	Find(ctx context.Context, id string) (trace.Group, error)
-	Sample(ctx context.Context, most int, yield func(trace.Group, error) bool)
-}
-
-func (f *folder) source() source {
-	if f.run != nil {
-		return f.run
-	} else if f.evaluation != nil {
-		return f.evaluation
-	}
-	return nil
+	Sample(ctx context.Context, most int) iter.Seq2[trace.Group, error]
 }
 
 func has(dir, name string) bool {
@@ -47,33 +40,23 @@ func has(dir, name string) bool {
 func open(ctx context.Context, dirs []string, tokenizerSource string) (folders []*folder, err error) {
 	var given *tokenizer.Tokenizer
 	if tokenizerSource != "" {
-		if given, err = tokenizer.Load(ctx, tokenizerSource); err != nil {
+		given, err = tokenizer.Load(ctx, tokenizerSource)
+		if err != nil {
 			return nil, err
 		}
 	}
 	var paths []string
 	for dirs = slices.Clone(dirs); len(dirs) > 0; dirs = dirs[1:] {
-		f := &folder{dir: filepath.Clean(dirs[0])}
-		path, _ := filepath.Abs(f.dir)
-		switch info, missing := os.Stat(f.dir); {
-		case slices.Contains(paths, path):
+		path, _ := filepath.Abs(dirs[0])
+		if slices.Contains(paths, path) {
 			continue
-		case has(f.dir, eval.ManifestFile):
-			dirs = append(dirs, within(filepath.Join(f.dir, "train"))...)
-			if err = eval.CheckFormat(f.dir); err == nil && has(f.dir, eval.SummaryFile) {
-				f.evaluation, err = trace.OpenEvaluation(ctx, f.dir)
-			}
-		case missing == nil && info.IsDir() && !has(f.dir, runfolder.ManifestFile):
-			hint := "give the folder that a run or an evaluation wrote with --out"
-			if inside := within(f.dir); len(inside) > 0 {
-				hint = "give one within it, such as " + strings.Join(inside[:min(len(inside), 3)], " or ")
-			}
-			err = fault.Inputf("%s has no %s or %s; %s", f.dir, runfolder.ManifestFile, eval.ManifestFile, hint)
-		default:
-			f.run, err = trace.OpenRun(ctx, f.dir, given)
 		}
-		if err != nil {
+		f := &folder{dir: filepath.Clean(dirs[0])}
+		if err := f.open(ctx, given); err != nil {
 			return nil, err
+		}
+		if f.run == nil {
+			dirs = append(dirs, within(filepath.Join(f.dir, "train"))...)
 		}
 		folders, paths = append(folders, f), append(paths, path)
 	}
@@ -84,6 +67,28 @@ func open(ctx context.Context, dirs []string, tokenizerSource string) (folders [
 		folders[i].name = name
 	}
 	return folders, nil
+}
+
+func (f *folder) open(ctx context.Context, given *tokenizer.Tokenizer) (err error) {
+	info, missing := os.Stat(f.dir)
+	switch {
+	case has(f.dir, eval.ManifestFile):
+		if err := eval.CheckFormat(f.dir); err != nil || !has(f.dir, eval.SummaryFile) {
+			return err
+		}
+		f.evaluation, err = trace.OpenEvaluation(ctx, f.dir)
+		f.source = f.evaluation
+		return err
+	case missing == nil && info.IsDir() && !has(f.dir, runfolder.ManifestFile):
+		hint := "give the folder that a run or an evaluation wrote with --out"
+		if inside := within(f.dir); len(inside) > 0 {
+			hint = "give one within it, such as " + strings.Join(inside[:min(len(inside), 3)], " or ")
+		}
+		return fault.Inputf("%s has no %s or %s; %s", f.dir, runfolder.ManifestFile, eval.ManifestFile, hint)
+	}
+	f.run, err = trace.OpenRun(ctx, f.dir, given)
+	f.source = f.run
+	return err
 }
 
 // within returns the runs and evaluations that are directly in dir.

@@ -38,13 +38,16 @@ type history struct {
 func readHistory(ctx context.Context, f *folder) (*history, error) {
 	h := &history{folder: f, curves: map[string]map[string]*curve{}, seconds: map[string]float64{}}
 	for l, err := range f.run.Metrics() {
-		if h.note(err); err == nil {
+		h.note(err)
+		if err == nil {
 			h.addBatch(l)
 		}
 	}
 	for a, err := range f.run.Asides() {
-		if h.note(err); err == nil && a.Kind == runfolder.Failed {
-			if h.failed++; h.failed <= 50 {
+		h.note(err)
+		if err == nil && a.Kind == runfolder.Failed {
+			h.failed++
+			if h.failed <= 50 {
 				h.failures = append(h.failures, a)
 			}
 		}
@@ -58,7 +61,8 @@ func readHistory(ctx context.Context, f *folder) (*history, error) {
 		h.others = n - len(h.heldOut)
 	}
 	status, err := runfolder.ReadTrainerStatus(f.dir)
-	if h.note(err); status.Error != "" {
+	h.note(err)
+	if status.Error != "" {
 		h.note(fmt.Errorf("the trainer of %s stopped: %.1000s", f.name, status.Error))
 	}
 	h.trained = h.trained || len(h.heldOut) > 0 || status.State != "" || has(f.dir, "control.json")
@@ -121,10 +125,10 @@ func (h *history) addBatch(l runfolder.MetricsLine) {
 	plot(prompts, "as sent", per(m.PromptTokens, m.Steps))
 	plot(prompts, "shared prefixes once", per(m.DistinctPromptTokens, m.Steps))
 	plot(noSignal, "", 100*m.NoSignalShare)
-	plot(troubles, "completions cut off", 100*per(m.CutCompletions, m.Steps))
-	plot(troubles, "questions unanswered", 100*per(m.Unanswered, m.Questions))
-	plot(troubles, "memories that overflowed", 100*per(m.Overflowed, m.Trajectories))
-	plot(troubles, "duplicate trajectories", 100*per(m.DuplicateTrajectories, m.Trajectories))
+	plot(wasted, "completions cut off", 100*per(m.CutCompletions, m.Steps))
+	plot(wasted, "questions unanswered", 100*per(m.Unanswered, m.Questions))
+	plot(wasted, "memories that overflowed", 100*per(m.Overflowed, m.Trajectories))
+	plot(wasted, "duplicate trajectories", 100*per(m.DuplicateTrajectories, m.Trajectories))
 
 	// These keys are the runner's, and a line that was recomputed lacks them.
 	var extra struct {
@@ -153,7 +157,8 @@ type update struct {
 }
 
 func (h *history) addUpdate(u update) {
-	if h.trained = true; u.Skipped != "" {
+	h.trained = true
+	if u.Skipped != "" {
 		h.skipped++
 	}
 	if u.Update > 1 {

@@ -55,7 +55,8 @@ func write(ctx context.Context, o Options, limit int) (Written, error) {
 	// No file of a run ends so, and a rename would replace a device or a link.
 	if !slices.Contains([]string{".html", ".htm"}, strings.ToLower(filepath.Ext(out))) {
 		return Written{}, fault.Inputf("--out %s must name a file that ends in .html", out)
-	} else if info, err := os.Lstat(out); err == nil && !info.Mode().IsRegular() {
+	}
+	if info, err := os.Lstat(out); err == nil && !info.Mode().IsRegular() {
 		return Written{}, fault.Inputf("%s is not an ordinary file; name another with --out", out)
 	}
 	folders, err := open(ctx, o.Dirs, o.Tokenizer)
@@ -76,16 +77,18 @@ func write(ctx context.Context, o Options, limit int) (Written, error) {
 	} else {
 		v.addSamples(ctx, folders)
 	}
-	if err = cmp.Or(ctx.Err(), err); err != nil {
+	if err := cmp.Or(ctx.Err(), err); err != nil {
 		return Written{}, err
 	}
 	text, err := p.html(v.finish())
 	if err != nil {
 		return Written{}, err
-	} else if len(text) > limit {
+	}
+	if len(text) > limit {
 		return Written{}, fault.Inputf("the report of these %d folders would take %d bytes, and the limit is %d; give fewer", len(folders), len(text), limit)
 	}
-	if err = os.MkdirAll(filepath.Dir(out), 0o777); err == nil {
+	err = os.MkdirAll(filepath.Dir(out), 0o777)
+	if err == nil {
 		err = atomicfile.WriteBytes(out, text)
 	}
 	if errors.Is(err, fs.ErrPermission) {
@@ -100,8 +103,10 @@ func (p *page) describe(ctx context.Context, folders []*folder) error {
 	var evaluations []*folder
 	var names []string
 	for _, f := range folders {
-		if names = append(names, f.name); f.run == nil {
-			if evaluations = append(evaluations, f); f.evaluation != nil {
+		names = append(names, f.name)
+		if f.run == nil {
+			evaluations = append(evaluations, f)
+			if f.evaluation != nil {
 				f.groups = f.evaluation.Len()
 			}
 			continue
@@ -113,7 +118,8 @@ func (p *page) describe(ctx context.Context, folders []*folder) error {
 		for _, problem := range h.problems {
 			p.warn(problem)
 		}
-		if runs = append(runs, h); h.total.Batch == len(f.run.Numbers) && h.problems == nil {
+		runs = append(runs, h)
+		if h.total.Batch == len(f.run.Numbers) && h.problems == nil {
 			f.groups = h.total.Groups
 		}
 	}
@@ -127,7 +133,8 @@ func (p *page) describe(ctx context.Context, folders []*folder) error {
 		p.Tabs = append(p.Tabs, runsTab(runs))
 	}
 	if len(evaluations) > 0 {
-		if p.Tabs = append(p.Tabs, evaluationsTab(evaluations)); folders[0].run == nil {
+		p.Tabs = append(p.Tabs, evaluationsTab(evaluations))
+		if folders[0].run == nil {
 			slices.Reverse(p.Tabs)
 		}
 	}
@@ -141,16 +148,19 @@ func Find(ctx context.Context, dir, id, tokenizer string) (g trace.Group, err er
 	if err != nil {
 		return g, err
 	}
-	source := folders[0].source()
+	source := folders[0].source
 	if source == nil {
 		return g, fault.Inputf("%s has no results yet; let the evaluation finish", dir)
-	} else if id != "" {
+	}
+	if id != "" {
 		return source.Find(ctx, id)
 	}
 	err = fault.Inputf("%s has no batches yet; let the run go on", dir)
-	source.Sample(ctx, 1, func(first trace.Group, failure error) bool {
-		g, err = first, fault.Input(failure)
-		return err != nil
-	})
+	for first, failure := range source.Sample(ctx, 1) {
+		if failure == nil {
+			return first, nil
+		}
+		err = fault.Input(failure)
+	}
 	return g, err
 }

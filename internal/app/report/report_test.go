@@ -201,3 +201,11 @@ func TestAnAblationIsDrawnAgainstItsFullVariant(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestTheBandIsCutOnlyForRewardsFromZeroToOne(t *testing.T) {
+	for reward, want := range map[float64]string{0.5: "[0 0.5 0 1]", 3: "[0 3 2.02 3.98]", -2: "[0 -2 -2.98 -1.02]"} {
+		if got := fmt.Sprint(heldOutPoint(runfolder.Evaluation{Reward: reward, StandardError: 0.5})); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

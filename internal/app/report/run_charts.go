@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/memroll/memroll/internal/platform/timeuse"
+	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -19,7 +20,7 @@ const (
 	completions = "Completion length"
 	prompts     = "Prompt length"
 	noSignal    = "Groups with no signal"
-	troubles    = "Wasted samples"
+	wasted      = "Wasted samples"
 	staleness   = "Staleness"
 	entropy     = "Entropy"
 	divergence  = "KL from the starting model"
@@ -45,7 +46,7 @@ var runSections = []section{
 		{Title: completions, Unit: "tokens per step", Caption: "Thinking included."},
 		{Title: prompts, Unit: "tokens per step", Caption: "A prefix that a group shares need be computed only once."},
 		{Title: steps, Unit: "steps per trajectory", Caption: "Each is one prompt and one completion."},
-		{Title: troubles, Unit: "% of their kind", Caption: "A duplicate repeats an earlier member of its group."},
+		{Title: wasted, Unit: "% of their kind", Caption: "A duplicate repeats an earlier member of its group."},
 	}},
 	{Title: "Learning signal", Charts: []chart{
 		{Title: noSignal, Unit: "% of groups", Top: 100, Caption: "Members with equal rewards teach nothing."},
@@ -111,7 +112,8 @@ func fill(c chart, runs []*history) (charts []chart) {
 	}
 	for _, k := range ordered(c.Title, names) {
 		one := c
-		if one.Wide = false; k.Name != "" {
+		one.Wide = false
+		if k.Name != "" {
 			one.Title += ": " + k.Name
 		}
 		for i, h := range runs {
@@ -133,8 +135,8 @@ func heldOutChart(runs []*history) chart {
 		l := line{key: key{h.name, i}}
 		every := (len(h.heldOut) + mostPoints - 1) / mostPoints
 		for n, e := range h.heldOut {
-			if margin := 1.96 * e.StandardError; n%every == 0 || n == len(h.heldOut)-1 {
-				l.Points = append(l.Points, []float64{float64(e.Version), e.Reward, max(e.Reward-margin, 0), min(e.Reward+margin, 1)})
+			if n%every == 0 || n == len(h.heldOut)-1 {
+				l.Points = append(l.Points, heldOutPoint(e))
 			}
 		}
 		if every > 1 && !strings.Contains(c.Caption, "Not every") {
@@ -150,6 +152,17 @@ func heldOutChart(runs []*history) chart {
 		}
 	}
 	return c
+}
+
+// heldOutPoint keeps the band within 0 and 1 if the rewards are. Terms and environments can take them beyond.
+func heldOutPoint(e runfolder.Evaluation) []float64 {
+	margin := 1.96 * e.StandardError
+	low, high := e.Reward-margin, e.Reward+margin
+	beyond := func(reward *float64) bool { return reward != nil && (*reward < 0 || *reward > 1) }
+	if !beyond(&e.Reward) && !slices.ContainsFunc(e.Rewards, beyond) {
+		low, high = max(low, 0), min(high, 1)
+	}
+	return []float64{float64(e.Version), e.Reward, low, high}
 }
 
 func timeChart(runs []*history) chart {

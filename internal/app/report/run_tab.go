@@ -114,7 +114,8 @@ func runsTable(runs []*history) table {
 	for _, h := range runs {
 		row := map[string]string{"run": h.name}
 		for _, t := range h.tiles() {
-			if row[t.Label] = t.Value; !slices.Contains(header, t.Label) {
+			row[t.Label] = t.Value
+			if !slices.Contains(header, t.Label) {
 				header = append(header, t.Label)
 			}
 		}
@@ -154,7 +155,8 @@ func settingsTable(runs []*history) table {
 	for _, h := range runs {
 		v := h.run.Config.Values("seed", "tasks", "env", "sampling", "reward", "rollout.group_size", "rollout.groups_per_batch",
 			"policy.thinking", "policy.api", "web.backend", "embedder.model", "judge.model")
-		if v["model"] = h.run.Metadata().Model; h.trained {
+		v["model"] = h.run.Metadata().Model
+		if h.trained {
 			maps.Copy(v, h.run.Config.Values("train.batches", "train.placement", "train.max_staleness", "train.refill", "trainer",
 				"eval.temperature", "eval.repeats", "eval.limit"))
 		}

@@ -67,17 +67,18 @@ func (v *viewer) addNamed(ctx context.Context, folders []*folder, ids []string) 
 	for _, id := range ids {
 		missing, found := error(nil), false
 		for i, f := range folders {
-			if f.source() == nil {
+			if f.source == nil {
 				continue
 			}
-			g, err := f.source().Find(ctx, id)
+			g, err := f.source.Find(ctx, id)
 			if errors.Is(err, trace.ErrNoGroup) {
 				missing = cmp.Or(missing, err)
 				continue
 			} else if err != nil {
 				return err
 			}
-			if found = true; !slices.ContainsFunc(v.Groups, func(l listing) bool { return l.folder == i && l.order == g.Order }) {
+			found = true
+			if !slices.ContainsFunc(v.Groups, func(l listing) bool { return l.folder == i && l.order == g.Order }) {
 				v.add(folders, i, g, share, share)
 			}
 		}
@@ -91,20 +92,23 @@ func (v *viewer) addNamed(ctx context.Context, folders []*folder, ids []string) 
 
 func (v *viewer) addSamples(ctx context.Context, folders []*folder) {
 	for i, f := range folders {
-		if f.source() == nil {
+		if f.source == nil {
 			continue
 		}
 		room, before, full := v.left/(len(folders)-i), len(v.Groups), ""
 		floor := v.left - room
-		f.source().Sample(ctx, max(mostGroups/len(folders), 1), func(g trace.Group, err error) bool {
+		for g, err := range f.source.Sample(ctx, max(mostGroups/len(folders), 1)) {
 			if err != nil {
 				v.warn(err.Error())
 			} else if !v.add(folders, i, g, room/max(fewestGroups/len(folders), 1), v.left-floor) {
 				full = " More did not fit in 10 MB."
 			}
-			return full == "" && ctx.Err() == nil
-		})
-		switch n := len(v.Groups) - before; {
+			if full != "" || ctx.Err() != nil {
+				break
+			}
+		}
+		n := len(v.Groups) - before
+		switch {
 		case n == 0:
 		case n == f.groups:
 			v.Sampled = append(v.Sampled, f.name+": all of its groups are here.")

@@ -7,6 +7,7 @@ import (
 
 // A wordCache remembers the ids of recent words, in a fixed amount of memory
 // and without locks or allocation. A word has one slot, and evicts what is there.
+// Without it, prose takes 2 to 3 times as long.
 //
 // Invariant: a slot's version is odd while one writer changes it. A reader that
 // sees one even version before and after its reads has seen a whole entry;

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,7 +44,8 @@ type evalCase struct {
 // OpenEvaluation opens a finished evaluation's folder.
 func OpenEvaluation(ctx context.Context, dir string) (_ *Evaluation, err error) {
 	e := &Evaluation{dir: dir}
-	if e.Summary, err = eval.ReadSummary(dir); err != nil {
+	e.Summary, err = eval.ReadSummary(dir)
+	if err != nil {
 		return nil, err
 	}
 	known := map[caseKey]*evalCase{}
@@ -118,32 +120,34 @@ func (e *Evaluation) Find(ctx context.Context, id string) (Group, error) {
 // Sample yields up to most groups. It takes in turn one on which the rows
 // differ, one that none got right and one that all did, each kind spread over
 // the tasks. An error concerns one group, or all that are left.
-func (e *Evaluation) Sample(ctx context.Context, most int, yield func(Group, error) bool) {
-	var kinds [3][]*evalCase
-	for _, c := range e.cases {
-		kind := 0
-		if c.right == 0 {
-			kind = 1
-		} else if c.wrong == 0 {
-			kind = 2
+func (e *Evaluation) Sample(ctx context.Context, most int) iter.Seq2[Group, error] {
+	return func(yield func(Group, error) bool) {
+		var kinds [3][]*evalCase
+		for _, c := range e.cases {
+			kind := 0
+			if c.right == 0 {
+				kind = 1
+			} else if c.wrong == 0 {
+				kind = 2
+			}
+			kinds[kind] = append(kinds[kind], c)
 		}
-		kinds[kind] = append(kinds[kind], c)
-	}
-	var chosen []*evalCase
-	for turn := range most {
-		for _, cases := range kinds {
-			if order := spread(len(cases), most); turn < len(order) && len(chosen) < most {
-				chosen = append(chosen, cases[order[turn]])
+		var chosen []*evalCase
+		for turn := range most {
+			for _, cases := range kinds {
+				if order := spread(len(cases), most); turn < len(order) && len(chosen) < most {
+					chosen = append(chosen, cases[order[turn]])
+				}
 			}
 		}
-	}
-	if err := e.load(ctx, chosen); err != nil {
-		yield(Group{}, err)
-		return
-	}
-	for _, c := range chosen {
-		if !yield(e.tell(c)) {
+		if err := e.load(ctx, chosen); err != nil {
+			yield(Group{}, err)
 			return
+		}
+		for _, c := range chosen {
+			if !yield(e.tell(c)) {
+				return
+			}
 		}
 	}
 }

@@ -66,7 +66,8 @@ func (g Group) Print(w io.Writer, member int, prompts bool) error {
 	p.line("%s: %s", m.Name, m.Result)
 	for i, q := range g.Questions {
 		p.field(fmt.Sprint("question ", i+1), q.Text)
-		if p.field("gold", strings.Join(q.Golds, "\n")); len(q.Golds) == 0 {
+		p.field("gold", strings.Join(q.Golds, "\n"))
+		if len(q.Golds) == 0 {
 			p.field("gold", "(unanswerable)")
 		}
 		for _, e := range q.Evidence {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -44,17 +45,20 @@ func OpenRun(ctx context.Context, dir string, given *tokenizer.Tokenizer) (*Run,
 		return nil, fault.Input(err)
 	}
 	r := &Run{Folder: folder, tokenizer: given}
-	if r.Config, err = config.Parse(filepath.Join(dir, runfolder.ConfigFile), manifest.Config); err != nil {
+	r.Config, err = config.Parse(filepath.Join(dir, runfolder.ConfigFile), manifest.Config)
+	if err != nil {
 		return nil, err
 	}
-	if r.Numbers, err = folder.Batches(); err != nil {
+	r.Numbers, err = folder.Batches()
+	if err != nil {
 		return nil, fault.Input(err)
 	}
 	if given == nil || given.Hash() != folder.Metadata().TokenizerHash {
 		r.tokenizer = r.findTokenizer(ctx)
 	}
 	if r.tokenizer != nil {
-		if r.cutter, err = cutter(r.Config.Env.Config, manifest.Files["templates/document.tmpl"], r.tokenizer); err != nil {
+		r.cutter, err = cutter(r.Config.Env.Config, manifest.Files["templates/document.tmpl"], r.tokenizer)
+		if err != nil {
 			return nil, fault.Inputf("%s: %w", dir, err)
 		}
 	}
@@ -135,16 +139,18 @@ func (r *Run) whyMissing(place int, damage error) error {
 
 // Sample yields up to most groups of batches that are spread over the run, in
 // an order of which every start is spread too. An error concerns one batch.
-func (r *Run) Sample(ctx context.Context, most int, yield func(Group, error) bool) {
-	chosen := spread(len(r.Numbers), most)
-	for _, i := range chosen {
-		items, err := r.pick(r.Numbers[i], most/len(chosen))
-		if err != nil && !yield(Group{}, err) {
-			return
-		}
-		for _, item := range items {
-			if !yield(r.tell(ctx, r.Numbers[i], item)) {
+func (r *Run) Sample(ctx context.Context, most int) iter.Seq2[Group, error] {
+	return func(yield func(Group, error) bool) {
+		chosen := spread(len(r.Numbers), most)
+		for _, i := range chosen {
+			items, err := r.pick(r.Numbers[i], most/len(chosen))
+			if err != nil && !yield(Group{}, err) {
 				return
+			}
+			for _, item := range items {
+				if !yield(r.tell(ctx, r.Numbers[i], item)) {
+					return
+				}
 			}
 		}
 	}
@@ -158,7 +164,8 @@ func (r *Run) pick(batch, most int) (items []runfolder.Item, damage error) {
 		case err != nil:
 			damage = err
 		case item.Group.HasSignal():
-			if items = append(items, item); len(items) == most {
+			items = append(items, item)
+			if len(items) == most {
 				return items, damage
 			}
 		case len(items)+len(alike) < most:

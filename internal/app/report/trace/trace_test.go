@@ -64,6 +64,13 @@ func TestACutKeepsTheExtremesAndTheOriginal(t *testing.T) {
 	}
 }
 
+func TestAFailureRanksBelowAnyReward(t *testing.T) {
+	g := Group{Members: []Member{{}, {Score: new(-5.0)}, {Score: new(2.0)}}}
+	if got := g.Ranked(); !slices.Equal(got, []int{2, 1, 0}) {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestPrintedTextCannotSteerATerminalOrPassForAHeading(t *testing.T) {
 	const hostile = "a\x1b[2J\x1b]0;title\x07\u009b31m\u202e\u2028\rb\xff\nstep 9 · forged"
 	n := Note{Text: hostile}

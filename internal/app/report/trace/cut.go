@@ -3,6 +3,7 @@ package trace
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 )
@@ -23,7 +24,8 @@ func (g Group) Cut(members, items, bytes int) Group {
 	for i, m := range g.Members {
 		m.Skipped, m.Steps = m.Skipped || len(m.Steps) > items, each(c, m.Steps, c.step)
 		for j, s := range m.Steps {
-			if m.Skipped = m.Skipped || len(s.Actions) >= items; s.Chunk == nil {
+			m.Skipped = m.Skipped || len(s.Actions) >= items
+			if s.Chunk == nil {
 				continue
 			}
 			if moved[*s.Chunk] == nil {
@@ -55,7 +57,7 @@ func (g Group) Ranked() []int {
 	for i := range order {
 		order[i] = i
 	}
-	score := func(i int) float64 { return *cmp.Or(g.Members[i].Score, new(-1.0)) }
+	score := func(i int) float64 { return *cmp.Or(g.Members[i].Score, new(math.Inf(-1))) }
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(score(b), score(a)) })
 	return order
 }
