@@ -43,6 +43,7 @@ var given = map[string]string{
 	"docs/guides/evaluate.md":   trained,
 	"docs/guides/ablate.md":     trained,
 	"docs/guides/fleet.md":      trained,
+	"docs/guides/extend.md":     trained,
 	"docs/reference/results.md": trained,
 }
 
@@ -94,6 +95,9 @@ func TestTheManualsCommandsWork(t *testing.T) {
 				box.run("preparing "+page, s.text)
 			}
 			_, blocks := readPage(t, page)
+			if files := box.editedSources(page, blocks); len(files) > 0 {
+				box.rebuild(files)
+			}
 			for _, block := range blocks {
 				switch block.language {
 				case "python":
