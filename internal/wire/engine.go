@@ -56,7 +56,7 @@ func newEngine(p Policy, embedder embed.Model, tools Tools, j judge.Model, clock
 	options := p.EngineOptions(environment)
 	options.Scorer = Scorer(&c, j)
 	spec := &Spec{
-		Config: c, Prompts: p.Prompts, Info: p.Info, Embedder: embedder.Name,
+		Config: c, Prompts: p.Prompts, Metadata: p.Metadata(), Info: p.Info, Embedder: embedder.Name,
 		judge: j.Served.ID, web: tools.Name, webAbout: tools.About, embedderURL: embedder.URL,
 	}
 	for _, s := range p.Servers {

@@ -1,22 +1,26 @@
 package wire
 
 import (
+	"encoding/json"
+
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/policy"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/reward"
-	"github.com/memroll/memroll/trainer_bridge"
 )
 
-// Metadata says how the groups are sampled and scored.
-func (s *Spec) Metadata() trainer_bridge.Metadata {
-	c := &s.Config
-	return trainer_bridge.Metadata{
-		Model: s.Model.ID, TokenizerHash: s.Prompts.Tokenizer.Hash(), API: string(c.Policy.API), LogprobMode: s.LogprobMode,
-		Advantage: string(c.Reward.Advantage), Reward: string(c.Reward.Metric), Terms: string(c.Reward.Terms), Credit: c.Reward.Credit.Label(),
-		Sampling: c.Sampling.Stored(),
-	}
+// TrainedWithFile is a [TrainedWith] in a run folder. The trainer copies it and
+// templates/ into each checkpoint, so that one which leaves its run is whole.
+const TrainedWithFile = "trained_with.json"
+
+// TrainedWith is what shaped a policy's prompts and replies, besides its templates.
+type TrainedWith struct {
+	Format int `json:"format"`
+	// Embedder is the model's name on its server, or [embed.LexicalName].
+	Embedder string `json:"embedder"`
+	// Settings are by key. policy.chat_template is relative to this file.
+	Settings map[string]json.RawMessage `json:"settings"`
 }
 
 // Manifest describes the run to its folder. What is pinned is all that would
@@ -26,7 +30,7 @@ func (s *Spec) Manifest(tasks string) (runfolder.Manifest, error) {
 	c := s.Config
 	m := runfolder.Manifest{
 		GroupsPerBatch: c.Rollout.GroupsPerBatch,
-		Metadata:       s.Metadata(),
+		Metadata:       s.Metadata,
 		Pinned:         c.RunPins(),
 		Files:          map[string][]byte{},
 		AddedSettings:  config.Added(),
@@ -45,7 +49,14 @@ func (s *Spec) Manifest(tasks string) (runfolder.Manifest, error) {
 	if err != nil {
 		return m, err
 	}
-	return m, s.addTrainedWith(m.Files)
+	// A tokenizer that was named may bring another chat template than the model's own.
+	if c.Policy.ChatTemplate != noChatTemplate && c.Policy.ChatTemplate+c.Policy.Tokenizer != "" {
+		c.Policy.ChatTemplate = "templates/chat_template.jinja"
+		m.Files[c.Policy.ChatTemplate] = []byte(s.Prompts.Tokenizer.ChatTemplate())
+	}
+	text, err := json.MarshalIndent(TrainedWith{Format: 1, Embedder: s.Embedder, Settings: c.CheckpointPins()}, "", "  ")
+	m.Files[TrainedWithFile] = append(text, '\n')
+	return m, err
 }
 
 // Identity is a digest of all that makes the episodes what they are,

@@ -14,6 +14,7 @@ import (
 	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/reward"
+	"github.com/memroll/memroll/trainer_bridge"
 )
 
 // Policy is a model's replicas, and the prompts that they were checked against.
@@ -36,11 +37,6 @@ func openPolicy(ctx context.Context, c *config.Config, role remote.Role, anyWeig
 	options.AnyWeights = anyWeights
 	replicas, err := policy.Open(ctx, servers, options)
 	return Policy{replicas, prompts}, err
-}
-
-// OpenAnswerer opens a second policy, under settings from [AsAnswerer].
-func OpenAnswerer(ctx context.Context, c *config.Config, o remote.Options) (Policy, error) {
-	return openPolicy(ctx, c, remote.Answerer, false, o)
 }
 
 // AsAnswerer returns the settings under which an answerer is opened as a second policy.
@@ -125,4 +121,14 @@ func (p Policy) EngineOptions(e *env.Env) rollout.Options {
 		o.Chat = p.Tokenizer.Defuse
 	}
 	return o
+}
+
+// Metadata says how p's groups are sampled and scored.
+func (p Policy) Metadata() trainer_bridge.Metadata {
+	c := &p.config
+	return trainer_bridge.Metadata{
+		Model: p.Model.ID, TokenizerHash: p.Tokenizer.Hash(), API: string(c.Policy.API), LogprobMode: p.LogprobMode,
+		Advantage: string(c.Reward.Advantage), Reward: string(c.Reward.Metric), Terms: string(c.Reward.Terms), Credit: c.Reward.Credit.Label(),
+		Sampling: c.Sampling.Stored(),
+	}
 }

@@ -8,14 +8,16 @@ import (
 	"github.com/memroll/memroll/internal/inference/policy"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trainer_bridge"
 )
 
 // Spec says how an engine's groups are made: the settings, and what start-up
 // found. It holds no connection. Batch files, run folders and a fleet's workers
 // each get a view of it.
 type Spec struct {
-	Config  config.Config
-	Prompts *Prompts
+	Config   config.Config
+	Prompts  *Prompts
+	Metadata trainer_bridge.Metadata
 	policy.Info
 	// Embedder is the model's name on its server, or [embed.LexicalName].
 	Embedder string

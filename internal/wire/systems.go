@@ -151,7 +151,7 @@ func (r meteredReranker) Rerank(ctx context.Context, query string, texts []strin
 func (s *Systems) answerer(ctx context.Context, a systems.Answerer, p *factory.Parts) (*ask.Client, error) {
 	c := AsAnswerer(s.Config, a)
 	c.Seed = p.Seed
-	second, err := factory.Connect(&s.connections, a, func() (Policy, error) { return OpenAnswerer(ctx, &c, s.Remote) })
+	second, err := factory.Connect(&s.connections, a, func() (Policy, error) { return openPolicy(ctx, &c, remote.Answerer, false, s.Remote) })
 	if err != nil {
 		return nil, fmt.Errorf("systems.answerer, which is opened as a second policy: %w", err)
 	}

@@ -21,7 +21,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/inference/judge"
@@ -65,14 +64,11 @@ func Run(ctx context.Context, c config.Config, path string, display *progress.Di
 		return s, err
 	}
 	w := &consolidation{Config: c, display: display, log: display.Logger(), byKey: map[string]*known{}}
-	w.list, err = tasklist.Open(c.Tasks, c.Seed)
+	w.list, err = wire.OpenTasks(&c, c.Tasks)
 	if err != nil {
 		return s, err
 	}
 	defer w.list.Close()
-	if err := c.Web.Serves(env.NeedTools(w.list.Environments()...)); err != nil {
-		return s, err
-	}
 	if err := w.readTasks(ctx); err != nil {
 		return s, err
 	}

@@ -46,7 +46,7 @@ func BenchmarkCeiling(b *testing.B) {
 	defer head.Close(true)
 
 	worker := exec.CommandContext(b.Context(), os.Args[0], "-test.run=TestInstantWorker")
-	worker.Env = append(os.Environ(), "INSTANT_WORKER="+head.address(), "INSTANT_METADATA="+string(must(json.Marshal(r.Spec.Metadata()))))
+	worker.Env = append(os.Environ(), "INSTANT_WORKER="+head.address(), "INSTANT_METADATA="+string(must(json.Marshal(r.Spec.Metadata))))
 	if err := worker.Start(); err != nil {
 		b.Fatal(err)
 	}

@@ -219,28 +219,26 @@ func (c *Coordinator) watchReplicas() {
 // Close leaves the fleet. If the run is finished the workers are told so;
 // otherwise they wait for a coordinator to resume it.
 func (c *Coordinator) Close(finished bool) {
-	if c.conn != nil {
-		c.mu.Change(func() { c.closed, c.finished = true, finished })
-		// A last heartbeat tells each worker to stop sampling.
-		c.ping("")
-		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-		c.mu.Lock()
-		_ = c.mu.Await(ctx, func() bool { return len(c.workers) == 0 })
-		c.mu.Unlock()
-		cancel()
+	if c.server != nil {
+		defer c.server.stop()
 	}
+	defer c.end()
+	if c.conn == nil {
+		return
+	}
+	c.mu.Change(func() { c.closed, c.finished = true, finished })
+	// A last heartbeat tells each worker to stop sampling.
+	c.ping("")
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	c.mu.Change(func() { _ = c.mu.Await(ctx, func() bool { return len(c.workers) == 0 }) })
 	c.end()
 	c.background.Wait()
-	if c.conn != nil {
-		if c.server == nil && finished {
-			ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-			_ = c.conn.js.DeleteObjectStore(ctx, c.conn.bucketName()) // else its objects expire
-			cancel()
-		}
-		_ = c.conn.nats.FlushTimeout(time.Second)
-		c.conn.nats.Close()
+	if c.server == nil && finished {
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		defer cancel()
+		_ = c.conn.js.DeleteObjectStore(ctx, c.conn.bucketName()) // else its objects expire
 	}
-	if c.server != nil {
-		c.server.stop()
-	}
+	_ = c.conn.nats.FlushTimeout(time.Second)
+	c.conn.nats.Close()
 }

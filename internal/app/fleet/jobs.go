@@ -161,7 +161,7 @@ func (c *Coordinator) fetchGroup(lease string, j *job) (trajectory.Group, error)
 	if err != nil {
 		return trajectory.Group{}, err
 	}
-	if r.Len() != 1 || r.Metadata() != c.Spec.Metadata() {
+	if r.Len() != 1 || r.Metadata() != c.Spec.Metadata {
 		return trajectory.Group{}, errors.New("the worker's file is not one group of this run")
 	}
 	g, err := r.Group(0)

@@ -217,7 +217,7 @@ func (s *session) sample(ctx context.Context, g grant, l *lease) (o outcome, fil
 	r, finished := s.ready.Load(), make(chan error, 1)
 	err = r.engine.Start(ctx, job, func(group trajectory.Group, err error) {
 		if err == nil {
-			file, err = runfolder.GroupFile(group, r.spec.Metadata())
+			file, err = runfolder.GroupFile(group, r.spec.Metadata)
 		}
 		finished <- err
 	})

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -39,67 +38,49 @@ func open(ctx context.Context, c config.Config, log *slog.Logger) (s *service, e
 		config: c, log: log, warnings: &onceLog{log: log},
 		budget: rollout.Budget{Context: c.Policy.ContextTokens, Completion: c.Sampling.MaxTokens},
 		groups: newGate("serve.max_groups", c.Serve.MaxGroups), requests: newGate("serve.max_requests", c.Serve.MaxRequests),
+		environments: newEnvironments(c.Serve.MaxEnvironments, c.Serve.IdleTimeout),
 	}
-	if len(c.Policy.URLs) == 0 {
-		err = s.openWithoutPolicy(ctx)
-	} else {
-		err = s.openWithPolicy(ctx)
+	var policy wire.Policy
+	var embedder embed.Model
+	var tools wire.Tools
+	var j judge.Model
+	want := wire.Want{AnyWeights: true, Embedder: &embedder, Tools: &tools, Judge: &j}
+	switch {
+	case len(c.Policy.URLs) > 0:
+		want.Policy = &policy
+	case c.Policy.Tokenizer != "":
+		policy.Prompts, err = wire.ReadPrompts(ctx, &c, c.Policy.Tokenizer)
+	default:
+		err = fault.Inputf("give --policy URL to serve groups and environments, or --tokenizer DIR|HUB-ID for environments alone")
 	}
 	if err != nil {
 		return nil, err
 	}
-	embed.Announce(log, s.embedder)
-	if s.sampler == nil {
-		log.Info("serving environments only, as no --policy is given")
-	} else {
-		log.Info(fmt.Sprintf("serving environments, and groups of %d from %s", c.Rollout.GroupSize, s.sampler.metadata.Model))
-	}
-	s.environments = newEnvironments(c.Serve.MaxEnvironments, c.Serve.IdleTimeout)
-	s.metrics = newMetrics(s)
-	return s, nil
-}
-
-func (s *service) openWithPolicy(ctx context.Context) error {
-	e, err := wire.OpenEngine(ctx, s.config, true, s.log)
+	s.closeParts, err = wire.Open(ctx, &c, wire.Remote(&c, log), want)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := cmp.Or(e.Replicas.Down...); err != nil {
-		e.Close()
-		return fmt.Errorf("the policy: %w; start that replica, or leave it out of --policy", err)
-	}
-	s.prompts, s.env, s.scorer = e.Spec.Prompts, e.Options.Env, e.Options.Scorer
-	s.budget.Context, s.embedder, s.closeParts = e.Spec.ContextTokens, e.Spec.Embedder, e.Close
-	s.sampler = newSampler(e.Replicas, e.Options, e.Spec.Metadata())
-	return nil
-}
-
-// openWithoutPolicy opens all that an environment needs, for callers who sample themselves.
-func (s *service) openWithoutPolicy(ctx context.Context) (err error) {
-	c := &s.config
-	if c.Policy.Tokenizer == "" {
-		return fault.Inputf("give --policy URL to serve groups and environments, or --tokenizer DIR|HUB-ID for environments alone")
-	}
-	s.prompts, err = wire.ReadPrompts(ctx, c, c.Policy.Tokenizer)
-	if err != nil {
-		return err
-	}
-	var embedder embed.Model
-	var tools wire.Tools
-	var j judge.Model
-	s.closeParts, err = wire.Open(ctx, c, wire.Remote(c, s.log), wire.Want{Embedder: &embedder, Tools: &tools, Judge: &j})
-	if err != nil {
-		return err
-	}
-	if j.Service != nil {
-		j.FailFast = true // the caller repeats its request
-	}
-	s.scorer, s.embedder = wire.Scorer(c, j), embedder.Name
+	s.prompts, s.scorer, s.embedder = policy.Prompts, wire.Scorer(&c, j), embedder.Name
 	s.env, err = s.prompts.Environment(embedder.Embedder, tools.Web)
+	if err == nil && want.Policy != nil {
+		s.budget.Context = policy.ContextTokens
+		s.sampler, err = newSampler(policy, s.env, s.scorer)
+	}
 	if err != nil {
 		s.closeParts()
+		return nil, err
 	}
-	return err
+	embed.Announce(log, s.embedder)
+	if s.sampler != nil {
+		log.Info(fmt.Sprintf("serving environments, and groups of %d from %s", c.Rollout.GroupSize, s.sampler.metadata.Model))
+	} else {
+		log.Info("serving environments only, as no --policy is given")
+	}
+	if s.sampler == nil && j.Service != nil {
+		j.FailFast = true // no group is at stake, and the caller repeats its request
+	}
+	s.metrics = newMetrics(s)
+	return s, nil
 }
 
 func (s *service) close() {

@@ -4,15 +4,18 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
 	"sync"
 
+	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/inference/client"
-	"github.com/memroll/memroll/internal/inference/policy"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/internal/wire"
+	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -28,14 +31,19 @@ type sampler struct {
 	warnUnlabelled func()
 }
 
-func newSampler(r *policy.Replicas, o rollout.Options, m trainer_bridge.Metadata) *sampler {
+func newSampler(p wire.Policy, e *env.Env, scorer reward.Scorer) (*sampler, error) {
+	if err := cmp.Or(p.Down...); err != nil {
+		return nil, fmt.Errorf("the policy: %w; start that replica, or leave it out of --policy", err)
+	}
+	o := p.EngineOptions(e)
+	o.Scorer = scorer
 	return &sampler{
-		base: r.Model, pool: r.Pool, engine: rollout.New(o), metadata: m,
+		base: p.Model, pool: p.Pool, engine: rollout.New(o), metadata: p.Metadata(),
 		versions: versions{served: map[versionKey]replicas.Weights{}},
 		warnUnlabelled: sync.OnceFunc(func() {
 			o.Log.Warn("the replicas' weights have no label, so one that restarts would pass for the present version; label each update with POST /update_weight_version")
 		}),
-	}
+	}, nil
 }
 
 // group samples from the named model, or the base model for "".
