@@ -3,6 +3,7 @@
 package reference
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -47,23 +48,20 @@ func Check(t *testing.T, page, text string) {
 
 // Settings lists every setting, by section.
 func Settings() string {
-	text, section := "## Keys\n\n", ""
+	var sections []string
+	texts := map[string]string{}
 	for _, s := range new(config.Config).Settings() {
 		dot := strings.LastIndexByte(s.Key, '.')
-		own, name := s.Key[:max(dot, 0)], s.Key[dot+1:]
-		// A section's own keys may follow those of its subsections.
-		if own != section {
-			section = own
-			text += fmt.Sprintf("\n### %s\n\n", section)
-			if help := s.SectionHelp[len(s.SectionHelp)-1]; help != "" {
-				text += help + "\n\n"
-			}
+		section, name := s.Key[:max(dot, 0)], s.Key[dot+1:]
+		if dot > 0 && texts[section] == "" {
+			sections = append(sections, section)
+			texts[section] = "\n### " + strings.TrimSpace(section+"\n\n"+s.SectionHelp[len(s.SectionHelp)-1]) + "\n\n"
 		}
-		value := s.DefaultText()
-		if value == "" {
-			value = `""`
-		}
-		text += fmt.Sprintf("- `%s=%s`%s %s\n", name, value, marks(s), s.Meaning())
+		texts[section] += fmt.Sprintf("- `%s=%s`%s %s\n", name, cmp.Or(s.DefaultText(), `""`), marks(s), s.Meaning())
+	}
+	text := "## Keys\n\n" + texts[""]
+	for _, section := range sections {
+		text += texts[section]
 	}
 	return text
 }
