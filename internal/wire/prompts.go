@@ -55,20 +55,22 @@ func NewPrompts(c *config.Config, a Assets) (*Prompts, error) {
 			return nil, fault.Inputf("%s: %w", c.Policy.ChatTemplate, err)
 		}
 	}
-	return promptsWith(c, a, t)
-}
-
-func promptsWith(c *config.Config, a Assets, t *tokenizer.Tokenizer) (_ *Prompts, err error) {
-	p := &Prompts{Assets: a, Tokenizer: t, config: *c}
-	if c.Policy.Thinking != "auto" {
-		p.TemplateArgs = map[string]any{"enable_thinking": c.Policy.Thinking == "on"}
-	}
+	p := unchecked(c, a, t)
 	type unconnected struct{ env.Tools }
 	p.offline, err = p.newEnv(embed.Lexical(1), unconnected{}, &p.templateFrame)
 	if err != nil {
 		return nil, err
 	}
 	return p, nil
+}
+
+// unchecked returns prompts that are whole once newEnv has given them their frame.
+func unchecked(c *config.Config, a Assets, t *tokenizer.Tokenizer) *Prompts {
+	p := &Prompts{Assets: a, Tokenizer: t, config: *c}
+	if c.Policy.Thinking != "auto" {
+		p.TemplateArgs = map[string]any{"enable_thinking": c.Policy.Thinking == "on"}
+	}
+	return p
 }
 
 // Environment returns the environment that has these prompts. tools may be nil.

@@ -17,7 +17,7 @@ func (p Policy) Vary(c config.Config, embedder store.Embedder, tools env.Tools) 
 	if err != nil {
 		return nil, err
 	}
-	e, err := prompts.Environment(embedder, tools)
+	e, err := prompts.newEnv(embedder, tools, &prompts.templateFrame)
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +35,7 @@ func (p Policy) Vary(c config.Config, embedder store.Embedder, tools env.Tools) 
 	return v, nil
 }
 
-// vary is [NewPrompts], but shares p's tokenizer if it is the same.
+// vary returns unchecked prompts for c, which share p's tokenizer if it is the same.
 func (p *Prompts) vary(c *config.Config) (_ *Prompts, err error) {
 	a := p.Assets
 	if c.Env.Templates != p.config.Env.Templates || c.Env.Prompts != p.config.Env.Prompts {
@@ -53,5 +53,5 @@ func (p *Prompts) vary(c *config.Config) (_ *Prompts, err error) {
 	if a.ChatTemplate != p.Assets.ChatTemplate {
 		return NewPrompts(c, a)
 	}
-	return promptsWith(c, a, p.Tokenizer)
+	return unchecked(c, a, p.Tokenizer), nil
 }

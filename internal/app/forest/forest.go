@@ -62,7 +62,6 @@ func (f *File) connect(ctx context.Context, mode memforest.Mode) (err error) {
 		return err
 	}
 	f.models = memforest.NewAnswerer(system.Parts, memsys.Attempt{}, mode)
-	f.models.Progress = func(stage string) { f.Log.Info(stage) }
 	return nil
 }
 
@@ -73,10 +72,15 @@ func (f *File) openAndConnect(ctx context.Context, mode memforest.Mode) error {
 	return f.connect(ctx, mode)
 }
 
+func (f *File) process(ctx context.Context) (memsys.Usage, error) {
+	f.forest.Progress = func(stage string) { f.Log.Info(stage) }
+	return f.forest.Process(ctx, f.models.Models)
+}
+
 // finish has the models, if there are any, do the work that a change has left.
 func (f *File) finish(ctx context.Context, c Change) (_ Change, err error) {
 	if f.models != nil {
-		c.Usage, err = f.forest.Process(ctx, f.models.Models)
+		c.Usage, err = f.process(ctx)
 		if err != nil {
 			return c, err
 		}
@@ -151,7 +155,7 @@ func (f *File) Ask(ctx context.Context, question string, mode memforest.Mode) (A
 	if err := f.openAndConnect(ctx, mode); err != nil {
 		return Answer{}, err
 	}
-	if _, err := f.forest.Process(ctx, f.models.Models); err != nil {
+	if _, err := f.process(ctx); err != nil {
 		return Answer{}, err
 	}
 	ctx, used := ask.Meter(ctx)

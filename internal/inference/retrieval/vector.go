@@ -51,6 +51,15 @@ func Unit(v []float32) []float32 {
 	return slices.Clone(v)
 }
 
+// Units returns the [Unit] of each vector.
+func Units(vectors [][]float32) [][]float32 {
+	units := make([][]float32, len(vectors))
+	for i, v := range vectors {
+		units[i] = Unit(v)
+	}
+	return units
+}
+
 // Cosine compares two vectors of one size. A zero vector scores 0.
 func Cosine(a, b []float32) float64 {
 	norms := math.Sqrt(float64(vek32.Dot(a, a))) * math.Sqrt(float64(vek32.Dot(b, b)))

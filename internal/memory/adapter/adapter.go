@@ -20,7 +20,7 @@ import (
 	"github.com/memroll/memroll/internal/rollout"
 )
 
-// protocolVersion is that of the adapter protocol in docs/memory-systems.md.
+// protocolVersion is that of the adapter protocol in docs/reference/memory-systems.md.
 const protocolVersion = 1
 
 const adapterKey = "MEMROLL_ADAPTER_KEY"

@@ -33,7 +33,7 @@ type Factory struct {
 	// "top_k" or "reranker". Its package's own section needs no mention.
 	Uses []string
 	// Prompts is the text of its own prompts and schemas, or a digest of it.
-	// A system needs it to use [Parts.Caller].
+	// A system needs it to use [Parts.Models].
 	Prompts string
 	// Answers says that its memory gives answers. Otherwise it gives only units,
 	// and the shared prompt answers from those.

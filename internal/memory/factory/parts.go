@@ -7,6 +7,7 @@ import (
 	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/internal/inference/retrieval"
 	"github.com/memroll/memroll/internal/memory/ask"
+	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/settings"
 )
 
@@ -39,6 +40,11 @@ type Parts struct {
 	Origins map[string]string
 	// AllSettings are the command's, by which stored work is named.
 	AllSettings settings.List
+}
+
+// Models returns those for one attempt's own calls. The system must give its [Factory.Prompts].
+func (p *Parts) Models(a memsys.Attempt) ask.Models {
+	return ask.Models{Model: p.Caller.For(a), Embedder: p.Search.Embedder, EmbedderName: p.Identity["embedder"], QueryInstruction: p.Search.QueryInstruction}
 }
 
 // BrowsingKeys are the settings under env that every system on the web heeds.

@@ -8,7 +8,7 @@ import (
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/factory"
 	"github.com/memroll/memroll/internal/memory/memsys"
-	tokenclip "github.com/memroll/memroll/internal/platform/clip"
+	"github.com/memroll/memroll/internal/platform/clip"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -65,7 +65,7 @@ func (b *browser) execute(ctx context.Context, c Context) (r Result, err error) 
 }
 
 func (b *browser) clip(text string, tokens int) string {
-	text, _ = tokenclip.Start(b.Policy.Tokenizer, text, tokens)
+	text, _ = clip.Start(b.Policy.Tokenizer, text, tokens)
 	return text
 }
 
@@ -111,7 +111,7 @@ func (b *browser) open(ctx context.Context, target string) (r Result, err error)
 func (b *browser) fetch(ctx context.Context, url string) (parts []string, problem string, err error) {
 	ask.Charge(ctx, memsys.Usage{WebCalls: 1})
 	page, err := b.Tools.Open(ctx, url)
-	parts = tokenclip.Parts(b.Policy.Tokenizer, page.Text, b.Env.ChunkTokens, b.Env.ChunkOverlap)
+	parts = clip.Parts(b.Policy.Tokenizer, page.Text, b.Env.ChunkTokens, b.Env.ChunkOverlap)
 	if err == nil && len(parts) == 0 && page.Problem == "" {
 		page.Problem = "The page has no text."
 	}

@@ -23,10 +23,7 @@ func cluster(vectors [][]float32, k int, seed int64) (groups [][]int) {
 	if k == 0 {
 		k = max(1, int(math.Sqrt(float64(len(vectors))/2)))
 	}
-	units := make([][]float32, len(vectors))
-	for i, v := range vectors {
-		units[i] = retrieval.Unit(v)
-	}
+	units := retrieval.Units(vectors)
 	centres := spread(units, k, rand.New(rand.NewPCG(uint64(seed), 0)))
 	nearest := make([]retrieval.Hit, len(units))
 	for sweep, moved := 0, true; moved && sweep < mostSweeps; sweep++ {

@@ -24,7 +24,7 @@ func (r *run) connect(ctx context.Context) error {
 	for _, n := range r.pinned {
 		r.link(n, 0)
 	}
-	query, episodes := clip(r.question, queryChars)+"\n"+clip(r.observation, queryChars), r.Episodes
+	query, episodes := shorten(r.question, queryChars)+"\n"+shorten(r.observation, queryChars), r.Episodes
 	if !r.Stage1 {
 		episodes = 0
 	}
@@ -48,7 +48,7 @@ func (r *run) expand(ctx context.Context, query string, passages, episodes int) 
 	if query == "" || len(r.index.vectors) == 0 && (!r.Web || r.Experience == nil) {
 		return nil, nil
 	}
-	vectors, err := retrieval.Embed(ctx, r.Embedder, r.QueryInstruction+query)
+	vectors, err := r.EmbedQueries(ctx, query)
 	if err != nil {
 		return nil, err
 	}

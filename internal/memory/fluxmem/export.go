@@ -108,7 +108,7 @@ func label(text string) string {
 			return unicode.ReplacementChar
 		}
 		return r
-	}, clip(text, 400)), 60)
+	}, shorten(text, 400)), 60)
 	for i, line := range lines {
 		lines[i] = escapes.Replace(line)
 	}

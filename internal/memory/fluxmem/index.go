@@ -33,7 +33,7 @@ func newIndex() *index { return &index{nodes: map[int]*Node{}, vectors: map[int]
 // by its question, and a skill only through an episode.
 func (x *index) searchText(n *Node) (string, bool) {
 	if n.Episode != nil {
-		return clip(n.Episode.Question, queryChars), clip(n.Episode.Question, 1) != ""
+		return shorten(n.Episode.Question, queryChars), shorten(n.Episode.Question, 1) != ""
 	}
 	return n.Text, n.Layer == Semantic && (n.Kept || n.Of == 0 && (n.Asked == 0 || x.pages))
 }

@@ -13,16 +13,12 @@ import (
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/fault"
-	"github.com/memroll/memroll/store"
 )
 
 // Options are a memory's settings, and what it calls.
 type Options struct {
 	Settings
-	Model    ask.Model
-	Embedder store.Embedder
-	// QueryInstruction is put before each query for the embedder.
-	QueryInstruction string
+	ask.Models
 	// Pack makes passages of documents, none of which is longer than a passage.
 	Pack memsys.Chunker
 	// Experience may be nil.

@@ -172,15 +172,15 @@ func (e *Episode) text() string {
 	var lines []string
 	for i, s := range e.Steps {
 		if s.Observation != "" {
-			lines = append(lines, "- Saw: "+clip(s.Observation, 120))
+			lines = append(lines, "- Saw: "+shorten(s.Observation, 120))
 		}
 		for j, t := range s.Tries {
-			line := "- " + clip(t.Action, 160)
+			line := "- " + shorten(t.Action, 160)
 			if i == len(e.Steps)-1 && j == len(s.Tries)-1 {
 				break // the answer has a line of its own
 			}
 			if t.Feedback != "" {
-				line += " (failed: " + clip(t.Feedback, 160) + ")"
+				line += " (failed: " + shorten(t.Feedback, 160) + ")"
 			}
 			for _, edit := range t.Edits {
 				if len(edit.Nodes) > 0 {
@@ -193,22 +193,22 @@ func (e *Episode) text() string {
 	if len(lines) > mostLines {
 		lines = slices.Concat(lines[:mostLines/2], []string{"- …"}, lines[len(lines)-mostLines/2:])
 	}
-	answer := fmt.Sprintf("Answered: %s (%s)", cmp.Or(clip(e.Answer, 200), "nothing"), e.Verdict)
-	return strings.Join(slices.Concat([]string{"Asked: " + clip(e.Question, 600)}, lines, []string{answer}), "\n")
+	answer := fmt.Sprintf("Answered: %s (%s)", cmp.Or(shorten(e.Answer, 200), "nothing"), e.Verdict)
+	return strings.Join(slices.Concat([]string{"Asked: " + shorten(e.Question, 600)}, lines, []string{answer}), "\n")
 }
 
 func (e Edit) summary() string {
 	switch e.Kind {
 	case Expand:
-		return "looked in memory for: " + clip(e.Query, 120)
+		return "looked in memory for: " + shorten(e.Query, 120)
 	case Prune:
 		return "set misleading items aside"
 	}
 	return "had items rewritten"
 }
 
-// clip returns text on one line, cut to about that many characters.
-func clip(text string, most int) string {
+// shorten returns text on one line, cut to about that many characters.
+func shorten(text string, most int) string {
 	runes := []rune(strings.Join(strings.Fields(text), " "))
 	if len(runes) > most {
 		return string(runes[:most]) + "…"

@@ -117,9 +117,9 @@ func attribute(ctx context.Context, m ask.Model, c Context, tries []Try) (attrib
 	p := list(ask.Text("A step of a task failed. Find the cause in the memory that the step was shown, and choose one edit."+material), "Passages", "Item", 1, texts(c.Passages))
 	p = list(p, "Skills", "Item", 1+len(c.Passages), texts(c.Skills))
 	p = list(p, "Episodes", "Item", 1+len(c.Passages)+len(c.Skills), texts(c.Episodes))
-	p = p.Section("Task", c.Question).Section("Observation", clip(c.Observation, queryChars)).Text("# Tries\n")
+	p = p.Section("Task", c.Question).Section("Observation", shorten(c.Observation, queryChars)).Text("# Tries\n")
 	for _, t := range tries {
-		p = p.Text("Tried: ").Data(clip(t.Action, queryChars)).Text("\nIt failed: ").Data(t.Feedback).Text("\n")
+		p = p.Text("Tried: ").Data(shorten(t.Action, queryChars)).Text("\nIt failed: ").Data(t.Feedback).Text("\n")
 		for _, e := range t.Edits {
 			p = p.Text("Then: ").Data(e.summary())
 			if len(e.Nodes) == 0 {
@@ -145,7 +145,7 @@ Reply with JSON alone: {"cause": "one short sentence", "edit": "expand" or "prun
 
 // validate keeps what the edit needs, and refuses an edit that lacks it.
 func (a *attribution) validate(items int) error {
-	a.Edit, a.Detail, a.Query = strings.ToLower(strings.TrimSpace(a.Edit)), strings.ToLower(strings.TrimSpace(a.Detail)), clip(a.Query, queryChars)
+	a.Edit, a.Detail, a.Query = strings.ToLower(strings.TrimSpace(a.Edit)), strings.ToLower(strings.TrimSpace(a.Detail)), shorten(a.Query, queryChars)
 	var named []int
 	for _, item := range a.Items {
 		if item >= 1 && item <= items && !slices.Contains(named, item) && len(named) < mostTargets {

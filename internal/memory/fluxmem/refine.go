@@ -23,7 +23,7 @@ func (r *run) check(ctx context.Context, c Context, result Result) (_ Verdict, f
 	case !r.Stage2 || r.Rounds == 0:
 		return Unchecked, "", nil
 	case result.Failed:
-		return Failed, clip(result.Observation, queryChars), nil
+		return Failed, shorten(result.Observation, queryChars), nil
 	case !result.Answered:
 		return Passed, "", nil
 	case strings.TrimSpace(result.Answer) == "":

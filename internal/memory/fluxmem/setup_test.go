@@ -36,7 +36,8 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	w := &world{T: t, reply: func(ask.Call) (string, error) { return "", nil }}
-	w.Options = Options{Settings: defaults(), Embedder: embed.Lexical(1024), Model: ask.Func(func(_ context.Context, c ask.Call) (ask.Reply, error) {
+	w.Settings = defaults()
+	w.Models = ask.Models{Embedder: embed.Lexical(1024), Model: ask.Func(func(_ context.Context, c ask.Call) (ask.Reply, error) {
 		w.mu.Lock()
 		w.calls = append(w.calls, c)
 		w.mu.Unlock()

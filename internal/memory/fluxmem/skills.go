@@ -220,7 +220,7 @@ func (s *induction) fitting(examples []string, write func([]string) (string, err
 // evidence shows the best passage of an episode, by which its answer can be understood.
 func (s *induction) evidence(episode *Node) string {
 	if ground := episode.Episode.Ground; len(ground) > 0 {
-		return "\nIts first passage: " + clip(s.nodes[ground[0]].Text, 600)
+		return "\nIts first passage: " + shorten(s.nodes[ground[0]].Text, 600)
 	}
 	return ""
 }

@@ -121,7 +121,7 @@ func (r *run) step(ctx context.Context, x Executor) (result Result, s Step, verd
 	if err != nil {
 		return
 	}
-	s.Observation = clip(r.observation, queryChars)
+	s.Observation = shorten(r.observation, queryChars)
 	rounds, feedback := r.Rounds, ""
 	for changed := true; changed; {
 		c := r.context(feedback)
@@ -181,7 +181,7 @@ func (r *run) observe(ctx context.Context, result Result) error {
 	r.observation = result.Observation
 	if !result.Failed && strings.TrimSpace(result.Observation) != "" {
 		for _, text := range cut(strings.TrimSpace(result.Observation), r.ChunkChars) {
-			n := Node{Layer: Semantic, Text: strings.TrimSpace(clip(result.Title, 160) + "\n" + text), Task: r.Task, Asked: r.asked}.named()
+			n := Node{Layer: Semantic, Text: strings.TrimSpace(shorten(result.Title, 160) + "\n" + text), Task: r.Task, Asked: r.asked}.named()
 			r.shown[n.ID], nodes = n, append(nodes, n)
 		}
 	}

@@ -93,10 +93,7 @@ func TrainingSettings(p *factory.Parts, builds map[string]string) map[string]str
 
 // Options returns those of an attempt's memory, with no experience.
 func (s Settings) Options(p *factory.Parts, a memsys.Attempt) Options {
-	return Options{
-		Settings: s, Model: p.Caller.For(a), Embedder: p.Search.Embedder, QueryInstruction: p.Search.QueryInstruction,
-		Pack: memsys.Packed(s.ChunkChars), Web: env.NeedTools(a.Env),
-	}
+	return Options{Settings: s, Models: p.Models(a), Pack: memsys.Packed(s.ChunkChars), Web: env.NeedTools(a.Env)}
 }
 
 // NewExecutor returns the policy as the executor of one question. It browses, or

@@ -20,24 +20,8 @@ func (Settings) Factories() []factory.Factory {
 	}}
 }
 
-type memory struct{ documents []memsys.Document }
-
-func (m *memory) Ingest(_ context.Context, documents []memsys.Document) error {
-	m.documents = append(m.documents, documents...)
-	return nil
-}
-
-func (m *memory) Forget(_ context.Context, sources []memsys.Source) error {
-	m.documents = memsys.Without(m.documents, sources)
-	return nil
-}
+type memory struct{ memsys.Documents }
 
 func (m *memory) Answer(context.Context, memsys.Query) (memsys.Answer, error) {
-	return memsys.Answer{Units: memsys.Units(m.documents), Whole: true}, nil
+	return memsys.Answer{Units: memsys.Units(m.Documents), Whole: true}, nil
 }
-
-func (m *memory) Contents(context.Context) (memsys.Contents, error) {
-	return memsys.Contents{Units: memsys.Units(m.documents)}, nil
-}
-
-func (m *memory) Close() error { return nil }

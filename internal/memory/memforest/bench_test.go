@@ -21,7 +21,7 @@ func BenchmarkIngestWithSimulatedLatency(b *testing.B) {
 	set := must(datasets.Open(testenv.Data(b, "longmemeval/longmemeval_s_cleaned_single.json"), datasets.Options{}))(b)
 	defer set.Close()
 	history := must(set.Task(0))(b).Documents
-	m := Models{Embedder: embed.Lexical(0), Model: ask.Func(func(_ context.Context, c ask.Call) (ask.Reply, error) {
+	m := ask.Models{Embedder: embed.Lexical(0), Model: ask.Func(func(_ context.Context, c ask.Call) (ask.Reply, error) {
 		done := time.After(latency)
 		reply := foresttest.Reply(c.Prompt.String())
 		<-done

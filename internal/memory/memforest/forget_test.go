@@ -18,6 +18,7 @@ func untimed(turns []task.Document) []task.Document {
 }
 
 func TestAForgottenTurnStaysOutUntilItIsRestored(t *testing.T) {
+	t.Parallel()
 	const secret = "Ada saw Zanzibar."
 	s, path := new(spy), filepath.Join(t.TempDir(), "f.db")
 	first := slices.Concat(said("kept", 1, "Bo likes tea."), said("dated", 2, secret), untimed(said("undated", 0, secret)))
@@ -44,6 +45,7 @@ func TestAForgottenTurnStaysOutUntilItIsRestored(t *testing.T) {
 }
 
 func TestAMergeKeepsOutWhatEitherForestHasForgotten(t *testing.T) {
+	t.Parallel()
 	s, path := new(spy), filepath.Join(t.TempDir(), "f.db")
 	a, b, c := said("a", 1, "Ada saw Zanzibar."), said("b", 2, "Bo likes tea."), said("c", 3, "Cy likes gin.")
 	ours := s.ingest(t, create(t, path), slices.Concat(a, b)...)
@@ -60,6 +62,7 @@ func TestAMergeKeepsOutWhatEitherForestHasForgotten(t *testing.T) {
 }
 
 func TestSavedTombstonesAreStillKnown(t *testing.T) {
+	t.Parallel()
 	f := create(t, fixture(t, `INSERT INTO state VALUES (2, '{"forgotten": ["a264b18f3f088de480a0e8de", "a1cf2b9493524db40d243795"]}')`))
 	turns := slices.Concat(said("x", 9, "Ada saw Zanzibar."), untimed(said("y", 0, "Bo left Zanzibar.")))
 	if added := must(f.Add(t.Context(), turns))(t); added != 0 {

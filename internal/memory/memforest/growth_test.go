@@ -53,7 +53,7 @@ func BenchmarkGrowth(b *testing.B) {
 	defer set.Close()
 	history := must(set.Task(0))(b).Documents
 	for _, domains := range []string{"many domains", "one domain"} {
-		m := Models{Embedder: embed.Lexical(0), Model: ask.Func(func(_ context.Context, c ask.Call) (ask.Reply, error) {
+		m := ask.Models{Embedder: embed.Lexical(0), Model: ask.Func(func(_ context.Context, c ask.Call) (ask.Reply, error) {
 			reply := foresttest.Reply(c.Prompt.String())
 			if domains == "one domain" {
 				reply = strings.ReplaceAll(reply, `"domains":`, `"attributes":`)

@@ -33,6 +33,7 @@ func folder(t *testing.T, path string) (all string) {
 }
 
 func TestAForgottenSessionLeavesNothingEvenBeforeTheRefresh(t *testing.T) {
+	t.Parallel()
 	// The secret is an entity with a tree, a scene's domain, and the first wording of a merged fact.
 	s, path := &spy{size: 128, reply: func(c ask.Call) (string, error) { return map[string]string{"compare": `{"same": 1}`}[c.Stage], nil }}, filepath.Join(t.TempDir(), "f.db")
 	const long = "Ada likes a b c d e f g h i j k l m n o p"
@@ -80,6 +81,7 @@ func TestAForgottenSessionLeavesNothingEvenBeforeTheRefresh(t *testing.T) {
 }
 
 func TestForgettingOneTurnReadsTheRestOfItsCellAgain(t *testing.T) {
+	t.Parallel()
 	var s spy
 	f := s.ingest(t, New(defaults()), said("s", 1, "Ada likes tea.", "Bo likes rum.", "Cy likes gin.")...)
 	must(f.Forget(t.Context(), func(r Ref) bool { return r.Turn == "1" }))(t)
@@ -91,6 +93,7 @@ func TestForgettingOneTurnReadsTheRestOfItsCellAgain(t *testing.T) {
 }
 
 func TestAnIngestThatDiesGoesOnWithoutPayingAgain(t *testing.T) {
+	t.Parallel()
 	turns, whole := slices.Concat(foresttest.Moves()...), spy{size: 64}
 	want := whole.ingest(t, New(defaults()), turns...)
 	for _, calls := range []int32{10, 30, 70} {
@@ -122,6 +125,7 @@ func TestAnIngestThatDiesGoesOnWithoutPayingAgain(t *testing.T) {
 }
 
 func TestComparisonsThatFinishedAreNotPaidForAgain(t *testing.T) {
+	t.Parallel()
 	turns := slices.Concat(said("a", 1, "Ada likes green tea. Bo saw red owls. Cy has old maps."), said("b", 2, "Green tea Ada likes. Red owls Bo saw. Old maps Cy has."))
 	differ := func(c ask.Call) string {
 		return map[bool]string{true: `{"same": 0}`}[c.Stage == "compare" && strings.Contains(c.Prompt.String(), "owls")]
@@ -157,6 +161,7 @@ func TestComparisonsThatFinishedAreNotPaidForAgain(t *testing.T) {
 }
 
 func TestAnUnfinishedRebuildGoesOnAndTakesANewFanout(t *testing.T) {
+	t.Parallel()
 	s := &spy{size: 32}
 	f := s.ingest(t, New(defaults()), slices.Concat(foresttest.Moves()[:3]...)...)
 	must(0, f.Rebuild(t.Context(), "lexical32"))(t)
@@ -176,6 +181,7 @@ func TestAnUnfinishedRebuildGoesOnAndTakesANewFanout(t *testing.T) {
 }
 
 func TestAnExtractionIsOnDiskWhileOthersAreInFlight(t *testing.T) {
+	t.Parallel()
 	path := filepath.Join(t.TempDir(), "f.db")
 	s := spy{reply: func(c ask.Call) (string, error) {
 		for c.Stage == "extract" && strings.Contains(c.Prompt.String(), "slow") {
@@ -193,6 +199,7 @@ func TestAnExtractionIsOnDiskWhileOthersAreInFlight(t *testing.T) {
 }
 
 func TestMergingKeepsSummariesRenamesClashesAndCanBeRepeated(t *testing.T) {
+	t.Parallel()
 	s, path := &spy{size: 128}, filepath.Join(t.TempDir(), "f.db")
 	moves := foresttest.Moves()
 	s.ingest(t, create(t, path), slices.Concat(append(moves[5:], said("chat", 2, "Ada likes tea. Bo likes rum."))...)...)
@@ -219,12 +226,13 @@ func TestMergingKeepsSummariesRenamesClashesAndCanBeRepeated(t *testing.T) {
 }
 
 func TestTwoEmbeddersNeverMix(t *testing.T) {
+	t.Parallel()
 	old, next, path := &spy{size: 32}, &spy{size: 64}, filepath.Join(t.TempDir(), "f.db")
 	turns := slices.Concat(foresttest.Moves()[:3]...)
 	f := old.ingest(t, create(t, path), turns...)
 	impostor := next.models()
 	impostor.EmbedderName = "lexical32"
-	for _, m := range []Models{next.models(), impostor} {
+	for _, m := range []ask.Models{next.models(), impostor} {
 		if _, err := f.Search(t.Context(), m, ByEmbedding, "Ada?"); !fault.IsInput(err) || !strings.Contains(err.Error(), "rebuild") {
 			t.Errorf("another embedder gave %v", err)
 		}
@@ -254,6 +262,7 @@ func fixture(t *testing.T, change string) string {
 }
 
 func TestFormat1Opens(t *testing.T) {
+	t.Parallel()
 	s, f := &spy{size: 16}, create(t, fixture(t, "SELECT 1"))
 	found := must(f.Search(t.Context(), s.models(), ByModel, "Ada moved to Lima"))(t)
 	if sound(t, f); found[0].Text != "[2022-12-24, said 2023-01-02 09:00] Ada moved to Lima on 2022-12-24." || !slices.Equal(found[0].Turns, []Ref{{"b", "0"}, {"b", "1"}}) || f.Cost().Calls == 0 {
@@ -265,6 +274,7 @@ func TestFormat1Opens(t *testing.T) {
 }
 
 func TestANewerOrDamagedFileIsRefusedByName(t *testing.T) {
+	t.Parallel()
 	for change, want := range map[string]string{
 		"PRAGMA user_version = 2":                       "has memforest format 2",
 		"DELETE FROM cells WHERE id = 1":                "a cell that it came from is missing",

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/memroll/memroll/internal/inference/retrieval"
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/memsys"
 )
@@ -20,7 +21,7 @@ import (
 // processor is one call of Process.
 type processor struct {
 	*Forest
-	Models
+	ask.Models
 	usage memsys.Usage
 }
 
@@ -28,7 +29,7 @@ type processor struct {
 // that say the same, routes them to trees, and refreshes the dirty paths. After
 // an error it can be called again, here or on the saved file, and goes on from
 // the calls that finished.
-func (f *Forest) Process(ctx context.Context, m Models) (memsys.Usage, error) {
+func (f *Forest) Process(ctx context.Context, m ask.Models) (memsys.Usage, error) {
 	if err := f.CheckEmbedder(m); err != nil || !f.state.Pending {
 		return memsys.Usage{}, err
 	}
@@ -115,7 +116,8 @@ func (s *processor) embedAll(ctx context.Context, all []embedding) error {
 			for i, e := range batch {
 				texts[i] = e.text
 			}
-			vectors, err := s.embed(ctx, texts)
+			vectors, err := retrieval.Embed(ctx, s.Embedder, texts...)
+			vectors = retrieval.Units(vectors)
 			return func() error {
 				if err := s.checkSize(vectors[0]); err != nil {
 					return err

@@ -105,6 +105,7 @@ func (w *world) check(t *rapid.T) {
 }
 
 func TestRandomInsertsDeletesAndMergesEqualAFullRebuild(t *testing.T) {
+	t.Parallel()
 	t.Run("in memory", func(t *testing.T) { changeAtRandom(t, randomForests, "") })
 	// Fewer are saved, as a disk is slow.
 	t.Run("saved", func(t *testing.T) { changeAtRandom(t, randomForests/6, t.TempDir()) })

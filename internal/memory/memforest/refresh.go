@@ -124,6 +124,7 @@ func (f *Forest) Rebuild(ctx context.Context, embedder string) error {
 	for _, s := range f.scopes {
 		if old := s.Tree; old.Fanout() != f.fanout(s.Kind) {
 			s.Tree, f.changed[s.id] = tree.New(f.fanout(s.Kind)), true
+			s.OnChange = old.OnChange
 			for leaf := range old.Nodes(0) {
 				s.Put(leaf.ID, leaf.Span)
 			}

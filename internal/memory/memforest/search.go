@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/memroll/memroll/internal/inference/retrieval"
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/memforest/tree"
 )
@@ -36,7 +37,7 @@ const (
 // search is one question's.
 type search struct {
 	*Forest
-	Models
+	ask.Models
 	mode     Mode
 	question query
 }
@@ -54,7 +55,7 @@ type plan struct {
 
 // Search returns the evidence for a question, best first. The forest must be
 // processed. Calls are charged to the context's meter.
-func (f *Forest) Search(ctx context.Context, m Models, mode Mode, question string) ([]Evidence, error) {
+func (f *Forest) Search(ctx context.Context, m ask.Models, mode Mode, question string) ([]Evidence, error) {
 	if f.state.Pending {
 		return nil, errors.New("the forest has changes that have not been processed")
 	}
@@ -79,15 +80,11 @@ func (f *Forest) Search(ctx context.Context, m Models, mode Mode, question strin
 }
 
 func (s search) embedQueries(ctx context.Context, queries ...string) ([][]float32, error) {
-	texts := make([]string, len(queries))
-	for i, q := range queries {
-		texts[i] = s.QueryInstruction + q
-	}
-	vectors, err := s.embed(ctx, texts)
+	vectors, err := s.EmbedQueries(ctx, queries...)
 	if err != nil {
 		return nil, err
 	}
-	return vectors, s.checkSize(vectors[0])
+	return retrieval.Units(vectors), s.checkSize(vectors[0])
 }
 
 // items returns what a leaf stands for: a fact, or a cell's facts, or a cell that has none.

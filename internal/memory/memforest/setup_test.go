@@ -73,8 +73,8 @@ func (s *spy) Embed(ctx context.Context, texts []string) ([][]float32, error) {
 	return embed.Lexical(s.size).Embed(ctx, texts)
 }
 
-func (s *spy) models() Models {
-	return Models{Embedder: s, EmbedderName: fmt.Sprint("lexical", s.size), Model: ask.Func(func(ctx context.Context, c ask.Call) (reply ask.Reply, err error) {
+func (s *spy) models() ask.Models {
+	return ask.Models{Embedder: s, EmbedderName: fmt.Sprint("lexical", s.size), Model: ask.Func(func(ctx context.Context, c ask.Call) (reply ask.Reply, err error) {
 		if s.reply != nil {
 			reply.Text, err = s.reply(c)
 		}

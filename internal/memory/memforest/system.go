@@ -30,7 +30,7 @@ var allPrompts = sync.OnceValue(func() string { return promptDigest() + answerOp
 
 // Answerer is the models that keep a forest and answer from it.
 type Answerer struct {
-	Models
+	ask.Models
 	policy  *ask.Client
 	attempt memsys.Attempt
 	mode    Mode
@@ -38,9 +38,7 @@ type Answerer struct {
 
 // NewAnswerer takes the models from the parts of the system memforest.
 func NewAnswerer(p *factory.Parts, a memsys.Attempt, mode Mode) *Answerer {
-	return &Answerer{policy: p.Policy, attempt: a, mode: mode, Models: Models{
-		Model: p.Caller.For(a), Embedder: p.Search.Embedder, EmbedderName: p.Identity["embedder"], QueryInstruction: p.Search.QueryInstruction,
-	}}
+	return &Answerer{Models: p.Models(a), policy: p.Policy, attempt: a, mode: mode}
 }
 
 const (

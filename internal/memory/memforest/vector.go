@@ -1,12 +1,11 @@
 package memforest
 
 import (
-	"context"
 	"slices"
 
 	"github.com/viterin/vek/vek32"
 
-	"github.com/memroll/memroll/internal/inference/retrieval"
+	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/platform/fault"
 )
 
@@ -32,20 +31,10 @@ func top[T any](items []T, k int, score func(T) float64) (best []scored[T]) {
 	return best
 }
 
-// embed returns a unit vector for each text, all of one size.
-func (m Models) embed(ctx context.Context, texts []string) ([][]float32, error) {
-	given, err := retrieval.Embed(ctx, m.Embedder, texts...)
-	vectors := make([][]float32, len(given))
-	for i, v := range given {
-		vectors[i] = retrieval.Unit(v)
-	}
-	return vectors, err
-}
-
 const rebuildHint = "use that one, or embed it anew with `rollout memforest rebuild`"
 
 // CheckEmbedder refuses an embedder other than the one that made the forest's vectors.
-func (f *Forest) CheckEmbedder(m Models) error {
+func (f *Forest) CheckEmbedder(m ask.Models) error {
 	if f.state.Dimensions > 0 && f.state.Embedder != m.EmbedderName {
 		return fault.Inputf("the forest's embedder is %q and not %q; %s", f.state.Embedder, m.EmbedderName, rebuildHint)
 	}

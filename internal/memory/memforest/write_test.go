@@ -20,6 +20,7 @@ import (
 )
 
 func TestWhereCellsEnd(t *testing.T) {
+	t.Parallel()
 	settings := defaults()
 	settings.CellChars, settings.TopicPhrases = 30, []string{"By the way"}
 	late := said("s", 1, "a", "b")
@@ -54,6 +55,7 @@ func TestWhereCellsEnd(t *testing.T) {
 }
 
 func TestAKnownTurnIsSkippedAndAnotherUnderItsIDIsRefused(t *testing.T) {
+	t.Parallel()
 	var s spy
 	f := s.ingest(t, New(defaults()), said("s", 1, "Ada likes tea.")...)
 	if s.ingest(t, f, said("s", 1, "Ada likes tea.")...); len(s.calls) > 0 {
@@ -70,6 +72,7 @@ func extracting(reply string) *spy {
 }
 
 func TestAReplyIsHeldToTheLimits(t *testing.T) {
+	t.Parallel()
 	facts := []string{
 		`{"text": " The user\nmoved. ", "speaker": "The User", "role": "Event", "from": "2022-02", "topics": ["a", "a", "", "b", "c", "d"]}`,
 		`{"text": "They agreed.", "speaker": "both", "role": "gossip", "from": "2020", "to": "2021-03-04T10:00:00Z"}`,
@@ -98,6 +101,7 @@ func TestAReplyIsHeldToTheLimits(t *testing.T) {
 }
 
 func TestAnUnusableReplyIsAskedForTwiceAndLeavesTheCellAsText(t *testing.T) {
+	t.Parallel()
 	for _, reply := range []string{"I cannot.", `{"facts": ["Ada lives in Lima."]}`, `{"facts": [{"fact": "Ada lives in Lima."}]}`} {
 		s := extracting(reply)
 		f := s.ingest(t, New(defaults()), said("s", 1, "Ada lives in Lima.")...)
@@ -113,6 +117,7 @@ func TestAnUnusableReplyIsAskedForTwiceAndLeavesTheCellAsText(t *testing.T) {
 }
 
 func TestABlankSummaryIsCountedAndItsEntriesStandIn(t *testing.T) {
+	t.Parallel()
 	s := spy{reply: func(c ask.Call) (string, error) { return map[string]string{"summarise": " "}[c.Stage], nil }}
 	f := s.ingest(t, New(defaults()), said("s", 1, "Ada lives in Lima.")...)
 	if root := f.Trees()[0].Root.Text; !strings.Contains(root, "Lima") || f.Cost().Unparsed != 1 || s.calls["summarise"] != 2 {
@@ -121,6 +126,7 @@ func TestABlankSummaryIsCountedAndItsEntriesStandIn(t *testing.T) {
 }
 
 func TestWhichFactsAreOne(t *testing.T) {
+	t.Parallel()
 	const twice = "[said 2023-01-01 09:00; said 2023-01-02 09:00] "
 	for name, c := range map[string]struct {
 		second, verdict string
@@ -151,6 +157,7 @@ func TestWhichFactsAreOne(t *testing.T) {
 }
 
 func TestEntityKeys(t *testing.T) {
+	t.Parallel()
 	for name, want := range map[string]string{
 		"New  York!": "new_york proper", "O'Neil": "o_neil proper", "Mayo": "mayo proper", "ps5": "ps5 proper", "green tea": "green_tea proper",
 		"tea": "tea common", "Москва": "москва proper", "北京": "北京 proper", "दिल्ली": "दिल्ली proper",
@@ -179,6 +186,7 @@ func leaves(f *Forest, kind string) map[string][]int {
 }
 
 func TestNamedSpeakersHaveTreesAndOtherEntitiesEarnThem(t *testing.T) {
+	t.Parallel()
 	var s spy
 	first := said("a", 1, "We saw Lima. We left Lima. We miss Lima.", "They praised Caroline.")
 	first[0].Speaker, first[1].Speaker = "Caroline", "Mel"
@@ -192,6 +200,7 @@ func TestNamedSpeakersHaveTreesAndOtherEntitiesEarnThem(t *testing.T) {
 }
 
 func TestOneNewFactRefreshesLogarithmicallyManyNodes(t *testing.T) {
+	t.Parallel()
 	settings := defaults()
 	settings.SummaryWords, settings.EntityWords = 1, 1
 	s := spy{size: 64, reply: func(c ask.Call) (string, error) { return map[string]string{"summarise": "A summary."}[c.Stage], nil }}
@@ -232,6 +241,7 @@ func TestOneNewFactRefreshesLogarithmicallyManyNodes(t *testing.T) {
 }
 
 func TestTheOrderOfRepliesDecidesNothing(t *testing.T) {
+	t.Parallel()
 	turns := slices.Concat(append(foresttest.Moves(), said("x", 1, "Ada likes green tea.", "Green tea Ada likes.", "Tea green Ada likes."))...)
 	var dumps []string
 	for _, concurrency := range []int{1, 7, 512} {
@@ -255,6 +265,7 @@ type embedder func([]string) ([][]float32, error)
 func (e embedder) Embed(_ context.Context, texts []string) ([][]float32, error) { return e(texts) }
 
 func TestAServersFailureIsAnErrorAtEveryStage(t *testing.T) {
+	t.Parallel()
 	down := errors.New("down")
 	for _, stage := range []string{"extract", "compare", "summarise", "embed", "plan", "browse"} {
 		s := spy{size: 256, reply: func(c ask.Call) (string, error) { return "", map[string]error{stage: down}[c.Stage] }}
@@ -272,6 +283,7 @@ func TestAServersFailureIsAnErrorAtEveryStage(t *testing.T) {
 }
 
 func TestAPersonWithAMonthsNameHasATreeAndAMonthHasNone(t *testing.T) {
+	t.Parallel()
 	for sentence, want := range map[string][]string{
 		"May baked cake%d.":                         {"may", "user"},
 		"we got gift%d from April and June today.":  {"april", "june", "user"},

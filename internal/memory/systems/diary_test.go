@@ -9,7 +9,6 @@ import (
 
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/factory"
-	"github.com/memroll/memroll/internal/memory/fullcontext"
 	"github.com/memroll/memroll/internal/memory/memfile"
 	"github.com/memroll/memroll/internal/memory/memsys"
 )
@@ -35,7 +34,6 @@ func openDiary(ctx context.Context, p *factory.Parts, a memsys.Attempt) (factory
 		return nil, err
 	}
 	m := &diary{file: file, model: p.Caller.For(a)}
-	m.Memory, _ = fullcontext.Settings{}.Factories()[0].Open(ctx, p, a)
 	return m, file.View(ctx, func(tx *sql.Tx) error {
 		return file.Rows(tx, "pages", "rowid, page", func(_ int, rest [][]byte) error {
 			m.pages = append(m.pages, page{})
@@ -46,7 +44,7 @@ func openDiary(ctx context.Context, p *factory.Parts, a memsys.Attempt) (factory
 
 // diary keeps each document as it is, after one request for JSON about it.
 type diary struct {
-	factory.Memory
+	memsys.Documents
 	file  *memfile.File
 	model ask.Model
 	pages []page
@@ -74,7 +72,11 @@ func (m *diary) Ingest(ctx context.Context, documents []memsys.Document) error {
 		}
 		ask.Charge(ctx, *used)
 	}
-	return m.Memory.Ingest(ctx, documents)
+	return m.Documents.Ingest(ctx, documents)
+}
+
+func (m *diary) Answer(context.Context, memsys.Query) (memsys.Answer, error) {
+	return memsys.Answer{Units: memsys.Units(m.Documents)}, nil
 }
 
 func (m *diary) Close() error { return m.file.Close() }

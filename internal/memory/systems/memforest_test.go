@@ -154,7 +154,7 @@ func TestAForgetThatIsCutShortStillErasesTheSavedFile(t *testing.T) {
 		ctx, interrupt := context.WithCancel(t.Context())
 		interrupt()
 		if _, err := m.Forget(ctx, 0); err == nil {
-			t.Errorf("%s: the summaries were mended", name)
+			t.Errorf("%s: the summaries were rewritten", name)
 		}
 		if saved, err := os.ReadFile(path); err != nil || strings.Contains(string(saved), "Pune") || !strings.Contains(string(saved), "picture11") {
 			t.Errorf("%s: the move to Pune is not forgotten (%v)", name, err)

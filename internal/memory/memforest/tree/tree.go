@@ -33,6 +33,9 @@ type Node struct {
 // Tree has all of its leaves at one depth, sorted by start, end and item. An
 // inner node other than the root has between half of the fan-out and all of it.
 type Tree struct {
+	// OnChange, unless nil, is called whenever [Tree.Changes] has gained a node.
+	OnChange func()
+
 	fanout  int
 	root    *Node
 	leaves  map[int]*Node
@@ -115,7 +118,12 @@ func (t *Tree) Remove(item int) {
 }
 
 // Touch records that a caller has set an inner node's summary or vector.
-func (t *Tree) Touch(n *Node) { t.changed[n.ID] = true }
+func (t *Tree) Touch(n *Node) {
+	t.changed[n.ID] = true
+	if t.OnChange != nil {
+		t.OnChange()
+	}
+}
 
 func order(a, b *Node) int { return cmp.Or(a.Span.Compare(b.Span), cmp.Compare(a.ID, b.ID)) }
 
