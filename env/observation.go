@@ -80,8 +80,8 @@ func (ep *Episode) show(matches []store.Match) (Observation, error) {
 	if err != nil {
 		return Observation{}, err
 	}
-	o.pieces = sk.fill(view, texts)
-	key, sharedPieces := prefixKey{position: at, skeleton: sk.sharedText}, sk.sharedParts
+	o.pieces = sk.fill(texts)
+	key, sharedPieces := prefixKey{position: at, skeleton: sk.sharedText}, sk.sharedPieces
 	if e.frame.Trims {
 		trim(o.pieces)
 	}

@@ -8,21 +8,18 @@ import "strconv"
 type slots []slot
 
 type slot struct {
-	text   string
+	piece
 	shared bool // the same for every episode at this position
 }
 
 const mark = "\x00"
 
-func (s *slots) shared(text string) string { return s.add(slot{text, true}) }
-func (s *slots) own(text string) string    { return s.add(slot{text, false}) }
+func (s *slots) shared(text string) string { return s.add(slot{piece{text, true}, true}) }
+func (s *slots) own(text string) string    { return s.add(slot{piece{text, true}, false}) }
 
 func (s *slots) add(next slot) string {
 	if next.text == "" {
 		return "" // so that {{if}} works
-	}
-	if *s == nil {
-		*s = make(slots, 0, 16)
 	}
 	*s = append(*s, next)
 	if len(*s) <= len(firstMarks) {
@@ -33,6 +30,7 @@ func (s *slots) add(next slot) string {
 
 func markOf(slot int) string { return mark + strconv.Itoa(slot) + mark }
 
+// firstMarks saves nearly a third of the allocations in BenchmarkEpisode.
 var firstMarks = func() (marks [32]string) {
 	for i := range marks {
 		marks[i] = markOf(i)

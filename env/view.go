@@ -1,6 +1,8 @@
 package env
 
 import (
+	"strconv"
+
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/store"
 	"github.com/memroll/memroll/trajectory"
@@ -41,7 +43,8 @@ type changingFields struct {
 }
 
 type numbered struct {
-	Number int
+	// Number is an int, or its mark if the templates do no more than print it.
+	Number any
 	Text   string
 }
 
@@ -65,18 +68,23 @@ func (e *Env) describe() settings {
 func (ep *Episode) view(matches []store.Match) (*stepView, slots) {
 	stage := ep.scene.stage()
 	v := &stepView{settings: ep.task.env.settings, TriesLeft: stage.extraTries - ep.tries, Refused: ep.refused}
-	var texts slots
-	ep.scene.fill(v, texts.add(slot{ep.scene.observation, stage.shared}), &texts)
+	texts := make(slots, 0, 16)
+	ep.scene.fill(v, texts.add(slot{piece{ep.scene.observation, true}, stage.shared}), &texts)
 	v.Scratchpad = texts.own(ep.memory.Scratchpad.Text())
 	if v.ShowQuery {
 		v.Query = texts.own(ep.memory.Query.Text())
 	}
+	v.Entries = make([]numbered, 0, len(matches))
 	for i, m := range matches {
 		n := m.ID
 		if v.Released {
 			n = i + 1
 		}
-		v.Entries = append(v.Entries, numbered{Number: n, Text: texts.own(m.Text)})
+		entry := numbered{Number: n, Text: texts.own(m.Text)}
+		if ep.task.env.templates.onlyPrintNumbers {
+			entry.Number = texts.add(slot{piece: piece{text: strconv.Itoa(n)}})
+		}
+		v.Entries = append(v.Entries, entry)
 	}
 	if v.Capacity > 0 {
 		v.StoreSize = ep.memory.Store.Len()

@@ -48,15 +48,15 @@ func openCache(c Settings) (*cache, error) {
 }
 
 func (c *cache) search(ctx context.Context, query string) (result, error) {
-	return c.through("search "+query, func() (result, error) { return c.live.search(ctx, query) })
+	return c.lookUp("search "+query, func() (result, error) { return c.live.serper.ask(ctx, serperRequest{query}) })
 }
 
 func (c *cache) open(ctx context.Context, url string) (result, error) {
-	return c.through(fmt.Sprintf("open %s (%d KB)", url, c.c.PageKB), func() (result, error) { return c.live.open(ctx, url) })
+	return c.lookUp(fmt.Sprintf("open %s (%d KB)", url, c.c.PageKB), func() (result, error) { return c.live.jina.ask(ctx, jinaRequest{URL: url}) })
 }
 
-// through returns what is stored for a request, or fetches and stores it.
-func (c *cache) through(asked string, fetch func() (result, error)) (result, error) {
+// lookUp returns what is stored for a request, or fetches and stores it.
+func (c *cache) lookUp(asked string, fetch func() (result, error)) (result, error) {
 	name := fmt.Sprintf("%.16x", sha256.Sum256([]byte(asked)))
 	path := filepath.Join(c.c.Cache, name[:2], name+".json")
 	if r, ok, err := c.load(path, asked); ok || err != nil {

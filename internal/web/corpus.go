@@ -34,14 +34,16 @@ type corpus struct {
 	fingerprint string
 }
 
-func openCorpus(ctx context.Context, o Options) (_ *corpus, err error) {
-	c := &corpus{o: o, pages: map[string][]int{}, index: retrieval.NewIndex(o.Retrieval)}
-	if c.passages, err = datasets.ReadCorpus(o.Corpus); err != nil {
+func openCorpus(ctx context.Context, o Options) (*corpus, error) {
+	passages, err := datasets.ReadCorpus(o.Corpus)
+	if err != nil {
 		return nil, err
 	}
+	c := &corpus{o: o, passages: passages, pages: map[string][]int{}, index: retrieval.NewIndex(o.Retrieval)}
 	hash, texts := sha256.New(), make([]string, len(c.passages))
 	for i, p := range c.passages {
-		c.pages[c.pageName(i)], texts[i] = append(c.pages[c.pageName(i)], i), strings.TrimSpace(p.Title+"\n"+p.Text)
+		c.pages[c.pageName(i)] = append(c.pages[c.pageName(i)], i)
+		texts[i] = strings.TrimSpace(p.Title + "\n" + p.Text)
 		fmt.Fprintf(hash, "%d %d %s%s", len(p.Title), len(p.Text), p.Title, p.Text)
 	}
 	c.fingerprint = fmt.Sprintf("%.8x", hash.Sum(nil))

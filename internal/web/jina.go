@@ -1,7 +1,6 @@
 package web
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -25,7 +24,8 @@ type jinaReply struct {
 }
 
 func asJina(s *service) *service {
-	if s.url += "/"; s.key != "" {
+	s.url += "/"
+	if s.key != "" {
 		s.header.Set("Authorization", "Bearer "+s.key)
 	}
 	s.header.Set("X-Retain-Images", "none")
@@ -36,7 +36,7 @@ func asJina(s *service) *service {
 		return json.Unmarshal(body, &r) == nil && r.Data != nil
 	}
 	s.read = func(body []byte) result { return readJina(body, s.o.PageKB) }
-	s.excuse, s.refused = unread, problem(true, "The page may not be read.")
+	s.asResult, s.refused = unread, problem(true, "The page may not be read.")
 	return s
 }
 
@@ -45,10 +45,6 @@ var siteError = regexp.MustCompile(`(?m)^Target URL returned error (\d{3})`)
 
 func problem(passing bool, format string, args ...any) result {
 	return result{Page: env.Page{Problem: fmt.Sprintf(format, args...)}, Passing: passing}
-}
-
-func (l *live) open(ctx context.Context, url string) (result, error) {
-	return l.jina.ask(ctx, jinaRequest{URL: url})
 }
 
 func readJina(body []byte, kb int) result {

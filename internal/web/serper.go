@@ -1,7 +1,6 @@
 package web
 
 import (
-	"context"
 	"encoding/json"
 	"strings"
 
@@ -27,12 +26,8 @@ func asSerper(s *service) *service {
 		return json.Unmarshal(body, &r) == nil && (r.Organic != nil || r.Parameters != nil)
 	}
 	s.read, s.refused = readSerper, result{Passing: true}
-	s.excuse = func(*failure) (result, bool) { return result{}, false }
+	s.asResult = func(*failure) (result, bool) { return result{}, false }
 	return s
-}
-
-func (l *live) search(ctx context.Context, query string) (result, error) {
-	return l.serper.ask(ctx, serperRequest{query})
 }
 
 func readSerper(body []byte) (r result) {

@@ -43,8 +43,8 @@ type service struct {
 	isWhole func(reply []byte) bool
 	// read makes a result of a whole reply.
 	read func(reply []byte) result
-	// excuse makes a result of a failure that may concern only what was asked for.
-	excuse func(*failure) (result, bool)
+	// asResult makes a result of a failure that may concern only what was asked for.
+	asResult func(*failure) (result, bool)
 	// refused is the result of any other refusal.
 	refused result
 }
@@ -61,9 +61,9 @@ type failure struct {
 
 func (f *failure) Unwrap() error { return f.error }
 
-// errInDoubt stands for a passing result, which is also what a service gives
+// errNothingFound stands for a passing result, which is also what a service gives
 // that answers but can reach nothing. It is Transient, so the guard probes.
-var errInDoubt = errors.New("it finds nothing")
+var errNothingFound = errors.New("it finds nothing")
 
 // ask makes one paid call, and waits out an outage. A passing result stands
 // only if it comes again between two probes that pass, as an outage may have
@@ -76,13 +76,14 @@ func (s *service) ask(ctx context.Context, request any) (r result, err error) {
 		tries := 0
 		err = s.guard.Do(ctx, func() (err error) {
 			tries++
-			if r, err = s.try(ctx, request); err == nil && r.Passing {
-				return errInDoubt
+			r, err = s.try(ctx, request)
+			if err == nil && r.Passing {
+				return errNothingFound
 			}
 			return err
 		})
 		switch {
-		case !errors.Is(err, errInDoubt):
+		case !errors.Is(err, errNothingFound):
 			return r, err
 		case ctx.Err() != nil:
 			return result{}, context.Cause(ctx)
@@ -94,7 +95,7 @@ func (s *service) ask(ctx context.Context, request any) (r result, err error) {
 }
 
 func (s *service) try(ctx context.Context, request any) (result, error) {
-	reply, err := s.persist(ctx, request, s.limiter)
+	reply, err := s.retry(ctx, request, s.limiter)
 	f, failed := errors.AsType[*failure](err)
 	switch {
 	case err == nil:
@@ -102,7 +103,7 @@ func (s *service) try(ctx context.Context, request any) (result, error) {
 	case !failed:
 		return result{}, err
 	}
-	if r, ok := s.excuse(f); ok {
+	if r, ok := s.asResult(f); ok {
 		return r, nil
 	} else if !fault.IsIsolated(f) || f.tooLarge {
 		return result{}, err
@@ -116,14 +117,14 @@ func (s *service) try(ctx context.Context, request any) (result, error) {
 
 // check makes the probe. It does not queue behind the calls that wait for it.
 func (s *service) check(ctx context.Context) error {
-	reply, err := s.persist(ctx, s.probe, rate.NewLimiter(rate.Inf, 1))
+	reply, err := s.retry(ctx, s.probe, rate.NewLimiter(rate.Inf, 1))
 	if err == nil {
 		_ = s.bill.add() // only a probe that is answered costs; the next call meets any error
 		if r := s.read(reply); len(r.Links) == 0 && r.Page.Text == "" {
 			return fault.Errorf(fault.Transient, "%s at %s answers, but finds nothing for a request that must succeed", s.name, safeurl.Public(s.url))
 		}
 	} else if f, ok := errors.AsType[*failure](err); ok && fault.IsIsolated(f) {
-		if _, unreachable := s.excuse(f); !unreachable {
+		if _, unreachable := s.asResult(f); !unreachable {
 			// Nothing is wrong with the request. Serper says so that it has no credits left.
 			return fault.Errorf(fault.Fatal, "%v; check the account behind %s, and the service's URL", err, s.keyVariable)
 		}
@@ -131,9 +132,9 @@ func (s *service) check(ctx context.Context) error {
 	return err
 }
 
-// persist repeats a request that may yet succeed. Being told to slow down uses
+// retry repeats a request that may yet succeed. Being told to slow down uses
 // up no attempt, and is an outage if it lasts.
-func (s *service) persist(ctx context.Context, request any, limiter *rate.Limiter) ([]byte, error) {
+func (s *service) retry(ctx context.Context, request any, limiter *rate.Limiter) ([]byte, error) {
 	var throttled time.Time
 	for n, attempts := 0, 0; limiter.Wait(ctx) == nil; n++ {
 		reply, f := s.attempt(ctx, request)
@@ -141,11 +142,15 @@ func (s *service) persist(ctx context.Context, request any, limiter *rate.Limite
 			return reply, nil
 		}
 		if f.status == http.StatusTooManyRequests {
-			if throttled = cmp.Or(throttled, time.Now()); time.Since(throttled) > s.o.OutageTimeout {
+			throttled = cmp.Or(throttled, time.Now())
+			if time.Since(throttled) > s.o.OutageTimeout {
 				return nil, &outage.Error{Service: s.name, Waited: s.o.OutageTimeout, Last: f}
 			}
-		} else if attempts++; attempts >= s.o.Attempts || fault.KindOf(f) != fault.Transient {
-			return nil, f
+		} else {
+			attempts++
+			if attempts >= s.o.Attempts || fault.KindOf(f) != fault.Transient {
+				return nil, f
+			}
 		}
 		select {
 		case <-time.After(f.wait):
@@ -171,13 +176,15 @@ func (s *service) attempt(ctx context.Context, request any) ([]byte, *failure) {
 		f.status, f.wait = response.StatusCode, retryAfter(response.Header.Get("Retry-After"))
 		f.body, err = io.ReadAll(io.LimitReader(response.Body, maxReply+1))
 	}
-	if f.tooLarge = len(f.body) > maxReply; len(s.key) >= shortestKey || len(s.key) >= 4 && f.status != http.StatusOK {
+	f.tooLarge = len(f.body) > maxReply
+	if len(s.key) >= shortestKey || len(s.key) >= 4 && f.status != http.StatusOK {
 		f.body = bytes.ReplaceAll(f.body, []byte(s.key), []byte("[hidden]"))
 	}
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapper.Err
 	}
-	switch status := f.status; {
+	status := f.status
+	switch {
 	case err != nil && ctx.Err() != nil:
 		f.timedOut = true
 		return fail(fault.Transient, "no reply within %v", s.o.Timeout)

@@ -30,8 +30,8 @@ type Options struct {
 	Log           *slog.Logger
 }
 
-// Tools implements [env.Tools]. An error has a kind, as package client gives
-// it: a miss in a replay is Rejected, and a refused key or a spent cap is Fatal.
+// Tools implements [env.Tools]. An error has a kind, as package fault gives
+// it: a miss in a replay is Isolated, and a refused key or a spent cap is Fatal.
 type Tools struct {
 	// Name says what is searched: runs under one name see the same web.
 	Name string
@@ -77,7 +77,8 @@ func Open(ctx, life context.Context, o Options) (*Tools, error) {
 	}
 	t.source, t.Name, t.About = c, "the live web", "a replay of "+o.Cache
 	if o.Backend == BackendLive {
-		if c.live, err = openLive(ctx, life, o); err != nil {
+		c.live, err = openLive(ctx, life, o)
+		if err != nil {
 			return nil, err
 		}
 		t.About = fmt.Sprintf("the live web, cached in %s, %s", o.Cache, c.live.bill)
@@ -88,7 +89,8 @@ func Open(ctx, life context.Context, o Options) (*Tools, error) {
 // Search returns the best results for a query, which may be none.
 func (t *Tools) Search(ctx context.Context, query string) ([]env.Link, error) {
 	const longest = 2048 // Google reads far less
-	if query = clip(oneLine(query), longest); query == "" {
+	query = clip(oneLine(query), longest)
+	if query == "" {
 		return nil, nil
 	}
 	r, err := t.share(ctx, "search "+query, func() (result, error) { return t.source.search(t.life, query) })
@@ -121,10 +123,12 @@ func (t *Tools) share(ctx context.Context, key string, call func() (result, erro
 
 // pageOf returns a page of at most that many kilobytes of text, and a note if it was cut.
 func pageOf(title, text string, kb int) env.Page {
-	if text = strings.TrimSpace(printable(text)); text == "" {
+	text = strings.TrimSpace(printable(text))
+	if text == "" {
 		return env.Page{}
 	}
-	if text = strings.TrimSpace(oneLine(title) + "\n\n" + text); len(text) > kb<<10 {
+	text = strings.TrimSpace(oneLine(title) + "\n\n" + text)
+	if len(text) > kb<<10 {
 		text = clip(text, kb<<10) + "\n\n(The rest of this page is left out.)"
 	}
 	return env.Page{Text: text}

@@ -118,7 +118,7 @@ func TestWhatTheSearchServiceSays(t *testing.T) {
 		"empty":         {200, `{"searchParameters":{},"organic":[],"credits":1}`, "[]"},
 		"not UTF-8":     {200, "{\"organic\":[{\"title\":\"caf\xe9\",\"link\":\"u\"}]}", "[{caf\ufffd u }]"},
 		"refused query": {400, `{"message":"Query not allowed","statusCode":400}`, "[]"},
-		"huge":          {200, `{"organic":[{"link":"` + strings.Repeat("a", 9<<20) + `"}]}`, "rejected"},
+		"huge":          {200, `{"organic":[{"link":"` + strings.Repeat("a", 9<<20) + `"}]}`, "isolated"},
 		"no body":       {200, "", "transient"},
 		"another JSON":  {200, `{"message":"try later"}`, "transient"},
 		"server error":  {500, `{"message":"bad key ` + webtest.SerperKey + `"}`, "transient"},

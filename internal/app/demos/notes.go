@@ -27,7 +27,8 @@ func sentences(text string) (all []span) {
 		if space := strings.LastIndexAny(text[m[0]:to], " \t\r\n"); space >= 0 {
 			to = m[0] + space + 1
 		}
-		all, from = append(all, span{from, to}), to
+		all = append(all, span{from, to})
+		from = to
 	}
 	return append(all, span{from, len(text)})
 }

@@ -35,8 +35,9 @@ type script struct {
 
 func newScript(p Player, t task.Task, prepared *env.Task) *script {
 	s := &script{Player: p, task: t, prepared: prepared, coverage: prepared.Coverage(), useStore: p.hasStore()}
+	s.searches = make([][]string, len(t.Questions))
 	for range t.Questions {
-		s.evidence, s.searches = append(s.evidence, map[string][]string{}), append(s.searches, nil)
+		s.evidence = append(s.evidence, map[string][]string{})
 	}
 	return s
 }
@@ -109,7 +110,8 @@ func (s *script) save(t rollout.Turn, room int) (actions []string) {
 		if !s.saved(text) {
 			notes = append(notes, text)
 			if s.useStore {
-				actions, room = append(actions, s.action(op, text)), room-tags-s.Tokenizer.Count(text)
+				actions = append(actions, s.action(op, text))
+				room -= tags + s.Tokenizer.Count(text)
 			}
 		}
 		s.evidence[w.question][d.ID] = append(s.evidence[w.question][d.ID], text)

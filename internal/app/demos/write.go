@@ -32,12 +32,6 @@ type line struct {
 	TrainedOn *tasklist.TrainedTask `json:"trained_on,omitempty"`
 }
 
-// Tasks are the tasks to demonstrate.
-type Tasks interface {
-	Len() int
-	Task(int) (task.Task, error)
-}
-
 // Summary counts what was written and what was skipped.
 type Summary struct {
 	Tasks     int `json:"tasks"`
@@ -50,7 +44,7 @@ type Summary struct {
 }
 
 // Write demonstrates each task in JSON Lines. It is an error if all are skipped.
-func Write(ctx context.Context, w io.Writer, p Player, t *tokenizer.Tokenizer, tasks Tasks) (Summary, error) {
+func Write(ctx context.Context, w io.Writer, p Player, t *tokenizer.Tokenizer, tasks tasklist.Tasks) (Summary, error) {
 	sum, out := Summary{Reasons: map[Reason]int{}}, json.NewEncoder(w)
 	out.SetEscapeHTML(false)
 	for i := range tasks.Len() {
