@@ -80,8 +80,8 @@ type Action struct {
 
 // Hit is a retrieved entry and its cosine similarity to the query.
 type Hit struct {
-	ID    int
-	Score float32
+	ID    int     `json:"id"`
+	Score float32 `json:"score"`
 }
 
 // The reasons for which a completion ends.

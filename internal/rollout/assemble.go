@@ -75,7 +75,8 @@ func splitPrefix(g trajectory.Group) {
 			s := &m.Steps[i]
 			if own := s.PromptIDs[s.SharedPrefixLen:]; len(own) > len(start{}) {
 				key := start(own)
-				if alike[key] = append(alike[key], s); len(alike[key]) == 2 {
+				alike[key] = append(alike[key], s)
+				if len(alike[key]) == 2 {
 					order = append(order, key)
 				}
 			}

@@ -125,7 +125,10 @@ func (e *Engine) group(ctx context.Context, job Job, session *replicas.Session) 
 				return err
 			}
 			m := member{Options: &e.o, job: job, index: i, task: prepared, session: session}
-			attempts[i], err = m.play(ctx)
+			err = m.persist(ctx, func(ctx context.Context) (err error) {
+				attempts[i], err = m.episode(ctx)
+				return err
+			})
 			if err != nil {
 				return err
 			}

@@ -31,14 +31,6 @@ type attempt struct {
 	prompts []env.Observation
 }
 
-func (m member) play(ctx context.Context) (a attempt, err error) {
-	err = m.persist(ctx, func(ctx context.Context) error {
-		a, err = m.episode(ctx)
-		return err
-	})
-	return a, err
-}
-
 // persist repeats work whose own retries ran out, and decides whom its last
 // failure concerns: this task, or the whole run. Only the time of the attempt
 // that succeeds goes on the context's clock.

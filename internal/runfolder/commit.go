@@ -1,6 +1,7 @@
 package runfolder
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -40,14 +41,13 @@ func (r *Run) Commit(extra map[string]any) (Metrics, error) {
 	if err != nil {
 		return Metrics{}, err
 	}
-	if err = r.writeTasks(m.Batch, places); err == nil {
-		err = r.writeBatch(m.Batch, places)
-	}
+	err = r.writeBatch(m.Batch, places)
 	if err == nil {
 		err = jsonl.Append(r.path(MetricsFile), text)
 	}
 	r.mu.Lock()
-	if r.stuck = err; err == nil {
+	r.stuck = err
+	if err == nil {
 		r.totals.Merge(m)
 		for ; r.frontier <= m.LastPlace; r.frontier++ {
 			delete(r.pending, r.frontier)
@@ -83,34 +83,24 @@ func (r *Run) planBatch() ([]int, Metrics, error) {
 	return places, m, nil
 }
 
-func (r *Run) writeTasks(n int, places []int) error {
-	return atomicfile.Write(taskFiles.path(r.Dir(), n), func(w io.Writer) error {
-		return r.eachPending(places, func(taskText []byte, _ *trainer_bridge.Reader) error {
-			_, err := w.Write(taskText)
-			return err
-		})
-	})
-}
-
+// writeBatch makes the tasks' file appear first, as the batch file's rename is the commit.
 func (r *Run) writeBatch(n int, places []int) error {
 	return atomicfile.Write(batchFiles.path(r.Dir(), n), func(w io.Writer) error {
 		batch, err := trainer_bridge.NewWriter(w, r.folder.Metadata())
 		if err != nil {
 			return err
 		}
-		err = r.eachPending(places, func(_ []byte, group *trainer_bridge.Reader) error { return batch.Append(group) })
-		if err != nil {
-			return err
-		}
-		return batch.Close()
+		return atomicfile.Write(taskFiles.path(r.Dir(), n), func(tasks io.Writer) error {
+			for _, place := range places {
+				err := withPending(pendingFiles.path(r.Dir(), place), func(taskText []byte, group *trainer_bridge.Reader) error {
+					_, err := tasks.Write(taskText)
+					return cmp.Or(err, batch.Append(group))
+				})
+				if err != nil {
+					return err
+				}
+			}
+			return batch.Close()
+		})
 	})
-}
-
-func (r *Run) eachPending(places []int, use func([]byte, *trainer_bridge.Reader) error) error {
-	for _, place := range places {
-		if err := withPending(pendingFiles.path(r.Dir(), place), use); err != nil {
-			return err
-		}
-	}
-	return nil
 }

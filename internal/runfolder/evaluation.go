@@ -2,15 +2,11 @@ package runfolder
 
 import (
 	"errors"
-	"io/fs"
-	"path/filepath"
 	"slices"
 
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/jsonl"
 )
-
-const evalFormat = 1
 
 // Evaluation is one policy version's score on the held-out tasks, and a line of [EvalFile].
 type Evaluation struct {
@@ -57,23 +53,19 @@ func CommonMeans(all ...Evaluation) (means []float64, tasks int) {
 
 // Evaluations returns those that the run has recorded, and readies their file for more.
 func (r *Run) Evaluations() (all []Evaluation, err error) {
-	path := filepath.Join(r.Dir(), EvalFile)
-	if err := jsonl.Repair(path); err != nil {
+	if err := jsonl.Repair(r.path(EvalFile)); err != nil {
 		return nil, err
 	}
-	for l, err := range jsonl.Lines(path) {
-		if errors.Is(err, fs.ErrNotExist) {
-			break
-		}
+	for l, err := range jsonl.Lines(r.path(EvalFile)) {
 		if err != nil {
-			return nil, err
+			return all, ignoreMissing(err)
 		}
 		var e Evaluation
-		err := jsonl.DecodeAt(l, l.Text, evalFormat, &e)
+		err := jsonl.DecodeAt(l, l.Text, format, &e)
 		if errors.Is(err, jsonl.ErrNewer) {
 			return nil, err
 		}
-		if err != nil || e.Format != evalFormat {
+		if err != nil || e.Format != format {
 			return nil, fault.Inputf("%s is damaged; remove the line to evaluate that version again", l)
 		}
 		all = append(all, e)
@@ -83,10 +75,10 @@ func (r *Run) Evaluations() (all []Evaluation, err error) {
 
 // AddEvaluation records e.
 func (r *Run) AddEvaluation(e Evaluation) error {
-	e.Format = evalFormat
+	e.Format = format
 	line, err := jsonl.Encode(e)
 	if err != nil {
 		return err
 	}
-	return jsonl.Append(filepath.Join(r.Dir(), EvalFile), line)
+	return jsonl.Append(r.path(EvalFile), line)
 }

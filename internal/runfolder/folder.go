@@ -197,7 +197,8 @@ func (f *Folder) Items(n int) iter.Seq2[Item, error] {
 			err = fileErr
 			item := Item{Source: batch.Source(i)}
 			var groupErr error
-			if item.Group, groupErr = batch.Group(i); groupErr != nil {
+			item.Group, groupErr = batch.Group(i)
+			if groupErr != nil {
 				err = fmt.Errorf("%s: %w", item.Source, groupErr)
 			} else if err == nil {
 				item.Task, err = taskOf(item.Group, l)

@@ -2,9 +2,6 @@ package runfolder
 
 import (
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +10,7 @@ import (
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/filelock"
+	"github.com/memroll/memroll/internal/platform/jsonl"
 )
 
 // The names of the hand-off between the loop and the trainer.
@@ -21,6 +19,7 @@ const (
 	TrainerLogFile = "logs/trainer.log"
 	controlFile    = "control.json"
 	statusFile     = "trainer.status.json"
+	updatesFile    = "trainer.jsonl"
 	handoffFormat  = 1
 )
 
@@ -29,18 +28,8 @@ func CheckpointName(version int) string { return CheckpointsDir + "/" + strconv.
 
 // Checkpoints returns the versions whose checkpoints are whole, ascending.
 func Checkpoints(dir string) ([]int, error) {
-	entries, err := os.ReadDir(filepath.Join(dir, CheckpointsDir))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	var versions []int
-	for _, e := range entries {
-		if n, err := strconv.Atoi(e.Name()); err == nil && n > 0 && strconv.Itoa(n) == e.Name() {
-			versions = append(versions, n)
-		}
-	}
-	slices.Sort(versions)
-	return versions, err
+	versions, err := checkpointFiles.list(dir)
+	return slices.DeleteFunc(versions, func(version int) bool { return version == 0 }), err
 }
 
 // Control is what the loop tells the trainer.
@@ -58,11 +47,11 @@ type Control struct {
 // WriteControl replaces control.json.
 func (r *Run) WriteControl(c Control) error {
 	c.Format, c.Keep = handoffFormat, append([]int{}, c.Keep...)
-	text, err := json.Marshal(c)
+	text, err := jsonl.Encode(c)
 	if err != nil {
 		return err
 	}
-	return atomicfile.WriteBytes(filepath.Join(r.Dir(), controlFile), append(text, '\n'))
+	return atomicfile.WriteBytes(r.path(controlFile), text)
 }
 
 // Held reports whether the trainer of the run folder dir is told to hold.
@@ -101,10 +90,60 @@ func ReadTrainerStatus(dir string) (s TrainerStatus, err error) {
 		return TrainerStatus{}, nil //nolint:nilerr // no status is no sign of life, which the caller times
 	}
 	if s.Format > handoffFormat {
-		return s, fault.Input(fmt.Errorf("%s has format %d, and this release reads %d; use the same release on both sides", path, s.Format, handoffFormat))
+		return s, fault.Inputf("%s has format %d, and this release reads %d; use the same release on both sides", path, s.Format, handoffFormat)
 	}
 	return s, nil
 }
 
 // InUse reports whether another process has the run folder dir open for writing.
 func InUse(dir string) bool { return filelock.Held(filepath.Join(dir, lockFile)) }
+
+// BatchesThatMoved counts the batches after which, by the trainer's record, the
+// weights were other than before. recorded is false if there is no record.
+func BatchesThatMoved(dir string) (n int, recorded bool, err error) {
+	for l, err := range jsonl.Lines(filepath.Join(dir, updatesFile)) {
+		if err != nil {
+			return n, recorded, ignoreMissing(err)
+		}
+		recorded = true
+		var u struct {
+			Update  int
+			Skipped string
+		}
+		// A batch whose first update is skipped has no other. The trainer reports damaged lines.
+		if json.Unmarshal(l.Text, &u) == nil && u.Update <= 1 && u.Skipped == "" {
+			n++
+		}
+	}
+	return n, recorded, nil
+}
+
+// DropRejected deletes the batch that the trainer refused as another policy's,
+// and all that was sampled after it, so that [Open] samples them again. It
+// returns that batch's number, or 0. No process may have the folder open.
+func DropRejected(dir string) (int, error) {
+	status, err := ReadTrainerStatus(dir)
+	if err != nil || status.Rejected == 0 {
+		return 0, err
+	}
+	versions, err := Checkpoints(dir)
+	if err != nil || slices.Contains(versions, status.Rejected) {
+		return 0, err
+	}
+	// The last go first, so that a crash leaves no gap.
+	for _, s := range []series{pendingFiles, batchFiles} {
+		numbers, err := s.list(dir)
+		if err != nil {
+			return 0, err
+		}
+		for _, n := range slices.Backward(numbers) {
+			if s == batchFiles && n < status.Rejected {
+				break
+			}
+			if err := os.Remove(s.path(dir, n)); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return status.Rejected, os.Remove(filepath.Join(dir, statusFile))
+}

@@ -33,13 +33,14 @@ const (
 	lockFile     = "rollout.lock"
 )
 
-// A series is a subfolder of numbered files.
-type series struct{ dir, ext string }
+// A series is a subfolder of numbered files, whose names fit a pattern.
+type series struct{ dir, pattern string }
 
 var (
-	batchFiles   = series{"batches", ".arrow"}
-	taskFiles    = series{"tasks", ".jsonl"}
-	pendingFiles = series{"pending", ".group"}
+	batchFiles      = series{"batches", "%06d.arrow"}
+	taskFiles       = series{"tasks", "%06d.jsonl"}
+	pendingFiles    = series{"pending", "%06d.group"}
+	checkpointFiles = series{CheckpointsDir, "%d"}
 )
 
 // reserved reports whether a path within any run folder is the run's or its
@@ -48,14 +49,14 @@ func reserved(name string) bool {
 	top, _, _ := strings.Cut(filepath.ToSlash(filepath.Clean(name)), "/")
 	return slices.Contains([]string{
 		".", ManifestFile, ConfigFile, MetricsFile, AsideFile, SummaryFile, EvalFile, lockFile, batchFiles.dir, taskFiles.dir, pendingFiles.dir,
-		controlFile, statusFile, CheckpointsDir, "trainer.jsonl", "trainer.lock", "optimizer", "tensorboard", "logs",
+		controlFile, statusFile, CheckpointsDir, updatesFile, "trainer.lock", "optimizer", "tensorboard", "logs",
 	}, top)
 }
 
 // BatchName returns the path of batch n, from 1, within a run folder.
 func BatchName(n int) string { return batchFiles.name(n) }
 
-func (s series) name(n int) string { return filepath.Join(s.dir, fmt.Sprintf("%06d%s", n, s.ext)) }
+func (s series) name(n int) string { return filepath.Join(s.dir, fmt.Sprintf(s.pattern, n)) }
 
 func (s series) path(root string, n int) string { return filepath.Join(root, s.name(n)) }
 
@@ -67,7 +68,7 @@ func (s series) list(root string) ([]int, error) {
 	}
 	var numbers []int
 	for _, e := range entries {
-		n, err := strconv.Atoi(strings.TrimSuffix(e.Name(), s.ext))
+		n, err := strconv.Atoi(strings.TrimSuffix(e.Name(), filepath.Ext(s.pattern)))
 		if err == nil && n >= 0 && filepath.Base(s.name(n)) == e.Name() {
 			numbers = append(numbers, n)
 		}

@@ -6,6 +6,8 @@ package runfolder
 
 import (
 	"bufio"
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -54,22 +56,28 @@ func writePending(path string, g trajectory.Group, t task.Task, m trainer_bridge
 		return err
 	}
 	return atomicfile.Write(path, func(w io.Writer) error {
-		for _, part := range [][]byte{header, taskText} {
-			if _, err := w.Write(part); err != nil {
-				return err
-			}
-		}
-		batch, err := trainer_bridge.NewWriter(w, m)
-		if err != nil {
+		if _, err := w.Write(append(header, taskText...)); err != nil {
 			return err
 		}
 		compressing <- struct{}{}
 		defer func() { <-compressing }()
-		if err := batch.Write(g); err != nil {
-			return err
-		}
-		return batch.Close()
+		return writeGroup(w, g, m)
 	})
+}
+
+// GroupFile returns a batch file that holds one group, which is how a group travels.
+func GroupFile(g trajectory.Group, m trainer_bridge.Metadata) ([]byte, error) {
+	var file bytes.Buffer
+	err := writeGroup(&file, g, m)
+	return file.Bytes(), err
+}
+
+func writeGroup(w io.Writer, g trajectory.Group, m trainer_bridge.Metadata) error {
+	batch, err := trainer_bridge.NewWriter(w, m)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(batch.Write(g), batch.Close())
 }
 
 // errDamaged marks a fault in a file's content, as opposed to one in reading it.
@@ -120,12 +128,9 @@ func contentError(path string, err error) error {
 func (f *Folder) PendingGroup(place int) (Item, error) {
 	item := Item{Source: pendingFiles.path(f.dir, place)}
 	err := withPending(item.Source, func(taskText []byte, r *trainer_bridge.Reader) (err error) {
-		var t task.Task
-		if err = jsonl.Decode(taskText, format, &t); err == nil {
-			item.Task = t
-			item.Group, err = r.Group(0)
-		}
-		if err == nil && (r.Len() != 1 || item.Group.Place != place || item.Group.TaskID != t.ID || r.Metadata() != f.Metadata()) {
+		item.Group, err = r.Group(0)
+		err = cmp.Or(jsonl.Decode(taskText, format, &item.Task), err)
+		if err == nil && (r.Len() != 1 || item.Group.Place != place || item.Group.TaskID != item.Task.ID || r.Metadata() != f.Metadata()) {
 			err = errors.New("it holds a group of another place, task or run")
 		}
 		if err != nil {

@@ -1,20 +1,19 @@
 package runfolder
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"os"
-	"slices"
 
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/jsonl"
 )
 
-// resume derives the run's state from the folder, and mends what a kill left.
+// resume derives the run's state from the folder, and repairs what a kill left.
 // Of the batch files it reads the last, and those with no line in metrics.jsonl.
 func (r *Run) resume() error {
 	batches, err := r.countBatches()
@@ -109,7 +108,7 @@ func (r *Run) sumMetrics(batches int) (whole bool, _ error) {
 		if errors.Is(err, jsonl.ErrNewer) {
 			return false, fault.Input(err)
 		}
-		if follows := err == nil && l.Batch == r.totals.Batch+1 && l.FirstPlace >= r.frontier; !follows {
+		if err != nil || l.Batch != r.totals.Batch+1 || l.FirstPlace < r.frontier {
 			return false, nil
 		}
 		r.totals.Merge(l.Metrics)
@@ -120,52 +119,43 @@ func (r *Run) sumMetrics(batches int) (whole bool, _ error) {
 
 // rewriteMetrics keeps the good lines as they are and recomputes the others.
 func (r *Run) rewriteMetrics(batches int) error {
-	type keptLine struct {
-		text        []byte
-		first, last int
-	}
-	kept := map[int]keptLine{}
+	kept := map[int]MetricsLine{}
 	for l, err := range r.folder.Metrics() {
 		if _, unreadable := errors.AsType[*os.PathError](err); unreadable || errors.Is(err, jsonl.ErrNewer) {
 			return fault.Input(err)
 		}
 		if err == nil {
-			kept[l.Batch] = keptLine{slices.Concat(l.Text, []byte("\n")), l.FirstPlace, l.LastPlace}
+			kept[l.Batch] = l
 		}
 	}
-	return atomicfile.Write(r.path(MetricsFile), func(w io.Writer) error {
-		for n, from := 1, 0; n <= batches; n++ {
-			l, ok := kept[n]
-			if !ok || l.first < from {
-				m, err := r.measureBatch(n, from)
-				if err != nil {
-					return err
-				}
-				if l.text, err = m.line(nil); err != nil {
-					return err
-				}
-				l.last = m.LastPlace
-			}
-			if _, err := w.Write(l.text); err != nil {
+	var text []byte
+	for n, from := 1, 0; n <= batches; n++ {
+		l, ok := kept[n]
+		if !ok || l.FirstPlace < from {
+			var err error
+			l, err = r.measureBatch(n, from)
+			if err != nil {
 				return err
 			}
-			from = l.last + 1
 		}
-		return nil
-	})
+		text = fmt.Appendf(text, "%s\n", l.Text)
+		from = l.LastPlace + 1
+	}
+	return atomicfile.WriteBytes(r.path(MetricsFile), text)
 }
 
-func (r *Run) measureBatch(n, from int) (Metrics, error) {
+func (r *Run) measureBatch(n, from int) (MetricsLine, error) {
 	m := newMetrics()
 	for item, err := range r.folder.Items(n) {
 		if err != nil {
-			return Metrics{}, unusable(err)
+			return MetricsLine{}, unusable(err)
 		}
 		m.Merge(Measure(item.Group, item.Task, r.folder.Metadata().Sampling.MaxTokens))
 	}
 	m.Batch = n
 	m.CountAsides(r.aside, from)
-	return m, nil
+	text, err := m.line(nil)
+	return MetricsLine{m, bytes.TrimSpace(text)}, err
 }
 
 // checkLastBatch holds the place at which the run goes on to the batch file,

@@ -107,9 +107,9 @@ func (r *Run) done(place int) bool {
 	return (place >= 0 && place < r.frontier) || pending || r.aside[place] != ""
 }
 
-// settle runs write, and then note under the lock, unless the place is done.
+// finish runs write, and then note under the lock, unless the place is done.
 // Calls for one place take turns, so each returns only once the place is durable.
-func (r *Run) settle(place int, write func() error, note func()) error {
+func (r *Run) finish(place int, write func() error, note func()) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for r.writing[place] {
@@ -142,7 +142,7 @@ func (r *Run) Add(g trajectory.Group, t task.Task) error {
 		return fmt.Errorf("group %q is of task %q, not %q", g.ID, g.TaskID, t.ID)
 	}
 	var entry pendingEntry
-	return r.settle(g.Place, func() error {
+	return r.finish(g.Place, func() error {
 		entry = r.entry(g, t)
 		return writePending(pendingFiles.path(r.Dir(), g.Place), g, t, r.folder.Metadata())
 	}, func() { r.pending[g.Place] = entry })
@@ -155,7 +155,7 @@ func (r *Run) entry(g trajectory.Group, t task.Task) pendingEntry {
 // SetAside records, durably, that a place gives no group. If the place is
 // already done, the first result stands.
 func (r *Run) SetAside(a Aside) error {
-	return r.settle(a.Place, func() error { return r.appendAside(a) }, func() { r.noteAside(a) })
+	return r.finish(a.Place, func() error { return r.appendAside(a) }, func() { r.noteAside(a) })
 }
 
 func (r *Run) appendAside(a Aside) error {
@@ -241,6 +241,14 @@ func (r *Run) Pending() []PendingGroup {
 		groups = append(groups, PendingGroup{place, e.metrics.NoSignalGroups == 0, e.metrics.MinPolicyVersion})
 	}
 	return groups
+}
+
+// Uncommitted returns the place after the last one in a batch, and the kind of each
+// place from there on that is set aside.
+func (r *Run) Uncommitted() (first int, aside map[int]string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.frontier, maps.Clone(r.aside)
 }
 
 // Totals returns the metrics of all batches together. Its counts of places set

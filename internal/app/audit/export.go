@@ -148,9 +148,9 @@ func chooseSink(f *runfolder.Folder, o ExportOptions) (func(io.Writer) sink, err
 	}
 	switch o.Format {
 	case "jsonl":
-		return func(w io.Writer) sink { return newJSONSink(w, m.TokenizerHash, o.Tokenizer, fullLine) }, nil
+		return func(w io.Writer) sink { return jsonSink{w, m.TokenizerHash, o.Tokenizer, fullLine} }, nil
 	case "sft":
-		return func(w io.Writer) sink { return newJSONSink(w, m.TokenizerHash, o.Tokenizer, sftLine) }, nil
+		return func(w io.Writer) sink { return jsonSink{w, m.TokenizerHash, o.Tokenizer, sftLine} }, nil
 	case "parquet":
 		return func(w io.Writer) sink { return &parquetSink{out: w, tokenizer: o.Tokenizer} }, nil
 	}

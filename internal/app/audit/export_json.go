@@ -26,23 +26,17 @@ type stepLine struct {
 	Completion    string  `json:"completion"`
 }
 
-// A lineMaker finishes a step's line.
-type lineMaker func(stepLine, selection, selectedRow) (any, error)
-
+// A jsonSink writes a line for each step, which finish makes of the common part.
 type jsonSink struct {
-	encoder       *json.Encoder
+	out           io.Writer
 	tokenizerHash string
 	tokenizer     Tokenizer
-	finish        lineMaker
-}
-
-func newJSONSink(w io.Writer, tokenizerHash string, t Tokenizer, finish lineMaker) sink {
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	return jsonSink{encoder, tokenizerHash, t, finish}
+	finish        func(stepLine, selection, selectedRow) (any, error)
 }
 
 func (j jsonSink) write(sel selection) error {
+	encoder := json.NewEncoder(j.out)
+	encoder.SetEscapeHTML(false)
 	for _, r := range sel.rows {
 		s := sel.step(r)
 		common := stepLine{
@@ -57,7 +51,7 @@ func (j jsonSink) write(sel selection) error {
 		if err != nil {
 			return err
 		}
-		if err := j.encoder.Encode(line); err != nil {
+		if err := encoder.Encode(line); err != nil {
 			return err
 		}
 	}
@@ -87,18 +81,14 @@ func fullLine(common stepLine, sel selection, r selectedRow) (any, error) {
 		Text    string             `json:"text"`
 		Outcome trajectory.Outcome `json:"outcome"`
 	}
-	type hit struct {
-		ID    int     `json:"id"`
-		Score float32 `json:"score"`
+	s, member := sel.step(r), sel.group.Members[r.member]
+	if r.step > 0 {
+		member.Details = nil
 	}
-	s := sel.step(r)
 	common.PromptIDs, common.CompletionIDs = notNil(s.PromptIDs), notNil(s.CompletionIDs)
-	actions, hits := make([]action, len(s.Actions)), make([]hit, len(s.Retrieved))
+	actions := make([]action, len(s.Actions))
 	for i, a := range s.Actions {
 		actions[i] = action{a.Op, nullIfZero(a.ID), a.Text, a.Outcome}
-	}
-	for i, h := range s.Retrieved {
-		hits[i] = hit(h)
 	}
 	var chunk *int
 	if s.Phase == trajectory.PhaseRead {
@@ -106,30 +96,31 @@ func fullLine(common stepLine, sel selection, r selectedRow) (any, error) {
 	}
 	return struct {
 		stepLine
-		Batch           int              `json:"batch"`
-		Place           int              `json:"place"`
-		Phase           trajectory.Phase `json:"phase"`
-		Chunk           *int             `json:"chunk"`
-		QuestionID      *string          `json:"question_id"`
-		Prediction      *string          `json:"prediction"`
-		FinishReason    string           `json:"finish_reason"`
-		Advantage       float64          `json:"advantage"`
-		PolicyVersion   int64            `json:"policy_version"`
-		Seed            int64            `json:"seed"`
-		MaxTokens       int              `json:"max_tokens"`
-		PrefixID        int              `json:"prefix_id"`
-		SharedPrefixLen int              `json:"shared_prefix_len"`
-		StoreSize       int              `json:"store_size"`
-		Overflowed      bool             `json:"overflowed"`
-		Actions         []action         `json:"actions"`
-		Retrieved       []hit            `json:"retrieved"`
-		Logprobs        []float32        `json:"logprobs"`
+		Batch           int                 `json:"batch"`
+		Place           int                 `json:"place"`
+		Phase           trajectory.Phase    `json:"phase"`
+		Chunk           *int                `json:"chunk"`
+		QuestionID      *string             `json:"question_id"`
+		Prediction      *string             `json:"prediction"`
+		FinishReason    string              `json:"finish_reason"`
+		Advantage       float64             `json:"advantage"`
+		PolicyVersion   int64               `json:"policy_version"`
+		Seed            int64               `json:"seed"`
+		MaxTokens       int                 `json:"max_tokens"`
+		PrefixID        int                 `json:"prefix_id"`
+		SharedPrefixLen int                 `json:"shared_prefix_len"`
+		StoreSize       int                 `json:"store_size"`
+		Overflowed      bool                `json:"overflowed"`
+		Actions         []action            `json:"actions"`
+		Retrieved       []trajectory.Hit    `json:"retrieved"`
+		Logprobs        []float32           `json:"logprobs"`
+		Details         *trajectory.Details `json:"details,omitempty"`
 	}{
 		stepLine: common, Batch: sel.batch, Place: sel.group.Place, Phase: s.Phase, Chunk: chunk,
 		QuestionID: nullIfZero(s.QuestionID), Prediction: nullIfZero(s.Prediction), FinishReason: s.FinishReason,
-		Advantage: sel.group.Members[r.member].StepAdvantage(r.step), PolicyVersion: s.PolicyVersion, Seed: s.Seed, MaxTokens: s.MaxTokens,
-		PrefixID: s.PrefixID, SharedPrefixLen: s.SharedPrefixLen, StoreSize: s.StoreSize, Overflowed: sel.group.Members[r.member].Overflowed,
-		Actions: actions, Retrieved: hits, Logprobs: notNil(s.Logprobs),
+		Advantage: member.StepAdvantage(r.step), PolicyVersion: s.PolicyVersion, Seed: s.Seed, MaxTokens: s.MaxTokens,
+		PrefixID: s.PrefixID, SharedPrefixLen: s.SharedPrefixLen, StoreSize: s.StoreSize, Overflowed: member.Overflowed,
+		Actions: actions, Retrieved: notNil(s.Retrieved), Logprobs: notNil(s.Logprobs), Details: member.Details,
 	}, nil
 }
 

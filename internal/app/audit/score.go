@@ -113,7 +113,8 @@ func Score(ctx context.Context, dir string, o ScoreOptions) (Scores, error) {
 	}
 	r := rescorer{folder: f, ScoreOptions: o, rules: rules}
 	if o.Out != "" {
-		if r.out, err = startCopy(f, s.New, o); err != nil {
+		r.out, err = startCopy(f, s.New, o)
+		if err != nil {
 			return Scores{}, err
 		}
 		defer r.out.abandon()
@@ -161,7 +162,8 @@ func (r rescorer) batch(ctx context.Context, n int) (Comparison, error) {
 			if err != nil {
 				return damaged(r.folder, err)
 			}
-			if *part, err = r.group(workCtx, item); err != nil {
+			*part, err = r.group(workCtx, item)
+			if err != nil {
 				return fmt.Errorf("%s: %w", item.Source, err)
 			}
 			if r.out != nil {

@@ -39,7 +39,8 @@ func startCopy(f *runfolder.Folder, scoring Scoring, o ScoreOptions) (*folderCop
 	}
 	c := &folderCopy{source: f, dir: resolve(o.Out)}
 	draft := filepath.Join(filepath.Dir(c.dir), fmt.Sprintf(".%s.%08x.partial", filepath.Base(c.dir), rand.Uint32()))
-	if c.run, err = runfolder.Open(draft, m); err != nil {
+	c.run, err = runfolder.Open(draft, m)
+	if err != nil {
 		_ = os.RemoveAll(draft)
 		return nil, err
 	}
@@ -111,7 +112,8 @@ func rescoredManifest(f *runfolder.Folder, scoring Scoring, o ScoreOptions) (run
 			m.Pinned[s[0]] = s[1]
 		}
 	}
-	if m.Config, err = setYAML(m.Config, settings); err != nil {
+	m.Config, err = setYAML(m.Config, settings)
+	if err != nil {
 		return m, fmt.Errorf("%s: %w", filepath.Join(f.Dir(), runfolder.ConfigFile), err)
 	}
 	return m, nil

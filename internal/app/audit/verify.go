@@ -102,7 +102,8 @@ func Verify(ctx context.Context, dir string) (Verdict, error) {
 	if err != nil {
 		return Verdict{}, err
 	}
-	if v.pending, err = f.PendingPlaces(); err != nil {
+	v.pending, err = f.PendingPlaces()
+	if err != nil {
 		return Verdict{}, err
 	}
 	v.readMetrics()
@@ -115,7 +116,8 @@ func Verify(ctx context.Context, dir string) (Verdict, error) {
 			v.problem("%s is missing: the batch after %d is %d", v.path(runfolder.BatchName(last+1)), last, n)
 			v.blind = true
 		}
-		if last = n; v.checkBatch(ctx, n) != nil {
+		last = n
+		if v.checkBatch(ctx, n) != nil {
 			return Verdict{}, ctx.Err()
 		}
 	}

@@ -55,10 +55,10 @@ func BenchmarkCeiling(b *testing.B) {
 	for i := range 200 {
 		t.Documents = append(t.Documents, task.Document{ID: fmt.Sprint(i), Text: strings.Repeat("some words ", 55)})
 	}
-	run := must(runner.New(runner.Options{
+	run := runner.New(runner.Options{
 		Folder: folder, Source: head, Task: func(int) (task.Task, error) { return t, nil }, GroupsPerBatch: 16,
 		Groups: b.N, Places: runner.Unlimited, Allowed: runner.Unlimited, Ahead: runner.Unlimited, MaxFailures: 1, Log: log,
-	}))
+	})
 	for len(head.Status().Workers) == 0 {
 		time.Sleep(time.Millisecond)
 	}

@@ -52,10 +52,7 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	} else {
 		o.Places = tasks.Len()
 	}
-	run, err := runner.New(o)
-	if err != nil {
-		return Summary{}, err
-	}
+	run := runner.New(o)
 	stop := display.Follow("groups", func() progress.Status {
 		return s.Status(min(o.Groups, o.Places-s.Folder.Progress().Failed))
 	})

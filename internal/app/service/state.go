@@ -28,17 +28,12 @@ type observation struct {
 	PromptIDs  []int32          `json:"prompt_ids"`
 	Messages   []message        `json:"messages"`
 	MaxTokens  int              `json:"max_tokens"`
-	Retrieved  []hit            `json:"retrieved"`
+	Retrieved  []trajectory.Hit `json:"retrieved"`
 }
 
 type message struct {
 	Role    string `json:"role"`
 	Content string `json:"content"`
-}
-
-type hit struct {
-	ID    int     `json:"id"`
-	Score float32 `json:"score"`
 }
 
 type result struct {
@@ -55,7 +50,7 @@ type action struct {
 }
 
 func (s *service) observationOf(o rollout.Turn, t task.Task) *observation {
-	v := &observation{Phase: o.Phase, PromptIDs: o.AppendIDs(nil), MaxTokens: o.MaxTokens, Retrieved: []hit{}}
+	v := &observation{Phase: o.Phase, PromptIDs: o.AppendIDs(nil), MaxTokens: o.MaxTokens, Retrieved: []trajectory.Hit{}}
 	if o.Phase == trajectory.PhaseRead {
 		v.Chunk = &o.Index
 	} else if len(t.Questions) > 0 {
@@ -66,9 +61,7 @@ func (s *service) observationOf(o rollout.Turn, t task.Task) *observation {
 		v.Messages = append(v.Messages, message{"system", system})
 	}
 	v.Messages = append(v.Messages, message{"user", user})
-	for _, h := range o.Retrieved {
-		v.Retrieved = append(v.Retrieved, hit(h))
-	}
+	v.Retrieved = append(v.Retrieved, o.Retrieved...)
 	return v
 }
 

@@ -101,8 +101,8 @@ func newLoop(s *sample.Sampler, e *wire.Engine, heldOut *tasklist.List, display 
 		extra["staleness"] = staleness
 		return extra, err
 	}
-	l.runner, err = runner.New(o)
-	return l, err
+	l.runner = runner.New(o)
+	return l, nil
 }
 
 func (l *loop) colocated() bool { return l.config.Train.Placement == config.Colocated }

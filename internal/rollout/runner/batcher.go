@@ -29,11 +29,11 @@ func (r *Runner) batch(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			r.first = last + 1
 			maps.DeleteFunc(r.failed, func(place int, _ bool) bool { return place <= last })
-			maps.DeleteFunc(r.asides, func(place int, _ string) bool { return place <= last })
-		} else if r.news = false; r.finished {
+		} else if r.finished {
 			return nil
+		} else {
+			r.news = false
 		}
 		r.mu.Broadcast()
 	}
@@ -46,9 +46,10 @@ func (r *Runner) batch(ctx context.Context) error {
 func (r *Runner) nextBatch() ([]runfolder.PendingGroup, error) {
 	var groups []runfolder.PendingGroup
 	pending := r.o.Folder.Pending()
+	first, asides := r.o.Folder.Uncommitted()
 	claims, gap := 0, false // claims counts the refills used, or that an earlier place may use
-	for place, kept := r.first, 0; kept < r.o.GroupsPerBatch && len(pending) > 0; place++ {
-		if kind, aside := r.asides[place]; aside {
+	for place, kept := first, 0; kept < r.o.GroupsPerBatch && len(pending) > 0; place++ {
+		if kind, aside := asides[place]; aside {
 			if kind == runfolder.NoSignal {
 				claims++
 			}
@@ -61,15 +62,16 @@ func (r *Runner) nextBatch() ([]runfolder.PendingGroup, error) {
 		}
 		pending = pending[1:]
 		if !g.Signal {
-			if claims++; claims <= r.o.Refill {
+			claims++
+			if claims <= r.o.Refill {
 				if err := r.o.Folder.Discard(place); err != nil {
 					return nil, err
 				}
-				r.asides[place] = runfolder.NoSignal
 				continue
 			}
 		}
-		if kept++; !gap {
+		kept++
+		if !gap {
 			groups = append(groups, g)
 		}
 	}
@@ -81,7 +83,8 @@ func (r *Runner) commit(ctx context.Context, groups []runfolder.PendingGroup) (i
 	var extra map[string]any
 	if r.o.BeforeCommit != nil {
 		var err error
-		if extra, err = r.o.BeforeCommit(ctx, r.o.Folder.Progress().Batches+1, groups); err != nil {
+		extra, err = r.o.BeforeCommit(ctx, r.o.Folder.Progress().Batches+1, groups)
+		if err != nil {
 			return 0, err
 		}
 	}

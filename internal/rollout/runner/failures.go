@@ -15,7 +15,7 @@ type failures struct {
 	// failed has the places beyond the last batch that failed in this process.
 	failed map[int]bool
 	// proven says that this process has made a group. Until then failures stay
-	// unrecorded, so that after a bad setting is mended their tasks are tried again.
+	// unrecorded, so that after a bad setting is corrected their tasks are tried again.
 	proven     bool
 	unrecorded []runfolder.Aside
 }
@@ -33,9 +33,11 @@ func (r *Runner) record(ctx context.Context, job rollout.Job, g trajectory.Group
 	defer r.mu.Unlock()
 	if failure == nil {
 		r.proven = true
-	} else if r.failed[job.Place] = true; r.streak(job.Place) >= r.o.MaxFailures {
-		return fmt.Errorf("%d tasks in a row failed (rollout.max_failures); one was %s: %w", r.o.MaxFailures, job.Task.ID, failure)
 	} else {
+		r.failed[job.Place] = true
+		if r.streak(job.Place) >= r.o.MaxFailures {
+			return fmt.Errorf("%d tasks in a row failed (rollout.max_failures); one was %s: %w", r.o.MaxFailures, job.Task.ID, failure)
+		}
 		r.unrecorded = append(r.unrecorded, runfolder.Aside{Place: job.Place, TaskID: job.Task.ID, Kind: runfolder.Failed, Reason: failure.Error()})
 	}
 	if !r.proven {
@@ -62,14 +64,13 @@ func (r *Runner) setAside() error {
 		if err := r.o.Folder.SetAside(a); err != nil {
 			return err
 		}
-		r.asides[a.Place] = a.Kind
 		r.o.Log.Warn(fmt.Sprintf("task %s is set aside, as %s records: %s", a.TaskID, runfolder.AsideFile, a.Reason))
 	}
 	return nil
 }
 
-// settleFailures is for a process that ends without having made a group.
-func (r *Runner) settleFailures() error {
+// recordLastFailures is for a process that ends without having made a group.
+func (r *Runner) recordLastFailures() error {
 	if p := r.o.Folder.Progress(); len(r.unrecorded) > 0 && p.Committed+p.Pending == 0 {
 		return fmt.Errorf("no task gave a group; %s failed so: %s", r.unrecorded[0].TaskID, r.unrecorded[0].Reason)
 	}

@@ -9,7 +9,8 @@ import (
 	"context"
 	"log/slog"
 	"math"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/memroll/memroll/internal/platform/notify"
 	"github.com/memroll/memroll/internal/rollout"
@@ -59,36 +60,11 @@ type Runner struct {
 	news     bool // the folder changed since the batcher last looked
 	finished bool // every place that the run needs is on disk
 	failures
-	// first is the first place after the last batch; asides has the kind of
-	// each place from there on that is set aside.
-	first  int
-	asides map[int]string
 }
 
 // New returns a runner that goes on from what the folder holds.
-func New(o Options) (*Runner, error) {
-	r := &Runner{o: o, allowed: o.Allowed, news: true, asides: map[int]string{}}
-	r.failed = map[int]bool{}
-	if o.Folder.Progress().Batches > 0 {
-		totals, err := o.Folder.Totals()
-		if err != nil {
-			return nil, err
-		}
-		r.first = totals.LastPlace + 1
-	}
-	folder, err := runfolder.Inspect(o.Folder.Dir())
-	if err != nil {
-		return nil, err
-	}
-	for a, err := range folder.Asides() {
-		if err != nil {
-			return nil, err
-		}
-		if a.Place >= r.first {
-			r.asides[a.Place] = a.Kind
-		}
-	}
-	return r, nil
+func New(o Options) *Runner {
+	return &Runner{o: o, allowed: o.Allowed, news: true, failures: failures{failed: map[int]bool{}}}
 }
 
 // Allow lets the run's first n groups be begun.
@@ -102,32 +78,31 @@ func (r *Runner) EndAt(n int) { r.mu.Change(func() { r.o.Groups = min(r.o.Groups
 func (r *Runner) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	var batcher sync.WaitGroup
-	var batchErr error
-	batcher.Go(func() {
-		if batchErr = r.batch(ctx); batchErr != nil {
-			stop(batchErr)
+	var batcher errgroup.Group
+	batcher.Go(func() error {
+		err := r.batch(ctx)
+		if err != nil {
+			stop(err)
 		}
+		return err
 	})
-	err := r.dispatch(ctx, stop)
-	if err != nil {
+	if err := r.dispatch(ctx, stop); err != nil {
 		stop(err)
 	}
 	r.mu.Lock()
 	_ = r.mu.Await(context.WithoutCancel(ctx), func() bool { return r.open == 0 })
 	if ctx.Err() == nil {
-		if err = r.settleFailures(); err != nil {
+		if err := r.recordLastFailures(); err != nil {
 			stop(err)
 		}
 	}
 	r.finished = ctx.Err() == nil
 	r.mu.Broadcast()
 	r.mu.Unlock()
-	batcher.Wait()
-	if err == nil && batchErr == nil {
-		return nil
+	if batcher.Wait() != nil || !r.finished {
+		return context.Cause(ctx)
 	}
-	return context.Cause(ctx)
+	return nil
 }
 
 // dispatch begins places in order, until the run has all that it needs.
@@ -166,12 +141,14 @@ func (r *Runner) awaitTurn(ctx context.Context, place int) (needed bool, err err
 		p := r.o.Folder.Progress()
 		// The group's position in the run, if no place before it fails.
 		rank := place - p.Failed - p.NoSignal - len(r.unrecorded)
-		for aside := range r.asides {
+		_, asides := r.o.Folder.Uncommitted()
+		for aside := range asides {
 			if aside > place { // left by an earlier process
 				rank++
 			}
 		}
-		if needed = rank < r.o.Groups; !needed {
+		needed = rank < r.o.Groups
+		if !needed {
 			return r.open == 0 && !r.news
 		}
 		return rank < r.allowed && rank-p.Committed < r.o.Ahead

@@ -40,13 +40,10 @@ func TestNoMoreIsBegunThanIsAllowedOrFitsAheadOfTheLastBatch(t *testing.T) {
 				}
 			}
 			var source stuck
-			r, err := runner.New(runner.Options{
+			r := runner.New(runner.Options{
 				Folder: folder, Source: &source, Task: func(n int) (task.Task, error) { return runtest.Task(n), nil },
 				Groups: 100, Places: 100, GroupsPerBatch: 2, Ahead: 10, Log: slog.New(slog.DiscardHandler),
 			})
-			if err != nil {
-				t.Fatal(err)
-			}
 			ctx, cancel := context.WithCancel(t.Context())
 			ended := make(chan error)
 			go func() { ended <- r.Run(ctx) }()
