@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -31,8 +32,13 @@ func parse(raw []byte) (value any, line int, err error) {
 	if broken, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		offset, err = broken.ByteOffset, broken.Err
 	}
+	if trailingComma.Match(raw[offset:]) {
+		err = errors.New("a comma follows the last item; remove it")
+	}
 	return nil, bytes.Count(raw[:offset], []byte("\n")), err
 }
+
+var trailingComma = regexp.MustCompile(`^,\s*[]}]`)
 
 func readValue(d *jsontext.Decoder) (any, error) {
 	kind := d.PeekKind()

@@ -117,7 +117,7 @@ function strip(member, ops, tally) {
 }
 
 function groupView(group) {
-  const ranked = group.members.toSorted((a, b) => (b.score ?? -1) - (a.score ?? -1));
+  const ranked = group.members.toSorted((a, b) => (b.score ?? -Number.MAX_VALUE) - (a.score ?? -Number.MAX_VALUE));
   let chosen = [...new Set([ranked[0], ranked.at(-1)])];
   const body = h("div");
   const ops = [...new Set(group.members.flatMap(actionsOf).map((a) => a.op))].sort((a, b) => OPS.indexOf(a) - OPS.indexOf(b));

@@ -64,8 +64,8 @@ func span[T ~int](positions []T) string {
 	return fmt.Sprintf("documents %d–%d", positions[0]+1, positions[len(positions)-1]+1)
 }
 
-// cutter returns an environment that cuts chunks as the run did, and shows each once.
-func cutter(rules env.Config, documentTemplate []byte, t env.Tokenizer) (*env.Env, error) {
+// chunker returns an environment that cuts chunks as the run did, and shows each once.
+func chunker(rules env.Config, documentTemplate []byte, t env.Tokenizer) (*env.Env, error) {
 	parts := env.Parts{Tokenizer: t, Embedder: embed.Lexical(1)}
 	if documentTemplate != nil {
 		parts.Templates = map[string]string{"document": string(documentTemplate)}

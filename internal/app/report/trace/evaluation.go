@@ -114,7 +114,7 @@ func (e *Evaluation) Find(ctx context.Context, id string) (Group, error) {
 	if err := e.load(ctx, e.cases[i:i+1]); err != nil {
 		return Group{}, err
 	}
-	return e.tell(e.cases[i])
+	return e.group(e.cases[i])
 }
 
 // Sample yields up to most groups. It takes in turn one on which the rows
@@ -145,7 +145,7 @@ func (e *Evaluation) Sample(ctx context.Context, most int) iter.Seq2[Group, erro
 			return
 		}
 		for _, c := range chosen {
-			if !yield(e.tell(c)) {
+			if !yield(e.group(c)) {
 				return
 			}
 		}

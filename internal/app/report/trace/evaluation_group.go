@@ -12,7 +12,7 @@ import (
 	"github.com/memroll/memroll/trajectory"
 )
 
-func (e *Evaluation) tell(c *evalCase) (Group, error) {
+func (e *Evaluation) group(c *evalCase) (Group, error) {
 	g := Group{
 		ID: e.id(c), TaskID: c.task, Order: c.order, Questions: []Question{question(c.question.Question)},
 		Title: join(e.id(c), c.tally()),
@@ -39,8 +39,8 @@ func (e *Evaluation) tell(c *evalCase) (Group, error) {
 				}
 			}
 		}
-		t := answerTeller{Group: &g, row: e.Systems[r.System], asked: c.question, evidence: evidence, memory: newReplay(goldsOf(c.question.Question))}
-		m.Steps = t.steps(e, r)
+		b := rowBuilder{Group: &g, row: e.Systems[r.System], asked: c.question, evidence: evidence, memory: newReplay(goldsOf(c.question.Question))}
+		m.Steps = b.steps(e, r)
 		g.Members, web = append(g.Members, m), web || slices.ContainsFunc(m.Steps, callsWeb)
 	}
 	if len(g.Chunks) > 0 {
@@ -65,8 +65,8 @@ func callsWeb(s Step) bool {
 	return slices.ContainsFunc(s.Actions, func(a Action) bool { return slices.Contains(trajectory.WebOps(), trajectory.Op(a.Op)) })
 }
 
-// answerTeller turns one row's records into steps.
-type answerTeller struct {
+// rowBuilder turns one row's records into steps.
+type rowBuilder struct {
 	*Group
 	row      *eval.System
 	asked    eval.Question
@@ -74,31 +74,31 @@ type answerTeller struct {
 	memory   *replay
 }
 
-func (t answerTeller) steps(e *Evaluation, r eval.Result) (steps []Step) {
+func (b rowBuilder) steps(e *Evaluation, r eval.Result) (steps []Step) {
 	var answer eval.Answer
 	var memory eval.Memory
-	last := Step{Stage: Stage{Asking: true, Title: "Question: " + t.asked.Text}}
+	last := Step{Stage: Stage{Asking: true, Title: "Question: " + b.asked.Text}}
 	if r.Key != "" {
-		err := e.record(t.row, r.Key, &answer)
+		err := e.record(b.row, r.Key, &answer)
 		if err == nil {
-			err = e.record(t.row, answer.Memory, &memory)
+			err = e.record(b.row, answer.Memory, &memory)
 		}
 		if err != nil {
 			last.warn(fmt.Sprintf("Steps are missing: %v.", err))
 		}
 	}
 	if memory.Trace != nil {
-		steps = t.reading(memory.Trace, answer.Overflowed)
+		steps = b.reading(memory.Trace, answer.Overflowed)
 	}
 	for _, stored := range answer.Steps {
-		s := t.step(len(steps), stored)
+		s := b.step(len(steps), stored)
 		s.Stage = last.Stage
 		steps = append(steps, s)
 	}
 	// The answer is a step of its own if no episode gave it, as when a fixed answerer did.
 	if len(answer.Steps) == 0 || answerOf(steps[len(steps)-1]) != r.Prediction {
 		for _, u := range answer.Units {
-			last.Retrieved = append(last.Retrieved, Entry{Note: t.memory.golds.note(u.Text), ID: u.Entry})
+			last.Retrieved = append(last.Retrieved, Entry{Note: b.memory.golds.note(u.Text), ID: u.Entry})
 		}
 		if len(answer.Units) > 0 {
 			last.Facts = "answered from these units, of which the first are kept"
@@ -130,30 +130,30 @@ func (t answerTeller) steps(e *Evaluation, r eval.Result) (steps []Step) {
 	return steps
 }
 
-func (t answerTeller) step(number int, stored eval.Step) Step {
-	s := Step{Number: number, Scratchpad: t.memory.golds.note(stored.Scratchpad), Query: stored.Query}
+func (b rowBuilder) step(number int, stored eval.Step) Step {
+	s := Step{Number: number, Scratchpad: b.memory.golds.note(stored.Scratchpad), Query: stored.Query}
 	for _, u := range stored.Shown {
-		s.Retrieved = append(s.Retrieved, Entry{Note: t.memory.golds.note(u.Text), ID: u.Entry})
+		s.Retrieved = append(s.Retrieved, Entry{Note: b.memory.golds.note(u.Text), ID: u.Entry})
 	}
 	for _, a := range stored.Actions {
-		s.Actions = append(s.Actions, t.memory.apply(trajectory.Action{Op: a.Op, ID: a.ID, Text: a.Text, Outcome: a.Outcome}))
+		s.Actions = append(s.Actions, b.memory.apply(trajectory.Action{Op: a.Op, ID: a.ID, Text: a.Text, Outcome: a.Outcome}))
 	}
-	s.say(stored.Completion)
+	s.setCompletion(stored.Completion)
 	return s
 }
 
-func (t answerTeller) reading(trace *eval.Trace, overflowed bool) (steps []Step) {
-	chunks := t.chunkOfSteps(trace, overflowed)
+func (b rowBuilder) reading(trace *eval.Trace, overflowed bool) (steps []Step) {
+	chunks := b.chunkOfSteps(trace, overflowed)
 	for i, stored := range trace.Steps {
-		s := t.step(i, stored)
+		s := b.step(i, stored)
 		s.Stage = Stage{Index: i, Title: fmt.Sprint("Reading, step ", i)}
 		if chunks != nil {
 			s.Stage = chunkStage(chunks[i], len(trace.Chunks))
-			shown := listed(trace.Chunks[chunks[i]], t.asked.EvidenceDocuments, t.evidence)
+			shown := listed(trace.Chunks[chunks[i]], b.asked.EvidenceDocuments, b.evidence)
 			// Rows may cut a task in different ways.
-			at := slices.IndexFunc(t.Chunks, func(p Passage) bool { return p.Label == shown.Label })
+			at := slices.IndexFunc(b.Chunks, func(p Passage) bool { return p.Label == shown.Label })
 			if at < 0 {
-				at, t.Chunks = len(t.Chunks), append(t.Chunks, shown)
+				at, b.Chunks = len(b.Chunks), append(b.Chunks, shown)
 			}
 			s.Chunk = &at
 		}
@@ -164,10 +164,10 @@ func (t answerTeller) reading(trace *eval.Trace, overflowed bool) (steps []Step)
 
 // chunkOfSteps returns each read step's chunk, which a trace does not record, or
 // nil if the dialect's rule does not account for the steps.
-func (t answerTeller) chunkOfSteps(trace *eval.Trace, overflowed bool) (chunks []int) {
+func (b rowBuilder) chunkOfSteps(trace *eval.Trace, overflowed bool) (chunks []int) {
 	extra := 0
-	if (overflowed || len(trace.Steps) > len(trace.Chunks)) && t.row.Settings["env.dialect"] == string(ops.Released) {
-		extra, _ = strconv.Atoi(t.row.Settings["env.extra_chunk_tries"])
+	if (overflowed || len(trace.Steps) > len(trace.Chunks)) && b.row.Settings["env.dialect"] == string(ops.Released) {
+		extra, _ = strconv.Atoi(b.row.Settings["env.extra_chunk_tries"])
 	}
 	chunk, tries := 0, 0
 	for _, s := range trace.Steps {

@@ -34,30 +34,30 @@ type replay struct {
 func newReplay(g golds) *replay { return &replay{golds: g, entries: map[int]Note{}} }
 
 func (r *replay) apply(a trajectory.Action) Action {
-	told := Action{Note: r.golds.note(a.Text), Op: string(a.Op), ID: a.ID, Outcome: string(a.Outcome)}
+	shown := Action{Note: r.golds.note(a.Text), Op: string(a.Op), ID: a.ID, Outcome: string(a.Outcome)}
 	if a.Op == trajectory.Answer {
-		told.Gold = false // its verdict says more
+		shown.Gold = false // its verdict says more
 	}
 	if a.Outcome != trajectory.Applied {
-		return told
+		return shown
 	}
 	switch a.Op {
 	case trajectory.Create, trajectory.Update:
-		told.Was, r.entries[a.ID] = r.entries[a.ID], told.Note
+		shown.Was, r.entries[a.ID] = r.entries[a.ID], shown.Note
 	case trajectory.Delete:
-		told.Was = r.entries[a.ID]
+		shown.Was = r.entries[a.ID]
 		delete(r.entries, a.ID)
 	case trajectory.Scratchpad:
 		r.scratchpad = a.Text
 	case trajectory.Read:
 		r.query = a.Text
 	}
-	return told
+	return shown
 }
 
-// say sets the step's thinking and reply. Only a block that begins the
+// setCompletion sets the step's thinking and reply. Only a block that begins the
 // completion is taken out, and the prompt may have opened it.
-func (s *Step) say(completion string) {
+func (s *Step) setCompletion(completion string) {
 	first, marked := thinking.Next(completion, 0)
 	quoted := slices.ContainsFunc(s.Actions, func(a Action) bool { return thinking.Ends(a.Text) })
 	s.Thinking, s.Reply = thinking.Split(completion, marked && !first.Opens && !quoted)

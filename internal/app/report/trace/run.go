@@ -30,7 +30,7 @@ type Run struct {
 	Numbers []int
 	// Both are nil if the run's tokenizer is not at hand.
 	tokenizer *tokenizer.Tokenizer
-	cutter    *env.Env
+	chunker   *env.Env
 }
 
 // OpenRun opens a run folder. It takes the given tokenizer if that has the run's
@@ -57,7 +57,7 @@ func OpenRun(ctx context.Context, dir string, given *tokenizer.Tokenizer) (*Run,
 		r.tokenizer = r.findTokenizer(ctx)
 	}
 	if r.tokenizer != nil {
-		r.cutter, err = cutter(r.Config.Env.Config, manifest.Files["templates/document.tmpl"], r.tokenizer)
+		r.chunker, err = chunker(r.Config.Env.Config, manifest.Files["templates/document.tmpl"], r.tokenizer)
 		if err != nil {
 			return nil, fault.Inputf("%s: %w", dir, err)
 		}
@@ -114,7 +114,7 @@ func (r *Run) Find(ctx context.Context, id string) (Group, error) {
 			if err != nil {
 				damage = err
 			} else if item.Group.Place == place {
-				return r.tell(ctx, n, item)
+				return r.group(ctx, n, item)
 			}
 		}
 	}
@@ -148,7 +148,7 @@ func (r *Run) Sample(ctx context.Context, most int) iter.Seq2[Group, error] {
 				return
 			}
 			for _, item := range items {
-				if !yield(r.tell(ctx, r.Numbers[i], item)) {
+				if !yield(r.group(ctx, r.Numbers[i], item)) {
 					return
 				}
 			}

@@ -21,7 +21,7 @@ func TestThinkingIsToldFromTheReply(t *testing.T) {
 		if strings.HasPrefix(completion, "<a>") {
 			s.Actions = []Action{{Note: Note{Text: "quoted </think>"}}}
 		}
-		if s.say(completion); s.Thinking+"|"+s.Reply != want {
+		if s.setCompletion(completion); s.Thinking+"|"+s.Reply != want {
 			t.Errorf("%q: got %q and %q", completion, s.Thinking, s.Reply)
 		}
 	}
