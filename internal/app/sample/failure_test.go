@@ -61,6 +61,7 @@ func TestAFailedStepIsRetriedWithItsSeedAndNeverScored(t *testing.T) {
 }
 
 func TestAFailedMemberIsRedoneAlone(t *testing.T) {
+	t.Parallel()
 	b := newBench(t, 1)
 	var failed atomic.Bool
 	var steps atomic.Int32
@@ -77,6 +78,7 @@ func TestAFailedMemberIsRedoneAlone(t *testing.T) {
 }
 
 func TestATaskThatKeepsFailingIsSetAsideAndTheNextTakesItsPlace(t *testing.T) {
+	t.Parallel()
 	for name, f := range map[string]simvllm.Fault{"an error": simvllm.Status500, "a refusal": simvllm.Status400} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t, 6, "rollout.groups=4")
@@ -194,6 +196,7 @@ func TestAResumeSkipsNothingAndRepeatsNoFinishedGroup(t *testing.T) {
 }
 
 func TestAResumeRefusesUnlikeSettingsByName(t *testing.T) {
+	t.Parallel()
 	b := newBench(t, 2, "env.drop=store")
 	b.policy(simvllm.Options{})
 	b.run()
@@ -223,6 +226,7 @@ func TestAResumeRefusesUnlikeSettingsByName(t *testing.T) {
 }
 
 func TestPromptAndCompletionAreBudgetedBeforeSending(t *testing.T) {
+	t.Parallel()
 	const room = 2400
 	b := newBench(t, 3, builtIn, "sampling.max_tokens=900", "rollout.group_size=2")
 	// Task 1 keeps a long note, and task 2 has a question that leaves too little for a reply.

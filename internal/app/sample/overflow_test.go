@@ -27,6 +27,7 @@ func (b *bench) swelling(policy func(simvllm.Call) string) simvllm.Options {
 }
 
 func TestAMemberWhoseMemoryOverflowsEndsAndStaysInItsGroup(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []string{"documents", "web"} {
 		t.Run(kind, func(t *testing.T) {
 			b, policy := newBench(t, 2), scripted.Retriever

@@ -20,6 +20,7 @@ import (
 )
 
 func TestAPolicyThatAnswersOnlyFromRetrievalNeedsCreateAndRead(t *testing.T) {
+	t.Parallel()
 	for drop, want := range map[string]float64{"": 1, "create": 0, "read": 0, "store": 0, "scratchpad": 1} {
 		t.Run("drop="+drop, func(t *testing.T) {
 			b := newBench(t, 1, builtIn, "env.drop="+drop)
@@ -32,6 +33,7 @@ func TestAPolicyThatAnswersOnlyFromRetrievalNeedsCreateAndRead(t *testing.T) {
 }
 
 func TestRowsHoldWhatWasSentAndReceived(t *testing.T) {
+	t.Parallel()
 	b := newBench(t, 3, builtIn, "seed=7")
 	var calls sync.Map
 	b.policy(simvllm.Options{Policy: func(c simvllm.Call) string {
@@ -72,6 +74,7 @@ func TestRowsHoldWhatWasSentAndReceived(t *testing.T) {
 }
 
 func TestOneRightAnswerGivenForEveryQuestionScoresOnce(t *testing.T) {
+	t.Parallel()
 	b := newBench(t, 1)
 	b.policy(simvllm.Options{Policy: func(simvllm.Call) string { return "<answer>Lima0</answer><answer>Oslo0</answer>" }})
 	if s := b.run(); s.Reward != 0.5 || s.DuplicateTrajectories != 3 {
@@ -82,6 +85,7 @@ func TestOneRightAnswerGivenForEveryQuestionScoresOnce(t *testing.T) {
 // The first step of the run's first trajectory is answered only once the last
 // task has been reached, which any barrier would prevent for ever.
 func TestNothingWaitsForASlowMemberAndBatchesKeepTaskOrder(t *testing.T) {
+	t.Parallel()
 	b := newBench(t, 7, "policy.concurrency=6")
 	reached := make(chan struct{})
 	reach := sync.OnceFunc(func() { close(reached) })
@@ -106,6 +110,7 @@ func TestNothingWaitsForASlowMemberAndBatchesKeepTaskOrder(t *testing.T) {
 }
 
 func TestMoreGroupsThanTasksTakeEachTaskOncePerPass(t *testing.T) {
+	t.Parallel()
 	b := newBench(t, 3, "rollout.groups=2")
 	sim := b.policy(simvllm.Options{})
 	b.run()
@@ -123,6 +128,7 @@ func TestMoreGroupsThanTasksTakeEachTaskOncePerPass(t *testing.T) {
 }
 
 func TestAGroupStaysOnOneReplicaAndBothAreUsed(t *testing.T) {
+	t.Parallel()
 	b := newBench(t, 8)
 	for range 2 {
 		var steps [8]atomic.Int32
@@ -150,6 +156,7 @@ func TestAGroupStaysOnOneReplicaAndBothAreUsed(t *testing.T) {
 }
 
 func TestEmbeddingsAreSharedAcrossTrajectories(t *testing.T) {
+	t.Parallel()
 	b := newBench(t, 2, "rollout.group_size=16")
 	b.policy(simvllm.Options{Policy: scripted.Retriever})
 	embedder, url := b.serve(simvllm.Options{Model: "vectors"})
@@ -164,6 +171,7 @@ func TestEmbeddingsAreSharedAcrossTrajectories(t *testing.T) {
 }
 
 func TestTheChatAPIPlaysTheSameEpisodes(t *testing.T) {
+	t.Parallel()
 	b := newBench(t, 2, "policy.api=chat")
 	sim := b.policy(simvllm.Options{})
 	b.run()

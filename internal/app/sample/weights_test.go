@@ -46,6 +46,7 @@ func (b *bench) wantAllBy(weights string) {
 }
 
 func TestARunRecordsItsLabelAndResumesOnlyUnderIt(t *testing.T) {
+	t.Parallel()
 	b := newBench(t, 4, "rollout.groups=2")
 	r := b.replica(simtest.OnlyInfo, nil)
 	r.Put("trained", "memroll-abc-v4")
@@ -64,6 +65,7 @@ func TestARunRecordsItsLabelAndResumesOnlyUnderIt(t *testing.T) {
 }
 
 func TestARunThatIsOlderThanLabelsIsToldHowToGoOnUnderOne(t *testing.T) {
+	t.Parallel()
 	b := newBench(t, 4, "rollout.groups=2")
 	r := b.replica(simtest.OnlyInfo, nil)
 	b.run()
@@ -86,6 +88,7 @@ func TestARunThatIsOlderThanLabelsIsToldHowToGoOnUnderOne(t *testing.T) {
 }
 
 func TestFoldersOfOneNameAreToldApartByTheirContent(t *testing.T) {
+	t.Parallel()
 	b, runs := newBench(t, 2, "rollout.groups=1"), t.TempDir()
 	simtest.SaveTensors(t, runs+"/a/4/model.safetensors", 1, "w")
 	simtest.SaveTensors(t, runs+"/copy/4/model.safetensors", 1, "w")
@@ -107,6 +110,7 @@ func TestFoldersOfOneNameAreToldApartByTheirContent(t *testing.T) {
 }
 
 func TestSGLangsLabelIsRecorded(t *testing.T) {
+	t.Parallel()
 	b := newBench(t, 1)
 	sim, _ := b.serve(simtest.NoLabels.Apply(simvllm.Options{}))
 	routes := http.NewServeMux()
@@ -124,6 +128,7 @@ func TestSGLangsLabelIsRecorded(t *testing.T) {
 }
 
 func TestReplicasMustAgreeAndBeWhole(t *testing.T) {
+	t.Parallel()
 	for label, want := range map[string]string{"step-7": "replicas must hold the same weights", "memroll-loading": "part-way through loading"} {
 		b := newBench(t, 1)
 		b.replica(simtest.InReplies, nil)
@@ -135,6 +140,7 @@ func TestReplicasMustAgreeAndBeWhole(t *testing.T) {
 }
 
 func TestAReplicaWhoseWeightsChangeIsLeftOut(t *testing.T) {
+	t.Parallel()
 	for _, labels := range []simtest.Labels{simtest.InReplies, simtest.OnlyInfo} {
 		t.Run(string(labels), func(t *testing.T) {
 			b := newBench(t, 4)
@@ -150,6 +156,7 @@ func TestAReplicaWhoseWeightsChangeIsLeftOut(t *testing.T) {
 }
 
 func TestARunStopsWhenItsOnlyReplicaLosesItsWeights(t *testing.T) {
+	t.Parallel()
 	b := newBench(t, 2, "policy.attempts=2")
 	r := b.replica(simtest.OnlyInfo, func(r *simtest.Replica) { r.Restart("") })
 	r.Put("trained", "step-7")

@@ -13,6 +13,7 @@ import (
 
 // The trainer's tests read the same control.json.
 func TestHeldOutScoresOfFormat1DecideWhatTheTrainerKeeps(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, simvllm.Options{}, "train.batches=2", "train.placement=colocated")
 	w.run()
 	scores, err := os.ReadFile("testdata/format1/" + runfolder.EvalFile)

@@ -14,6 +14,7 @@ import (
 )
 
 func TestARunInheritsTheTasksOfItsStartingModel(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, simvllm.Options{}, "train.batches=1")
 	w.Trainer.Model = t.TempDir()
 	files := config.Default().Tasks

@@ -54,11 +54,13 @@ func (w *world) stops(batch int, words ...string) train.Summary {
 }
 
 func TestByDefaultARunStopsAfter80GroupsWithNoSignal(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, simvllm.Options{Policy: wrong}, "train.batches=25", "rollout.groups_per_batch=16", "rollout.group_size=2")
 	w.stops(5, "80 groups in a row", "every reward was 0", "rollout data demos")
 }
 
 func TestARunWithNoSignalStopsAndAResumeCountsAfresh(t *testing.T) {
+	t.Parallel()
 	each(t, func(t *testing.T, settings []string) {
 		w := newWorld(t, simvllm.Options{Policy: mute}, append(settings, "train.batches=9", "train.max_no_signal=5", "eval.every=0")...)
 		w.Eval.Files = []string{scripted.Tasks(t, 90, 91)}
@@ -75,6 +77,7 @@ func TestARunWithNoSignalStopsAndAResumeCountsAfresh(t *testing.T) {
 }
 
 func TestASignalStartsTheCountAgainAndReplacedGroupsCount(t *testing.T) {
+	t.Parallel()
 	policy := byTask(scripted.Fallible, wrong, 0, 4)
 	w := newWorld(t, simvllm.Options{Policy: policy}, "train.batches=9", "train.max_no_signal=5", "rollout.group_size=8")
 	// It has learnt something, so the stop is no failure.
@@ -87,6 +90,7 @@ func TestASignalStartsTheCountAgainAndReplacedGroupsCount(t *testing.T) {
 }
 
 func TestARunThatMovedNoWeightFailsUnlessEveryRewardWasFull(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, simvllm.Options{Policy: wrong}, "train.batches=2", "train.max_no_signal=0")
 	for range 2 {
 		w.stops(2, "no batch of the run moved a weight", "no answer was right")
@@ -104,6 +108,7 @@ func TestARunThatMovedNoWeightFailsUnlessEveryRewardWasFull(t *testing.T) {
 }
 
 func TestAnEarlierProcesssUpdatesCountAndSkippedOnesDoNot(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, simvllm.Options{Policy: func(c simvllm.Call) string {
 		if filepath.Base(c.Weights) == "0" {
 			return scripted.Fallible(c)
@@ -127,6 +132,7 @@ func TestAnEarlierProcesssUpdatesCountAndSkippedOnesDoNot(t *testing.T) {
 }
 
 func TestTheWarningAboutImportanceWeightsNamesThem(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, simvllm.Options{}, "sampling.top_p=0.9", "train.batches=1")
 	if _, _ = w.try(t.Context()); !strings.Contains(w.stderr.String(), "importance weights would be off") {
 		t.Error(&w.stderr)

@@ -46,6 +46,7 @@ func rightAt(version string) func(simvllm.Call) string {
 }
 
 func TestEveryReplicaGetsEachVersionWithNoRequestOutOfOrder(t *testing.T) {
+	t.Parallel()
 	each(t, func(t *testing.T, settings []string) {
 		w := newWorld(t, simvllm.Options{Policy: rightAt("2")}, settings...)
 		w.Eval.Files = []string{scripted.Tasks(t, 90, 93)}
@@ -146,6 +147,7 @@ func TestAResumeMendsWhateverStateTheServersWereLeftIn(t *testing.T) {
 
 // A restarted server answers at once, from its starting weights.
 func TestAReplicaThatRestartsNeverPassesForTheCurrentVersion(t *testing.T) {
+	t.Parallel()
 	each(t, func(t *testing.T, settings []string) {
 		var w *world
 		var restarted atomic.Bool
@@ -163,6 +165,7 @@ func TestAReplicaThatRestartsNeverPassesForTheCurrentVersion(t *testing.T) {
 }
 
 func TestANewRunDoesNotStartFromAnotherRunsWeights(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, simvllm.Options{}, "train.batches=1")
 	w.run()
 	for _, rank := range []int{0, 8, 8} { // the last is the same folder made anew
@@ -174,6 +177,7 @@ func TestANewRunDoesNotStartFromAnotherRunsWeights(t *testing.T) {
 }
 
 func TestTheRefillReplacesTheFirstGroupsWithNoSignalUpToItsCap(t *testing.T) {
+	t.Parallel()
 	policy := func(c simvllm.Call) string {
 		for _, n := range []int{1, 3, 4, 5, 6} {
 			if strings.Contains(c.Prompt, fmt.Sprintf("%d live?", n)) {
@@ -191,6 +195,7 @@ func TestTheRefillReplacesTheFirstGroupsWithNoSignalUpToItsCap(t *testing.T) {
 }
 
 func TestSeveralFilesAreMixedInProportion(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, simvllm.Options{}, "train.batches=2", "rollout.groups_per_batch=3")
 	w.Tasks.Files = []string{scripted.Tasks(t, 0, 8), scripted.Tasks(t, 0, 4)}
 	if _, batches := w.run(); taskIDs(batches) != "1/t0 2/t0 1/t1, 1/t2 2/t1 1/t3" {
@@ -199,6 +204,7 @@ func TestSeveralFilesAreMixedInProportion(t *testing.T) {
 }
 
 func TestWhatCannotTrainIsRefusedBeforeAnyWork(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		setting, want string
 		missing       []string
@@ -221,6 +227,7 @@ func TestWhatCannotTrainIsRefusedBeforeAnyWork(t *testing.T) {
 }
 
 func TestATwinIsRefusedBeforeItTouchesTheServers(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, simvllm.Options{}, "train.placement=colocated", "train.batches=1")
 	w.onBatch = func(int) {
 		_, err := train.Run(t.Context(), w.Config, w.dir, progress.NewDisplay(&w.stderr))
@@ -269,6 +276,7 @@ func TestATrainerThatDiesEndsTheRunWithItsLastLines(t *testing.T) {
 }
 
 func TestADryRunBoundsTheRealOneAndDoesNothing(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, simvllm.Options{})
 	w.Eval.Files = []string{scripted.Tasks(t, 90, 93)}
 	plan, err := train.DryRun(t.Context(), w.Config)
@@ -285,6 +293,7 @@ func TestADryRunBoundsTheRealOneAndDoesNothing(t *testing.T) {
 }
 
 func TestWebTasksArePlannedAndTrainedOn(t *testing.T) {
+	t.Parallel()
 	web := scripted.NewWeb(t, 2)
 	w := newWorld(t, simvllm.Options{Policy: web.Policy}, "train.batches=2", "eval.allow_overlap=true")
 	w.Eval.Files = []string{web.Tasks}
@@ -302,6 +311,7 @@ func TestWebTasksArePlannedAndTrainedOn(t *testing.T) {
 }
 
 func TestThePolicyIsNotTrainedIntoItsOwnJudge(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, simvllm.Options{}, "reward.metric=judge")
 	w.Judge.URL = w.Policy.URLs[0]
 	if _, err := w.try(t.Context()); !fault.IsInput(err) || !strings.Contains(err.Error(), "become the judge") || w.exists("") {

@@ -68,6 +68,7 @@ func TestAReplicaThatHangsForEverDoesNotHoldUpTheOthers(t *testing.T) {
 }
 
 func TestTheTrainerGetsNoBatchWhileAColocatedReplicaIsAwake(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, simvllm.Options{}, "train.placement=colocated")
 	w.intercept(0, func(rw http.ResponseWriter, q *http.Request) bool {
 		if q.URL.Path == "/sleep" {
@@ -81,6 +82,7 @@ func TestTheTrainerGetsNoBatchWhileAColocatedReplicaIsAwake(t *testing.T) {
 }
 
 func TestFlagsThatWouldFailOnlyAfterABatchAreFoundAtTheStart(t *testing.T) {
+	t.Parallel()
 	for setting, want := range map[string]string{"train.placement=colocated": "--enable-sleep-mode", "trainer.lora_rank=32": "--max-lora-rank 16"} {
 		w := newWorld(t, simvllm.Options{}, setting)
 		w.intercept(1, func(rw http.ResponseWriter, q *http.Request) bool {
@@ -147,6 +149,7 @@ func TestATrainersEndIsNoticedDuringAnEvaluation(t *testing.T) {
 }
 
 func TestHeldOutRewardsAreComparedOnTheSameTasks(t *testing.T) {
+	t.Parallel()
 	// Of three tasks, version 0 solves one and version 2 two. Version 4 solves one, and fails on the others.
 	hard := func(c simvllm.Call, version string, tasks ...string) bool {
 		return filepath.Base(c.Weights) == version && slices.ContainsFunc(tasks, func(n string) bool { return strings.Contains(c.Prompt, "Ada"+n) })
