@@ -54,6 +54,3 @@ func (s Sampling) Check() error {
 	}
 	return nil
 }
-
-// APITokens is [llm.Tokens].
-const APITokens = llm.Tokens

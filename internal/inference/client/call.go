@@ -104,53 +104,38 @@ func Object(fields map[string]any) []byte {
 }
 
 func (s *Server) retry(ctx context.Context, route string, attempt func() *Error) error {
-	limits := s.limitsUnder(ctx)
-	waits := &waits{ExponentialBackOff: backoff.ExponentialBackOff{
-		InitialInterval:     limits.Backoff,
-		RandomizationFactor: 0.5,
-		Multiplier:          2,
-		MaxInterval:         max(maxBackoff, limits.Backoff),
-	}}
-	var last *Error
-	attempts, failures, began := 0, 0, time.Now()
-	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		attempts++
-		last = attempt()
-		if last == nil {
-			return struct{}{}, nil
+	limits, began := s.limitsUnder(ctx), time.Now()
+	waits := backoff.ExponentialBackOff{
+		InitialInterval: limits.Backoff, RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: max(maxBackoff, limits.Backoff),
+	}
+	for attempts, failures := 1, 0; ; attempts++ {
+		err := attempt()
+		if err == nil {
+			return nil
 		}
-		if last.throttled && time.Since(began) < limits.Patience {
+		if err.throttled && time.Since(began) < limits.Patience {
 			s.throttled.Do(func() {
-				slog.Warn(fmt.Sprintf("%s limits the rate of requests, so they wait their turn: %s", s, last.cause))
+				slog.Warn(fmt.Sprintf("%s limits the rate of requests, so they wait their turn: %s", s, err.cause))
 			})
 		} else {
 			failures++
 		}
-		if last.Kind != fault.Transient || failures >= limits.Attempts {
-			return struct{}{}, backoff.Permanent(last)
+		if err.Kind == fault.Transient && failures < limits.Attempts && ctx.Err() == nil {
+			// The jitter is added to a Retry-After, so that the requests that a
+			// server turned away together do not come back together.
+			select {
+			case <-time.After(err.retryAfter + waits.NextBackOff()):
+				continue
+			case <-ctx.Done():
+			}
 		}
-		waits.asked = last.retryAfter
-		return struct{}{}, last
-	}, backoff.WithBackOff(waits), backoff.WithMaxElapsedTime(0))
-	if err == nil {
-		return nil
+		if cause := context.Cause(ctx); cause != nil {
+			err = &Error{cause: cause.Error(), wrapped: errors.Join(cause, ctx.Err())}
+		}
+		err.Attempts = attempts
+		return s.At(route, err)
 	}
-	if ctx.Err() != nil {
-		cause := context.Cause(ctx)
-		last = &Error{cause: cause.Error(), wrapped: errors.Join(cause, ctx.Err())}
-	}
-	last.Attempts = attempts
-	return s.At(route, last)
 }
-
-// waits adds a server's Retry-After to the jittered wait, so that the requests
-// that it turned away together do not come back together.
-type waits struct {
-	backoff.ExponentialBackOff
-	asked time.Duration
-}
-
-func (w *waits) NextBackOff() time.Duration { return w.asked + w.ExponentialBackOff.NextBackOff() }
 
 func (s *Server) exchange(ctx context.Context, c Call, authorization string) *Error {
 	timeout := s.limitsUnder(ctx).Timeout

@@ -92,8 +92,9 @@ func (b *Batcher) Embed(ctx context.Context, texts []string) ([][]float32, error
 	}
 	queued := len(b.queue)
 	for i, text := range texts {
-		var ok bool
-		if vectors[i], ok = b.cache.Get(text); !ok {
+		if vector, ok := b.cache.Get(text); ok {
+			vectors[i] = vector
+		} else {
 			jobs[i] = b.join(text)
 		}
 	}
@@ -142,7 +143,8 @@ func (b *Batcher) join(text string) *job {
 		b.jobs[j.text] = j
 		b.queue = append(b.queue, j)
 	}
-	if j.waiters++; j.flight != nil {
+	j.waiters++
+	if j.flight != nil {
 		j.flight.waiters++
 	}
 	return j
@@ -157,7 +159,8 @@ func (b *Batcher) leave(jobs []*job) {
 		}
 		j.waiters--
 		if f := j.flight; f != nil {
-			if f.waiters--; f.waiters == 0 {
+			f.waiters--
+			if f.waiters == 0 {
 				f.cancel()
 				b.forget(f.jobs...) // a later caller must not join a cancelled flight
 			}
@@ -235,7 +238,8 @@ func (b *Batcher) send(ctx context.Context, jobs []*job) {
 	}
 	b.forget(jobs...)
 	for i, j := range jobs {
-		if j.err = err; err == nil {
+		j.err = err
+		if err == nil {
 			j.vector = vectors[i]
 			b.remember(j.text, j.vector)
 		}
@@ -252,7 +256,8 @@ func (b *Batcher) check(vectors [][]float32, want int) error {
 		if len(v) == 0 {
 			return errors.New("the embedder returned an empty vector")
 		}
-		if b.size = cmp.Or(b.size, len(v)); len(v) != b.size {
+		b.size = cmp.Or(b.size, len(v))
+		if len(v) != b.size {
 			return fault.Errorf(fault.Fatal, "the embedder's vectors changed in size from %d to %d; serve the same model for the whole run", b.size, len(v))
 		}
 	}
@@ -267,7 +272,8 @@ func (b *Batcher) remember(text string, vector []float32) {
 		return
 	}
 	b.cache.Add(text, vector)
-	for b.cached += cost(text, vector); b.cached > b.options.CacheBytes; {
+	b.cached += cost(text, vector)
+	for b.cached > b.options.CacheBytes {
 		text, vector, _ := b.cache.RemoveOldest()
 		b.cached -= cost(text, vector)
 	}

@@ -45,7 +45,8 @@ func (l Lexical) Embed(_ context.Context, texts []string) ([][]float32, error) {
 			}
 			empty = false
 		}
-		if eachWord(fold(text), add); empty {
+		eachWord(fold(text), add)
+		if empty {
 			add(strings.TrimSpace(text))
 		}
 		vectors[i] = vector
@@ -71,7 +72,8 @@ func eachWord(text string, word func(string)) {
 	for i, r := range text {
 		single := r >= 0xe00 && unicode.In(r, unspaced...)
 		if !single && (unicode.IsLetter(r) || unicode.IsNumber(r) || start >= 0 && unicode.IsMark(r)) {
-			if previous = -1; start < 0 {
+			previous = -1
+			if start < 0 {
 				start = i
 			}
 			continue
@@ -85,7 +87,8 @@ func eachWord(text string, word func(string)) {
 			continue
 		}
 		end := i + utf8.RuneLen(r)
-		if word(text[i:end]); previous >= 0 {
+		word(text[i:end])
+		if previous >= 0 {
 			word(text[previous:end])
 		}
 		previous = i

@@ -105,7 +105,8 @@ func (j *Judge) start(ctx context.Context, k key, prompt string) *call {
 func (j *Judge) leave(k key, c *call) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if c.waiters--; c.waiters == 0 && j.calls[k] == c {
+	c.waiters--
+	if c.waiters == 0 && j.calls[k] == c {
 		delete(j.calls, k)
 		c.cancel()
 	}

@@ -100,7 +100,8 @@ func verdict(reply string) (correct, ok bool) {
 	var incorrect bool
 	for line := range strings.Lines(reply) {
 		if label, rest, labelled := strings.Cut(line, ":"); labelled {
-			if label = strings.Trim(label, decoration); label == "verdict" || label == "grade" {
+			label = strings.Trim(label, decoration)
+			if label == "verdict" || label == "grade" {
 				line = rest
 			}
 		}

@@ -3,8 +3,8 @@ package llm
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -88,19 +88,29 @@ func (r *Request) check(api API) error {
 	return nil
 }
 
-// SafeSeed returns Seed, but avoids -1, which servers read as no seed.
-func (r *Request) SafeSeed() int64 {
-	if r.Seed == -1 {
-		return math.MaxInt64
+// Fields returns r, but for its prompt, in the fields that vLLM takes on both of
+// its routes, and that most other servers have taken over. A kind adds to them,
+// and deletes those that its servers refuse.
+func (r *Request) Fields() map[string]any {
+	fields := make(map[string]any, 20)
+	fields["model"], fields["max_tokens"], fields["seed"] = r.Model, r.Sampling.MaxTokens, r.Seed
+	fields["skip_special_tokens"] = false // action and think tags may be special tokens
+	fields["return_weight_versions"] = true
+	for _, p := range r.Params() {
+		fields[p.Name] = p.Value
 	}
-	return r.Seed
-}
-
-// SafeSalt returns CacheSalt, or its hash if a server might refuse it.
-func (r *Request) SafeSalt() string {
-	if len(r.CacheSalt) <= 128 && !strings.ContainsAny(r.CacheSalt, "@/\\\x00") {
-		return r.CacheSalt
+	if r.Seed == -1 { // which would mean no seed
+		fields["seed"] = int64(math.MaxInt64)
 	}
-	sum := sha256.Sum256([]byte(r.CacheSalt))
-	return hex.EncodeToString(sum[:])
+	if len(r.CacheSalt) > 128 || strings.ContainsAny(r.CacheSalt, "@/\\\x00") { // which vLLM would refuse
+		fields["cache_salt"] = fmt.Sprintf("%x", sha256.Sum256([]byte(r.CacheSalt)))
+	} else if r.CacheSalt != "" {
+		fields["cache_salt"] = r.CacheSalt
+	}
+	if len(r.Schema) > 0 {
+		// The schema's bytes are kept, as the order of its properties is the order of writing.
+		schema := map[string]any{"name": "reply", "strict": true, "schema": r.Schema}
+		fields["response_format"] = map[string]any{"type": "json_schema", "json_schema": schema}
+	}
+	return fields
 }

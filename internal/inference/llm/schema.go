@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"github.com/memroll/memroll/internal/inference/client"
 )
@@ -20,12 +19,6 @@ const (
 
 // PlainSchema is one that any server with schemas takes.
 const PlainSchema = `{"type":"object","properties":{"ok":{"type":"boolean"}},"required":["ok"],"additionalProperties":false}`
-
-// ResponseFormat returns the schema as OpenAI's field of that name. The
-// schema's bytes are kept, as the order of its properties is the order of writing.
-func (r *Request) ResponseFormat() json.RawMessage {
-	return slices.Concat([]byte(`{"type":"json_schema","json_schema":{"name":"reply","strict":true,"schema":`), r.Schema, []byte(`}}`))
-}
 
 // sampleBySchema sends r, without its schema if the server refuses that. Servers
 // word a refusal in many ways, so the sign of one is that the same request

@@ -17,10 +17,8 @@ import (
 
 // Probes describes o's requests to the probes. o.Tokenizer may be nil.
 func (o Options) Probes() probe.PolicyOptions {
-	p := probe.PolicyOptions{
-		Model:    o.Settings.Model,
-		Sampling: o.Request.Sampling, TemplateArgs: o.Request.TemplateArgs, StopTokenIDs: o.Request.StopTokenIDs,
-	}
+	p := probe.PolicyOptions{Request: o.Request}
+	p.Model = o.Settings.Model
 	if o.Tokenizer != nil {
 		p.Tokenizer = o.Tokenizer
 	}

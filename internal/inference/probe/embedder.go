@@ -17,26 +17,28 @@ type EmbedderReport struct {
 
 // Embedder checks an embedding server. Model "" is the one that embeds.
 func Embedder(ctx context.Context, s *client.Server, model string) (EmbedderReport, []Check) {
-	ctx = impatient(ctx)
-	c, err := reach(ctx, s)
-	report, checks := EmbedderReport{Err: err}, []Check{c.named("embedder server")}
-	if err != nil {
-		return report, checks
+	l := list{role: "embedder"}
+	if !l.reach(ctx, s) {
+		return EmbedderReport{Err: l.err}, l.checks
 	}
-	ctx, cancel := withProbeTimeout(ctx)
+	ctx, cancel := withProbeTimeout(impatient(ctx))
 	defer cancel()
-	if report.Model, report.Err = s.EmbeddingModel(ctx, model); report.Err != nil {
-		return report, append(checks, result(Fail, "%v", report.Err).named("embedder model"))
+	model, err := s.EmbeddingModel(ctx, model)
+	size := 0
+	if l.add("model", result(OK, "%q", model), err) {
+		size, err = vectorSize(ctx, s, model)
+		l.add("vectors", result(OK, "%d values each", size), err)
 	}
-	checks = append(checks, result(OK, "%q", report.Model).named("embedder model"))
+	return EmbedderReport{Model: model, Size: size, Err: l.err}, l.checks
+}
 
-	vectors, err := s.Embed(ctx, report.Model, []string{"Ada lives in Lima.", "Copper conducts heat well."}, true)
-	if err == nil && slices.Equal(vectors[0], vectors[1]) {
-		err = fault.Errorf(fault.Fatal, "%s gives unrelated texts the same vector, so retrieval would be blind; check its model and pooling", s.URL())
+func vectorSize(ctx context.Context, s *client.Server, model string) (int, error) {
+	vectors, err := s.Embed(ctx, model, []string{"Ada lives in Lima.", "Copper conducts heat well."}, true)
+	if err != nil {
+		return 0, err
 	}
-	if report.Err = err; err != nil {
-		return report, append(checks, result(Fail, "%v", err).named("embedder vectors"))
+	if slices.Equal(vectors[0], vectors[1]) {
+		return 0, fault.Errorf(fault.Fatal, "%s gives unrelated texts the same vector, so retrieval would be blind; check its model and pooling", s.URL())
 	}
-	report.Size = len(vectors[0])
-	return report, append(checks, result(OK, "%d values each", report.Size).named("embedder vectors"))
+	return len(vectors[0]), nil
 }

@@ -14,29 +14,29 @@ import (
 // Judge opens a judge as a run does, and asks it about one right answer and one
 // wrong one. The error is the cause of the check that failed.
 func Judge(ctx context.Context, s judge.Settings, o remote.Options) ([]Check, error) {
+	l := list{role: "judge"}
 	server, err := judge.Dial(s, o)
 	if err != nil {
-		return []Check{result(Fail, "%v", err).named("judge")}, err
+		l.add("", Check{}, err)
+		return l.checks, err
 	}
 	defer server.Close()
-	c, err := reach(impatient(ctx), server)
-	checks := []Check{c.named("judge server")}
-	if err != nil {
-		return checks, fmt.Errorf("the judge: %w", err)
+	if l.reach(ctx, server) {
+		ctx, cancel := withProbeTimeout(ctx)
+		defer cancel()
+		j, err := judge.Open(ctx, s, o)
+		if !l.add("model", result(OK, "%q", j.Served.ID), err) {
+			return l.checks, err
+		}
+		defer j.Close()
+		j.FailFast = true
+		c, err := verdicts(ctx, j.Judge)
+		l.add("verdicts", c, err)
 	}
-	ctx, cancel := withProbeTimeout(ctx)
-	defer cancel()
-	j, err := judge.Open(ctx, s, o)
-	if err != nil {
-		return append(checks, result(Fail, "%v", err).named("judge model")), err
+	if l.err != nil {
+		return l.checks, fmt.Errorf("the judge: %w", l.err)
 	}
-	defer j.Close()
-	j.FailFast = true
-	c, err = verdicts(ctx, j.Judge)
-	if err != nil {
-		err = fmt.Errorf("the judge: %w", err)
-	}
-	return append(checks, result(OK, "%q", j.Served.ID).named("judge model"), c.named("judge verdicts")), err
+	return l.checks, nil
 }
 
 func verdicts(ctx context.Context, j *judge.Judge) (Check, error) {
@@ -44,12 +44,18 @@ func verdicts(ctx context.Context, j *judge.Judge) (Check, error) {
 	question := task.Question{Text: "What is the capital of Peru?", Answers: []string{"Lima"}}
 	var acceptsRight, acceptsWrong bool
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) { acceptsRight, err = j.Correct(ctx, question, right); return err })
-	group.Go(func() (err error) { acceptsWrong, err = j.Correct(ctx, question, wrong); return err })
+	group.Go(func() (err error) {
+		acceptsRight, err = j.Correct(ctx, question, right)
+		return err
+	})
+	group.Go(func() (err error) {
+		acceptsWrong, err = j.Correct(ctx, question, wrong)
+		return err
+	})
 	err := group.Wait()
 	switch {
 	case err != nil:
-		return failed(err)
+		return Check{}, err
 	case acceptsWrong:
 		return result(Warn, "it accepts %q as the capital of Peru, so its rewards cannot be trusted; use a stronger model", wrong), nil
 	case !acceptsRight:

@@ -56,7 +56,7 @@ func TestAgainstARealModel(t *testing.T) {
 				t.Fatal(err)
 			}
 			options := probe.PolicyOptions{Tokenizer: tokens, Thorough: true,
-				Sampling: trainer_bridge.Sampling{Temperature: 1, TopP: 1, RepetitionPenalty: 1, MaxTokens: 64}}
+				Request: llm.Request{Sampling: trainer_bridge.Sampling{Temperature: 1, TopP: 1, RepetitionPenalty: 1, MaxTokens: 64}}}
 			report, checks := probe.Policy(ctx, s.Tokens, options)
 			if expect(t, checks, "policy tokenizer", "ok", "equal"); report.LogprobMode != mode || report.Model.ID != realModel {
 				t.Errorf("report = %+v", report)

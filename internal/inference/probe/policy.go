@@ -1,7 +1,6 @@
 package probe
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +14,6 @@ import (
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/platform/fault"
-	"github.com/memroll/memroll/trainer_bridge"
 )
 
 // A Tokenizer is the run's own.
@@ -26,12 +24,9 @@ type Tokenizer interface {
 
 // PolicyOptions describe the run that a policy server is to serve.
 type PolicyOptions struct {
-	Model     string    // "" for the one served
 	Tokenizer Tokenizer // nil skips the comparison
-	// The fields of the run's requests.
-	Sampling     trainer_bridge.Sampling
-	TemplateArgs map[string]any
-	StopTokenIDs []int32
+	// Request has the fields that all of the run's requests share. Its Model is "" for the one served.
+	llm.Request
 	// Uses are tried too if Thorough is set.
 	Uses []Use
 	// Thorough waits for the server's settings, which can take vLLM some
@@ -52,34 +47,27 @@ type PolicyReport struct {
 // Policy checks a policy server with one round of concurrent one-token calls.
 // The server must be awake. The probes leave no trace in any version's cache.
 func Policy(ctx context.Context, s *llm.Server, o PolicyOptions) (PolicyReport, []Check) {
-	ctx = impatient(ctx)
-	p := &policy{server: s, PolicyOptions: o, mode: UnknownLogprobs}
+	p := &policy{list: list{role: "policy"}, server: s, PolicyOptions: o, mode: UnknownLogprobs}
 	if !s.API.HasIDs() {
 		p.mode = "none"
 	}
-	var report PolicyReport
-	var checks []Check
-	add := func(name string, c Check, err error) {
-		checks = append(checks, c.named("policy "+name))
-		report.Model, report.LogprobMode, report.Err = p.model, p.mode, cmp.Or(report.Err, err)
+	if p.reach(ctx, s.Server) {
+		p.run(ctx)
 	}
+	return PolicyReport{Model: p.model, LogprobMode: p.mode, Err: p.err}, p.checks
+}
 
-	c, err := reach(ctx, s.Server)
-	add("server", c, err)
-	if err != nil {
-		return report, checks
-	}
-	ctx, cancel := withProbeTimeout(ctx)
+func (p *policy) run(ctx context.Context) {
+	ctx, cancel := withProbeTimeout(impatient(ctx))
 	defer cancel()
-	p.model, err = s.Model(ctx, o.Model)
+	var err error
+	p.model, err = p.server.Model(ctx, p.Model)
 	if err == nil {
-		p.controls, err = s.Controls(ctx)
+		p.controls, err = p.server.Controls(ctx)
 	}
-	if err != nil {
-		add("model", result(Fail, "%v", err), err)
-		return report, checks
+	if !p.add("model", result(OK, "%q", p.model.ID), err) {
+		return
 	}
-	add("model", result(OK, "%q", p.model.ID), nil)
 
 	// In the order of causes: with the wrong tokenizer, a completion may fail too.
 	probes := []struct {
@@ -98,23 +86,24 @@ func Policy(ctx context.Context, s *llm.Server, o PolicyOptions) (PolicyReport, 
 		running.Go(func() { probes[i].check, probes[i].err = probes[i].run(ctx) })
 	}
 	running.Wait()
+	passed := true
 	for _, probe := range probes {
-		if probe.name == "logprobs" && probe.err != nil && checks[len(checks)-1].Status == Fail {
-			probe.check = result(Skip, "needs a good reply")
+		if probe.name == "logprobs" && probe.err != nil && !passed {
+			probe.check, probe.err = result(Skip, "needs a good reply"), nil
 		}
-		add(probe.name, probe.check, probe.err)
+		passed = p.add(probe.name, probe.check, probe.err)
 	}
-	add("context", p.contextLength(ctx), nil)
-	if report.Err == nil && o.Thorough {
-		add("requests", p.uses(ctx), nil)
+	p.add("context", p.contextLength(ctx), nil)
+	if p.err == nil && p.Thorough {
+		p.add("requests", p.uses(ctx), nil)
 	}
-	if report.Err == nil {
-		add("importance weights", p.importanceWeights(), nil)
+	if p.err == nil {
+		p.add("importance weights", p.importanceWeights(), nil)
 	}
-	return report, checks
 }
 
 type policy struct {
+	list
 	PolicyOptions
 	server   *llm.Server
 	controls llm.Controls
@@ -182,7 +171,7 @@ func (p *policy) tokenizer(ctx context.Context) (Check, error) {
 	if !p.server.API.HasIDs() {
 		return result(Warn, "%s, so token budgets are only approximate", difference), nil
 	}
-	return failed(fault.Inputf("%s; give the served model's with --tokenizer", difference))
+	return Check{}, fault.Inputf("%s; give the served model's with --tokenizer", difference)
 }
 
 func (p *policy) logprobs(ctx context.Context) (Check, error) {
@@ -191,7 +180,7 @@ func (p *policy) logprobs(ctx context.Context) (Check, error) {
 	}
 	mode, err := LogprobMode(ctx, p.server, p.model.ID, p.prompt())
 	if err != nil {
-		return failed(err)
+		return Check{}, err
 	}
 	p.mode = mode
 	switch mode {
@@ -217,8 +206,8 @@ func (p *policy) outputLimit(ctx context.Context) (Check, error) {
 	case err != nil:
 		return result(Skip, "the server's settings could not be read: %v", err), nil
 	case limit > 0 && limit < p.Sampling.MaxTokens:
-		return failed(fault.Inputf("%s has a cap of %d tokens on every completion, and the run allows %d; lower sampling.max_tokens, or remove max_new_tokens from its --override-generation-config",
-			p.server.URL(), limit, p.Sampling.MaxTokens))
+		return Check{}, fault.Inputf("%s has a cap of %d tokens on every completion, and the run allows %d; lower sampling.max_tokens, or remove max_new_tokens from its --override-generation-config",
+			p.server.URL(), limit, p.Sampling.MaxTokens)
 	}
 	return result(OK, "the server's settings put none below the run's"), nil
 }
@@ -228,7 +217,7 @@ func (p *policy) outputLimit(ctx context.Context) (Check, error) {
 func (p *policy) importanceWeights() Check {
 	s := p.Sampling
 	var filters []string
-	for _, param := range (&llm.Request{Sampling: s}).Params() {
+	for _, param := range p.Params() {
 		if param.Value != param.Neutral && param.Name != "temperature" {
 			filters = append(filters, param.Name)
 		}

@@ -3,6 +3,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -33,11 +34,21 @@ func result(status, format string, args ...any) Check {
 	return Check{Status: status, Detail: fmt.Sprintf(format, args...)}
 }
 
-func failed(err error) (Check, error) { return result(Fail, "%v", err), err }
+// A list collects the checks of one server, and the cause of the first that failed.
+type list struct {
+	role   string
+	checks []Check
+	err    error
+}
 
-func (c Check) named(name string) Check {
-	c.Name = name
-	return c
+// add takes the result of a probe, and reports whether it passed.
+func (l *list) add(name string, c Check, err error) bool {
+	if err != nil {
+		c = result(Fail, "%v", err)
+	}
+	c.Name = strings.TrimSpace(l.role + " " + name)
+	l.checks, l.err = append(l.checks, c), cmp.Or(l.err, err)
+	return err == nil
 }
 
 // Print writes one aligned line for each check.
@@ -63,16 +74,16 @@ func impatient(ctx context.Context) context.Context {
 
 // reach checks that s answers. Any HTTP status but a server's failure will do,
 // as the checks that follow explain it better.
-func reach(ctx context.Context, s *client.Server) (Check, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, reachTimeout, fmt.Errorf("no reply within %v", reachTimeout))
+func (l *list) reach(ctx context.Context, s *client.Server) bool {
+	ctx, cancel := context.WithTimeoutCause(impatient(ctx), reachTimeout, fmt.Errorf("no reply within %v", reachTimeout))
 	defer cancel()
 	// The list of models is the one route that every kind of server has. A first
 	// attempt that hangs leaves time for a second.
 	_, err := s.Models(client.Limit(ctx, client.Options{Timeout: reachTimeout / 2}))
 	if fault.IsTransient(err) {
-		return failed(fmt.Errorf("%w; check that the server is up and has loaded its model", err))
+		return l.add("server", Check{}, fmt.Errorf("%w; check that the server is up and has loaded its model", err))
 	}
-	return result(OK, "%s", s.URL()), nil
+	return l.add("server", result(OK, "%s", s.URL()), nil)
 }
 
 func withProbeTimeout(ctx context.Context) (context.Context, context.CancelFunc) {

@@ -103,7 +103,7 @@ func TestPolicy(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			server := sim{Tokenizer: tokenizer, MaxLen: 4096}
 			options := run{PolicyOptions: probe.PolicyOptions{Tokenizer: tokenizer, Thorough: true,
-				Sampling: trainer_bridge.Sampling{Temperature: 1, TopP: 1, RepetitionPenalty: 1, MaxTokens: 512}}}
+				Request: llm.Request{Sampling: trainer_bridge.Sampling{Temperature: 1, TopP: 1, RepetitionPenalty: 1, MaxTokens: 512}}}}
 			tc.change(&server, &options)
 			s, _, _ := serve(t, server)
 			report, checks := probe.Policy(t.Context(), backends.Open(s.Server, options.API), options.PolicyOptions)

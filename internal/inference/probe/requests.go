@@ -23,10 +23,9 @@ type Use struct {
 // replies sends the run's own request around a short prompt, so that the client
 // learns now what the server takes.
 func (p *policy) replies(ctx context.Context) (Check, error) {
-	r := llm.Request{Sampling: p.Sampling, TemplateArgs: p.TemplateArgs, StopTokenIDs: p.StopTokenIDs}
-	_, err := p.send(ctx, r)
+	_, err := p.send(ctx, p.Request)
 	if err == nil && p.Thorough && p.model.MaxLen == 0 {
-		err = p.takesBudget(ctx, r)
+		err = p.takesBudget(ctx)
 	}
 	ids := p.server.API.HasIDs()
 	switch {
@@ -37,7 +36,7 @@ func (p *policy) replies(ctx context.Context) (Check, error) {
 	case ids && p.model.MaxLen == 0 && fault.IsIsolated(err):
 		err = fmt.Errorf("%w; for a server that takes no token ids, use --api chat", err)
 	}
-	return failed(err)
+	return Check{}, err
 }
 
 // filled returns r as a run would address it, with a seed as long as a run's.
@@ -60,10 +59,10 @@ func (p *policy) send(ctx context.Context, r llm.Request) (llm.Reply, error) {
 
 // takesBudget asks for all of max_tokens, which a hosted model may refuse. It
 // does not wait for a long reply.
-func (p *policy) takesBudget(ctx context.Context, r llm.Request) error {
+func (p *policy) takesBudget(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, refusalTime)
 	defer cancel()
-	r = p.filled(r)
+	r := p.filled(p.Request)
 	r.User = "Reply with the one word OK."
 	_, err := p.server.Sample(ctx, r)
 	if err != nil && fault.IsIsolated(err) {

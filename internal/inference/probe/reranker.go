@@ -7,14 +7,15 @@ import (
 )
 
 // Reranker checks a reranking server, and returns its model. Name "" is the one served.
-func Reranker(ctx context.Context, s *client.Server, name string) (model string, _ Check, err error) {
-	ctx = impatient(ctx)
-	if _, err := reach(ctx, s); err != nil {
-		return "", Check{}, err
+func Reranker(ctx context.Context, s *client.Server, name string) (string, Check, error) {
+	var l list
+	if !l.reach(ctx, s) {
+		return "", Check{}, l.err
 	}
-	ctx, cancel := withProbeTimeout(ctx)
+	ctx, cancel := withProbeTimeout(impatient(ctx))
 	defer cancel()
-	if model, err = s.RerankingModel(ctx, name); err != nil {
+	model, err := s.RerankingModel(ctx, name)
+	if err != nil {
 		return "", Check{}, err
 	}
 	well, err := s.RanksWell(ctx, model)
@@ -22,5 +23,6 @@ func Reranker(ctx context.Context, s *client.Server, name string) (model string,
 	if !well { // a model that is served without its template still gives scores
 		c = result(Warn, "the reranker %s does not rank an obvious answer first; check its server's --hf-overrides and --chat-template", model)
 	}
-	return model, c.named("reranker"), err
+	c.Name = "reranker"
+	return model, c, err
 }

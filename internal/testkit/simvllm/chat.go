@@ -1,20 +1,17 @@
 package simvllm
 
 import (
-	"encoding/json"
 	"strings"
 	"time"
 )
 
-func (s *Server) chat(x *exchange) reply {
-	var r struct {
-		sampling
-		MaxCompletionTokens *int `json:"max_completion_tokens"`
-		Messages            []struct{ Content string }
-	}
-	if err := json.Unmarshal(x.body, &r); err != nil {
-		return badBody(err)
-	}
+type chatRequest struct {
+	sampling
+	MaxCompletionTokens *int `json:"max_completion_tokens"`
+	Messages            []struct{ Content string }
+}
+
+func (s *Server) chat(x *exchange, r chatRequest) reply {
 	var contents []string
 	for _, m := range r.Messages {
 		contents = append(contents, m.Content)
@@ -25,7 +22,8 @@ func (s *Server) chat(x *exchange) reply {
 		message := fields{"role": "assistant", "content": o.text, "refusal": nil, "reasoning": nil}
 		if thinking, found := strings.CutPrefix(o.text, "<think>"); found && s.o.Reasoning {
 			reasoning, content, _ := strings.Cut(thinking, "</think>")
-			if message["reasoning"], message["content"] = reasoning, content; content == "" {
+			message["reasoning"], message["content"] = reasoning, content
+			if content == "" {
 				message["content"] = nil
 			}
 		}

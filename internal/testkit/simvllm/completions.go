@@ -3,7 +3,6 @@ package simvllm
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"hash/fnv"
 	"math"
@@ -29,26 +28,22 @@ func (s *Server) completions(x *exchange) reply {
 	if err := json.Unmarshal(rest, &r); err != nil {
 		return badBody(err)
 	}
-	c := Call{MaxTokens: or(r.MaxTokens, 16)}
-	switch {
-	case ids != nil:
-		c.PromptIDs, c.Prompt = ids, s.o.Tokenizer.Decode(ids)
-	case bytes.HasPrefix(r.Prompt, []byte(`"`)):
-		_ = json.Unmarshal(r.Prompt, &c.Prompt) // valid, as part of the body
-		c.PromptIDs = s.o.Tokenizer.Encode(nil, c.Prompt, nil)
-	default:
-		var err error
-		if c.PromptIDs, err = parseIDs(r.Prompt); err != nil {
+	if ids == nil { // the prompt was not in its compact form
+		if err := json.Unmarshal(r.Prompt, &ids); err != nil {
 			return badBody(err)
 		}
-		c.Prompt = s.o.Tokenizer.Decode(c.PromptIDs)
+	}
+	c := Call{MaxTokens: or(r.MaxTokens, 16), PromptIDs: ids}
+	if len(ids) > 0 && slices.Min(ids) >= 0 { // else it is refused below
+		c.Prompt = s.o.Tokenizer.Decode(ids)
 	}
 	return s.generate(x, &r.sampling, c, func(o *output) reply {
 		b := room(len(x.body) + len(o.text) + 96*len(o.ids) + 1024)
 		b = fmt.Appendf(b, `{"id":"cmpl-sim","object":"text_completion","created":%d,"model":`, time.Now().Unix())
 		b = appendJSON(b, o.Model)
 		b = appendJSON(append(b, `,"choices":[{"index":0,"text":`...), o.text)
-		if b = append(b, `,"logprobs":`...); r.Logprobs == nil {
+		b = append(b, `,"logprobs":`...)
+		if r.Logprobs == nil || x.fault == NoLogprobs {
 			b = append(b, "null"...)
 		} else {
 			b = s.appendLogprobs(b, o, &r, x.fault)
@@ -64,7 +59,8 @@ func (s *Server) completions(x *exchange) reply {
 			ids, echo = nil, nil
 		}
 		b = appendIDs(append(b, `,"token_ids":`...), ids)
-		if b = append(b, `,"prompt_logprobs":null,"prompt_token_ids":`...); array != nil && echo != nil && x.fault != WrongEcho {
+		b = append(b, `,"prompt_logprobs":null,"prompt_token_ids":`...)
+		if array != nil && echo != nil && x.fault != WrongEcho {
 			b = append(b, array...)
 		} else {
 			b = appendIDs(b, echo)
@@ -101,29 +97,13 @@ func cutPrompt(body []byte) (rest, array []byte, ids []int32) {
 	return slices.Concat(body[:start], []byte("null"), body[start+length:]), array, ids
 }
 
-// parseIDs reads valid JSON as a flat array of ids.
-func parseIDs(array []byte) ([]int32, error) {
-	errShape := errors.New("prompt must be a string or an array of token ids")
-	if len(array) < 2 || array[0] != '[' {
-		return nil, errShape
-	}
-	ids := make([]int32, 0, len(array)/4)
-	for number := range bytes.SplitSeq(array[1:len(array)-1], []byte(",")) {
-		id, err := strconv.Atoi(string(bytes.TrimSpace(number)))
-		if err != nil || id < 0 || id > math.MaxInt32 {
-			return nil, errShape
-		}
-		ids = append(ids, int32(id))
-	}
-	return ids, nil
-}
-
 // appendJSON leaves angle brackets as they are, as vLLM does.
 func appendJSON(b []byte, value any) []byte {
 	out := bytes.NewBuffer(b)
 	e := json.NewEncoder(out)
-	if e.SetEscapeHTML(false); e.Encode(value) != nil {
-		panic("a reply cannot be written as JSON")
+	e.SetEscapeHTML(false)
+	if err := e.Encode(value); err != nil {
+		panic(err)
 	}
 	return out.Bytes()[:out.Len()-1] // without the newline
 }

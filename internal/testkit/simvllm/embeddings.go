@@ -22,16 +22,14 @@ func (t *texts) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*[]string)(t))
 }
 
-func (s *Server) embeddings(x *exchange) reply {
-	var r struct {
-		Model    string
-		Input    texts
-		Format   string `json:"encoding_format"`
-		Truncate *int   `json:"truncate_prompt_tokens"`
-	}
-	if err := json.Unmarshal(x.body, &r); err != nil {
-		return badBody(err)
-	}
+type embeddingsRequest struct {
+	Model    string
+	Input    texts
+	Format   string `json:"encoding_format"`
+	Truncate *int   `json:"truncate_prompt_tokens"`
+}
+
+func (s *Server) embeddings(x *exchange, r embeddingsRequest) reply {
 	served := cmp.Or(s.o.EmbedModel, s.o.Model)
 	c := Call{Path: x.URL.Path, Model: cmp.Or(r.Model, served), Prompt: strings.Join(r.Input, "\n")}
 	switch {
@@ -55,7 +53,7 @@ func (s *Server) embeddings(x *exchange) reply {
 		ids = ids[:min(len(ids), s.o.MaxLen)]
 		r.Input[i], tokens = s.o.Tokenizer.Decode(ids), tokens+len(ids)
 	}
-	if answer, settled := s.inject(x, c); settled || !s.delay(x, c) {
+	if answer, ended := s.inject(x, c); ended || !s.delay(x, c) {
 		return answer
 	}
 	s.mu.Lock()

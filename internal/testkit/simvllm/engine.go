@@ -2,7 +2,6 @@ package simvllm
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
@@ -68,7 +67,8 @@ func (s *Server) admit(c *Call) (*generation, reply) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e := &s.engine
-	if c.Weights = e.adapters[c.Model]; c.Model == s.o.Model {
+	c.Weights = e.adapters[c.Model]
+	if c.Model == s.o.Model {
 		c.Weights = e.weights
 	}
 	switch {
@@ -134,16 +134,18 @@ func (s *Server) emptyCache() {
 	s.cache.empty()
 }
 
-type adapterRequest struct {
-	Name string `json:"lora_name"`
-	Path string `json:"lora_path"`
+// A control has the fields of every control route's request.
+type control struct {
+	Name    string `json:"lora_name"`
+	Path    string `json:"lora_path"`
+	Version string `json:"new_version"`
+	Method  string
+	Kwargs  struct {
+		Path string `json:"weights_path"`
+	}
 }
 
-func (s *Server) loadAdapter(x *exchange) reply {
-	var r adapterRequest
-	if err := json.Unmarshal(x.body, &r); err != nil {
-		return badBody(err)
-	}
+func (s *Server) loadAdapter(_ *exchange, r control) reply {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -158,11 +160,7 @@ func (s *Server) loadAdapter(x *exchange) reply {
 	return reply{status: http.StatusOK, body: []byte("Success: loaded " + r.Name), plain: true}
 }
 
-func (s *Server) unloadAdapter(x *exchange) reply {
-	var r adapterRequest
-	if err := json.Unmarshal(x.body, &r); err != nil {
-		return badBody(err)
-	}
+func (s *Server) unloadAdapter(_ *exchange, r control) reply {
 	open := s.awaited(r.Name)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -219,7 +217,8 @@ func (s *Server) sleep(x *exchange) reply {
 	if open > 0 {
 		return s.violation("sleep with %d requests in flight", open)
 	}
-	if e.paused = true; level > 0 && !e.asleep["weights"] {
+	e.paused = true
+	if level > 0 && !e.asleep["weights"] {
 		e.asleep["weights"], e.asleep["kv_cache"] = true, true
 		e.discarded = e.discarded || level == 2
 		s.emptyCache()
@@ -242,16 +241,7 @@ func (s *Server) wake(x *exchange) reply {
 	return ok(fields{"status": "awake", "tags": tags})
 }
 
-func (s *Server) reload(x *exchange) reply {
-	var r struct {
-		Method string
-		Kwargs struct {
-			Path string `json:"weights_path"`
-		}
-	}
-	if err := json.Unmarshal(x.body, &r); err != nil {
-		return badBody(err)
-	}
+func (s *Server) reload(_ *exchange, r control) reply {
 	if r.Method != "reload_weights" {
 		return refuse(http.StatusInternalServerError, nil, "the workers have no method %q", r.Method)
 	}
@@ -279,13 +269,7 @@ func (s *Server) resetCache(*exchange) reply {
 	return ok(fields{"success": idle})
 }
 
-func (s *Server) setVersion(x *exchange) reply {
-	var r struct {
-		Version string `json:"new_version"`
-	}
-	if err := json.Unmarshal(x.body, &r); err != nil {
-		return badBody(err)
-	}
+func (s *Server) setVersion(_ *exchange, r control) reply {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.engine.version = r.Version
@@ -295,7 +279,8 @@ func (s *Server) setVersion(x *exchange) reply {
 func (s *Server) state(x *exchange) reply {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch e := &s.engine; x.URL.Path {
+	e := &s.engine
+	switch x.URL.Path {
 	case "/is_paused":
 		return ok(fields{"is_paused": e.paused})
 	case "/is_sleeping":

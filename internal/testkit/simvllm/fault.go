@@ -26,12 +26,13 @@ const (
 	// Abort spoils a completion or a chat, and the rest only a completion.
 	Abort
 	NoIDs
+	NoLogprobs
 	LengthMismatch
 	WrongEcho
 )
 
-// inject picks the call's fault, and returns the reply if that settles it.
-func (s *Server) inject(x *exchange, c Call) (answer reply, settled bool) {
+// inject picks the call's fault, and returns the reply if the call ends there.
+func (s *Server) inject(x *exchange, c Call) (answer reply, ended bool) {
 	if s.o.Fault != nil {
 		x.fault = s.o.Fault(c)
 	}
@@ -68,7 +69,7 @@ func (s *Server) delay(x *exchange, c Call) bool {
 func (s *Server) control(handle func(*exchange) reply) func(*exchange) reply {
 	return func(x *exchange) reply {
 		c := Call{Path: x.URL.Path}
-		if answer, settled := s.inject(x, c); settled || !s.delay(x, c) {
+		if answer, ended := s.inject(x, c); ended || !s.delay(x, c) {
 			return answer
 		}
 		return handle(x)

@@ -81,7 +81,8 @@ func (s *Server) generate(x *exchange, r *sampling, c Call, render func(*output)
 	if field := r.invalid(c, s.o.MaxLen); field != "" {
 		return refuse(http.StatusBadRequest, field, "%s is out of range: the prompt has %d tokens and the context %d", field, len(c.PromptIDs), s.o.MaxLen)
 	}
-	if c.Schema = string(r.ResponseFormat.JSONSchema.Schema); c.Schema != "" && s.o.RefusesSchema != nil && s.o.RefusesSchema(c.Schema) {
+	c.Schema = string(r.ResponseFormat.JSONSchema.Schema)
+	if c.Schema != "" && s.o.RefusesSchema != nil && s.o.RefusesSchema(c.Schema) {
 		return refuse(http.StatusBadRequest, nil, "this schema is not supported")
 	}
 	g, refusal := s.admit(&c)
@@ -89,7 +90,7 @@ func (s *Server) generate(x *exchange, r *sampling, c Call, render func(*output)
 		return refusal
 	}
 	defer func() { s.release(g, x.Context().Err() != nil) }()
-	if answer, settled := s.inject(x, c); settled {
+	if answer, ended := s.inject(x, c); ended {
 		return answer
 	}
 

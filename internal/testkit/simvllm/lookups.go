@@ -1,7 +1,6 @@
 package simvllm
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 	"time"
@@ -11,7 +10,7 @@ func (s *Server) models(*exchange) reply {
 	var cards []fields
 	add := func(id, root string, parent, maxLen any) {
 		cards = append(cards, fields{
-			"id": id, "object": "model", "created": time.Now().Unix(), "owned_by": "vllm",
+			"id": id, "object": "model", "created": time.Now().Unix(), "owned_by": s.o.Owner,
 			"root": root, "parent": parent, "max_model_len": maxLen, "permission": []any{},
 		})
 	}
@@ -26,11 +25,7 @@ func (s *Server) models(*exchange) reply {
 	return ok(fields{"object": "list", "data": cards})
 }
 
-func (s *Server) tokenize(x *exchange) reply {
-	var r struct{ Model, Prompt string }
-	if err := json.Unmarshal(x.body, &r); err != nil {
-		return badBody(err)
-	}
+func (s *Server) tokenize(_ *exchange, r struct{ Model, Prompt string }) reply {
 	if r.Model != "" && r.Model != s.o.Model && s.Adapters()[r.Model] == "" {
 		return unknownModel(r.Model)
 	}

@@ -32,6 +32,7 @@ type Tokenizer interface {
 type Options struct {
 	Model     string    // the name served; "sim"
 	Weights   string    // the path of the starting weights; Model
+	Owner     string    // under which it lists its models; "vllm"
 	MaxLen    int       // the context length; 32,768
 	Tokenizer Tokenizer // Bytes
 	EOS       int32     // ends a completion whose request names no stop token
@@ -116,6 +117,7 @@ type Server struct {
 func New(o Options) *Server {
 	o.Model = cmp.Or(o.Model, "sim")
 	o.Weights = cmp.Or(o.Weights, o.Model)
+	o.Owner = cmp.Or(o.Owner, "vllm")
 	o.MaxLen = cmp.Or(o.MaxLen, 32768)
 	if o.Tokenizer == nil {
 		o.Tokenizer = Bytes{}
@@ -135,25 +137,25 @@ func New(o Options) *Server {
 	}
 	s.routes = map[string]func(*exchange) reply{
 		"POST /v1/completions":      s.completions,
-		"POST /v1/chat/completions": s.chat,
-		"POST /v1/embeddings":       s.embeddings,
+		"POST /v1/chat/completions": withBody(s.chat),
+		"POST /v1/embeddings":       withBody(s.embeddings),
 	}
 	for route, handle := range map[string]func(*exchange) reply{
 		"GET /health":                  func(*exchange) reply { return reply{status: http.StatusOK} },
 		"GET /v1/models":               s.models,
-		"POST /tokenize":               s.tokenize,
+		"POST /tokenize":               withBody(s.tokenize),
 		"GET /server_info":             s.serverInfo,
-		"POST /v1/load_lora_adapter":   s.loadAdapter,
-		"POST /v1/unload_lora_adapter": s.unloadAdapter,
+		"POST /v1/load_lora_adapter":   withBody(s.loadAdapter),
+		"POST /v1/unload_lora_adapter": withBody(s.unloadAdapter),
 		"POST /pause":                  s.pause,
 		"POST /resume":                 s.resume,
 		"GET /is_paused":               s.state,
 		"POST /sleep":                  s.sleep,
 		"POST /wake_up":                s.wake,
 		"GET /is_sleeping":             s.state,
-		"POST /collective_rpc":         s.reload,
+		"POST /collective_rpc":         withBody(s.reload),
 		"POST /reset_prefix_cache":     s.resetCache,
-		"POST /update_weight_version":  s.setVersion,
+		"POST /update_weight_version":  withBody(s.setVersion),
 		"GET /weight_info":             s.state,
 	} {
 		s.routes[route] = s.control(handle)
@@ -208,7 +210,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{Request: r, body: body.Bytes()}
 	defer reuse(x.body)
 	var answer reply
-	switch handle := s.routes[r.Method+" "+r.URL.Path]; {
+	handle := s.routes[r.Method+" "+r.URL.Path]
+	switch {
 	case s.o.APIKey != "" && strings.HasPrefix(r.URL.Path, "/v1") && r.Header.Get("Authorization") != "Bearer "+s.o.APIKey:
 		answer = jsonReply(http.StatusUnauthorized, fields{"error": "Unauthorized"})
 	case handle == nil || slices.Contains(s.o.Missing, r.URL.Path):
@@ -218,6 +221,17 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	deliver(w, answer, x.fault)
 	reuse(answer.body)
+}
+
+// withBody gives a route its request's JSON.
+func withBody[T any](handle func(*exchange, T) reply) func(*exchange) reply {
+	return func(x *exchange) reply {
+		var request T
+		if err := json.Unmarshal(x.body, &request); err != nil {
+			return badBody(err)
+		}
+		return handle(x, request)
+	}
 }
 
 var buffers sync.Pool
@@ -236,11 +250,7 @@ func reuse(b []byte) { buffers.Put(&b) }
 type fields = map[string]any
 
 func jsonReply(status int, value any) reply {
-	body, err := json.Marshal(value)
-	if err != nil {
-		panic(err)
-	}
-	return reply{status: status, body: body}
+	return reply{status: status, body: appendJSON(nil, value)}
 }
 
 func ok(value any) reply { return jsonReply(http.StatusOK, value) }

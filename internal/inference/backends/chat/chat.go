@@ -100,7 +100,7 @@ func (s *sampler) negotiate(ctx context.Context, r llm.Request) (reply countedRe
 		for _, field := range without {
 			delete(fields, field)
 		}
-		fields["model"], fields["messages"], fields["stream"] = r.Model, messages(&r), false
+		fields["messages"], fields["stream"] = messages(&r), false
 		var raw response
 		return client.Post(ctx, s.conn, route, "", fields, &raw, func() (err error) {
 			reply, err = raw.reply()
@@ -121,12 +121,12 @@ func offer(r *llm.Request, fields map[string]any) client.Offer {
 		}
 	}
 	for _, field := range slices.Sorted(maps.Keys(fields)) {
-		if _, needed := o.Needed[field]; !needed && field != o.Renamed && field != "response_format" {
+		if _, needed := o.Needed[field]; !needed && !slices.Contains([]string{"model", o.Renamed, "response_format"}, field) {
 			o.Optional = append(o.Optional, field)
 		}
 	}
 	// Some servers take a field, but not each of its values.
-	o.Form = client.Form{Route: route, Model: r.Model, Fields: fmt.Sprint(o.Optional, r.Params(), r.TemplateArgs, r.SafeSeed() > math.MaxInt32)}
+	o.Form = client.Form{Route: route, Model: r.Model, Fields: fmt.Sprint(o.Optional, r.Params(), r.TemplateArgs, fields["seed"].(int64) > math.MaxInt32)}
 	return o
 }
 
@@ -134,24 +134,20 @@ func offer(r *llm.Request, fields map[string]any) client.Offer {
 // servers refuse fields that they do not know. go-openai's own request type
 // cannot say a temperature of 0, or any field of vLLM's.
 func fieldsOf(r *llm.Request, vllm bool) map[string]any {
-	fields := map[string]any{"max_tokens": r.Sampling.MaxTokens, "seed": r.SafeSeed()}
-	for _, p := range r.Params() {
-		if vllm || p.Value != p.Neutral || p.Name == "temperature" {
-			fields[p.Name] = p.Value
-		}
-	}
+	fields := r.Fields()
 	if len(r.TemplateArgs) > 0 {
 		fields["chat_template_kwargs"] = r.TemplateArgs
 	}
-	if len(r.Schema) > 0 {
-		fields["response_format"] = r.ResponseFormat()
-	}
 	if vllm {
-		fields["skip_special_tokens"] = false // action and think tags may be special tokens
-		fields["return_weight_versions"] = true
-		if r.CacheSalt != "" {
-			fields["cache_salt"] = r.SafeSalt()
+		return fields
+	}
+	for _, p := range r.Params() {
+		if p.Value == p.Neutral && p.Name != "temperature" {
+			delete(fields, p.Name)
 		}
+	}
+	for _, own := range []string{"skip_special_tokens", "return_weight_versions", "cache_salt"} {
+		delete(fields, own)
 	}
 	return fields
 }

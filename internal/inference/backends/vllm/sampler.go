@@ -5,8 +5,6 @@ package vllm
 
 import (
 	"context"
-	"encoding/json"
-	"strconv"
 
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/llm"
@@ -23,25 +21,24 @@ const completionsRoute = "/v1/completions"
 
 type sampler struct{ conn *client.Server }
 
-// Every other field is needed to make a sample fit to train on.
-var optionalFields = []string{"return_weight_versions"}
+// labelsField is the only optional one. All others make a sample fit to train on.
+const labelsField = "return_weight_versions"
 
 func (s sampler) Sample(ctx context.Context, r llm.Request) (reply llm.Reply, err error) {
 	err = s.conn.Negotiate(ctx, client.Offer{
-		Form: client.Form{Route: completionsRoute}, Optional: optionalFields,
+		Form: client.Form{Route: completionsRoute}, Optional: []string{labelsField},
 		Send: func(without []string, probe bool) (err error) {
 			r := r
 			if probe {
 				r.PromptIDs, r.Schema, r.Sampling.MaxTokens = r.PromptIDs[:1], nil, 1
+				_, err = s.send(ctx, &r, len(without) == 0)
+				return err
 			}
 			reply, err = s.send(ctx, &r, len(without) == 0)
 			return err
 		},
 	})
-	if err != nil {
-		return llm.Reply{}, err
-	}
-	return reply, nil
+	return reply, err
 }
 
 var requestBuffers client.BufferPool
@@ -69,38 +66,20 @@ func (s sampler) send(ctx context.Context, r *llm.Request, labels bool) (reply l
 // encodeRequest appends the request to b. prompt is the part of body that
 // holds the array of ids.
 func encodeRequest(b []byte, r *llm.Request, labels, watermarks bool) (body, prompt []byte) {
-	b = appendString(append(b, `{"model":`...), r.Model)
-	b = strconv.AppendInt(append(b, `,"max_tokens":`...), int64(r.Sampling.MaxTokens), 10)
-	for _, p := range r.Params() {
-		b = append(append(append(b, `,"`...), p.Name...), `":`...)
-		b = strconv.AppendFloat(b, p.Value, 'f', -1, 64)
+	fields := r.Fields()
+	fields["logprobs"], fields["return_token_ids"] = r.Alternatives, true
+	if !labels {
+		delete(fields, labelsField)
 	}
-	b = strconv.AppendInt(append(b, `,"seed":`...), r.SafeSeed(), 10)
-	b = strconv.AppendInt(append(b, `,"logprobs":`...), int64(r.Alternatives), 10)
-	b = append(b, `,"return_token_ids":true,"skip_special_tokens":false`...)
-	if labels {
-		b = append(b, `,"return_weight_versions":true`...)
-	}
-	if watermarks {
-		// A watermark would bias the sample away from the logprobs reported.
-		b = append(b, `,"watermarking":false`...)
-	}
-	if r.CacheSalt != "" {
-		b = appendString(append(b, `,"cache_salt":`...), r.SafeSalt())
+	if watermarks { // one would bias the sample away from the logprobs reported
+		fields["watermarking"] = false
 	}
 	if len(r.StopTokenIDs) > 0 {
-		b = client.AppendIDs(append(b, `,"stop_token_ids":`...), r.StopTokenIDs)
+		fields["stop_token_ids"] = r.StopTokenIDs
 	}
-	if len(r.Schema) > 0 {
-		b = append(append(b, `,"response_format":`...), r.ResponseFormat()...)
-	}
-	b = append(b, `,"prompt":`...)
+	head := client.Object(fields)
+	b = append(append(b, head[:len(head)-1]...), `,"prompt":`...)
 	start := len(b)
 	b = append(client.AppendIDs(b, r.PromptIDs), '}')
 	return b, b[start : len(b)-1]
-}
-
-func appendString(b []byte, s string) []byte {
-	quoted, _ := json.Marshal(s) // cannot fail for a string
-	return append(b, quoted...)
 }
