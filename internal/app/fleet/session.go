@@ -130,7 +130,7 @@ func (s *session) apply(o assignment, until time.Time) {
 	if r == nil {
 		return
 	}
-	r.pool.Mirror(o.View, until)
+	r.pool.ApplyView(o.View, until)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.returnLeasesIfCutOff(r, o)

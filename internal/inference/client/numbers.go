@@ -1,7 +1,8 @@
 package client
 
 // A step's request and reply hold thousands of numbers. The types here read and
-// write flat arrays of them without reflection; BenchmarkNumbers has the ratios.
+// write flat arrays of them. Reading takes half of the time that the JSON library
+// takes for a plain slice (BenchmarkNumbers).
 
 import (
 	"bytes"
@@ -18,10 +19,7 @@ type IDs []int32
 
 // UnmarshalJSON takes valid JSON.
 func (ids *IDs) UnmarshalJSON(data []byte) (err error) {
-	*ids, err = parseArray(data, func(number []byte) (int32, error) {
-		id, err := strconv.ParseInt(string(number), 10, 32)
-		return int32(id), err
-	})
+	*ids, err = parseArray(data, parseID)
 	return err
 }
 
@@ -31,13 +29,7 @@ type Floats []float32
 
 // UnmarshalJSON takes valid JSON.
 func (f *Floats) UnmarshalJSON(data []byte) (err error) {
-	*f, err = parseArray(data, func(number []byte) (float32, error) {
-		if string(number) == "null" {
-			return float32(math.NaN()), nil
-		}
-		value, err := strconv.ParseFloat(string(number), 32)
-		return float32(value), err
-	})
+	*f, err = parseArray(data, parseFloat)
 	return err
 }
 
@@ -52,15 +44,56 @@ func parseArray[T any](data []byte, parse func([]byte) (T, error)) ([]T, error) 
 	rest := bytes.TrimSpace(data[1 : len(data)-1])
 	values := make([]T, 0, bytes.Count(rest, []byte(","))+1)
 	for len(rest) > 0 {
-		var number []byte
-		number, rest, _ = bytes.Cut(rest, []byte(","))
-		value, err := parse(bytes.TrimSpace(number))
+		end := bytes.IndexByte(rest, ',')
+		if end < 0 {
+			end = len(rest)
+		}
+		value, err := parse(bytes.TrimSpace(rest[:end]))
 		if err != nil {
 			return nil, err
 		}
-		values = append(values, value)
+		values, rest = append(values, value), rest[min(end+1, len(rest)):]
 	}
 	return values, nil
+}
+
+func parseID(number []byte) (int32, error) {
+	if id, ok := digits(0, number); ok && id <= math.MaxInt32 {
+		return int32(id), nil
+	}
+	id, err := strconv.ParseInt(string(number), 10, 32)
+	return int32(id), err
+}
+
+// parseFloat has a short cut for the usual logprob, such as -0.123. Its quotient
+// in float64 is within two units of the last place, which decides the float32
+// unless it is that near to halfway between two.
+func parseFloat(number []byte) (float32, error) {
+	const mostDecimals = 22 // 1e22 is exact
+	if decimals := len(number) - 3; decimals > 0 && decimals <= mostDecimals && number[0] == '-' && number[2] == '.' {
+		whole, ok := digits(uint64(number[1]-'0'), number[3:])
+		quotient := float64(int64(whole)) / math.Pow10(decimals)
+		const dropped, halfway, margin = 1<<29 - 1, 1 << 28, 4
+		if ok && math.Float64bits(quotient)&dropped-(halfway-margin) > 2*margin {
+			return float32(-quotient), nil
+		}
+	}
+	if string(number) == "null" {
+		return float32(math.NaN()), nil
+	}
+	value, err := strconv.ParseFloat(string(number), 32)
+	return float32(value), err
+}
+
+// digits appends text's digits to n, unless it has another byte or n would reach 1e18.
+func digits(n uint64, text []byte) (_ uint64, ok bool) {
+	for _, c := range text {
+		if c-'0' > 9 || n >= 1e17 {
+			return 0, false
+		}
+		n = 10*n + uint64(c-'0')
+	}
+	return n, true
 }
 
 // fourDigits has the digits of each number below 10,000, one in a byte, the first in the lowest.
@@ -72,7 +105,7 @@ var fourDigits = func() (table [10000]uint32) {
 }()
 
 // AppendIDs appends a JSON array of at least one id. It writes each id as one
-// word, which takes a quarter of strconv's time and an eighth of the JSON library's.
+// word, which takes a third of strconv's time and a seventh of the JSON library's.
 func AppendIDs(b []byte, ids []int32) []byte {
 	const zeros = '0' * 0x0101010101010101
 	b = append(b, '[')
@@ -84,10 +117,10 @@ func AppendIDs(b []byte, ids []int32) []byte {
 		if cap(b)-len(b) < 8 {
 			b = slices.Grow(b, 8)
 		}
-		digits := uint64(fourDigits[uint32(id)/10000]) | uint64(fourDigits[uint32(id)%10000])<<32
-		padding := bits.TrailingZeros64(digits) &^ 7
+		word := uint64(fourDigits[uint32(id)/10000]) | uint64(fourDigits[uint32(id)%10000])<<32
+		padding := bits.TrailingZeros64(word) &^ 7
 		// The comma takes the place of the first of eight digits, which is 0.
-		binary.LittleEndian.PutUint64(b[len(b):len(b)+8], ((digits|zeros)>>8|','<<56)>>((padding-8)&63))
+		binary.LittleEndian.PutUint64(b[len(b):len(b)+8], ((word|zeros)>>8|','<<56)>>((padding-8)&63))
 		b = b[:len(b)+9-padding/8]
 	}
 	b[len(b)-1] = ']'

@@ -81,7 +81,7 @@ func (p *Pool) Suspect(replica int) {
 }
 
 // Follow makes a new pool a follower, which sends nothing before its first
-// [Pool.Mirror].
+// [Pool.ApplyView].
 func (p *Pool) Follow() {
 	p.mu.Change(func() {
 		p.follows, p.firstChoice = true, rand.N(len(p.replicas))
@@ -91,10 +91,10 @@ func (p *Pool) Follow() {
 	})
 }
 
-// Mirror takes on the leader's view.
+// ApplyView takes on the leader's view.
 // Unless until is zero, nothing is sent after it without a newer
-// Mirror: by then the leader may have stopped waiting for us.
-func (p *Pool) Mirror(v View, until time.Time) {
+// ApplyView: by then the leader may have stopped waiting for us.
+func (p *Pool) ApplyView(v View, until time.Time) {
 	p.mu.Change(func() {
 		p.view, p.salt, p.until = v, v.Salt, until
 		for i, r := range p.replicas {

@@ -38,38 +38,40 @@ type completion struct {
 // decodeReply reads and checks the reply to r, and overwrites data. prompt is
 // r's prompt as it was sent.
 //
-// Four fifths of a reply are the echo of the prompt and the names of tokens.
-// Cutting them out first makes decoding 6 times as fast (BenchmarkDecode).
+// Four fifths of a reply are the echo of the prompt, and the names and offsets of
+// tokens. Cutting them out first makes decoding 6 times as fast (BenchmarkDecode).
+// No mark that the cuts look for can lie within a JSON string, which would escape
+// its quotes. A reply in another layout is left whole.
 func decodeReply(data []byte, r *llm.Request, prompt []byte) (llm.Reply, error) {
-	data, echo := cutEcho(data, prompt, r.PromptIDs)
 	if r.Alternatives == 0 {
-		data = cutTokenNames(data)
+		data = cutUnread(data)
 	}
+	data, echo := cutEcho(data, prompt, r.PromptIDs)
 	return parseReply(data, r, echo)
+}
+
+// cutUnread keeps only token_logprobs of the arrays in vLLM's logprobs.
+func cutUnread(data []byte) []byte {
+	head, rest, _ := bytes.Cut(data, []byte(`{"text_offset":[`))
+	_, rest, _ = bytes.Cut(rest, []byte(`],`))
+	kept, rest, _ := bytes.Cut(rest, []byte(`]`))
+	end := bytes.Index(rest, []byte(`finish_reason":`)) - len(`},"`)
+	if !bytes.HasPrefix(kept, []byte(`"token_logprobs":[`)) || !bytes.HasPrefix(rest, []byte(`,"tokens":[`)) ||
+		end < 0 || !bytes.HasPrefix(rest[end:], []byte(`},"`)) {
+		return data
+	}
+	return append(append(append(append(head, '{'), kept...), ']'), rest[end:]...)
 }
 
 // cutEcho shortens an echo that is byte for byte the prompt, and returns the
 // ids that the echo must then have.
 func cutEcho(data, prompt []byte, ids []int32) ([]byte, []int32) {
-	_, rest, _ := bytes.Cut(data, []byte(`,"prompt_token_ids":`))
+	_, rest, _ := bytes.Cut(data, []byte(`prompt_token_ids":`))
 	if !bytes.HasPrefix(rest, prompt) {
 		return data, ids
 	}
 	start := len(data) - len(rest)
 	return slices.Replace(data, start, start+len(prompt), []byte("[-1]")...), []int32{-1}
-}
-
-// cutTokenNames drops the fields that vLLM writes between the logprobs and the
-// finish reason. Neither mark can lie within a JSON string, which would escape its quotes.
-func cutTokenNames(data []byte) []byte {
-	_, rest, _ := bytes.Cut(data, []byte(`,"token_logprobs":[`))
-	_, rest, _ = bytes.Cut(rest, []byte(`]`))
-	length := bytes.Index(rest, []byte(`},"finish_reason":`))
-	if length < 0 || !bytes.HasPrefix(rest, []byte(`,"tokens":[`)) {
-		return data
-	}
-	start := len(data) - len(rest)
-	return append(data[:start], rest[length:]...)
 }
 
 func parseReply(data []byte, r *llm.Request, echo []int32) (llm.Reply, error) {

@@ -39,7 +39,7 @@ func TestCutsChangeNothingAfterAnyOneByteChange(t *testing.T) {
 	if err != nil || whole.Text != "é\n😀\ufffd,\"prompt_token_ids\":[7,8]" || !slices.Equal(whole.Logprobs, []float32{-0.5, -1e-7}) {
 		t.Fatalf("got %+v, %v", whole, err)
 	}
-	if cut, _ := cutEcho(cutTokenNames([]byte(smallReply)), []byte("[7,8]"), nil); bytes.Contains(cut, []byte("top_")) || !bytes.Contains(cut, []byte("[-1]")) {
+	if cut, _ := cutEcho(cutUnread([]byte(smallReply)), []byte("[7,8]"), nil); bytes.Contains(cut, []byte("top_")) || !bytes.Contains(cut, []byte("[-1]")) {
 		t.Fatalf("the cuts left %s", cut)
 	}
 	for i := range len(smallReply) {
