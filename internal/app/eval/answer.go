@@ -37,7 +37,8 @@ func (j *job) answer(ctx context.Context) (err error) {
 	j.answers, j.oracles, j.failures = make([]*Answer, n), make([]*Answer, n), make([]error, n)
 	var missing []int
 	for q := range n {
-		if j.answers[q], err = j.row.recorded(j.key(), q); err != nil {
+		j.answers[q], err = j.row.recorded(j.key(), q)
+		if err != nil {
 			return err
 		} else if j.answers[q] == nil {
 			missing = append(missing, q)
@@ -61,7 +62,7 @@ func (j *job) answer(ctx context.Context) (err error) {
 	if !j.row.Config.Eval.Oracle {
 		return nil
 	}
-	return inLanes(ctx, j.asking, all(n), j.askOracle)
+	return inParallel(ctx, j.asking, all(n), j.askOracle)
 }
 
 func all(n int) []int {
@@ -104,13 +105,14 @@ func (j *job) play(ctx context.Context, missing []int) (err error) {
 	traceable := len(derived) > 0 || contents.Trace != nil
 	// No step of the policy's has what another answerer was shown.
 	wholeUnits := contents.Trace != nil && !j.row.system.AnswersItself
-	return inLanes(ctx, j.asking, missing, func(ctx context.Context, q int) error {
+	return inParallel(ctx, j.asking, missing, func(ctx context.Context, q int) error {
 		began := time.Now()
 		got, err := m.Answer(ctx, memsys.Query{Index: q, Text: questions[q]})
 		if err != nil && !fault.IsIsolated(err) {
 			return err
 		}
-		if j.done.Add(1); err != nil {
+		j.done.Add(1)
+		if err != nil {
 			j.failures[q] = err
 			return nil //nolint:nilerr // it is on record as this question's failure
 		}
@@ -154,7 +156,8 @@ func (j *job) askOracle(ctx context.Context, q int) (err error) {
 	if a == nil || !j.row.wantsOracle(a) {
 		return nil
 	}
-	if j.oracles[q], err = get[Answer](j.row.journal, oracleKey(a, q)); err != nil || j.oracles[q] != nil {
+	j.oracles[q], err = get[Answer](j.row.journal, oracleKey(a, q))
+	if err != nil || j.oracles[q] != nil {
 		return err
 	}
 	units := make([]memsys.Unit, len(a.GoldUnits))

@@ -37,7 +37,7 @@ func (r *row) trainedEmbedder() string {
 	return r.training.embedder
 }
 
-// adopt makes t the row's training, once its settings are applied. It settles
+// adopt makes t the row's training, once its settings are applied. It decides
 // what depends on the row's system and variant, and needs no server.
 func (e *evaluation) adopt(r *row, t *training) error {
 	if t == nil {
@@ -49,7 +49,8 @@ func (e *evaluation) adopt(r *row, t *training) error {
 		c.Env.Templates = "" // they would hide the prompts that were asked for
 	}
 	named := c.Embedder.URL+c.Embedder.Model != ""
-	switch trained := r.trainedEmbedder(); {
+	trained := r.trainedEmbedder()
+	switch {
 	case trained == "" || r.choseEmbedder():
 	case trained != embed.LexicalName && !named:
 		return r.wrongEmbedder("none")
@@ -71,7 +72,8 @@ func (e *evaluation) adoptServed(r *row, s *servers) error {
 	}
 	r.served = s.Model.Root
 	var notes []string
-	if r.Config, notes, err = t.apply(r.Config, r.Given); err != nil {
+	r.Config, notes, err = t.apply(r.Config, r.Given)
+	if err != nil {
 		return err
 	}
 	r.Config.Web = s.Config.Web // the tools are open already

@@ -42,15 +42,7 @@ func newDispatcher(e *evaluation, jobs *errgroup.Group, judge *judge, concurrenc
 // dispatch starts the rows' jobs task by task, so that the rows share one copy
 // of a task, and its prefixes are still cached when the next row comes.
 func (d *dispatcher) dispatch(ctx context.Context, rows []*row) error {
-	var sets []*set
-	for _, r := range rows {
-		for _, s := range r.sets {
-			if !slices.Contains(sets, s) {
-				sets = append(sets, s)
-			}
-		}
-	}
-	for _, s := range sets {
+	for _, s := range setsOf(rows) {
 		for place := range s.heads {
 			t, err := s.Task(place)
 			if err != nil {
@@ -71,6 +63,18 @@ func (d *dispatcher) dispatch(ctx context.Context, rows []*row) error {
 	return nil
 }
 
+// setsOf returns the rows' sets, each once.
+func setsOf(rows []*row) (sets []*set) {
+	for _, r := range rows {
+		for _, s := range r.sets {
+			if !slices.Contains(sets, s) {
+				sets = append(sets, s)
+			}
+		}
+	}
+	return sets
+}
+
 func (d *dispatcher) start(ctx context.Context, j *job, into *attempt) error {
 	if d.open.Acquire(ctx, 1) != nil || d.live.Acquire(ctx, 1) != nil {
 		return context.Cause(ctx)
@@ -80,7 +84,8 @@ func (d *dispatcher) start(ctx context.Context, j *job, into *attempt) error {
 		defer d.open.Release(1)
 		err = j.answer(ctx)
 		d.live.Release(1)
-		if d.answering.Done(); err != nil {
+		d.answering.Done()
+		if err != nil {
 			return err
 		}
 		*into, err = j.grade(ctx)
@@ -89,15 +94,14 @@ func (d *dispatcher) start(ctx context.Context, j *job, into *attempt) error {
 	return nil
 }
 
-// inLanes calls work for each item: in one lane at least, and in as many more
-// as spare has room for. A system that answers in turn can thus never take
-// another job's last lane.
-func inLanes(ctx context.Context, spare *semaphore.Weighted, items []int, work func(context.Context, int) error) error {
-	lanes, ctx := errgroup.WithContext(ctx)
+// inParallel calls work for each item: in one goroutine at least, and in as many
+// more as spare has room for. A system that answers in turn can thus never stall another job.
+func inParallel(ctx context.Context, spare *semaphore.Weighted, items []int, work func(context.Context, int) error) error {
+	workers, ctx := errgroup.WithContext(ctx)
 	wanted, enough := context.WithCancel(ctx)
 	defer enough()
 	var taken atomic.Int64
-	lane := func() error {
+	worker := func() error {
 		for ctx.Err() == nil {
 			i := int(taken.Add(1)) - 1
 			if i >= len(items)-1 {
@@ -112,12 +116,12 @@ func inLanes(ctx context.Context, spare *semaphore.Weighted, items []int, work f
 		}
 		return context.Cause(ctx)
 	}
-	lanes.Go(lane)
+	workers.Go(worker)
 	for n := 1; n < len(items) && spare.Acquire(wanted, 1) == nil; n++ {
-		lanes.Go(func() error {
+		workers.Go(func() error {
 			defer spare.Release(1)
-			return lane()
+			return worker()
 		})
 	}
-	return lanes.Wait()
+	return workers.Wait()
 }

@@ -50,10 +50,10 @@ type evaluation struct {
 	folder  *Folder
 	log     *slog.Logger
 	rows    []*row
-	results *lineFile
+	sets    map[string]*set    // by the digest of how they were opened
 	builds  map[string]*builds // by path within the folder
 	noted   []string
-	checked map[lesson]bool // for overlap
+	checked map[overlapCheck]bool // for overlap
 
 	total                  int
 	done, reused, replies  atomic.Int64
@@ -74,43 +74,17 @@ func Run(ctx context.Context, p Plan, dir string, display *progress.Display) (_ 
 // Run is [Run] in a folder that is already claimed.
 func (f *Folder) Run(ctx context.Context, p Plan, display *progress.Display) (_ Summary, err error) {
 	began := time.Now()
-	e := &evaluation{Plan: p, folder: f, log: display.Logger(), builds: map[string]*builds{}, checked: map[lesson]bool{}}
+	e := &evaluation{Plan: p, folder: f, log: display.Logger(), sets: map[string]*set{}, builds: map[string]*builds{}, checked: map[overlapCheck]bool{}}
 	e.note(p.Notes...)
-	tasks := shelf{log: e.log}
-	defer tasks.close()
+	defer e.closeSets()
 	for _, planned := range p.Rows {
-		r := &row{Row: planned}
-		if err := r.Check(); err != nil {
+		if err := e.addRow(ctx, &row{Row: planned}); err != nil {
 			return Summary{}, err
 		}
-		if r.Checkpoint != nil && !r.Retrained {
-			if err := e.adopt(r, r.Checkpoint.training); err != nil {
-				return Summary{}, err
-			}
-		}
-		if r.sets, err = tasks.setsFor(ctx, &r.Config); err != nil {
-			return Summary{}, err
-		}
-		if err := r.checkEnvironments(); err != nil {
-			return Summary{}, err
-		}
-		for _, s := range r.sets {
-			byTask := make([][]attempt, s.Tasks)
-			for i := range byTask {
-				byTask[i] = make([]attempt, p.Config.Eval.Repeats)
-			}
-			r.attempts, e.total = append(r.attempts, byTask), e.total+s.Questions*p.Config.Eval.Repeats
-		}
-		e.rows = append(e.rows, r)
 	}
 	if err := e.checkOverlap(ctx); err != nil {
 		return Summary{}, err
 	}
-	if e.results, err = f.spool(); err != nil {
-		return Summary{}, err
-	}
-	defer e.results.file.Close()
-
 	stop := display.Follow("answers", e.status)
 	defer stop()
 	for _, rows := range groupBy(e.rows, connectionKey) {
@@ -125,6 +99,27 @@ func (f *Folder) Run(ctx context.Context, p Plan, display *progress.Display) (_ 
 		return s, err
 	}
 	return s, e.reportFailures(s)
+}
+
+// addRow checks a row and opens its tasks, which needs no server.
+func (e *evaluation) addRow(ctx context.Context, r *row) error {
+	if err := r.Check(); err != nil {
+		return err
+	}
+	if r.Checkpoint != nil && !r.Retrained {
+		if err := e.adopt(r, r.Checkpoint.training); err != nil {
+			return err
+		}
+	}
+	if err := e.openSets(ctx, r); err != nil {
+		return err
+	}
+	for _, s := range r.sets {
+		r.attempts = append(r.attempts, mapped(s.heads, func(head) []attempt { return make([]attempt, e.Config.Eval.Repeats) }))
+		e.total += s.Questions * e.Config.Eval.Repeats
+	}
+	e.rows = append(e.rows, r)
+	return r.checkEnvironments()
 }
 
 // note tells the user each thing once.
@@ -191,29 +186,37 @@ func (e *evaluation) runOnServers(ctx context.Context, rows []*row) (err error) 
 	d := newDispatcher(e, jobs, judge, s.Pool.Concurrency)
 	jobs.Go(func() error {
 		for _, rows := range groupBy(rows, func(r *row) *Checkpoint { return r.Checkpoint }) {
-			weights, err := s.weightsOf(jobsCtx, rows[0].Checkpoint)
-			for _, r := range rows {
-				if err == nil {
-					err = e.openAnswers(r, weights)
-				}
-			}
-			// Weights change only once the last checkpoint's answers are in; its judging goes on meanwhile.
-			if err == nil && slices.ContainsFunc(rows, (*row).unfinished) {
-				if d.answering.Wait(); jobsCtx.Err() != nil {
-					return context.Cause(jobsCtx)
-				}
-				err = s.load(jobsCtx, rows[0].Checkpoint)
-			}
-			if err == nil {
-				err = d.dispatch(jobsCtx, rows)
-			}
-			if err != nil {
+			if err := d.runCheckpoint(jobsCtx, s, rows); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
 	return jobs.Wait()
+}
+
+// runCheckpoint starts the jobs of rows that share their weights.
+func (d *dispatcher) runCheckpoint(ctx context.Context, s *servers, rows []*row) error {
+	weights, err := s.weightsOf(ctx, rows[0].Checkpoint)
+	if err != nil {
+		return err
+	}
+	for _, r := range rows {
+		if err := d.openAnswers(r, weights); err != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(rows, (*row).unfinished) {
+		// Weights change only once the last checkpoint's answers are in; its judging goes on meanwhile.
+		d.answering.Wait()
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err := s.load(ctx, rows[0].Checkpoint); err != nil {
+			return err
+		}
+	}
+	return d.dispatch(ctx, rows)
 }
 
 // build makes the row's system, and notes the settings that decide its answers.
@@ -226,7 +229,8 @@ func (r *row) build(ctx context.Context, s *servers) (err error) {
 	c.Policy.URLs, c.Policy.Model = s.Config.Policy.URLs, s.Config.Policy.Model
 	c.Sampling.Temperature = c.Eval.Temperature
 	c.Seed = rollout.Seed(c.Seed, -1, 0, 0) // that of the evaluations in `grpo train`
-	if r.system, err = s.registry.Build(ctx, r.System, c); err != nil {
+	r.system, err = s.registry.Build(ctx, r.System, c)
+	if err != nil {
 		return err
 	}
 	r.settings = c.EvalPins(r.system.Settings)
@@ -244,7 +248,8 @@ func (e *evaluation) openAnswers(r *row, weights string) (err error) {
 	r.settings["weights"] = weights
 	stem := e.folder.stem(answersDir, ".json", r.settings, r.system.Origins)
 	r.file = stem + ".jsonl"
-	if r.journal, err = e.folder.journal(r.file, e.log); err != nil {
+	r.journal, err = e.folder.journal(r.file, e.log)
+	if err != nil {
 		return err
 	}
 	if err := e.openBuilds(r, weights); err != nil {
@@ -288,7 +293,8 @@ func (e *evaluation) reportFailures(s Summary) error {
 	scored, last := 0, ""
 	for _, name := range s.Order {
 		r := s.Systems[name]
-		if scored += r.Scored; r.Failed > 0 {
+		scored += r.Scored
+		if r.Failed > 0 {
 			last = r.LastError
 			advice := "the same command tries them again"
 			if r.TooLong == r.Failed {

@@ -44,7 +44,8 @@ func Claim(dir string) (*Folder, error) {
 	if err != nil && !f.created {
 		return nil, fault.Inputf("cannot use --out: %w", err)
 	}
-	switch err := CheckFormat(dir); {
+	err = CheckFormat(dir)
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != lockFile && e.Name()[0] != '.' }) {
 			return nil, fault.Inputf("%s holds files that are not an evaluation's; choose another --out", dir)
@@ -105,16 +106,6 @@ func (f *Folder) journal(name string, log *slog.Logger) (*journal, error) {
 		f.journals[name] = j
 	}
 	return j, err
-}
-
-// spool returns a file with no name, which holds the results until they can be put in order.
-func (f *Folder) spool() (*lineFile, error) {
-	file, err := os.CreateTemp(f.dir, ".results.*.partial")
-	if err != nil {
-		return nil, err
-	}
-	_ = os.Remove(file.Name()) // else the next Claim does
-	return &lineFile{file: file}, nil
 }
 
 // stem returns the path in dir of what was made under settings, to which it adds

@@ -1,8 +1,6 @@
 package eval
 
 import (
-	"slices"
-
 	"github.com/memroll/memroll/reward"
 )
 
@@ -53,54 +51,5 @@ func (s Summary) HeadlineOf(scores *Scores) *Headline {
 	if scores.Headline != nil {
 		return scores.Headline
 	}
-	return scores.accuracyAs(s.accuracyMetric())
-}
-
-func (s *Scores) accuracyAs(m reward.Metric) *Headline {
-	return &Headline{Metric: m, Value: s.Accuracy, Interval: s.AccuracyInterval, Comparison: s.Comparison, Versus: s.Versus}
-}
-
-// headline needs the accuracy and comparisons of s.
-func (t tally) headline(spots []spot, s *Scores) *Headline {
-	var metrics []reward.Metric
-	var values clusters
-	for _, at := range spots {
-		for _, a := range t.row.attempts[at.set][at.task] {
-			if !slices.Contains(metrics, a.headline) {
-				metrics = append(metrics, a.headline)
-			}
-			if o := a.outcomes[at.question]; !o.failed() {
-				values.add(t.row, at, o.headline)
-			}
-		}
-	}
-	if slices.Contains(metrics, byReward) {
-		return t.rewards(spots, values)
-	}
-	if len(metrics) == 1 && metrics[0] != reward.MetricF1 {
-		return s.accuracyAs(metrics[0])
-	}
-	h := &Headline{Metric: mixed}
-	if len(metrics) == 1 {
-		h.Metric = metrics[0]
-	}
-	h.Value, h.Interval = values.share(t.seed)
-	score := func(o outcome) *float64 { return &o.headline }
-	h.Comparison = t.compare(spots, t.baseline, score, score)
-	if t.reference != nil {
-		h.Versus = new(t.compare(spots, t.reference, score, score))
-	}
-	return h
-}
-
-// average is the plain mean of some scores, or nil if one is missing.
-func average(values []*float64) *float64 {
-	if slices.Contains(values, nil) {
-		return nil
-	}
-	var m mean
-	for _, value := range values {
-		m.add(value)
-	}
-	return m.value()
+	return &Headline{Metric: s.accuracyMetric(), Value: scores.Accuracy, Interval: scores.AccuracyInterval, Comparison: scores.Comparison, Versus: scores.Versus}
 }

@@ -25,42 +25,15 @@ const syncEvery = time.Second
 // span is where a line lies in a file.
 type span struct{ offset, length int64 }
 
-// lineFile is a file that only grows, by whole lines. It is safe for concurrent use.
-type lineFile struct {
-	file *os.File
-	mu   sync.Mutex
-	size int64
-}
-
-func (f *lineFile) append(v any) (span, error) {
-	line, err := jsonl.Encode(v)
-	if err != nil {
-		return span{}, err
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	s := span{f.size, int64(len(line))}
-	if _, err := f.file.WriteAt(line, s.offset); err != nil {
-		_ = f.file.Truncate(s.offset)
-		return span{}, err
-	}
-	f.size += s.length
-	return s, nil
-}
-
-func (f *lineFile) read(s span) ([]byte, error) {
-	line := make([]byte, s.length)
-	_, err := f.file.ReadAt(line, s.offset)
-	return line, err
-}
-
 // journal keeps finished work under keys, with only an index in memory. Of two
-// lines with one key, the later counts.
+// lines with one key, the later counts. It is safe for concurrent use.
 type journal struct {
-	lineFile
-	indexMu sync.Mutex
-	index   map[xxh3.Uint128]span
-	synced  time.Time
+	file *os.File
+
+	mu     sync.Mutex
+	size   int64
+	index  map[xxh3.Uint128]span
+	synced time.Time
 }
 
 type journalLine[T any] struct {
@@ -80,7 +53,7 @@ func openJournal(path string, log *slog.Logger) (_ *journal, err error) {
 			file.Close()
 		}
 	}()
-	j := &journal{lineFile: lineFile{file: file}, index: map[xxh3.Uint128]span{}, synced: time.Now()}
+	j := &journal{file: file, index: map[xxh3.Uint128]span{}, synced: time.Now()}
 	damaged := 0
 	for l, err := range jsonl.Lines(path) {
 		if err != nil {
@@ -108,8 +81,8 @@ func openJournal(path string, log *slog.Logger) (_ *journal, err error) {
 }
 
 func (j *journal) find(key string) (span, bool) {
-	j.indexMu.Lock()
-	defer j.indexMu.Unlock()
+	j.mu.Lock()
+	defer j.mu.Unlock()
 	s, ok := j.index[xxh3.HashString128(key)]
 	return s, ok
 }
@@ -125,8 +98,8 @@ func get[T any](j *journal, key string) (*T, error) {
 	if !ok {
 		return nil, nil
 	}
-	raw, err := j.read(s)
-	if err != nil {
+	raw := make([]byte, s.length)
+	if _, err := j.file.ReadAt(raw, s.offset); err != nil {
 		return nil, err
 	}
 	var l journalLine[T]
@@ -137,17 +110,23 @@ func get[T any](j *journal, key string) (*T, error) {
 }
 
 func (j *journal) put(key string, value any) error {
-	s, err := j.append(journalLine[any]{format, key, value})
+	line, err := jsonl.Encode(journalLine[any]{format, key, value})
 	if err != nil {
 		return err
 	}
-	j.indexMu.Lock()
-	j.index[xxh3.HashString128(key)] = span{s.offset, s.length - 1} // without its newline
+	j.mu.Lock()
+	if _, err := j.file.WriteAt(line, j.size); err != nil {
+		_ = j.file.Truncate(j.size)
+		j.mu.Unlock()
+		return err
+	}
+	j.index[xxh3.HashString128(key)] = span{j.size, int64(len(line) - len("\n"))}
+	j.size += int64(len(line))
 	due := time.Since(j.synced) > syncEvery
 	if due {
 		j.synced = time.Now()
 	}
-	j.indexMu.Unlock()
+	j.mu.Unlock()
 	if due {
 		return j.file.Sync()
 	}

@@ -1,7 +1,6 @@
 package eval
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -51,10 +50,9 @@ func newJudge(ctx context.Context, s *servers, f *Folder, log *slog.Logger) (_ *
 	}
 	j.model, j.scorer.Judge, j.concurrency = s.judge, j, c.Concurrency
 	j.patience.Store(int64(s.Config.Rollout.MaxFailures))
-	if j.identity = cmp.Or(s.judge.Served.Root, s.judge.Served.ID); isDir(j.identity) {
-		if j.identity, err = contentDigest(ctx, j.identity); err != nil {
-			return nil, err
-		}
+	j.identity, err = modelName(ctx, s.judge.Served)
+	if err != nil {
+		return nil, err
 	}
 	j.label, _ = backends.Open(j.model.Server, llm.Chat).Label(ctx) // most judges have none
 	if label := replicas.Label(j.label); label != "" {

@@ -4,7 +4,6 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"maps"
@@ -24,24 +23,33 @@ func (e *evaluation) write(s Summary) error {
 	if err := os.Remove(e.folder.path(SummaryFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	var results []*Result // by row, dataset, task, repeat and question, whatever order they finished in
+	for _, r := range e.rows {
+		for _, a := range slices.Concat(slices.Concat(r.attempts...)...) {
+			for i := range a.outcomes {
+				results = append(results, &a.outcomes[i].Result)
+			}
+		}
+	}
+	var questions []Question
+	for _, s := range setsOf(e.rows) {
+		for _, h := range s.heads {
+			questions = append(questions, h.questions...)
+		}
+	}
+	settings, err := e.Config.FolderYAML()
+	if err == nil {
+		err = atomicfile.WriteBytes(e.folder.path("config.yaml"), settings)
+	}
+	if err != nil {
+		return err
+	}
 	for name, fill := range map[string]func(io.Writer) error{
-		ResultsFile: func(w io.Writer) error {
-			return e.eachResult(func(line []byte) error {
-				_, err := w.Write(line)
-				return err
-			})
-		},
-		QuestionsFile: e.writeQuestions,
-		"results.csv": e.writeResultsCSV,
+		ResultsFile:   func(w io.Writer) error { return writeLines(w, results) },
+		QuestionsFile: func(w io.Writer) error { return writeLines(w, questions) },
+		"results.csv": func(w io.Writer) error { return writeResultsCSV(w, results) },
 		"summary.csv": s.writeCSV,
 		"summary.md":  s.markdown,
-		"config.yaml": func(w io.Writer) error {
-			text, err := e.Config.FolderYAML()
-			if err == nil {
-				_, err = w.Write(text)
-			}
-			return err
-		},
 	} {
 		if err := atomicfile.Write(e.folder.path(name), fill); err != nil {
 			return err
@@ -50,39 +58,12 @@ func (e *evaluation) write(s Summary) error {
 	return atomicfile.WriteJSON(e.folder.path(SummaryFile), s)
 }
 
-// eachResult goes by row, dataset, task, repeat and question, whatever order they finished in.
-func (e *evaluation) eachResult(visit func(line []byte) error) error {
-	for _, r := range e.rows {
-		for _, attempts := range slices.Concat(r.attempts...) {
-			for _, a := range attempts {
-				for _, o := range a.outcomes {
-					line, err := e.results.read(o.line)
-					if err == nil {
-						err = visit(line)
-					}
-					if err != nil {
-						return err
-					}
-				}
-			}
-		}
-	}
-	return nil
-}
-
-func (e *evaluation) writeQuestions(w io.Writer) error {
-	lines, written := json.NewEncoder(w), map[*set]bool{}
+func writeLines[T any](w io.Writer, records []T) error {
+	lines := json.NewEncoder(w)
 	lines.SetEscapeHTML(false)
-	for _, r := range e.rows {
-		for _, s := range r.sets {
-			for i := 0; !written[s] && i < len(s.heads); i++ {
-				for _, q := range s.heads[i].questions {
-					if err := lines.Encode(q); err != nil {
-						return err
-					}
-				}
-			}
-			written[s] = true
+	for _, record := range records {
+		if err := lines.Encode(record); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -109,84 +90,68 @@ func number(x *float64) string {
 	return strconv.FormatFloat(*x, 'f', -1, 64)
 }
 
-func flag(b *bool) string {
-	if b == nil {
-		return ""
-	}
-	return fmt.Sprint(credit(*b))
-}
-
-func (r *Range) ends() []string {
+func withEnds(x *float64, r *Range) []string {
 	if r == nil {
-		return []string{"", ""}
+		return []string{number(x), "", ""}
 	}
-	return []string{number(&r[0]), number(&r[1])}
+	return []string{number(x), number(&r[0]), number(&r[1])}
 }
 
-// The Write of a csv.Writer needs no check, as Error repeats what it returned.
-
-func (e *evaluation) writeResultsCSV(w io.Writer) error {
-	out := csv.NewWriter(w)
-	_ = out.Write(strings.Fields("system dataset task_id question_id repeat category prediction em f1 correct why oracle_correct error"))
-	err := e.eachResult(func(line []byte) error {
-		var r Result
-		if err := json.Unmarshal(line, &r); err != nil {
-			return err
-		}
-		return out.Write([]string{
+func writeResultsCSV(w io.Writer, results []*Result) error {
+	lines := [][]string{strings.Fields("system dataset task_id question_id repeat category prediction em f1 correct why oracle_correct error")}
+	for _, r := range results {
+		lines = append(lines, []string{
 			text(r.System), text(r.Dataset), text(r.TaskID), text(r.QuestionID), strconv.Itoa(r.Repeat), text(r.Category), text(r.Prediction),
-			number(r.EM), number(r.F1), flag(r.Correct), string(r.Why), flag(r.OracleCorrect), text(r.Error),
+			number(r.EM), number(r.F1), number(asScore(r.Correct)), string(r.Why), number(asScore(r.OracleCorrect)), text(r.Error),
 		})
-	})
-	out.Flush()
-	return errors.Join(err, out.Error())
+	}
+	return csv.NewWriter(w).WriteAll(lines)
 }
 
 // writeCSV has a line for each row and dataset, and for each of their categories.
 func (s Summary) writeCSV(w io.Writer) error {
-	out := csv.NewWriter(w)
-	header := strings.Fields(`system dataset category baseline tasks questions scored failed accuracy accuracy_low accuracy_high em em_low em_high f1 f1_low f1_high
-		pass_at_repeats benefit tax net net_low net_high p evidence_recall evidence_preserved oracle_accuracy`)
-	for _, class := range diagnose.Classes() {
-		header = append(header, string(class))
-	}
-	header = append(header, strings.Fields("calls reading_calls prompt_tokens completion_tokens cut embedded reranked seconds wall_seconds store_units store_tokens reading_calls_per_question answering_calls_per_question web_calls")...)
-	_ = out.Write(append(header, strings.Fields("headline_metric headline headline_low headline_high headline_net headline_net_low headline_net_high headline_p")...))
+	lines := [][]string{slices.Concat(
+		strings.Fields(`system dataset category baseline tasks questions scored failed accuracy accuracy_low accuracy_high em em_low em_high f1 f1_low f1_high
+			pass_at_repeats benefit tax net net_low net_high p evidence_recall evidence_preserved oracle_accuracy`),
+		mapped(diagnose.Classes(), func(class diagnose.Class) string { return string(class) }),
+		strings.Fields(`calls reading_calls prompt_tokens completion_tokens cut embedded reranked seconds wall_seconds store_units store_tokens
+			reading_calls_per_question answering_calls_per_question web_calls
+			headline_metric headline headline_low headline_high headline_net headline_net_low headline_net_high headline_p`),
+	)}
 	for _, l := range s.lines() {
-		for _, category := range append([]string{""}, slices.Sorted(maps.Keys(l.Categories))...) {
-			c := l.Scores
-			if category != "" {
-				c = l.Categories[category]
-			}
-			pass, oracle := "", ""
-			if p, ok := c.PassAt[s.Repeats]; ok {
-				pass = number(&p)
-			}
-			if c.Oracle != nil {
-				oracle = number(&c.Oracle.Accuracy)
-			}
-			cells := slices.Concat(
-				[]string{text(l.name), text(l.dataset), text(category), text(l.system.Baseline)},
-				[]string{strconv.Itoa(c.Tasks), strconv.Itoa(c.Questions), strconv.Itoa(c.Scored), strconv.Itoa(c.Failed)},
-				[]string{number(c.Accuracy)}, c.AccuracyInterval.ends(), []string{number(c.EM)}, c.EMInterval.ends(), []string{number(c.F1)}, c.F1Interval.ends(),
-				[]string{pass, number(c.Benefit), number(c.Tax), number(c.Net)}, c.NetInterval.ends(),
-				[]string{number(c.P), number(c.EvidenceRecall), number(c.EvidencePreserved), oracle},
-			)
-			for _, class := range diagnose.Classes() {
-				if cells = append(cells, ""); c.Why != nil {
-					cells[len(cells)-1] = strconv.Itoa(c.Why[class])
-				}
-			}
-			if c.Cost != nil {
-				for _, field := range c.Cost.fields() {
-					cells = append(cells, number(field))
-				}
-			}
-			h := s.HeadlineOf(c)
-			_ = out.Write(slices.Concat(cells, make([]string, len(header)-len(cells)),
-				[]string{string(h.Metric), number(h.Value)}, h.Interval.ends(), []string{number(h.Net)}, h.NetInterval.ends(), []string{number(h.P)}))
+		add := func(category string, c *Scores) {
+			names := mapped([]string{l.name, l.dataset, category, l.system.Baseline}, text)
+			lines = append(lines, append(names, s.csvCells(c)...))
+		}
+		add("", l.Scores)
+		for _, category := range slices.Sorted(maps.Keys(l.Categories)) {
+			add(category, l.Categories[category])
 		}
 	}
-	out.Flush()
-	return out.Error()
+	return csv.NewWriter(w).WriteAll(lines)
+}
+
+func (s Summary) csvCells(c *Scores) []string {
+	pass, oracle := "", ""
+	why, cost := make([]string, len(diagnose.Classes())), make([]string, len(new(Cost).fields()))
+	if p, ok := c.PassAt[s.Repeats]; ok {
+		pass = number(&p)
+	}
+	if c.Oracle != nil {
+		oracle = number(&c.Oracle.Accuracy)
+	}
+	if c.Why != nil {
+		why = mapped(diagnose.Classes(), func(class diagnose.Class) string { return strconv.Itoa(c.Why[class]) })
+	}
+	if c.Cost != nil {
+		cost = mapped(c.Cost.fields(), number)
+	}
+	h := s.HeadlineOf(c)
+	return slices.Concat(
+		mapped([]int{c.Tasks, c.Questions, c.Scored, c.Failed}, strconv.Itoa),
+		withEnds(c.Accuracy, c.AccuracyInterval), withEnds(c.EM, c.EMInterval), withEnds(c.F1, c.F1Interval),
+		[]string{pass, number(c.Benefit), number(c.Tax)}, withEnds(c.Net, c.NetInterval),
+		[]string{number(c.P), number(c.EvidenceRecall), number(c.EvidencePreserved), oracle}, why, cost,
+		[]string{string(h.Metric)}, withEnds(h.Value, h.Interval), withEnds(h.Net, h.NetInterval), []string{number(h.P)},
+	)
 }

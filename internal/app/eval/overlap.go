@@ -8,14 +8,15 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/runfolder"
 )
 
-// lesson is a set of tasks that some weights or a graph may have learnt from.
-type lesson struct {
+// overlapCheck is a set of tasks that some weights or a graph may have learnt from.
+type overlapCheck struct {
 	learner string
 	set     *set
 }
@@ -24,16 +25,13 @@ type lesson struct {
 // FluxMem on those that its graph was consolidated on, or with a graph that cannot be used.
 func (e *evaluation) checkOverlap(ctx context.Context) error {
 	check := func(r *row, learner string, read func() (*tasklist.Seen, error)) error {
-		var seen *tasklist.Seen
+		read = sync.OnceValues(read)
 		for _, s := range r.sets {
-			if e.checked[lesson{learner, s}] {
+			if e.checked[overlapCheck{learner, s}] {
 				continue
 			}
-			e.checked[lesson{learner, s}] = true
-			var err error
-			if seen == nil {
-				seen, err = read()
-			}
+			e.checked[overlapCheck{learner, s}] = true
+			seen, err := read()
 			if err != nil {
 				return err
 			}

@@ -144,7 +144,8 @@ func oracleKey(a *Answer, question int) string { return fmt.Sprintf("%s/oracle%d
 func recordUnits(units []memsys.Unit, whole bool) (kept []Unit) {
 	for i, u := range units {
 		if !whole {
-			if u.Text = clip(u.Text); i == unitsKept {
+			u.Text = clip(u.Text)
+			if i == unitsKept {
 				break
 			}
 		}

@@ -40,7 +40,8 @@ func (e *evaluation) openBuilds(r *row, weights string) error {
 	origins := maps.Clone(r.system.Origins)
 	maps.DeleteFunc(origins, func(role, _ string) bool { return role != "embedder" }) // the others only answer
 	r.memories = e.folder.stem(memoriesDir, "/settings.json", settings, origins)
-	if r.builds = e.builds[r.memories]; r.builds != nil {
+	r.builds = e.builds[r.memories]
+	if r.builds != nil {
 		return nil
 	}
 	times, err := e.folder.journal(r.memories+"/times.jsonl", e.log)
@@ -65,19 +66,23 @@ func (j *job) build(ctx context.Context, a memsys.Attempt, documents []memsys.Do
 		defer turn.Release(1)
 		a.Saved = filepath.Join(saved.dir, strings.ReplaceAll(j.key(), "/", "-")+".db")
 		if _, err := os.Stat(a.Saved); err == nil {
-			if known, err = get[buildTime](saved.times, j.key()); err != nil {
+			known, err = get[buildTime](saved.times, j.key())
+			if err != nil {
 				return nil, built, err
 			}
 		}
 	}
 	began := time.Now()
-	if m, err = j.row.system.Open(ctx, a); err != nil {
+	m, err = j.row.system.Open(ctx, a)
+	if err != nil {
 		return nil, built, err
 	}
-	if built.Usage, err = m.Ingest(ctx, documents); err != nil {
+	built.Usage, err = m.Ingest(ctx, documents)
+	if err != nil {
 		return m, built, err
 	}
-	if built.WallSeconds = time.Since(began).Seconds(); known != nil {
+	built.WallSeconds = time.Since(began).Seconds()
+	if known != nil {
 		built.WallSeconds = max(built.WallSeconds, known.WallSeconds)
 	} else if saved != nil {
 		err = saved.times.put(j.key(), buildTime{built.WallSeconds})

@@ -45,7 +45,8 @@ type servers struct {
 // connectionKey is alike for rows that can share servers.
 func connectionKey(r *row) string {
 	c := r.Config
-	if c.Policy.Thinking, c.Policy.ChatTemplate = "", ""; len(c.Policy.URLs) > 0 {
+	c.Policy.Thinking, c.Policy.ChatTemplate = "", ""
+	if len(c.Policy.URLs) > 0 {
 		return digest([]any{c.Policy, c.Judge, c.Web})
 	}
 	return digest([]any{c.Policy, c.Judge, c.Web, c.Train.ServerArgs, wire.LocalEmbedder(&c), localModel(r)})
@@ -73,7 +74,8 @@ func connect(ctx context.Context, fail context.CancelCauseFunc, rows []*row, dir
 	}()
 	// Each row has its own prompts and sampling; these would only draw warnings meant for training.
 	c.Env.Templates, c.Sampling.Temperature = "", 1
-	if c.Reward.Metric = reward.MetricEM; c.Judge.URL != "" {
+	c.Reward.Metric = reward.MetricEM
+	if c.Judge.URL != "" {
 		c.Reward.Metric = reward.MetricJudge
 	}
 	loads := slices.ContainsFunc(rows, func(r *row) bool { return r.Checkpoint != nil })
@@ -180,7 +182,8 @@ func (s *servers) matchBase(k *Checkpoint, warn bool) error {
 	if samePlace(k.base, root) {
 		return nil
 	}
-	switch differ, known := weights.Differ(root, k.base); {
+	differ, known := weights.Differ(root, k.base)
+	switch {
 	case differ && !k.adapter && isDir(k.base):
 		k.Dir = k.base
 	case differ:
@@ -204,8 +207,17 @@ func samePlace(a, b string) bool {
 	return a == b
 }
 
-// ownWeights names the served model: by content if its folder can be seen from
-// here, else by the name that it was loaded under, and by its label.
+// modelName names a served model by its content if its folder can be seen from
+// here, and else by the name that it was loaded under.
+func modelName(ctx context.Context, m client.Model) (string, error) {
+	name := cmp.Or(m.Root, m.ID)
+	if isDir(name) {
+		return contentDigest(ctx, name)
+	}
+	return name, nil
+}
+
+// ownWeights names the served model, with its label.
 func (s *servers) ownWeights(ctx context.Context) (name string, err error) {
 	models := []client.Model{s.Model}
 	if s.Model.Parent != "" {
@@ -217,11 +229,9 @@ func (s *servers) ownWeights(ctx context.Context) (name string, err error) {
 	}
 	var parts []string
 	for _, m := range models {
-		part := cmp.Or(m.Root, m.ID)
-		if isDir(part) {
-			if part, err = contentDigest(ctx, part); err != nil {
-				return "", err
-			}
+		part, err := modelName(ctx, m)
+		if err != nil {
+			return "", err
 		}
 		parts = append(parts, part)
 	}
@@ -287,7 +297,8 @@ func ServerPath(c *config.Config, dir string) (string, error) {
 	if !ok || here == "" || there == "" {
 		return "", fault.Inputf("eval.server_path is %q; write it as HERE=THERE, two folders", c.Eval.ServerPath)
 	}
-	if here, err = filepath.Abs(here); err != nil {
+	here, err = filepath.Abs(here)
+	if err != nil {
 		return "", err
 	}
 	if rest, err := filepath.Rel(here, dir); err == nil && filepath.IsLocal(rest) {
@@ -311,7 +322,8 @@ func (s *servers) restore(ctx context.Context) error {
 
 func (s *servers) close(ctx context.Context) (err error) {
 	if s.loader != nil && s.stopLocal == nil {
-		if err = s.restore(ctx); err != nil {
+		err = s.restore(ctx)
+		if err != nil {
 			err = fmt.Errorf("the servers may still hold a checkpoint, as their own model could not be loaded again: %w", err)
 		}
 	}

@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/memroll/memroll/datasets"
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
-	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
@@ -57,29 +55,15 @@ type Question struct {
 	EvidenceDocuments map[int]task.Document `json:"evidence_documents,omitempty"`
 }
 
-// shelf opens each distinct set once, for all rows.
-type shelf struct {
-	log  *slog.Logger
-	sets []*set
-	keys []string
-	said []string
-}
-
-func (s *shelf) note(text string) {
-	if !slices.Contains(s.said, text) {
-		s.said = append(s.said, text)
-		s.log.Info(text)
-	}
-}
-
-// setsFor returns a row's sets, by file and then by document count.
-func (s *shelf) setsFor(ctx context.Context, c *config.Config) (sets []*set, err error) {
+// openSets gives a row its sets, by file and then by document count. Rows share those that are alike.
+func (e *evaluation) openSets(ctx context.Context, r *row) error {
+	c := &r.Config
 	files, sizes := c.Eval.Files, c.Eval.Documents
 	if len(files) == 0 {
 		files = c.Tasks.Files
 	}
 	if len(files) == 0 {
-		return nil, fault.Inputf("name the tasks with --tasks FILE")
+		return fault.Inputf("name the tasks with --tasks FILE")
 	}
 	if len(sizes) == 0 {
 		sizes = []int{c.Tasks.Documents}
@@ -89,49 +73,49 @@ func (s *shelf) setsFor(ctx context.Context, c *config.Config) (sets []*set, err
 			if slices.Index(sizes, size) < i {
 				continue
 			}
-			d, err := s.open(ctx, files, n, len(sizes) > 1, datasets.Options{
+			d, err := e.openSet(ctx, files, n, len(sizes) > 1, datasets.Options{
 				Seed: c.Seed, Documents: size, MinQuestions: c.Tasks.MinQuestions, MaxQuestions: c.Tasks.MaxQuestions, Limit: cmp.Or(c.Eval.Limit, c.Tasks.Limit),
 			})
 			if err != nil {
-				return nil, err
+				return err
 			}
 			if d.byJudge && c.Judge.URL == "" {
-				s.note(file + " is scored by a judge in its paper; without --judge its headline is F1, which cannot be compared with published scores")
+				e.note(file + " is scored by a judge in its paper; without --judge its headline is F1, which cannot be compared with published scores")
 			}
-			if sets = append(sets, d); !d.Built() {
+			r.sets = append(r.sets, d)
+			if !d.Built() {
 				if len(c.Eval.Documents) > 0 {
-					s.note(file + " holds whole tasks, so --docs does not apply to it")
+					e.note(file + " holds whole tasks, so --docs does not apply to it")
 				}
 				break
 			}
 		}
 	}
-	return sets, nil
+	return nil
 }
 
-func (s *shelf) open(ctx context.Context, files []string, n int, sized bool, o datasets.Options) (*set, error) {
+func (e *evaluation) openSet(ctx context.Context, files []string, n int, sized bool, o datasets.Options) (*set, error) {
 	key := digest([]any{files, n, sized, o})
-	if i := slices.Index(s.keys, key); i >= 0 {
-		return s.sets[i], nil
+	if d := e.sets[key]; d != nil {
+		return d, nil
 	}
 	opened, err := datasets.Open(files[n], o)
 	if err != nil {
 		return nil, err
 	}
 	d := &set{Set: opened, file: n, Dataset: Dataset{Name: datasetName(files, n), File: files[n], Tasks: opened.Len()}}
-	s.sets, s.keys = append(s.sets, d), append(s.keys, key)
+	e.sets[key] = d
 	if d.Built() {
-		if d.Documents = o.Documents; sized {
+		d.Documents = o.Documents
+		if sized {
 			d.Name += fmt.Sprint("@", d.Documents)
 		}
 	}
-	for _, note := range d.Notes() {
-		s.note(note)
-	}
+	e.note(d.Notes()...)
 	families := map[string]int{}
 	for i := range d.Len() {
 		byLayout, err := d.ByLayout(i)
-		if err = cmp.Or(err, ctx.Err()); err != nil {
+		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
 		t := asQuestion(d.Named(byLayout))
@@ -177,8 +161,8 @@ func datasetName(files []string, n int) string {
 	return stem(files[n])
 }
 
-func (s *shelf) close() {
-	for _, d := range s.sets {
+func (e *evaluation) closeSets() {
+	for _, d := range e.sets {
 		_ = d.Close() // they were only read
 	}
 }

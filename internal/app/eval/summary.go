@@ -91,7 +91,7 @@ type Scores struct {
 	EvidencePreserved *float64               `json:"evidence_preserved"`
 	Oracle            *Oracle                `json:"oracle,omitempty"`
 
-	Conduct
+	StepCounts
 	// Unparsed counts the requests for JSON that got none that could be used, also when asked again.
 	Unparsed *Unparsed `json:"unparsed,omitempty"`
 

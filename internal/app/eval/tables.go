@@ -2,14 +2,11 @@ package eval
 
 import (
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
-	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/reward"
 )
 
@@ -45,18 +42,25 @@ func (s Summary) lines() (lines []line) {
 
 const none = "-"
 
-func percent(x *float64) string {
-	if x == nil {
+// within writes x times scale with that many decimals, and then its interval if it has one.
+func within(x *float64, r *Range, decimals int, scale float64) string {
+	switch {
+	case x == nil:
 		return none
+	case r == nil:
+		return fmt.Sprintf("%.*f", decimals, *x*scale)
 	}
-	return fmt.Sprintf("%.1f", *x*100)
+	return fmt.Sprintf("%.*f [%.*f, %.*f]", decimals, *x*scale, decimals, r[0]*scale, decimals, r[1]*scale)
 }
 
-func percentWithin(x *float64, r *Range) string {
-	if x == nil || r == nil {
-		return percent(x)
+func percent(x *float64) string { return within(x, nil, 1, 100) }
+
+// mapped returns f of each item.
+func mapped[T, U any](items []T, f func(T) U) (results []U) {
+	for _, item := range items {
+		results = append(results, f(item))
 	}
-	return fmt.Sprintf("%.1f [%.1f, %.1f]", *x*100, r[0]*100, r[1]*100)
+	return results
 }
 
 func (c *Comparison) cells(against string, metric reward.Metric) [][]string {
@@ -105,9 +109,9 @@ func (s Summary) rowWord() string {
 
 // Tables leaves out tables with no line, and columns with no figure.
 func (s Summary) Tables() (tables []Table) {
-	all := []Table{s.scoresTable(), s.datasetsTable(), s.pairedTable(), s.categoriesTable(), s.whyTable(), s.conductTable(), s.evidenceTable(), s.costTable()}
+	all := []Table{s.scoresTable(), s.datasetsTable(), s.pairedTable(), s.categoriesTable(), s.whyTable(), s.invalidTable(), s.evidenceTable(), s.costTable()}
 	if s.ByReward() {
-		all = []Table{s.rewardTable(), s.conductTable(), s.costTable()}
+		all = []Table{s.rewardTable(), s.invalidTable(), s.costTable()}
 	}
 	for _, t := range all {
 		if len(t.Cells) < 2 {
@@ -152,6 +156,14 @@ func (c *Scores) by(m reward.Metric) (*float64, *Range) {
 	return c.Accuracy, c.AccuracyInterval
 }
 
+// scoreCells counts the questions, and gives the score by each metric.
+func (c *Scores) scoreCells(metrics []reward.Metric) []string {
+	return append([]string{fmt.Sprint(c.Questions), fmt.Sprint(c.Failed)}, mapped(metrics, func(m reward.Metric) string {
+		value, interval := c.by(m)
+		return within(value, interval, 1, 100)
+	})...)
+}
+
 func (s Summary) scoresTable() Table {
 	title := fmt.Sprintf("Scores in %%, with %.0f%% intervals over tasks", s.Level*100)
 	headlines, metrics := s.metrics()
@@ -161,15 +173,9 @@ func (s Summary) scoresTable() Table {
 	if s.Repeats > 1 {
 		title += fmt.Sprintf("; %d repeats, with pass@%[1]d by %s", s.Repeats, MetricName(s.accuracyMetric()))
 	}
-	header := []string{"tasks", "questions", "failed"}
-	for _, m := range metrics {
-		header = append(header, MetricName(m))
-	}
+	header := append([]string{"tasks", "questions", "failed"}, mapped(metrics, MetricName)...)
 	return s.byLine(title, append(header, fmt.Sprint("pass@", s.Repeats), "headline"), func(l line) [][]string {
-		cells := []string{fmt.Sprint(l.Tasks), fmt.Sprint(l.Questions), fmt.Sprint(l.Failed)}
-		for _, m := range metrics {
-			cells = append(cells, percentWithin(l.by(m)))
-		}
+		cells := append([]string{fmt.Sprint(l.Tasks)}, l.scoreCells(metrics)...)
 		pass, headline := none, none
 		if p, ok := l.PassAt[s.Repeats]; ok {
 			pass = percent(&p)
@@ -216,37 +222,19 @@ func (s Summary) pairedTable() Table {
 }
 
 func (s Summary) categoriesTable() Table {
-	header := []string{"category", "questions", "failed"}
 	_, metrics := s.metrics()
-	for _, m := range metrics {
-		header = append(header, MetricName(m))
-	}
+	header := append([]string{"category", "questions", "failed"}, mapped(metrics, MetricName)...)
 	return s.byLine("By category, in %", header, func(l line) (lines [][]string) {
 		if l.dataset == allDatasets {
 			return nil
 		}
-		add := func(name string, c *Scores) {
-			cells := []string{name, fmt.Sprint(c.Questions), fmt.Sprint(c.Failed)}
-			for _, m := range metrics {
-				cells = append(cells, percentWithin(c.by(m)))
-			}
-			lines = append(lines, cells)
-		}
+		add := func(name string, c *Scores) { lines = append(lines, append([]string{name}, c.scoreCells(metrics)...)) }
 		names := slices.Sorted(maps.Keys(l.Categories))
 		for _, name := range names {
 			add(name, l.Categories[name])
 		}
 		if len(names) > 1 {
-			cells := []string{"(average)", none, none}
-			for _, m := range metrics {
-				var values []*float64
-				for _, name := range names {
-					value, _ := l.Categories[name].by(m)
-					values = append(values, value)
-				}
-				cells = append(cells, percent(average(values)))
-			}
-			lines = append(lines, cells)
+			lines = append(lines, append([]string{"(average)", none, none}, mapped(metrics, l.categoryAverage)...))
 		}
 		if l.Unanswerable != nil {
 			add("(unanswerable)", l.Unanswerable)
@@ -255,17 +243,30 @@ func (s Summary) categoriesTable() Table {
 	})
 }
 
+func (c *Scores) categoryAverage(m reward.Metric) string {
+	return percent(average(mapped(slices.Sorted(maps.Keys(c.Categories)), func(name string) *float64 {
+		value, _ := c.Categories[name].by(m)
+		return value
+	})))
+}
+
 func (s Summary) whyTable() Table {
 	header := []string{"never stored", "lost in an update", "deleted", "not retrieved", "shown but wrong", "no answer", "overflowed"}
 	return s.byLine("Wrong answers by cause ("+s.Methods["why"]+"); the metric is "+MetricName(s.accuracyMetric()), header, func(l line) [][]string {
 		if l.Why == nil {
 			return nil
 		}
-		var cells []string
-		for _, class := range diagnose.Classes() {
-			cells = append(cells, fmt.Sprint(l.Why[class]))
+		return [][]string{mapped(diagnose.Classes(), func(class diagnose.Class) string { return fmt.Sprint(l.Why[class]) })}
+	})
+}
+
+// invalidTable is for the rows that left a question unanswered or wrote an invalid action.
+func (s Summary) invalidTable() Table {
+	return s.byLine("Missing answers and invalid actions", []string{"unanswered", "steps", "with no action", "invalid actions"}, func(l line) [][]string {
+		if l.Steps == 0 || l.Unanswered+l.InvalidActions == 0 {
+			return nil
 		}
-		return [][]string{cells}
+		return [][]string{{fmt.Sprint(l.Unanswered), fmt.Sprint(l.Steps), fmt.Sprint(l.NoAction), fmt.Sprint(l.InvalidActions)}}
 	})
 }
 
@@ -284,94 +285,18 @@ func (s Summary) evidenceTable() Table {
 }
 
 func (s Summary) costTable() Table {
-	header := []string{"calls", "in reading", "to answer a question", "prompt tokens", "completion tokens", "cut off", "seconds in calls", "units stored", "tokens stored"}
+	header := []string{"calls", "in reading", "to answer a question", "prompt tokens", "completion tokens", "cut off", "seconds in calls", "units stored", "tokens stored", "web calls"}
 	web := slices.ContainsFunc(s.lines(), func(l line) bool { return l.Cost != nil && l.Cost.WebCalls > 0 })
-	if web {
-		header = append(header, "web calls")
-	}
 	return s.byLine("Cost of a task", header, func(l line) [][]string {
 		c := l.Cost
 		if c == nil || l.dataset == allDatasets {
 			return nil
 		}
-		cells := strings.Fields(fmt.Sprintf("%.1f %.1f %.1f %.0f %.0f %.1f %.2f %.1f %.0f",
-			c.Calls, c.ReadingCalls, c.AnsweringCallsPerQuestion, c.PromptTokens, c.CompletionTokens, c.Cut, c.Seconds, c.StoreUnits, c.StoreTokens))
-		if web {
-			cells = append(cells, fmt.Sprintf("%.1f", c.WebCalls))
+		cells := strings.Fields(fmt.Sprintf("%.1f %.1f %.1f %.0f %.0f %.1f %.2f %.1f %.0f %.1f",
+			c.Calls, c.ReadingCalls, c.AnsweringCallsPerQuestion, c.PromptTokens, c.CompletionTokens, c.Cut, c.Seconds, c.StoreUnits, c.StoreTokens, c.WebCalls))
+		if !web {
+			cells[len(cells)-1] = none
 		}
 		return [][]string{cells}
 	})
-}
-
-// Notes go below the tables.
-func (s Summary) Notes() (notes []string) {
-	for _, name := range s.Order {
-		// An exact match needs no verdict, so those that lack one lean to being wrong.
-		if r := s.Systems[name]; r.Unjudged > 0 && r.Accuracy != nil {
-			right, all := *r.Accuracy*float64(r.Scored), float64(r.Scored+r.Unjudged)
-			notes = append(notes, fmt.Sprintf("%s: %d answers that are no exact match got no verdict. With them its accuracy lies between %s and %s, and its comparisons are in doubt too.",
-				name, r.Unjudged, percent(new(right/all)), percent(new((right+float64(r.Unjudged))/all))))
-		}
-		if reason := s.Systems[name].NoSignal; reason != "" {
-			notes = append(notes, s.marked(name)+": "+reason+".")
-		}
-		notes = append(notes, s.Systems[name].contextNotes(name)...)
-		if u := s.Systems[name].Unparsed; u != nil {
-			notes = append(notes, fmt.Sprintf("%s: requests that got no usable JSON in two tries: %d in reading and %d in answering. It went on without those replies.", name, u.Reading, u.Answering))
-		}
-	}
-	return notes
-}
-
-// Print writes the tables for a terminal.
-func (s Summary) Print(w io.Writer) error {
-	var b strings.Builder
-	for _, t := range s.Tables() {
-		columns := tabwriter.NewWriter(&b, 0, 0, 3, ' ', 0)
-		fmt.Fprintln(&b, t.Title)
-		for _, cells := range t.Cells {
-			fmt.Fprintln(columns, "  "+join(cells, "\t", progress.OneLine))
-		}
-		_ = columns.Flush() // a Builder cannot fail
-		fmt.Fprintln(&b)
-	}
-	for _, note := range s.Notes() {
-		fmt.Fprintln(&b, progress.OneLine(note))
-	}
-	_, err := io.WriteString(w, b.String())
-	return err
-}
-
-var markup = strings.NewReplacer(`\`, `\\`, "|", `\|`, "<", "&lt;", "&", "&amp;", "](", `]\(`, "*", `\*`, "`", "\\`")
-
-// markdown writes the same tables as [Summary.Print].
-func (s Summary) markdown(w io.Writer) error {
-	var b strings.Builder
-	plain := func(cell string) string { return markup.Replace(progress.OneLine(cell)) }
-	fmt.Fprintf(&b, "# rollout %s\n\nModel: %s. Embedder: %s.", s.Command, plain(s.Model), plain(s.Embedder))
-	if s.Judge != "" {
-		fmt.Fprintf(&b, " Judge: %s.", plain(s.Judge))
-	}
-	fmt.Fprintf(&b, " Seed: %d.\n", s.Seed)
-	for _, t := range s.Tables() {
-		fmt.Fprintf(&b, "\n%s.\n\n", t.Title)
-		for i, cells := range t.Cells {
-			if fmt.Fprintf(&b, "| %s |\n", join(cells, " | ", plain)); i == 0 {
-				fmt.Fprintln(&b, strings.Repeat("| --- ", len(cells))+"|")
-			}
-		}
-	}
-	for _, note := range s.Notes() {
-		fmt.Fprintf(&b, "\n%s\n", plain(note))
-	}
-	_, err := io.WriteString(w, b.String())
-	return err
-}
-
-func join(cells []string, between string, escape func(string) string) string {
-	escaped := make([]string, len(cells))
-	for i, cell := range cells {
-		escaped[i] = escape(cell)
-	}
-	return strings.Join(escaped, between)
 }

@@ -1,11 +1,14 @@
 package eval
 
 import (
+	"cmp"
+	"iter"
 	"maps"
 	"slices"
 
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
 	"github.com/memroll/memroll/internal/app/eval/stats"
+	"github.com/memroll/memroll/reward"
 )
 
 // tally works out a row's scores. The rows that it is compared with may be nil.
@@ -14,22 +17,26 @@ type tally struct {
 	seed                     int64
 }
 
-// spot is one question of a row's sets.
-type spot struct{ set, task, question int }
+// position is that of one question in a row's sets.
+type position struct{ set, task, question int }
 
-type mean stats.Cluster
+// A figure picks one of an answer's scores, or nil if the answer has none.
+type figure func(*outcome) *float64
 
-func (m *mean) add(x *float64) {
-	if x != nil {
-		m.Sum, m.N = m.Sum+*x, m.N+1
-	}
-}
+func correctness(o *outcome) *float64 { return asScore(o.Correct) }
 
-func (m mean) value() *float64 {
-	if m.N == 0 {
+func asScore(right *bool) *float64 {
+	if right == nil {
 		return nil
 	}
-	return new(m.Sum / m.N)
+	return new(float64(oneIf(*right)))
+}
+
+func oneIf(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
 }
 
 // clusters sums scores by task. A task counts as one at all of its document
@@ -39,81 +46,57 @@ type clusters struct {
 	sums  []stats.Cluster
 }
 
-func (c *clusters) add(r *row, at spot, x float64) {
-	key := [2]int{r.sets[at.set].file, r.sets[at.set].heads[at.task].family}
-	i, ok := c.index[key]
-	if !ok {
-		if c.index == nil {
-			c.index = map[[2]int]int{}
-		}
-		i, c.index[key], c.sums = len(c.sums), len(c.sums), append(c.sums, stats.Cluster{})
+func (c *clusters) add(r *row, at position, x float64) {
+	if c.index == nil {
+		c.index = map[[2]int]int{}
 	}
-	c.sums[i].Sum += x
-	c.sums[i].N++
+	key := [2]int{r.sets[at.set].file, r.sets[at.set].heads[at.task].family}
+	if _, ok := c.index[key]; !ok {
+		c.index[key], c.sums = len(c.sums), append(c.sums, stats.Cluster{})
+	}
+	c.sums[c.index[key]].Sum += x
+	c.sums[c.index[key]].N++
 }
 
-func (c *clusters) share(seed int64) (*float64, *Range) {
+// estimate returns the mean and its interval. A reward has no bounds, so one task gives it none.
+func (c *clusters) estimate(metric reward.Metric, seed int64) (*float64, *Range) {
 	if len(c.sums) == 0 {
 		return nil, nil
 	}
-	i := stats.Share(c.sums, seed)
-	return &i.Mean, &Range{i.Low, i.High}
-}
-
-func credit(right bool) float64 {
-	if right {
-		return 1
+	interval := stats.Share
+	if metric == byReward {
+		interval = stats.Mean
 	}
-	return 0
+	i := interval(c.sums, seed)
+	if metric == byReward && len(c.sums) < 2 {
+		return &i.Mean, nil
+	}
+	return &i.Mean, &Range{i.Low, i.High}
 }
 
 // over returns the scores on some of the row's sets, with cost and categories.
 func (t tally) over(sets []int) *Scores {
-	var spots, unanswerable []spot
-	categories := map[string][]spot{}
-	var total Cost
-	var whole, questions float64
-	var unparsed Unparsed
-	var conduct Conduct
+	var all, unanswerable []position
+	categories := map[string][]position{}
+	var attempts []attempt
 	for _, i := range sets {
 		for place, h := range t.row.sets[i].heads {
+			attempts = append(attempts, t.row.attempts[i][place]...)
 			for q, question := range h.questions {
-				if spots = append(spots, spot{i, place, q}); question.Category != "" {
-					categories[question.Category] = append(categories[question.Category], spot{i, place, q})
+				at := position{i, place, q}
+				all = append(all, at)
+				if question.Category != "" {
+					categories[question.Category] = append(categories[question.Category], at)
 				}
 				if question.Unanswerable {
-					unanswerable = append(unanswerable, spot{i, place, q})
-				}
-			}
-			for _, a := range t.row.attempts[i][place] {
-				unparsed.Reading += a.unparsed.Reading
-				unparsed.Answering += a.unparsed.Answering
-				conduct.add(a.conduct)
-				if a.cost != nil {
-					whole, questions = whole+1, questions+float64(len(h.questions))
-					for f, field := range a.cost.fields() {
-						*total.fields()[f] += *field
-					}
+					unanswerable = append(unanswerable, at)
 				}
 			}
 		}
 	}
-	s := t.scores(spots)
-	s.Conduct = conduct
-	if whole > 0 {
-		reading, answering := total.ReadingCalls, total.Calls-total.ReadingCalls
-		for _, field := range total.fields() {
-			*field /= whole
-		}
-		total.ReadingCallsPerQuestion, total.AnsweringCallsPerQuestion = reading/questions, answering/questions
-		s.Cost = &total
-	}
-	if unparsed != (Unparsed{}) {
-		s.Unparsed = &unparsed
-	}
-	if len(categories) > 0 {
-		s.Categories = map[string]*Scores{}
-	}
+	s := t.scores(all)
+	s.addWork(attempts)
+	s.Categories = map[string]*Scores{}
 	var accuracies []*float64
 	for _, name := range slices.Sorted(maps.Keys(categories)) {
 		s.Categories[name] = t.scores(categories[name])
@@ -126,120 +109,180 @@ func (t tally) over(sets []int) *Scores {
 	return s
 }
 
-func (t tally) scores(spots []spot) *Scores {
-	s := &Scores{Questions: len(spots)}
-	var accuracy, em, f1 clusters
-	var recall, preserved, oracle mean
-	var complete []int // the right answers of each question with no failure
-	repeats := 0
-	for i, at := range spots {
-		if i == 0 || spots[i-1].set != at.set || spots[i-1].task != at.task {
-			s.Tasks++
-		}
-		attempts, right, failed := t.row.attempts[at.set][at.task], 0, s.Failed
-		for _, a := range attempts {
-			o := a.outcomes[at.question]
-			if !o.failed() || o.unjudged {
-				em.add(t.row, at, o.em)
-				f1.add(t.row, at, o.f1)
-			}
-			if o.failed() {
-				s.Unjudged += int(credit(o.unjudged))
-				s.Failed, s.TooLong, s.LastError = s.Failed+1, s.TooLong+int(credit(o.tooLong)), o.failure
-				continue
-			}
-			s.Scored, s.Unanswered, right = s.Scored+1, s.Unanswered+int(credit(o.blank)), right+int(credit(o.correct))
-			accuracy.add(t.row, at, credit(o.correct))
-			s.Overflowed, s.Trimmed = s.Overflowed+int(credit(o.overflowed)), s.Trimmed+int(credit(o.trimmed))
-			recall.add(o.recall)
-			preserved.add(o.preserved)
-			oracle.add(o.oracleCredit())
-			if o.why != "" {
-				if s.Why == nil {
-					s.Why = map[diagnose.Class]int{}
-					for _, class := range diagnose.Classes() {
-						s.Why[class] = 0
-					}
+// outcomes yields every repeat's answer to each question.
+func (t tally) outcomes(questions []position) iter.Seq2[position, *outcome] {
+	return func(yield func(position, *outcome) bool) {
+		for _, at := range questions {
+			for _, a := range t.row.attempts[at.set][at.task] {
+				if !yield(at, &a.outcomes[at.question]) {
+					return
 				}
-				s.Why[o.why]++
 			}
 		}
-		if repeats = len(attempts); s.Failed == failed {
-			complete = append(complete, right)
+	}
+}
+
+// values returns a figure of each answer that has it.
+func (t tally) values(questions []position, of figure) (values []*float64) {
+	for _, o := range t.outcomes(questions) {
+		if x := of(o); x != nil {
+			values = append(values, x)
 		}
 	}
-	s.Accuracy, s.AccuracyInterval = accuracy.share(t.seed)
-	s.EM, s.EMInterval = em.share(t.seed)
-	s.F1, s.F1Interval = f1.share(t.seed)
-	s.EvidenceRecall, s.EvidencePreserved, s.PassAt = recall.value(), preserved.value(), passAt(complete, repeats)
-	s.Comparison = t.compare(spots, t.baseline, outcome.credit, outcome.credit)
+	return values
+}
+
+func (t tally) estimate(questions []position, metric reward.Metric, of figure) (*float64, *Range) {
+	var c clusters
+	for at, o := range t.outcomes(questions) {
+		if x := of(o); x != nil {
+			c.add(t.row, at, *x)
+		}
+	}
+	return c.estimate(metric, t.seed)
+}
+
+// measure returns a figure's mean, and its differences from the other rows'.
+func (t tally) measure(questions []position, metric reward.Metric, of figure) *Headline {
+	h := &Headline{Metric: metric, Comparison: t.compare(questions, t.baseline, metric, of, of)}
+	h.Value, h.Interval = t.estimate(questions, metric, of)
 	if t.reference != nil {
-		s.Versus = new(t.compare(spots, t.reference, outcome.credit, outcome.credit))
+		h.Versus = new(t.compare(questions, t.reference, metric, of, of))
 	}
-	if oracle.N > 0 {
-		s.Oracle = &Oracle{Scored: int(oracle.N), Accuracy: *oracle.value(), Tax: t.compare(spots, t.baseline, outcome.oracleCredit, outcome.credit).Tax}
-	}
-	s.Headline = t.headline(spots, s)
-	if s.Headline.Metric == byReward { // no answer was right or wrong
-		return &Scores{
-			Tasks: s.Tasks, Questions: s.Questions, Scored: s.Scored, Failed: s.Failed, TooLong: s.TooLong,
-			Overflowed: s.Overflowed, LastError: s.LastError, Headline: s.Headline,
+	return h
+}
+
+func (t tally) scores(questions []position) *Scores {
+	s := &Scores{Questions: len(questions)}
+	tasks, metric := map[[2]int]bool{}, reward.Metric("")
+	for at, o := range t.outcomes(questions) {
+		tasks[[2]int{at.set, at.task}] = true
+		s.count(o)
+		if metric == "" {
+			metric = o.metric
+		} else if metric != o.metric {
+			metric = mixed
 		}
+	}
+	s.Tasks = len(tasks)
+	if metric != reward.MetricEM && metric != reward.MetricJudge {
+		s.Headline = t.measure(questions, metric, func(o *outcome) *float64 { return o.headline })
+	}
+	if metric == byReward { // no answer was right or wrong
+		return s
+	}
+	accuracy := t.measure(questions, metric, correctness)
+	s.Accuracy, s.AccuracyInterval, s.Comparison, s.Versus = accuracy.Value, accuracy.Interval, accuracy.Comparison, accuracy.Versus
+	s.Headline = cmp.Or(s.Headline, accuracy)
+	s.EM, s.EMInterval = t.estimate(questions, metric, func(o *outcome) *float64 { return o.EM })
+	s.F1, s.F1Interval = t.estimate(questions, metric, func(o *outcome) *float64 { return o.F1 })
+	s.EvidenceRecall = average(t.values(questions, func(o *outcome) *float64 { return o.EvidenceRecall }))
+	s.EvidencePreserved = average(t.values(questions, func(o *outcome) *float64 { return o.EvidencePreserved }))
+	s.PassAt = t.passAt(questions)
+	oracle := func(o *outcome) *float64 { return asScore(o.OracleCorrect) }
+	if values := t.values(questions, oracle); len(values) > 0 {
+		s.Oracle = &Oracle{Scored: len(values), Accuracy: *average(values), Tax: t.compare(questions, t.baseline, metric, oracle, correctness).Tax}
 	}
 	return s
 }
 
-// passAt is for 1, 2, 4… tries, and all of them.
-func passAt(right []int, repeats int) map[int]float64 {
-	if repeats < 2 || len(right) == 0 {
-		return nil
+func (s *Scores) count(o *outcome) {
+	if o.Error != "" {
+		s.Failed++
+		s.TooLong += oneIf(o.tooLong)
+		s.Unjudged += oneIf(o.EM != nil)
+		s.LastError = o.Error
+		return
+	}
+	s.Scored++
+	s.Unanswered += oneIf(o.blank)
+	s.Overflowed += oneIf(o.overflowed)
+	s.Trimmed += oneIf(o.trimmed)
+	if o.Why == "" {
+		return
+	}
+	if s.Why == nil {
+		s.Why = map[diagnose.Class]int{}
+	}
+	for _, class := range diagnose.Classes() {
+		s.Why[class] += oneIf(class == o.Why)
+	}
+}
+
+// passAt is for 1, 2, 4… tries, and all of them. It is over the questions with no failed repeat.
+func (t tally) passAt(questions []position) map[int]float64 {
+	repeats, chances := len(t.row.attempts[0][0]), map[int][]*float64{}
+	for i := range questions {
+		scores, right := t.values(questions[i:i+1], correctness), 0
+		if repeats < 2 || len(scores) < repeats {
+			continue
+		}
+		for _, score := range scores {
+			right += int(*score)
+		}
+		for k := 1; k < 2*repeats; k *= 2 {
+			tries := min(k, repeats)
+			chances[tries] = append(chances[tries], new(stats.PassAt(tries, repeats, right)))
+		}
 	}
 	pass := map[int]float64{}
-	for k := 1; k < 2*repeats; k *= 2 {
-		k, sum := min(k, repeats), 0.0
-		for _, n := range right {
-			sum += stats.PassAt(k, repeats, n)
-		}
-		pass[k] = sum / float64(len(right))
+	for tries, values := range chances {
+		pass[tries] = *average(values)
 	}
 	return pass
 }
 
 // compare pairs each answer with the other row's to the same question, in the same repeat.
-func (t tally) compare(spots []spot, other *row, ourScore, theirScore func(outcome) *float64) Comparison {
+func (t tally) compare(questions []position, other *row, metric reward.Metric, ours, theirs figure) Comparison {
 	var tax stats.Tax
 	var differences clusters
-	distinct := map[spot]bool{}
-	for _, at := range spots {
+	distinct := map[position]bool{}
+	for at, o := range t.outcomes(questions) {
 		if other == nil || !sameQuestion(t.row, other, at) {
 			continue
 		}
-		for repeat, a := range t.row.attempts[at.set][at.task] {
-			ours, theirs := a.outcomes[at.question], other.attempts[at.set][at.task][repeat].outcomes[at.question]
-			if score := ourScore(ours); score != nil && !ours.failed() && !theirs.failed() {
-				tax.Add(*score, *theirScore(theirs))
-				distinct[spot{t.row.sets[at.set].file, at.task, at.question}] = true
-				differences.add(t.row, at, *score-*theirScore(theirs))
-			}
+		x, y := ours(o), theirs(&other.attempts[at.set][at.task][o.Repeat].outcomes[at.question])
+		if x != nil && y != nil {
+			tax.Add(*x, *y)
+			distinct[position{t.row.sets[at.set].file, at.task, at.question}] = true
+			differences.add(t.row, at, *x-*y)
 		}
-	}
-	if tax.Questions == 0 {
-		return Comparison{}
 	}
 	benefit, paid, net := tax.Shares()
 	c := Comparison{Paired: int(tax.Questions), Benefit: &benefit, Tax: &paid, Net: &net}
-	if other != t.row {
+	switch {
+	case c.Paired == 0, other == t.row && metric == byReward:
+		return Comparison{}
+	case other == t.row:
+		return c
+	case metric == byReward:
+		c.Benefit, c.Tax = nil, nil
+		c.Net, c.NetInterval = differences.estimate(metric, t.seed)
+	default:
 		i := stats.Difference(differences.sums, len(distinct), t.seed)
-		c.NetInterval, c.P = &Range{i.Low, i.High}, new(stats.PairedP(differences.sums, t.seed))
+		c.NetInterval = &Range{i.Low, i.High}
 	}
+	c.P = new(stats.PairedP(differences.sums, t.seed))
 	return c
 }
 
 // sameQuestion is false where a sweep, such as one over the seed, built other tasks.
-func sameQuestion(r, other *row, at spot) bool {
+func sameQuestion(r, other *row, at position) bool {
 	if at.set >= len(other.sets) || at.task >= len(other.sets[at.set].heads) {
 		return false
 	}
 	ours, theirs := r.sets[at.set].heads[at.task].questions[at.question], other.sets[at.set].heads[at.task].questions
 	return at.question < len(theirs) && ours.Text == theirs[at.question].Text && slices.Equal(ours.Answers, theirs[at.question].Answers)
+}
+
+// average is the plain mean of some scores, or nil if there are none or one is missing.
+func average(values []*float64) *float64 {
+	if len(values) == 0 || slices.Contains(values, nil) {
+		return nil
+	}
+	sum := 0.0
+	for _, value := range values {
+		sum += *value
+	}
+	return new(sum / float64(len(values)))
 }

@@ -63,14 +63,16 @@ func (o Options) plan(c config.Config) (p eval.Plan, err error) {
 		}
 		checkpoint = found[len(found)-1]
 	}
-	if c, p.Notes, err = checkpoint.Settings(c, o.Given); err != nil {
+	c, p.Notes, err = checkpoint.Settings(c, o.Given)
+	if err != nil {
 		return p, err
 	}
 	p.Command, p.Config = "ablate", c
 	baseline := reference(variants, c)
 	for _, v := range variants {
 		r := eval.Row{Name: v.name, Checkpoint: checkpoint, Baseline: baseline, Given: slices.Concat(o.Given, v.keys()), Retrained: o.Train}
-		if r.Config, err = v.apply(c); err != nil {
+		r.Config, err = v.apply(c)
+		if err != nil {
 			return p, err
 		}
 		names, err := eval.Systems(&r.Config)
@@ -79,7 +81,8 @@ func (o Options) plan(c config.Config) (p eval.Plan, err error) {
 		} else if len(names) > 1 {
 			return p, fault.Inputf("an ablation is of one system; `rollout eval` compares several")
 		}
-		if r.System = names[0]; v.drop != "" && !playsCRUD(r.System) {
+		r.System = names[0]
+		if v.drop != "" && !playsCRUD(r.System) {
 			return p, fault.Inputf("%s has no operations to drop; give --sweep or --variant NAME:key=value", r.System)
 		}
 		if err := cmp.Or(r.Check(), o.mayTrain(r)); err != nil {

@@ -78,7 +78,8 @@ func (o Options) variants() ([]variant, error) {
 	for _, text := range named {
 		if name, assignment, own := strings.Cut(text, ":"); own {
 			key, value, ok := strings.Cut(assignment, "=")
-			if name = strings.TrimSpace(name); !ok || name == "" || name == full {
+			name = strings.TrimSpace(name)
+			if !ok || name == "" || name == full {
 				return nil, fault.Inputf("--variant %s: write it as NAME:key=value, with a name other than full", text)
 			}
 			if strings.Contains(name, ",") {
@@ -89,7 +90,8 @@ func (o Options) variants() ([]variant, error) {
 			continue
 		}
 		for name := range strings.SplitSeq(text, ",") {
-			if name = strings.TrimSpace(name); !slices.Contains(builtIn, name) {
+			name = strings.TrimSpace(name)
+			if !slices.Contains(builtIn, name) {
 				return nil, fault.Inputf("there is no variant %q; choose from %s, or define one as NAME:key=value", name, strings.Join(builtIn, ", "))
 			}
 			find(name)
@@ -110,13 +112,15 @@ func sweep(sweeps []string) (all []variant, err error) {
 	var keys []string
 	for i, text := range sweeps {
 		key, list, ok := strings.Cut(text, "=")
-		if key = strings.TrimSpace(key); !ok || strings.TrimSpace(list) == "" {
+		key = strings.TrimSpace(key)
+		if !ok || strings.TrimSpace(list) == "" {
 			return nil, fault.Inputf("--sweep %s: write it as key=value,value…", text)
 		}
 		if slices.Contains(keys, key) {
 			return nil, fault.Inputf("--sweep names %s twice; give all of its values at once", key)
 		}
-		if keys = append(keys, key); i == 0 {
+		keys = append(keys, key)
+		if i == 0 {
 			all = []variant{{}}
 		}
 		var longer []variant
@@ -127,7 +131,8 @@ func sweep(sweeps []string) (all []variant, err error) {
 				if slices.ContainsFunc(longer, func(other variant) bool { return other.name == name }) {
 					return nil, fault.Inputf("--sweep gives %s twice", name)
 				}
-				if longer = append(longer, variant{name: name, changes: append(slices.Clone(v.changes), change{key, value})}); len(longer) > mostVariants {
+				longer = append(longer, variant{name: name, changes: append(slices.Clone(v.changes), change{key, value})})
+				if len(longer) > mostVariants {
 					return nil, fault.Inputf("the sweeps make more than %d variants; give fewer values", mostVariants)
 				}
 			}
@@ -184,10 +189,7 @@ func effective(variants []variant, rows []eval.Row) error {
 func reference(variants []variant, base config.Config) string {
 	for _, v := range variants {
 		c, err := v.apply(base)
-		keys := []string{"env.drop"}
-		for _, change := range v.changes {
-			keys = append(keys, change.key)
-		}
+		keys := append(v.keys(), "env.drop")
 		if err == nil && maps.Equal(c.Values(keys...), base.Values(keys...)) {
 			return v.name
 		}

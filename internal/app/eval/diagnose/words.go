@@ -48,6 +48,9 @@ func shared(a, sorted []string) (n int) {
 	return n
 }
 
+// Overlap counts the words that carry meaning and that both texts have.
+func Overlap(a, b string) int { return shared(content(a), content(b)) }
+
 // phrase returns a text in a form in which a substring is a run of whole words.
 func phrase(text string) string {
 	w := slices.DeleteFunc(words(text), func(word string) bool { return word == "a" || word == "an" || word == "the" })
