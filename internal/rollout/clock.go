@@ -44,7 +44,7 @@ func advance(ctx context.Context, to time.Duration) time.Duration {
 // Sample makes a policy call within what is left of the trajectory's time.
 func (o *Options) Sample(ctx context.Context, session *replicas.Session, req llm.Request) (replicas.Sampled, error) {
 	before := Spent(ctx)
-	reply, err := session.SampleWithin(ctx, req, o.TrajectoryTimeout-before)
+	reply, err := session.Sample(ctx, req, o.TrajectoryTimeout-before)
 	if errors.Is(err, replicas.ErrOutOfTime) {
 		return reply, fmt.Errorf("its policy calls took more than rollout.trajectory_timeout, %v", o.TrajectoryTimeout)
 	}

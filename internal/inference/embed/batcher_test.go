@@ -58,23 +58,23 @@ func (b *backend) call(ctx context.Context, texts []string) ([][]float32, error)
 	return vectors, nil
 }
 
-type rig struct {
+type fixture struct {
 	*backend
 	*embed.Batcher
 	t *testing.T
 }
 
-func withBatcher(t *testing.T, o embed.BatcherOptions, test func(rig)) {
+func withBatcher(t *testing.T, o embed.BatcherOptions, test func(fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		b := &backend{}
-		r := rig{b, embed.NewBatcher(b.call, o), t}
+		r := fixture{b, embed.NewBatcher(b.call, o), t}
 		defer r.Close()
 		test(r)
 	})
 }
 
 // start embeds the words of text. The channel gets the error, once the vectors have been checked.
-func (r rig) start(ctx context.Context, text string) <-chan error {
+func (r fixture) start(ctx context.Context, text string) <-chan error {
 	done := make(chan error, 1)
 	go func() {
 		vectors, err := r.Embed(ctx, strings.Fields(text))
@@ -87,9 +87,9 @@ func (r rig) start(ctx context.Context, text string) <-chan error {
 	return done
 }
 
-func (r rig) embed(text string) <-chan error { return r.start(r.t.Context(), text) }
+func (r fixture) embed(text string) <-chan error { return r.start(r.t.Context(), text) }
 
-func (r rig) succeed(results ...<-chan error) {
+func (r fixture) succeed(results ...<-chan error) {
 	r.t.Helper()
 	for _, done := range results {
 		if err := <-done; err != nil {
@@ -98,7 +98,7 @@ func (r rig) succeed(results ...<-chan error) {
 	}
 }
 
-func (r rig) expectCalls(want ...string) {
+func (r fixture) expectCalls(want ...string) {
 	r.t.Helper()
 	synctest.Wait()
 	if !slices.Equal(r.calls, want) {
@@ -107,7 +107,7 @@ func (r rig) expectCalls(want ...string) {
 }
 
 func TestACallerWaitsOneRoundTripHoweverManyTextsItHas(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{MaxBatch: 2}, func(r rig) {
+	withBatcher(t, embed.BatcherOptions{MaxBatch: 2}, func(r fixture) {
 		start := time.Now()
 		r.succeed(r.embed("1 2 3 2 4 5"))
 		if waited := time.Since(start); waited != time.Second || len(r.calls) != 3 {
@@ -117,7 +117,7 @@ func TestACallerWaitsOneRoundTripHoweverManyTextsItHas(t *testing.T) {
 }
 
 func TestTextsAreBatchedJoinedAndCached(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{InFlight: 1}, func(r rig) {
+	withBatcher(t, embed.BatcherOptions{InFlight: 1}, func(r fixture) {
 		r.succeed(r.embed("1"), r.embed("2 1"), r.embed("3 2"), r.embed("4"))
 		r.succeed(r.embed("4 3 2 1"), r.embed(""))
 		r.expectCalls("1", "2 3 4")
@@ -125,7 +125,7 @@ func TestTextsAreBatchedJoinedAndCached(t *testing.T) {
 }
 
 func TestTheCacheIsBounded(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{CacheBytes: 400}, func(r rig) { // two entries
+	withBatcher(t, embed.BatcherOptions{CacheBytes: 400}, func(r fixture) { // two entries
 		for _, text := range []string{"1", "2", "1", "3", "1", "2"} {
 			r.succeed(r.embed(text))
 		}
@@ -134,7 +134,7 @@ func TestTheCacheIsBounded(t *testing.T) {
 }
 
 func TestOneCallersCancellationSparesTheOthers(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{InFlight: 1}, func(r rig) {
+	withBatcher(t, embed.BatcherOptions{InFlight: 1}, func(r fixture) {
 		ctx, cancel := context.WithCancel(r.t.Context())
 		flying, queued := r.start(ctx, "1"), r.start(ctx, "2 3")
 		other := r.embed("1 3")
@@ -148,7 +148,7 @@ func TestOneCallersCancellationSparesTheOthers(t *testing.T) {
 }
 
 func TestACallThatNobodyWaitsForIsCancelled(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{}, func(r rig) {
+	withBatcher(t, embed.BatcherOptions{}, func(r fixture) {
 		ctx, cancel := context.WithCancel(r.t.Context())
 		first := r.start(ctx, "1")
 		cancel()
@@ -161,7 +161,7 @@ func TestACallThatNobodyWaitsForIsCancelled(t *testing.T) {
 }
 
 func TestOneRejectedTextFailsOnlyItsCaller(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{InFlight: 1}, func(r rig) {
+	withBatcher(t, embed.BatcherOptions{InFlight: 1}, func(r fixture) {
 		first, before, bad, after := r.embed("0"), r.embed("1 2"), r.embed("3 bad"), r.embed("4 3")
 		r.succeed(first, before, after)
 		if err := <-bad; !fault.IsIsolated(err) {
@@ -171,7 +171,7 @@ func TestOneRejectedTextFailsOnlyItsCaller(t *testing.T) {
 }
 
 func TestAFailureIsNeitherSplitNorCached(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{}, func(r rig) {
+	withBatcher(t, embed.BatcherOptions{}, func(r fixture) {
 		if <-r.embed("1 down") == nil {
 			r.t.Error("no error")
 		}
@@ -181,7 +181,7 @@ func TestAFailureIsNeitherSplitNorCached(t *testing.T) {
 }
 
 func TestAChangedSizeOrCountIsAnError(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{}, func(r rig) {
+	withBatcher(t, embed.BatcherOptions{}, func(r fixture) {
 		r.succeed(r.embed("1"))
 		if err := <-r.embed("wide"); !fault.IsFatal(err) || !strings.Contains(err.Error(), "from 1 to 2") {
 			r.t.Errorf("err = %v", err)
@@ -193,7 +193,7 @@ func TestAChangedSizeOrCountIsAnError(t *testing.T) {
 }
 
 func TestCloseFailsEveryCaller(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{InFlight: 1}, func(r rig) {
+	withBatcher(t, embed.BatcherOptions{InFlight: 1}, func(r fixture) {
 		flying, queued := r.embed("1"), r.embed("2")
 		r.Close()
 		for _, done := range []<-chan error{flying, queued, r.embed("3")} {
@@ -206,7 +206,7 @@ func TestCloseFailsEveryCaller(t *testing.T) {
 }
 
 func TestEveryPatientCallerGetsItsOwnVectorsAmidCancellations(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{MaxBatch: 4, InFlight: 3, CacheBytes: 1000}, func(r rig) {
+	withBatcher(t, embed.BatcherOptions{MaxBatch: 4, InFlight: 3, CacheBytes: 1000}, func(r fixture) {
 		random := rand.New(rand.NewPCG(1, 2))
 		var patient []<-chan error
 		for range 500 {
@@ -230,7 +230,7 @@ func TestEveryPatientCallerGetsItsOwnVectorsAmidCancellations(t *testing.T) {
 }
 
 func TestAFullBatchEndsBetweenTwoCallersTexts(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{MaxBatch: 4, InFlight: 1}, func(r rig) {
+	withBatcher(t, embed.BatcherOptions{MaxBatch: 4, InFlight: 1}, func(r fixture) {
 		r.succeed(r.embed("1"), r.embed("2 3 4"), r.embed("5 6"), r.embed("7 8"))
 		r.expectCalls("1", "2 3 4", "5 6 7 8")
 	})

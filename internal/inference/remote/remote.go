@@ -63,9 +63,7 @@ func (role Role) Dial(url string, timeout time.Duration, attempts int, o Options
 
 // IsDown reports whether err is that of a server which may yet come up, and
 // not of one that is set up wrongly.
-func IsDown(err error) bool {
-	return err != nil && !fault.IsInput(err) && fault.KindOf(err) == fault.Transient
-}
+func IsDown(err error) bool { return fault.IsTransient(err) && !fault.IsInput(err) }
 
 // Origin names the folder that a server loaded a model from; "" if it does not say.
 func Origin(ctx context.Context, server *client.Server, model string) string {

@@ -34,7 +34,7 @@ func (p *Pool) runProbe(r *replica) (passed bool) {
 
 	err := p.probe(l.life, l)
 	p.mu.Change(func() {
-		delete(r.inFlight, l.call)
+		delete(r.inFlight, l)
 		// A probe can time out in the queue of a replica that is only busy.
 		passed = err == nil || r.replies > replies && fault.IsTransient(err)
 		if passed {
@@ -46,7 +46,7 @@ func (p *Pool) runProbe(r *replica) (passed bool) {
 	return passed
 }
 
-func (p *Pool) probe(ctx context.Context, l lease) error {
+func (p *Pool) probe(ctx context.Context, l *lease) error {
 	limited, cancel := context.WithTimeout(ctx, p.StallTimeout)
 	defer cancel()
 	_, err := p.send(limited, l, p.Probe, true)
@@ -212,7 +212,7 @@ func (p *Pool) restore(ctx context.Context, r *replica, w Weights, loader Loader
 		l.changes = changes // the process must have lasted since before the load
 	}
 	p.mu.Unlock()
-	defer p.mu.Change(func() { delete(r.inFlight, l.call) })
+	defer p.mu.Change(func() { delete(r.inFlight, l) })
 	return p.probe(ctx, l)
 }
 

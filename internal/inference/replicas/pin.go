@@ -37,7 +37,7 @@ func (p *Pool) unavailable(pin *Pin) error {
 
 // lostPin reports whether a pin's request failed because its replica has
 // other weights. The replica stays in, since it may serve other pins.
-func (p *Pool) lostPin(ctx context.Context, l lease, err error) (lost bool) {
+func (p *Pool) lostPin(ctx context.Context, l *lease, err error) (lost bool) {
 	r := l.replica
 	if !isMismatch(err) && (!fault.IsFatal(err) || p.observe(ctx, r) != nil) {
 		return false

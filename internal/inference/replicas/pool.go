@@ -97,16 +97,11 @@ type replica struct {
 	downInView       bool // in a follower: the leader has marked it down
 
 	load       int // unfinished trajectories of its sessions
-	inFlight   map[*call]struct{}
+	inFlight   map[*lease]struct{}
 	progress   time.Time // of the last reply, or of the first request after idling
 	replies    int64
 	avoidUntil time.Time // until then it gets new groups only if no other can
 	observation
-}
-
-type call struct {
-	since   time.Time
-	version int64
 }
 
 // New returns a pool of servers. It must be closed.
@@ -116,7 +111,7 @@ func New(servers []Server, o Options) *Pool {
 	for i, s := range servers {
 		r := &replica{
 			Server: s, index: i, admin: semaphore.NewWeighted(1), weights: o.Weights, up: true,
-			inFlight: map[*call]struct{}{}, stopReconnecting: func() {},
+			inFlight: map[*lease]struct{}{}, stopReconnecting: func() {},
 		}
 		r.life, r.end = context.WithCancel(p.life)
 		r.observing, r.heartbeat.Heartbeat = semaphore.NewWeighted(1), s.Heartbeat()
@@ -168,8 +163,8 @@ func (p *Pool) Status() Status {
 		s.Replies += r.replies
 		s.Unfinished += r.load
 		s.InFlight += len(r.inFlight)
-		for c := range r.inFlight {
-			s.Oldest = max(s.Oldest, now.Sub(c.since))
+		for l := range r.inFlight {
+			s.Oldest = max(s.Oldest, now.Sub(l.since))
 		}
 	}
 	return s

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -90,20 +89,15 @@ type Sampled struct {
 	Took time.Duration
 }
 
+// ErrOutOfTime is the error of a call that outlasts its limit.
+var ErrOutOfTime = errors.New("the call ran out of time")
+
 // Sample sends req, with the model's name and the cache salt filled in. If the
 // replica turns out to be down, the same request goes to another, or waits for
 // one; so it does if other weights wrote the reply. The error is an
 // [*outage.Error] if none came back in time, and wraps [ErrOtherWeights] if
-// all hold other weights for good.
-func (s *Session) Sample(ctx context.Context, req llm.Request) (Sampled, error) {
-	return s.SampleWithin(ctx, req, math.MaxInt64)
-}
-
-// ErrOutOfTime is the error of [Session.SampleWithin].
-var ErrOutOfTime = errors.New("the call ran out of time")
-
-// SampleWithin is [Session.Sample] with a limit on the call itself.
-func (s *Session) SampleWithin(ctx context.Context, req llm.Request, limit time.Duration) (Sampled, error) {
+// all hold other weights for good. limit bounds the call itself, without its waits.
+func (s *Session) Sample(ctx context.Context, req llm.Request, limit time.Duration) (Sampled, error) {
 	p := s.pool
 	var failed []*replica // on this request, though they pass their probe
 	pin, _ := ctx.Value(pinKey{}).(*Pin)
@@ -126,7 +120,7 @@ func (s *Session) SampleWithin(ctx context.Context, req llm.Request, limit time.
 			if failed != nil {
 				p.avoid(failed, l.replica)
 			}
-			return Sampled{Reply: reply, Version: l.weights.Version, Took: time.Since(l.call.since)}, nil
+			return Sampled{Reply: reply, Version: l.weights.Version, Took: time.Since(l.since)}, nil
 		case ctx.Err() != nil:
 			return Sampled{}, context.Cause(ctx)
 		case expired:
@@ -157,7 +151,7 @@ func (s *Session) SampleWithin(ctx context.Context, req llm.Request, limit time.
 
 // markDownIfInDoubt marks a replica down, and reports so, if err shows that it
 // may have other weights. An unlabelled one would pass a probe after a restart too.
-func (p *Pool) markDownIfInDoubt(l lease, err error) (out bool) {
+func (p *Pool) markDownIfInDoubt(l *lease, err error) (out bool) {
 	p.mu.Change(func() {
 		out = isMismatch(err) || l.replica.unlabelled(l.weights) && fault.IsTransient(err)
 		if out && l.life.Err() == nil {
@@ -174,26 +168,28 @@ type lease struct {
 	weights Weights
 	salt    string
 	changes int // the replica's, when the lease was issued
-	call    *call
+	// version is the replica's at that time, which a pin's weights may not have.
+	version int64
+	since   time.Time
 }
 
 // newLease counts a request for w as in flight. The salt changes with the version
 // and the epoch, so no prefix is served from the cache of other weights.
-func (p *Pool) newLease(r *replica, w Weights) lease {
-	c := &call{since: time.Now(), version: w.Version}
-	if len(r.inFlight) == 0 {
-		r.progress = c.since
-	}
-	r.inFlight[c] = struct{}{}
+func (p *Pool) newLease(r *replica, w Weights) *lease {
 	salt := "v" + strconv.FormatInt(w.Version, 10) + "-" + p.salt + "-" + strconv.Itoa(r.epoch)
-	return lease{replica: r, life: r.life, weights: w, salt: salt, changes: r.changes, call: c}
+	l := &lease{replica: r, life: r.life, weights: w, salt: salt, changes: r.changes, version: w.Version, since: time.Now()}
+	if len(r.inFlight) == 0 {
+		r.progress = l.since
+	}
+	r.inFlight[l] = struct{}{}
+	return l
 }
 
-func (s *Session) acquire(ctx context.Context, pin *Pin) (lease, error) {
+func (s *Session) acquire(ctx context.Context, pin *Pin) (*lease, error) {
 	p := s.pool
 	for {
 		if err := p.slots.Acquire(ctx, 1); err != nil {
-			return lease{}, context.Cause(ctx)
+			return nil, context.Cause(ctx)
 		}
 		p.mu.Lock()
 		if s.place(pin) {
@@ -212,7 +208,7 @@ func (s *Session) acquire(ctx context.Context, pin *Pin) (lease, error) {
 		}
 		p.mu.Unlock()
 		if err != nil {
-			return lease{}, err
+			return nil, err
 		}
 	}
 }
@@ -226,16 +222,16 @@ func (s *Session) place(pin *Pin) bool {
 	return s.replica.serves(pin) && !s.replica.blocked && !s.pool.viewExpired()
 }
 
-func (p *Pool) release(l lease, replied bool) {
+func (p *Pool) release(l *lease, replied bool) {
 	p.mu.Lock()
 	r := l.replica
-	delete(r.inFlight, l.call)
+	delete(r.inFlight, l)
 	if replied {
 		r.progress = time.Now()
 		r.replies++
 	}
 	// Only a change of weights waits for requests to end.
-	if r.blocked && len(r.inFlight) == 0 || l.call.version != r.weights.Version {
+	if r.blocked && len(r.inFlight) == 0 || l.version != r.weights.Version {
 		p.mu.Broadcast()
 	}
 	p.mu.Unlock()

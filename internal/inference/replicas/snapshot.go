@@ -40,11 +40,11 @@ func (s Snapshot) Weights(name string) Weights {
 // AdapterOrigin is the [Weights.Origin] of an adapter on a base model, from the places of both.
 func AdapterOrigin(adapter, base string) string { return adapter + " on " + path.Base(base) }
 
-// route is whether a server has a route that gives its label.
-type route int
+// A labelRoute says whether a server has a route that gives its label.
+type labelRoute int
 
 const (
-	untried route = iota
+	untried labelRoute = iota
 	present
 	absent
 )
@@ -54,7 +54,7 @@ type observation struct {
 	observed      bool // since its weights were last loaded
 	label         string
 	models        client.Models
-	route         route
+	route         labelRoute
 	labelsReplies bool
 	everLabelled  bool // a reply has named other weights than the starting ones
 	// changes counts the observations that found another label than the one before,
@@ -106,7 +106,7 @@ func (p *Pool) observe(ctx context.Context, r *replica) error {
 	// Other makers' servers answer a route that they lack in any way.
 	strict := p.LikeVLLM || r.route == present
 	for _, err := range []error{labelErr, modelsErr} {
-		if err != nil && (ctx.Err() != nil || strict && fault.KindOf(err) == fault.Transient) {
+		if err != nil && (ctx.Err() != nil || strict && fault.IsTransient(err)) {
 			return err
 		}
 	}
@@ -170,7 +170,7 @@ func (p *Pool) inspect(ctx context.Context, r *replica, expected *Weights) error
 	}
 	p.mu.Lock()
 	ask := r.route == absent && (first && p.LikeVLLM || r.labelsReplies && (expected == nil || !r.holds(*expected)))
-	l := lease{replica: r, weights: Weights{Model: p.Weights.Model, Any: true}, salt: rand.Text()}
+	l := &lease{replica: r, weights: Weights{Model: p.Weights.Model, Any: true}, salt: rand.Text()}
 	p.mu.Unlock()
 	if !ask {
 		return nil

@@ -27,7 +27,7 @@ var ErrOtherWeights = errors.New("no replica holds the weights")
 // A restart can also put another model under the same name and label, so a
 // reply that came over a new connection is held to the server's list of models.
 // So is every reply of an adapter, which its owner can replace at any time.
-func (p *Pool) send(ctx context.Context, l lease, req llm.Request, probe bool) (llm.Reply, error) {
+func (p *Pool) send(ctx context.Context, l *lease, req llm.Request, probe bool) (llm.Reply, error) {
 	r, w := l.replica, l.weights
 	// Its requests come first, since the trace below must count only the sampling's.
 	if err := p.prepare(ctx, r); err != nil {

@@ -85,8 +85,8 @@ func (g Gate) DrainOlder(ctx context.Context) (Weights, error) {
 
 // drained reports whether every request in flight could be sent now.
 func (r *replica) drained() bool {
-	for c := range r.inFlight {
-		if r.blocked || c.version != r.weights.Version {
+	for l := range r.inFlight {
+		if r.blocked || l.version != r.weights.Version {
 			return false
 		}
 	}

@@ -63,7 +63,7 @@ func TestTheOwnModelComesBackAfterFullWeights(t *testing.T) {
 				if err := pool.Publish(t.Context(), step.load, loader); err != nil {
 					t.Fatal(err)
 				}
-				got, err := pool.NewSession(1).Sample(t.Context(), request)
+				got, err := pool.NewSession(1).Sample(t.Context(), request, time.Minute)
 				if reloads := sim.Requests("/collective_rpc"); err != nil || got.Text != step.answers || sim.Weights() != step.base || reloads != tc.first+step.reloads {
 					t.Fatalf("step %d: answered by %q on %s after %d reloads (%v)", i, got.Text, sim.Weights(), reloads, err)
 				}

@@ -180,7 +180,7 @@ func (c *checker) loading(ctx context.Context, l llm.Loader, dir string) error {
 		if err := errors.Join(err, pool.Publish(ctx, w, loader)); err != nil {
 			return fmt.Errorf("loading %s: %w", path, err)
 		}
-		got, err := pool.NewSession(1).Sample(ctx, request("who?", 100))
+		got, err := pool.NewSession(1).Sample(ctx, request("who?", 100), time.Minute)
 		if err != nil || !slices.Contains(strings.Fields(got.Text), path) {
 			return fmt.Errorf("after loading %s, the reply is from stale weights: %q, %v", path, got.Text, err)
 		}
