@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -84,12 +85,15 @@ func statements(t *testing.T, block passage) (all []passage) {
 
 // Each page is followed from top to bottom in a sandbox of its own.
 func TestTheManualsCommandsWork(t *testing.T) {
+	// Importing pyarrow costs more than most pages do, so the shards are written once.
+	shared := newSandbox(t)
+	shared.run("writing HotpotQA's shards", "python hotpot_shards.py\n")
 	for _, page := range manualPages(t) {
 		t.Run(page, func(t *testing.T) {
 			t.Parallel()
 			box := newSandbox(t)
 			if strings.Contains(contents("../"+page), "data/hotpotqa/") {
-				box.run("preparing "+page, "python hotpot_shards.py\n")
+				box.must(os.CopyFS(box.path("data/hotpotqa"), os.DirFS(shared.path("data/hotpotqa"))))
 			}
 			for _, s := range statements(t, passage{line: 1, text: given[page]}) {
 				box.run("preparing "+page, s.text)
