@@ -25,121 +25,112 @@ import (
 const parquetBatch = 16
 
 func readParquet(name string, f *io.SectionReader, each func(record) error) error {
-	var (
-		batches  pqarrow.RecordReader
-		total    int64
-		exceeded error // a limit
-	)
-	err := recovering(func() error {
-		if err := checkSchema(f); err != nil {
-			return err
-		}
-		allocator := &boundedAllocator{memory.DefaultAllocator, smallBuffer}
-		props := parquet.NewReaderProperties(allocator)
-		props.BufferedStreamEnabled = true // or each column of a row group is read whole
-		props.BufferSize = 1 << 16
-		pf, err := file.NewParquetReader(f, file.WithReadProps(props))
-		if err != nil {
-			return err
-		}
-		total = pf.NumRows()
-		if total == 0 {
-			return nil
-		}
-		var largest int64
-		largest, exceeded = checkFooter(name, pf)
-		if exceeded != nil {
-			return nil //nolint:nilerr // it is no damage, and is returned below
-		}
-		if err := checkChunks(f, pf); err != nil {
-			return err
-		}
-		// A batch may repeat a dictionary's longest value in each row, and buffers grow by doubling.
-		allocator.most = min(smallBuffer+min(4*parquetBatch*largest, maxRatio*f.Size()), maxPageBytes)
-		// pyarrow puts 1,024 values in a page however long they are, so a page of
-		// contexts passes the library's own limits. A damaged one may claim any size.
-		limit := min(2*largest+1<<20, math.MaxInt32)
-		props.MaxCompressedPageSize, props.MaxUncompressedPageSize = limit, limit
-		// The Arrow schema that writers add changes no value, and a damaged one
-		// makes the library ask for more memory than there is, which no guard catches.
-		pf.MetaData().FileMetaData.KeyValueMetadata = nil
-		fr, err := pqarrow.NewFileReader(pf, pqarrow.ArrowReadProperties{BatchSize: parquetBatch}, allocator)
-		if err != nil {
-			return err
-		}
-		batches, err = fr.GetRecordReader(context.Background(), nil, nil)
+	var batches pqarrow.RecordReader
+	var rows int64
+	err := recovering(func() (err error) {
+		batches, rows, err = openParquet(name, f)
 		return err
 	})
-	if err != nil {
+	if err != nil && !fault.IsInput(err) {
 		return fault.Inputf("%s: the Parquet file is cut short or damaged (%w); copy or download it again", name, err)
 	}
-	if total == 0 || exceeded != nil {
-		return exceeded
+	if err != nil || rows == 0 {
+		return err
 	}
 	defer batches.Release()
 
-	for at := (place{file: name, row: 1}); int64(at.row) <= total; {
-		var batch arrow.RecordBatch
-		err := recovering(func() (err error) { batch, err = nextBatch(batches); return err })
-		for i := 0; err == nil && i < int(batch.NumRows()); i++ {
-			var row rowBuilder
-			var fields map[string]any
-			err = recovering(func() error { fields = row.fields(batch, i); return nil })
-			if err != nil {
-				break
+	var batch arrow.RecordBatch
+	next := 0 // in the batch
+	for at := (place{file: name, row: 1}); int64(at.row) <= rows; at.row++ {
+		var row rowBuilder
+		var fields map[string]any
+		err := recovering(func() (err error) {
+			if batch == nil || next == int(batch.NumRows()) {
+				batch, err = nextBatch(batches)
+				next = 0
 			}
-			if row.exceeded != nil {
-				return at.errorf("%w", row.exceeded)
+			if err == nil {
+				fields = row.fields(batch, next)
+				next++
 			}
-			if err := each(record{fields: fields, at: at}); err != nil {
-				return err
-			}
-			at.row++
-		}
+			return err
+		})
 		if err != nil {
 			return at.errorf("the Parquet file is damaged from about this row (%w); copy or download it again", err)
+		}
+		if row.exceeded != nil {
+			return at.errorf("%w", row.exceeded)
+		}
+		if err := each(record{fields: fields, at: at}); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// checkFooter refuses, before anything is unpacked, a row group whose rows are
-// past the limits on average. It returns the size of the largest column chunk.
-func checkFooter(name string, pf *file.Reader) (largest int64, err error) {
+// openParquet checks what a file claims, and readies a reader if it has rows.
+// Its error is a [fault.Input] for a limit, and any other is damage.
+func openParquet(name string, f *io.SectionReader) (_ pqarrow.RecordReader, rows int64, _ error) {
+	if err := checkSchema(f); err != nil {
+		return nil, 0, err
+	}
+	allocator := &boundedAllocator{memory.DefaultAllocator, smallBuffer}
+	props := parquet.NewReaderProperties(allocator)
+	props.BufferedStreamEnabled = true // or each column of a row group is read whole
+	props.BufferSize = 1 << 16
+	pf, err := file.NewParquetReader(f, file.WithReadProps(props))
+	if err != nil || pf.NumRows() == 0 {
+		return nil, 0, err
+	}
+	largest, err := checkRowGroups(name, f, pf)
+	if err != nil {
+		return nil, 0, err
+	}
+	// A batch may repeat a dictionary's longest value in each row, and buffers grow by doubling.
+	allocator.most = min(smallBuffer+min(4*parquetBatch*largest, maxRatio*f.Size()), maxPageBytes)
+	// pyarrow puts 1,024 values in a page however long they are, so a page of
+	// contexts passes the library's own limits. A damaged one may claim any size.
+	limit := min(2*largest+1<<20, math.MaxInt32)
+	props.MaxCompressedPageSize, props.MaxUncompressedPageSize = limit, limit
+	// The Arrow schema that writers add changes no value, and a damaged one
+	// makes the library ask for more memory than there is, which no guard catches.
+	pf.MetaData().FileMetaData.KeyValueMetadata = nil
+	fr, err := pqarrow.NewFileReader(pf, pqarrow.ArrowReadProperties{BatchSize: parquetBatch}, allocator)
+	if err != nil {
+		return nil, 0, err
+	}
+	batches, err := fr.GetRecordReader(context.Background(), nil, nil)
+	return batches, pf.NumRows(), err
+}
+
+// checkRowGroups refuses, before anything is unpacked, damaged pages and a row group
+// whose rows are past the limits on average. It returns the size of the largest column chunk.
+func checkRowGroups(name string, f *io.SectionReader, pf *file.Reader) (largest int64, err error) {
 	at := place{file: name, row: 1}
 	for g := range pf.NumRowGroups() {
 		group := pf.MetaData().RowGroup(g)
+		rows := max(1, group.NumRows())
 		var size, values int64
 		for c := range group.NumColumns() {
-			if chunk, err := group.ColumnChunk(c); err == nil {
-				size, values = size+chunk.TotalUncompressedSize(), values+chunk.NumValues()
-				largest = max(largest, min(chunk.TotalUncompressedSize(), maxPageBytes))
+			chunk, err := group.ColumnChunk(c)
+			if err != nil {
+				return 0, err
 			}
-		}
-		if rows := max(1, group.NumRows()); size/rows > maxRecordBytes {
-			return 0, at.errorf("%w", errTooLarge)
-		} else if values/rows > maxValues {
-			return 0, at.errorf("%w", errTooMany)
+			size, values = size+chunk.TotalUncompressedSize(), values+chunk.NumValues()
+			largest = max(largest, min(chunk.TotalUncompressedSize(), maxPageBytes))
+			if size/rows > maxRecordBytes {
+				return 0, at.errorf("%w", errTooLarge)
+			}
+			if values/rows > maxValues {
+				return 0, at.errorf("%w", errTooMany)
+			}
+			if err := checkPages(f, chunk); err != nil {
+				return 0, err
+			}
 		}
 		at.row += int(group.NumRows())
 	}
 	return largest, nil
-}
-
-func checkChunks(f *io.SectionReader, pf *file.Reader) error {
-	for g := range pf.NumRowGroups() {
-		group := pf.MetaData().RowGroup(g)
-		for c := range group.NumColumns() {
-			chunk, err := group.ColumnChunk(c)
-			if err == nil {
-				err = checkPages(f, chunk)
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // boundedAllocator stops, by a panic that [recovering] catches, a few bytes of
@@ -169,7 +160,7 @@ func recovering(f func() error) (err error) {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("%v", p)
 		}
-		if err != nil {
+		if err != nil && !fault.IsInput(err) {
 			line, _, _ := strings.Cut(err.Error(), "\n")
 			err = errors.New(line)
 		}

@@ -166,7 +166,7 @@ func dataDownload(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	paths, err := data.Download(ctx, set, cmd.String("out"), command.Display(cmd))
+	paths, err := set.Get(ctx, cmd.String("out"), command.Display(cmd))
 	if err != nil {
 		return err
 	}

@@ -1,5 +1,5 @@
 // Package data does the work of `rollout data`: it builds, generates and
-// describes task files, writes demonstrations and fetches benchmarks. It knows
+// describes task files, and writes demonstrations. It knows
 // flags only by the names in its messages, and leaves formats to datasets.
 package data
 

@@ -2,6 +2,7 @@ package download
 
 import (
 	"archive/zip"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -19,9 +20,11 @@ import (
 	"github.com/memroll/memroll/internal/platform/progress"
 )
 
-// Get puts the set's files in dir and returns their paths. A file has its name
-// only when it is whole, and one that is there is left alone.
+// Get shows the set's licence, puts its files in dir (by default data/NAME) and returns
+// their paths. A file has its name only when it is whole, and one that is there is left alone.
 func (s Set) Get(ctx context.Context, dir string, display *progress.Display) (paths []string, err error) {
+	dir = cmp.Or(dir, filepath.Join("data", s.Name))
+	display.Logger().Info(fmt.Sprintf("%s: %s. Licence: %s.", s.Credit, s.Home, s.Licence))
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, fault.Input(err)
 	}
@@ -51,6 +54,7 @@ func (s Set) Get(ctx context.Context, dir string, display *progress.Display) (pa
 			return nil, fmt.Errorf("%s: %w", f.Name, err)
 		}
 	}
+	display.Logger().Info("next: rollout data stats " + filepath.Join(dir, s.Use))
 	return paths, nil
 }
 

@@ -1,7 +1,6 @@
 package tokenizer
 
 import (
-	"iter"
 	"math"
 	"regexp"
 	"sort"
@@ -53,10 +52,8 @@ func (t *trie) with(spelling string, id int32, controls bool) *trie {
 	return t
 }
 
-func (t *trie) hasOrdinary() bool { return t != nil && t.ordinary }
-
 func (m *model) hasOrdinaryTokens() bool {
-	return m.rawTokens.hasOrdinary() || m.normalizedTokens.hasOrdinary()
+	return m.rawTokens != nil && m.rawTokens.ordinary || m.normalizedTokens != nil && m.normalizedTokens.ordinary
 }
 
 // A match is an added token at [start,end). Without one, id is noID and the
@@ -101,24 +98,6 @@ func (t *trie) find(n *normalized, from int, plain [][2]int, base int, open bool
 		}
 	}
 	return match{start: len(s), end: len(s), id: noID}
-}
-
-// split cuts text that is all plain at its ordinary tokens. It yields where each
-// stretch between them starts, and the match that follows it, which after the last
-// stretch has no token.
-func (t *trie) split(n *normalized) iter.Seq2[int, match] {
-	return func(yield func(int, match) bool) {
-		for at := 0; ; {
-			m := match{start: len(n.text), end: len(n.text), id: noID}
-			if t.hasOrdinary() {
-				m = t.find(n, at, [][2]int{{0, len(n.source)}}, 0, false)
-			}
-			if !yield(at, m) || m.id == noID {
-				return
-			}
-			at = m.end
-		}
-	}
 }
 
 // nextPlain returns the first offset from i on that is in a plain range.

@@ -44,55 +44,12 @@ func (t *Tokenizer) Count(text string) int {
 // which it ends, moved back to the start of the character if it ends inside
 // one. The offsets never decrease, and the last is len(text).
 func (t *Tokenizer) Ends(text string) []int {
-	ends := make([]int, 0, len(text)/bytesPerToken+1)
-	for base, raw := range t.rawTokens.split(&normalized{source: text, text: text}) {
-		n, first := t.nfc.normalize(text[base:raw.start]), len(ends)
-		for at, m := range t.normalizedTokens.split(&n) {
-			ends = t.appendEnds(ends, n.text[:m.start], at)
-			if m.id != noID {
-				ends = append(ends, m.end)
-			}
-		}
-		n.restore(ends[first:])
-		for i := first; i < len(ends); i++ {
-			ends[i] += base
-		}
-		if raw.id != noID {
-			ends = append(ends, raw.end)
-		}
+	e := encoding{model: t.model, plain: [][2]int{{0, len(text)}}, ids: make([]int32, 0, 64), ends: make([]int, 0, len(text)/bytesPerToken+1)}
+	e.encode(text, false)
+	if len(e.ends) > 0 {
+		e.ends[len(e.ends)-1] = len(text)
 	}
-	if len(ends) > 0 {
-		ends[len(ends)-1] = len(text)
-	}
-	return ends
-}
-
-// appendEnds appends the ends of the tokens of text[at:], which is normalized
-// and has no added token.
-func (m *model) appendEnds(ends []int, text string, at int) []int {
-	var room [64]int32
-	ids := room[:0]
-	var batch [wordBatch]int
-	for lengths := batch[:0]; at < len(text); lengths = lengths[1:] {
-		if len(lengths) == 0 {
-			lengths = m.nextWords(&batch, text[at:], false)
-		}
-		end := at + lengths[0]
-		ids = m.bpe.encode(ids[:0], text[at:], end-at)
-		for _, id := range ids[:max(0, len(ids)-1)] {
-			// A byte that the vocabulary lacks is in the text but in no token.
-			token := m.vocabulary.bytes(id)
-			for k := range len(token) {
-				at += strings.IndexByte(text[at:end], token[k]) + 1
-			}
-			ends = append(ends, at)
-		}
-		if len(ids) > 0 {
-			ends = append(ends, end)
-		}
-		at = end
-	}
-	return ends
+	return e.ends
 }
 
 const wordBatch = 32
@@ -132,6 +89,33 @@ type encoding struct {
 	*model
 	plain [][2]int
 	ids   []int32
+	// ends, unless nil, takes the place of ids, which then hold one word's.
+	ends []int
+}
+
+// addToken records an added token that ends at the given offset.
+func (e *encoding) addToken(id int32, end int) {
+	if e.ends != nil {
+		e.ends = append(e.ends, end)
+	} else {
+		e.ids = append(e.ids, id)
+	}
+}
+
+// endWord turns the ids of the word text[at:end] into their ends.
+func (e *encoding) endWord(text string, at, end int) {
+	if len(e.ids) == 0 {
+		return
+	}
+	for _, id := range e.ids[:len(e.ids)-1] {
+		// A byte that the vocabulary lacks is in the text but in no token.
+		token := e.vocabulary.bytes(id)
+		for k := range len(token) {
+			at += strings.IndexByte(text[at:end], token[k]) + 1
+		}
+		e.ends = append(e.ends, at)
+	}
+	e.ends, e.ids = append(e.ends, end), e.ids[:0]
 }
 
 func (e *encoding) encode(text string, open bool) int {
@@ -142,7 +126,8 @@ func (e *encoding) encode(text string, open bool) int {
 			return at + e.stretch(text[at:m.start], at, open)
 		}
 		e.stretch(text[at:m.start], at, false)
-		e.ids, at = append(e.ids, m.id), m.end
+		e.addToken(m.id, m.end)
+		at = m.end
 	}
 }
 
@@ -151,7 +136,7 @@ func (e *encoding) stretch(source string, base int, open bool) int {
 	if open {
 		source = e.nfc.stablePrefix(wholeChars(source))
 	}
-	n := e.nfc.normalize(source)
+	n, first := e.nfc.normalize(source), len(e.ends)
 
 	// Encoding can resume only at a place that the source has too.
 	done, kept := 0, len(e.ids)
@@ -168,6 +153,9 @@ func (e *encoding) stretch(source string, base int, open bool) int {
 			lengths := e.nextWords(&room, n.text[at:m.start], unfinished)
 			for _, length := range lengths {
 				e.ids, at = e.bpe.encode(e.ids, n.text[at:m.start], length), at+length
+				if e.ends != nil {
+					e.endWord(n.text, at-length, at)
+				}
 				if open {
 					checkpoint(at)
 				}
@@ -177,9 +165,11 @@ func (e *encoding) stretch(source string, base int, open bool) int {
 		if m.id == noID {
 			break
 		}
-		e.ids, at = append(e.ids, m.id), m.end
+		e.addToken(m.id, m.end)
+		at = m.end
 		checkpoint(at)
 	}
+	n.restore(e.ends[first:], base)
 	if !open {
 		return len(source)
 	}

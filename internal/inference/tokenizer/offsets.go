@@ -29,10 +29,10 @@ func (n *normalized) origin(i int) (lo, hi int, inside *edit) {
 	return i, i, nil
 }
 
-// restore turns ascending offsets in the text into offsets in the source, each
-// moved back to the start of a character. Within an edit it
+// restore turns ascending offsets in the text into base plus offsets in the source,
+// each moved back to the start of a character. Within an edit it
 // keeps the number of characters left, as composition works at the front.
-func (n *normalized) restore(offsets []int) {
+func (n *normalized) restore(offsets []int, base int) {
 	var current *edit
 	var inText, inSource int
 	for k := len(offsets) - 1; k >= 0; k-- {
@@ -47,7 +47,7 @@ func (n *normalized) restore(offsets []int) {
 			}
 			at = inSource
 		}
-		offsets[k] = at
+		offsets[k] = base + at
 	}
 }
 
