@@ -77,7 +77,7 @@ func (r *Run) loadAsides() error {
 		case errors.Is(err, jsonl.ErrNewer):
 			return fault.Input(err)
 		case err != nil:
-			return fault.Inputf("%w; mend or remove that line", err)
+			return fault.Inputf("%w; correct or remove that line", err)
 		case r.aside[a.Place] == "":
 			r.noteAside(a)
 		}

@@ -13,7 +13,6 @@ import (
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/runfolder"
-	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -69,11 +68,11 @@ func (e Exported) Summary() string {
 
 // A selection is the rows of one group that go into an export.
 type selection struct {
-	file         *runfolder.Batch
-	batch, index int
-	group        trajectory.Group
-	task         task.Task // empty if the folder's copy is damaged
-	rows         []selectedRow
+	runfolder.Item // whose task is empty if the folder's copy is damaged
+	file           *runfolder.Batch
+	batch, index   int
+	rows           []selectedRow
+	tokenizer      Tokenizer // may be nil
 }
 
 type selectedRow struct {
@@ -82,18 +81,14 @@ type selectedRow struct {
 }
 
 func (s selection) step(r selectedRow) *trajectory.Step {
-	return &s.group.Members[r.member].Steps[r.step]
-}
-
-// A sink writes one format.
-type sink interface {
-	write(selection) error
-	close() error
+	return &s.Group.Members[r.member].Steps[r.step]
 }
 
 type exporter struct {
 	Exported
 	folder          *runfolder.Folder
+	tokenizer       Tokenizer
+	write           func(io.Writer, selection) error
 	minReward, best float64
 }
 
@@ -112,49 +107,41 @@ func Export(ctx context.Context, dir string, o ExportOptions) (Exported, error) 
 	if err != nil {
 		return Exported{}, err
 	}
-	e := exporter{Exported{Out: o.Out, Format: o.Format, Pending: pending}, f, math.Inf(-1), math.Inf(-1)}
+	var table parquetFile
+	e := exporter{
+		Exported: Exported{Out: o.Out, Format: o.Format, Pending: pending}, folder: f, tokenizer: o.Tokenizer, minReward: math.Inf(-1), best: math.Inf(-1),
+		write: map[string]func(io.Writer, selection) error{"jsonl": writeJSONL, "parquet": table.write, "sft": writeSFT}[o.Format],
+	}
 	if o.MinReward != nil {
 		e.minReward = *o.MinReward
 	} else if o.Format == "sft" {
 		e.minReward = 1
 	}
-	newSink, err := chooseSink(f, o)
-	if err != nil {
-		return Exported{}, err
+	if m := f.Metadata(); o.Tokenizer != nil && o.Tokenizer.Hash() != m.TokenizerHash {
+		return Exported{}, fault.Inputf("--tokenizer has another vocabulary (%s) than the run of %s used (%s); give that one, or none",
+			o.Tokenizer.Hash(), m.Model, m.TokenizerHash)
+	}
+	if e.write == nil {
+		return Exported{}, fault.Inputf("unknown format %q; choose jsonl, parquet or sft", o.Format)
 	}
 	if err := prepareOut(f, o.Out); err != nil {
 		return Exported{}, err
 	}
 	err = atomicfile.Write(o.Out, func(w io.Writer) error {
-		out := newSink(w)
 		for n := 1; n <= batches; n++ {
-			if err := e.batch(ctx, n, out); err != nil {
+			if err := e.batch(ctx, n, w); err != nil {
 				return err
 			}
 		}
 		if e.Steps == 0 {
 			return e.whyEmpty()
 		}
-		return out.close()
+		if table.writer != nil {
+			return table.writer.Close()
+		}
+		return nil
 	})
 	return e.Exported, err
-}
-
-func chooseSink(f *runfolder.Folder, o ExportOptions) (func(io.Writer) sink, error) {
-	m := f.Metadata()
-	if o.Tokenizer != nil && o.Tokenizer.Hash() != m.TokenizerHash {
-		return nil, fault.Inputf("--tokenizer has another vocabulary (%s) than the run of %s used (%s); give that one, or none",
-			o.Tokenizer.Hash(), m.Model, m.TokenizerHash)
-	}
-	switch o.Format {
-	case "jsonl":
-		return func(w io.Writer) sink { return jsonSink{w, m.TokenizerHash, o.Tokenizer, fullLine} }, nil
-	case "sft":
-		return func(w io.Writer) sink { return jsonSink{w, m.TokenizerHash, o.Tokenizer, sftLine} }, nil
-	case "parquet":
-		return func(w io.Writer) sink { return &parquetSink{out: w, tokenizer: o.Tokenizer} }, nil
-	}
-	return nil, fault.Inputf("unknown format %q; choose jsonl, parquet or sft", o.Format)
 }
 
 func prepareOut(f *runfolder.Folder, path string) error {
@@ -168,7 +155,7 @@ func prepareOut(f *runfolder.Folder, path string) error {
 	return fault.Input(os.MkdirAll(filepath.Dir(path), 0o777))
 }
 
-func (e *exporter) batch(ctx context.Context, n int, out sink) error {
+func (e *exporter) batch(ctx context.Context, n int, w io.Writer) error {
 	file, err := e.folder.OpenBatch(n)
 	if err != nil {
 		return damaged(e.folder, err)
@@ -183,7 +170,7 @@ func (e *exporter) batch(ctx context.Context, n int, out sink) error {
 			return err
 		}
 		if rows := e.choose(item.Group); len(rows) > 0 {
-			if err := out.write(selection{file, n, i, item.Group, item.Task, rows}); err != nil {
+			if err := e.write(w, selection{item, file, n, i, rows, e.tokenizer}); err != nil {
 				return err
 			}
 		}

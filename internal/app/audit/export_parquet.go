@@ -15,38 +15,22 @@ import (
 // rowGroupTokens bounds what the writer, and later a reader, holds in memory.
 const rowGroupTokens = 8 << 20
 
-// A parquetSink writes a batch file's columns and metadata, with the batch's
-// number and, given a tokenizer, the prompt's text after them.
-type parquetSink struct {
-	out       io.Writer
-	tokenizer Tokenizer
-	writer    *pqarrow.FileWriter
-	tokens    int
-}
-
-func (p *parquetSink) write(sel selection) error {
-	stored, err := sel.file.Record(sel.index)
-	if err != nil {
-		return err
-	}
-	for rows := sel.rows; len(rows) > 0; {
+// eachRecord calls use with each run of neighbouring rows. They have the batch
+// file's columns, then the batch's number and, given a tokenizer, the prompt's text.
+func (s selection) eachRecord(use func(arrow.RecordBatch, []selectedRow) error) error {
+	stored, err := s.file.Record(s.index)
+	for rows := s.rows; len(rows) > 0 && err == nil; {
 		n := 1
 		for n < len(rows) && rows[n].row == rows[0].row+n {
 			n++
 		}
-		rec := p.extend(stored.NewSlice(int64(rows[0].row), int64(rows[0].row+n)), sel, rows[:n])
-		if err := p.writeRecord(rec); err != nil {
-			return err
-		}
-		for _, r := range rows[:n] {
-			p.tokens += len(sel.step(r).PromptIDs) + len(sel.step(r).Completion)
-		}
+		err = use(s.extend(stored.NewSlice(int64(rows[0].row), int64(rows[0].row+n)), rows[:n]), rows[:n])
 		rows = rows[n:]
 	}
-	return nil
+	return err
 }
 
-func (p *parquetSink) extend(rec arrow.RecordBatch, sel selection, rows []selectedRow) arrow.RecordBatch {
+func (s selection) extend(rec arrow.RecordBatch, rows []selectedRow) arrow.RecordBatch {
 	fields, columns := rec.Schema().Fields(), slices.Clone(rec.Columns())
 	add := func(name string, b array.Builder) {
 		fields, columns = append(fields, arrow.Field{Name: name, Type: b.Type(), Nullable: true}), append(columns, b.NewArray())
@@ -57,32 +41,41 @@ func (p *parquetSink) extend(rec arrow.RecordBatch, sel selection, rows []select
 		add("overflowed", overflowed)
 	}
 	batch := array.NewInt32Builder(memory.DefaultAllocator)
-	batch.AppendValues(slices.Repeat([]int32{int32(sel.batch)}, len(rows)), nil)
+	batch.AppendValues(slices.Repeat([]int32{int32(s.batch)}, len(rows)), nil)
 	add("batch", batch)
-	if p.tokenizer != nil {
+	if s.tokenizer != nil {
 		prompt := array.NewStringBuilder(memory.DefaultAllocator)
 		for _, r := range rows {
-			prompt.Append(p.tokenizer.Decode(sel.step(r).PromptIDs))
+			prompt.Append(s.tokenizer.Decode(s.step(r).PromptIDs))
 		}
 		add("prompt", prompt)
 	}
 	return array.NewRecordBatch(arrow.NewSchema(fields, new(rec.Schema().Metadata())), columns, rec.NumRows())
 }
 
-func (p *parquetSink) writeRecord(rec arrow.RecordBatch) (err error) {
-	if p.writer == nil {
-		// Dictionary codes are bit-packed, which hides repeated prefixes from zstd.
-		properties := parquet.NewWriterProperties(parquet.WithCompression(compress.Codecs.Zstd), parquet.WithDictionaryDefault(false))
-		p.writer, err = pqarrow.NewFileWriter(rec.Schema(), p.out, properties, pqarrow.NewArrowWriterProperties(pqarrow.WithStoreSchema()))
-		if err != nil {
-			return err
-		}
-	}
-	if p.tokens >= rowGroupTokens {
-		p.tokens = 0
-		p.writer.NewBufferedRowGroup()
-	}
-	return p.writer.WriteBuffered(rec)
+// A parquetFile keeps a batch file's metadata. Its writer must be closed.
+type parquetFile struct {
+	writer *pqarrow.FileWriter
+	tokens int // in the current row group
 }
 
-func (p *parquetSink) close() error { return p.writer.Close() }
+func (p *parquetFile) write(w io.Writer, sel selection) error {
+	return sel.eachRecord(func(rec arrow.RecordBatch, rows []selectedRow) (err error) {
+		if p.writer == nil {
+			// Dictionary codes are bit-packed, which hides repeated prefixes from zstd.
+			properties := parquet.NewWriterProperties(parquet.WithCompression(compress.Codecs.Zstd), parquet.WithDictionaryDefault(false))
+			p.writer, err = pqarrow.NewFileWriter(rec.Schema(), w, properties, pqarrow.NewArrowWriterProperties(pqarrow.WithStoreSchema()))
+			if err != nil {
+				return err
+			}
+		}
+		if p.tokens >= rowGroupTokens {
+			p.tokens = 0
+			p.writer.NewBufferedRowGroup()
+		}
+		for _, r := range rows {
+			p.tokens += len(sel.step(r).PromptIDs) + len(sel.step(r).Completion)
+		}
+		return p.writer.WriteBuffered(rec)
+	})
+}

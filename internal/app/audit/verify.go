@@ -148,7 +148,7 @@ func (v *verifier) note(format string, args ...any) {
 
 func (v *verifier) badLine(err error) {
 	if errors.Is(err, jsonl.ErrTorn) {
-		v.note("%v; resuming the run mends it", err)
+		v.note("%v; resuming the run repairs it", err)
 	} else {
 		v.problem("%v", err)
 	}

@@ -95,7 +95,7 @@ func (e *evaluation) compareWithTraining(r *row) error {
 		return nil
 	}
 	r.differences = map[string]Difference{}
-	trained, used := spelt(t.settings, t.keys), spelt(r.Adjusted(), t.keys)
+	trained, used := comparableValues(t.settings, t.keys), comparableValues(r.Adjusted(), t.keys)
 	for key, was := range trained {
 		if used[key] != was && !r.Kind().Ignores(key) {
 			r.differences[key] = Difference{was, used[key]}
@@ -118,8 +118,8 @@ func (e *evaluation) compareWithTraining(r *row) error {
 	return nil
 }
 
-// spelt returns settings with one spelling for each value.
-func spelt(c config.Config, keys []string) map[string]string {
+// comparableValues returns settings with one spelling for each value.
+func comparableValues(c config.Config, keys []string) map[string]string {
 	values := c.Values(keys...)
 	if _, ok := values["env.drop"]; ok {
 		values["env.drop"] = fmt.Sprint(c.Env.Dropped())

@@ -88,12 +88,12 @@ func TestNoAnswerIsAClassOfItsOwn(t *testing.T) {
 func TestAnAnswerThatWentWithoutAFailedQuestionIsAskedAgain(t *testing.T) {
 	for _, system := range []string{"crud", "crud+recursive", "fluxmem"} {
 		t.Run(system, func(t *testing.T) {
-			var mended, askedAgain atomic.Bool
+			var fixed, askedAgain atomic.Bool
 			b := newBench(t, 1, simvllm.Options{Fault: func(c simvllm.Call) simvllm.Fault {
-				if mended.Load() && strings.Contains(c.Prompt, "# Question\nWhere does Bo0") {
+				if fixed.Load() && strings.Contains(c.Prompt, "# Question\nWhere does Bo0") {
 					askedAgain.Store(true)
 				}
-				if !mended.Load() && strings.Contains(c.Prompt, "# Question\nWhere does Ada0") {
+				if !fixed.Load() && strings.Contains(c.Prompt, "# Question\nWhere does Ada0") {
 					return simvllm.Status400
 				}
 				return simvllm.NoFault
@@ -101,7 +101,7 @@ func TestAnAnswerThatWentWithoutAFailedQuestionIsAskedAgain(t *testing.T) {
 			if r := b.run().Systems[system]; r.Failed != 1 || r.Scored != 1 {
 				t.Fatalf("%+v", r.Scores)
 			}
-			mended.Store(true)
+			fixed.Store(true)
 			if s := b.run(); s.Systems[system].Scored != 2 || !askedAgain.Load() {
 				t.Errorf("%d scored, %d reused", s.Systems[system].Scored, s.Reused)
 			}

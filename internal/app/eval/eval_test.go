@@ -124,9 +124,9 @@ func TestDocumentCountsAskTheSameQuestions(t *testing.T) {
 }
 
 func TestFailuresAreNotWrongAnswersAndAreTriedAgain(t *testing.T) {
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	b := newBench(t, 3, simvllm.Options{Fault: func(c simvllm.Call) simvllm.Fault {
-		if !mended.Load() && isCRUD(c) && (strings.Contains(c.Prompt, "Cy0 lives") || strings.Contains(c.Prompt, "# Question\nWhere does Bo1")) {
+		if !fixed.Load() && isCRUD(c) && (strings.Contains(c.Prompt, "Cy0 lives") || strings.Contains(c.Prompt, "# Question\nWhere does Bo1")) {
 			return simvllm.Status400
 		}
 		return simvllm.NoFault
@@ -138,7 +138,7 @@ func TestFailuresAreNotWrongAnswersAndAreTriedAgain(t *testing.T) {
 	if first := b.results()[0]; first.Correct != nil || first.EM != nil || !strings.Contains(first.Error, "400") || !strings.Contains(b.stderr.String(), "3 of 6 answers failed") {
 		t.Errorf("%+v\n%s", first, &b.stderr)
 	}
-	mended.Store(true)
+	fixed.Store(true)
 	if s := b.run(); s.Systems["crud"].Scored != 6 || s.Reused != 9 || b.calls.Load() != 14 {
 		t.Errorf("%d scored, %d reused, %d calls", s.Systems["crud"].Scored, s.Reused, b.calls.Load())
 	}

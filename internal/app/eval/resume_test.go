@@ -94,10 +94,10 @@ func TestVerdictsAreKeptUnderTheirJudge(t *testing.T) {
 	}})
 	b.want("exact match", b.run().Systems["crud"].Accuracy, 0)
 	var verdicts atomic.Int32
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	judge := func(model string) {
 		_, b.Judge.URL = b.serve(simvllm.Options{Model: model, Policy: func(c simvllm.Call) string {
-			if !strings.Contains(c.Prompt, "surely") || strings.Contains(c.Prompt, "Oslo1") && !mended.Load() {
+			if !strings.Contains(c.Prompt, "surely") || strings.Contains(c.Prompt, "Oslo1") && !fixed.Load() {
 				return "OK"
 			}
 			if verdicts.Add(1); strings.Contains(c.Prompt, "Lima0") {
@@ -114,7 +114,7 @@ func TestVerdictsAreKeptUnderTheirJudge(t *testing.T) {
 	if text := b.read("summary.md"); !strings.Contains(text, "accuracy lies between 50.0 and 75.0") {
 		t.Errorf("the answer with no verdict goes unmentioned:\n%s", text)
 	}
-	mended.Store(true)
+	fixed.Store(true)
 	for _, step := range []struct {
 		model    string
 		verdicts int32
