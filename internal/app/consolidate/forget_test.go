@@ -2,12 +2,25 @@ package consolidate_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/memroll/memroll/internal/app/consolidate"
 	"github.com/memroll/memroll/internal/memory/fluxmem"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 )
+
+func TestTasksWithoutQuestionsAreRefused(t *testing.T) {
+	l := newLab(t, simvllm.Options{})
+	l.Tasks.Files = []string{filepath.Join(t.TempDir(), "cups.jsonl")}
+	l.must(os.WriteFile(l.Tasks.Files[0], []byte(`{"id": "g", "env": "cups", "hidden": ["pea", "die"], "ask": [1, 2]}`), 0o666))
+	if _, err := consolidate.Run(t.Context(), l.Config, l.graph, quiet); !fault.IsInput(err) || !strings.Contains(err.Error(), "cups have no questions") {
+		t.Errorf("got %v", err)
+	}
+}
 
 func TestAForgottenTaskIsNotPlayedAgain(t *testing.T) {
 	l := newLab(t, simvllm.Options{})

@@ -38,9 +38,8 @@ type Format struct {
 type File struct {
 	path string
 
-	mu   sync.Mutex
-	db   *sql.DB
-	conn *sql.Conn
+	mu sync.Mutex
+	db *sql.DB
 	// revision counts the file's changes, as far as we have seen them.
 	revision int64
 }
@@ -53,8 +52,8 @@ const applicationID = 0x6d726f4c
 const pragmas = "_pragma=busy_timeout(30000)&_pragma=secure_delete(on)&_pragma=temp_store(memory)&_pragma=synchronous(extra)&_pragma=foreign_keys(on)&_txlock=immediate"
 
 // Open opens the file at path. If need be it makes it, with mode 0600, and its
-// folder. With an empty path, the memory lasts until Close. A file of another kind
-// or version, or one that is no memory file, is an input error and is left untouched.
+// folder. A file of another kind or version, or one that is no memory file, is
+// an input error and is left untouched.
 func Open(ctx context.Context, path string, format Format) (*File, error) {
 	return open(ctx, path, format, true)
 }
@@ -65,35 +64,26 @@ func OpenExisting(ctx context.Context, path string, format Format) (*File, error
 }
 
 func open(ctx context.Context, path string, format Format, create bool) (*File, error) {
-	address := ":memory:"
-	if path != "" || !create {
-		switch info, err := os.Stat(path); {
-		case errors.Is(err, fs.ErrNotExist) && create:
-			if err := createPrivate(path); err != nil {
-				return nil, err
-			}
-		case err != nil:
-			return nil, fault.Inputf("%w", err)
-		case !info.Mode().IsRegular() || info.Size() == 1: // SQLite takes one byte for none
-			return nil, foreign(path, format)
-		}
-		absolute, err := filepath.Abs(path)
-		if err != nil {
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist) && create:
+		if err := createPrivate(path); err != nil {
 			return nil, err
 		}
-		address = (&url.URL{Scheme: "file", Path: filepath.ToSlash(absolute)}).String()
+	case err != nil:
+		return nil, fault.Inputf("%w", err)
+	case !info.Mode().IsRegular() || info.Size() == 1: // SQLite takes one byte for none
+		return nil, foreign(path, format)
 	}
-	db, err := sql.Open("sqlite", address+"?"+pragmas)
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: filepath.ToSlash(absolute), RawQuery: pragmas}).String())
 	if err != nil {
 		return nil, err
 	}
 	f := &File{path: path, db: db}
-	f.conn, err = db.Conn(ctx)
-	if err != nil {
-		err = f.named(err)
-	} else {
-		err = f.prepare(ctx, format, create)
-	}
+	err = f.prepare(ctx, format, create)
 	if err == nil {
 		return f, nil
 	}
@@ -225,7 +215,7 @@ func (f *File) update(ctx context.Context, change func(*sql.Tx) error, erase boo
 }
 
 func (f *File) vacuum(ctx context.Context) error {
-	_, err := f.conn.ExecContext(context.WithoutCancel(ctx), `VACUUM; UPDATE memfile SET unswept = 0`)
+	_, err := f.db.ExecContext(context.WithoutCancel(ctx), `VACUUM; UPDATE memfile SET unswept = 0`)
 	return f.named(err)
 }
 
@@ -236,9 +226,8 @@ func (f *File) transact(ctx context.Context, readOnly bool, work func(*sql.Tx) e
 	if !readOnly {
 		f.keepPrivate()
 	}
-	// database/sql may drop the connection of a cancelled transaction, and with
-	// it a memory that has no file.
-	tx, err := f.conn.BeginTx(context.WithoutCancel(ctx), &sql.TxOptions{ReadOnly: readOnly})
+	// database/sql rolls a cancelled transaction back in the background, which could outlast this call.
+	tx, err := f.db.BeginTx(context.WithoutCancel(ctx), &sql.TxOptions{ReadOnly: readOnly})
 	if err != nil {
 		return f.named(err)
 	}
@@ -252,7 +241,7 @@ func (f *File) transact(ctx context.Context, readOnly bool, work func(*sql.Tx) e
 // named adds the path to SQLite's own errors.
 func (f *File) named(err error) error {
 	switch {
-	case code(err) == 0 || f.path == "":
+	case code(err) == 0:
 		return err
 	case code(err) == sqlite3.SQLITE_CORRUPT:
 		return f.Damaged(err)
@@ -280,8 +269,5 @@ func (f *File) Close() error {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.conn != nil {
-		_ = f.conn.Close() // it only returns to the pool, which is closed next
-	}
 	return f.named(f.db.Close())
 }

@@ -60,22 +60,20 @@ func expect(t *testing.T, f *memfile.File, want ...string) {
 
 func TestAChangeIsKeptWholeOrNotAtAll(t *testing.T) {
 	odd := filepath.Join(t.TempDir(), "new folder", "a?mode=ro#%41 é.db")
-	for _, path := range []string{"", odd} {
-		f := open(t, path)
-		must(t, f.Update(t.Context(), add("a\x00b")))
-		ctx, cancel := context.WithCancel(t.Context())
-		err := f.Update(ctx, func(tx *sql.Tx) error {
-			must(t, add("half")(tx))
-			cancel()
-			_, err := tx.ExecContext(ctx, `DELETE FROM notes`)
-			return err
-		})
-		if !errors.Is(err, context.Canceled) {
-			t.Errorf("got %v", err)
-		}
-		must(t, f.Erase(t.Context(), add("c")))
-		expect(t, f, "a\x00b", "c")
+	f := open(t, odd)
+	must(t, f.Update(t.Context(), add("a\x00b")))
+	ctx, cancel := context.WithCancel(t.Context())
+	err := f.Update(ctx, func(tx *sql.Tx) error {
+		must(t, add("half")(tx))
+		cancel()
+		_, err := tx.ExecContext(ctx, `DELETE FROM notes`)
+		return err
+	})
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
 	}
+	must(t, f.Erase(t.Context(), add("c")))
+	expect(t, f, "a\x00b", "c")
 	expect(t, open(t, odd), "a\x00b", "c")
 	if files, _ := os.ReadDir(filepath.Dir(odd)); len(files) != 1 || files[0].Name() != filepath.Base(odd) {
 		t.Errorf("the folder holds %v", files)

@@ -50,6 +50,13 @@ func TestEverySystemKeepsTheContract(t *testing.T) {
 	eachSystem(t, systems.Names(), func(b *bench, name string) { b.contract(b.T, name) })
 }
 
+func TestTheToySystemKeepsTheContract(t *testing.T) {
+	systems.WithRecent(t)
+	b := newBench(t, simvllm.Options{})
+	b.contract(t, "recent")
+	wrappedContract(b, "recent")
+}
+
 // MemForest and FluxMem are wrapped in their own tests, and every system is in the slow tier.
 func TestEachWrapperKeepsTheContract(t *testing.T) {
 	eachSystem(t, []string{"crud", "rag"}, wrappedContract)

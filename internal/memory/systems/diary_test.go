@@ -7,10 +7,12 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/memroll/memroll/examples/recent"
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/factory"
 	"github.com/memroll/memroll/internal/memory/memfile"
 	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/internal/platform/settings"
 )
 
 // WithDiary puts a small kind that saves in the place of memforest and
@@ -24,6 +26,17 @@ func WithDiary(t *testing.T) {
 		for _, name := range []string{"memforest", "memforest-emb"} {
 			kinds[name] = Kind{section: "memforest", Factory: factory.Factory{Name: name, Prompts: "Note", Saves: factory.SavesDocuments, Open: openDiary}}
 		}
+		return kinds
+	}
+}
+
+// WithRecent adds the toy system to the table, for one test that is not parallel.
+func WithRecent(t *testing.T) {
+	old := kindsOf
+	t.Cleanup(func() { kindsOf = old })
+	kindsOf = func(table Table) map[string]Kind {
+		kinds := old(table)
+		kinds["recent"] = Kind{section: "recent", Factory: settings.Default[recent.Settings]().Factories()[0]}
 		return kinds
 	}
 }

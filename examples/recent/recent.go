@@ -10,7 +10,7 @@ import (
 
 // Settings is the section systems.recent.
 type Settings struct {
-	Keep int `yaml:"keep" default:"3" min:"1" help:"documents that a question is shown"`
+	Keep int `yaml:"keep" default:"10" min:"1" help:"documents that a question is shown"`
 }
 
 // Factories implements [factory.Provider].
