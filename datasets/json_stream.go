@@ -5,8 +5,10 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/textfile"
@@ -63,9 +65,9 @@ func (s *jsonStream) array(each func(record) error) error {
 			if errors.Is(err, io.EOF) {
 				return nil
 			}
-			return cmp.Or(err, s.here().errorf("found %s after the end of the array; a file holds one array, or one object a line", s.upcoming()))
+			return cmp.Or(err, s.unexpected(s.here(), "after the end of the array; a file holds one array, or one object a line"))
 		case wantComma && c != ',':
-			return s.here().errorf("found %s where a comma should follow record %d", s.upcoming(), row-1)
+			return s.unexpected(s.here(), fmt.Sprint("where a comma should follow record ", row-1))
 		case wantComma:
 			s.skip(1)
 		default:
@@ -81,13 +83,8 @@ func (s *jsonStream) array(each func(record) error) error {
 // record reads the object that begins at the next byte.
 func (s *jsonStream) record(row int, each func(record) error) error {
 	r := record{at: place{s.file, s.line, row}, offset: s.offset}
-	head, _ := s.in.Peek(4)
-	if bytes.IndexByte(head, 0) >= 0 { // another encoding
-		_, err := textfile.Check(head)
-		return r.at.errorf("%w", err)
-	}
 	if !begins(s.in, "{") {
-		return r.at.errorf("found %s where a JSON object should begin; give JSON, JSON Lines or Parquet", s.upcoming())
+		return s.unexpected(r.at, "where a JSON object should begin; give JSON, JSON Lines or Parquet")
 	}
 	if err := s.scan(r.at); err != nil {
 		return err
@@ -165,8 +162,12 @@ func (s *jsonStream) skip(n int) {
 
 func (s *jsonStream) here() place { return place{file: s.file, line: s.line} }
 
-func (s *jsonStream) upcoming() string {
+// unexpected is the error for the bytes that come next. If they are not text, that is its cause.
+func (s *jsonStream) unexpected(at place, where string) error {
 	next, _ := s.in.Peek(20)
+	if offset, err := textfile.Check(next); err != nil && offset < utf8.UTFMax {
+		return at.errorf("%w", err)
+	}
 	line, _, _ := strings.Cut(string(next), "\n")
-	return quote(strings.TrimSpace(line))
+	return at.errorf("found %s %s", quote(strings.TrimSpace(line)), where)
 }

@@ -124,6 +124,7 @@ func TestBadInputGetsOneLineWithItsPlace(t *testing.T) {
 		`f:1: the file ends inside this record`:                      tasks[:strings.Index(tasks, "ë")+1],
 		`f:2: broken JSON: the key "id" comes twice`:                 edit(tasks, `"id":"t2",`, `"id":"t2","id":"t3",`),
 		`f:1: broken JSON: a comma follows the last item`:            edit(tasks, `["2022"]`, `["2022", ]`),
+		`f:2: the text is not UTF-8; save`:                           wide[:len(wide)-1],
 		`f: this is compressed with bzip2`:                           "BZh91AY",
 		`f: this is compressed twice`:                                gzipped(gzipped(tasks)),
 		`f: this is a tar archive`:                                   gzipped("a" + strings.Repeat("\x00", 256) + "ustar" + strings.Repeat("\x00", 300)),
