@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -75,10 +76,6 @@ var colours = map[Layer]string{Semantic: "lightblue", Episodic: "khaki", Procedu
 func (x Export) DOT(w io.Writer) error {
 	b := bufio.NewWriter(w)
 	fmt.Fprintln(b, "digraph fluxmem {\n  rankdir=LR\n  node [shape=box, style=filled]")
-	bold := map[int]bool{}
-	for _, id := range x.Best {
-		bold[id] = true
-	}
 	for _, n := range x.Nodes {
 		heading, pen := string(n.Layer), 1
 		if n.Version > 0 {
@@ -87,7 +84,7 @@ func (x Export) DOT(w io.Writer) error {
 		if n.Skill != nil {
 			heading += fmt.Sprintf(", PEMS %.3f", n.Skill.PEMS)
 		}
-		if bold[n.ID] {
+		if slices.Contains(x.Best, n.ID) {
 			pen = 3
 		}
 		fmt.Fprintf(b, "  n%d [fillcolor=%s, penwidth=%d, label=\"%s\\l%s\\l\"]\n", n.ID, colours[n.Layer], pen, heading, label(n.Text))

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/memroll/memroll/examples/recent"
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/factory"
+	"github.com/memroll/memroll/internal/memory/factory/recent"
 	"github.com/memroll/memroll/internal/memory/memfile"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/settings"

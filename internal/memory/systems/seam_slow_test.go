@@ -16,7 +16,7 @@ import (
 	"github.com/memroll/memroll/internal/testkit/testenv"
 )
 
-// withRecent builds rollout with examples/recent as one more line of the table.
+// withRecent builds rollout with package recent as one more line of the table.
 func withRecent(t *testing.T) (program string) {
 	root, dir := testenv.Root(t), t.TempDir()
 	table := filepath.Join(root, "internal", "memory", "systems", "settings.go")
@@ -25,7 +25,7 @@ func withRecent(t *testing.T) (program string) {
 		t.Fatal(err)
 	}
 	edited := strings.NewReplacer(
-		"import (\n", "import (\n\"github.com/memroll/memroll/examples/recent\"\n",
+		"import (\n", "import (\n\"github.com/memroll/memroll/internal/memory/factory/recent\"\n",
 		"type Table struct {\n", "type Table struct {\nRecent recent.Settings `yaml:\"recent\"`\n",
 	).Replace(string(source))
 	overlay, _ := json.Marshal(map[string]any{"Replace": map[string]string{table: filepath.Join(dir, "settings.go")}})
