@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/memroll/memroll/env"
@@ -14,6 +15,7 @@ import (
 	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/textfile"
+	"github.com/memroll/memroll/trajectory"
 )
 
 // noChatTemplate is the value of policy.chat_template for bare prompts.
@@ -93,4 +95,40 @@ func readTemplates(c env.Settings) (map[string]string, error) {
 	}
 	maps.Copy(templates, own)
 	return templates, nil
+}
+
+// MemoryWarning is for templates under which nothing saved is ever shown. A
+// run with a web back end may have tasks of both kinds.
+func (a Assets) MemoryWarning(c *config.Config) string {
+	dropped := c.Env.Dropped()
+	if slices.Contains(dropped, trajectory.Read) && slices.Contains(dropped, trajectory.Scratchpad) {
+		return "" // there is nothing to show
+	}
+	var blind []string
+	if !a.showsMemory("read", "answer") {
+		blind = append(blind, "tasks with documents (read.tmpl, answer.tmpl)")
+	}
+	if c.Web.On() && !a.showsMemory("act") {
+		blind = append(blind, "web tasks (act.tmpl)")
+	}
+	if blind == nil {
+		return ""
+	}
+	return "the templates show neither {{.Scratchpad}} nor {{.Entries}}, so the policy never sees its memory in " + strings.Join(blind, " or in ")
+}
+
+// memoryField does not match .ScratchpadTokens, which describes an action.
+var memoryField = regexp.MustCompile(`\.(Scratchpad|Entries)\b`)
+
+func (a Assets) showsMemory(steps ...string) bool {
+	used := ""
+	for _, name := range steps {
+		used += a.Templates[name]
+	}
+	for _, part := range []string{"actions", "memory"} {
+		if strings.Contains(used, `"`+part+`"`) {
+			used += a.Templates[part]
+		}
+	}
+	return memoryField.MatchString(used)
 }

@@ -2,13 +2,19 @@ package wire
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/judge"
 	"github.com/memroll/memroll/internal/inference/policy"
+	"github.com/memroll/memroll/internal/inference/remote"
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/outage"
 	"github.com/memroll/memroll/internal/platform/timeuse"
 	"github.com/memroll/memroll/internal/rollout"
 )
@@ -28,39 +34,90 @@ type Engine struct {
 
 // OpenEngine opens every part that c names. anyWeights is that of [policy.Options].
 func OpenEngine(ctx context.Context, c config.Config, anyWeights bool, log *slog.Logger) (*Engine, error) {
-	var p Policy
-	var embedder embed.Model
-	var tools Tools
-	var j judge.Model
+	parts := Want{Policy: new(Policy), AnyWeights: anyWeights, Embedder: new(embed.Model), Tools: new(Tools), Judge: new(judge.Model)}
 	o := Remote(&c, log)
 	o.Clock = timeuse.Start()
-	closeAll, err := Open(ctx, &c, o, Want{Policy: &p, AnyWeights: anyWeights, Embedder: &embedder, Tools: &tools, Judge: &j})
-	if err != nil {
+	if _, err := Open(ctx, &c, o, parts); err != nil {
 		return nil, err
 	}
-	return newEngine(p, embedder, tools, j, o.Clock, closeAll)
+	return newEngine(parts, o.Clock)
 }
 
-// newEngine takes over open parts, which closeAll closes.
-func newEngine(p Policy, embedder embed.Model, tools Tools, j judge.Model, clock *timeuse.Clock, closeAll func()) (*Engine, error) {
-	c := p.config
+// newEngine takes over open parts.
+func newEngine(parts Want, clock *timeuse.Clock) (*Engine, error) {
+	p, embedder, tools := parts.Policy, parts.Embedder, parts.Tools
 	var timed env.Tools
-	if c.Web.On() {
+	if p.config.Web.On() {
 		timed = timedTools{tools.Web, clock}
 	}
 	environment, err := p.Environment(embedder.Embedder, timed)
 	if err != nil {
-		closeAll()
+		parts.close()
 		return nil, err
 	}
 	options := p.EngineOptions(environment)
-	options.Scorer = Scorer(&c, j)
+	options.Scorer = Scorer(&p.config, *parts.Judge)
 	spec := &Spec{
-		Config: c, Prompts: p.Prompts, Metadata: p.Metadata(), Info: p.Info, Embedder: embedder.Name,
-		judge: j.Served.ID, web: tools.Name, webAbout: tools.About, embedderURL: embedder.URL,
+		Config: p.config, Prompts: p.Prompts, Metadata: p.Metadata(), Info: p.Info, Embedder: embedder.Name,
+		judge: parts.Judge.Served.ID, web: tools.Name, webAbout: tools.About, embedderURL: embedder.URL,
 	}
 	for _, s := range p.Servers {
 		spec.PolicyURLs = append(spec.PolicyURLs, s.URL())
 	}
-	return &Engine{Options: options, Spec: spec, Replicas: p.Replicas, Web: tools.Web, Clock: clock, Close: closeAll}, nil
+	return &Engine{Options: options, Spec: spec, Replicas: p.Replicas, Web: tools.Web, Clock: clock, Close: parts.close}, nil
+}
+
+// JoinEngine builds the engine of a [Spec.WorkerSetup], reading no file.
+// concurrency, unless 0, replaces the setup's. tools stand for the coordinator's.
+func JoinEngine(ctx context.Context, data []byte, concurrency int, tools env.Tools, log *slog.Logger) (*Engine, error) {
+	var setup workerSetup
+	if err := json.Unmarshal(data, &setup); err != nil {
+		return nil, fmt.Errorf("the fleet's settings cannot be read: %w", err)
+	}
+	c, err := config.Parse("the fleet's settings", []byte(setup.Config))
+	if err != nil {
+		return nil, err
+	}
+	if concurrency > 0 {
+		c.Policy.Concurrency = concurrency
+	}
+	servers, err := DialPolicy(&c)
+	if err != nil {
+		return nil, err
+	}
+	prompts, err := NewPrompts(&c, setup.Assets)
+	if err != nil {
+		return nil, err
+	}
+	parts := Want{Embedder: new(embed.Model), Judge: new(judge.Model)}
+	o := Remote(&c, log)
+	o.Clock = timeuse.Start()
+	if err := openWhenUp(ctx, &c, o, parts); err != nil {
+		return nil, err
+	}
+	parts.Policy = &Policy{policy.Join(servers, setup.Info, PolicyOptions(&c, prompts, o)), prompts}
+	parts.Tools = &Tools{Web: tools, Name: setup.WebName}
+	e, err := newEngine(parts, o.Clock)
+	if err == nil && e.Spec.Identity() != setup.Identity {
+		e.Close()
+		return nil, fault.Inputf("this worker's prompts, embedder or judge differ from the coordinator's; use the same build on both, and addresses that mean the same servers on every machine")
+	}
+	return e, err
+}
+
+// openWhenUp is [Open] that waits for servers which are down.
+func openWhenUp(ctx context.Context, c *config.Config, o remote.Options, want Want) error {
+	began := time.Now()
+	for n := 0; ; n++ {
+		_, err := Open(ctx, c, o, want)
+		if !remote.IsDown(err) {
+			return err
+		}
+		if n == 0 && ctx.Err() == nil {
+			o.Log.Warn(fmt.Sprintf("waiting up to %v: %v", o.OutageTimeout, err))
+		}
+		if time.Since(began) > o.OutageTimeout || !outage.Pause(ctx, n) {
+			return err
+		}
+	}
 }

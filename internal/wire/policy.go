@@ -11,9 +11,7 @@ import (
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/policy"
 	"github.com/memroll/memroll/internal/inference/remote"
-	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/rollout"
-	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/trainer_bridge"
 )
 
@@ -37,31 +35,6 @@ func openPolicy(ctx context.Context, c *config.Config, role remote.Role, anyWeig
 	options.AnyWeights = anyWeights
 	replicas, err := policy.Open(ctx, servers, options)
 	return Policy{replicas, prompts}, err
-}
-
-// AsAnswerer returns the settings under which an answerer is opened as a second policy.
-func AsAnswerer(own config.Config, a systems.Answerer) config.Config {
-	c := config.Default()
-	c.Policy, c.Rollout, c.Reward.Metric = own.Policy, own.Rollout, reward.MetricEM
-	p := &c.Policy
-	p.URLs, p.Model, p.API, p.Tokenizer = []string{a.URL}, a.Model, llm.API(a.API), a.Tokenizer
-	p.Thinking, p.ChatTemplate, p.StopTokenIDs, p.ContextTokens = a.Thinking, "", nil, 0
-	c.Sampling.Temperature, c.Sampling.MaxTokens = a.Temperature, a.MaxTokens
-	return c
-}
-
-// DialPolicy returns the clients of the policy's replicas. It makes no request.
-func DialPolicy(c *config.Config) ([]*llm.Server, error) {
-	return policy.Dial(remote.Policy, c.Policy, Remote(c, nil))
-}
-
-// RecoverPolicy is [policy.Recover] for the servers that c names.
-func RecoverPolicy(ctx context.Context, c *config.Config, needAll bool) error {
-	servers, err := DialPolicy(c)
-	if err != nil {
-		return err
-	}
-	return policy.Recover(ctx, servers, c.Policy.Model, needAll)
 }
 
 // ServedPrompts is [ReadPrompts] with the served model's tokenizer as the default.
@@ -102,7 +75,7 @@ func PolicyOptions(c *config.Config, prompts *Prompts, o remote.Options) policy.
 	}
 	if prompts != nil {
 		options.Tokenizer = prompts.Tokenizer
-		options.Request.TemplateArgs = prompts.TemplateArgs
+		options.Request.TemplateArgs = llm.ThinkingArgs(c.Policy.Thinking)
 		options.OpensThinking = prompts.templateFrame.OpensThinking
 	}
 	return options

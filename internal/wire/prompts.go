@@ -13,10 +13,13 @@ import (
 	"github.com/memroll/memroll/env/registry"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/embed"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/thinking"
+	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/store"
+	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -24,8 +27,6 @@ import (
 type Prompts struct {
 	Assets    Assets
 	Tokenizer *tokenizer.Tokenizer
-	// TemplateArgs are the chat template's switches.
-	TemplateArgs map[string]any
 
 	config config.Config
 	// offline can measure tasks, but not play them.
@@ -55,22 +56,13 @@ func NewPrompts(c *config.Config, a Assets) (*Prompts, error) {
 			return nil, fault.Inputf("%s: %w", c.Policy.ChatTemplate, err)
 		}
 	}
-	p := unchecked(c, a, t)
+	p := &Prompts{Assets: a, Tokenizer: t, config: *c}
 	type unconnected struct{ env.Tools }
 	p.offline, err = p.newEnv(embed.Lexical(1), unconnected{}, &p.templateFrame)
 	if err != nil {
 		return nil, err
 	}
 	return p, nil
-}
-
-// unchecked returns prompts that are whole once newEnv has given them their frame.
-func unchecked(c *config.Config, a Assets, t *tokenizer.Tokenizer) *Prompts {
-	p := &Prompts{Assets: a, Tokenizer: t, config: *c}
-	if c.Policy.Thinking != "auto" {
-		p.TemplateArgs = map[string]any{"enable_thinking": c.Policy.Thinking == "on"}
-	}
-	return p
 }
 
 // Environment returns the environment that has these prompts. tools may be nil.
@@ -104,7 +96,7 @@ func (p *Prompts) newEnv(embedder store.Embedder, tools env.Tools, frame *tokeni
 
 // frame renders the chat template, and says in an error where that came from.
 func (p *Prompts) frame(system string) (tokenizer.Frame, error) {
-	f, err := p.Tokenizer.Frame(system, p.TemplateArgs)
+	f, err := p.Tokenizer.Frame(system, llm.ThinkingArgs(p.config.Policy.Thinking))
 	switch {
 	case errors.Is(err, tokenizer.ErrNoChatTemplate):
 		err = fmt.Errorf("the tokenizer from %s has no chat template; set policy.chat_template to a Jinja file, or to none for bare prompts", p.Assets.Tokenizer.Source)
@@ -140,4 +132,30 @@ func (p *Prompts) usedTemplates(web bool) map[string]string {
 		delete(used, string(trajectory.PhaseAct))
 	}
 	return used
+}
+
+// Measure returns the size of a task's episodes.
+func (p *Prompts) Measure(t task.Task) (env.Size, error) {
+	prepared, err := p.offline.Prepare(t.View())
+	if err != nil {
+		return env.Size{}, fault.Input(err)
+	}
+	size, err := prepared.Size()
+	return size, fault.Input(err)
+}
+
+// Fit compares a task's prompts, and a completion, with a context of the given
+// length. It is an error if they do not fit even with an empty memory.
+func Fit(taskID string, size env.Size, completion, context int) (warning string, err error) {
+	switch {
+	case context == 0:
+		return "the server does not give its context length, so prompts cannot be budgeted; set policy.context_tokens", nil
+	case size.Longest+completion > context:
+		return "", fault.Inputf("task %s has a prompt of %d tokens, which with sampling.max_tokens %d does not fit the context of %d; lower env.chunk_tokens or sampling.max_tokens, or %s",
+			taskID, size.Longest, completion, context, rollout.LongerContext)
+	case size.LongestFull+completion > context:
+		return fmt.Sprintf("with a full memory, prompt and completion can take about %d tokens and the context has %d; such a step gets a shorter completion, and a trajectory whose memory fills the context ends there",
+			size.LongestFull+completion, context), nil
+	}
+	return "", nil
 }

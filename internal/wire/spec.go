@@ -1,11 +1,14 @@
 package wire
 
 import (
+	"encoding/json"
 	"log/slog"
 
+	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/policy"
+	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trainer_bridge"
@@ -51,4 +54,80 @@ func (s *Spec) Announce(t task.Task, log *slog.Logger) error {
 	}
 	embed.Announce(log, s.Embedder)
 	return nil
+}
+
+// TrainedWithFile is a [TrainedWith] in a run folder. The trainer copies it and
+// templates/ into each checkpoint, so that one which leaves its run is whole.
+const TrainedWithFile = "trained_with.json"
+
+// TrainedWith is what shaped a policy's prompts and replies, besides its templates.
+type TrainedWith struct {
+	Format int `json:"format"`
+	// Embedder is the model's name on its server, or [embed.LexicalName].
+	Embedder string `json:"embedder"`
+	// Settings are by key. policy.chat_template is relative to this file.
+	Settings map[string]json.RawMessage `json:"settings"`
+}
+
+// Manifest describes the run to its folder. What is pinned is all that would
+// make new groups unlike the stored ones; addresses, paths, limits on time and
+// concurrency may change from one start to the next.
+func (s *Spec) Manifest(tasks string) (runfolder.Manifest, error) {
+	c := s.Config
+	m := runfolder.Manifest{
+		GroupsPerBatch: c.Rollout.GroupsPerBatch,
+		Metadata:       s.Metadata,
+		Pinned:         c.RunPins(),
+		Files:          map[string][]byte{},
+		AddedSettings:  config.Added(),
+	}
+	m.Pinned["tasks"], m.Pinned["the served weights"] = tasks, policy.Origin(s.Model)
+	m.Pinned["policy.chat_template"] = frameDigest(env.Frame(s.Prompts.templateFrame))
+	m.Pinned["embedder.model"], m.Pinned["judge.model"] = s.Embedder, s.judge
+	if c.Web.On() {
+		m.Pinned["what is searched"] = s.web
+	}
+	for name, source := range s.Prompts.usedTemplates(c.Web.On()) {
+		m.Pinned["template "+name], m.Files["templates/"+name+".tmpl"] = textDigest(source), []byte(source)
+	}
+	var err error
+	m.Config, err = c.FolderYAML()
+	if err != nil {
+		return m, err
+	}
+	// A tokenizer that was named may bring another chat template than the model's own.
+	if c.Policy.ChatTemplate != noChatTemplate && c.Policy.ChatTemplate+c.Policy.Tokenizer != "" {
+		c.Policy.ChatTemplate = "templates/chat_template.jinja"
+		m.Files[c.Policy.ChatTemplate] = []byte(s.Prompts.Tokenizer.ChatTemplate())
+	}
+	text, err := json.MarshalIndent(TrainedWith{Format: 1, Embedder: s.Embedder, Settings: c.CheckpointPins()}, "", "  ")
+	m.Files[TrainedWithFile] = append(text, '\n')
+	return m, err
+}
+
+// Identity is a digest of all that makes the episodes what they are,
+// and their rewards, apart from the tasks and the weights.
+func (s *Spec) Identity() string {
+	m, _ := s.Manifest("") // only writing the settings can fail, and those are not used
+	return digestf("%s; %s; scoring %d", pairs(m.Metadata.Values()), pairs(m.Pinned), reward.Version)
+}
+
+// workerSetup is all that another machine needs to build the same engine. It holds no secret.
+type workerSetup struct {
+	Config string `json:"config"`
+	Assets Assets `json:"assets"`
+	policy.Info
+	WebName  string `json:"web_name,omitempty"`
+	Identity string `json:"identity"`
+}
+
+// WorkerSetup returns what [JoinEngine] reads.
+func (s *Spec) WorkerSetup() ([]byte, error) {
+	c := s.Config
+	c.Policy.URLs, c.Embedder.URL = s.PolicyURLs, s.embedderURL
+	text, err := c.YAML()
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(workerSetup{Config: string(text), Assets: s.Prompts.Assets, Info: s.Info, WebName: s.web, Identity: s.Identity()})
 }

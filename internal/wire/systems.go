@@ -6,9 +6,10 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/embed"
-	"github.com/memroll/memroll/internal/inference/judge"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/internal/inference/retrieval"
 	"github.com/memroll/memroll/internal/memory/ask"
@@ -16,40 +17,41 @@ import (
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/reward"
+	"github.com/memroll/memroll/store"
 )
 
 // Systems builds memory systems that share one policy's pool of replicas, and
 // thus whatever weights that pool serves at the time of a call. It is safe for
-// concurrent use, and must be closed before the parts that it was given.
+// concurrent use, and must be closed.
 type Systems struct {
 	// Config is the settings under which the parts were opened.
 	Config   config.Config
 	Policy   Policy
 	Embedder embed.Model
-	Tools    Tools
 	Remote   remote.Options
 
 	connections factory.Connections
-	closeParts  func()
+	tools       Tools
+	opened      Want
 }
 
-// OpenSystems opens the parts that systems use, for a command that has no other
-// use for them. j is as in [Want].
-func OpenSystems(ctx context.Context, c config.Config, log *slog.Logger, j *judge.Model) (_ *Systems, err error) {
+// OpenSystems opens the parts that systems use. Beyond those, want may ask for
+// the judge and for any weights.
+func OpenSystems(ctx context.Context, c config.Config, log *slog.Logger, want Want) (*Systems, error) {
 	s := &Systems{Config: c, Remote: Remote(&c, log)}
-	s.closeParts, err = Open(ctx, &c, s.Remote, Want{Policy: &s.Policy, Embedder: &s.Embedder, Tools: &s.Tools, Judge: j})
-	if err != nil {
+	want.Policy, want.Embedder, want.Tools = &s.Policy, &s.Embedder, &s.tools
+	if _, err := Open(ctx, &c, s.Remote, want); err != nil {
 		return nil, err
 	}
+	s.opened = want
 	return s, nil
 }
 
 // Close ends the connections that s made.
 func (s *Systems) Close() {
 	s.connections.Close()
-	if s.closeParts != nil {
-		s.closeParts()
-	}
+	s.opened.close()
 }
 
 // Build returns the named system under the settings c, which may differ from
@@ -88,11 +90,11 @@ func (s *Systems) Build(ctx context.Context, name string, c config.Config) (*sys
 // retrieve. With random retrieval, c gets a query instruction.
 func (s *Systems) Parts(ctx context.Context, kind systems.Kind, c *config.Config) (*factory.Parts, error) {
 	p := &factory.Parts{
-		Seed: c.Seed, Env: c.Env.Config, TopK: c.Systems.TopK, Tools: s.Tools.Web, Remote: s.Remote, Connections: &s.connections,
+		Seed: c.Seed, Env: c.Env.Config, TopK: c.Systems.TopK, Tools: s.tools.Web, Remote: s.Remote, Connections: &s.connections,
 		Identity: map[string]string{}, Origins: map[string]string{}, AllSettings: c.Settings(),
 	}
 	if kind.Web && p.Tools != nil {
-		p.Identity["web"] = s.Tools.Identity
+		p.Identity["web"] = s.tools.Identity
 	}
 	if c.Systems.RandomRetrieval {
 		// An instruction keeps a query from finding the text that equals it.
@@ -157,4 +159,64 @@ func (s *Systems) answerer(ctx context.Context, a systems.Answerer, p *factory.P
 	}
 	p.Identity["answerer"], p.Origins["answerer"] = second.Weights.Name(), second.Weights.Origin
 	return second.Vary(c, embed.Lexical(1), nil)
+}
+
+// Vary returns p with the seed, environment, sampling and chat frame of c, on
+// p's pool and through its API. Its templates are p's, except for files that c
+// names and p's settings do not.
+func (p Policy) Vary(c config.Config, embedder store.Embedder, tools env.Tools) (*ask.Client, error) {
+	c.Policy.API = p.config.Policy.API
+	prompts, err := p.vary(&c)
+	if err != nil {
+		return nil, err
+	}
+	e, err := prompts.newEnv(embedder, tools, &prompts.templateFrame)
+	if err != nil {
+		return nil, err
+	}
+	v := &ask.Client{
+		Options: Policy{p.Replicas, prompts}.EngineOptions(e), Tokenizer: prompts.Tokenizer, Dialect: c.Env.Dialect,
+		Digest: promptsDigest(prompts.Tokenizer.Hash(), prompts.toSend(prompts.templateFrame), prompts.usedTemplates(p.config.Web.On())),
+	}
+	if c.Policy.ChatTemplate != noChatTemplate {
+		f, err := prompts.frame("")
+		if err != nil {
+			return nil, err
+		}
+		v.Frame = prompts.toSend(f)
+	}
+	return v, nil
+}
+
+// vary returns prompts for c, which share p's tokenizer if it is the same. They
+// are whole once newEnv has given them their frame.
+func (p *Prompts) vary(c *config.Config) (_ *Prompts, err error) {
+	a := p.Assets
+	if c.Env.Templates != p.config.Env.Templates || c.Env.Prompts != p.config.Env.Prompts {
+		a.Templates, err = readTemplates(c.Env)
+		if err != nil {
+			return nil, fault.Inputf("env.templates: %w", err)
+		}
+	}
+	if c.Policy.ChatTemplate != p.config.Policy.ChatTemplate {
+		a.ChatTemplate, err = readChatTemplate(c.Policy.ChatTemplate)
+		if err != nil {
+			return nil, err
+		}
+	}
+	if a.ChatTemplate != p.Assets.ChatTemplate {
+		return NewPrompts(c, a)
+	}
+	return &Prompts{Assets: a, Tokenizer: p.Tokenizer, config: *c}, nil
+}
+
+// AsAnswerer returns the settings under which an answerer is opened as a second policy.
+func AsAnswerer(own config.Config, a systems.Answerer) config.Config {
+	c := config.Default()
+	c.Policy, c.Rollout, c.Reward.Metric = own.Policy, own.Rollout, reward.MetricEM
+	p := &c.Policy
+	p.URLs, p.Model, p.API, p.Tokenizer = []string{a.URL}, a.Model, llm.API(a.API), a.Tokenizer
+	p.Thinking, p.ChatTemplate, p.StopTokenIDs, p.ContextTokens = a.Thinking, "", nil, 0
+	c.Sampling.Temperature, c.Sampling.MaxTokens = a.Temperature, a.MaxTokens
+	return c
 }

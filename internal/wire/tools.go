@@ -2,11 +2,13 @@ package wire
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/retrieval"
 	"github.com/memroll/memroll/internal/platform/timeuse"
@@ -68,4 +70,16 @@ func (t timedTools) Open(ctx context.Context, url string) (env.Page, error) {
 	t.clock.Add(timeuse.Web, 1)
 	defer t.clock.Add(timeuse.Web, -1)
 	return t.tools.Open(ctx, url)
+}
+
+// OpenTasks opens the tasks that s names, and refuses those that need tools which c does not give.
+func OpenTasks(c *config.Config, s tasklist.Settings) (*tasklist.List, error) {
+	tasks, err := tasklist.Open(s, c.Seed)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.Web.Serves(env.NeedTools(tasks.Environments()...)); err != nil {
+		return nil, errors.Join(err, tasks.Close())
+	}
+	return tasks, nil
 }

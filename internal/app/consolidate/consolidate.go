@@ -68,7 +68,7 @@ func Run(ctx context.Context, c config.Config, path string, display *progress.Di
 	if err := w.readTasks(ctx); err != nil {
 		return s, err
 	}
-	servers, err := wire.OpenSystems(ctx, c, w.log, &w.judge)
+	servers, err := wire.OpenSystems(ctx, c, w.log, wire.Want{Judge: &w.judge})
 	if err != nil {
 		return s, err
 	}

@@ -28,11 +28,8 @@ func otherUses(c *config.Config, o probe.PolicyOptions) []probe.Use {
 	eval := llm.Request{Sampling: o.Sampling, TemplateArgs: o.TemplateArgs, StopTokenIDs: o.StopTokenIDs}
 	eval.Sampling.Temperature = c.Eval.Temperature
 
-	calls := llm.Request{AnyTemperature: true}
+	calls := llm.Request{AnyTemperature: true, TemplateArgs: llm.ThinkingArgs(c.Systems.Calls.Thinking)}
 	calls.Sampling.Temperature = c.Systems.Calls.Temperature
-	if c.Systems.Calls.Thinking != "auto" {
-		calls.TemplateArgs = map[string]any{"enable_thinking": c.Systems.Calls.Thinking == "on"}
-	}
 	if c.Systems.Calls.Schema != "off" && c.Systems.Calls.Thinking != "on" {
 		calls.Schema = json.RawMessage(llm.PlainSchema)
 	}

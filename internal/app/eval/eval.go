@@ -161,7 +161,7 @@ func (e *evaluation) runOnServers(ctx context.Context, rows []*row) (err error) 
 		}
 	}()
 	if e.model == "" {
-		e.model, e.embedder, e.judge = s.Model.ID, s.embedder.Name, s.judge.Served.ID
+		e.model, e.embedder, e.judge = s.Model.ID, s.registry.Embedder.Name, s.judge.Served.ID
 	}
 	for _, r := range rows {
 		if err := e.adoptServed(r, s); err != nil {

@@ -29,17 +29,15 @@ const restoreTimeout = 10 * time.Minute
 // servers are those of an evaluation, whose replicas are given one checkpoint after another.
 type servers struct {
 	wire.Policy
-	embedder   embed.Model
-	judge      judging.Model
-	closeParts func()
-	Config     config.Config
-	Log        *slog.Logger
-	registry   *wire.Systems
-	stopLocal  func()          // nil if the user named the servers
-	loader     *weights.Loader // nil if no row has a checkpoint
-	loads      int64           // the number of versions published
-	reloads    bool            // some checkpoint has full weights
-	own        string          // names the servers' own weights
+	judge     judging.Model
+	Config    config.Config
+	Log       *slog.Logger
+	registry  *wire.Systems
+	stopLocal func()          // nil if the user named the servers
+	loader    *weights.Loader // nil if no row has a checkpoint
+	loads     int64           // the number of versions published
+	reloads   bool            // some checkpoint has full weights
+	own       string          // names the servers' own weights
 }
 
 // connectionKey is alike for rows that can share servers.
@@ -88,14 +86,12 @@ func connect(ctx context.Context, fail context.CancelCauseFunc, rows []*row, dir
 		return nil, err
 	}
 	s.Config = c
-	var tools wire.Tools
-	o := wire.Remote(&c, log)
-	s.closeParts, err = wire.Open(ctx, &c, o, wire.Want{Policy: &s.Policy, AnyWeights: loads, Embedder: &s.embedder, Tools: &tools, Judge: &s.judge})
+	s.registry, err = wire.OpenSystems(ctx, c, log, wire.Want{AnyWeights: loads, Judge: &s.judge})
 	if err != nil {
 		return nil, err
 	}
-	s.registry = &wire.Systems{Config: c, Policy: s.Policy, Embedder: s.embedder, Tools: tools, Remote: o}
-	embed.Announce(log, s.embedder.Name)
+	s.Policy = s.registry.Policy
+	embed.Announce(log, s.registry.Embedder.Name)
 	if loads {
 		within, err := ServerPath(&c, dir)
 		if err != nil {
@@ -329,7 +325,6 @@ func (s *servers) close(ctx context.Context) (err error) {
 	}
 	if s.registry != nil {
 		s.registry.Close()
-		s.closeParts()
 	}
 	if s.stopLocal != nil {
 		s.stopLocal()

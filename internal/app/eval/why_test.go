@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
@@ -94,6 +95,26 @@ func TestAllThatAFixedAnswererWasShownCountsAsShown(t *testing.T) {
 	b.Systems.Answerer.Tokenizer = b.Policy.Tokenizer
 	if b.run(); b.results()[0].Why != diagnose.AnsweredWrongly {
 		t.Errorf("a fact at the end of a long scratchpad is %s", b.results()[0].Why)
+	}
+}
+
+func TestTheDiagnosisWaitsOutAnOutageOfTheJudge(t *testing.T) {
+	misread := func(c simvllm.Call) string { return strings.Replace(player(c), "<answer>Lima", "<answer>Rome", 1) }
+	b := newBench(t, 1, simvllm.Options{Policy: misread}, "eval.diagnose=judge")
+	// The judge goes down at the diagnosis's first question, and is back once the run has noticed.
+	var down atomic.Bool
+	_, b.Judge.URL = b.serve(simvllm.Options{Policy: notesJudge, Fault: func(c simvllm.Call) simvllm.Fault {
+		if strings.Contains(strings.ToLower(c.Prompt), `"evidence"`) {
+			down.Store(true)
+		}
+		if down.Load() && !strings.Contains(b.stderr.String(), "the judge is down") {
+			return simvllm.Status500
+		}
+		return simvllm.NoFault
+	}})
+	b.run()
+	if why := b.results()[0].Why; why != diagnose.AnsweredWrongly || !strings.Contains(b.stderr.String(), "the judge is back") {
+		t.Errorf("the cause is %q after\n%s", why, &b.stderr)
 	}
 }
 

@@ -52,7 +52,7 @@ func (f *File) connect(ctx context.Context, mode memforest.Mode) (err error) {
 	// Nothing is trained, scored or searched on the web, so no server or warning for that applies.
 	c := f.Config
 	c.Sampling.Temperature, c.Reward.Metric, c.Web, c.Systems.Answerer.URL = 1, reward.MetricEM, config.Default().Web, ""
-	f.systems, err = wire.OpenSystems(ctx, c, f.Log, nil)
+	f.systems, err = wire.OpenSystems(ctx, c, f.Log, wire.Want{})
 	if err != nil {
 		return err
 	}

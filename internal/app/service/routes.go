@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/platform/listen"
 )
 
@@ -172,8 +173,8 @@ func (s *service) info(*http.Request) (reply, error) {
 	if s.sampler != nil {
 		info["model"] = s.sampler.metadata.Model
 	}
-	if s.prompts.TemplateArgs != nil {
-		info["chat_template_kwargs"] = s.prompts.TemplateArgs
+	if args := llm.ThinkingArgs(c.Policy.Thinking); args != nil {
+		info["chat_template_kwargs"] = args
 	}
 	return jsonReply(http.StatusOK, info)
 }

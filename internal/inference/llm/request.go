@@ -114,3 +114,11 @@ func (r *Request) Fields() map[string]any {
 	}
 	return fields
 }
+
+// ThinkingArgs returns the [Request.TemplateArgs] that turn thinking on or off, and none for auto.
+func ThinkingArgs(mode string) map[string]any {
+	if mode == "auto" {
+		return nil
+	}
+	return map[string]any{"enable_thinking": mode == "on"}
+}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/thinking"
@@ -54,10 +55,9 @@ func NewCaller(policy *Client, calls Settings) (*Caller, error) {
 
 func (k *Caller) setThinking(mode string) error {
 	m := &k.client
-	args := map[string]map[string]any{"auto": nil, "on": {"enable_thinking": true}, "off": {"enable_thinking": false}}
 	frames := map[string]env.Frame{}
 	for _, name := range []string{"auto", "on", "off"} {
-		f, err := m.Tokenizer.Frame("", args[name])
+		f, err := m.Tokenizer.Frame("", llm.ThinkingArgs(name))
 		if err != nil {
 			return err
 		}
@@ -65,7 +65,7 @@ func (k *Caller) setThinking(mode string) error {
 	}
 	// Some chat servers refuse the switch, so it is sent only where it does something.
 	if frames["on"] != frames["off"] {
-		m.Request.TemplateArgs = args[mode]
+		m.Request.TemplateArgs = llm.ThinkingArgs(mode)
 	}
 	m.Frame = frames[mode]
 	if mode == "off" && m.Chat == nil {

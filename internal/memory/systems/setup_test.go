@@ -45,14 +45,11 @@ func newBench(t *testing.T, o simvllm.Options, settings ...string) *bench {
 		"sampling.max_tokens=512", "policy.attempts=1", "embedder.attempts=1", "systems.reranker.attempts=1", "systems.http.attempts=1",
 		"policy.urls="+b.serve(o), "policy.tokenizer="+tokenizertest.Dir(t))
 	b.config = with(t, c, settings...)
-	var tools wire.Tools
-	shared := wire.Remote(&b.config, slog.New(slog.NewTextHandler(&b.log, nil)))
-	closeParts, err := wire.Open(t.Context(), &b.config, shared, wire.Want{Policy: &b.policy, Embedder: &b.embedder, Tools: &tools})
+	registry, err := wire.OpenSystems(t.Context(), b.config, slog.New(slog.NewTextHandler(&b.log, nil)), wire.Want{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(closeParts)
-	b.registry = &wire.Systems{Config: b.config, Policy: b.policy, Embedder: b.embedder, Tools: tools, Remote: shared}
+	b.registry, b.policy, b.embedder = registry, registry.Policy, registry.Embedder
 	t.Cleanup(b.registry.Close)
 	return b
 }
