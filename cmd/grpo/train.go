@@ -36,23 +36,19 @@ Running the same command again resumes. Examples:
 	}
 }
 
-func runTrain(ctx context.Context, cmd *cli.Command, c config.Config) error {
+func runTrain(ctx context.Context, cmd *cli.Command, c config.Config) (command.Result, error) {
 	if err := checkHeldOutArguments(cmd); err != nil {
-		return err
+		return nil, err
 	}
 	c.Tasks.Files = append(c.Tasks.Files, cmd.Args().Slice()...)
 	if cmd.Bool("dry-run") {
-		plan, err := train.DryRun(ctx, c)
-		if err != nil {
-			return err
-		}
-		return command.Print(cmd, plan)
+		return train.DryRun(ctx, c)
 	}
 	s, err := train.Run(ctx, c, cmd.String("out"), command.Display(cmd))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return command.PrintLine(cmd, s, s.Text(cmd.String("out")))
+	return command.Line{Value: s, Text: s.Text(cmd.String("out"))}, nil
 }
 
 // checkHeldOutArguments refuses `--eval-tasks A B`, which is what a shell makes

@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"io"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -10,7 +10,9 @@ import (
 
 	"github.com/memroll/memroll/internal/app/command"
 	"github.com/memroll/memroll/internal/app/data"
+	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/download"
+	"github.com/memroll/memroll/internal/data/synth"
 	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/platform/fault"
 )
@@ -36,8 +38,8 @@ func dataBuildCommand() *cli.Command {
 			&cli.StringFlag{Name: "input", Usage: "the benchmark `FILE`, or a folder or glob of shards", TakesFile: true, OnlyOnce: true},
 			dataOutFlag(),
 		}, dataBuildFlags()...),
-		Action: dataAction(func(ctx context.Context, cmd *cli.Command, out string) (data.Written, error) {
-			return data.Build(ctx, dataSource(cmd, cmd.String("input")), out, command.Display(cmd).Logger())
+		Action: command.Printing(func(ctx context.Context, cmd *cli.Command) (command.Result, error) {
+			return data.Build(ctx, dataSource(cmd, cmd.String("input")), cmd.String("out"), command.Display(cmd).Logger())
 		}),
 	}
 }
@@ -66,20 +68,6 @@ func dataSource(cmd *cli.Command, path string) data.Source {
 	}
 }
 
-// dataAction prints what write has written to --out.
-func dataAction[T interface{ Print(io.Writer) error }](write func(ctx context.Context, cmd *cli.Command, out string) (T, error)) cli.ActionFunc {
-	return func(ctx context.Context, cmd *cli.Command) error {
-		if cmd.Args().Present() {
-			return fault.Inputf("unexpected argument %q; put a glob in quotes, and see %s --help", cmd.Args().First(), cmd.FullName())
-		}
-		written, err := write(ctx, cmd, cmd.String("out"))
-		if err != nil {
-			return err
-		}
-		return command.Print(cmd, written)
-	}
-}
-
 func dataStatsCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "stats",
@@ -91,34 +79,30 @@ func dataStatsCommand() *cli.Command {
 			&cli.StringFlag{Name: "input", Aliases: []string{"tasks"}, Usage: "the `FILE`, if it is not given as an argument", TakesFile: true, OnlyOnce: true},
 			&cli.StringFlag{Name: "tokenizer", Usage: "also count tokens, with the tokenizer in this `DIR` or hub id"},
 		}, dataBuildFlags()...),
-		Action: dataStats,
+		Action: command.Printing(dataStats),
 	}
 }
 
-func dataStats(ctx context.Context, cmd *cli.Command) (err error) {
+func dataStats(ctx context.Context, cmd *cli.Command) (_ command.Result, err error) {
 	paths := cmd.Args().Slice()
 	if cmd.IsSet("input") {
 		paths = append(paths, cmd.String("input"))
 	}
 	if len(paths) != 1 {
-		return fault.Inputf("name one file, folder or quoted glob; see %s --help", cmd.FullName())
+		return nil, fault.Inputf("name one file, folder or quoted glob; see %s --help", cmd.FullName())
 	}
 	var tok *tokenizer.Tokenizer
 	if cmd.IsSet("tokenizer") {
 		tok, err = tokenizer.Load(ctx, cmd.String("tokenizer"))
 		if err != nil {
-			return err
+			return nil, err
 		}
 	}
-	stats, err := data.Describe(ctx, dataSource(cmd, paths[0]), tok, command.Display(cmd).Logger())
-	if err != nil {
-		return err
-	}
-	return command.Print(cmd, stats)
+	return data.Describe(ctx, dataSource(cmd, paths[0]), tok, command.Display(cmd).Logger())
 }
 
 var demosShortcuts = slices.Concat(
-	commonExcept("policy", "model", "api", "tokenizer", "judge", "concurrency", "group-size", "groups-per-batch"),
+	command.CommonExcept("policy", "model", "api", "tokenizer", "judge", "concurrency", "group-size", "groups-per-batch"),
 	[]command.Shortcut{
 		{Flag: "tokenizer", Key: "policy.tokenizer", Usage: "the tokenizer of the model to be trained, `DIR|HUB-ID`"},
 		{Flag: "limit", Key: "tasks.limit", Usage: "take only the first `N` tasks of each file"},
@@ -132,12 +116,8 @@ func dataDemosCommand() *cli.Command {
 			"Example:\n  rollout data demos --config cpu --tasks train.jsonl --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct --out demos.jsonl",
 		Flags: command.SettingsFlags(demosShortcuts,
 			&cli.StringFlag{Name: "out", Usage: "the `FILE` to write, for memroll-trainer sft", TakesFile: true}, command.JSONFlag()),
-		Action: dataAction(func(ctx context.Context, cmd *cli.Command, out string) (data.Demonstrated, error) {
-			c, err := command.Settings(cmd)
-			if err != nil {
-				return data.Demonstrated{}, err
-			}
-			return data.Demos(ctx, c, out, command.Display(cmd).Logger())
+		Action: command.WithSettings(func(ctx context.Context, cmd *cli.Command, c config.Config) (command.Result, error) {
+			return data.Demos(ctx, c, cmd.String("out"), command.Display(cmd).Logger())
 		}),
 	}
 }
@@ -154,21 +134,77 @@ func dataDownloadCommand() *cli.Command {
 			&cli.StringFlag{Name: "mirror", Usage: "take each file from `URL`/NAME/FILE instead"},
 			command.JSONFlag(),
 		},
-		Action: dataDownload,
+		Action: command.Printing(dataDownload),
 	}
 }
 
-func dataDownload(ctx context.Context, cmd *cli.Command) error {
+func dataDownload(ctx context.Context, cmd *cli.Command) (command.Result, error) {
 	set, err := download.Find(strings.Join(cmd.Args().Slice(), " "))
 	if err == nil && cmd.IsSet("mirror") {
 		err = set.UseMirror(cmd.String("mirror"))
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	paths, err := set.Get(ctx, cmd.String("out"), command.Display(cmd))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return command.PrintLine(cmd, map[string]any{"files": paths, "licence": set.Licence, "home": set.Home}, strings.Join(paths, "\n"))
+	return command.Line{Value: map[string]any{"files": paths, "licence": set.Licence, "home": set.Home}, Text: strings.Join(paths, "\n")}, nil
+}
+
+func dataSynthCommand() *cli.Command {
+	d, _ := synth.Preset("default")
+	tiny, _ := synth.Preset("tiny")
+	defaults := func(usual, inTiny any) string { return fmt.Sprintf("%v; tiny: %v", usual, inTiny) }
+	// o is the chosen preset, and then each flag that is given changes it.
+	var o synth.Options
+	count := func(name string, option *int, usual any, inTiny int, usage string) cli.Flag {
+		return &cli.IntFlag{Name: name, Usage: usage, Config: decimal, DefaultText: defaults(usual, inTiny), Action: assign(option)}
+	}
+	share := func(name string, option *float64, usual, inTiny float64, usage string) cli.Flag {
+		return &cli.FloatFlag{Name: name, Usage: usage, DefaultText: defaults(usual, inTiny), Action: assign(option)}
+	}
+	return &cli.Command{
+		Name:  "synth",
+		Usage: "generate fact-tracking tasks",
+		Description: "Each document states, supersedes or retracts one fact. Questions ask about the present and the past.\n\n" +
+			"Example:\n  rollout data synth --facts 400 --filler 1000 --out train.jsonl\n" +
+			"  rollout data synth --facts 400 --filler 1000 --split eval --tasks 200 --out eval.jsonl",
+		Flags: []cli.Flag{
+			dataOutFlag(),
+			&cli.StringFlag{Name: "preset", Value: "default", Usage: "the `NAME` of the other flags' defaults: default or tiny"},
+			&cli.IntFlag{Name: "tasks", Aliases: []string{"limit"}, Value: d.Tasks, Config: decimal, Usage: "write `N` tasks"},
+			&cli.StringFlag{Name: "split", Value: d.Split, Usage: "the `NAME` train or eval; the two never share a task"},
+			&cli.Int64Flag{Name: "seed", Value: d.Seed, Config: decimal, Usage: "the seed `N`"},
+			count("facts", &o.Facts, d.Facts, tiny.Facts, "`N` documents with a fact in a task"),
+			count("filler", &o.Filler, d.Filler, tiny.Filler, "`N` more documents with no fact"),
+			count("names", &o.Names, "as many as facts, at least 64", tiny.Names, "draw people from `N` names"),
+			count("relations", &o.Relations, d.Relations, tiny.Relations, "use the first `N` of: home, work, language, pet"),
+			count("values", &o.Values, d.Values, tiny.Values, "draw from `N` values for each relation"),
+			share("superseded", &o.Superseded, d.Superseded, tiny.Superseded, "the `SHARE` of facts that a later one replaces"),
+			share("retracted", &o.Retracted, d.Retracted, tiny.Retracted, "the `SHARE` of facts that are later withdrawn"),
+			count("questions", &o.Questions, d.Questions, tiny.Questions, "`N` questions in a task"),
+			share("past", &o.Past, d.Past, tiny.Past, "the `SHARE` of questions about what a changed fact used to be"),
+			share("changed", &o.Changed, d.Changed, tiny.Changed, "the `SHARE` of questions about what a changed fact is now"),
+			&cli.BoolFlag{Name: "plain", Usage: "write lower case without punctuation", DefaultText: defaults(d.Plain, tiny.Plain), Action: assign(&o.Plain)},
+			command.JSONFlag(),
+		},
+		Before: func(ctx context.Context, cmd *cli.Command) (_ context.Context, err error) {
+			o, err = synth.Preset(cmd.String("preset"))
+			return ctx, err
+		},
+		Action: command.Printing(func(ctx context.Context, cmd *cli.Command) (command.Result, error) {
+			o.Tasks, o.Split, o.Seed = cmd.Int("tasks"), cmd.String("split"), cmd.Int64("seed")
+			return data.Synth(ctx, o.FitTo(cmd.IsSet), cmd.String("out"))
+		}),
+	}
+}
+
+// assign stores a flag's value only if the flag is given.
+func assign[T any](option *T) func(context.Context, *cli.Command, T) error {
+	return func(_ context.Context, _ *cli.Command, value T) error {
+		*option = value
+		return nil
+	}
 }

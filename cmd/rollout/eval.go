@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/memroll/memroll/internal/app/command"
 	"github.com/memroll/memroll/internal/app/eval"
+	"github.com/memroll/memroll/internal/app/eval/ablate"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/platform/fault"
 )
@@ -24,7 +26,7 @@ var evalShortcuts = slices.Concat(
 		{Flag: "answerer", Key: "systems.answerer.url", Usage: "the `URL` of a fixed second model that answers from each system's units"},
 		{Flag: "reranker", Key: "systems.reranker.url", Usage: "the `URL` of rag's reranker (default: ranks are fused)"},
 	},
-	commonExcept("tasks", "judge", "group-size", "groups-per-batch"),
+	command.CommonExcept("tasks", "judge", "group-size", "groups-per-batch"),
 )
 
 func evalFlags(shortcuts []command.Shortcut, own ...cli.Flag) []cli.Flag {
@@ -49,19 +51,19 @@ reuses every answer whose weights and settings are the same. Examples:
 	}
 }
 
-func runEval(ctx context.Context, cmd *cli.Command, c config.Config) error {
+func runEval(ctx context.Context, cmd *cli.Command, c config.Config) (command.Result, error) {
 	if cmd.Args().Present() && !cmd.IsSet("checkpoint") {
-		return fault.Inputf("unexpected argument %q; each file needs its flag, as in --tasks A --tasks B", cmd.Args().First())
+		return nil, command.Unexpected(cmd.Args().First())
 	}
 	p, err := eval.NewPlan(withOracle(cmd, c), append(cmd.StringSlice("checkpoint"), cmd.Args().Slice()...), command.Given(cmd))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	s, err := eval.Run(ctx, p, cmd.String("out"), command.Display(cmd))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return printEvaluation(cmd, s)
+	return command.Line{Value: s, Text: s.Text(cmd.String("out"))}, nil
 }
 
 func withOracle(cmd *cli.Command, c config.Config) config.Config {
@@ -71,6 +73,51 @@ func withOracle(cmd *cli.Command, c config.Config) config.Config {
 	return c
 }
 
-func printEvaluation(cmd *cli.Command, s eval.Summary) error {
-	return command.PrintLine(cmd, s, s.Text(cmd.String("out")))
+var ablateShortcuts = slices.Concat(evalShortcuts, []command.Shortcut{
+	{Flag: "train-tasks", Key: "tasks.files", Usage: "with --train, a `FILE` of tasks to train on; repeatable"},
+	{Flag: "batches", Key: "train.batches", Usage: "with --train, train each variant for `N` batches"},
+})
+
+func ablateCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "ablate",
+		Usage: "measure what each operation or setting is worth",
+		Description: `By default it drops each operation in turn, on the same tasks and seeds. Examples:
+
+   rollout ablate --tasks dev.jsonl --checkpoint runs/first --out evals/drops
+   rollout ablate --tasks dev.jsonl --checkpoint runs/first --out evals/sweep \
+     --sweep env.chunk_tokens=2048,4096 --sweep env.top_k=3,6,12
+   rollout ablate --config atommem --policy localhost:8000 --tasks dev.jsonl \
+     --train --train-tasks train.jsonl --batches 200 --out evals/retrained`,
+		Flags: evalFlags(ablateShortcuts,
+			&cli.StringFlag{Name: "checkpoint", Usage: "a checkpoint's `DIR`, or a run's for its last checkpoint", OnlyOnce: true},
+			&cli.StringSliceFlag{Name: "variant", Usage: "a `LIST` of built-in variants, such as no-update,no-delete, or one of your own as NAME:key=value; repeatable"},
+			&cli.StringSliceFlag{Name: "sweep", Usage: "a variant for each value, `key=value,value…`; several sweeps are crossed"},
+			&cli.BoolFlag{Name: "train", Usage: "retrain each variant, after showing the cost"},
+			&cli.BoolFlag{Name: "yes", Usage: "with --train, accept the cost without being asked"}),
+		Action: command.WithSettings(runAblate),
+	}
+}
+
+func runAblate(ctx context.Context, cmd *cli.Command, c config.Config) (command.Result, error) {
+	for _, flag := range []string{"train-tasks", "batches"} {
+		if cmd.IsSet(flag) && !cmd.Bool("train") {
+			return nil, fault.Inputf("--%s is for --train", flag)
+		}
+	}
+	approve := func(b ablate.Bill) error {
+		err := b.Print(cmd.Root().ErrWriter)
+		if err != nil || cmd.Bool("yes") || command.Confirm(ctx, cmd, "Go on?") {
+			return err
+		}
+		return cmp.Or(ctx.Err(), fault.Inputf("nothing was trained; add --yes to accept this cost"))
+	}
+	s, err := ablate.Run(ctx, withOracle(cmd, c), ablate.Options{
+		Variants: cmd.StringSlice("variant"), Sweeps: cmd.StringSlice("sweep"), Checkpoint: cmd.String("checkpoint"),
+		Given: command.Given(cmd), Train: cmd.Bool("train"), Approve: approve,
+	}, cmd.String("out"), command.Display(cmd))
+	if err != nil {
+		return nil, err
+	}
+	return command.Line{Value: s, Text: s.Text(cmd.String("out"))}, nil
 }

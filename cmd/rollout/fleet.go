@@ -32,7 +32,7 @@ that is not up yet, and exits when the run is finished. Example:
 			&cli.StringFlag{Name: "metrics", Usage: "serve Prometheus metrics and pprof on `HOST:PORT`", Sources: cli.EnvVars("MEMROLL_METRICS")},
 		),
 		Action: func(ctx context.Context, cmd *cli.Command) error {
-			if cmd.Args().Present() || cmd.IsSet("concurrency") && cmd.Int("concurrency") < 1 {
+			if cmd.IsSet("concurrency") && cmd.Int("concurrency") < 1 {
 				return fault.Inputf("usage: rollout worker --fleet URL [--concurrency N], with N at least 1")
 			}
 			log := command.Display(cmd).Logger()
@@ -55,15 +55,8 @@ func statusCommand() *cli.Command {
 
    rollout status --fleet tls://head:4222`,
 		Flags: fleetFlags(command.JSONFlag()),
-		Action: func(ctx context.Context, cmd *cli.Command) error {
-			if cmd.Args().Present() {
-				return fault.Inputf("unexpected argument %q; give a fleet's name with --name", cmd.Args().First())
-			}
-			s, err := fleet.Ask(ctx, cmd.String("fleet"), cmd.String("name"), command.Display(cmd).Logger())
-			if err != nil {
-				return err
-			}
-			return command.Print(cmd, s)
-		},
+		Action: command.Printing(func(ctx context.Context, cmd *cli.Command) (command.Result, error) {
+			return fleet.Ask(ctx, cmd.String("fleet"), cmd.String("name"), command.Display(cmd).Logger())
+		}),
 	}
 }

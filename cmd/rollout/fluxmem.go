@@ -8,7 +8,6 @@ import (
 	"github.com/memroll/memroll/internal/app/command"
 	"github.com/memroll/memroll/internal/app/consolidate"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 func fluxmemCommand() *cli.Command {
@@ -21,7 +20,7 @@ func fluxmemCommand() *cli.Command {
 }
 
 var consolidateShortcuts = append(
-	commonExcept("drop", "group-size", "groups-per-batch"),
+	command.CommonExcept("drop", "group-size", "groups-per-batch"),
 	command.Shortcut{Flag: "limit", Key: "tasks.limit", Usage: "take only the first `N` tasks of each file"},
 	command.Shortcut{Flag: "eval-tasks", Key: "eval.files", Usage: "a `FILE` of held-out tasks, to refuse an overlap with it before any work; repeatable"},
 )
@@ -36,21 +35,10 @@ func consolidateCommand() *cli.Command {
    rollout eval --tasks dev.jsonl --system fluxmem,rag --set systems.fluxmem.graph=graph.db \
      --policy localhost:8000 --out evals/fluxmem`,
 		Flags: command.SettingsFlags(consolidateShortcuts, fileFlag("graph", "the graph's `FILE`; one that exists is resumed"), command.JSONFlag()),
-		Action: command.WithSettings(func(ctx context.Context, cmd *cli.Command, c config.Config) error {
-			s, err := consolidate.Run(ctx, c, cmd.String("graph"), command.Display(cmd))
-			if err != nil {
-				return err
-			}
-			return command.Print(cmd, s)
+		Action: command.WithSettings(func(ctx context.Context, cmd *cli.Command, c config.Config) (command.Result, error) {
+			return consolidate.Run(ctx, c, cmd.String("graph"), command.Display(cmd))
 		}),
 	}
-}
-
-func onlyFlags(ctx context.Context, cmd *cli.Command) (context.Context, error) {
-	if cmd.Args().Present() {
-		return ctx, fault.Inputf("unexpected argument %q; each value needs its flag, and quotes if it has spaces", cmd.Args().First())
-	}
-	return ctx, nil
 }
 
 const savedGraph = "a consolidated graph's `FILE`, or that of one task's memory in an evaluation's folder"
@@ -63,8 +51,7 @@ func fluxmemExportCommand() *cli.Command {
 
    rollout fluxmem export --graph graph.db > graph.json
    rollout fluxmem export --graph graph.db --format dot | dot -Tsvg > graph.svg`,
-		Flags:  []cli.Flag{fileFlag("graph", savedGraph), &cli.StringFlag{Name: "format", Usage: "`json|dot`", Value: "json"}},
-		Before: onlyFlags,
+		Flags: []cli.Flag{fileFlag("graph", savedGraph), &cli.StringFlag{Name: "format", Usage: "`json|dot`", Value: "json"}},
 		Action: func(ctx context.Context, cmd *cli.Command) error {
 			return consolidate.Export(ctx, cmd.String("graph"), cmd.String("format"), cmd.Root().Writer)
 		},
@@ -84,13 +71,12 @@ func fluxmemForgetCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "task", Usage: "a training task's `ID`; repeatable"},
 			command.JSONFlag(),
 		},
-		Before: onlyFlags,
-		Action: func(ctx context.Context, cmd *cli.Command) error {
+		Action: command.Printing(func(ctx context.Context, cmd *cli.Command) (command.Result, error) {
 			erased, err := consolidate.Forget(ctx, cmd.String("graph"), cmd.StringSlice("task"), cmd.StringSlice("text"))
 			if err != nil {
-				return err
+				return nil, err
 			}
-			return command.PrintLine(cmd, erased, cmd.String("graph")+": "+erased.String())
-		},
+			return command.Line{Value: erased, Text: cmd.String("graph") + ": " + erased.String()}, nil
+		}),
 	}
 }

@@ -22,3 +22,11 @@ func root() *cli.Command {
 		},
 	}
 }
+
+// decimal keeps the CLI library from reading 010 as eight.
+var decimal = cli.IntegerConfig{Base: 10}
+
+// fileFlag is a required flag that names one file.
+func fileFlag(name, usage string) cli.Flag {
+	return &cli.StringFlag{Name: name, Usage: usage, Required: true, OnlyOnce: true, TakesFile: true, Validator: command.MustName("file")}
+}

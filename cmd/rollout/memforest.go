@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"io"
 	"slices"
 	"strings"
 
@@ -13,7 +12,6 @@ import (
 	"github.com/memroll/memroll/internal/app/forest"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/memory/memforest"
-	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 func memforestCommand() *cli.Command {
@@ -35,7 +33,7 @@ func memforestCommand() *cli.Command {
 					&cli.StringFlag{Name: "task", Usage: "the `ID` of the task whose documents to add, if the file has several", OnlyOnce: true},
 					&cli.BoolFlag{Name: "restore", Usage: "also add the turns that were forgotten"},
 				},
-			}, func(ctx context.Context, cmd *cli.Command, f *forest.File) (forest.Change, error) {
+			}, func(ctx context.Context, cmd *cli.Command, f *forest.File) (command.Result, error) {
 				return f.Ingest(ctx, cmd.String("tasks"), cmd.String("task"), cmd.Bool("restore"))
 			}),
 			forestCommand(&cli.Command{
@@ -44,7 +42,7 @@ func memforestCommand() *cli.Command {
 
    rollout memforest ask --forest ada.db --policy localhost:8000 'Where did Ada live in March 2022?'`,
 				Flags: []cli.Flag{&cli.BoolFlag{Name: "emb", Usage: "browse by embeddings, as memforest-emb does"}},
-			}, func(ctx context.Context, cmd *cli.Command, f *forest.File) (forest.Answer, error) {
+			}, func(ctx context.Context, cmd *cli.Command, f *forest.File) (command.Result, error) {
 				mode := memforest.ByModel
 				if cmd.Bool("emb") {
 					mode = memforest.ByEmbedding
@@ -61,7 +59,7 @@ now if --policy is given, else in the next command that has it. Example:
 					&cli.StringFlag{Name: "session", Usage: "the session's `NAME`", OnlyOnce: true},
 					&cli.StringSliceFlag{Name: "turn", Usage: "a turn's or document's `ID`, in place of the whole session; repeatable"},
 				},
-			}, func(ctx context.Context, cmd *cli.Command, f *forest.File) (forest.Change, error) {
+			}, func(ctx context.Context, cmd *cli.Command, f *forest.File) (command.Result, error) {
 				return f.Forget(ctx, cmd.String("session"), cmd.StringSlice("turn"))
 			}),
 			forestCommand(&cli.Command{
@@ -70,7 +68,7 @@ now if --policy is given, else in the next command that has it. Example:
 
    rollout memforest merge --forest ada.db --from phone.db --policy localhost:8000`,
 				Flags: []cli.Flag{fileFlag("from", "the other forest's `FILE`, which is only read")},
-			}, func(ctx context.Context, cmd *cli.Command, f *forest.File) (forest.Change, error) {
+			}, func(ctx context.Context, cmd *cli.Command, f *forest.File) (command.Result, error) {
 				return f.Merge(ctx, cmd.String("from"))
 			}),
 			forestCommand(&cli.Command{
@@ -78,7 +76,7 @@ now if --policy is given, else in the next command that has it. Example:
 				Description: `For a new model, embedder or fan-out. Nothing is extracted again. Example:
 
    rollout memforest rebuild --forest ada.db --policy localhost:8000 --embedder localhost:8100`,
-			}, func(ctx context.Context, _ *cli.Command, f *forest.File) (forest.Change, error) {
+			}, func(ctx context.Context, _ *cli.Command, f *forest.File) (command.Result, error) {
 				return f.Rebuild(ctx)
 			}),
 			forestShowCommand(),
@@ -89,16 +87,13 @@ now if --policy is given, else in the next command that has it. Example:
 func forestFlag() cli.Flag { return fileFlag("forest", "the forest's `FILE`") }
 
 // forestCommand gives c its action, and the flags of a command that calls models.
-func forestCommand[R interface{ Print(io.Writer) error }](c *cli.Command, action func(context.Context, *cli.Command, *forest.File) (R, error)) *cli.Command {
-	shortcuts := commonExcept("tasks", "judge", "drop", "group-size", "groups-per-batch")
+func forestCommand(c *cli.Command, action func(context.Context, *cli.Command, *forest.File) (command.Result, error)) *cli.Command {
+	shortcuts := command.CommonExcept("tasks", "judge", "drop", "group-size", "groups-per-batch")
 	c.Flags = slices.Concat([]cli.Flag{forestFlag()}, c.Flags, command.SettingsFlags(shortcuts, command.JSONFlag()))
-	c.Action = command.WithSettings(func(ctx context.Context, cmd *cli.Command, settings config.Config) error {
+	c.Action = command.WithSettings(func(ctx context.Context, cmd *cli.Command, settings config.Config) (command.Result, error) {
 		f := &forest.File{Path: cmd.String("forest"), Config: settings, Log: command.Display(cmd).Logger()}
 		result, err := action(ctx, cmd, f)
-		if err := errors.Join(err, f.Close()); err != nil {
-			return err
-		}
-		return command.Print(cmd, result)
+		return result, errors.Join(err, f.Close())
 	})
 	return c
 }
@@ -114,21 +109,14 @@ func forestShowCommand() *cli.Command {
 			&cli.IntFlag{Name: "tree", Usage: "print the tree with this `NUMBER`, down to its facts and their turns", HideDefault: true, OnlyOnce: true, Config: decimal},
 			command.JSONFlag(),
 		},
-		Action: func(ctx context.Context, cmd *cli.Command) error {
-			if cmd.Args().Present() {
-				return fault.Inputf("unexpected argument %q; give the file with --forest and a tree with --tree", cmd.Args().First())
-			}
+		Action: command.Printing(func(ctx context.Context, cmd *cli.Command) (command.Result, error) {
 			var tree *int
 			if cmd.IsSet("tree") {
 				tree = new(cmd.Int("tree"))
 			}
 			f := &forest.File{Path: cmd.String("forest")}
 			defer f.Close()
-			view, err := f.Show(ctx, tree)
-			if err != nil {
-				return err
-			}
-			return command.Print(cmd, view)
-		},
+			return f.Show(ctx, tree)
+		}),
 	}
 }

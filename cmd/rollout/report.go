@@ -26,7 +26,7 @@ func reportCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "group", Usage: "show this group in place of a sample; repeatable. " + groupUsage},
 			promptTokenizerFlag(), command.JSONFlag(),
 		},
-		Action: writeReport,
+		Action: command.Printing(writeReport),
 	}
 }
 
@@ -36,18 +36,50 @@ func promptTokenizerFlag() cli.Flag {
 	return &cli.StringFlag{Name: "tokenizer", Usage: "the run's tokenizer, `DIR|HUB-ID`, to show prompts (default: a checkpoint's, or a folder that the run names)"}
 }
 
-func writeReport(ctx context.Context, cmd *cli.Command) error {
+func writeReport(ctx context.Context, cmd *cli.Command) (command.Result, error) {
 	if !cmd.Args().Present() {
-		return fault.Inputf("name the folder of a run or an evaluation, as in: rollout report runs/first")
+		return nil, fault.Inputf("name the folder of a run or an evaluation, as in: rollout report runs/first")
 	}
 	w, err := report.Write(ctx, report.Options{
 		Dirs: cmd.Args().Slice(), Out: cmd.String("out"), Groups: cmd.StringSlice("group"), Tokenizer: cmd.String("tokenizer"),
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, warning := range w.Warnings {
 		fmt.Fprintln(cmd.Root().ErrWriter, "warning:", trace.Visible(warning))
 	}
-	return command.PrintLine(cmd, w, w.Text())
+	return command.Line{Value: w, Text: w.Text()}, nil
+}
+
+func showCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "show",
+		Usage:     "print one trajectory of a run or an evaluation",
+		ArgsUsage: "DIR",
+		Description: "With no flags it prints the best member of a group of the last batch.\n\n" +
+			"Examples:\n  rollout show runs/first --group g000012 --member 3\n  rollout show evals/tax --group conv-26/q7 --member rag",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "group", Usage: groupUsage, OnlyOnce: true},
+			&cli.StringFlag{Name: "member", Usage: "a member's number from 0, an evaluation's row, best or worst: `WHICH`", Value: "best", OnlyOnce: true},
+			&cli.BoolFlag{Name: "prompts", Usage: "print each step's whole prompt"},
+			promptTokenizerFlag(),
+		},
+		Action: show,
+	}
+}
+
+func show(ctx context.Context, cmd *cli.Command) error {
+	if cmd.NArg() != 1 {
+		return fault.Inputf("name one folder of a run or an evaluation, as in: rollout show runs/first --group 12")
+	}
+	g, err := report.Find(ctx, cmd.Args().First(), cmd.String("group"), cmd.String("tokenizer"))
+	if err != nil {
+		return err
+	}
+	member, err := g.FindMember(cmd.String("member"))
+	if err != nil {
+		return err
+	}
+	return g.Print(cmd.Root().Writer, member, cmd.Bool("prompts"))
 }

@@ -1,13 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"os"
 	"slices"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/memroll/memroll/internal/app/command"
+	"github.com/memroll/memroll/internal/app/doctor"
 	"github.com/memroll/memroll/internal/app/sample"
+	"github.com/memroll/memroll/internal/app/service"
 	"github.com/memroll/memroll/internal/config"
 )
 
@@ -24,12 +29,55 @@ func runCommand() *cli.Command {
    rollout run --config atommem --tasks 'data/hotpotqa/train-*.parquet' --groups 32 \
      --policy localhost:8000 --embedder localhost:8100 --out runs/first`,
 		Flags: command.SettingsFlags(runShortcuts, command.OutFlag(), command.JSONFlag()),
-		Action: command.WithSettings(func(ctx context.Context, cmd *cli.Command, c config.Config) error {
+		Action: command.WithSettings(func(ctx context.Context, cmd *cli.Command, c config.Config) (command.Result, error) {
 			s, err := sample.Run(ctx, c, cmd.String("out"), command.Display(cmd))
 			if err != nil {
-				return err
+				return nil, err
 			}
-			return command.PrintLine(cmd, s, s.Text(cmd.String("out")))
+			return command.Line{Value: s, Text: s.Text(cmd.String("out"))}, nil
+		}),
+	}
+}
+
+func doctorCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "doctor",
+		Usage: "check servers, tokenizer, data and GPUs before GPU hours are spent",
+		Description: `It takes the flags of the run that you plan, and writes nothing. Example:
+
+   rollout doctor --config atommem --tasks tasks.jsonl --policy localhost:8000 --embedder localhost:8100`,
+		Flags: command.SettingsFlags(runShortcuts, command.JSONFlag(), &cli.StringFlag{Name: "out", Hidden: true}),
+		Action: command.WithSettings(func(ctx context.Context, cmd *cli.Command, c config.Config) (command.Result, error) {
+			report, err := doctor.Run(ctx, c)
+			if err != nil {
+				return nil, err
+			}
+			report.Trainer(ctx, c)
+			return nil, cmp.Or(report.Err, command.Print(cmd, report))
+		}),
+	}
+}
+
+func serveCommand() *cli.Command {
+	shortcuts := append(
+		command.CommonExcept("tasks", "groups-per-batch"),
+		command.Shortcut{Flag: "listen", Key: "serve.listen", Usage: "listen on `ADDR` (default: 127.0.0.1:8700); any but loopback needs " + service.TokenVariable},
+	)
+	return &cli.Command{
+		Name:  "serve",
+		Usage: "serve scored groups and environments over HTTP, for a trainer of your own",
+		Description: `It prints its URL once it is ready; /openapi.yaml there describes it. Examples:
+
+   rollout serve --config atommem --policy localhost:8000 --embedder localhost:8100
+   rollout serve --tokenizer Qwen/Qwen3-8B      # environments only: you sample`,
+		Flags: command.SettingsFlags(shortcuts, command.JSONFlag()),
+		Action: command.WithSettings(func(ctx context.Context, cmd *cli.Command, c config.Config) (command.Result, error) {
+			return nil, service.Run(ctx, c, os.Getenv(service.TokenVariable), command.Display(cmd).Logger(), func(url string) {
+				if cmd.Bool("json") {
+					url = fmt.Sprintf(`{"url": %q}`, url)
+				}
+				fmt.Fprintln(cmd.Root().Writer, url)
+			})
 		}),
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"regexp"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/platform/release"
 	"github.com/memroll/memroll/internal/platform/safeurl"
+	"github.com/memroll/memroll/internal/platform/settings"
 )
 
 // Main runs root with the process's arguments and returns the exit status: 0
@@ -89,10 +91,25 @@ func prepare(c *cli.Command, noTopic cli.CommandNotFoundFunc) {
 	}
 	if c.Action == nil {
 		c.Action = needCommand
+	} else if c.ArgsUsage == "" {
+		c.ArgValidator = onlyFlags
 	}
 	for _, sub := range c.Commands {
 		prepare(sub, noTopic)
 	}
+}
+
+// onlyFlags refuses arguments. A command's own help, which inherits it, takes some.
+func onlyFlags(_ context.Context, c *cli.Command) error {
+	if c.Args().Present() && c.ArgsUsage == "" {
+		return Unexpected(c.Args().First())
+	}
+	return nil
+}
+
+// Unexpected is the error for an argument that follows no flag.
+func Unexpected(argument string) error {
+	return fault.Inputf("unexpected argument %q; each file or value needs its flag, as in --tasks A --tasks B, and quotes if it is a glob or has spaces", argument)
 }
 
 func needCommand(_ context.Context, c *cli.Command) error {
@@ -105,4 +122,45 @@ func needCommand(_ context.Context, c *cli.Command) error {
 		return fault.Inputf("unknown command %q; choose from %s", c.Args().First(), choices)
 	}
 	return fault.Inputf("name a command: %s; see %s --help", choices, c.FullName())
+}
+
+// pathPlaceholder matches the words by which a help text says that a value is a path.
+var pathPlaceholder = regexp.MustCompile(`\b(FILES?|DIR|CHECKPOINTS)\b`)
+
+// expandHome returns a command line with ~ expanded in each flag and argument
+// whose help text calls it a path. Any other value, such as a question, stays.
+func expandHome(c *cli.Command, args []string) []string {
+	args = slices.Clone(args)
+	for i := 1; i < len(args); i++ {
+		flag, value, joined := strings.Cut(args[i], "=")
+		switch {
+		case strings.HasPrefix(flag, "-"):
+			f := valueFlag(c, strings.TrimLeft(flag, "-"))
+			isPath := f != nil && pathPlaceholder.MatchString(f.GetUsage())
+			if joined && isPath {
+				args[i] = flag + "=" + settings.ExpandHome(value)
+			} else if !joined && f != nil && i+1 < len(args) {
+				i++
+				if isPath {
+					args[i] = settings.ExpandHome(args[i])
+				}
+			}
+		case c.Command(args[i]) != nil:
+			c = c.Command(args[i])
+		case pathPlaceholder.MatchString(c.ArgsUsage):
+			args[i] = settings.ExpandHome(args[i])
+		}
+	}
+	return args
+}
+
+// valueFlag returns c's flag of that name if it takes a value, and otherwise nil.
+func valueFlag(c *cli.Command, name string) cli.DocGenerationFlag {
+	for _, flag := range c.Flags {
+		f, ok := flag.(cli.DocGenerationFlag)
+		if ok && f.TakesValue() && slices.Contains(flag.Names(), name) {
+			return f
+		}
+	}
+	return nil
 }

@@ -18,40 +18,60 @@ import (
 
 // OutFlag is --out, the folder of a run.
 func OutFlag() cli.Flag {
-	return &cli.StringFlag{Name: "out", Usage: "the run's `DIR`; one that holds this run is resumed", Required: true, Validator: func(dir string) error {
-		if strings.TrimSpace(dir) == "" {
-			return errors.New("it must name a folder")
+	return &cli.StringFlag{Name: "out", Usage: "the run's `DIR`; one that holds this run is resumed", Required: true, Validator: MustName("folder")}
+}
+
+// MustName refuses a blank path, which is what a shell makes of an unset variable.
+func MustName(what string) func(string) error {
+	return func(path string) error {
+		if strings.TrimSpace(path) == "" {
+			return errors.New("it must name a " + what)
 		}
 		return nil
-	}}
+	}
 }
 
-// JSONFlag is --json, which [Print] and [PrintLine] heed.
+// JSONFlag is --json, which [Print] heeds.
 func JSONFlag() cli.Flag { return &cli.BoolFlag{Name: "json", Usage: "print the result as JSON"} }
 
-// Print writes a command's result, as text or as JSON.
-func Print(cmd *cli.Command, result interface{ Print(io.Writer) error }) error {
-	if cmd.Bool("json") {
-		return PrintJSON(cmd.Root().Writer, result)
-	}
-	return result.Print(cmd.Root().Writer)
+// A Result is what a command prints at its end. It is also marshalled, for --json.
+type Result interface{ Print(io.Writer) error }
+
+// A Line is a [Result] whose text is given, and whose JSON is that of Value.
+type Line struct {
+	Value any
+	Text  string
 }
 
-// PrintLine is [Print] for a result whose text is given.
-func PrintLine(cmd *cli.Command, result any, text string) error {
-	if cmd.Bool("json") {
-		return PrintJSON(cmd.Root().Writer, result)
-	}
-	_, err := fmt.Fprintln(cmd.Root().Writer, text)
+// Print writes the text.
+func (l Line) Print(w io.Writer) error {
+	_, err := fmt.Fprintln(w, l.Text)
 	return err
 }
 
-// PrintJSON writes v as indented JSON.
-func PrintJSON(w io.Writer, v any) error {
-	e := json.NewEncoder(w)
+// Printing makes an action that prints what run returns, unless that is an error or nil.
+func Printing(run func(context.Context, *cli.Command) (Result, error)) cli.ActionFunc {
+	return func(ctx context.Context, cmd *cli.Command) error {
+		result, err := run(ctx, cmd)
+		if err != nil || result == nil {
+			return err
+		}
+		return Print(cmd, result)
+	}
+}
+
+// Print writes a result, as text or as JSON.
+func Print(cmd *cli.Command, result Result) error {
+	if !cmd.Bool("json") {
+		return result.Print(cmd.Root().Writer)
+	}
+	e := json.NewEncoder(cmd.Root().Writer)
 	e.SetIndent("", "  ")
 	e.SetEscapeHTML(false)
-	return e.Encode(v)
+	if line, ok := result.(Line); ok {
+		return e.Encode(line.Value)
+	}
+	return e.Encode(result)
 }
 
 // Display returns where a command shows its progress and its log.

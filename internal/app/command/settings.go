@@ -2,6 +2,12 @@ package command
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
@@ -26,23 +32,20 @@ func SettingsFlags(shortcuts []Shortcut, own ...cli.Flag) []cli.Flag {
 	return append(flags, own...)
 }
 
-// WithSettings makes the action of a command that has [SettingsFlags].
-func WithSettings(action func(context.Context, *cli.Command, config.Config) error) cli.ActionFunc {
-	return func(ctx context.Context, cmd *cli.Command) error {
+// WithSettings is [Printing] for a command that has [SettingsFlags].
+func WithSettings(run func(context.Context, *cli.Command, config.Config) (Result, error)) cli.ActionFunc {
+	return Printing(func(ctx context.Context, cmd *cli.Command) (Result, error) {
 		c, err := Settings(cmd)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		return action(ctx, cmd, c)
-	}
+		return run(ctx, cmd, c)
+	})
 }
 
 // Settings resolves a command's settings. From weakest to strongest: the
 // defaults, --config, the environment, --set, the shortcuts' flags.
 func Settings(cmd *cli.Command) (config.Config, error) {
-	if cmd.Args().Present() && cmd.ArgsUsage == "" {
-		return config.Config{}, fault.Inputf("unexpected argument %q; each file or value needs its flag, as in --tasks A --tasks B", cmd.Args().First())
-	}
 	c, err := config.Load(cmd.String("config"))
 	if err != nil {
 		return c, err
@@ -87,4 +90,35 @@ func Given(cmd *cli.Command) (keys []string) {
 		}
 	}
 	return keys
+}
+
+// keepOlder lets the command that began a folder go on with it, though a preset
+// now sets something that did not exist then. Such a setting keeps its default,
+// which is what happened before it existed, unless it is given by name.
+func keepOlder(c *config.Config, dir string, given []string, notes io.Writer) {
+	known, begun := settingsKnownTo(dir)
+	if !begun {
+		return
+	}
+	defaults := config.Default()
+	for _, key := range config.Added() {
+		if !slices.Contains(known, key) && !slices.Contains(given, key) && c.Take(&defaults, key) {
+			fmt.Fprintf(notes, "%s is older than the setting %s, so it goes on with %[2]s=%s\n", dir, key, c.Values(key)[key])
+		}
+	}
+}
+
+// settingsKnownTo returns [config.Added] as it was when a run or an evaluation
+// began in dir. What is wrong with a folder is for the code that opens it to say.
+func settingsKnownTo(dir string) (known []string, begun bool) {
+	for _, name := range []string{"run.json", "eval.json"} {
+		var manifest struct {
+			Known []string `json:"added_settings"`
+		}
+		text, err := os.ReadFile(filepath.Join(dir, name))
+		if dir != "" && err == nil && json.Unmarshal(text, &manifest) == nil {
+			return manifest.Known, true
+		}
+	}
+	return nil, false
 }

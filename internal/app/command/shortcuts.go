@@ -2,6 +2,7 @@ package command
 
 import (
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
@@ -28,6 +29,11 @@ var Common = []Shortcut{
 	{Flag: "drop", Key: "env.drop", Usage: "leave out a `LIST` of create, read, update, delete, scratchpad, store, memory"},
 	{Flag: "group-size", Key: "rollout.group_size", Usage: "`N` trajectories of each task"},
 	{Flag: "groups-per-batch", Key: "rollout.groups_per_batch", Usage: "`N` groups in each batch file"},
+}
+
+// CommonExcept returns [Common] without the named flags.
+func CommonExcept(flags ...string) []Shortcut {
+	return slices.DeleteFunc(slices.Clone(Common), func(s Shortcut) bool { return slices.Contains(flags, s.Flag) })
 }
 
 // Sampling are the further shortcuts of the commands that fill a run folder.
