@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -102,15 +103,10 @@ func (t *simulatedTrainer) train(ctx context.Context, dir string, version int) e
 	if err := await(ctx, filepath.Join(dir, runfolder.BatchName(version))); err != nil {
 		return err
 	}
-	began, takes := time.Now(), t.takes
-	if takes == 0 {
-		takes = began.Sub(waiting)
-	}
-	status, err := json.Marshal(runfolder.TrainerStatus{Format: 1, State: "training", Version: version - 1, Beat: int64(version)})
-	if err == nil {
-		err = atomicfile.WriteBytes(filepath.Join(dir, "trainer.status.json"), status)
-	}
-	if err != nil {
+	began := time.Now()
+	takes := cmp.Or(t.takes, began.Sub(waiting))
+	status := runfolder.TrainerStatus{Format: 1, State: "training", Version: version - 1, Beat: int64(version)}
+	if err := atomicfile.WriteJSON(filepath.Join(dir, "trainer.status.json"), status); err != nil {
 		return err
 	}
 	if err := sleep(ctx, time.Until(began.Add(takes))); err != nil {

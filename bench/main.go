@@ -22,8 +22,15 @@ type bench struct {
 	bin, hotpot, tokenizer string
 	baselinePython, python string
 	scratch                string
+	usual                  string // the task file whose words the servers reply with
 	results                map[string]result
 	err                    error // the first failure of the row being measured
+}
+
+// failed reports whether the row has failed, and keeps err if that is its first failure.
+func (b *bench) failed(err error) bool {
+	b.err = cmp.Or(b.err, err)
+	return b.err != nil
 }
 
 func main() {
@@ -49,7 +56,7 @@ func main() {
 	}))
 }
 
-func measure(ctx context.Context, cmd *cli.Command) (err error) {
+func measure(ctx context.Context, cmd *cli.Command) error {
 	chosen, doc := cmd.Args().Slice(), cmd.String("doc")
 	for _, name := range chosen {
 		if !slices.Contains(rowNames(), name) {
@@ -66,15 +73,17 @@ func measure(ctx context.Context, cmd *cli.Command) (err error) {
 			return err
 		}
 	}
-	b := &bench{
-		ctx: ctx, bin: cmd.String("bin"), hotpot: cmd.String("hotpot"), results: map[string]result{},
-		baselinePython: cmd.String("baseline-python"), python: cmd.String("python"),
-	}
-	if b.scratch, err = os.MkdirTemp("", "memroll-bench-"); err != nil {
+	scratch, err := os.MkdirTemp("", "memroll-bench-")
+	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(b.scratch)
-	if _, err := b.build(taskFile{}); err != nil {
+	defer os.RemoveAll(scratch)
+	b := &bench{
+		ctx: ctx, scratch: scratch, bin: cmd.String("bin"), hotpot: cmd.String("hotpot"), results: map[string]result{},
+		baselinePython: cmd.String("baseline-python"), python: cmd.String("python"),
+	}
+	b.usual, err = b.build(taskFile{})
+	if err != nil {
 		return fault.Input(err)
 	}
 	if err := cmp.Or(b.unpackTokenizer(cmd.String("tokenizer")), b.writeInstructions()); err != nil {

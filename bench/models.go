@@ -17,17 +17,15 @@ import (
 const smallModel = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 func realPrefillRow(b *bench) []figure {
-	var server *child.Process
-	var url string
 	fmt.Fprintln(os.Stderr, "loading", smallModel)
-	if b.err = os.Setenv("MEMROLL_PYTHON", b.python); b.err == nil {
-		server, b.err = child.Start("the local server", nil, "serve", "--model", smallModel, "--port", "0")
-	}
-	if b.err != nil {
+	_ = os.Setenv("MEMROLL_PYTHON", b.python) // the name is valid
+	server, err := child.Start("the local server", nil, "serve", "--model", smallModel, "--port", "0")
+	if b.failed(err) {
 		return nil
 	}
 	defer server.Stop()
-	if url, b.err = server.URL(b.ctx); b.err != nil {
+	url, err := server.URL(b.ctx)
+	if b.failed(err) {
 		return nil
 	}
 	type outcome struct{ counted, simulated, seconds float64 }
@@ -83,8 +81,8 @@ var trainerOutput = regexp.MustCompile(`(?s)loss (\S+).*loss (\S+).*ratio (\S+);
 func trainerRow(b *bench) []figure {
 	const script = "trainer/benchmarks/shared_prefix.py"
 	fmt.Fprintln(os.Stderr, script)
-	var output string
-	if output, _, b.err = execute(b.ctx, b.python, script, "--set", "micro_batch_tokens=24576"); b.err != nil {
+	output, _, err := execute(b.ctx, b.python, script, "--set", "micro_batch_tokens=24576")
+	if b.failed(err) {
 		return nil
 	}
 	fmt.Fprint(os.Stderr, output)

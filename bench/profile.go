@@ -35,7 +35,7 @@ var parts = []struct {
 
 func profileRow(b *bench) []figure {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
-	if b.err = err; err != nil {
+	if b.failed(err) {
 		return nil
 	}
 	free.Close()

@@ -191,7 +191,8 @@ func prefillRow(b *bench) (figures []figure) {
 		if c.replies == workload.Usual {
 			f = f.wants("at least 4.5 × in the read phase", read >= 4.5)
 		}
-		if figures = append(figures, f); c.replicas > 1 && b.err == nil {
+		figures = append(figures, f)
+		if c.replicas > 1 && b.err == nil {
 			figures = append(figures, note("the busiest replica's steps, against the mean", "%.2f ×", float64(slices.Max(shared.StepsByReplica)*c.replicas)/float64(shared.Steps)))
 		}
 	}

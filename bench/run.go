@@ -14,12 +14,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/memroll/memroll/bench/internal/workload"
 	"github.com/memroll/memroll/internal/runfolder"
-	"github.com/memroll/memroll/trainer_bridge"
 )
 
 // The clients that a scenario can run.
@@ -80,9 +80,7 @@ func (b *bench) play(s scenario) (r result, err error) {
 	spec := s.servers
 	spec.Tokenizer, spec.Replies = cmp.Or(spec.Tokenizer, b.tokenizer), cmp.Or(spec.Replies, workload.Usual)
 	spec.EmbedLatency = embedLatency
-	if spec.Tasks, err = b.build(taskFile{}); err != nil {
-		return r, err
-	}
+	spec.Tasks = b.usual
 	at, stop, err := startServers(b.ctx, spec)
 	if err != nil {
 		return r, err
@@ -99,27 +97,28 @@ func (b *bench) play(s scenario) (r result, err error) {
 	}
 	ctx, cancel := context.WithCancelCause(b.ctx)
 	defer cancel(nil)
-	besideEnded := make(chan struct{})
-	go func() {
-		defer close(besideEnded)
-		if s.beside != nil {
+	var beside sync.WaitGroup
+	if s.beside != nil {
+		beside.Go(func() {
 			if err := s.beside(ctx, dir); err != nil {
 				cancel(err)
 			}
-		}
-	}()
+		})
+	}
 	r.began = time.Now()
 	_, state, err := execute(ctx, args...)
 	r.wall = time.Since(r.began)
 	cancel(nil)
-	if <-besideEnded; err != nil {
+	beside.Wait()
+	if err != nil {
 		return r, err
 	}
 	r.cpu, r.peakMB = state.UserTime()+state.SystemTime(), peakMB(state)
-	if r.Report, err = stop(); err != nil || s.client != rolloutRun || s.groups < digested {
+	r.Report, err = stop()
+	if err != nil || s.client != rolloutRun || s.groups < digested {
 		return r, err
 	}
-	r.digest, err = digest(filepath.Join(dir, runfolder.BatchName(1)))
+	r.digest, err = digest(dir)
 	return r, err
 }
 
@@ -165,21 +164,17 @@ func peakMB(state *os.ProcessState) float64 {
 	return peak / 1e6
 }
 
-// digest covers every field of a batch file's first groups.
-func digest(path string) (string, error) {
-	f, err := os.Open(path)
+// digest covers every field of a run's first groups.
+func digest(dir string) (string, error) {
+	folder, err := runfolder.Inspect(dir)
 	if err != nil {
 		return "", err
 	}
-	defer f.Close()
-	info, err := f.Stat()
+	batch, err := folder.OpenBatch(1)
 	if err != nil {
 		return "", err
 	}
-	batch, err := trainer_bridge.NewReader(f, info.Size())
-	if err != nil {
-		return "", err
-	}
+	defer batch.Close()
 	hash := sha256.New()
 	for i := range digested {
 		g, err := batch.Group(i)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -57,7 +56,8 @@ func serve(ctx context.Context, specJSON string) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	if spec.Real != "" {
-		if spec.Prefill, err = prefiller(ctx, spec.Real, fail); err != nil {
+		spec.Prefill, err = prefiller(ctx, spec.Real, fail)
+		if err != nil {
 			return err
 		}
 	}
@@ -126,10 +126,7 @@ func startServers(ctx context.Context, spec serverSpec) (at addresses, stop func
 	if err != nil {
 		return at, nil, err
 	}
-	specJSON, err := json.Marshal(spec)
-	if err != nil {
-		return at, nil, err
-	}
+	specJSON, _ := json.Marshal(spec) // it has only numbers and text
 	cmd := exec.CommandContext(ctx, self)
 	cmd.Env, cmd.Stderr = append(os.Environ(), serverVariable+"="+string(specJSON)), os.Stderr
 	stdin, err := cmd.StdinPipe()
@@ -143,7 +140,7 @@ func startServers(ctx context.Context, spec serverSpec) (at addresses, stop func
 	if err := cmd.Start(); err != nil {
 		return at, nil, err
 	}
-	lines := json.NewDecoder(bufio.NewReader(stdout))
+	lines := json.NewDecoder(stdout)
 	stop = sync.OnceValues(func() (r workload.Report, _ error) {
 		stdin.Close()
 		err := lines.Decode(&r)

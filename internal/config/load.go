@@ -145,7 +145,7 @@ func (r fileReader) value(key string, value *yaml.Node) error {
 	case value.Kind == yaml.ScalarNode:
 		return s.Set(value.Value)
 	case value.Kind != yaml.SequenceNode:
-		return fmt.Errorf("%s takes a value, not further keys", key)
+		return fmt.Errorf("%s takes a value, not further keys: %s", key, s.Meaning())
 	}
 	items := make([]string, len(value.Content))
 	for i, item := range value.Content {

@@ -139,7 +139,8 @@ func (c *Cluster) begin(replica int, call simvllm.Call) time.Duration {
 	r.StepsByReplica[replica]++
 	phase.Prompt += len(call.PromptIDs)
 	phase.Prefilled += len(call.PromptIDs) - call.CachedTokens
-	if c.running++; c.running == 1 {
+	c.running++
+	if c.running == 1 {
 		r.Working = append(r.Working, Span{From: time.Now()})
 	}
 	if now := time.Now(); c.o.Capacity > 0 {

@@ -55,7 +55,7 @@ func (s Setting) Set(text string) error {
 // SetList gives a list its items, each taken whole.
 func (s Setting) SetList(items []string) error {
 	if !s.IsList() {
-		return fmt.Errorf("%s takes one value, not a list", s.Key)
+		return fmt.Errorf("%s takes one value, not a list: %s", s.Key, s.Meaning())
 	}
 	list := reflect.MakeSlice(s.value.Type(), len(items), len(items))
 	for i, item := range items {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"
@@ -86,46 +87,34 @@ func Group(place int) trajectory.Group {
 // 1 set aside and 6 pending. If edit is not nil, each group goes through it.
 func Write(t testing.TB, dir string, m runfolder.Manifest, edit func(*trajectory.Group)) {
 	t.Helper()
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	run, err := runfolder.Open(dir, m)
-	must(err)
-	must(run.SetAside(runfolder.Aside{Place: 1, TaskID: "t1", Kind: runfolder.Failed, Reason: "the prompt cannot fit"}))
+	testenv.Must(t, err)
+	testenv.Must(t, run.SetAside(runfolder.Aside{Place: 1, TaskID: "t1", Kind: runfolder.Failed, Reason: "the prompt cannot fit"}))
 	for _, place := range []int{0, 2, 3, 4, 6} {
 		g := Group(place)
 		if edit != nil {
 			edit(&g)
 		}
-		must(run.Add(g, Task(place)))
+		testenv.Must(t, run.Add(g, Task(place)))
 	}
 	for run.Progress().Pending >= m.GroupsPerBatch {
 		_, err := run.Commit(map[string]any{"seconds": 1.5})
-		must(err)
+		testenv.Must(t, err)
 	}
-	must(run.Close())
+	testenv.Must(t, run.Close())
 }
 
 // Batches returns the groups of each batch in the run folder dir.
 func Batches(t testing.TB, dir string) [][]trajectory.Group {
 	t.Helper()
 	folder, err := runfolder.Inspect(dir)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	numbers, err := folder.Batches()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	batches := make([][]trajectory.Group, len(numbers))
 	for i, n := range numbers {
 		for item, err := range folder.Items(n) {
-			if err != nil {
-				t.Fatal(err)
-			}
+			testenv.Must(t, err)
 			batches[i] = append(batches[i], item.Group)
 		}
 	}
@@ -150,8 +139,6 @@ func Snapshot(t testing.TB, dir string) map[string]string {
 		files[name] = string(data)
 		return err
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	return files
 }

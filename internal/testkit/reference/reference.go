@@ -24,9 +24,7 @@ func Check(t *testing.T, page, text string) {
 	t.Helper()
 	path := filepath.Join(testenv.Root(t), "docs", "reference", page)
 	old, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	heading, _, _ := strings.Cut(text, "\n")
 	before, rest, found := strings.Cut(string(old), heading+"\n")
 	if !found {
@@ -40,26 +38,23 @@ func Check(t *testing.T, page, text string) {
 	case !*update:
 		t.Errorf("docs/reference/%s is stale under %q; run `go generate ./cmd/...`", page, heading)
 	default:
-		if err := os.WriteFile(path, []byte(before+text), 0o666); err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, os.WriteFile(path, []byte(before+text), 0o666))
 	}
 }
 
 // Settings lists every setting, by section.
 func Settings() string {
-	var sections []string
-	texts := map[string]string{}
+	sections, texts := []string{""}, map[string]string{"": "## Keys\n\n"}
 	for _, s := range new(config.Config).Settings() {
 		dot := strings.LastIndexByte(s.Key, '.')
 		section, name := s.Key[:max(dot, 0)], s.Key[dot+1:]
-		if dot > 0 && texts[section] == "" {
+		if texts[section] == "" {
 			sections = append(sections, section)
 			texts[section] = "\n### " + strings.TrimSpace(section+"\n\n"+s.SectionHelp[len(s.SectionHelp)-1]) + "\n\n"
 		}
 		texts[section] += fmt.Sprintf("- `%s=%s`%s %s\n", name, cmp.Or(s.DefaultText(), `""`), marks(s), s.Meaning())
 	}
-	text := "## Keys\n\n" + texts[""]
+	text := ""
 	for _, section := range sections {
 		text += texts[section]
 	}

@@ -5,7 +5,6 @@ package scripted
 import (
 	"bytes"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/memroll/memroll/datasets"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 	"github.com/memroll/memroll/task"
 )
 
@@ -81,13 +81,7 @@ func write(t testing.TB, name string, tasks []task.Task) string {
 	t.Helper()
 	var b bytes.Buffer
 	for _, one := range tasks {
-		if err := datasets.Write(&b, one); err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, datasets.Write(&b, one))
 	}
-	path := filepath.Join(t.TempDir(), name)
-	if err := os.WriteFile(path, b.Bytes(), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	return path
+	return filepath.Join(testenv.Folder(t, map[string][]byte{name: b.Bytes()}), name)
 }

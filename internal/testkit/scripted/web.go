@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 	"github.com/memroll/memroll/task"
 )
 
@@ -82,9 +83,7 @@ func NewWeb(t testing.TB, tasks int) Web {
 		}
 		all = append(all, h)
 	}
-	if err := os.WriteFile(w.Corpus, corpus.Bytes(), 0o644); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, os.WriteFile(w.Corpus, corpus.Bytes(), 0o644))
 	browse := Browser(all)
 	w.Tasks, w.Policy = WebTasks(t, all), func(c simvllm.Call) string { return slip(c, browse(c)) }
 	return w

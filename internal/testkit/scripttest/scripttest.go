@@ -6,10 +6,13 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/urfave/cli/v3"
 
 	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/internal/testkit/scripted"
@@ -94,7 +97,20 @@ func serve(ts *testscript.TestScript, o simvllm.Options, args []string) {
 	}
 	server := httptest.NewServer(simvllm.New(o))
 	ts.Setenv(args[0], server.URL)
-	if ts.Defer(server.Close); fault == "down" {
+	ts.Defer(server.Close)
+	if fault == "down" {
 		server.Close()
+	}
+}
+
+// Examples checks that the help of c, and of each command below it, shows that command in use.
+func Examples(t *testing.T, c *cli.Command, above ...string) {
+	t.Helper()
+	path := append(slices.Clone(above), c.Name)
+	if _, example, _ := strings.Cut(c.Description, "Example"); !strings.Contains(example, strings.Join(path, " ")+" ") && !strings.HasSuffix(example, strings.Join(path, " ")) {
+		t.Errorf("the help of %s has no example", strings.Join(path, " "))
+	}
+	for _, sub := range c.Commands {
+		Examples(t, sub, path...)
 	}
 }

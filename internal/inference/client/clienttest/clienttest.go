@@ -20,6 +20,7 @@ import (
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 	"github.com/memroll/memroll/trainer_bridge"
 )
 
@@ -37,9 +38,7 @@ var Quick = client.Options{Attempts: 3, Backoff: time.Microsecond}
 func Connect(t testing.TB, url string, o client.Options) Server {
 	t.Helper()
 	s, err := client.New(url, o)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	t.Cleanup(s.Close)
 	l := vllm.Kind.NewLoader(s)
 	controls := llm.Controls{Loader: l, AdapterLoader: l.(llm.AdapterLoader), Sleeper: l.(llm.Sleeper), Inspector: l.(llm.Inspector)}

@@ -8,14 +8,13 @@ package tokenizertest
 
 import (
 	"encoding/json"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/memroll/memroll/internal/inference/tokenizer"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 )
 
 const pattern = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
@@ -51,24 +50,17 @@ var shared = sync.OnceValues(func() (*tokenizer.Tokenizer, error) { return token
 func New(t testing.TB) *tokenizer.Tokenizer {
 	t.Helper()
 	tok, err := shared()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	return tok
 }
 
 // Dir writes the tokenizer to a temporary folder, which transformers can load too.
 func Dir(t testing.TB) string {
 	t.Helper()
-	dir, files := t.TempDir(), Files()
-	for name, data := range map[string][]byte{
+	files := Files()
+	return testenv.Folder(t, map[string][]byte{
 		"tokenizer.json": files.Tokenizer, "tokenizer_config.json": files.Config, "chat_template.jinja": files.ChatTemplate,
-	} {
-		if err := os.WriteFile(filepath.Join(dir, name), data, 0o666); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return dir
+	})
 }
 
 var tokenizerJSON = sync.OnceValue(func() []byte {

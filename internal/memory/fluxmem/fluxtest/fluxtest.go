@@ -34,20 +34,16 @@ func Postal(name, town string) task.Task {
 	return Task("postal-"+name, "What is the postal name of the town of "+name+"?", town+" City", name+" lives in "+town+".", "Owls hunt at night.")
 }
 
-var (
-	question = regexp.MustCompile(`# (?:Question|Task)\n(.*)`)
-	home     = regexp.MustCompile(`Where does (\w+) live\?`)
-	friend   = regexp.MustCompile(`Where does the friend of (\w+) stay\?`)
-	postal   = regexp.MustCompile(`postal name of the town of (\w+)\?`)
+const (
+	question = `# (?:Question|Task)\n(.*)`
+	home     = `Where does (\w+) live\?`
+	friend   = `Where does the friend of (\w+) stay\?`
+	postal   = `postal name of the town of (\w+)\?`
 )
 
 // find returns the pattern's group in text, or nothing.
-func find(pattern any, text string) string {
-	re, ok := pattern.(*regexp.Regexp)
-	if !ok {
-		re = regexp.MustCompile(pattern.(string))
-	}
-	if m := re.FindStringSubmatch(text); m != nil {
+func find(pattern, text string) string {
+	if m := regexp.MustCompile(pattern).FindStringSubmatch(text); m != nil {
 		return m[1]
 	}
 	return ""
@@ -75,7 +71,7 @@ func object(v map[string]any) string {
 // answers, but not when it checks.
 func Policy(prompt string) string {
 	name, town := truth(prompt)
-	isPostal := postal.MatchString(find(question, prompt))
+	isPostal := find(postal, find(question, prompt)) != ""
 	switch {
 	case strings.Contains(prompt, "Rate how much a passage helps"):
 		if _, passage, _ := strings.Cut(prompt, "# Passage\n"); name != "" && strings.Contains(passage, name) {

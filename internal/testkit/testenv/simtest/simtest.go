@@ -2,11 +2,17 @@
 package simtest
 
 import (
+	"encoding/binary"
+	"encoding/json"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 )
 
 // Serve runs a server with the tests' tokenizer on loopback until the test ends.
@@ -16,4 +22,30 @@ func Serve(t testing.TB, o simvllm.Options) (*simvllm.Server, *httptest.Server) 
 	server := httptest.NewServer(sim)
 	t.Cleanup(server.Close)
 	return sim, server
+}
+
+// BriefTemplates returns a folder for env.templates whose prompts have only what
+// the scripted policies read. A step costs by its tokens, and in the tests'
+// tokenizer nearly all of those are the built-in instructions.
+func BriefTemplates(t testing.TB) string {
+	t.Helper()
+	const memory = "\n{{.Scratchpad}}{{range .Entries}}\nMemory {{.Number}}: {{.Text}}{{end}}"
+	return testenv.Folder(t, map[string]string{
+		"read.tmpl":   "# Actions{{range .Questions}}\n{{.Number}}. {{.Text}}{{end}}\n{{.Chunk}}" + memory,
+		"answer.tmpl": "# Actions\n# Question\n{{.Question}}" + memory,
+	})
+}
+
+// SaveTensors writes a safetensors file in which each tensor is one byte of that value.
+func SaveTensors(t testing.TB, path string, value byte, names ...string) {
+	t.Helper()
+	header := map[string]any{"__metadata__": map[string]string{"format": "pt"}}
+	for i, name := range names {
+		header[name] = map[string]any{"dtype": "U8", "shape": []int{1}, "data_offsets": []int{i, i + 1}}
+	}
+	text, err := json.Marshal(header)
+	testenv.Must(t, err)
+	testenv.Must(t, os.MkdirAll(filepath.Dir(path), 0o777))
+	size := binary.LittleEndian.AppendUint64(nil, uint64(len(text)))
+	testenv.Must(t, os.WriteFile(path, slices.Concat(size, text, slices.Repeat([]byte{value}, len(names))), 0o666))
 }
