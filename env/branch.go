@@ -22,8 +22,8 @@ func (t *Task) Continue(from *Episode) *Episode {
 // ep's memory. A task that has no questions begins again. Any number of calls
 // may run together while ep takes no step.
 func (ep *Episode) Ask(question string) *Episode {
-	t := &Task{env: ep.task.env, family: ep.task.family, plan: ep.task.plan.only(question)}
-	return t.Continue(ep)
+	t := ep.task
+	return t.env.newTask(t.name, t.initial.only(question)).Continue(ep)
 }
 
 // Embed embeds the entries now, so that copies of the memory need not each do
@@ -49,13 +49,13 @@ type State struct {
 
 // State returns where the episode stands.
 func (ep *Episode) State() State {
-	stage := ep.scene.stage()
+	rules := ep.current.rules()
 	s := State{
-		Reading:    stage.phase == trajectory.PhaseRead,
+		Reading:    rules.phase == trajectory.PhaseRead,
 		Scratchpad: ep.memory.Scratchpad.Text(), Query: ep.memory.Query.Text(), Shown: slices.Clone(ep.shown),
 	}
-	if !stage.shared {
-		s.Found = ep.scene.observation
+	if !rules.shared {
+		s.Found = ep.observation
 	}
 	return s
 }

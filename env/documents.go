@@ -1,6 +1,7 @@
 package env
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sort"
@@ -11,13 +12,6 @@ import (
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
-
-// In document QA the policy reads a task chunk by chunk, and then answers its questions.
-var documentFamily = family{
-	Traits:  Traits{Phases: []trajectory.Phase{trajectory.PhaseRead, trajectory.PhaseAnswer}},
-	prepare: prepareDocuments,
-	trials:  documentTrials,
-}
 
 // documentFields are for the templates "read" and "answer".
 type documentFields struct {
@@ -34,21 +28,26 @@ type document struct {
 	task.Passage
 }
 
-// documentPlan is a task cut into chunks.
-type documentPlan struct {
+// reader is the [Environment] of document QA: the policy reads a task chunk by
+// chunk, and then answers its questions. It pays nothing, since it has no golds.
+type reader struct {
 	env       *Env
 	chunks    []string
 	covered   [][2]int // the range of passages that each chunk shows
 	questions []string
 	hidden    bool // the questions, while reading
-	// first is the turn at which episodes begin.
-	first int
+
+	turn   int // counts the chunks, then the questions
+	memory *ops.Memory
+	// afterReading is the memory that each hidden question starts from. The
+	// store needs no copy, as nothing can write to it in the answer phase.
+	afterReading ops.Memory
 }
 
-func prepareDocuments(e *Env, v task.View) (plan, error) {
+func (e *Env) newReader(v task.View) (prompted, error) {
 	conversation := slices.ContainsFunc(v.Passages, func(p task.Passage) bool { return p.Speaker != "" })
-	p := &documentPlan{env: e, questions: v.Questions}
-	p.hidden = e.config.Questions == After || e.config.Questions == Auto && conversation
+	r := &reader{env: e, questions: v.Questions}
+	r.hidden = e.config.Questions == After || e.config.Questions == Auto && conversation
 
 	documents := make([]string, len(v.Passages))
 	for i, passage := range v.Passages {
@@ -58,69 +57,45 @@ func prepareDocuments(e *Env, v task.View) (plan, error) {
 		}
 		documents[i] = text
 	}
-	together := e.config.ChunkDocuments
-	if together == 0 {
-		together = max(len(documents), 1)
-	}
+	together := cmp.Or(e.config.ChunkDocuments, len(documents))
 	for first := 0; first < len(documents); first += together {
-		p.cut(first, documents[first:min(first+together, len(documents))])
+		r.cut(first, documents[first:min(first+together, len(documents))])
 	}
-	return p, nil
+	return r, nil
 }
 
 // cut adds the chunks of a run of documents, which begins with passage first.
-func (p *documentPlan) cut(first int, documents []string) {
+func (r *reader) cut(first int, documents []string) {
 	const separator = "\n\n"
 	starts, ends, at := make([]int, len(documents)), make([]int, len(documents)), 0
 	for i, d := range documents {
 		starts[i], ends[i] = at, at+len(d)
 		at = ends[i] + len(separator)
 	}
-	text, c := strings.Join(documents, separator), &p.env.config
-	for _, span := range clip.Spans(p.env.tokenizer, text, c.ChunkTokens, c.ChunkOverlap) {
-		p.chunks = append(p.chunks, text[span[0]:span[1]])
-		p.covered = append(p.covered, [2]int{first + sort.SearchInts(ends, span[0]+1), first + sort.SearchInts(starts, span[1])})
+	text, c := strings.Join(documents, separator), &r.env.config
+	for _, span := range clip.Spans(r.env.tokenizer, text, c.ChunkTokens, c.ChunkOverlap) {
+		r.chunks = append(r.chunks, text[span[0]:span[1]])
+		r.covered = append(r.covered, [2]int{first + sort.SearchInts(ends, span[0]+1), first + sort.SearchInts(starts, span[1])})
 	}
 }
 
-func (p *documentPlan) start(m *ops.Memory) attempt {
-	return &reader{documentPlan: p, turn: p.first, memory: m, afterReading: *m}
+func (r *reader) start(m *ops.Memory) prompted {
+	r = new(*r)
+	r.memory, r.afterReading = m, *m
+	return r
 }
 
-func (p *documentPlan) only(question string) plan {
-	return &documentPlan{env: p.env, chunks: p.chunks, questions: []string{question}, first: len(p.chunks)}
+func (r *reader) only(question string) prompted {
+	return &reader{env: r.env, chunks: r.chunks, questions: []string{question}, turn: len(r.chunks)}
 }
 
-func (p *documentPlan) shortest() []scene {
-	scenes := make([]scene, p.limits().moves)
-	for i := range scenes {
-		r := &reader{documentPlan: p, turn: p.first + i}
-		scenes[i] = scene{r, r.text()}
-	}
-	return scenes
-}
+func (r *reader) limits() limits { return limits{moves: len(r.chunks) + len(r.questions) - r.turn} }
 
-func (p *documentPlan) limits() limits {
-	return limits{moves: len(p.chunks) + len(p.questions) - p.first}
-}
-
-// reader is the [Environment] of document QA. It pays nothing, since it has no golds.
-type reader struct {
-	*documentPlan
-	turn   int // counts the chunks, then the questions
-	memory *ops.Memory
-	// afterReading is the memory that each hidden question starts from. The
-	// store needs no copy, as nothing can write to it in the answer phase.
-	afterReading ops.Memory
-}
-
-func (r *reader) Observe(context.Context) (string, error) { return r.text(), nil }
-
-func (r *reader) text() string {
+func (r *reader) Observe(context.Context) (string, error) {
 	if r.turn < len(r.chunks) {
-		return r.chunks[r.turn]
+		return r.chunks[r.turn], nil
 	}
-	return r.questions[r.turn-len(r.chunks)]
+	return r.questions[r.turn-len(r.chunks)], nil
 }
 
 func (r *reader) Step(context.Context, Move) (float64, bool, error) {
@@ -140,15 +115,15 @@ var (
 	writing   = []trajectory.Op{trajectory.Create, trajectory.Update, trajectory.Delete}
 )
 
-func (r *reader) stage() stage {
+func (r *reader) rules() rules {
 	c := &r.env.config
 	if r.turn >= len(r.chunks) {
-		return stage{
+		return rules{
 			position: position{trajectory.PhaseAnswer, r.turn - len(r.chunks)},
-			shared:   true, extraTries: c.ExtraAnswerTries, barred: writing, isMove: appliedMove, fresh: true,
+			shared:   true, extraTries: c.ExtraAnswerTries, barred: writing, isMove: appliedMove, forgetsRefusals: true,
 		}
 	}
-	s := stage{position: position{trajectory.PhaseRead, r.turn}, shared: true, barred: answering, isMove: wrote}
+	s := rules{position: position{trajectory.PhaseRead, r.turn}, shared: true, barred: answering, isMove: wrote}
 	if c.Dialect == ops.Released && r.env.can(trajectory.Create) {
 		s.extraTries = c.ExtraChunkTries
 	}
@@ -162,7 +137,7 @@ func wrote(a trajectory.Action) bool {
 		(a.Outcome == trajectory.Applied || a.Outcome == trajectory.Full)
 }
 
-func (r *reader) fill(v *stepView, observation string, texts *slots) {
+func (r *reader) fill(v *stepView, observation string) {
 	v.Chunks = len(r.chunks)
 	if r.turn >= len(r.chunks) {
 		v.Answering, v.Question = true, observation
@@ -173,24 +148,14 @@ func (r *reader) fill(v *stepView, observation string, texts *slots) {
 		return
 	}
 	for i, q := range r.questions {
-		v.Questions = append(v.Questions, numbered{Number: i + 1, Text: texts.shared(q)})
-	}
-}
-
-func documentTrials(e *Env) []trial {
-	scenes := (&documentPlan{env: e, chunks: []string{trialText}, questions: []string{trialQuestion}}).shortest()
-	return []trial{
-		{scenes[0], []string{trialText}, "template read never shows {{.Chunk}}"},
-		{scenes[1], []string{trialQuestion}, "template answer never shows {{.Question}}"},
+		v.Questions = append(v.Questions, numbered{Number: i + 1, Text: v.slots.shared(q)})
 	}
 }
 
 // documents returns the task's chunks, of which another environment's task has none.
-func (t *Task) documents() *documentPlan {
-	if p, ok := t.plan.(*documentPlan); ok {
-		return p
-	}
-	return &documentPlan{}
+func (t *Task) documents() *reader {
+	r, _ := t.initial.(*reader)
+	return cmp.Or(r, &reader{})
 }
 
 // HidesQuestions reports whether the questions are hidden while reading, and

@@ -27,7 +27,8 @@ type Environment interface {
 
 // Move is the action of a reply that is meant for the environment. A policy
 // that wants to search its memory first may reply without one, for
-// [Config.ExtraAnswerTries] steps in a row. The environment then gets the zero Move.
+// [Config.ExtraAnswerTries] steps in a row. The environment then gets the zero
+// Move, as it does for all the moves that are left after [Episode.Forfeit].
 type Move struct {
 	// Op is [trajectory.Act] in any environment that is not built in.
 	Op trajectory.Op
@@ -45,67 +46,42 @@ type Traits struct {
 	NeedsTools bool
 }
 
-// A family is the environments that share their templates and their moves.
-type family struct {
-	Traits
-	prepare func(*Env, task.View) (plan, error)
-	// trials are scenes in which its templates are tried when an [Env] is made.
-	trials func(*Env) []trial
-}
-
-// familyOf tells the two built-in environments from all others, each of which is a [Kind].
-func familyOf(name string) *family {
-	switch name {
-	case task.Documents:
-		return &documentFamily
-	case task.Web:
-		return &webFamily
-	}
-	return &playFamily
-}
-
 // TraitsOf returns those of the environment that a task names.
 func TraitsOf(name string) Traits {
-	t := familyOf(name).Traits
-	t.Phases, t.Moves = slices.Clone(t.Phases), slices.Clone(t.Moves)
-	return t
+	switch name {
+	case task.Documents:
+		return Traits{Phases: []trajectory.Phase{trajectory.PhaseRead, trajectory.PhaseAnswer}}
+	case task.Web:
+		return Traits{Phases: []trajectory.Phase{trajectory.PhaseAct}, Moves: trajectory.WebOps(), NeedsTools: true}
+	}
+	return Traits{Phases: []trajectory.Phase{trajectory.PhasePlay}, Moves: []trajectory.Op{trajectory.Act}}
 }
 
 // NeedTools reports whether any of the named environments needs [Parts.Tools].
 func NeedTools(names ...string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return familyOf(name).NeedsTools })
+	return slices.ContainsFunc(names, func(name string) bool { return TraitsOf(name).NeedsTools })
 }
 
-// A plan is the work that all attempts at one task share.
-type plan interface {
-	// start begins an attempt, beside the episode's memory.
-	start(*ops.Memory) attempt
-	// only returns the plan of an episode that has one question left.
-	only(question string) plan
-	// shortest returns the scenes of the shortest episode, with nothing found yet.
-	shortest() []scene
-	limits() limits
-}
-
-type limits struct {
-	// moves is the most moves in an episode, and webCalls the most calls among them.
-	moves, webCalls int
-	// growth is the most tokens by which a prompt outgrows its scene in the shortest episode.
-	growth int
-}
-
-// An attempt is an environment together with the way in which it is prompted.
-type attempt interface {
+// A prompted environment also says how its steps are prompted. The
+// implementations are [reader], [browser] and [player].
+type prompted interface {
 	Environment
-	stage() stage
+	// start returns a copy of one that has taken no step, beside an episode's memory.
+	start(*ops.Memory) prompted
+	// only returns one that has just that question left.
+	only(question string) prompted
+	limits() limits
+	rules() rules
 	// fill sets the environment's own template fields. observation is the mark of that text.
-	fill(v *stepView, observation string, texts *slots)
+	fill(v *stepView, observation string)
 }
 
-// A scene is an attempt at some point, and what it shows there.
-type scene struct {
-	attempt
-	observation string
+// limits bound a whole episode.
+type limits struct {
+	// moves is the most moves, and webCalls the most calls among them.
+	moves, webCalls int
+	// unknownTokens is the most that an observation adds to a prompt, if it is not shared.
+	unknownTokens int
 }
 
 // A position is a point of a task, at which its episodes share the start of their prompts.
@@ -114,8 +90,8 @@ type position struct {
 	index int
 }
 
-// A stage is the rules at the point where an attempt stands.
-type stage struct {
+// rules are those of the move that is due.
+type rules struct {
 	position
 	// shared says that every episode has the same observation at this position.
 	shared bool
@@ -125,11 +101,11 @@ type stage struct {
 	barred []trajectory.Op
 	// isMove reports whether an action counts as the reply's move.
 	isMove func(trajectory.Action) bool
-	// fresh says that what was refused before the last move is not shown here.
-	fresh bool
+	// forgetsRefusals says that what was refused before the last move is not shown here.
+	forgetsRefusals bool
 }
 
-// appliedMove is the usual [stage.isMove].
+// appliedMove is the usual [rules.isMove].
 func appliedMove(a trajectory.Action) bool {
 	return a.Outcome == trajectory.Applied && !a.Op.OnMemory()
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/scratchpad"
 	"github.com/memroll/memroll/store"
+	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -26,7 +27,9 @@ var (
 type Episode struct {
 	task   *Task
 	memory ops.Memory
-	scene  scene
+	// current is the environment, and observation what it showed last.
+	current     prompted
+	observation string
 
 	movesLeft int
 	tries     int // used since the last move
@@ -34,6 +37,7 @@ type Episode struct {
 	refused   []refusal
 	observed  *Observation  // of the step that is due, once asked for
 	shown     []store.Match // in the last observation
+	view      stepView      // kept from step to step for its slices' room
 	// lost says why the episode cannot go on, though it is not done.
 	lost error
 }
@@ -50,20 +54,19 @@ type Result struct {
 }
 
 // Reset starts an episode with an empty memory.
-func (t *Task) Reset() *Episode { return t.start(t.env.emptyMemory()) }
-
-func (t *Task) start(m ops.Memory) *Episode {
-	ep := &Episode{task: t, memory: m, movesLeft: t.plan.limits().moves}
-	ep.scene.attempt = t.plan.start(&ep.memory)
-	return ep
-}
-
-func (e *Env) emptyMemory() ops.Memory {
-	return ops.Memory{
+func (t *Task) Reset() *Episode {
+	e := t.env
+	return t.start(ops.Memory{
 		Store:      store.New(e.embedder, e.config.Capacity),
 		Scratchpad: scratchpad.New(e.tokenizer, e.config.ScratchpadTokens),
 		Query:      scratchpad.New(e.tokenizer, e.config.QueryTokens),
-	}
+	})
+}
+
+func (t *Task) start(m ops.Memory) *Episode {
+	ep := &Episode{task: t, memory: m, movesLeft: t.initial.limits().moves}
+	ep.current = t.initial.start(&ep.memory)
+	return ep
 }
 
 // Done reports whether the environment has ended the episode, or its moves have run out.
@@ -72,7 +75,7 @@ func (ep *Episode) Done() bool { return ep.movesLeft <= 0 }
 // Close frees what the environment holds, whether or not the episode is done.
 // The memory can still be read and copied. The built-in environments hold nothing.
 func (ep *Episode) Close() error {
-	closer, ok := ep.scene.attempt.(io.Closer)
+	closer, ok := ep.current.(io.Closer)
 	if !ok || errors.Is(ep.lost, errClosed) {
 		return nil
 	}
@@ -95,11 +98,11 @@ func (ep *Episode) Observe(ctx context.Context) (Observation, error) {
 	case ep.observed != nil:
 		return *ep.observed, nil
 	}
-	text, err := ep.scene.Observe(ctx)
+	text, err := ep.current.Observe(ctx)
 	if err != nil {
 		return Observation{}, err
 	}
-	ep.scene.observation = text
+	ep.observation = text
 	matches, err := ep.retrieve(ctx)
 	if err != nil {
 		return Observation{}, err
@@ -161,38 +164,60 @@ func (ep *Episode) StepContext(ctx context.Context, completion string) (Result, 
 	case ep.observed == nil:
 		return Result{}, ErrNotObserved
 	}
-	e, stage := ep.task.env, ep.scene.stage()
-	r := Result{Actions: ops.Parse(completion, e.config.Dialect, e.frame.OpensThinking, ep.task.family.Moves...)}
+	e, rules := ep.task.env, ep.current.rules()
+	r := Result{Actions: ops.Parse(completion, e.config.Dialect, e.frame.OpensThinking, ep.task.moves...)}
 	r.Answer = ops.Apply(&ep.memory, r.Actions, ops.Rules{
-		Dialect: e.config.Dialect, Dropped: e.dropped, Barred: stage.barred, Shown: ep.observed.Retrieved,
-		Source: store.Source{Step: ep.steps, Chunk: stage.index},
+		Dialect: e.config.Dialect, Dropped: e.dropped, Barred: rules.barred, Shown: ep.observed.Retrieved,
+		Source: store.Source{Step: ep.steps, Chunk: rules.index},
 	})
 	r.StoreSize = ep.memory.Store.Len()
 	ep.observed, ep.refused = nil, ep.refusals(r.Actions)
 	ep.steps++
 
 	var move Move
-	if i := slices.IndexFunc(r.Actions, stage.isMove); i >= 0 {
+	if i := slices.IndexFunc(r.Actions, rules.isMove); i >= 0 {
 		move = Move{Op: r.Actions[i].Op, Text: r.Actions[i].Text}
-	} else if ep.tries < stage.extraTries {
+	} else if ep.tries < rules.extraTries {
 		ep.tries++
 		return r, nil
 	}
-	reward, done, err := ep.scene.Step(ctx, move)
+	reward, err := ep.move(ctx, move)
 	if err != nil {
-		ep.lost = err
 		return Result{}, err
 	}
 	r.Reward = reward
-	ep.tries = 0
+	return r, nil
+}
+
+func (ep *Episode) move(ctx context.Context, move Move) (reward float64, err error) {
+	reward, done, err := ep.current.Step(ctx, move)
+	ep.lost, ep.tries = err, 0
+	if err != nil {
+		return 0, err
+	}
 	ep.movesLeft--
 	if done {
 		ep.movesLeft = 0
 	}
-	if ep.scene.stage().fresh {
+	if ep.current.rules().forgetsRefusals {
 		ep.refused = nil
 	}
-	return r, nil
+	return reward, nil
+}
+
+// Forfeit is for a policy that cannot reply to the last observation. It gives
+// the environment the zero [Move] until the episode ends, and returns the sum of
+// those rewards. So a policy escapes no penalty by filling its context. A
+// built-in environment pays nothing, and is left where it stands.
+func (ep *Episode) Forfeit(ctx context.Context) (sum float64, err error) {
+	for !task.BuiltIn(ep.task.name) && !ep.Done() && ep.lost == nil {
+		reward, err := ep.move(ctx, Move{})
+		sum += reward
+		if err == nil && !ep.Done() {
+			_, ep.lost = ep.current.Observe(ctx)
+		}
+	}
+	return sum, ep.lost
 }
 
 // refusal names a kind of refused action. It has no argument, order or count,
@@ -207,11 +232,8 @@ func (ep *Episode) refusals(actions []trajectory.Action) []refusal {
 	if !e.can(trajectory.Scratchpad) && !e.settings.HasStore {
 		return nil // a policy with no memory must not get a few bits of it this way
 	}
-	if !slices.ContainsFunc(actions, func(a trajectory.Action) bool { return a.Outcome != trajectory.Applied }) {
-		return nil
-	}
 	var named []refusal
-	for _, op := range append(trajectory.Ops(), ep.task.family.Moves...) {
+	for _, op := range append(trajectory.Ops(), ep.task.moves...) {
 		for _, outcome := range []trajectory.Outcome{trajectory.UnknownID, trajectory.Malformed, trajectory.Full, trajectory.WrongPhase} {
 			if slices.ContainsFunc(actions, func(a trajectory.Action) bool { return a.Op == op && a.Outcome == outcome }) {
 				named = append(named, refusal{Tag: e.config.Dialect.Tag(op), Outcome: outcome})

@@ -69,19 +69,19 @@ type prefixKey struct {
 
 // show builds the observation of the step that is due.
 func (ep *Episode) show(matches []store.Match) (Observation, error) {
-	e, at := ep.task.env, ep.scene.stage().position
-	o := Observation{Phase: at.phase, Index: at.index, system: e.system}
+	e, rules := ep.task.env, ep.current.rules()
+	o := Observation{Phase: rules.phase, Index: rules.index, system: e.system}
 	o.Retrieved = slices.Grow(o.Retrieved, len(matches))
 	for _, m := range matches {
 		o.Retrieved = append(o.Retrieved, trajectory.Hit{ID: m.ID, Score: m.Score})
 	}
-	view, texts := ep.view(matches)
-	sk, err := ep.task.skeleton(at, view, texts)
+	view := ep.fillView(rules, matches)
+	sk, err := ep.task.skeleton(rules.position, view)
 	if err != nil {
 		return Observation{}, err
 	}
-	o.pieces = sk.fill(texts)
-	key, sharedPieces := prefixKey{position: at, skeleton: sk.sharedText}, sk.sharedPieces
+	o.pieces = sk.fill(view.slots)
+	key, sharedPieces := prefixKey{position: rules.position, skeleton: sk.sharedText}, sk.sharedPieces
 	if e.frame.Trims {
 		trim(o.pieces)
 	}
@@ -117,9 +117,6 @@ func (t *Task) prefix(key prefixKey, pieces []piece) prefix {
 			}
 			return prefix{ids: ids, rest: rest}
 		})
-		if t.prefixes == nil {
-			t.prefixes = map[prefixKey]func() prefix{}
-		}
 		t.prefixes[key] = get
 	}
 	t.mu.Unlock()

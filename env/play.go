@@ -31,72 +31,53 @@ type Kind struct {
 // Kinds are environments by the name that a task gives as "env".
 type Kinds map[string]Kind
 
-func (k Kinds) find(name string) (Kind, error) {
-	kind, ok := k[name]
-	if !ok {
-		return kind, fmt.Errorf("there is no environment named %q; besides the built-in ones there are %q", name, slices.Sorted(maps.Keys(k)))
-	}
-	return kind, nil
-}
-
 // Check says why a task of an environment that is not built in cannot be played, if it cannot.
 func (k Kinds) Check(v task.View) error {
-	kind, err := k.find(v.Env)
+	p, err := k.player(nil, v)
 	if err != nil {
 		return err
 	}
-	p := player{playPlan: &playPlan{kind: kind, view: v}}
-	if err := p.open(); err != nil {
-		return err
-	}
-	return p.Close()
-}
-
-var playFamily = family{
-	Traits:  Traits{Phases: []trajectory.Phase{trajectory.PhasePlay}, Moves: []trajectory.Op{trajectory.Act}},
-	prepare: preparePlay,
-	trials:  playTrials,
+	return cmp.Or(p.open(), p.Close())
 }
 
 // playFields are for the template "play".
 type playFields struct{ Instructions, Observation string }
 
-type playPlan struct {
-	env  *Env
-	kind Kind
-	view task.View
-}
-
-func preparePlay(e *Env, v task.View) (plan, error) {
-	kind, err := e.kinds.find(v.Env)
-	return &playPlan{env: e, kind: kind, view: v}, err
-}
-
-func (p *playPlan) start(*ops.Memory) attempt { return &player{playPlan: p} }
-func (p *playPlan) only(string) plan          { return p }
-func (p *playPlan) shortest() []scene         { return []scene{{attempt: p.start(nil)}} }
-
-func (p *playPlan) limits() limits {
-	const joins = 8 // tokens that are split anew around the observation, generously
-	return limits{moves: cmp.Or(p.kind.MaxMoves, 100), growth: p.env.config.ChunkTokens + joins}
-}
-
 // player stands between an episode and a [Kind]'s environment. It starts that
 // at the first observation, and lets nothing through that would spoil a run.
 type player struct {
-	*playPlan
+	env   *Env
+	kind  Kind
+	view  task.View
 	inner Environment
+}
+
+func (k Kinds) player(e *Env, v task.View) (*player, error) {
+	kind, ok := k[v.Env]
+	if !ok {
+		return nil, fmt.Errorf("there is no environment named %q; besides the built-in ones there are %q", v.Env, slices.Sorted(maps.Keys(k)))
+	}
+	if len(v.Fields) == 0 {
+		v.Fields = []byte("{}")
+	}
+	return &player{env: e, kind: kind, view: v}, nil
+}
+
+func (e *Env) newPlayer(v task.View) (prompted, error) { return e.kinds.player(e, v) }
+
+func (p *player) start(*ops.Memory) prompted { return new(*p) }
+func (p *player) only(string) prompted       { return p }
+
+func (p *player) limits() limits {
+	const joins = 8 // tokens that are split anew around the observation, generously
+	return limits{moves: cmp.Or(p.kind.MaxMoves, 100), unknownTokens: p.env.config.ChunkTokens + joins}
 }
 
 func (p *player) open() error {
 	if p.inner != nil {
 		return nil
 	}
-	view := p.view
-	if len(view.Fields) == 0 {
-		view.Fields = []byte("{}")
-	}
-	inner, err := p.kind.New(view)
+	inner, err := p.kind.New(p.view)
 	if err != nil {
 		return p.blame(err)
 	}
@@ -139,18 +120,13 @@ func (p *player) blame(err error) error {
 	return fmt.Errorf("environment %s: %w", p.view.Env, err)
 }
 
-func (p *player) stage() stage {
-	return stage{
+func (p *player) rules() rules {
+	return rules{
 		position:   position{phase: trajectory.PhasePlay},
 		extraTries: p.env.config.ExtraAnswerTries, barred: answering, isMove: appliedMove,
 	}
 }
 
-func (p *player) fill(v *stepView, observation string, texts *slots) {
-	v.Instructions, v.Observation = texts.shared(p.kind.Instructions), observation
-}
-
-func playTrials(e *Env) []trial {
-	p := playPlan{env: e, kind: Kind{Instructions: "a"}}
-	return []trial{{scene{p.start(nil), trialText}, []string{trialText}, "template play never shows {{.Observation}}"}}
+func (p *player) fill(v *stepView, observation string) {
+	v.Instructions, v.Observation = v.slots.shared(p.kind.Instructions), observation
 }

@@ -13,10 +13,11 @@ import (
 	"github.com/memroll/memroll/task"
 )
 
-// corridor never ends. It pays 1 for each byte of a move, and notes what it is told.
+// corridor never ends. It pays 1 for each byte of a move, less its toll, and notes what it is told.
 type corridor struct {
 	text  string
 	told  []string
+	toll  float64
 	fails error
 }
 
@@ -24,7 +25,7 @@ func (c *corridor) Observe(context.Context) (string, error) { return c.text, nil
 
 func (c *corridor) Step(ctx context.Context, move env.Move) (float64, bool, error) {
 	c.told = append(c.told, move.Text)
-	return float64(len(move.Text)), false, errors.Join(c.fails, ctx.Err())
+	return float64(len(move.Text)) - c.toll, false, errors.Join(c.fails, ctx.Err())
 }
 
 func (c *corridor) Close() error {
@@ -91,6 +92,22 @@ func TestAnEnvironmentsFailureLosesTheEpisodeAndIsNoReward(t *testing.T) {
 		if !errors.Is(err, want) || !errors.Is(again, want) || !strings.Contains(err.Error(), "environment corridor") || r.Reward != 0 || p.Done() {
 			t.Errorf("%+v and %v, then %v", r, err, again)
 		}
+	}
+}
+
+func TestAForfeitGivesTheEnvironmentAnEmptyMoveForEachThatIsLeft(t *testing.T) {
+	p, c := walk(t, nil)
+	c.toll = 1
+	p.say("<action>up</action>")
+	p.look()
+	if sum, err := p.Forfeit(t.Context()); sum != -2 || err != nil || !p.Done() || fmt.Sprintf("%q", c.told) != `["{}" "up" "" ""]` {
+		t.Errorf("%v and %v, after it was told %q", sum, err, c.told)
+	}
+	p, c = walk(t, nil)
+	p.look()
+	c.fails = os.ErrClosed
+	if _, err := p.Forfeit(t.Context()); !errors.Is(err, os.ErrClosed) || p.Done() {
+		t.Errorf("a failure gave %v", err)
 	}
 }
 

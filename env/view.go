@@ -34,6 +34,8 @@ type stepView struct {
 	Entries    []numbered
 	StoreSize  int
 	Refused    []refusal
+
+	slots slots
 }
 
 // changingFields are the environments' fields that a [position] does not determine.
@@ -64,17 +66,18 @@ func (e *Env) describe() settings {
 	return s
 }
 
-// view returns what the step that is due may show, given what was retrieved.
-func (ep *Episode) view(matches []store.Match) (*stepView, slots) {
-	stage := ep.scene.stage()
-	v := &stepView{settings: ep.task.env.settings, TriesLeft: stage.extraTries - ep.tries, Refused: ep.refused}
-	texts := make(slots, 0, 16)
-	ep.scene.fill(v, texts.add(slot{piece{ep.scene.observation, true}, stage.shared}), &texts)
+// fillView sets what the step that is due may show, given what was retrieved.
+func (ep *Episode) fillView(rules rules, matches []store.Match) *stepView {
+	v, texts := &ep.view, &ep.view.slots
+	*v = stepView{
+		settings: ep.task.env.settings, TriesLeft: rules.extraTries - ep.tries, Refused: ep.refused,
+		documentFields: documentFields{Questions: v.Questions[:0]}, Entries: v.Entries[:0], slots: v.slots[:0],
+	}
+	ep.current.fill(v, texts.add(slot{piece{ep.observation, true}, rules.shared}))
 	v.Scratchpad = texts.own(ep.memory.Scratchpad.Text())
 	if v.ShowQuery {
 		v.Query = texts.own(ep.memory.Query.Text())
 	}
-	v.Entries = make([]numbered, 0, len(matches))
 	for i, m := range matches {
 		n := m.ID
 		if v.Released {
@@ -89,5 +92,5 @@ func (ep *Episode) view(matches []store.Match) (*stepView, slots) {
 	if v.Capacity > 0 {
 		v.StoreSize = ep.memory.Store.Len()
 	}
-	return v, texts
+	return v
 }

@@ -37,13 +37,6 @@ type Page struct {
 	Problem string `json:"problem,omitempty"`
 }
 
-// In a web task the policy finds its own text to read, and then answers one question.
-var webFamily = family{
-	Traits:  Traits{Phases: []trajectory.Phase{trajectory.PhaseAct}, Moves: webOps, NeedsTools: true},
-	prepare: prepareWeb,
-	trials:  webTrials,
-}
-
 var webOps = trajectory.WebOps()
 
 // webFields are for the template "act", which also has .Question.
@@ -61,40 +54,37 @@ type finding struct {
 	Part, Parts   int
 }
 
-type webPlan struct {
+// browser is the [Environment] of a web task: the policy finds its own text to
+// read, and then answers one question. It pays nothing, since it has no golds.
+type browser struct {
 	env      *Env
 	question string
-}
 
-func prepareWeb(e *Env, v task.View) (plan, error) {
-	switch {
-	case e.tools == nil:
-		return nil, errors.New("a web task needs an environment with tools")
-	case len(v.Passages) > 0 || len(v.Questions) != 1:
-		return nil, errors.New("a web task has one question and no documents")
-	}
-	return webPlan{e, v.Questions[0]}, nil
-}
-
-func (p webPlan) start(*ops.Memory) attempt { return &browser{webPlan: p} }
-func (p webPlan) only(question string) plan { return webPlan{p.env, question} }
-func (p webPlan) shortest() []scene         { return []scene{{attempt: p.start(nil)}} }
-
-func (p webPlan) limits() limits {
-	const headings = 96 // generously, in the default template
-	c := &p.env.config
-	return limits{moves: c.WebCalls + 1, webCalls: c.WebCalls, growth: c.ChunkTokens + 2*c.ChunkOverlap + c.QueryTokens + headings}
-}
-
-// browser is the [Environment] of a web task. It pays nothing, since it has no golds.
-type browser struct {
-	webPlan
 	calls int
 	due   Move // asked for and not yet made, unless its Op is empty
 	last  finding
 	// The page that is open, so that its further parts need no tool.
 	url   string
 	parts []string
+}
+
+func (e *Env) newBrowser(v task.View) (prompted, error) {
+	switch {
+	case e.tools == nil:
+		return nil, errors.New("a web task needs an environment with tools")
+	case len(v.Passages) > 0 || len(v.Questions) != 1:
+		return nil, errors.New("a web task has one question and no documents")
+	}
+	return &browser{env: e, question: v.Questions[0]}, nil
+}
+
+func (b *browser) start(*ops.Memory) prompted    { return b.only(b.question) }
+func (b *browser) only(question string) prompted { return &browser{env: b.env, question: question} }
+
+func (b *browser) limits() limits {
+	const headings = 96 // generously, in the default template
+	c := &b.env.config
+	return limits{moves: c.WebCalls + 1, webCalls: c.WebCalls, unknownTokens: c.ChunkTokens + 2*c.ChunkOverlap + c.QueryTokens + headings}
 }
 
 // Step leaves the call to Observe, which can be tried again if the tool fails.
@@ -167,33 +157,19 @@ func (b *browser) open(ctx context.Context, e *Env) error {
 	return nil
 }
 
-func (b *browser) stage() stage {
-	s := stage{position: position{phase: trajectory.PhaseAct}, extraTries: b.env.config.ExtraAnswerTries, isMove: appliedMove}
+func (b *browser) rules() rules {
+	s := rules{position: position{phase: trajectory.PhaseAct}, extraTries: b.env.config.ExtraAnswerTries, isMove: appliedMove}
 	if b.calls >= b.env.config.WebCalls {
 		s.barred = webOps
 	}
 	return s
 }
 
-func (b *browser) fill(v *stepView, observation string, texts *slots) {
+func (b *browser) fill(v *stepView, observation string) {
 	last := b.last
 	if !b.env.can(trajectory.Scratchpad) {
 		last.Asked = "" // or it would be one
 	}
-	last.Asked, last.Text, last.Problem = texts.own(last.Asked), observation, texts.own(last.Problem)
-	v.Question, v.Last, v.CallsLeft = texts.shared(b.question), last, b.env.config.WebCalls-b.calls
-}
-
-// webTrials are the step after each kind of call, and with none left.
-func webTrials(e *Env) (trials []trial) {
-	for _, b := range []browser{
-		{},
-		{last: finding{Searched: true, Asked: "a", Text: trialText}},
-		{last: finding{Opened: true, Asked: "a", Problem: "a"}},
-		{last: finding{Opened: true, Asked: "a", Text: trialText, Part: 1, Parts: 2}, calls: e.config.WebCalls},
-	} {
-		b.webPlan = webPlan{e, trialQuestion}
-		trials = append(trials, trial{scene{&b, b.last.Text}, []string{trialQuestion, b.last.Text}, "template act must show {{.Question}} and {{.Last.Text}}"})
-	}
-	return trials
+	last.Asked, last.Text, last.Problem = v.slots.own(last.Asked), observation, v.slots.own(last.Problem)
+	v.Question, v.Last, v.CallsLeft = v.slots.shared(b.question), last, b.env.config.WebCalls-b.calls
 }

@@ -20,71 +20,52 @@ import (
 //   - A tag with attributes, or one that closes itself, is malformed.
 //   - Tags may be in any letter case. Unknown tags are text.
 func Parse(completion string, d Dialect, opened bool, moves ...trajectory.Op) []trajectory.Action {
-	p := parser{rest: completion, tags: d.tags()}
-	for _, op := range moves {
-		p.tags = append(p.tags, newTag(op, d.Tag(op)))
+	tags := make([]tag, 0, 8)
+	for _, op := range append(trajectory.Ops(), moves...) {
+		tags = append(tags, tag{op: op, name: d.Tag(op)})
 	}
-	p.closers = make([]int, len(p.tags))
-	next := state(inText)
+	p := parser{rest: completion}
 	if opened {
-		next = inThought
+		_, p.rest, p.thought = thinking.Block{}.Cut(p.rest)
 	}
-	for next != nil {
-		next = next(&p)
+	for p.rest != "" {
+		m, marked := thinking.At(p.rest, 0)
+		switch {
+		case marked && m.Opens:
+			_, p.rest, p.thought = m.Cut(p.rest[m.End:])
+		case marked:
+			p = parser{rest: p.rest[m.End:], thought: true}
+		case p.rest[0] != '<' || !p.takeAny(tags):
+			p.rest = p.rest[1:]
+		}
 	}
 	return p.actions
 }
 
 type parser struct {
 	rest    string // not yet consumed
-	tags    []tag
 	actions []trajectory.Action
-
-	opened  int            // the tag whose argument rest begins with
-	form    form           // how that tag was written
-	block   thinking.Block // the think block that rest begins in
-	thought bool           // a think block has ended
-	// closers has, for each tag, the length of the completion from its next
-	// closing tag on, or -1 if there is none, so that a run of opening tags
-	// does not search the rest once each.
-	closers []int
+	thought bool // a think block has ended
 }
 
-// A state consumes some of the completion and returns the next state, or nil
-// at the end.
-type state func(*parser) state
-
-func inText(p *parser) state {
-	for ; p.rest != ""; p.rest = p.rest[1:] {
-		if m, ok := thinking.At(p.rest, 0); ok {
-			p.rest, p.block = p.rest[m.End:], m.Block
-			if m.Opens {
-				return inThought
-			}
-			p.actions, p.thought = nil, true
-			return inText
-		}
-		for i := 0; p.rest[0] == '<' && i < len(p.tags); i++ {
-			p.rest, p.form = p.tags[i].cutOpening(p.rest)
-			if p.form != notATag {
-				p.opened = i
-				return inAction
-			}
+// takeAny reports whether rest begins with one of the tags, and if so consumes its action.
+func (p *parser) takeAny(tags []tag) bool {
+	for i := range tags {
+		if rest, written := tags[i].cutOpening(p.rest); written != notATag {
+			p.rest = rest
+			p.take(&tags[i], written)
+			return true
 		}
 	}
-	return nil
+	return false
 }
 
-func inThought(p *parser) state {
-	_, p.rest, p.thought = p.block.Cut(p.rest)
-	return inText
-}
-
-func inAction(p *parser) state {
-	t, end := p.tags[p.opened], p.closer()
-	if end < 0 || p.form == selfClosing {
+// take consumes the action whose opening tag has just been consumed.
+func (p *parser) take(t *tag, written form) {
+	end := t.closing(p.rest)
+	if end < 0 || written == selfClosing {
 		p.actions = append(p.actions, trajectory.Action{Op: t.op, Outcome: trajectory.Malformed})
-		return inText
+		return
 	}
 	argument := p.rest[:end]
 	// In "…so I use <answer> tags.</think><answer>Lima</answer>" the first tag
@@ -97,7 +78,7 @@ func inAction(p *parser) state {
 	if marked {
 		if _, f := t.afterOpening(argument[m.End:]); f != notATag {
 			p.rest = p.rest[m.Start:]
-			return inText
+			return
 		}
 	}
 	// And in "…in <answer> tags: <answer>Lima</answer>". Only an answer is read
@@ -107,27 +88,11 @@ func inAction(p *parser) state {
 		if f == notATag {
 			break
 		}
-		argument, p.form = rest, f
+		argument, written = rest, f
 	}
 	a := trajectory.Action{Op: t.op, Text: strings.TrimSpace(argument), Outcome: trajectory.Malformed}
-	if p.form == bare {
+	if written == bare {
 		a = action(t.op, argument)
 	}
-	p.actions, p.rest = append(p.actions, a), p.rest[end+len(t.close):]
-	return inText
-}
-
-// closer returns the offset in rest of the opened tag's closing tag, or -1.
-func (p *parser) closer() int {
-	known := &p.closers[p.opened]
-	if *known == 0 || *known > len(p.rest) {
-		*known = -1
-		if at := indexTag(p.rest, p.tags[p.opened].close); at >= 0 {
-			*known = len(p.rest) - at
-		}
-	}
-	if *known < 0 {
-		return -1
-	}
-	return len(p.rest) - *known
+	p.actions, p.rest = append(p.actions, a), p.rest[end+len("</>")+len(t.name):]
 }
