@@ -10,6 +10,7 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
+	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/task"
 )
 
@@ -108,6 +109,30 @@ func TestAForfeitGivesTheEnvironmentAnEmptyMoveForEachThatIsLeft(t *testing.T) {
 	c.fails = os.ErrClosed
 	if _, err := p.Forfeit(t.Context()); !errors.Is(err, os.ErrClosed) || p.Done() {
 		t.Errorf("a failure gave %v", err)
+	}
+}
+
+func TestOverflowingEarnsWhatSilenceWould(t *testing.T) {
+	play := func(spare int) (sum float64, overflowed bool) {
+		p, c := walk(t, func(c *env.Config) { c.ChunkTokens = 16 })
+		c.toll = 5
+		policy := func(_ context.Context, turn rollout.Turn) (string, error) {
+			if turn.Number > 0 {
+				return "", nil
+			}
+			return "<update_scratchpad>" + strings.Repeat("word ", 200) + "</update_scratchpad><action>up</action>", nil
+		}
+		budget := rollout.Budget{Completion: 1, Context: must(p.Size()).Longest + spare}
+		played := must(rollout.Loop{Budget: budget, Policy: policy}.Play(t.Context(), p.Episode))
+		for _, s := range played.Steps {
+			sum += s.Reward
+		}
+		return sum, played.Overflowed
+	}
+	for spare, want := range map[int]bool{1: true, 10000: false} {
+		if sum, overflowed := play(spare); sum != 2-3*5 || overflowed != want {
+			t.Errorf("with %d tokens to spare it earned %v, and overflowed is %t", spare, sum, overflowed)
+		}
 	}
 }
 

@@ -139,7 +139,8 @@ type Trajectory struct {
 	// Details is nil unless the run has a reward term, or a credit other than the default.
 	Details *Details
 	// Overflowed says that its own memory made the prompt after its last step
-	// fill the context. It ended there, and its open questions score 0.
+	// fill the context. It ended there, and its open questions score 0. That step's
+	// reward includes what the environment paid for an empty move at each that was left.
 	Overflowed bool
 }
 

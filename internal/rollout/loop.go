@@ -31,7 +31,8 @@ func (b Budget) Admit(ep *env.Episode) error {
 }
 
 // Turn returns the step that is due in ep, under that number. If its prompt
-// fills the context, the episode has overflowed and ends without that step.
+// fills the context, the episode has overflowed and ends without that step;
+// the caller then adds [Turn.Forfeit] to the last step's reward.
 func (b Budget) Turn(ctx context.Context, ep *env.Episode, number int) (t Turn, overflowed bool, err error) {
 	o, err := ep.Observe(ctx)
 	if err != nil {
@@ -42,7 +43,11 @@ func (b Budget) Turn(ctx context.Context, ep *env.Episode, number int) (t Turn, 
 		return t, false, nil
 	}
 	t.MaxTokens = min(b.Completion, b.Context-o.Len())
-	return t, t.MaxTokens < 1, nil
+	if t.MaxTokens > 0 {
+		return t, false, nil
+	}
+	t.Forfeit, err = ep.Forfeit(ctx)
+	return t, err == nil, err
 }
 
 // Turn is a step that is due.
@@ -53,6 +58,8 @@ type Turn struct {
 	// Number counts the trajectory's steps from 0.
 	Number    int
 	MaxTokens int
+	// Forfeit is what the environment paid for the moves that an overflow left unmade.
+	Forfeit float64
 }
 
 // Policy writes the completion of a turn: a model on a server, or a script.
@@ -99,6 +106,9 @@ func (l Loop) Play(ctx context.Context, ep *env.Episode) (Played, error) {
 		}
 		if overflowed {
 			p.Overflowed = true
+			if last := len(p.Steps) - 1; last >= 0 {
+				p.Steps[last].Reward += turn.Forfeit
+			}
 			break
 		}
 		s := Step{Turn: turn}

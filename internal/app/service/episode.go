@@ -44,6 +44,9 @@ func (e *episode) due(ctx context.Context, b rollout.Budget) (t rollout.Turn, er
 	if err != nil {
 		return t, fmt.Errorf("cannot build the observation of step %d: %w", e.steps, err)
 	}
+	if e.steps > 0 {
+		e.record.Steps[e.steps-1].Reward += t.Forfeit
+	}
 	return t, nil
 }
 
