@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"sync"
 
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -20,10 +19,6 @@ type bill struct {
 	most int // 0 is no cap
 	// turn orders this process's calls, which would else each hold a thread in the lock.
 	turn sync.Mutex
-}
-
-func newBill(cache string, most int) *bill {
-	return &bill{path: filepath.Join(cache, billFile), most: most}
 }
 
 func (b *bill) paid() int {

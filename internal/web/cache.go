@@ -24,8 +24,10 @@ const (
 
 // cache keeps each result in a file of its own, so processes can share it.
 type cache struct {
-	c    Settings
-	live *live // nil in a replay
+	dir    string
+	pageKB int
+	// The services are nil in a replay.
+	serper, jina *service
 }
 
 // entry is a file of the cache.
@@ -36,33 +38,18 @@ type entry struct {
 	result
 }
 
-func openCache(c Settings) (*cache, error) {
-	if c.Backend == BackendLive {
-		if err := os.MkdirAll(c.Cache, 0o777); err != nil {
-			return nil, fault.Inputf("web.cache: %w", err)
-		}
-	} else if info, err := os.Stat(c.Cache); err != nil || !info.IsDir() {
-		return nil, fault.Inputf("web.cache: there is no folder %s to replay; a run with web.backend=live fills one", c.Cache)
+// get returns what is stored for a request, or fetches and stores it.
+func (c *cache) get(ctx context.Context, q request) (result, error) {
+	asked, service := "search "+q.Query, c.serper
+	if q.URL != "" {
+		asked, service = fmt.Sprintf("open %s (%d KB)", q.URL, c.pageKB), c.jina
 	}
-	return &cache{c: c}, nil
-}
-
-func (c *cache) search(ctx context.Context, query string) (result, error) {
-	return c.lookUp("search "+query, func() (result, error) { return c.live.serper.ask(ctx, serperRequest{query}) })
-}
-
-func (c *cache) open(ctx context.Context, url string) (result, error) {
-	return c.lookUp(fmt.Sprintf("open %s (%d KB)", url, c.c.PageKB), func() (result, error) { return c.live.jina.ask(ctx, jinaRequest{URL: url}) })
-}
-
-// lookUp returns what is stored for a request, or fetches and stores it.
-func (c *cache) lookUp(asked string, fetch func() (result, error)) (result, error) {
 	name := fmt.Sprintf("%.16x", sha256.Sum256([]byte(asked)))
-	path := filepath.Join(c.c.Cache, name[:2], name+".json")
+	path := filepath.Join(c.dir, name[:2], name+".json")
 	if r, ok, err := c.load(path, asked); ok || err != nil {
 		return r, err
 	}
-	r, err := fetch()
+	r, err := service.ask(ctx, q)
 	if err != nil {
 		return result{}, err
 	}
@@ -90,16 +77,17 @@ func (c *cache) load(path, asked string) (_ result, ok bool, _ error) {
 		return result{}, false, fault.Errorf(fault.Fatal, "web.cache: %v", err)
 	}
 	var e entry
+	replay := c.serper == nil
 	whole := json.Unmarshal(text, &e) == nil && e.Format == cacheFormat && e.Asked == asked
 	switch {
 	case e.Format > cacheFormat:
 		return result{}, false, fault.Errorf(fault.Fatal, "%s has format %d, and this memroll reads web caches up to format %d; upgrade memroll", path, e.Format, cacheFormat)
-	case whole && (c.live == nil || !e.Passing || time.Since(e.Time) < passingLife):
+	case whole && (replay || !e.Passing || time.Since(e.Time) < passingLife):
 		return e.result, true, nil
-	case c.live == nil && err == nil:
+	case replay && err == nil:
 		return result{}, false, fault.Errorf(fault.Isolated, "%s is damaged; a run with web.backend=live replaces it", path)
-	case c.live == nil:
-		return result{}, false, fault.Errorf(fault.Isolated, "web.backend is replay, and %s does not hold %.200q", c.c.Cache, asked)
+	case replay:
+		return result{}, false, fault.Errorf(fault.Isolated, "web.backend is replay, and %s does not hold %.200q", c.dir, asked)
 	}
 	return result{}, false, nil
 }

@@ -45,7 +45,7 @@ func FuzzCacheFile(f *testing.F) {
 			t.Errorf("in a replay: %v, %v", ok, err)
 		}
 		newer := fault.IsFatal(err)
-		if _, kept, err := (&cache{live: &live{}}).load(path, asked); (err != nil) != newer || kept && !ok || ok && !kept && !replayed.Passing {
+		if _, kept, err := (&cache{serper: &service{}}).load(path, asked); (err != nil) != newer || kept && !ok || ok && !kept && !replayed.Passing {
 			t.Errorf("in a live run: %v, %v", kept, err)
 		}
 	})

@@ -51,8 +51,9 @@ func openCorpus(ctx context.Context, o Options) (*corpus, error) {
 		o.Log.Info(fmt.Sprintf("indexing the %d passages of %s", len(texts), o.Corpus))
 	}
 	for block := range slices.Chunk(texts, embeddedAtOnce) {
-		if _, err := c.index.Add(ctx, block); cmp.Or(err, ctx.Err()) != nil {
-			return nil, cmp.Or(err, ctx.Err())
+		_, err := c.index.Add(ctx, block)
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
 		}
 	}
 	return c, nil
@@ -65,11 +66,14 @@ func (c *corpus) pageName(passage int) string {
 // inPath escapes only what would end or break a path, as a policy must copy it.
 var inPath = strings.NewReplacer("%", "%25", "?", "%3F", "#", "%23", "<", "%3C", ">", "%3E")
 
-func (c *corpus) search(ctx context.Context, query string) (r result, err error) {
+func (c *corpus) get(ctx context.Context, q request) (r result, err error) {
+	if q.URL != "" {
+		return result{Page: c.page(q.URL)}, nil
+	}
 	// Several of the best passages may be on one page.
-	hits, err := c.index.Search(ctx, query, 4*c.o.Results)
+	hits, err := c.index.Search(ctx, q.Query, 4*c.o.Results)
 	// A title that many passages mention would else rank its own page too low to show.
-	if named := c.pages[strings.ReplaceAll(query, " ", "_")]; len(named) > 0 {
+	if named := c.pages[strings.ReplaceAll(q.Query, " ", "_")]; len(named) > 0 {
 		hits = slices.Insert(hits, 0, retrieval.Hit{ID: named[0]})
 	}
 	for _, h := range hits {
@@ -85,16 +89,16 @@ func (c *corpus) search(ctx context.Context, query string) (r result, err error)
 	return r, err
 }
 
-func (c *corpus) open(_ context.Context, address string) (result, error) {
+func (c *corpus) page(address string) env.Page {
 	path, ours := strings.CutPrefix(address, corpusSite)
 	name, _ := url.PathUnescape(path)
 	passages := c.pages[strings.ReplaceAll(name, " ", "_")]
 	if !ours || len(passages) == 0 {
-		return result{Page: env.Page{Problem: "There is no such page."}}, nil
+		return env.Page{Problem: "There is no such page."}
 	}
 	texts := make([]string, len(passages))
 	for i, at := range passages {
 		texts[i] = c.passages[at].Text
 	}
-	return result{Page: pageOf(c.passages[passages[0]].Title, strings.Join(texts, "\n\n"), c.o.PageKB)}, nil
+	return pageOf(c.passages[passages[0]].Title, strings.Join(texts, "\n\n"), c.o.PageKB)
 }

@@ -39,10 +39,9 @@ type service struct {
 	guard            *outage.Guard
 	bill             *bill
 	// A probe is a request for which a working service finds something.
-	probe   any
-	isWhole func(reply []byte) bool
-	// read makes a result of a whole reply.
-	read func(reply []byte) result
+	probe request
+	// read makes a result of a reply, if that is whole.
+	read func(reply []byte) (_ result, whole bool)
 	// asResult makes a result of a failure that may concern only what was asked for.
 	asResult func(*failure) (result, bool)
 	// refused is the result of any other refusal.
@@ -68,7 +67,7 @@ var errNothingFound = errors.New("it finds nothing")
 // ask makes one paid call, and waits out an outage. A passing result stands
 // only if it comes again between two probes that pass, as an outage may have
 // ended just before the first of them.
-func (s *service) ask(ctx context.Context, request any) (r result, err error) {
+func (s *service) ask(ctx context.Context, q request) (r result, err error) {
 	if err := s.bill.add(); err != nil {
 		return result{}, err
 	}
@@ -76,7 +75,7 @@ func (s *service) ask(ctx context.Context, request any) (r result, err error) {
 		tries := 0
 		err = s.guard.Do(ctx, func() (err error) {
 			tries++
-			r, err = s.try(ctx, request)
+			r, err = s.try(ctx, q)
 			if err == nil && r.Passing {
 				return errNothingFound
 			}
@@ -94,18 +93,16 @@ func (s *service) ask(ctx context.Context, request any) (r result, err error) {
 	return r, nil
 }
 
-func (s *service) try(ctx context.Context, request any) (result, error) {
-	reply, err := s.retry(ctx, request, s.limiter)
+func (s *service) try(ctx context.Context, q request) (result, error) {
+	r, err := s.retry(ctx, q, s.limiter)
 	f, failed := errors.AsType[*failure](err)
-	switch {
-	case err == nil:
-		return s.read(reply), nil
-	case !failed:
-		return result{}, err
+	if !failed {
+		return r, err
 	}
 	if r, ok := s.asResult(f); ok {
 		return r, nil
-	} else if !fault.IsIsolated(f) || f.tooLarge {
+	}
+	if !fault.IsIsolated(f) || f.tooLarge {
 		return result{}, err
 	}
 	// A refused request and an empty account can get one status, and the latter is not worth waiting for.
@@ -117,10 +114,10 @@ func (s *service) try(ctx context.Context, request any) (result, error) {
 
 // check makes the probe. It does not queue behind the calls that wait for it.
 func (s *service) check(ctx context.Context) error {
-	reply, err := s.retry(ctx, s.probe, rate.NewLimiter(rate.Inf, 1))
+	r, err := s.retry(ctx, s.probe, rate.NewLimiter(rate.Inf, 1))
 	if err == nil {
 		_ = s.bill.add() // only a probe that is answered costs; the next call meets any error
-		if r := s.read(reply); len(r.Links) == 0 && r.Page.Text == "" {
+		if len(r.Links) == 0 && r.Page.Text == "" {
 			return fault.Errorf(fault.Transient, "%s at %s answers, but finds nothing for a request that must succeed", s.name, safeurl.Public(s.url))
 		}
 	} else if f, ok := errors.AsType[*failure](err); ok && fault.IsIsolated(f) {
@@ -134,22 +131,22 @@ func (s *service) check(ctx context.Context) error {
 
 // retry repeats a request that may yet succeed. Being told to slow down uses
 // up no attempt, and is an outage if it lasts.
-func (s *service) retry(ctx context.Context, request any, limiter *rate.Limiter) ([]byte, error) {
+func (s *service) retry(ctx context.Context, q request, limiter *rate.Limiter) (result, error) {
 	var throttled time.Time
 	for n, attempts := 0, 0; limiter.Wait(ctx) == nil; n++ {
-		reply, f := s.attempt(ctx, request)
+		r, f := s.attempt(ctx, q)
 		if f == nil {
-			return reply, nil
+			return r, nil
 		}
 		if f.status == http.StatusTooManyRequests {
 			throttled = cmp.Or(throttled, time.Now())
 			if time.Since(throttled) > s.o.OutageTimeout {
-				return nil, &outage.Error{Service: s.name, Waited: s.o.OutageTimeout, Last: f}
+				return result{}, &outage.Error{Service: s.name, Waited: s.o.OutageTimeout, Last: f}
 			}
 		} else {
 			attempts++
 			if attempts >= s.o.Attempts || fault.KindOf(f) != fault.Transient {
-				return nil, f
+				return result{}, f
 			}
 		}
 		select {
@@ -158,19 +155,19 @@ func (s *service) retry(ctx context.Context, request any, limiter *rate.Limiter)
 		case <-ctx.Done():
 		}
 	}
-	return nil, cmp.Or(context.Cause(ctx), context.DeadlineExceeded)
+	return result{}, cmp.Or(context.Cause(ctx), context.DeadlineExceeded)
 }
 
-func (s *service) attempt(ctx context.Context, request any) ([]byte, *failure) {
+func (s *service) attempt(ctx context.Context, q request) (result, *failure) {
 	ctx, cancel := context.WithTimeout(ctx, s.o.Timeout)
 	defer cancel()
 	f := &failure{}
-	fail := func(kind fault.Kind, format string, args ...any) ([]byte, *failure) {
+	fail := func(kind fault.Kind, format string, args ...any) (result, *failure) {
 		said := safeurl.Redact(fmt.Sprintf(format, args...), s.url)
 		f.error = fault.Errorf(kind, "%s at %s: %s", s.name, safeurl.Public(s.url), clip(oneLine(said), 400))
-		return nil, f
+		return result{}, f
 	}
-	response, err := s.send(ctx, request)
+	response, err := s.send(ctx, q)
 	if err == nil {
 		defer response.Body.Close()
 		f.status, f.wait = response.StatusCode, retryAfter(response.Header.Get("Retry-After"))
@@ -184,6 +181,7 @@ func (s *service) attempt(ctx context.Context, request any) ([]byte, *failure) {
 		err = wrapper.Err
 	}
 	status := f.status
+	r, whole := s.read(f.body)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		f.timedOut = true
@@ -192,8 +190,8 @@ func (s *service) attempt(ctx context.Context, request any) ([]byte, *failure) {
 		return fail(fault.Transient, "%v", err)
 	case status == http.StatusOK && f.tooLarge:
 		return fail(fault.Isolated, "the reply is larger than %d MB", maxReply>>20)
-	case status == http.StatusOK && s.isWhole(f.body):
-		return f.body, nil
+	case status == http.StatusOK && whole:
+		return r, nil
 	case status == http.StatusOK:
 		return fail(fault.Transient, "the reply is cut short or is not the JSON expected")
 	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
@@ -206,18 +204,13 @@ func (s *service) attempt(ctx context.Context, request any) ([]byte, *failure) {
 	return fail(fault.Isolated, "%s", f.said())
 }
 
-func (s *service) send(ctx context.Context, request any) (*http.Response, error) {
-	body, err := json.Marshal(request)
-	if err != nil {
-		return nil, err
-	}
+func (s *service) send(ctx context.Context, q request) (*http.Response, error) {
+	body, _ := json.Marshal(q) // it has only strings and a boolean
 	r, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	r.Header = s.header.Clone()
-	r.Header.Set("Content-Type", "application/json")
-	r.Header.Set("Accept", "application/json")
 	return s.http.Do(r)
 }
 

@@ -10,6 +10,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 	"unicode"
@@ -18,6 +20,7 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/inference/retrieval"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // Options are the settings and parts of [Tools].
@@ -38,16 +41,18 @@ type Tools struct {
 	// About describes it for the user.
 	About string
 
-	c       Settings
-	source  source
+	results int
+	// get is the back end. It is given plain queries and URLs in their normal form.
+	get     func(context.Context, request) (result, error)
 	flights singleflight.Group
 	life    context.Context
 }
 
-// source is a back end. It is given plain queries and URLs in their normal form.
-type source interface {
-	search(ctx context.Context, query string) (result, error)
-	open(ctx context.Context, url string) (result, error)
+// request has a query or a URL, under the names that the paid services take.
+type request struct {
+	Query   string `json:"q,omitempty"`
+	URL     string `json:"url,omitempty"`
+	NoCache bool   `json:"noCache,omitempty"`
 }
 
 // result is what a search or a page gave.
@@ -61,28 +66,32 @@ type result struct {
 // Open readies the back end that o names, which must not be none. ctx bounds
 // that, and the tools' calls last no longer than life.
 func Open(ctx, life context.Context, o Options) (*Tools, error) {
-	t := &Tools{c: o.Settings, life: life}
+	t := &Tools{results: o.Results, life: life}
 	if o.Backend == BackendLocal {
 		c, err := openCorpus(ctx, o)
 		if err != nil {
 			return nil, fmt.Errorf("web.corpus: %w", err)
 		}
-		t.source, t.Name = c, fmt.Sprintf("a corpus of %d passages, %s", len(c.passages), c.fingerprint)
+		t.get, t.Name = c.get, fmt.Sprintf("a corpus of %d passages, %s", len(c.passages), c.fingerprint)
 		t.About = fmt.Sprintf("a local corpus of %d passages on %d pages", len(c.passages), len(c.pages))
 		return t, nil
 	}
-	c, err := openCache(o.Settings)
-	if err != nil {
+	c := &cache{dir: o.Cache, pageKB: o.PageKB}
+	t.get, t.Name, t.About = c.get, "the live web", "a replay of "+o.Cache
+	if o.Backend == BackendReplay {
+		if info, err := os.Stat(o.Cache); err != nil || !info.IsDir() {
+			return nil, fault.Inputf("web.cache: there is no folder %s to replay; a run with web.backend=live fills one", o.Cache)
+		}
+		return t, nil
+	}
+	if err := os.MkdirAll(o.Cache, 0o777); err != nil {
+		return nil, fault.Inputf("web.cache: %w", err)
+	}
+	paid := &bill{path: filepath.Join(o.Cache, billFile), most: o.MaxPaidCalls}
+	if err := c.connect(ctx, life, o, paid); err != nil {
 		return nil, err
 	}
-	t.source, t.Name, t.About = c, "the live web", "a replay of "+o.Cache
-	if o.Backend == BackendLive {
-		c.live, err = openLive(ctx, life, o)
-		if err != nil {
-			return nil, err
-		}
-		t.About = fmt.Sprintf("the live web, cached in %s, %s", o.Cache, c.live.bill)
-	}
+	t.About = fmt.Sprintf("the live web, cached in %s, %s", o.Cache, paid)
 	return t, nil
 }
 
@@ -93,8 +102,8 @@ func (t *Tools) Search(ctx context.Context, query string) ([]env.Link, error) {
 	if query == "" {
 		return nil, nil
 	}
-	r, err := t.share(ctx, "search "+query, func() (result, error) { return t.source.search(t.life, query) })
-	return append([]env.Link(nil), r.Links[:min(len(r.Links), t.c.Results)]...), err
+	r, err := t.share(ctx, request{Query: query})
+	return append([]env.Link(nil), r.Links[:min(len(r.Links), t.results)]...), err
 }
 
 // Open returns the text at a URL, or why there is none.
@@ -103,17 +112,17 @@ func (t *Tools) Open(ctx context.Context, url string) (env.Page, error) {
 	if !ok {
 		return env.Page{Problem: "That is not the http or https address of a public page."}, nil
 	}
-	r, err := t.share(ctx, "open "+url, func() (result, error) { return t.source.open(t.life, url) })
+	r, err := t.share(ctx, request{URL: url})
 	return r.Page, err
 }
 
 // share lets a call finish when its callers leave, as it may be paid for already.
-func (t *Tools) share(ctx context.Context, key string, call func() (result, error)) (result, error) {
+func (t *Tools) share(ctx context.Context, asked request) (result, error) {
 	if ctx.Err() != nil {
 		return result{}, context.Cause(ctx)
 	}
 	select {
-	case done := <-t.flights.DoChan(key, func() (any, error) { return call() }):
+	case done := <-t.flights.DoChan(fmt.Sprintf("%q %q", asked.Query, asked.URL), func() (any, error) { return t.get(t.life, asked) }):
 		r, _ := done.Val.(result)
 		return r, done.Err
 	case <-ctx.Done():

@@ -15,36 +15,26 @@ const (
 	searchChance = 0.5
 )
 
-// screen is a prompt of quickstart/templates, whose lines each begin with a label.
-type screen struct {
-	question, text, notes, tries string
-	// entry is the retrieved one, and id its number.
-	id, entry string
-}
-
-func parse(prompt string) (s screen) {
+// parse reads a prompt of quickstart/templates, whose lines each begin with a
+// label. That of the retrieved entry is its number.
+func parse(prompt string) (lines map[string]string, id string) {
+	lines = map[string]string{}
 	for line := range strings.Lines(prompt) {
-		switch label, rest, _ := strings.Cut(strings.TrimSpace(line), " "); {
-		case label == "question":
-			s.question = rest
-		case label == "text":
-			s.text = rest
-		case label == "notes":
-			s.notes = rest
-		case label == "tries":
-			s.tries = rest
-		case s.id == "" && label != "" && strings.Trim(label, "0123456789") == "":
-			s.id, s.entry = label, rest
+		label, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
+		lines[label] = rest
+		if id == "" && strings.Trim(label, "0123456789") == "" {
+			id = label
 		}
 	}
-	return s
+	return lines, id
 }
 
 // reply writes well-formed actions and copies faithfully, but coins choose the
 // actions: it never looks at whether a fact bears on the question.
 func reply(prompt string, guesses []string, coins *rand.Rand) string {
-	s := parse(prompt)
-	asked := word(s.question, 2) // where does NAME live
+	lines, id := parse(prompt)
+	text, entry, notes := lines["text"], lines[id], lines["notes"]
+	asked := word(lines["question"], 2) // where does NAME live
 	var b strings.Builder
 	act := func(op trajectory.Op, argument string) {
 		tag := ops.Paper.Tag(op)
@@ -52,34 +42,34 @@ func reply(prompt string, guesses []string, coins *rand.Rand) string {
 	}
 
 	// A word follows a space here as in the prompt, so that it is the same token.
-	if s.text == "" {
+	if text == "" {
 		switch {
-		case s.tries != "0" && coins.Float64() < searchChance:
+		case lines["tries"] != "0" && coins.Float64() < searchChance:
 			act(trajectory.Read, " "+asked)
-		case s.entry != "":
-			act(trajectory.Answer, " "+word(s.entry, 3)) // NAME lives in CITY
-		case s.notes != "":
-			act(trajectory.Answer, " "+word(s.notes, 3))
+		case entry != "":
+			act(trajectory.Answer, " "+word(entry, 3)) // NAME lives in CITY
+		case notes != "":
+			act(trajectory.Answer, " "+word(notes, 3))
 		default:
 			act(trajectory.Answer, " "+guesses[coins.IntN(len(guesses))])
 		}
 		return b.String()
 	}
 	if coins.Float64() < actChance {
-		act(trajectory.Create, " "+s.text)
+		act(trajectory.Create, " "+text)
 	}
-	if coins.Float64() < actChance && s.id != "" {
+	if coins.Float64() < actChance && id != "" {
 		if coins.IntN(2) == 0 {
-			act(trajectory.Update, s.id+": "+s.text)
+			act(trajectory.Update, id+": "+text)
 		} else {
-			act(trajectory.Delete, s.id)
+			act(trajectory.Delete, id)
 		}
 	}
 	if coins.Float64() < actChance {
-		act(trajectory.Scratchpad, " "+s.text)
+		act(trajectory.Scratchpad, " "+text)
 	}
 	if coins.Float64() < actChance {
-		act(trajectory.Read, " "+[]string{asked, word(s.text, 0)}[coins.IntN(2)])
+		act(trajectory.Read, " "+[]string{asked, word(text, 0)}[coins.IntN(2)])
 	}
 	return b.String()
 }

@@ -76,7 +76,8 @@ func (p Player) Play(ctx context.Context, t task.Task) (Demonstration, error) {
 	if err != nil {
 		return Demonstration{}, err
 	}
-	played, err := rollout.Loop{Budget: p.Budget, Policy: newScript(p, t, prepared).reply}.Play(ctx, prepared.Reset())
+	s := &script{Player: p, task: t, prepared: prepared, coverage: prepared.Coverage(), useStore: p.hasStore(), searches: map[int][]string{}}
+	played, err := rollout.Loop{Budget: p.Budget, Policy: s.reply}.Play(ctx, prepared.Reset())
 	if errors.Is(err, fault.ErrTooLong) {
 		return skipAll(OverLimit)
 	}

@@ -26,20 +26,15 @@ type script struct {
 	useStore bool
 
 	chunksRead int
-	// evidence has, for each question, the notes made from each of its evidence
-	// documents, by the document's id.
-	evidence []map[string][]string
+	notes      []savedNote
 	// searches has the queries that were made for each question.
-	searches [][]string
+	searches map[int][]string
 }
 
-func newScript(p Player, t task.Task, prepared *env.Task) *script {
-	s := &script{Player: p, task: t, prepared: prepared, coverage: prepared.Coverage(), useStore: p.hasStore()}
-	s.searches = make([][]string, len(t.Questions))
-	for range t.Questions {
-		s.evidence = append(s.evidence, map[string][]string{})
-	}
-	return s
+// savedNote is what was saved of an evidence document, which has that id, for a question.
+type savedNote struct {
+	question       int
+	document, text string
 }
 
 func (s *script) reply(_ context.Context, t rollout.Turn) (string, error) {
@@ -107,14 +102,14 @@ func (s *script) save(t rollout.Turn, room int) (actions []string) {
 		if text == "" || !s.staysText(op, text) {
 			continue
 		}
-		if !s.saved(text) {
+		if !slices.ContainsFunc(s.notes, func(n savedNote) bool { return n.text == text }) {
 			notes = append(notes, text)
 			if s.useStore {
 				actions = append(actions, s.action(op, text))
 				room -= tags + s.Tokenizer.Count(text)
 			}
 		}
-		s.evidence[w.question][d.ID] = append(s.evidence[w.question][d.ID], text)
+		s.notes = append(s.notes, savedNote{w.question, d.ID, text})
 	}
 	if !s.useStore && len(notes) > 0 {
 		return []string{s.action(op, strings.TrimSpace(t.State.Scratchpad+"\n"+strings.Join(notes, "\n")))}
@@ -127,17 +122,6 @@ func (s *script) evidenceCount() (n int) {
 		n += len(q.Evidence)
 	}
 	return n
-}
-
-func (s *script) saved(text string) bool {
-	for _, documents := range s.evidence {
-		for _, notes := range documents {
-			if slices.Contains(notes, text) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // search returns a Read for a question, or "" if that would show nothing new.
@@ -163,9 +147,9 @@ func (s *script) answer(t rollout.Turn) string {
 	documents := 0
 	for _, id := range q.Evidence {
 		before := len(found)
-		for _, text := range s.evidence[t.Index][id] {
-			if strings.Contains(memory, text) {
-				found = append(found, text)
+		for _, n := range s.notes {
+			if n.question == t.Index && n.document == id && strings.Contains(memory, n.text) {
+				found = append(found, n.text)
 			}
 		}
 		documents += min(len(found)-before, 1)
