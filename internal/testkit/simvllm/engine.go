@@ -3,6 +3,7 @@ package simvllm
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"net/http"
 	"slices"
@@ -104,18 +105,36 @@ func (s *Server) release(g *generation, abandoned bool) {
 	close(g.ended)
 }
 
-// inFlight returns the open generations of a model, or for "" of all.
-func (s *Server) inFlight(model string) []*generation {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.DeleteFunc(slices.Collect(maps.Keys(s.engine.open)), func(g *generation) bool { return model != "" && g.model != model })
+// control gives a route that reads no prompt its faults and latency, and runs
+// it with s.mu held. Every method below needs s.mu.
+func (s *Server) control(handle func(*exchange) reply) func(*exchange) reply {
+	return func(x *exchange) reply {
+		c := Call{Path: x.URL.Path}
+		if answer, ended := s.inject(x, c); ended || !s.delay(x, c) {
+			return answer
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return handle(x)
+	}
+}
+
+// inFlight yields the open generations of a model, or for "" of all. It lets go
+// of s.mu meanwhile, so that the caller can wait for them to end.
+func (s *Server) inFlight(model string) iter.Seq[*generation] {
+	open := slices.DeleteFunc(slices.Collect(maps.Keys(s.engine.open)), func(g *generation) bool { return model != "" && g.model != model })
+	return func(yield func(*generation) bool) {
+		s.mu.Unlock()
+		defer s.mu.Lock()
+		slices.Values(open)(yield)
+	}
 }
 
 // awaited counts the open generations that a client still waits for. The news
 // that one has hung up can arrive just after that client's next request.
 func (s *Server) awaited(model string) int {
 	count, deadline := 0, time.Now().Add(250*time.Millisecond)
-	for _, g := range s.inFlight(model) {
+	for g := range s.inFlight(model) {
 		select {
 		case <-g.ended:
 			if g.abandoned {
@@ -128,7 +147,6 @@ func (s *Server) awaited(model string) int {
 	return count
 }
 
-// emptyCache needs s.mu.
 func (s *Server) emptyCache() {
 	clear(s.engine.unsalted)
 	s.cache.empty()
@@ -146,8 +164,6 @@ type control struct {
 }
 
 func (s *Server) loadAdapter(_ *exchange, r control) reply {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	switch {
 	case r.Name == "" || r.Path == "":
 		return refuse(http.StatusBadRequest, nil, "lora_name and lora_path are required")
@@ -162,8 +178,6 @@ func (s *Server) loadAdapter(_ *exchange, r control) reply {
 
 func (s *Server) unloadAdapter(_ *exchange, r control) reply {
 	open := s.awaited(r.Name)
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	switch {
 	case s.engine.adapters[r.Name] == "":
 		return refuse(http.StatusNotFound, nil, "no adapter is named %q", r.Name)
@@ -177,30 +191,22 @@ func (s *Server) unloadAdapter(_ *exchange, r control) reply {
 func (s *Server) pause(x *exchange) reply {
 	if x.URL.Query().Get("mode") != "wait" {
 		if open := s.awaited(""); open > 0 {
-			s.mu.Lock()
-			defer s.mu.Unlock()
 			return s.violation("a pause that does not wait for the %d requests in flight", open)
 		}
 	}
-	s.mu.Lock()
 	s.engine.paused = true
-	s.mu.Unlock()
-	for _, g := range s.inFlight("") {
+	for g := range s.inFlight("") {
 		select {
 		case <-g.ended:
 		case <-x.Context().Done():
 			return reply{}
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.emptyCache()
 	return ok(fields{"status": "paused"})
 }
 
 func (s *Server) resume(*exchange) reply {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.engine.paused = false
 	return ok(fields{"status": "resumed"})
 }
@@ -211,8 +217,6 @@ func (s *Server) sleep(x *exchange) reply {
 		return refuse(http.StatusBadRequest, "level", "level must be 0, 1 or 2")
 	}
 	open := s.awaited("")
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	e := &s.engine
 	if open > 0 {
 		return s.violation("sleep with %d requests in flight", open)
@@ -227,8 +231,6 @@ func (s *Server) sleep(x *exchange) reply {
 }
 
 func (s *Server) wake(x *exchange) reply {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	e, tags := &s.engine, x.URL.Query()["tags"]
 	// Like vLLM, it does nothing if any of the tags is awake.
 	if !slices.ContainsFunc(tags, func(tag string) bool { return !e.asleep[tag] }) {
@@ -246,8 +248,6 @@ func (s *Server) reload(_ *exchange, r control) reply {
 		return refuse(http.StatusInternalServerError, nil, "the workers have no method %q", r.Method)
 	}
 	open := s.awaited("")
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	e := &s.engine
 	switch {
 	case open > 0:
@@ -260,8 +260,6 @@ func (s *Server) reload(_ *exchange, r control) reply {
 }
 
 func (s *Server) resetCache(*exchange) reply {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	idle := len(s.engine.open) == 0
 	if idle {
 		s.emptyCache()
@@ -270,15 +268,11 @@ func (s *Server) resetCache(*exchange) reply {
 }
 
 func (s *Server) setVersion(_ *exchange, r control) reply {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.engine.version = r.Version
 	return ok(fields{"success": true, "new_version": r.Version})
 }
 
 func (s *Server) state(x *exchange) reply {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	e := &s.engine
 	switch x.URL.Path {
 	case "/is_paused":
@@ -288,4 +282,40 @@ func (s *Server) state(x *exchange) reply {
 	default:
 		return ok(fields{"weight_version": e.version})
 	}
+}
+
+func (s *Server) models(*exchange) reply {
+	var cards []fields
+	add := func(id, root string, parent, maxLen any) {
+		cards = append(cards, fields{
+			"id": id, "object": "model", "created": time.Now().Unix(), "owned_by": s.o.Owner,
+			"root": root, "parent": parent, "max_model_len": maxLen, "permission": []any{},
+		})
+	}
+	add(s.o.Model, s.o.Weights, nil, s.o.MaxLen) // a reload does not change root
+	if s.o.EmbedModel != "" {
+		add(s.o.EmbedModel, s.o.EmbedModel, nil, s.o.MaxLen)
+	}
+	adapters := s.engine.adapters
+	for _, name := range slices.Sorted(maps.Keys(adapters)) {
+		add(name, adapters[name], s.o.Model, nil)
+	}
+	return ok(fields{"object": "list", "data": cards})
+}
+
+func (s *Server) tokenize(_ *exchange, r struct{ Model, Prompt string }) reply {
+	if r.Model != "" && r.Model != s.o.Model && s.engine.adapters[r.Model] == "" {
+		return unknownModel(r.Model)
+	}
+	ids := s.o.Tokenizer.Encode([]int32{}, r.Prompt, nil)
+	return ok(fields{"count": len(ids), "max_model_len": s.o.MaxLen, "tokens": ids, "token_strs": nil})
+}
+
+// serverInfo has only the part of vLLM's configuration that a client reads.
+func (s *Server) serverInfo(*exchange) reply {
+	override := fields{}
+	if s.o.OutputCeiling > 0 {
+		override["max_new_tokens"] = s.o.OutputCeiling
+	}
+	return ok(fields{"vllm_config": fields{"model_config": fields{"override_generation_config": override}}, "vllm_env": fields{}, "system_env": fields{}})
 }

@@ -65,17 +65,6 @@ func (s *Server) delay(x *exchange, c Call) bool {
 	}
 }
 
-// control gives a route that reads no prompt its faults and latency.
-func (s *Server) control(handle func(*exchange) reply) func(*exchange) reply {
-	return func(x *exchange) reply {
-		c := Call{Path: x.URL.Path}
-		if answer, ended := s.inject(x, c); ended || !s.delay(x, c) {
-			return answer
-		}
-		return handle(x)
-	}
-}
-
 // deliver writes a reply. The zero reply drops the connection.
 func deliver(w http.ResponseWriter, answer reply, fault Fault) {
 	if fault == Reset || answer.status == 0 {
