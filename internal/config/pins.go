@@ -8,13 +8,10 @@ import (
 	"github.com/memroll/memroll/internal/platform/settings"
 )
 
-// Pins is [settings.List.Pins] for some keys and sections.
-func (c *Config) Pins(keys ...string) map[string]string { return c.Settings().In(keys...).Pins() }
-
 // RunPins returns the settings that a run folder stores as its pins. The first
 // release's format has fields of their own for some, which are left out.
 func (c *Config) RunPins() map[string]string {
-	pins := c.fixed(settings.Run).Where(func(s settings.Setting) bool {
+	pins := c.Fixed(settings.Run).Where(func(s settings.Setting) bool {
 		return !s.FirstRelease() || !s.In("sampling", "reward", "policy.api", "rollout.groups_per_batch")
 	}).Pins()
 	pins["env.drop"] = "" // one spelling for each set of operations
@@ -25,12 +22,12 @@ func (c *Config) RunPins() map[string]string {
 }
 
 // TrainPins returns the further pins of a training run.
-func (c *Config) TrainPins() map[string]string { return c.fixed(settings.Train).Pins() }
+func (c *Config) TrainPins() map[string]string { return c.Fixed(settings.Train).Pins() }
 
 // EvalPins returns what an evaluation's stored answers depend on. Of the
 // settings under systems it has only those in used, which one system heeds.
 func (c *Config) EvalPins(used map[string]string) map[string]string {
-	pins := c.fixed(settings.Eval).Where(func(s settings.Setting) bool {
+	pins := c.Fixed(settings.Eval).Where(func(s settings.Setting) bool {
 		_, heeded := used[s.Key]
 		return heeded || !s.In("systems")
 	}).Pins()
@@ -39,7 +36,7 @@ func (c *Config) EvalPins(used map[string]string) map[string]string {
 }
 
 // CheckpointSettings returns the settings that a checkpoint of a run under c carries.
-func (c *Config) CheckpointSettings() settings.List { return c.fixed(settings.Checkpoint) }
+func (c *Config) CheckpointSettings() settings.List { return c.Fixed(settings.Checkpoint) }
 
 // CheckpointPins returns the values that it records, each as [Config.SetJSON] takes it.
 func (c *Config) CheckpointPins() map[string]json.RawMessage {
@@ -50,8 +47,9 @@ func (c *Config) CheckpointPins() map[string]json.RawMessage {
 	return values
 }
 
-// fixed leaves out the settings of web tasks while none can be played.
-func (c *Config) fixed(scope settings.Scope) settings.List {
+// Fixed returns the settings that one kind of stored work depends on. It leaves
+// out those of web tasks while none can be played.
+func (c *Config) Fixed(scope settings.Scope) settings.List {
 	return c.Settings().Fixed(scope).Where(func(s settings.Setting) bool {
 		// Checkpoints have always recorded the whole of env.
 		forWeb := s.In("web") || s.In("env.web_calls") && scope != settings.Checkpoint

@@ -91,6 +91,9 @@ func TestEveryFieldsTagsAreSound(t *testing.T) {
 		if (strings.HasSuffix(s.Key, "url") || strings.HasSuffix(s.Key, "urls")) && s.Kind() != settings.Address {
 			t.Errorf(`%s needs kind:"address", or a secret in it would be saved`, s.Key)
 		}
+		if _, texts := s.Value().([]string); texts && s.In("reward") && len(s.Choices()) == 0 {
+			t.Errorf("%s needs choices, or a type with a syntax of its own: `grpo verify` would split its items at spaces", s.Key)
+		}
 		for _, scope := range s.Scopes() {
 			if !slices.Contains(scopes, scope) {
 				t.Errorf("%s is fixed for %q; the scopes are %q", s.Key, scope, scopes)

@@ -80,7 +80,7 @@ func (f *Folder) RewardSettings() (reward.Settings, error) {
 		if !ok {
 			continue
 		}
-		if err := setting.Set(text); err != nil {
+		if err := setting.SetPin(text); err != nil {
 			return s, fault.Inputf("%s: %w; use the program that made the run", filepath.Join(f.dir, ManifestFile), err)
 		}
 	}

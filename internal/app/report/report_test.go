@@ -88,12 +88,12 @@ func TestARunThatHasJustBegunHasAReport(t *testing.T) {
 func TestRunsAreComparedLineByLine(t *testing.T) {
 	root := t.TempDir()
 	a, b := trained(t, filepath.Join(root, "a", "run")), trained(t, filepath.Join(root, "b", "run"))
-	writeFile(t, filepath.Join(b, runfolder.ConfigFile), "seed: 8\n")
+	writeFile(t, filepath.Join(b, runfolder.ConfigFile), "seed: 8\npolicy.stop_token_ids: 5\npolicy.urls: a.invalid\n")
 	w := report(t, Options{Dirs: []string{a, b, a + "/"}})
 	if got := fmt.Sprint(w.chart(operations + ": create").Lines); got != "[{{a/run 0} [[1 1] [2 1]]} {{b/run 1} [[1 1] [2 1]]}]" {
 		t.Error(got)
 	}
-	mentions(t, []string{fmt.Sprint(w.Tabs[0].Sections)}, "{Settings that differ [[setting a/run b/run] [seed 7 8]] false}")
+	mentions(t, []string{fmt.Sprint(w.Tabs[0].Sections)}, "{Settings that differ [[setting a/run b/run] [policy.stop_token_ids [] [5]] [seed 7 8]] false}")
 	if notes := fmt.Sprint(w.Tabs[0].Notes); strings.Contains(notes, "different tasks") {
 		t.Error(notes)
 	}

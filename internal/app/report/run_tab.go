@@ -9,6 +9,7 @@ import (
 
 	"github.com/memroll/memroll/internal/app/report/trace"
 	"github.com/memroll/memroll/internal/platform/progress"
+	"github.com/memroll/memroll/internal/platform/settings"
 	"github.com/memroll/memroll/internal/runfolder"
 )
 
@@ -145,7 +146,18 @@ func failuresTables(runs []*history) (tables []table) {
 	return tables
 }
 
-// settingsTable leaves out servers' addresses, as a report is passed around.
+// shownSettings returns those that a resume must keep, and others that shape the
+// results. It leaves out servers' addresses, as a report is passed around.
+func shownSettings(h *history) settings.List {
+	c := &h.run.Config
+	shown := append(c.Fixed(settings.Run), c.Settings().In("tasks", "env", "web.backend")...)
+	if h.trained {
+		shown = slices.Concat(shown, c.Fixed(settings.Train),
+			c.Settings().In("train.batches", "train.placement", "train.refill", "trainer", "eval.temperature", "eval.repeats", "eval.limit"))
+	}
+	return shown.Where(func(s settings.Setting) bool { return s.Kind() != settings.Address })
+}
+
 func settingsTable(runs []*history) table {
 	t := table{Title: "Settings", Rows: [][]string{{"setting"}}, Folded: len(runs) == 1}
 	if len(runs) > 1 {
@@ -153,13 +165,8 @@ func settingsTable(runs []*history) table {
 	}
 	var values []map[string]string
 	for _, h := range runs {
-		v := h.run.Config.Values("seed", "tasks", "env", "sampling", "reward", "rollout.group_size", "rollout.groups_per_batch",
-			"policy.thinking", "policy.api", "web.backend", "embedder.model", "judge.model")
+		v := shownSettings(h).Values()
 		v["model"] = h.run.Metadata().Model
-		if h.trained {
-			maps.Copy(v, h.run.Config.Values("train.batches", "train.placement", "train.max_staleness", "train.refill", "trainer",
-				"eval.temperature", "eval.repeats", "eval.limit"))
-		}
 		t.Rows[0], values = append(t.Rows[0], h.name), append(values, v)
 	}
 	all := map[string]string{}

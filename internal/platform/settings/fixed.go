@@ -50,3 +50,11 @@ func (l List) Pinned() List {
 
 // Pins returns the values that are stored to tell whether work can be resumed.
 func (l List) Pins() map[string]string { return l.Pinned().Values() }
+
+// SetPin gives s the value that [List.Pins] stored, where spaces part the items of a list.
+func (s Setting) SetPin(text string) error {
+	if s.IsList() {
+		return s.SetList(strings.Fields(strings.Trim(text, "[]")))
+	}
+	return s.Set(text)
+}

@@ -3,6 +3,7 @@ package settings_test
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -63,6 +64,20 @@ func TestAFieldIsFixedAsItsSectionIsUnlessItSaysOtherwise(t *testing.T) {
 	want["coat.primer"] = "true"
 	if got := all.Fixed(settings.Eval).Pins(); !maps.Equal(got, want) {
 		t.Errorf("for an evaluation: %v", got)
+	}
+}
+
+func TestAPinGivesItsValueBack(t *testing.T) {
+	was, now := settings.Default[paint](), settings.Default[paint]()
+	was.Coat.Others, was.Coat.Between = []colour{"green", "red"}, time.Hour
+	pins := settings.Of("", &was).Values()
+	for _, s := range settings.Of("", &now) {
+		if err := s.SetPin(pins[s.Key]); err != nil {
+			t.Error(err)
+		}
+	}
+	if !reflect.DeepEqual(now, was) {
+		t.Errorf("got %+v, want %+v", now, was)
 	}
 }
 
