@@ -75,6 +75,20 @@ func (c Credit) Label() string {
 
 var errNoDetails = errors.New("a trajectory lacks the details that its reward terms and its credit need")
 
+// Finish adds the terms to a graded group, and sets its advantages. A group of
+// one is an evaluation's, and has none.
+func (s Settings) Finish(t task.Task, g trajectory.Group) error {
+	for i := range g.Members {
+		if err := s.AddTerms(t, &g.Members[i]); err != nil {
+			return err
+		}
+	}
+	if len(g.Members) == 1 {
+		return nil
+	}
+	return s.SetAdvantages(t, g)
+}
+
 // SetAdvantages gives each member of g its advantage, from the rewards, and
 // then each step its own.
 func (s Settings) SetAdvantages(t task.Task, g trajectory.Group) error {

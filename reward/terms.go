@@ -34,7 +34,8 @@ type Finished struct {
 	Memory     []trajectory.Entry
 	Scratchpad string
 	// Score is the built-in reward.
-	Score float64
+	Score    float64
+	Settings Settings
 }
 
 // AddTerms sets the reward of a graded trajectory to its score plus the
@@ -51,7 +52,7 @@ func (s Settings) AddTerms(t task.Task, m *trajectory.Trajectory) error {
 	if d == nil {
 		return errNoDetails
 	}
-	finished := Finished{Task: t, Steps: m.Steps, Predictions: m.Predictions(), Memory: d.Memory, Scratchpad: d.Scratchpad, Score: d.Score}
+	finished := Finished{Task: t, Steps: m.Steps, Predictions: m.Predictions(), Memory: d.Memory, Scratchpad: d.Scratchpad, Score: d.Score, Settings: s}
 	m.Reward, d.Terms = d.Score, map[string]float64{}
 	for _, name := range slices.Sorted(maps.Keys(weights)) {
 		value := weights[name] * Terms[name](finished)

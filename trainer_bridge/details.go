@@ -16,8 +16,8 @@ type storedDetails struct {
 	StepRewards []float64 `json:"step_rewards,omitempty"`
 }
 
-// encodeDetails fails on a number that is not finite.
-func encodeDetails(m trajectory.Trajectory) (string, error) {
+// EncodeDetails returns a member's value in the column details. It fails on a number that is not finite.
+func EncodeDetails(m trajectory.Trajectory) (string, error) {
 	d := storedDetails{Details: trajectory.Details{Score: m.Reward}, Advantage: m.Advantage}
 	if m.Details != nil {
 		d.Details = *m.Details

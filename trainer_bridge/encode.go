@@ -59,7 +59,7 @@ func rowsOf(g trajectory.Group, m Metadata) ([]row, error) {
 			})
 		}
 		if m.hasDetails() {
-			details, err := encodeDetails(member)
+			details, err := EncodeDetails(member)
 			if err != nil {
 				return nil, fmt.Errorf("group %q, member %d: its details: %w", g.ID, i, err)
 			}

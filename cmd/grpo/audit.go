@@ -105,7 +105,7 @@ func exportCommand() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "format", Usage: "`jsonl|parquet|sft` (default: parquet for a .parquet file, else jsonl)"},
 			&cli.StringFlag{Name: "out", Usage: "the `FILE` to write"},
-			&cli.FloatFlag{Name: "min-reward", Usage: "keep trajectories with a reward of `X` or more; 0 keeps all", DefaultText: "1 for sft, else all"},
+			&cli.FloatFlag{Name: "min-reward", Usage: "keep trajectories with a reward of `X` or more", DefaultText: "1 for sft, else all"},
 			&cli.StringFlag{Name: "tokenizer", Usage: "the run's tokenizer, `DIR|HUB-ID`, to add each prompt as text"},
 			command.JSONFlag(),
 		},

@@ -22,15 +22,7 @@ func (e *Engine) assemble(job Job, attempts []attempt) (trajectory.Group, error)
 		splitPrefix(g)
 	}
 	// Terms come only now, so that they see the steps just as those are stored.
-	for i := range g.Members {
-		if err := e.o.Reward.AddTerms(job.Task, &g.Members[i]); err != nil {
-			return trajectory.Group{}, err
-		}
-	}
-	if len(g.Members) == 1 {
-		return g, nil
-	}
-	return g, e.o.Reward.SetAdvantages(job.Task, g)
+	return g, e.o.Reward.Finish(job.Task, g)
 }
 
 // markPrefixes gives one prefix id to the steps on each chunk or question, and

@@ -29,7 +29,7 @@ type ExportOptions struct {
 	// Out is the file to write, or to replace once the export is whole.
 	Out string
 	// MinReward leaves out trajectories below it. If it is nil, sft keeps
-	// those with reward 1 and the other formats keep all.
+	// those whose reward and score are 1, and the other formats keep all.
 	MinReward *float64
 	// Tokenizer, if not nil, adds each prompt as text. It must be the run's.
 	Tokenizer Tokenizer
@@ -76,18 +76,15 @@ type selection struct {
 }
 
 type selectedRow struct {
+	*trajectory.Step
 	// row counts within the group's record batch.
 	row, member, step int
 }
 
-func (s selection) step(r selectedRow) *trajectory.Step {
-	return &s.Group.Members[r.member].Steps[r.step]
-}
-
 type exporter struct {
 	Exported
+	options         ExportOptions
 	folder          *runfolder.Folder
-	tokenizer       Tokenizer
 	write           func(io.Writer, selection) error
 	minReward, best float64
 }
@@ -109,7 +106,7 @@ func Export(ctx context.Context, dir string, o ExportOptions) (Exported, error) 
 	}
 	var table parquetFile
 	e := exporter{
-		Exported: Exported{Out: o.Out, Format: o.Format, Pending: pending}, folder: f, tokenizer: o.Tokenizer, minReward: math.Inf(-1), best: math.Inf(-1),
+		Exported: Exported{Out: o.Out, Format: o.Format, Pending: pending}, options: o, folder: f, minReward: math.Inf(-1), best: math.Inf(-1),
 		write: map[string]func(io.Writer, selection) error{"jsonl": writeJSONL, "parquet": table.write, "sft": writeSFT}[o.Format],
 	}
 	if o.MinReward != nil {
@@ -170,7 +167,7 @@ func (e *exporter) batch(ctx context.Context, n int, w io.Writer) error {
 			return err
 		}
 		if rows := e.choose(item.Group); len(rows) > 0 {
-			if err := e.write(w, selection{item, file, n, i, rows, e.tokenizer}); err != nil {
+			if err := e.write(w, selection{item, file, n, i, rows, e.options.Tokenizer}); err != nil {
 				return err
 			}
 		}
@@ -182,18 +179,22 @@ func (e *exporter) batch(ctx context.Context, n int, w io.Writer) error {
 func (e *exporter) choose(g trajectory.Group) (rows []selectedRow) {
 	first := 0
 	for i, member := range g.Members {
-		before, kept := len(rows), member.Reward >= e.minReward-tolerance
+		reward := member.Reward
+		if e.options.MinReward == nil { // a term's bonus must not make a wrong answer one to imitate
+			reward = min(reward, member.Score())
+		}
+		before, kept := len(rows), reward >= e.minReward-tolerance
 		for j, s := range member.Steps {
 			switch {
 			case !kept:
 			case e.Format == "sft" && s.FinishReason == trajectory.FinishLength:
 				e.CutSteps++ // it would teach the student never to stop
 			default:
-				rows = append(rows, selectedRow{first + j, i, j})
+				rows = append(rows, selectedRow{&member.Steps[j], first + j, i, j})
 			}
 		}
 		first += len(member.Steps)
-		e.best = max(e.best, member.Reward)
+		e.best = max(e.best, reward)
 		e.BelowMinReward += oneIf(!kept)
 		e.Trajectories += oneIf(len(rows) > before)
 	}

@@ -4,16 +4,16 @@ import (
 	"encoding/json"
 	"io"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/trainer_bridge"
+	"github.com/memroll/memroll/trajectory"
 )
 
 const exportFormat = 1
 
-// sftLine is a step to imitate.
-type sftLine struct {
+// stepLine is a line of the sft format, and the start of one of jsonl.
+type stepLine struct {
 	Format        int     `json:"format"`
 	TaskID        string  `json:"task_id"`
 	GroupID       string  `json:"group_id"`
@@ -25,59 +25,108 @@ type sftLine struct {
 	CompletionIDs []int32 `json:"completion_ids,omitzero"`
 	Prompt        *string `json:"prompt,omitempty"`
 	Completion    string  `json:"completion"`
-	// TrainedOn is on the first line of each group.
+	// TrainedOn is on the first sft line of each group.
 	TrainedOn *tasklist.TrainedTask `json:"trained_on,omitempty"`
 }
 
-func jsonLines(w io.Writer) *json.Encoder {
-	lines := json.NewEncoder(w)
-	lines.SetEscapeHTML(false)
-	return lines
+// fullLine has every column of a batch file, with the same nulls.
+type fullLine struct {
+	stepLine
+	Batch           int              `json:"batch"`
+	Place           int              `json:"place"`
+	Phase           trajectory.Phase `json:"phase"`
+	Chunk           *int             `json:"chunk"`
+	QuestionID      *string          `json:"question_id"`
+	Prediction      *string          `json:"prediction"`
+	FinishReason    string           `json:"finish_reason"`
+	Advantage       float64          `json:"advantage"`
+	PolicyVersion   int64            `json:"policy_version"`
+	Seed            int64            `json:"seed"`
+	MaxTokens       int              `json:"max_tokens"`
+	PrefixID        int              `json:"prefix_id"`
+	SharedPrefixLen int              `json:"shared_prefix_len"`
+	StoreSize       int              `json:"store_size"`
+	Overflowed      bool             `json:"overflowed"`
+	Actions         []actionLine     `json:"actions"`
+	Retrieved       []trajectory.Hit `json:"retrieved"`
+	Logprobs        []float32        `json:"logprobs"`
+	Details         string           `json:"details,omitempty"`
+}
+
+type actionLine struct {
+	Op      trajectory.Op      `json:"op"`
+	ID      *int               `json:"id"`
+	Text    string             `json:"text"`
+	Outcome trajectory.Outcome `json:"outcome"`
+}
+
+func writeLine(w io.Writer, line any) error {
+	e := json.NewEncoder(w)
+	e.SetEscapeHTML(false)
+	return e.Encode(line)
+}
+
+func (sel selection) line(r selectedRow) stepLine {
+	line := stepLine{
+		Format: exportFormat, TaskID: sel.Group.TaskID, GroupID: sel.Group.ID, Member: r.member, Step: r.step,
+		Reward: sel.Group.Members[r.member].Reward, TokenizerHash: sel.file.Metadata().TokenizerHash,
+		PromptIDs: r.PromptIDs, CompletionIDs: r.CompletionIDs, Completion: r.Completion,
+	}
+	if sel.tokenizer != nil {
+		line.Prompt = new(sel.tokenizer.Decode(r.PromptIDs))
+	}
+	return line
 }
 
 func writeSFT(w io.Writer, sel selection) error {
 	for i, r := range sel.rows {
-		s := sel.step(r)
-		if len(s.PromptIDs) == 0 {
+		if len(r.PromptIDs) == 0 {
 			return fault.Inputf("%s has no prompt ids to train on; run the teacher with the student's --tokenizer", sel.Source)
 		}
-		line := sftLine{
-			Format: exportFormat, TaskID: sel.Group.TaskID, GroupID: sel.Group.ID, Member: r.member, Step: r.step,
-			Reward: sel.Group.Members[r.member].Reward, TokenizerHash: sel.file.Metadata().TokenizerHash,
-			PromptIDs: s.PromptIDs, CompletionIDs: s.CompletionIDs, Completion: s.Completion,
-		}
-		if sel.tokenizer != nil {
-			line.Prompt = new(sel.tokenizer.Decode(s.PromptIDs))
-		}
+		line := sel.line(r)
 		if i == 0 && sel.Task.ID != "" {
 			line.TrainedOn = tasklist.TrainedOn(sel.Task)
 		}
-		if err := jsonLines(w).Encode(line); err != nil {
+		if err := writeLine(w, line); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// writeJSONL writes the rows of a Parquet export, each with the format and the tokenizer's hash.
 func writeJSONL(w io.Writer, sel selection) error {
-	return sel.eachRecord(func(rec arrow.RecordBatch, rows []selectedRow) error {
-		for i, r := range rows {
-			s := sel.step(r)
-			line := map[string]any{
-				"format": exportFormat, "tokenizer_hash": sel.file.Metadata().TokenizerHash,
-				// Arrow would box each number of these long lists.
-				"prompt_ids": append([]int32{}, s.PromptIDs...), "completion_ids": append([]int32{}, s.CompletionIDs...), "logprobs": append([]float32{}, s.Logprobs...),
-			}
-			for c, column := range rec.Columns() {
-				if name := rec.ColumnName(c); line[name] == nil {
-					line[name] = column.GetOneForMarshal(i)
-				}
-			}
-			if err := jsonLines(w).Encode(line); err != nil {
-				return err
-			}
+	for _, r := range sel.rows {
+		member := sel.Group.Members[r.member]
+		line := fullLine{
+			stepLine: sel.line(r), Batch: sel.batch, Place: sel.Group.Place, Phase: r.Phase,
+			QuestionID: nullIfZero(r.QuestionID), Prediction: nullIfZero(r.Prediction), FinishReason: r.FinishReason,
+			Advantage: member.StepAdvantage(r.step), PolicyVersion: r.PolicyVersion, Seed: r.Seed, MaxTokens: r.MaxTokens,
+			PrefixID: r.PrefixID, SharedPrefixLen: r.SharedPrefixLen, StoreSize: r.StoreSize, Overflowed: member.Overflowed,
+			Actions: []actionLine{}, Retrieved: notNil(r.Retrieved), Logprobs: notNil(r.Logprobs),
 		}
-		return nil
-	})
+		line.PromptIDs, line.CompletionIDs = notNil(r.PromptIDs), notNil(r.CompletionIDs)
+		if r.Phase == trajectory.PhaseRead {
+			line.Chunk = &r.Chunk
+		}
+		for _, a := range r.Actions {
+			line.Actions = append(line.Actions, actionLine{a.Op, nullIfZero(a.ID), a.Text, a.Outcome})
+		}
+		if r.step == 0 && member.Details != nil {
+			line.Details, _ = trainer_bridge.EncodeDetails(member) // they were read from JSON
+		}
+		if err := writeLine(w, line); err != nil {
+			return err
+		}
+	}
+	return nil
 }
+
+func nullIfZero[T comparable](v T) *T {
+	if v == *new(T) {
+		return nil
+	}
+	return &v
+}
+
+// notNil makes an empty list [] in JSON, not null.
+func notNil[T any](list []T) []T { return append([]T{}, list...) }

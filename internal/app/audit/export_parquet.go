@@ -15,21 +15,7 @@ import (
 // rowGroupTokens bounds what the writer, and later a reader, holds in memory.
 const rowGroupTokens = 8 << 20
 
-// eachRecord calls use with each run of neighbouring rows. They have the batch
-// file's columns, then the batch's number and, given a tokenizer, the prompt's text.
-func (s selection) eachRecord(use func(arrow.RecordBatch, []selectedRow) error) error {
-	stored, err := s.file.Record(s.index)
-	for rows := s.rows; len(rows) > 0 && err == nil; {
-		n := 1
-		for n < len(rows) && rows[n].row == rows[0].row+n {
-			n++
-		}
-		err = use(s.extend(stored.NewSlice(int64(rows[0].row), int64(rows[0].row+n)), rows[:n]), rows[:n])
-		rows = rows[n:]
-	}
-	return err
-}
-
+// extend adds the batch's number to some rows and, given a tokenizer, the prompt's text.
 func (s selection) extend(rec arrow.RecordBatch, rows []selectedRow) arrow.RecordBatch {
 	fields, columns := rec.Schema().Fields(), slices.Clone(rec.Columns())
 	add := func(name string, b array.Builder) {
@@ -46,7 +32,7 @@ func (s selection) extend(rec arrow.RecordBatch, rows []selectedRow) arrow.Recor
 	if s.tokenizer != nil {
 		prompt := array.NewStringBuilder(memory.DefaultAllocator)
 		for _, r := range rows {
-			prompt.Append(s.tokenizer.Decode(s.step(r).PromptIDs))
+			prompt.Append(s.tokenizer.Decode(r.PromptIDs))
 		}
 		add("prompt", prompt)
 	}
@@ -60,22 +46,33 @@ type parquetFile struct {
 }
 
 func (p *parquetFile) write(w io.Writer, sel selection) error {
-	return sel.eachRecord(func(rec arrow.RecordBatch, rows []selectedRow) (err error) {
-		if p.writer == nil {
-			// Dictionary codes are bit-packed, which hides repeated prefixes from zstd.
-			properties := parquet.NewWriterProperties(parquet.WithCompression(compress.Codecs.Zstd), parquet.WithDictionaryDefault(false))
-			p.writer, err = pqarrow.NewFileWriter(rec.Schema(), w, properties, pqarrow.NewArrowWriterProperties(pqarrow.WithStoreSchema()))
-			if err != nil {
-				return err
-			}
+	stored, err := sel.file.Record(sel.index)
+	for rows := sel.rows; len(rows) > 0 && err == nil; {
+		first, n := rows[0].row, 1 // a slice takes neighbouring rows only
+		for n < len(rows) && rows[n].row == first+n {
+			n++
 		}
-		if p.tokens >= rowGroupTokens {
-			p.tokens = 0
-			p.writer.NewBufferedRowGroup()
+		err = p.writeRecord(w, sel.extend(stored.NewSlice(int64(first), int64(first+n)), rows[:n]))
+		for _, r := range rows[:n] {
+			p.tokens += len(r.PromptIDs) + len(r.Completion)
 		}
-		for _, r := range rows {
-			p.tokens += len(sel.step(r).PromptIDs) + len(sel.step(r).Completion)
+		rows = rows[n:]
+	}
+	return err
+}
+
+func (p *parquetFile) writeRecord(w io.Writer, rec arrow.RecordBatch) (err error) {
+	if p.writer == nil {
+		// Dictionary codes are bit-packed, which hides repeated prefixes from zstd.
+		properties := parquet.NewWriterProperties(parquet.WithCompression(compress.Codecs.Zstd), parquet.WithDictionaryDefault(false))
+		p.writer, err = pqarrow.NewFileWriter(rec.Schema(), w, properties, pqarrow.NewArrowWriterProperties(pqarrow.WithStoreSchema()))
+		if err != nil {
+			return err
 		}
-		return p.writer.WriteBuffered(rec)
-	})
+	}
+	if p.tokens >= rowGroupTokens {
+		p.tokens = 0
+		p.writer.NewBufferedRowGroup()
+	}
+	return p.writer.WriteBuffered(rec)
 }

@@ -119,3 +119,27 @@ assert lines == [row | {"format": 1, "tokenizer_hash": "sha256:0000"} for row in
 		t.Fatalf("%v\n%s", err, out)
 	}
 }
+
+func TestJSONLKeepsItsOrderOfKeys(t *testing.T) {
+	equal(t, "line", firstLine(exportText(t, newRun(t, nil), audit.ExportOptions{})),
+		`{"format":1,"task_id":"t0","group_id":"g0","member":0,"step":0,"reward":1,"tokenizer_hash":"sha256:0000","prompt_ids":[1,2,3,100],`+
+			`"completion_ids":[100,9],"completion":"<create_memory>Ada: Lima</create_memory><delete_memory>7</delete_memory>","batch":1,"place":0,`+
+			`"phase":"read","chunk":0,"question_id":null,"prediction":null,"finish_reason":"stop","advantage":0.75,"policy_version":0,"seed":0,`+
+			`"max_tokens":64,"prefix_id":0,"shared_prefix_len":3,"store_size":1,"overflowed":false,"actions":[`+
+			`{"op":"create","id":1,"text":"Ada: Lima","outcome":"applied"},{"op":"delete","id":7,"text":"","outcome":"unknown_id"}],`+
+			`"retrieved":[],"logprobs":[-0.5,0]}`+"\n")
+}
+
+func TestExportsOfARunWithATermAndACredit(t *testing.T) {
+	dir, m := t.TempDir(), runtest.Manifest()
+	m.Metadata.Terms, m.Metadata.Credit = "bonus=1", "own"
+	runtest.Write(t, dir, m, func(g *trajectory.Group) {
+		g.Members[0].StepAdvantages = []float64{7, 8}
+		g.Members[2].Reward, g.Members[2].Details = 1, &trajectory.Details{Terms: map[string]float64{"bonus": 1}}
+	})
+	count := func(o audit.ExportOptions, text string) int { return strings.Count(exportText(t, dir, o), text) }
+	equal(t, "second steps with their own advantage", count(audit.ExportOptions{}, `"advantage":8,`), 4)
+	equal(t, "details", count(audit.ExportOptions{}, `"details":"{\"score\":0,\"terms\":{\"bonus\":1},\"advantage\":-0.25}"`), 4)
+	equal(t, "wrong answers to imitate", count(audit.ExportOptions{Format: "sft"}, "Oslo"), 0)
+	equal(t, "those asked for", count(audit.ExportOptions{Format: "sft", MinReward: new(1.0)}, "Oslo"), 4)
+}

@@ -11,8 +11,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/inference/judge"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
@@ -200,12 +203,7 @@ func (r rescorer) group(ctx context.Context, item runfolder.Item) (Comparison, e
 			return Comparison{}, err
 		}
 	}
-	for i := range g.Members {
-		if err := r.rules.AddTerms(t, &g.Members[i]); err != nil {
-			return Comparison{}, err
-		}
-	}
-	if err := r.rules.SetAdvantages(t, g); err != nil {
+	if err := r.rules.Finish(t, g); err != nil {
 		return Comparison{}, err
 	}
 	c := Comparison{
@@ -250,4 +248,18 @@ func (s Scores) Print(w io.Writer) error {
 		fmt.Fprintf(t, "wrote %s\n", s.Out)
 	}
 	return t.Flush()
+}
+
+// ScoreWithJudge is [Score] with the judge that c names, if o asks for its verdicts.
+func ScoreWithJudge(ctx context.Context, c config.Config, dir string, o ScoreOptions) (Scores, error) {
+	if c.Judge.URL != "" && o.Metric == reward.MetricJudge {
+		j, err := judge.Open(ctx, c.Judge, wire.Remote(&c, nil))
+		if err != nil {
+			return Scores{}, err
+		}
+		defer j.Close()
+		j.FailFast = true
+		o.Judge, o.JudgeURL, o.JudgeModel = j.Judge, j.Server.URL(), j.Served.ID
+	}
+	return Score(ctx, dir, o)
 }

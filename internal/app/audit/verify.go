@@ -117,9 +117,7 @@ func Verify(ctx context.Context, dir string) (Verdict, error) {
 			v.blind = true
 		}
 		last = n
-		if v.checkBatch(ctx, n) != nil {
-			return Verdict{}, ctx.Err()
-		}
+		v.checkBatch(ctx, n)
 	}
 	v.checkEnd(last)
 	v.checkPending(ctx)
@@ -206,14 +204,13 @@ func (v *verifier) checkConfig() {
 	}
 }
 
-// checkBatch fails only if ctx ends.
-func (v *verifier) checkBatch(ctx context.Context, n int) error {
+func (v *verifier) checkBatch(ctx context.Context, n int) {
 	v.Batches++
 	var m runfolder.Metrics
 	from, measurable := v.next, true
 	for item, err := range v.folder.Items(n) {
 		if ctx.Err() != nil {
-			return ctx.Err()
+			return
 		}
 		if err != nil {
 			v.problem("%v", err)
@@ -246,7 +243,6 @@ func (v *verifier) checkBatch(ctx context.Context, n int) error {
 			v.problem("%s: the line for batch %d disagrees with the batch: %s", v.path(runfolder.MetricsFile), n, strings.Join(unlike, "; "))
 		}
 	}
-	return nil
 }
 
 // checkPlace reports whether the group follows on from those before it.

@@ -211,13 +211,7 @@ func near(got, want float64) bool { return math.Abs(got-want) <= tolerance*max(1
 func compareMetrics(stored []byte, want runfolder.Metrics) []string {
 	var got, wanted any
 	text, err := json.Marshal(want)
-	if err == nil {
-		err = json.Unmarshal(text, &wanted)
-	}
-	if err == nil {
-		err = json.Unmarshal(stored, &got)
-	}
-	if err != nil {
+	if err := cmp.Or(err, json.Unmarshal(text, &wanted), json.Unmarshal(stored, &got)); err != nil {
 		return []string{err.Error()}
 	}
 	return compareJSON("", got, wanted)

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -18,12 +19,15 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/memroll/memroll/internal/app/audit"
 	"github.com/memroll/memroll/internal/app/fleet"
 	"github.com/memroll/memroll/internal/platform/release"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 	"github.com/memroll/memroll/internal/testkit/testenv"
+	"github.com/memroll/memroll/reward"
+	"github.com/memroll/memroll/trajectory"
 )
 
 func (s *site) sameAsAlone() {
@@ -284,5 +288,30 @@ func TestWorkersAddTheCoordinatorsRewardTerms(t *testing.T) {
 		if want := m.Score() - 0.5*float64(len(m.Steps)); m.Reward != want {
 			t.Errorf("the reward is %v, want %v", m.Reward, want)
 		}
+	}
+}
+
+// The table is filled before any test runs, as tests read it side by side.
+func init() {
+	reward.Credits["numbered"] = func(g reward.Scored) [][]float64 {
+		return g.EachStep(func(m trajectory.Trajectory, step trajectory.Step) float64 {
+			return m.Advantage + m.Details.Scores[step.QuestionID] + float64(10*len(g.Shown(step))*(step.Chunk+1))
+		})
+	}
+}
+
+func TestWorkersGiveTheCoordinatorsCredit(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 2, simvllm.Options{})
+	s.Reward.Credit = "numbered"
+	s.succeed(s.coordinator(), s.worker())
+	for _, m := range s.groups()[1].Members {
+		if len(m.StepAdvantages) == 0 || m.StepAdvantages[0] < 9 || slices.Min(m.StepAdvantages) > 2 {
+			t.Errorf("the steps have the advantages %v", m.StepAdvantages)
+		}
+	}
+	// It gives the credit again from the stored groups.
+	if v, err := audit.Verify(t.Context(), s.dir); err != nil || !v.OK {
+		t.Errorf("verify: %v %q", err, v.Problems)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/app/audit"
+	"github.com/memroll/memroll/internal/app/report/trace"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/runfolder/runtest"
 	"github.com/memroll/memroll/internal/testkit/scripted"
@@ -184,6 +185,29 @@ func TestAFaultyTermOrCreditEndsTheRun(t *testing.T) {
 		b.policy(simvllm.Options{})
 		if _, err := b.try(t.Context()); err == nil || !strings.Contains(err.Error(), want) || len(b.groups()) > 0 {
 			t.Errorf("%s gives %v", setting, err)
+		}
+	}
+}
+
+func TestTheViewerShowsTermsAndEachStepsAdvantage(t *testing.T) {
+	b := newBench(t, 1, "reward.credit=evidence", "reward.terms=size=0.25")
+	b.policy(simvllm.Options{Policy: scripted.Retriever})
+	b.run()
+	run, err := trace.OpenRun(t.Context(), b.dir, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	g, err := run.Find(t.Context(), "0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	m := g.Members[0]
+	if m.Result != "reward 0.25 (score 1.00, size -0.75), advantage +0.00" {
+		t.Errorf("the result is %q", m.Result)
+	}
+	for i, want := range []string{"advantage +1.00", "advantage +1.00", "advantage +0.00"} {
+		if !strings.HasSuffix(m.Steps[i].Facts, want) {
+			t.Errorf("step %d shows %q, want %s", i, m.Steps[i].Facts, want)
 		}
 	}
 }

@@ -13,7 +13,9 @@ import (
 	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trajectory"
 )
 
 type state struct {
@@ -243,5 +245,38 @@ func TestRewardTermsCountInEnvironmentsAndGroups(t *testing.T) {
 	}](b, b.ok("POST", "/v1/groups", object{"task": scripted.Task(1)}))
 	if g.Metadata.Terms != "invalid_actions=0.25" || !strings.Contains(g.Rows[0].Details, `"terms":{"invalid_actions":0}`) {
 		t.Errorf("the group has the terms %q, and the details %s", g.Metadata.Terms, g.Rows[0].Details)
+	}
+}
+
+// The table is filled before any test runs, as tests read it side by side.
+func init() {
+	reward.Credits["numbered"] = func(g reward.Scored) [][]float64 {
+		return g.EachStep(func(m trajectory.Trajectory, step trajectory.Step) float64 {
+			return m.Advantage + m.Details.Scores[step.QuestionID] + float64(10*len(g.Shown(step))*(step.Chunk+1))
+		})
+	}
+}
+
+func TestAGroupsRowsHaveTheAdvantagesOfTheCredit(t *testing.T) {
+	b := newBench(t, "reward.credit=numbered")
+	b.policy(simvllm.Options{})
+	b.start()
+	g := parse[struct {
+		Metadata   struct{ Credit string }
+		Advantages []float64
+		Rows       []struct {
+			Member    int
+			Chunk     *int
+			Advantage float64
+		}
+	}](b, b.ok("POST", "/v1/groups", object{"task": scripted.Task(1)}))
+	if g.Metadata.Credit != "numbered" || len(g.Rows) == 0 {
+		t.Fatalf("the group is %+v", g)
+	}
+	for _, row := range g.Rows {
+		own := row.Advantage - g.Advantages[row.Member]
+		if row.Chunk != nil && own != float64(10*(*row.Chunk+1)) || row.Chunk == nil && own != 0 && own != 1 {
+			t.Errorf("%+v is %v above its member", row, own)
+		}
 	}
 }
