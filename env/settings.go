@@ -38,28 +38,28 @@ const (
 // Config is the rules of an environment. Start from [DefaultConfig]. Lengths
 // are in the policy's tokens.
 type Config struct {
-	Dialect   ops.Dialect `yaml:"dialect" default:"paper" in:"paper released" help:"the tags, and how entries are numbered" v1:""`
+	Dialect   ops.Dialect `yaml:"dialect" default:"paper" in:"paper released" heeded:"all" help:"the tags, and how entries are numbered" v1:""`
 	Layout    Layout      `yaml:"layout" default:"shared-prefix" in:"shared-prefix chunk-last" help:"the order of a prompt" v1:""`
 	Questions Reveal      `yaml:"questions" default:"auto" in:"upfront after auto" help:"when they are shown; auto is after for conversations" v1:""`
 	// Drop lists what is left out of the prompt and refused. In it, store stands
 	// for the four operations on entries, and memory for those and the scratchpad.
 	Drop []string `yaml:"drop" help:"leave out any of create, read, update, delete, scratchpad, store, memory" v1:""`
 
-	ChunkTokens    int `yaml:"chunk_tokens" default:"4096" from:"1" help:"read in one step" v1:""`
-	ChunkOverlap   int `yaml:"chunk_overlap" from:"0" help:"further tokens shown on each side of a chunk" v1:""`
+	ChunkTokens    int `yaml:"chunk_tokens" default:"4096" from:"1" heeded:"web" help:"read in one step" v1:""`
+	ChunkOverlap   int `yaml:"chunk_overlap" from:"0" heeded:"web" help:"further tokens shown on each side of a chunk" v1:""`
 	ChunkDocuments int `yaml:"chunk_documents" from:"0" help:"also end a chunk after this many documents; 0 is off" v1:""`
 
 	TopK             int    `yaml:"top_k" default:"6" from:"1" help:"entries that a Read shows" v1:""`
 	Capacity         int    `yaml:"capacity" from:"0" help:"most entries in a store; 0 is no limit" v1:""`
 	ScratchpadTokens int    `yaml:"scratchpad_tokens" default:"2048" from:"1" help:"a longer note is cut" v1:""`
 	RetrievedTokens  int    `yaml:"retrieved_tokens" default:"2048" from:"1" help:"all shown entries together" v1:""`
-	QueryTokens      int    `yaml:"query_tokens" default:"256" from:"1" help:"a longer query is cut" v1:""`
-	QueryInstruction string `yaml:"query_instruction" kind:"verbatim" help:"put before queries, and not entries, for the embedder" v1:""`
+	QueryTokens      int    `yaml:"query_tokens" default:"256" from:"1" heeded:"web" help:"a longer query is cut" v1:""`
+	QueryInstruction string `yaml:"query_instruction" kind:"verbatim" heeded:"all" help:"put before queries, and not entries, for the embedder" v1:""`
 
 	// In a web task each call starts the count of ExtraAnswerTries anew.
 	ExtraAnswerTries int `yaml:"extra_answer_tries" default:"3" from:"0" help:"steps that a question gets beyond its first" v1:""`
 	ExtraChunkTries  int `yaml:"extra_chunk_tries" default:"3" from:"0" help:"the same for a chunk, in the released dialect" v1:""`
-	WebCalls         int `yaml:"web_calls" default:"40" from:"0" help:"most searches and parts of pages in a web task" v1:""`
+	WebCalls         int `yaml:"web_calls" default:"40" from:"0" heeded:"web" help:"most searches and parts of pages in a web task" v1:""`
 }
 
 // Settings is the section env: the rules, and where the prompts come from.

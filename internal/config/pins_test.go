@@ -94,6 +94,9 @@ func TestEveryFieldsTagsAreSound(t *testing.T) {
 		if _, texts := s.Value().([]string); texts && s.In("reward") && len(s.Choices()) == 0 {
 			t.Errorf("%s needs choices, or a type with a syntax of its own: `grpo verify` would split its items at spaces", s.Key)
 		}
+		if who := s.Tag.Get("heeded"); who != "" && (!s.In("env") || who != "web" && who != "all") {
+			t.Errorf(`%s is heeded by %q; that tag is "web" or "all", and only for settings under env`, s.Key, who)
+		}
 		for _, scope := range s.Scopes() {
 			if !slices.Contains(scopes, scope) {
 				t.Errorf("%s is fixed for %q; the scopes are %q", s.Key, scope, scopes)

@@ -47,8 +47,8 @@ func (p *Parts) Models(a memsys.Attempt) ask.Models {
 	return ask.Models{Model: p.Caller.For(a), Embedder: p.Search.Embedder, EmbedderName: p.Identity["embedder"], QueryInstruction: p.Search.QueryInstruction}
 }
 
-// BrowsingKeys are the settings under env that every system on the web heeds.
-var BrowsingKeys = []string{"env.web_calls", "env.chunk_tokens", "env.chunk_overlap", "env.query_tokens"}
+// ForBrowsing reports whether s is a setting under env that every system on the web heeds.
+func ForBrowsing(s settings.Setting) bool { return s.Tag.Get("heeded") == "web" }
 
 // Connections lets the systems of one command share a server, and so its bound
 // on requests. The zero value is empty, and it is safe for concurrent use.

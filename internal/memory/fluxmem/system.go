@@ -73,7 +73,7 @@ func answering(p *factory.Parts) map[string]string {
 	values := p.AllSettings.In("sampling", "policy.thinking").Pins()
 	values["uses prompts"] = p.Identity["prompts"]
 	if p.Tools != nil {
-		maps.Copy(values, p.AllSettings.In(factory.BrowsingKeys...).Values())
+		maps.Copy(values, p.AllSettings.Where(factory.ForBrowsing).Pins())
 		values["uses web"] = p.Identity["web"]
 	}
 	return values

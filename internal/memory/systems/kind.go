@@ -10,6 +10,7 @@ import (
 	"github.com/memroll/memroll/internal/memory/factory"
 	"github.com/memroll/memroll/internal/memory/rag"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/settings"
 	"github.com/memroll/memroll/task"
 )
 
@@ -98,15 +99,21 @@ func (k Kind) CheckEnvironment(environment string) error {
 	return fault.Inputf("%s %s; use one of %s, with no wrapper", name, refusal, strings.Join(able, ", "))
 }
 
+var envSettings = settings.Of("env", new(env.Settings))
+
 // Ignores reports whether a setting has no effect on the system's answers.
 func (k Kind) Ignores(key string) bool {
 	section, rest, _ := strings.Cut(key, ".")
 	own, _, _ := strings.Cut(rest, ".")
 	switch {
-	case section == "web", slices.Contains(factory.BrowsingKeys, key):
+	case section == "web":
 		return !k.Web
 	case section == "env":
-		return !k.Trainable() && rest != "dialect" && rest != "query_instruction"
+		s, _ := envSettings.Find(key)
+		if factory.ForBrowsing(s) {
+			return !k.Web
+		}
+		return !k.Trainable() && s.Tag.Get("heeded") != "all"
 	case section != "systems", own == k.section, slices.Contains(k.Uses, own):
 		return false
 	case own == "calls":

@@ -22,6 +22,8 @@
 //   - kind: how text is cleaned, saved and looked up; see [Path] and the others.
 //   - fixed: the stored work that depends on it; see [Run] and the others. A field
 //     has its section's unless it gives its own, and "no" is none.
+//   - heeded: for a setting under env, the memory systems that it affects besides
+//     those that play episodes: "web" for those that browse, or "all".
 //   - v1: marks the settings that the first release stored even at their defaults.
 //     A new setting never has it.
 package settings
