@@ -25,7 +25,7 @@ var parts = []struct {
 }{
 	{"tokenizer", regexp.MustCompile(`internal/inference/tokenizer\.`)},
 	{"Arrow, zstd and files", regexp.MustCompile(`klauspost/compress|trainer_bridge\.|internal/runfolder\.|internal/platform/atomicfile\.`)},
-	{"JSON and base64", regexp.MustCompile(`internal/inference/(client|backends/vllm)\.(decode|encode)|^encoding/json\.`)},
+	{"JSON and base64", regexp.MustCompile(`internal/inference/(client|backends/vllm)\.(decode|encode)|^encoding/json\.|go-json-experiment/`)},
 	{"HTTP and sockets", regexp.MustCompile(`^net/http\.|internal/inference/client\.`)},
 	{"search and embedding cache", regexp.MustCompile(`memroll/store\.|internal/inference/embed\.`)},
 	{"prompts and actions", regexp.MustCompile(`memroll/(env|ops)\.`)},
