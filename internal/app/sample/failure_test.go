@@ -21,6 +21,7 @@ import (
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/internal/testkit/testenv/simtest"
 )
 
 func when(f simvllm.Fault, holds func(simvllm.Call) bool) func(simvllm.Call) simvllm.Fault {
@@ -42,69 +43,73 @@ func (b *bench) read(name string) string {
 }
 
 func TestAFailedStepIsRetriedWithItsSeedAndNeverScored(t *testing.T) {
-	b := newBench(t, 2, "policy.attempts=3", "policy.timeout=2s")
-	faults := []simvllm.Fault{simvllm.Status500, simvllm.Status429, simvllm.Hang, simvllm.Reset, simvllm.CutJSON, simvllm.Abort, simvllm.LengthMismatch, simvllm.WrongEcho}
-	var due sync.Map
-	for i, f := range faults {
-		due.Store(rollout.Seed(b.Seed, i/4, i%4, 4), f)
-	}
-	b.policy(simvllm.Options{Fault: func(c simvllm.Call) simvllm.Fault {
-		f, _ := due.LoadAndDelete(c.Seed)
-		kind, _ := f.(simvllm.Fault)
-		return kind
-	}})
-	b.run()
-	due.Range(func(_, f any) bool { t.Errorf("fault %v was never met", f); return true })
-	if !reflect.DeepEqual(b.groups(), undisturbed(t, 2)) {
-		t.Error("the faults changed the groups")
-	}
+	simtest.Simulated(t, func(t *testing.T) {
+		b := newBench(t, 2, "policy.attempts=3", "policy.timeout=2s")
+		faults := []simvllm.Fault{simvllm.Status500, simvllm.Status429, simvllm.Hang, simvllm.Reset, simvllm.CutJSON, simvllm.Abort, simvllm.LengthMismatch, simvllm.WrongEcho}
+		var due sync.Map
+		for i, f := range faults {
+			due.Store(rollout.Seed(b.Seed, i/4, i%4, 4), f)
+		}
+		b.policy(simvllm.Options{Fault: func(c simvllm.Call) simvllm.Fault {
+			f, _ := due.LoadAndDelete(c.Seed)
+			kind, _ := f.(simvllm.Fault)
+			return kind
+		}})
+		b.run()
+		due.Range(func(_, f any) bool { t.Errorf("fault %v was never met", f); return true })
+		if !reflect.DeepEqual(b.groups(), undisturbed(t, 2)) {
+			t.Error("the faults changed the groups")
+		}
+	})
 }
 
 func TestAFailedMemberIsRedoneAlone(t *testing.T) {
-	t.Parallel()
-	b := newBench(t, 1)
-	var failed atomic.Bool
-	var steps atomic.Int32
-	b.policy(simvllm.Options{Fault: when(simvllm.Status500, func(c simvllm.Call) bool {
-		if isStep(c) {
-			steps.Add(1)
+	simtest.Simulated(t, func(t *testing.T) {
+		b := newBench(t, 1)
+		var failed atomic.Bool
+		var steps atomic.Int32
+		b.policy(simvllm.Options{Fault: when(simvllm.Status500, func(c simvllm.Call) bool {
+			if isStep(c) {
+				steps.Add(1)
+			}
+			return c.Seed == rollout.Seed(b.Seed, 0, 2, 4) && !failed.Swap(true)
+		})})
+		b.run()
+		if steps.Load() != 4*6+5 || !reflect.DeepEqual(b.groups(), undisturbed(t, 1)) {
+			t.Errorf("%d calls, want the group's 24 and the member's first 5\n%s", steps.Load(), &b.stderr)
 		}
-		return c.Seed == rollout.Seed(b.Seed, 0, 2, 4) && !failed.Swap(true)
-	})})
-	b.run()
-	if steps.Load() != 4*6+5 || !reflect.DeepEqual(b.groups(), undisturbed(t, 1)) {
-		t.Errorf("%d calls, want the group's 24 and the member's first 5\n%s", steps.Load(), &b.stderr)
-	}
+	})
 }
 
 func TestATaskThatKeepsFailingIsSetAsideAndTheNextTakesItsPlace(t *testing.T) {
-	t.Parallel()
 	for name, f := range map[string]simvllm.Fault{"an error": simvllm.Status500, "a refusal": simvllm.Status400} {
 		t.Run(name, func(t *testing.T) {
-			b := newBench(t, 6, "rollout.groups=4")
-			var calls atomic.Int32
-			// One member fails. The others hang until the group is given up.
-			b.policy(simvllm.Options{Fault: func(c simvllm.Call) simvllm.Fault {
-				switch {
-				case c.Seed == rollout.Seed(b.Seed, 1, 3, 0):
-					calls.Add(1)
-					return f
-				case about("1")(c):
-					return simvllm.Hang
+			simtest.Simulated(t, func(t *testing.T) {
+				b := newBench(t, 6, "rollout.groups=4")
+				var calls atomic.Int32
+				// One member fails. The others hang until the group is given up.
+				b.policy(simvllm.Options{Fault: func(c simvllm.Call) simvllm.Fault {
+					switch {
+					case c.Seed == rollout.Seed(b.Seed, 1, 3, 0):
+						calls.Add(1)
+						return f
+					case about("1")(c):
+						return simvllm.Hang
+					}
+					return simvllm.NoFault
+				}})
+				for range 2 { // a resume does not try it again
+					if s := b.run(); b.taskIDs() != "t0 t2 t3 t4" || s.SetAsideFailed != 1 || s.Batches != 2 {
+						t.Errorf("tasks %s, summary %+v", b.taskIDs(), s)
+					}
 				}
-				return simvllm.NoFault
-			}})
-			for range 2 { // a resume does not try it again
-				if s := b.run(); b.taskIDs() != "t0 t2 t3 t4" || s.SetAsideFailed != 1 || s.Batches != 2 {
-					t.Errorf("tasks %s, summary %+v", b.taskIDs(), s)
+				if want := map[simvllm.Fault]int32{simvllm.Status500: 3, simvllm.Status400: 1}[f]; calls.Load() != want {
+					t.Errorf("the failing step was sent %d times, want %d", calls.Load(), want)
 				}
-			}
-			if want := map[simvllm.Fault]int32{simvllm.Status500: 3, simvllm.Status400: 1}[f]; calls.Load() != want {
-				t.Errorf("the failing step was sent %d times, want %d", calls.Load(), want)
-			}
-			if record := b.read(runfolder.AsideFile); !strings.Contains(record, `"task_id":"t1"`) || !strings.Contains(record, "member 3") {
-				t.Errorf("the record is %q", record)
-			}
+				if record := b.read(runfolder.AsideFile); !strings.Contains(record, `"task_id":"t1"`) || !strings.Contains(record, "member 3") {
+					t.Errorf("the record is %q", record)
+				}
+			})
 		})
 	}
 }
@@ -114,27 +119,28 @@ func TestATaskThatKeepsFailingIsSetAsideAndTheNextTakesItsPlace(t *testing.T) {
 func TestAnOutageStopsTheRunResumably(t *testing.T) {
 	for _, service := range []string{"policy", "embedder", "judge"} {
 		t.Run(service, func(t *testing.T) {
-			t.Parallel()
-			b := newBench(t, 4, "rollout.outage_timeout=300ms", "policy.concurrency=2", "reward.metric=judge")
-			var down, mended atomic.Bool
-			faults := map[string]func(simvllm.Call) simvllm.Fault{service: when(simvllm.Status500, func(c simvllm.Call) bool {
-				if strings.Contains(c.Prompt, "Ada2") || strings.Contains(c.Prompt, "Bo2") {
-					down.Store(true)
+			simtest.Simulated(t, func(t *testing.T) {
+				b := newBench(t, 4, "rollout.outage_timeout=300ms", "policy.concurrency=2", "reward.metric=judge")
+				var down, mended atomic.Bool
+				faults := map[string]func(simvllm.Call) simvllm.Fault{service: when(simvllm.Status500, func(c simvllm.Call) bool {
+					if strings.Contains(c.Prompt, "Ada2") || strings.Contains(c.Prompt, "Bo2") {
+						down.Store(true)
+					}
+					return down.Load() && !mended.Load()
+				})}
+				b.policy(simvllm.Options{Fault: faults["policy"]})
+				_, b.Embedder.URL = b.serve(simvllm.Options{Fault: faults["embedder"]})
+				_, b.Judge.URL = b.serve(simvllm.Options{Fault: faults["judge"], Policy: func(simvllm.Call) string { return "INCORRECT" }})
+				_, err := b.try(t.Context())
+				if e, ok := errors.AsType[*outage.Error](err); !ok || e.Service != "the "+service || b.read(runfolder.AsideFile) != "" {
+					t.Fatalf("got %v; set aside: %s", err, b.read(runfolder.AsideFile))
 				}
-				return down.Load() && !mended.Load()
-			})}
-			b.policy(simvllm.Options{Fault: faults["policy"]})
-			_, b.Embedder.URL = b.serve(simvllm.Options{Fault: faults["embedder"]})
-			_, b.Judge.URL = b.serve(simvllm.Options{Fault: faults["judge"], Policy: func(simvllm.Call) string { return "INCORRECT" }})
-			_, err := b.try(t.Context())
-			if e, ok := errors.AsType[*outage.Error](err); !ok || e.Service != "the "+service || b.read(runfolder.AsideFile) != "" {
-				t.Fatalf("got %v; set aside: %s", err, b.read(runfolder.AsideFile))
-			}
-			mended.Store(true)
-			b.run()
-			if !reflect.DeepEqual(b.groups(), undisturbed(t, 4)) {
-				t.Error("the outage changed the groups")
-			}
+				mended.Store(true)
+				b.run()
+				if !reflect.DeepEqual(b.groups(), undisturbed(t, 4)) {
+					t.Error("the outage changed the groups")
+				}
+			})
 		})
 	}
 }
@@ -142,57 +148,60 @@ func TestAnOutageStopsTheRunResumably(t *testing.T) {
 func TestALostReplicasGroupsMoveToAnother(t *testing.T) {
 	for name, f := range map[string]simvllm.Fault{"failing": simvllm.Status500, "stalled": simvllm.Hang} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			b := newBench(t, 4, "policy.stall_timeout=1s")
-			var steps atomic.Int32
-			b.policy(simvllm.Options{Fault: when(f, func(c simvllm.Call) bool { return isStep(c) && steps.Add(1) > 10 || steps.Load() > 10 })})
-			b.policy(simvllm.Options{})
-			b.run()
-			// The other replica may finish the run before the probe that takes this one out.
-			said := strings.Contains(b.stderr.String(), "is out until it answers again") || strings.Contains(b.stderr.String(), "gets no new group")
-			if !reflect.DeepEqual(b.groups(), undisturbed(t, 4)) || !said {
-				t.Errorf("tasks %s\n%s", b.taskIDs(), &b.stderr)
-			}
+			simtest.Simulated(t, func(t *testing.T) {
+				b := newBench(t, 4, "policy.stall_timeout=1s")
+				var steps atomic.Int32
+				b.policy(simvllm.Options{Fault: when(f, func(c simvllm.Call) bool { return isStep(c) && steps.Add(1) > 10 || steps.Load() > 10 })})
+				b.policy(simvllm.Options{})
+				b.run()
+				// The other replica may finish the run before the probe that takes this one out.
+				said := strings.Contains(b.stderr.String(), "is out until it answers again") || strings.Contains(b.stderr.String(), "gets no new group")
+				if !reflect.DeepEqual(b.groups(), undisturbed(t, 4)) || !said {
+					t.Errorf("tasks %s\n%s", b.taskIDs(), &b.stderr)
+				}
+			})
 		})
 	}
 }
 
 func TestAResumeSkipsNothingAndRepeatsNoFinishedGroup(t *testing.T) {
-	b := newBench(t, 6)
-	ctx, interrupt := context.WithCancel(t.Context())
-	var resumed atomic.Bool
-	var again sync.Map
-	b.policy(simvllm.Options{Fault: when(simvllm.Hang, func(c simvllm.Call) bool {
-		for n := range 6 {
-			if resumed.Load() && about(fmt.Sprint(n))(c) {
-				again.Store(n, true)
+	simtest.Simulated(t, func(t *testing.T) {
+		b := newBench(t, 6)
+		ctx, interrupt := context.WithCancel(t.Context())
+		var resumed atomic.Bool
+		var again sync.Map
+		b.policy(simvllm.Options{Fault: when(simvllm.Hang, func(c simvllm.Call) bool {
+			for n := range 6 {
+				if resumed.Load() && about(fmt.Sprint(n))(c) {
+					again.Store(n, true)
+				}
 			}
-		}
-		return !resumed.Load() && about("2")(c)
-	})})
-	// Task 2 hangs, so the first batch is committed and tasks 3 to 5 are pending.
-	go func() {
-		for ctx.Err() == nil {
-			if pending, _ := filepath.Glob(filepath.Join(b.dir, "pending", "[0-9]*")); len(pending) == 3 && b.read(runfolder.MetricsFile) != "" && strings.Contains(pending[0], "3") {
-				interrupt()
+			return !resumed.Load() && about("2")(c)
+		})})
+		// Task 2 hangs, so the first batch is committed and tasks 3 to 5 are pending.
+		go func() {
+			for ctx.Err() == nil {
+				if pending, _ := filepath.Glob(filepath.Join(b.dir, "pending", "[0-9]*")); len(pending) == 3 && b.read(runfolder.MetricsFile) != "" && strings.Contains(pending[0], "3") {
+					interrupt()
+				}
+				time.Sleep(time.Millisecond)
 			}
-			time.Sleep(time.Millisecond)
+		}()
+		if _, err := b.try(ctx); !errors.Is(err, context.Canceled) || b.taskIDs() != "t0 t1" {
+			t.Fatalf("got %v with the tasks %s", err, b.taskIDs())
 		}
-	}()
-	if _, err := b.try(ctx); !errors.Is(err, context.Canceled) || b.taskIDs() != "t0 t1" {
-		t.Fatalf("got %v with the tasks %s", err, b.taskIDs())
-	}
-	resumed.Store(true)
-	b.run()
-	again.Range(func(n, _ any) bool {
-		if n != 2 {
-			t.Errorf("task %d was sampled again", n)
+		resumed.Store(true)
+		b.run()
+		again.Range(func(n, _ any) bool {
+			if n != 2 {
+				t.Errorf("task %d was sampled again", n)
+			}
+			return true
+		})
+		if !reflect.DeepEqual(b.groups(), undisturbed(t, 6)) {
+			t.Errorf("tasks %s", b.taskIDs())
 		}
-		return true
 	})
-	if !reflect.DeepEqual(b.groups(), undisturbed(t, 6)) {
-		t.Errorf("tasks %s", b.taskIDs())
-	}
 }
 
 func TestAResumeRefusesUnlikeSettingsByName(t *testing.T) {
@@ -270,33 +279,34 @@ func TestPromptAndCompletionAreBudgetedBeforeSending(t *testing.T) {
 func TestAReplicaThatIsDownAtTheStartJoinsOnlyIfItIsLikeTheOthers(t *testing.T) {
 	for mode, joins := range map[string]bool{"raw": true, "processed": false} {
 		t.Run(mode, func(t *testing.T) {
-			t.Parallel()
-			b := newBench(t, 6, "policy.concurrency=4", "policy.tokenizer=")
-			var started, used atomic.Bool
-			var probes atomic.Int32
-			tokenizer := tokenizertest.Dir(t)
-			b.policy(simvllm.Options{Weights: tokenizer, LogprobMode: mode, Fault: when(simvllm.Status500, func(c simvllm.Call) bool {
-				if started.Load() && c.Path == "/tokenize" {
-					probes.Add(1)
+			simtest.Simulated(t, func(t *testing.T) {
+				b := newBench(t, 6, "policy.concurrency=4", "policy.tokenizer=")
+				var started, used atomic.Bool
+				var probes atomic.Int32
+				tokenizer := tokenizertest.Dir(t)
+				b.policy(simvllm.Options{Weights: tokenizer, LogprobMode: mode, Fault: when(simvllm.Status500, func(c simvllm.Call) bool {
+					if started.Load() && c.Path == "/tokenize" {
+						probes.Add(1)
+					}
+					if isStep(c) {
+						used.Store(true)
+					}
+					return !started.Load()
+				})})
+				// The other replica works only once the first is back, or has been turned away.
+				b.policy(simvllm.Options{Weights: tokenizer, Policy: func(c simvllm.Call) string {
+					if isStep(c) {
+						started.Store(true)
+					}
+					for isStep(c) && probes.Load() < 6 && !strings.Contains(b.stderr.String(), "is back") {
+						time.Sleep(time.Millisecond)
+					}
+					return scripted.Fallible(c)
+				}})
+				if b.run(); used.Load() != joins {
+					t.Errorf("used: %v\n%s", used.Load(), b.stderr.String())
 				}
-				if isStep(c) {
-					used.Store(true)
-				}
-				return !started.Load()
-			})})
-			// The other replica works only once the first is back, or has been turned away.
-			b.policy(simvllm.Options{Weights: tokenizer, Policy: func(c simvllm.Call) string {
-				if isStep(c) {
-					started.Store(true)
-				}
-				for isStep(c) && probes.Load() < 6 && !strings.Contains(b.stderr.String(), "is back") {
-					time.Sleep(time.Millisecond)
-				}
-				return scripted.Fallible(c)
-			}})
-			if b.run(); used.Load() != joins {
-				t.Errorf("used: %v\n%s", used.Load(), b.stderr.String())
-			}
+			})
 		})
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/internal/testkit/testenv/simtest"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -128,31 +129,32 @@ func TestMoreGroupsThanTasksTakeEachTaskOncePerPass(t *testing.T) {
 }
 
 func TestAGroupStaysOnOneReplicaAndBothAreUsed(t *testing.T) {
-	t.Parallel()
-	b := newBench(t, 8)
-	for range 2 {
-		var steps [8]atomic.Int32
-		b.policy(simvllm.Options{Latency: func(simvllm.Call) time.Duration { return 5 * time.Millisecond }, Policy: func(c simvllm.Call) string {
-			for n := range steps {
-				if strings.Contains(c.Prompt, fmt.Sprintf("%d live?", n)) {
-					steps[n].Add(1)
+	simtest.Simulated(t, func(t *testing.T) {
+		b := newBench(t, 8)
+		for range 2 {
+			var steps [8]atomic.Int32
+			b.policy(simvllm.Options{Latency: func(simvllm.Call) time.Duration { return 5 * time.Millisecond }, Policy: func(c simvllm.Call) string {
+				for n := range steps {
+					if strings.Contains(c.Prompt, fmt.Sprintf("%d live?", n)) {
+						steps[n].Add(1)
+					}
 				}
-			}
-			return scripted.Fallible(c)
-		}})
-		defer func() {
-			total := int32(0)
-			for n := range steps {
-				if total += steps[n].Load(); steps[n].Load()%24 != 0 {
-					t.Errorf("a replica served %d of the 24 steps of task %d", steps[n].Load(), n)
+				return scripted.Fallible(c)
+			}})
+			defer func() {
+				total := int32(0)
+				for n := range steps {
+					if total += steps[n].Load(); steps[n].Load()%24 != 0 {
+						t.Errorf("a replica served %d of the 24 steps of task %d", steps[n].Load(), n)
+					}
 				}
-			}
-			if total == 0 {
-				t.Error("a replica was not used")
-			}
-		}()
-	}
-	b.run()
+				if total == 0 {
+					t.Error("a replica was not used")
+				}
+			}()
+		}
+		b.run()
+	})
 }
 
 func TestEmbeddingsAreSharedAcrossTrajectories(t *testing.T) {

@@ -52,8 +52,9 @@ func (b *bench) serve(o simvllm.Options) (*simvllm.Server, string) {
 	if o.Policy == nil {
 		o.Policy = scripted.Fallible
 	}
-	sim, server := simtest.Serve(b.T, o)
-	return sim, server.URL
+	o.Tokenizer = tokenizertest.New(b.T)
+	sim := simvllm.New(o)
+	return sim, simtest.InMemory(b.T, sim)
 }
 
 // policy adds a replica.

@@ -16,7 +16,8 @@ import (
 
 // The same checks as in one process, with both replicas restarting in mid-run.
 func TestVersionsAndStalenessHoldAcrossAFleet(t *testing.T) {
-	each(t, func(t *testing.T, settings []string) {
+	t.Parallel()
+	each(t, inRealTime, func(t *testing.T, settings []string) {
 		var w *world
 		var restarted atomic.Bool
 		var before []string

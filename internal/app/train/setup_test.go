@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -73,23 +72,20 @@ func newWorld(t *testing.T, o simvllm.Options, settings ...string) *world {
 	for range 2 {
 		r := &replica{options: o}
 		r.restart()
-		server := httptest.NewServer(r)
-		t.Cleanup(server.Close)
-		r.client = clienttest.Connect(t, server.URL, client.Options{})
-		w.replicas, w.Policy.URLs = append(w.replicas, r), append(w.Policy.URLs, server.URL)
+		url := simtest.InMemory(t, r)
+		r.client = clienttest.Connect(t, url, client.Options{})
+		w.replicas, w.Policy.URLs = append(w.replicas, r), append(w.Policy.URLs, url)
 	}
 	return w
 }
 
 // intercept lets h answer a replica's requests first; it reports whether it did.
 func (w *world) intercept(i int, h func(http.ResponseWriter, *http.Request) bool) {
-	s := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, q *http.Request) {
+	w.Policy.URLs[i] = simtest.InMemory(w.T, http.HandlerFunc(func(rw http.ResponseWriter, q *http.Request) {
 		if !h(rw, q) {
 			w.replicas[i].ServeHTTP(rw, q)
 		}
 	}))
-	w.Cleanup(s.Close)
-	w.Policy.URLs[i] = s.URL
 }
 
 func (w *world) set(settings ...string) {

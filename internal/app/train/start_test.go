@@ -17,6 +17,7 @@ import (
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/internal/testkit/testenv/simtest"
 )
 
 // passTrials is a line of shell, for a trainer whose run folder is $4.
@@ -96,34 +97,36 @@ func TestATrainerThatMakesNoProgressEndsTheRunAndTheServersWake(t *testing.T) {
 }
 
 func TestServersStayAsleepOnlyWhileAnotherProcesssTrainerHasTheirGPUs(t *testing.T) {
-	for _, failed := range []bool{false, true} {
-		w := newWorld(t, simvllm.Options{}, "train.placement=colocated", "train.batches=3")
-		ctx, interrupt := context.WithCancel(t.Context())
-		w.onBatch = func(batch int) {
-			switch {
-			case batch != 2:
-			case failed:
-				w.status("failed", "no memory")
-				for !w.control().Hold && ctx.Err() == nil {
-					time.Sleep(time.Millisecond)
+	simtest.Simulated(t, func(t *testing.T) {
+		for _, failed := range []bool{false, true} {
+			w := newWorld(t, simvllm.Options{}, "train.placement=colocated", "train.batches=3")
+			ctx, interrupt := context.WithCancel(t.Context())
+			w.onBatch = func(batch int) {
+				switch {
+				case batch != 2:
+				case failed:
+					w.status("failed", "no memory")
+					for !w.control().Hold && ctx.Err() == nil {
+						time.Sleep(time.Millisecond)
+					}
+					interrupt()
+				default:
+					interrupt()
 				}
-				interrupt()
-			default:
-				interrupt()
 			}
+			if _, err := w.try(ctx); err == nil {
+				t.Fatal("no error")
+			}
+			interrupt()
+			w.wantAsleep(!failed)
+			w.onBatch = nil
+			w.run()
 		}
-		if _, err := w.try(ctx); err == nil {
-			t.Fatal("no error")
-		}
-		interrupt()
-		w.wantAsleep(!failed)
-		w.onBatch = nil
-		w.run()
-	}
+	})
 }
 
 func TestABatchThatTheTrainerRejectedIsSampledAgain(t *testing.T) {
-	each(t, func(t *testing.T, settings []string) {
+	each(t, simtest.Simulated, func(t *testing.T, settings []string) {
 		var mended atomic.Bool
 		w := newWorld(t, simvllm.Options{Policy: func(c simvllm.Call) string {
 			if !mended.Load() && strings.Contains(c.Prompt, "Ada2") {

@@ -19,18 +19,23 @@ import (
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/internal/testkit/testenv/simtest"
 )
 
 // each runs a test in every placement, with full weights and with LoRA.
-func each(t *testing.T, test func(t *testing.T, settings []string)) {
+func each(t *testing.T, run func(*testing.T, func(*testing.T)), test func(t *testing.T, settings []string)) {
 	for _, placement := range []string{"train.placement=colocated", "train.max_staleness=0", "train.max_staleness=1"} {
 		for _, kind := range []string{"trainer.lora_rank=0", "trainer.lora_rank=8"} {
 			t.Run(placement+","+kind, func(t *testing.T) {
-				t.Parallel()
-				test(t, []string{placement, kind})
+				run(t, func(t *testing.T) { test(t, []string{placement, kind}) })
 			})
 		}
 	}
+}
+
+func inRealTime(t *testing.T, test func(*testing.T)) {
+	t.Parallel()
+	test(t)
 }
 
 // rightAt answers rightly only under the weights of one version.
@@ -46,8 +51,7 @@ func rightAt(version string) func(simvllm.Call) string {
 }
 
 func TestEveryReplicaGetsEachVersionWithNoRequestOutOfOrder(t *testing.T) {
-	t.Parallel()
-	each(t, func(t *testing.T, settings []string) {
+	each(t, simtest.Simulated, func(t *testing.T, settings []string) {
 		w := newWorld(t, simvllm.Options{Policy: rightAt("2")}, settings...)
 		w.Eval.Files = []string{scripted.Tasks(t, 90, 93)}
 		w.onBatch = func(batch int) {
@@ -82,28 +86,30 @@ func TestEveryReplicaGetsEachVersionWithNoRequestOutOfOrder(t *testing.T) {
 // The trainer does not finish a batch until the rollouts are as far ahead as
 // they may be, which they must reach and not pass.
 func TestRolloutsRunAheadOfASlowTrainerByExactlyTheStaleness(t *testing.T) {
-	for staleness := range 3 {
-		w := newWorld(t, simvllm.Options{}, fmt.Sprint("train.max_staleness=", staleness))
-		w.onBatch = func(batch int) {
-			for !w.exists(runfolder.BatchName(min(batch+staleness, 4))) {
-				time.Sleep(time.Millisecond)
+	simtest.Simulated(t, func(t *testing.T) {
+		for staleness := range 3 {
+			w := newWorld(t, simvllm.Options{}, fmt.Sprint("train.max_staleness=", staleness))
+			w.onBatch = func(batch int) {
+				for !w.exists(runfolder.BatchName(min(batch+staleness, 4))) {
+					time.Sleep(time.Millisecond)
+				}
+				time.Sleep(30 * time.Millisecond)
+				if w.exists(runfolder.BatchName(batch + staleness + 1)) {
+					t.Errorf("staleness %d: the rollouts passed batch %d", staleness, batch+staleness)
+				}
 			}
-			time.Sleep(30 * time.Millisecond)
-			if w.exists(runfolder.BatchName(batch + staleness + 1)) {
-				t.Errorf("staleness %d: the rollouts passed batch %d", staleness, batch+staleness)
+			_, batches := w.run()
+			if got := batches[2][0].Members[0].Steps[0].PolicyVersion; got != int64(2-staleness) {
+				t.Errorf("staleness %d: batch 3 begins with version %d", staleness, got)
 			}
 		}
-		_, batches := w.run()
-		if got := batches[2][0].Members[0].Steps[0].PolicyVersion; got != int64(2-staleness) {
-			t.Errorf("staleness %d: batch 3 begins with version %d", staleness, got)
-		}
-	}
+	})
 }
 
 // The run is cut off just as a replica gets its nth control call, which leaves
 // it asleep, paused or half loaded, for one n after another.
 func TestAResumeMendsWhateverStateTheServersWereLeftIn(t *testing.T) {
-	each(t, func(t *testing.T, settings []string) {
+	each(t, simtest.Simulated, func(t *testing.T, settings []string) {
 		var left atomic.Int32
 		var cutOff atomic.Bool
 		var cut atomic.Pointer[context.CancelFunc]
@@ -147,8 +153,7 @@ func TestAResumeMendsWhateverStateTheServersWereLeftIn(t *testing.T) {
 
 // A restarted server answers at once, from its starting weights.
 func TestAReplicaThatRestartsNeverPassesForTheCurrentVersion(t *testing.T) {
-	t.Parallel()
-	each(t, func(t *testing.T, settings []string) {
+	each(t, simtest.Simulated, func(t *testing.T, settings []string) {
 		var w *world
 		var restarted atomic.Bool
 		w = newWorld(t, simvllm.Options{Policy: func(c simvllm.Call) string {
@@ -165,33 +170,35 @@ func TestAReplicaThatRestartsNeverPassesForTheCurrentVersion(t *testing.T) {
 }
 
 func TestANewRunDoesNotStartFromAnotherRunsWeights(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, simvllm.Options{}, "train.batches=1")
-	w.run()
-	for _, rank := range []int{0, 8, 8} { // the last is the same folder made anew
-		if w.Trainer.LoRARank = rank; os.RemoveAll(w.dir) != nil {
-			t.Fatal("cannot remove the folder")
-		}
+	simtest.Simulated(t, func(t *testing.T) {
+		w := newWorld(t, simvllm.Options{}, "train.batches=1")
 		w.run()
-	}
+		for _, rank := range []int{0, 8, 8} { // the last is the same folder made anew
+			if w.Trainer.LoRARank = rank; os.RemoveAll(w.dir) != nil {
+				t.Fatal("cannot remove the folder")
+			}
+			w.run()
+		}
+	})
 }
 
 func TestTheRefillReplacesTheFirstGroupsWithNoSignalUpToItsCap(t *testing.T) {
-	t.Parallel()
-	policy := func(c simvllm.Call) string {
-		for _, n := range []int{1, 3, 4, 5, 6} {
-			if strings.Contains(c.Prompt, fmt.Sprintf("%d live?", n)) {
-				return scripted.Retriever(c)
+	simtest.Simulated(t, func(t *testing.T) {
+		policy := func(c simvllm.Call) string {
+			for _, n := range []int{1, 3, 4, 5, 6} {
+				if strings.Contains(c.Prompt, fmt.Sprintf("%d live?", n)) {
+					return scripted.Retriever(c)
+				}
+			}
+			return scripted.Fallible(c)
+		}
+		for _, staleness := range []string{"0", "1"} {
+			w := newWorld(t, simvllm.Options{Policy: policy}, "train.refill=2", "train.batches=2", "rollout.group_size=8", "train.max_staleness="+staleness)
+			if s, batches := w.run(); taskIDs(batches) != "t0 t2, t5 t6" || s.SetAsideNoSignal != 3 {
+				t.Errorf("tasks %s, %d replaced", taskIDs(batches), s.SetAsideNoSignal)
 			}
 		}
-		return scripted.Fallible(c)
-	}
-	for _, staleness := range []string{"0", "1"} {
-		w := newWorld(t, simvllm.Options{Policy: policy}, "train.refill=2", "train.batches=2", "rollout.group_size=8", "train.max_staleness="+staleness)
-		if s, batches := w.run(); taskIDs(batches) != "t0 t2, t5 t6" || s.SetAsideNoSignal != 3 {
-			t.Errorf("tasks %s, %d replaced", taskIDs(batches), s.SetAsideNoSignal)
-		}
-	}
+	})
 }
 
 func TestSeveralFilesAreMixedInProportion(t *testing.T) {

@@ -19,66 +19,71 @@ import (
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/internal/testkit/testenv/simtest"
 )
 
 func TestARestartInTheMiddleOfALoadIsNotLabelledAsTheCheckpoint(t *testing.T) {
 	for _, route := range []string{"/collective_rpc", "/reset_prefix_cache", "/resume"} {
 		t.Run(route, func(t *testing.T) {
-			t.Parallel()
-			w := newWorld(t, simvllm.Options{}, "train.batches=2")
-			var restarted atomic.Bool
-			w.intercept(0, func(rw http.ResponseWriter, q *http.Request) bool {
-				if q.URL.Path != route || restarted.Swap(true) {
-					return false
-				}
-				w.replicas[0].restart()
-				rw.WriteHeader(http.StatusServiceUnavailable)
-				return true
+			simtest.Simulated(t, func(t *testing.T) {
+				w := newWorld(t, simvllm.Options{}, "train.batches=2")
+				var restarted atomic.Bool
+				w.intercept(0, func(rw http.ResponseWriter, q *http.Request) bool {
+					if q.URL.Path != route || restarted.Swap(true) {
+						return false
+					}
+					w.replicas[0].restart()
+					rw.WriteHeader(http.StatusServiceUnavailable)
+					return true
+				})
+				w.run()
 			})
-			w.run()
 		})
 	}
 }
 
 func TestAReplicaThatHangsForEverDoesNotHoldUpTheOthers(t *testing.T) {
-	w := newWorld(t, simvllm.Options{}, "policy.stall_timeout=1s")
-	var hung atomic.Bool
-	var revivals atomic.Int32
-	w.intercept(1, func(_ http.ResponseWriter, q *http.Request) bool {
-		if q.URL.Path == "/v1/completions" && w.exists("checkpoints/1") {
-			hung.Store(true)
-		} else if hung.Load() {
-			revivals.Add(1)
+	simtest.Simulated(t, func(t *testing.T) {
+		w := newWorld(t, simvllm.Options{}, "policy.stall_timeout=1s")
+		var hung atomic.Bool
+		var revivals atomic.Int32
+		w.intercept(1, func(_ http.ResponseWriter, q *http.Request) bool {
+			if q.URL.Path == "/v1/completions" && w.exists("checkpoints/1") {
+				hung.Store(true)
+			} else if hung.Load() {
+				revivals.Add(1)
+			}
+			if hung.Load() {
+				_, _ = io.Copy(io.Discard, q.Body) // so that the server notices the client leave
+				<-q.Context().Done()
+			}
+			return hung.Load()
+		})
+		// Each later checkpoint comes while an attempt to revive it is stuck.
+		w.onBatch = func(batch int) {
+			for hung.Load() && revivals.Load() == 0 {
+				time.Sleep(time.Millisecond)
+			}
 		}
-		if hung.Load() {
-			_, _ = io.Copy(io.Discard, q.Body) // so that the server notices the client leave
-			<-q.Context().Done()
+		if w.run(); revivals.Load() != 1 {
+			t.Errorf("the run outlasted %d calls to the hung replica", revivals.Load())
 		}
-		return hung.Load()
 	})
-	// Each later checkpoint comes while an attempt to revive it is stuck.
-	w.onBatch = func(batch int) {
-		for hung.Load() && revivals.Load() == 0 {
-			time.Sleep(time.Millisecond)
-		}
-	}
-	if w.run(); revivals.Load() != 1 {
-		t.Errorf("the run outlasted %d calls to the hung replica", revivals.Load())
-	}
 }
 
 func TestTheTrainerGetsNoBatchWhileAColocatedReplicaIsAwake(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, simvllm.Options{}, "train.placement=colocated")
-	w.intercept(0, func(rw http.ResponseWriter, q *http.Request) bool {
-		if q.URL.Path == "/sleep" {
-			rw.WriteHeader(http.StatusInternalServerError)
+	simtest.Simulated(t, func(t *testing.T) {
+		w := newWorld(t, simvllm.Options{}, "train.placement=colocated")
+		w.intercept(0, func(rw http.ResponseWriter, q *http.Request) bool {
+			if q.URL.Path == "/sleep" {
+				rw.WriteHeader(http.StatusInternalServerError)
+			}
+			return q.URL.Path == "/sleep"
+		})
+		if _, err := w.try(t.Context()); err == nil || !strings.Contains(err.Error(), w.Policy.URLs[0]+"/sleep") || w.exists(runfolder.BatchName(1)) {
+			t.Errorf("got %v", err)
 		}
-		return q.URL.Path == "/sleep"
 	})
-	if _, err := w.try(t.Context()); err == nil || !strings.Contains(err.Error(), w.Policy.URLs[0]+"/sleep") || w.exists(runfolder.BatchName(1)) {
-		t.Errorf("got %v", err)
-	}
 }
 
 func TestFlagsThatWouldFailOnlyAfterABatchAreFoundAtTheStart(t *testing.T) {
@@ -98,33 +103,35 @@ func TestFlagsThatWouldFailOnlyAfterABatchAreFoundAtTheStart(t *testing.T) {
 }
 
 func TestARunCanBeWoundUpEarlyAndExtendedLater(t *testing.T) {
-	var blocked atomic.Bool
-	blocked.Store(true)
-	w := newWorld(t, simvllm.Options{Policy: rightAt("2"), Fault: func(c simvllm.Call) simvllm.Fault {
-		if blocked.Load() && strings.Contains(c.Prompt, "Ada5") {
-			return simvllm.Hang
+	simtest.Simulated(t, func(t *testing.T) {
+		var blocked atomic.Bool
+		blocked.Store(true)
+		w := newWorld(t, simvllm.Options{Policy: rightAt("2"), Fault: func(c simvllm.Call) simvllm.Fault {
+			if blocked.Load() && strings.Contains(c.Prompt, "Ada5") {
+				return simvllm.Hang
+			}
+			return simvllm.NoFault
+		}}, "train.placement=colocated")
+		w.Eval.Files = []string{scripted.Tasks(t, 90, 92)}
+		ctx, interrupt := context.WithCancel(t.Context())
+		go func() {
+			defer interrupt()
+			for half := []string(nil); len(half) == 0 && ctx.Err() == nil; time.Sleep(time.Millisecond) {
+				half, _ = filepath.Glob(w.path("pending/0*4.*"))
+			}
+		}()
+		_, _ = w.try(ctx)
+		blocked.Store(false)
+		w.set("train.batches=2")
+		if s, _ := w.run(); s.Batches != 2 {
+			t.Fatalf("%d batches", s.Batches)
 		}
-		return simvllm.NoFault
-	}}, "train.placement=colocated")
-	w.Eval.Files = []string{scripted.Tasks(t, 90, 92)}
-	ctx, interrupt := context.WithCancel(t.Context())
-	go func() {
-		defer interrupt()
-		for half := []string(nil); len(half) == 0 && ctx.Err() == nil; time.Sleep(time.Millisecond) {
-			half, _ = filepath.Glob(w.path("pending/0*4.*"))
+		// Without held-out tasks now, and their best version is still kept.
+		w.set("train.batches=4", "eval.files=")
+		if _, batches := w.run(); taskIDs(batches) != inOrder || !slices.Equal(w.control().Keep, []int{2}) {
+			t.Errorf("tasks %s; the trainer is told %+v", taskIDs(batches), w.control())
 		}
-	}()
-	_, _ = w.try(ctx)
-	blocked.Store(false)
-	w.set("train.batches=2")
-	if s, _ := w.run(); s.Batches != 2 {
-		t.Fatalf("%d batches", s.Batches)
-	}
-	// Without held-out tasks now, and their best version is still kept.
-	w.set("train.batches=4", "eval.files=")
-	if _, batches := w.run(); taskIDs(batches) != inOrder || !slices.Equal(w.control().Keep, []int{2}) {
-		t.Errorf("tasks %s; the trainer is told %+v", taskIDs(batches), w.control())
-	}
+	})
 }
 
 func TestATrainersEndIsNoticedDuringAnEvaluation(t *testing.T) {

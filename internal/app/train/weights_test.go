@@ -66,17 +66,18 @@ func TestHeldOutTasksAreScoredByTheirVersionAcrossARestart(t *testing.T) {
 }
 
 func TestAReloadThatLeavesWeightsOutEndsTheRun(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, simvllm.Options{})
-	w.intercept(0, func(rw http.ResponseWriter, q *http.Request) bool {
-		if q.URL.Path == "/collective_rpc" {
-			http.Error(rw, `{"error": {"message": "direct reload: the update did not load 1 parameters"}}`, http.StatusInternalServerError)
+	simtest.Simulated(t, func(t *testing.T) {
+		w := newWorld(t, simvllm.Options{})
+		w.intercept(0, func(rw http.ResponseWriter, q *http.Request) bool {
+			if q.URL.Path == "/collective_rpc" {
+				http.Error(rw, `{"error": {"message": "direct reload: the update did not load 1 parameters"}}`, http.StatusInternalServerError)
+			}
+			return q.URL.Path == "/collective_rpc"
+		})
+		if _, err := w.try(t.Context()); err == nil || !strings.Contains(err.Error(), "lacks tensors") {
+			t.Errorf("got %v", err)
 		}
-		return q.URL.Path == "/collective_rpc"
 	})
-	if _, err := w.try(t.Context()); err == nil || !strings.Contains(err.Error(), "lacks tensors") {
-		t.Errorf("got %v", err)
-	}
 }
 
 func TestTheTrainerMustStartFromTheServedWeights(t *testing.T) {

@@ -10,6 +10,9 @@ import (
 	"time"
 )
 
+// Dial opens every connection. Tests in simulated time replace it, as no socket works there.
+var Dial = (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 15 * time.Second}).DialContext
+
 // Health returns nil if the server is up. One with no /health is asked for its models.
 func (s *Server) Health(ctx context.Context) error {
 	err := s.Do(ctx, Call{Route: "/health", Lookup: true})
@@ -26,7 +29,9 @@ func (s *Server) Gone(ctx context.Context) bool {
 	if err != nil {
 		return false
 	}
-	conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), u.Scheme)))
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	conn, err := Dial(ctx, "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), u.Scheme)))
 	if err == nil {
 		conn.Close()
 	}

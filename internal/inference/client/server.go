@@ -10,7 +10,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"net"
 	"net/http"
 	"regexp"
 	"strings"
@@ -105,7 +104,7 @@ func New(rawURL string, o Options) (*Server, error) {
 	s.http = &http.Client{
 		Transport: &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
-			DialContext:         (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 15 * time.Second}).DialContext,
+			DialContext:         Dial,
 			TLSHandshakeTimeout: 10 * time.Second,
 			IdleConnTimeout:     idleTimeout,
 			MaxIdleConnsPerHost: idleConnections,
