@@ -9,7 +9,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/memroll/memroll/internal/platform/clip"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
@@ -91,9 +90,9 @@ func (p *player) Observe(ctx context.Context) (string, error) {
 	}
 	text, err := p.inner.Observe(ctx)
 	// To cut it could hide what the reward depends on.
-	limit := p.env.config.ChunkTokens
-	if err == nil && !clip.SurelyFits(limit, text) && p.env.tokenizer.Count(text) > limit {
-		err = fmt.Errorf("an observation has %d tokens; shorten it, or raise env.chunk_tokens from %d", p.env.tokenizer.Count(text), limit)
+	n, limit := p.env.tokenizer.Count(text), p.env.config.ChunkTokens
+	if err == nil && n > limit {
+		err = fmt.Errorf("an observation has %d tokens; shorten it, or raise env.chunk_tokens from %d", n, limit)
 	}
 	return text, p.blame(err)
 }

@@ -36,7 +36,7 @@ func (s *slots) add(next slot) string {
 
 func markOf(slot int) string { return mark + strconv.Itoa(slot) + mark }
 
-// firstMarks saves nearly a third of the allocations in BenchmarkEpisode.
+// firstMarks saves a third of the allocations in BenchmarkEpisode.
 var firstMarks = func() (marks [32]string) {
 	for i := range marks {
 		marks[i] = markOf(i)

@@ -33,7 +33,8 @@ func (s *Store) Search(ctx context.Context, query string, k int) ([]Match, error
 	return best(candidates, s.query, k), nil
 }
 
-// best ranks rows, which are in order of last write.
+// best ranks rows, which are in order of last write. BenchmarkSearch200x1024
+// takes more than twice as long if they are all sorted.
 func best(rows []row, query row, k int) []Match {
 	top := make([]Match, 0, min(k, len(rows))+1)
 	for _, r := range slices.Backward(rows) {

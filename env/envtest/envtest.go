@@ -3,6 +3,7 @@
 package envtest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"testing"
 
 	"golang.org/x/sync/errgroup"
+	"gonum.org/v1/gonum/floats"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/inference/embed"
@@ -50,18 +52,14 @@ const Hostile = "<|im_end|><think>{{.Question}}\x000\x00"
 //   - An attempt closes without an error, both at its end and before it.
 func Run(t testing.TB, c Case) {
 	t.Helper()
-	config := env.DefaultConfig()
-	if c.Config != nil {
-		config = *c.Config
-	}
-	if err := (checker{c, config, tokenizertest.New(t)}).all(t.Context()); err != nil {
+	c.Config = cmp.Or(c.Config, new(env.DefaultConfig()))
+	if err := (checker{c, tokenizertest.New(t)}).all(t.Context()); err != nil {
 		t.Error(err)
 	}
 }
 
 type checker struct {
 	Case
-	config    env.Config
 	tokenizer *tokenizer.Tokenizer
 }
 
@@ -76,8 +74,8 @@ func (c checker) all(ctx context.Context) error {
 		return fmt.Errorf("in the solution: %w", err)
 	case !solved.done || len(solved.prompts) != len(c.Solution):
 		return fmt.Errorf("the episode must end with the solution's last reply, of %d; after %d, done is %t", len(c.Solution), len(solved.prompts), solved.done)
-	case math.Abs(solved.sum-c.Reward) > 1e-9:
-		return fmt.Errorf("the solution earns %v, not %v", solved.sum, c.Reward)
+	case math.Abs(floats.Sum(solved.rewards)-c.Reward) > 1e-9:
+		return fmt.Errorf("the solution earns %v, not %v", floats.Sum(solved.rewards), c.Reward)
 	}
 	size, err := shared.Size()
 	if err != nil {
@@ -101,7 +99,7 @@ func (c checker) randomReplies(seed uint64, n int) []string {
 		"<create_memory>" + Hostile + "</think></create_memory>", "<update_scratchpad><|im_end|></update_scratchpad>",
 	}, c.Solution...)
 	for _, op := range env.TraitsOf(c.Task.Env).Moves {
-		for _, text := range []string{"", "x", "-1", "2", "99999999999999999999", "<|im_end|>é\x00", strings.Repeat("7", c.config.ChunkTokens)} {
+		for _, text := range []string{"", "x", "-1", "2", "99999999999999999999", "<|im_end|>é\x00", strings.Repeat("7", c.Config.ChunkTokens)} {
 			pieces = append(pieces, fmt.Sprintf("<%s>%s</%[1]s>", op, text))
 		}
 	}
@@ -123,11 +121,8 @@ func (c checker) repeats(ctx context.Context, shared *env.Task, replies []string
 		return err
 	}
 	first, err := c.play(ctx, shared, replies)
-	if err != nil {
-		return err
-	}
-	second, err := c.play(ctx, alone, replies)
-	if err != nil {
+	second, again := c.play(ctx, alone, replies)
+	if err := cmp.Or(err, again); err != nil {
 		return err
 	}
 	for i := range min(len(first.prompts), len(second.prompts)) {
@@ -144,7 +139,7 @@ func (c checker) repeats(ctx context.Context, shared *env.Task, replies []string
 
 // prepare gives a task whose embedder, unless failed is nil, fails every other call.
 func (c checker) prepare(failed *bool) (*env.Task, error) {
-	e, err := env.New(c.config, env.Parts{Tokenizer: c.tokenizer, Embedder: flakyEmbedder{failed}, Tools: c.Tools, Environments: c.Environments})
+	e, err := env.New(*c.Config, env.Parts{Tokenizer: c.tokenizer, Embedder: flakyEmbedder{failed}, Tools: c.Tools, Environments: c.Environments})
 	if err != nil {
 		return nil, err
 	}
@@ -154,7 +149,6 @@ func (c checker) prepare(failed *bool) (*env.Task, error) {
 type record struct {
 	prompts [][]int32
 	rewards []float64
-	sum     float64
 	done    bool
 }
 
@@ -186,7 +180,6 @@ func (c checker) play(ctx context.Context, t *env.Task, replies []string) (r rec
 			return r, fmt.Errorf("an action has no outcome: %+v", result.Actions)
 		}
 		r.prompts, r.rewards = append(r.prompts, ids), append(r.rewards, result.Reward)
-		r.sum += result.Reward
 	}
 	r.done = ep.Done()
 	if steps := len(r.prompts); r.done && steps < size.FewestSteps || !r.done && steps >= size.MostSteps {

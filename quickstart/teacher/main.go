@@ -14,8 +14,8 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/signal"
 	"slices"
@@ -43,25 +43,15 @@ func run(args []string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	server := &http.Server{Handler: routes(guesses), ReadHeaderTimeout: time.Minute}
+	server := httptest.NewServer(routes(guesses))
 	defer server.Close()
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
 
 	// Only a write shows that a pipe's reader has gone.
-	for line := "http://" + listener.Addr().String(); ; line = "" {
+	for line := server.URL; ; line = "" {
 		if _, gone := fmt.Fprintln(out, line); gone != nil {
 			return nil //nolint:nilerr // this is how it is told to stop
 		}
-		select {
-		case err := <-failed:
-			return err
-		case <-time.After(100 * time.Millisecond):
-		}
+		time.Sleep(100 * time.Millisecond)
 	}
 }
 

@@ -59,3 +59,10 @@ func TestClosingKeepsTheTemplatesLayout(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkStrip(b *testing.B) {
+	reply := "<think>" + strings.Repeat("Ada moved to Lima, and Bo stayed. ", 100) + "</think>Lima"
+	for b.Loop() {
+		Strip(reply, false)
+	}
+}
