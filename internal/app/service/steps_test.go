@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -274,7 +275,7 @@ func TestAGroupsRowsHaveTheAdvantagesOfTheCredit(t *testing.T) {
 		t.Fatalf("the group is %+v", g)
 	}
 	for _, row := range g.Rows {
-		own := row.Advantage - g.Advantages[row.Member]
+		own := math.Round(1e9*(row.Advantage-g.Advantages[row.Member])) / 1e9 // without the rounding of the sum
 		if row.Chunk != nil && own != float64(10*(*row.Chunk+1)) || row.Chunk == nil && own != 0 && own != 1 {
 			t.Errorf("%+v is %v above its member", row, own)
 		}
