@@ -14,18 +14,6 @@ import (
 // ErrNothing is [Run.Commit]'s error when the next place has no group yet.
 var ErrNothing = errors.New("no group is ready for a batch")
 
-// nextPlaces stops at an unfinished place: taking groups as they finish would
-// favour short tasks.
-func (r *Run) nextPlaces() []int {
-	var places []int
-	for place := r.frontier; len(places) < r.folder.GroupsPerBatch() && r.done(place); place++ {
-		if _, ok := r.pending[place]; ok {
-			places = append(places, place)
-		}
-	}
-	return places
-}
-
 // Commit makes the next pending groups a batch, a short one if too few come
 // before an unfinished place. The extra keys join its line of metrics.jsonl. It
 // may run beside [Run.Add]. After a failure to write, only a new [Open] can
@@ -43,7 +31,7 @@ func (r *Run) Commit(extra map[string]any) (Metrics, error) {
 	}
 	err = r.writeBatch(m.Batch, places)
 	if err == nil {
-		err = jsonl.Append(r.path(MetricsFile), text)
+		err = jsonl.Append(r.Path(MetricsFile), text)
 	}
 	r.mu.Lock()
 	r.stuck = err
@@ -59,24 +47,26 @@ func (r *Run) Commit(extra map[string]any) (Metrics, error) {
 		return Metrics{}, err
 	}
 	for _, place := range places {
-		_ = os.Remove(pendingFiles.path(r.Dir(), place)) // one that stays is cleared by the next Open
+		_ = os.Remove(pendingFiles.path(r.dir, place)) // one that stays is cleared by the next Open
 	}
 	return m, nil
 }
 
-func (r *Run) planBatch() ([]int, Metrics, error) {
+func (r *Run) planBatch() (places []int, m Metrics, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := r.takeable(); err != nil {
-		return nil, Metrics{}, err
+		return nil, m, err
 	}
-	places := r.nextPlaces()
+	// It stops at an unfinished place: taking groups as they finish would favour short tasks.
+	for place := r.frontier; len(places) < r.GroupsPerBatch() && r.done(place); place++ {
+		if entry, ok := r.pending[place]; ok {
+			places = append(places, place)
+			m.Merge(entry.metrics)
+		}
+	}
 	if len(places) == 0 {
-		return nil, Metrics{}, ErrNothing
-	}
-	m := newMetrics()
-	for _, place := range places {
-		m.Merge(r.pending[place].metrics)
+		return nil, m, ErrNothing
 	}
 	m.Batch = r.totals.Batch + 1
 	m.CountAsides(r.aside, r.frontier)
@@ -85,18 +75,19 @@ func (r *Run) planBatch() ([]int, Metrics, error) {
 
 // writeBatch makes the tasks' file appear first, as the batch file's rename is the commit.
 func (r *Run) writeBatch(n int, places []int) error {
-	return atomicfile.Write(batchFiles.path(r.Dir(), n), func(w io.Writer) error {
-		batch, err := trainer_bridge.NewWriter(w, r.folder.Metadata())
+	return atomicfile.Write(batchFiles.path(r.dir, n), func(w io.Writer) error {
+		batch, err := trainer_bridge.NewWriter(w, r.Metadata())
 		if err != nil {
 			return err
 		}
-		return atomicfile.Write(taskFiles.path(r.Dir(), n), func(tasks io.Writer) error {
+		return atomicfile.Write(taskFiles.path(r.dir, n), func(tasks io.Writer) error {
 			for _, place := range places {
-				err := withPending(pendingFiles.path(r.Dir(), place), func(taskText []byte, group *trainer_bridge.Reader) error {
-					_, err := tasks.Write(taskText)
-					return cmp.Or(err, batch.Append(group))
-				})
+				taskText, group, err := readPending(pendingFiles.path(r.dir, place))
 				if err != nil {
+					return err
+				}
+				_, err = tasks.Write(taskText)
+				if err := cmp.Or(err, batch.Append(group)); err != nil {
 					return err
 				}
 			}

@@ -53,10 +53,10 @@ func CommonMeans(all ...Evaluation) (means []float64, tasks int) {
 
 // Evaluations returns those that the run has recorded, and readies their file for more.
 func (r *Run) Evaluations() (all []Evaluation, err error) {
-	if err := jsonl.Repair(r.path(EvalFile)); err != nil {
+	if err := jsonl.Repair(r.Path(EvalFile)); err != nil {
 		return nil, err
 	}
-	for l, err := range jsonl.Lines(r.path(EvalFile)) {
+	for l, err := range jsonl.Lines(r.Path(EvalFile)) {
 		if err != nil {
 			return all, ignoreMissing(err)
 		}
@@ -76,9 +76,5 @@ func (r *Run) Evaluations() (all []Evaluation, err error) {
 // AddEvaluation records e.
 func (r *Run) AddEvaluation(e Evaluation) error {
 	e.Format = format
-	line, err := jsonl.Encode(e)
-	if err != nil {
-		return err
-	}
-	return jsonl.Append(r.path(EvalFile), line)
+	return jsonl.AppendRecord(r.Path(EvalFile), e)
 }

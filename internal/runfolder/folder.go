@@ -53,6 +53,9 @@ func Inspect(dir string) (*Folder, error) {
 // Dir returns the folder's path.
 func (f *Folder) Dir() string { return f.dir }
 
+// Path returns that of a name in the folder.
+func (f *Folder) Path(name string) string { return filepath.Join(f.dir, name) }
+
 // Metadata returns the metadata of the run's batch files.
 func (f *Folder) Metadata() trainer_bridge.Metadata { return f.manifest.Metadata }
 
@@ -81,7 +84,7 @@ func (f *Folder) RewardSettings() (reward.Settings, error) {
 			continue
 		}
 		if err := setting.SetPin(text); err != nil {
-			return s, fault.Inputf("%s: %w; use the program that made the run", filepath.Join(f.dir, ManifestFile), err)
+			return s, fault.Inputf("%s: %w; use the program that made the run", f.Path(ManifestFile), err)
 		}
 	}
 	return s, nil
@@ -92,10 +95,9 @@ func (f *Folder) Manifest() (Manifest, error) {
 	s := f.manifest
 	m := Manifest{GroupsPerBatch: s.GroupsPerBatch, Metadata: s.Metadata, Pinned: maps.Clone(s.Pinned), Files: map[string][]byte{}, AddedSettings: s.AddedSettings}
 	for _, name := range append([]string{ConfigFile}, s.Files...) {
-		path := filepath.Join(f.dir, name)
-		data, err := os.ReadFile(path)
+		data, err := os.ReadFile(f.Path(name))
 		if err != nil {
-			return Manifest{}, fileError(path, err)
+			return Manifest{}, fileError(f.Path(name), err)
 		}
 		m.Files[name] = data
 	}
@@ -125,27 +127,38 @@ type Batch struct {
 // OpenBatch opens batch n, and refuses it if its metadata is not the run's.
 func (f *Folder) OpenBatch(n int) (*Batch, error) {
 	path := batchFiles.path(f.dir, n)
-	file, size, err := openSized(path)
+	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, fileError(path, err)
 	}
-	r, err := trainer_bridge.NewReader(file, size)
-	switch {
-	case err != nil:
-	case r.Len() == 0:
-		err = errors.New("it holds no groups")
-	case r.Metadata() != f.Metadata():
-		var unlike []string
-		for _, c := range differences(f.Metadata().Values(), r.Metadata().Values()) {
-			unlike = append(unlike, fmt.Sprintf("%s is %s, not %s", c.name, c.now, c.old))
-		}
-		err = fmt.Errorf("its metadata is not that of %s: %s", ManifestFile, strings.Join(unlike, "; "))
-	}
+	r, err := f.readBatch(file)
 	if err != nil {
 		_ = file.Close()
 		return nil, fileError(path, err)
 	}
 	return &Batch{r, file}, nil
+}
+
+func (f *Folder) readBatch(file *os.File) (*trainer_bridge.Reader, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	r, err := trainer_bridge.NewReader(file, info.Size())
+	if err != nil {
+		return nil, err
+	}
+	if r.Len() == 0 {
+		return nil, errors.New("it holds no groups")
+	}
+	var unlike []string
+	for _, c := range differences(f.Metadata().Values(), r.Metadata().Values()) {
+		unlike = append(unlike, fmt.Sprintf("%s is %s, not %s", c.name, c.now, c.old))
+	}
+	if unlike != nil {
+		return nil, fmt.Errorf("its metadata is not that of %s: %s", ManifestFile, strings.Join(unlike, "; "))
+	}
+	return r, nil
 }
 
 // Record returns group i as Arrow holds it. It checks nothing, so Group must
@@ -227,7 +240,7 @@ func taskOf(g trajectory.Group, l jsonl.Line) (task.Task, error) {
 
 // Asides yields the records of set_aside.jsonl, and an error for each bad line.
 func (f *Folder) Asides() iter.Seq2[Aside, error] {
-	return jsonl.Records(filepath.Join(f.dir, AsideFile), func(text []byte) (Aside, error) {
+	return jsonl.Records(f.Path(AsideFile), func(text []byte) (Aside, error) {
 		l := asideLine{Aside: Aside{Place: -1}}
 		if err := jsonl.Decode(text, format, &l); err != nil {
 			return Aside{}, err
@@ -245,12 +258,12 @@ type MetricsLine struct {
 
 // Metrics yields the lines of metrics.jsonl, and an error for each bad one.
 func (f *Folder) Metrics() iter.Seq2[MetricsLine, error] {
-	return jsonl.Records(filepath.Join(f.dir, MetricsFile), func(text []byte) (MetricsLine, error) {
+	return jsonl.Records(f.Path(MetricsFile), func(text []byte) (MetricsLine, error) {
 		l := MetricsLine{Metrics{FirstPlace: -1, LastPlace: -1}, text}
 		if err := jsonl.Decode(text, format, &l.Metrics); err != nil {
 			return MetricsLine{}, err
 		}
-		if l.Batch < 1 || l.Groups < 1 || l.FirstPlace < 0 || l.LastPlace < l.FirstPlace+l.Groups-1 {
+		if l.Batch < 1 || !l.follows(0) {
 			return MetricsLine{}, errors.New("it does not describe a batch")
 		}
 		return l, nil

@@ -51,7 +51,7 @@ func (r *Run) WriteControl(c Control) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.WriteBytes(r.path(controlFile), text)
+	return atomicfile.WriteBytes(r.Path(controlFile), text)
 }
 
 // Held reports whether the trainer of the run folder dir is told to hold.
@@ -130,20 +130,11 @@ func DropRejected(dir string) (int, error) {
 	if err != nil || slices.Contains(versions, status.Rejected) {
 		return 0, err
 	}
-	// The last go first, so that a crash leaves no gap.
-	for _, s := range []series{pendingFiles, batchFiles} {
-		numbers, err := s.list(dir)
-		if err != nil {
-			return 0, err
-		}
-		for _, n := range slices.Backward(numbers) {
-			if s == batchFiles && n < status.Rejected {
-				break
-			}
-			if err := os.Remove(s.path(dir, n)); err != nil {
-				return 0, err
-			}
-		}
+	if err := pendingFiles.removeFrom(dir, 0); err != nil {
+		return 0, err
+	}
+	if err := batchFiles.removeFrom(dir, status.Rejected); err != nil {
+		return 0, err
 	}
 	return status.Rejected, os.Remove(filepath.Join(dir, statusFile))
 }

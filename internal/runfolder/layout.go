@@ -77,6 +77,17 @@ func (s series) list(root string) ([]int, error) {
 	return numbers, nil
 }
 
+// removeFrom removes the files from a number on. The last go first, so that a crash leaves no gap.
+func (s series) removeFrom(root string, first int) error {
+	numbers, err := s.list(root)
+	for _, n := range slices.Backward(numbers) {
+		if n >= first && err == nil {
+			err = os.Remove(s.path(root, n))
+		}
+	}
+	return err
+}
+
 func ignoreMissing(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

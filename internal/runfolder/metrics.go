@@ -238,6 +238,11 @@ func (m *Metrics) CountAsides(kinds map[int]string, from int) {
 	}
 }
 
+// follows reports whether m has groups, and places for them all from the given one on.
+func (m *Metrics) follows(place int) bool {
+	return m.Groups > 0 && m.FirstPlace >= place && m.LastPlace >= m.FirstPlace+m.Groups-1
+}
+
 func (m *Metrics) deriveRates() {
 	m.NoSignalShare = ratio(float64(m.NoSignalGroups), m.Groups)
 	for op, o := range m.Ops {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/gofrs/flock"
@@ -44,14 +45,7 @@ func Open(dir string, m Manifest) (_ *Run, err error) {
 			_ = lock.Close()
 		}
 	}()
-	r := &Run{
-		folder:  &Folder{dir, m.stored()},
-		lock:    lock,
-		pending: map[int]pendingEntry{},
-		aside:   map[int]string{},
-		writing: map[int]bool{},
-	}
-	r.written.L = &r.mu
+	r := &Run{Folder: &Folder{dir, m.stored()}, lock: lock, pending: map[int]pendingEntry{}, aside: map[int]string{}, totals: newMetrics()}
 	old, err := readManifest(dir)
 	if err == nil {
 		m.AddedSettings = old.AddedSettings
@@ -69,7 +63,8 @@ func Open(dir string, m Manifest) (_ *Run, err error) {
 	if was := old.Scoring.At(math.MaxInt); was != reward.Version && r.frontier+len(r.pending) > 0 {
 		slog.Info(fmt.Sprintf("%s was scored by version %d of the rules, and its new groups are scored by version %d; %s records where", dir, was, reward.Version, ManifestFile))
 	}
-	if err := clearPartials(dir, append(m.stored().Files, old.Files...)); err != nil {
+	r.manifest = m.stored()
+	if err := clearPartials(dir, slices.Concat(r.manifest.Files, old.Files)); err != nil {
 		return nil, err
 	}
 	if err := writeManifest(dir, m, old); err != nil {
@@ -104,17 +99,17 @@ func (r *Run) admit(changed []string) error {
 		return nil
 	}
 	for _, s := range []series{batchFiles, pendingFiles} {
-		numbers, err := s.list(r.Dir())
+		numbers, err := s.list(r.dir)
 		if err != nil {
 			return err
 		}
 		if len(numbers) > 0 {
 			return fault.Inputf("%s holds a run with other settings: %s; restore them to resume it, or choose another folder",
-				r.Dir(), strings.Join(changed, ", "))
+				r.dir, strings.Join(changed, ", "))
 		}
 	}
 	for _, name := range []string{AsideFile, SummaryFile} {
-		if err := ignoreMissing(os.Remove(r.path(name))); err != nil {
+		if err := ignoreMissing(os.Remove(r.Path(name))); err != nil {
 			return err
 		}
 	}

@@ -5,7 +5,6 @@ package runfolder
 // that one group. A commit copies the last two parts without decoding them.
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"errors"
@@ -32,7 +31,7 @@ type PendingGroup struct {
 
 type pendingHeader struct {
 	Format    int    `json:"format"`
-	TaskBytes int64  `json:"task_bytes"`
+	TaskBytes int    `json:"task_bytes"`
 	TaskCRC32 uint32 `json:"task_crc32"`
 }
 
@@ -51,7 +50,7 @@ func writePending(path string, g trajectory.Group, t task.Task, m trainer_bridge
 	if err != nil {
 		return fmt.Errorf("task %q: %w", t.ID, err)
 	}
-	header, err := jsonl.Encode(pendingHeader{format, int64(len(taskText)), crc32.ChecksumIEEE(taskText)})
+	header, err := jsonl.Encode(pendingHeader{format, len(taskText), crc32.ChecksumIEEE(taskText)})
 	if err != nil {
 		return err
 	}
@@ -83,42 +82,34 @@ func writeGroup(w io.Writer, g trajectory.Group, m trainer_bridge.Metadata) erro
 // errDamaged marks a fault in a file's content, as opposed to one in reading it.
 var errDamaged = errors.New("damaged")
 
-// withPending calls use with the two parts of a pending file.
-func withPending(path string, use func(taskText []byte, group *trainer_bridge.Reader) error) error {
-	f, size, err := openSized(path)
+// readPending returns the two parts of a pending file.
+func readPending(path string) (taskText []byte, group *trainer_bridge.Reader, _ error) {
+	data, err := os.ReadFile(path)
 	if err != nil {
-		return err
+		return nil, nil, fileError(path, err)
 	}
-	defer f.Close()
-	first, err := bufio.NewReader(f).ReadSlice('\n')
+	first, rest, _ := bytes.Cut(data, []byte("\n"))
 	var header pendingHeader
-	if err == nil {
-		err = jsonl.Decode(first, format, &header)
+	err = jsonl.Decode(first, format, &header)
+	n := header.TaskBytes
+	switch {
+	case err != nil:
+	case n < 0 || n > len(rest):
+		err = errors.New("it is cut short")
+	case crc32.ChecksumIEEE(rest[:n]) != header.TaskCRC32:
+		err = errors.New("its task does not match its checksum")
+	default:
+		taskText = rest[:n]
+		group, err = trainer_bridge.NewReader(bytes.NewReader(rest[n:]), int64(len(rest)-n))
 	}
-	if err != nil {
-		return contentError(path, err)
-	}
-	start := int64(len(first))
-	if header.TaskBytes < 0 || header.TaskBytes > size-start {
-		return contentError(path, errors.New("it is cut short"))
-	}
-	taskText := make([]byte, header.TaskBytes)
-	if _, err := f.ReadAt(taskText, start); err != nil {
-		return contentError(path, err)
-	}
-	if crc32.ChecksumIEEE(taskText) != header.TaskCRC32 {
-		return contentError(path, errors.New("its task does not match its checksum"))
-	}
-	start += header.TaskBytes
-	group, err := trainer_bridge.NewReader(io.NewSectionReader(f, start, size-start), size-start)
-	if err != nil {
-		return contentError(path, err)
-	}
-	return use(taskText, group)
+	return taskText, group, contentError(path, err)
 }
 
 func contentError(path string, err error) error {
-	if _, unreadable := errors.AsType[*os.PathError](err); unreadable || errors.Is(err, jsonl.ErrNewer) {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, jsonl.ErrNewer):
 		return fileError(path, err)
 	}
 	return fmt.Errorf("%s is %w: %w", path, errDamaged, err)
@@ -127,29 +118,14 @@ func contentError(path string, err error) error {
 // PendingGroup reads and checks the pending group at a place.
 func (f *Folder) PendingGroup(place int) (Item, error) {
 	item := Item{Source: pendingFiles.path(f.dir, place)}
-	err := withPending(item.Source, func(taskText []byte, r *trainer_bridge.Reader) (err error) {
-		item.Group, err = r.Group(0)
-		err = cmp.Or(jsonl.Decode(taskText, format, &item.Task), err)
-		if err == nil && (r.Len() != 1 || item.Group.Place != place || item.Group.TaskID != item.Task.ID || r.Metadata() != f.Metadata()) {
-			err = errors.New("it holds a group of another place, task or run")
-		}
-		if err != nil {
-			return contentError(item.Source, err)
-		}
-		return nil
-	})
-	return item, err
-}
-
-func openSized(path string) (*os.File, int64, error) {
-	f, err := os.Open(path)
+	taskText, r, err := readPending(item.Source)
 	if err != nil {
-		return nil, 0, fileError(path, err)
+		return item, err
 	}
-	info, err := f.Stat()
-	if err != nil {
-		_ = f.Close()
-		return nil, 0, fileError(path, err)
+	item.Group, err = r.Group(0)
+	err = cmp.Or(jsonl.Decode(taskText, format, &item.Task), err)
+	if err == nil && (r.Len() != 1 || item.Group.Place != place || item.Group.TaskID != item.Task.ID || r.Metadata() != f.Metadata()) {
+		err = errors.New("it holds a group of another place, task or run")
 	}
-	return f, info.Size(), nil
+	return item, contentError(item.Source, err)
 }

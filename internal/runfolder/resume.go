@@ -30,16 +30,8 @@ func (r *Run) resume() error {
 		return err
 	}
 	maps.DeleteFunc(r.aside, func(place int, _ string) bool { return place < r.frontier })
-	tasks, err := taskFiles.list(r.Dir())
-	if err != nil {
+	if err := taskFiles.removeFrom(r.dir, batches+1); err != nil {
 		return err
-	}
-	for _, n := range tasks {
-		if n > batches {
-			if err := os.Remove(taskFiles.path(r.Dir(), n)); err != nil {
-				return err
-			}
-		}
 	}
 	return r.loadPending()
 }
@@ -47,31 +39,31 @@ func (r *Run) resume() error {
 // countBatches lets batches be missing from the end, where they are simply
 // made again, unless weights were trained on them.
 func (r *Run) countBatches() (int, error) {
-	numbers, err := r.folder.Batches()
+	numbers, err := r.Batches()
 	if err != nil {
 		return 0, err
 	}
 	for i, n := range numbers {
 		if n != i+1 {
 			return 0, fault.Inputf("%s is missing, though %s is there; put it back, or choose another folder",
-				batchFiles.path(r.Dir(), i+1), BatchName(n))
+				batchFiles.path(r.dir, i+1), BatchName(n))
 		}
 	}
-	versions, err := Checkpoints(r.Dir())
+	versions, err := Checkpoints(r.dir)
 	if err != nil {
 		return 0, err
 	}
 	for _, version := range versions {
 		if version > len(numbers) {
 			return 0, fault.Inputf("%s is missing, though %s was trained on it; put it back, or choose another folder",
-				batchFiles.path(r.Dir(), len(numbers)+1), CheckpointName(version))
+				batchFiles.path(r.dir, len(numbers)+1), CheckpointName(version))
 		}
 	}
 	return len(numbers), nil
 }
 
 func (r *Run) loadAsides() error {
-	for a, err := range r.folder.Asides() {
+	for a, err := range r.Asides() {
 		switch {
 		case errors.Is(err, jsonl.ErrTorn):
 		case errors.Is(err, jsonl.ErrNewer):
@@ -82,78 +74,52 @@ func (r *Run) loadAsides() error {
 			r.noteAside(a)
 		}
 	}
-	return jsonl.Repair(r.path(AsideFile))
+	return jsonl.Repair(r.Path(AsideFile))
 }
 
+// loadMetrics sums the batches' metrics, and leaves metrics.jsonl with exactly one
+// line for each. It keeps the good lines as they are and recomputes the others.
 func (r *Run) loadMetrics(batches int) error {
-	if whole, err := r.sumMetrics(batches); err != nil {
-		return err
-	} else if whole {
-		return jsonl.Repair(r.path(MetricsFile))
-	}
-	if err := r.rewriteMetrics(batches); err != nil {
-		return err
-	}
-	whole, err := r.sumMetrics(batches)
-	if err == nil && !whole {
-		err = fault.Inputf("the batches of %s are not in the order of their places; run `grpo verify` on it", r.Dir())
-	}
-	return err
-}
-
-// sumMetrics reports whether metrics.jsonl has exactly one line for each batch.
-func (r *Run) sumMetrics(batches int) (whole bool, _ error) {
-	r.totals, r.frontier = newMetrics(), 0
-	for l, err := range r.folder.Metrics() {
-		if errors.Is(err, jsonl.ErrNewer) {
-			return false, fault.Input(err)
-		}
-		if err != nil || l.Batch != r.totals.Batch+1 || l.FirstPlace < r.frontier {
-			return false, nil
-		}
-		r.totals.Merge(l.Metrics)
-		r.frontier = l.LastPlace + 1
-	}
-	return r.totals.Batch == batches, nil
-}
-
-// rewriteMetrics keeps the good lines as they are and recomputes the others.
-func (r *Run) rewriteMetrics(batches int) error {
 	kept := map[int]MetricsLine{}
-	for l, err := range r.folder.Metrics() {
+	for l, err := range r.Metrics() {
 		if _, unreadable := errors.AsType[*os.PathError](err); unreadable || errors.Is(err, jsonl.ErrNewer) {
 			return fault.Input(err)
 		}
-		if err == nil {
-			kept[l.Batch] = l
-		}
+		kept[l.Batch] = l // a bad line is the zero value
 	}
 	var text []byte
-	for n, from := 1, 0; n <= batches; n++ {
-		l, ok := kept[n]
-		if !ok || l.FirstPlace < from {
+	for n := 1; n <= batches; n++ {
+		l := kept[n]
+		if !l.follows(r.frontier) {
 			var err error
-			l, err = r.measureBatch(n, from)
+			l, err = r.measureBatch(n)
 			if err != nil {
 				return err
 			}
 		}
 		text = fmt.Appendf(text, "%s\n", l.Text)
-		from = l.LastPlace + 1
+		r.totals.Merge(l.Metrics)
+		r.frontier = l.LastPlace + 1
 	}
-	return atomicfile.WriteBytes(r.path(MetricsFile), text)
+	if stored, _ := os.ReadFile(r.Path(MetricsFile)); bytes.Equal(stored, text) {
+		return nil
+	}
+	return atomicfile.WriteBytes(r.Path(MetricsFile), text)
 }
 
-func (r *Run) measureBatch(n, from int) (MetricsLine, error) {
+func (r *Run) measureBatch(n int) (MetricsLine, error) {
 	m := newMetrics()
-	for item, err := range r.folder.Items(n) {
+	for item, err := range r.Items(n) {
 		if err != nil {
 			return MetricsLine{}, unusable(err)
 		}
-		m.Merge(Measure(item.Group, item.Task, r.folder.Metadata().Sampling.MaxTokens))
+		m.Merge(Measure(item.Group, item.Task, r.Metadata().Sampling.MaxTokens))
+	}
+	if !m.follows(r.frontier) {
+		return MetricsLine{}, fault.Inputf("the batches of %s are not in the order of their places; run `grpo verify` on it", r.dir)
 	}
 	m.Batch = n
-	m.CountAsides(r.aside, from)
+	m.CountAsides(r.aside, r.frontier)
 	text, err := m.line(nil)
 	return MetricsLine{m, bytes.TrimSpace(text)}, err
 }
@@ -164,7 +130,7 @@ func (r *Run) checkLastBatch() error {
 	if r.totals.Batch == 0 {
 		return nil
 	}
-	batch, err := r.folder.OpenBatch(r.totals.Batch)
+	batch, err := r.OpenBatch(r.totals.Batch)
 	if err != nil {
 		return unusable(err)
 	}
@@ -175,7 +141,7 @@ func (r *Run) checkLastBatch() error {
 	}
 	if last.Place != r.totals.LastPlace {
 		return fault.Inputf("%s says that batch %d ends at place %d, but it ends at %d; remove that line to have it recomputed",
-			r.path(MetricsFile), r.totals.Batch, r.totals.LastPlace, last.Place)
+			r.Path(MetricsFile), r.totals.Batch, r.totals.LastPlace, last.Place)
 	}
 	return nil
 }
@@ -185,15 +151,15 @@ func unusable(err error) error {
 }
 
 func (r *Run) loadPending() error {
-	places, err := r.folder.PendingPlaces()
+	places, err := r.PendingPlaces()
 	if err != nil {
 		return err
 	}
 	for _, place := range places {
 		if !r.done(place) {
-			item, err := r.folder.PendingGroup(place)
+			item, err := r.PendingGroup(place)
 			if err == nil {
-				r.pending[place] = r.entry(item.Group, item.Task)
+				r.notePending(item.Group, item.Task)
 				continue
 			}
 			if !errors.Is(err, errDamaged) {
@@ -201,7 +167,7 @@ func (r *Run) loadPending() error {
 			}
 			slog.Warn("a pending group will be rolled out again: " + err.Error())
 		}
-		if err := os.Remove(pendingFiles.path(r.Dir(), place)); err != nil {
+		if err := os.Remove(pendingFiles.path(r.dir, place)); err != nil {
 			return err
 		}
 	}

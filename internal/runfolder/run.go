@@ -6,11 +6,13 @@ import (
 	"maps"
 	"math"
 	"os"
-	"path/filepath"
 	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/gofrs/flock"
+
+	"golang.org/x/sync/singleflight"
 
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/jsonl"
@@ -65,19 +67,22 @@ var errClosed = errors.New("the run folder is closed")
 
 // A Run is a run folder open for writing. It is safe for concurrent use.
 type Run struct {
-	folder *Folder
-	lock   *flock.Flock
+	*Folder
+	lock *flock.Flock
 
+	// adding is shared by the calls that finish a place, so that Close can wait for them.
+	adding sync.RWMutex
+	// places joins the calls for one place.
+	places singleflight.Group
 	// taking is held by whatever takes groups out of pending/.
 	taking sync.Mutex
+	// closed is set under both of those locks.
+	closed bool
 	// appending is held while set_aside.jsonl grows.
 	appending sync.Mutex
 
 	// mu guards the rest, and is never held during I/O.
 	mu sync.Mutex
-	// written is signalled when a place leaves writing.
-	written sync.Cond
-	writing map[int]bool
 	// frontier is the place after the last one in a batch. The two maps hold
 	// no place below it.
 	frontier         int
@@ -85,15 +90,9 @@ type Run struct {
 	aside            map[int]string
 	failed, noSignal int
 	totals           Metrics
-	closed           bool
 	// stuck is the failure that left a commit's outcome to the next Open.
 	stuck error
 }
-
-// Dir returns the folder's path.
-func (r *Run) Dir() string { return r.folder.dir }
-
-func (r *Run) path(name string) string { return filepath.Join(r.Dir(), name) }
 
 // Done reports whether a place is in a batch, pending or set aside.
 func (r *Run) Done(place int) bool {
@@ -107,31 +106,19 @@ func (r *Run) done(place int) bool {
 	return (place >= 0 && place < r.frontier) || pending || r.aside[place] != ""
 }
 
-// finish runs write, and then note under the lock, unless the place is done.
-// Calls for one place take turns, so each returns only once the place is durable.
-func (r *Run) finish(place int, write func() error, note func()) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for r.writing[place] {
-		r.written.Wait()
-	}
+// finish runs write unless the place is done. Each call returns only once the place is durable.
+func (r *Run) finish(place int, write func() error) error {
+	r.adding.RLock()
+	defer r.adding.RUnlock()
 	if r.closed {
 		return errClosed
 	}
-	if r.done(place) {
-		return nil
-	}
-	r.writing[place] = true
-	defer r.written.Broadcast()
-	defer delete(r.writing, place)
-	err := func() error {
-		r.mu.Unlock()
-		defer r.mu.Lock()
-		return write()
-	}()
-	if err == nil {
-		note()
-	}
+	_, err, _ := r.places.Do(strconv.Itoa(place), func() (any, error) {
+		if r.Done(place) {
+			return nil, nil
+		}
+		return nil, write()
+	})
 	return err
 }
 
@@ -141,38 +128,46 @@ func (r *Run) Add(g trajectory.Group, t task.Task) error {
 	if g.TaskID != t.ID {
 		return fmt.Errorf("group %q is of task %q, not %q", g.ID, g.TaskID, t.ID)
 	}
-	var entry pendingEntry
 	return r.finish(g.Place, func() error {
-		entry = r.entry(g, t)
-		return writePending(pendingFiles.path(r.Dir(), g.Place), g, t, r.folder.Metadata())
-	}, func() { r.pending[g.Place] = entry })
+		err := writePending(pendingFiles.path(r.dir, g.Place), g, t, r.Metadata())
+		if err == nil {
+			r.notePending(g, t)
+		}
+		return err
+	})
 }
 
-func (r *Run) entry(g trajectory.Group, t task.Task) pendingEntry {
-	return pendingEntry{t.ID, Measure(g, t, r.folder.Metadata().Sampling.MaxTokens)}
+func (r *Run) notePending(g trajectory.Group, t task.Task) {
+	entry := pendingEntry{t.ID, Measure(g, t, r.Metadata().Sampling.MaxTokens)}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.pending[g.Place] = entry
 }
 
 // SetAside records, durably, that a place gives no group. If the place is
 // already done, the first result stands.
 func (r *Run) SetAside(a Aside) error {
-	return r.finish(a.Place, func() error { return r.appendAside(a) }, func() { r.noteAside(a) })
+	return r.finish(a.Place, func() error { return r.appendAside(a) })
 }
 
 func (r *Run) appendAside(a Aside) error {
 	if err := a.check(); err != nil {
 		return err
 	}
-	text, err := jsonl.Encode(asideLine{format, a})
-	if err != nil {
-		return err
-	}
 	r.appending.Lock()
 	defer r.appending.Unlock()
-	return jsonl.Append(r.path(AsideFile), text)
+	err := jsonl.AppendRecord(r.Path(AsideFile), asideLine{format, a})
+	if err == nil {
+		r.noteAside(a)
+	}
+	return err
 }
 
 func (r *Run) noteAside(a Aside) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	r.aside[a.Place] = a.Kind
+	delete(r.pending, a.Place)
 	if a.Kind == Failed {
 		r.failed++
 	} else {
@@ -199,11 +194,7 @@ func (r *Run) Discard(place int) error {
 	if err := r.appendAside(a); err != nil {
 		return err
 	}
-	r.mu.Lock()
-	r.noteAside(a)
-	delete(r.pending, place)
-	r.mu.Unlock()
-	return ignoreMissing(os.Remove(pendingFiles.path(r.Dir(), place)))
+	return ignoreMissing(os.Remove(pendingFiles.path(r.dir, place)))
 }
 
 func (r *Run) takeable() error {
@@ -263,17 +254,14 @@ func (r *Run) Totals() (Metrics, error) {
 }
 
 // WriteSummary replaces summary.json with v.
-func (r *Run) WriteSummary(v any) error { return atomicfile.WriteJSON(r.path(SummaryFile), v) }
+func (r *Run) WriteSummary(v any) error { return atomicfile.WriteJSON(r.Path(SummaryFile), v) }
 
 // Close waits for writes that are under way, and releases the lock.
 func (r *Run) Close() error {
 	r.taking.Lock()
 	defer r.taking.Unlock()
-	r.mu.Lock()
+	r.adding.Lock()
+	defer r.adding.Unlock()
 	r.closed = true
-	for len(r.writing) > 0 {
-		r.written.Wait()
-	}
-	r.mu.Unlock()
 	return r.lock.Close()
 }

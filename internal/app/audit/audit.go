@@ -29,7 +29,7 @@ func contents(f *runfolder.Folder) (batches, pending int, _ error) {
 	}
 	for i, n := range numbers {
 		if n != i+1 {
-			return 0, 0, damaged(f, fmt.Errorf("%s is missing", filepath.Join(f.Dir(), runfolder.BatchName(i+1))))
+			return 0, 0, damaged(f, fmt.Errorf("%s is missing", f.Path(runfolder.BatchName(i+1))))
 		}
 	}
 	return len(numbers), len(places), nil

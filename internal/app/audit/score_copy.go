@@ -62,7 +62,7 @@ func startCopy(f *runfolder.Folder, scoring Scoring, o ScoreOptions) (*folderCop
 func (c *folderCopy) commit(n, groups int) error {
 	m, err := c.run.Commit(nil)
 	if errors.Is(err, runfolder.ErrNothing) || (err == nil && m.Groups != groups) {
-		return damaged(c.source, fmt.Errorf("%s repeats or skips a place", filepath.Join(c.source.Dir(), runfolder.BatchName(n))))
+		return damaged(c.source, fmt.Errorf("%s repeats or skips a place", c.source.Path(runfolder.BatchName(n))))
 	}
 	return err
 }
@@ -114,7 +114,7 @@ func rescoredManifest(f *runfolder.Folder, scoring Scoring, o ScoreOptions) (run
 	}
 	m.Config, err = setYAML(m.Config, settings)
 	if err != nil {
-		return m, fmt.Errorf("%s: %w", filepath.Join(f.Dir(), runfolder.ConfigFile), err)
+		return m, fmt.Errorf("%s: %w", f.Path(runfolder.ConfigFile), err)
 	}
 	return m, nil
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -113,7 +112,7 @@ func Verify(ctx context.Context, dir string) (Verdict, error) {
 	last := 0
 	for _, n := range numbers {
 		if n != last+1 {
-			v.problem("%s is missing: the batch after %d is %d", v.path(runfolder.BatchName(last+1)), last, n)
+			v.problem("%s is missing: the batch after %d is %d", v.folder.Path(runfolder.BatchName(last+1)), last, n)
 			v.blind = true
 		}
 		last = n
@@ -126,10 +125,8 @@ func Verify(ctx context.Context, dir string) (Verdict, error) {
 	return v.Verdict, ctx.Err()
 }
 
-func (v *verifier) path(name string) string { return filepath.Join(v.folder.Dir(), name) }
-
 func (v *verifier) exists(name string) bool {
-	_, err := os.Stat(v.path(name))
+	_, err := os.Stat(v.folder.Path(name))
 	return err == nil
 }
 
@@ -160,7 +157,7 @@ func (v *verifier) readMetrics() {
 			continue
 		}
 		if l.Batch <= last {
-			v.problem("%s: a line for batch %d comes after that of batch %d", v.path(runfolder.MetricsFile), l.Batch, last)
+			v.problem("%s: a line for batch %d comes after that of batch %d", v.folder.Path(runfolder.MetricsFile), l.Batch, last)
 		}
 		v.stored[l.Batch], last = l.Text, l.Batch
 	}
@@ -173,7 +170,7 @@ func (v *verifier) readAsides() {
 			continue
 		}
 		if v.aside[a.Place] != "" {
-			v.problem("%s: place %d is set aside twice", v.path(runfolder.AsideFile), a.Place)
+			v.problem("%s: place %d is set aside twice", v.folder.Path(runfolder.AsideFile), a.Place)
 		}
 		v.aside[a.Place] = a.Kind
 	}
@@ -190,7 +187,7 @@ func (v *verifier) checkConfig() {
 		Reward struct{ Metric, Advantage, Terms, Credit string }
 	}
 	if err := yaml.Unmarshal(m.Config, &config); err != nil {
-		v.problem("%s: %v", v.path(runfolder.ConfigFile), err)
+		v.problem("%s: %v", v.folder.Path(runfolder.ConfigFile), err)
 	}
 	for _, s := range [][3]string{
 		{"reward.metric", config.Reward.Metric, m.Metadata.Reward},
@@ -199,7 +196,7 @@ func (v *verifier) checkConfig() {
 		{"reward.credit", config.Reward.Credit, string(v.reward.Credit)},
 	} {
 		if s[1] != "" && s[1] != s[2] {
-			v.problem("%s: %s is %q, but the batches were scored with %q", v.path(runfolder.ConfigFile), s[0], s[1], s[2])
+			v.problem("%s: %s is %q, but the batches were scored with %q", v.folder.Path(runfolder.ConfigFile), s[0], s[1], s[2])
 		}
 	}
 }
@@ -227,7 +224,7 @@ func (v *verifier) checkBatch(ctx context.Context, n int) {
 	v.Trajectories += m.Trajectories
 	v.Steps += m.Steps
 	if most := v.folder.GroupsPerBatch(); m.Groups > most {
-		v.problem("%s: it has %d groups, and a batch of this run has at most %d", v.path(runfolder.BatchName(n)), m.Groups, most)
+		v.problem("%s: it has %d groups, and a batch of this run has at most %d", v.folder.Path(runfolder.BatchName(n)), m.Groups, most)
 	}
 	line, ok := v.stored[n]
 	delete(v.stored, n)
@@ -235,12 +232,12 @@ func (v *verifier) checkBatch(ctx context.Context, n int) {
 	case !ok && m.Groups > 0 && slices.Contains(v.pending, m.LastPlace):
 		v.note("the commit of batch %d was interrupted or is under way; resuming the run completes it", n)
 	case !ok:
-		v.problem("%s: it has no line for batch %d; resuming the run recomputes it", v.path(runfolder.MetricsFile), n)
+		v.problem("%s: it has no line for batch %d; resuming the run recomputes it", v.folder.Path(runfolder.MetricsFile), n)
 	case measurable:
 		m.Batch = n
 		m.CountAsides(v.aside, from)
 		if unlike := compareMetrics(line, m); len(unlike) > 0 {
-			v.problem("%s: the line for batch %d disagrees with the batch: %s", v.path(runfolder.MetricsFile), n, strings.Join(unlike, "; "))
+			v.problem("%s: the line for batch %d disagrees with the batch: %s", v.folder.Path(runfolder.MetricsFile), n, strings.Join(unlike, "; "))
 		}
 	}
 }
@@ -274,12 +271,12 @@ func (v *verifier) checkEnd(last int) {
 	}
 	for n := range v.stored {
 		if n > last {
-			v.problem("%s is missing, though %s goes on past batch %d", v.path(name), runfolder.MetricsFile, last)
+			v.problem("%s is missing, though %s goes on past batch %d", v.folder.Path(name), runfolder.MetricsFile, last)
 			return
 		}
 	}
 	if checkpoint := runfolder.CheckpointName(last + 1); v.exists(checkpoint) {
-		v.problem("%s is missing, though %s was trained on it", v.path(name), checkpoint)
+		v.problem("%s is missing, though %s was trained on it", v.folder.Path(name), checkpoint)
 	}
 }
 

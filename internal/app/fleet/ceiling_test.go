@@ -56,7 +56,7 @@ func BenchmarkCeiling(b *testing.B) {
 		t.Documents = append(t.Documents, task.Document{ID: fmt.Sprint(i), Text: strings.Repeat("some words ", 55)})
 	}
 	run := runner.New(runner.Options{
-		Folder: folder, Source: head, Task: func(int) (task.Task, error) { return t, nil }, GroupsPerBatch: 16,
+		Folder: folder, Source: head, Task: func(int) (task.Task, error) { return t, nil },
 		Groups: b.N, Places: runner.Unlimited, Allowed: runner.Unlimited, Ahead: runner.Unlimited, MaxFailures: 1, Log: log,
 	})
 	for len(head.Status().Workers) == 0 {

@@ -99,7 +99,7 @@ func (s *Sampler) RunnerOptions() runner.Options {
 	o := runner.Options{
 		Source: rollout.New(s.engine.Options), Folder: s.Folder, Task: s.tasks.Task,
 		Groups: runner.Unlimited, Places: runner.Unlimited, Allowed: runner.Unlimited,
-		GroupsPerBatch: c.Rollout.GroupsPerBatch, MaxFailures: c.Rollout.MaxFailures,
+		MaxFailures: c.Rollout.MaxFailures,
 		// Far enough that one slow group never idles the policy; groups that
 		// wait for it are on disk.
 		Ahead: 4096 + c.Rollout.GroupsPerBatch + 16*c.Policy.Concurrency/c.Rollout.GroupSize,

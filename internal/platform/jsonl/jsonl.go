@@ -157,6 +157,15 @@ func Encode(v any) ([]byte, error) {
 	return buf.Bytes(), err
 }
 
+// AppendRecord is [Append] of v as one line.
+func AppendRecord(path string, v any) error {
+	line, err := Encode(v)
+	if err != nil {
+		return err
+	}
+	return Append(path, line)
+}
+
 // Append makes data durable at the end of a file, or leaves the file as it was.
 func Append(path string, data []byte) error {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)

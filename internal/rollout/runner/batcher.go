@@ -22,7 +22,7 @@ func (r *Runner) batch(ctx context.Context) error {
 		}
 		// A resume that asks for fewer groups leaves the surplus pending.
 		wanted := r.o.Folder.Progress().Committed < r.o.Groups
-		if wanted && (len(groups) == r.o.GroupsPerBatch || r.finished && len(groups) > 0) {
+		if wanted && (len(groups) == r.o.Folder.GroupsPerBatch() || r.finished && len(groups) > 0) {
 			r.mu.Unlock()
 			last, err := r.commit(ctx, groups)
 			r.mu.Lock()
@@ -48,7 +48,7 @@ func (r *Runner) nextBatch() ([]runfolder.PendingGroup, error) {
 	pending := r.o.Folder.Pending()
 	first, asides := r.o.Folder.Uncommitted()
 	claims, gap := 0, false // claims counts the refills used, or that an earlier place may use
-	for place, kept := first, 0; kept < r.o.GroupsPerBatch && len(pending) > 0; place++ {
+	for place, kept := first, 0; kept < r.o.Folder.GroupsPerBatch() && len(pending) > 0; place++ {
 		if kind, aside := asides[place]; aside {
 			if kind == runfolder.NoSignal {
 				claims++

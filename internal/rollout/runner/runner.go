@@ -34,7 +34,6 @@ type Options struct {
 	Task   func(place int) (task.Task, error)
 	// The run ends when it has Groups groups or has tried Places places.
 	Groups, Places int
-	GroupsPerBatch int
 	// Allowed is how many groups may be begun until [Runner.Allow] raises it.
 	Allowed int
 	// Refill is the most groups with no signal that one batch replaces.

@@ -42,7 +42,7 @@ func TestNoMoreIsBegunThanIsAllowedOrFitsAheadOfTheLastBatch(t *testing.T) {
 			var source stuck
 			r := runner.New(runner.Options{
 				Folder: folder, Source: &source, Task: func(n int) (task.Task, error) { return runtest.Task(n), nil },
-				Groups: 100, Places: 100, GroupsPerBatch: 2, Ahead: 10, Log: slog.New(slog.DiscardHandler),
+				Groups: 100, Places: 100, Ahead: 10, Log: slog.New(slog.DiscardHandler),
 			})
 			ctx, cancel := context.WithCancel(t.Context())
 			ended := make(chan error)
