@@ -122,12 +122,14 @@ func TestAnEvaluationGivesTheMeanRewardAndIsReported(t *testing.T) {
 	dir, runDir := t.TempDir(), t.TempDir()
 	for _, reused := range []int{0, 8} {
 		s := must(evaluate(dir, "eval.systems=[memagent, crud]"))
-		var tables strings.Builder
-		_ = s.Print(&tables)
+		tables := s.Text("")
 		want := regexp.MustCompile(`crud +4 +0 +1.000 \[1.000, 1.000\] +memagent +1.000 .* 0.125\n`)
-		if !want.MatchString(tables.String()) || strings.Contains(tables.String(), "exact match") || s.Systems["crud"].Accuracy != nil || s.Reused != reused {
-			t.Errorf("%d reused:\n%s", s.Reused, &tables)
+		if !want.MatchString(tables) || strings.Contains(tables, "exact match") || s.Systems["crud"].Accuracy != nil || s.Reused != reused {
+			t.Errorf("%d reused:\n%s", s.Reused, tables)
 		}
+	}
+	if table := string(must(os.ReadFile(filepath.Join(dir, "results.csv")))); !strings.Contains(table, ",reward\n") || !strings.HasSuffix(table, ",1\n") {
+		t.Errorf("results.csv lacks the rewards:\n%s", table)
 	}
 	must(run(t, configured(t, player), runDir))
 	page := filepath.Join(t.TempDir(), "report.html")

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -18,18 +20,19 @@ import (
 // job is one row's attempt at one task.
 type job struct {
 	*dispatcher
-	row           *row
-	set           *set
-	task          task.Task
-	corpus        func() *diagnose.Corpus
-	place, repeat int
+	row    *row
+	task   task.Task
+	info   taskInfo
+	corpus func() *diagnose.Corpus
+	// set counts among the row's sets, and place among that set's tasks.
+	set, place, repeat int
 
 	// By question: an answer or a failure, and the oracle's answer if there is one.
 	answers, oracles []*Answer
 	failures         []error
 }
 
-func (j *job) key() string { return attemptKey(j.set.heads[j.place], j.place, j.repeat) }
+func (j *job) key() string { return attemptKey(j.info, j.place, j.repeat) }
 
 // answer does all of the job that needs the policy, and is not on record yet.
 func (j *job) answer(ctx context.Context) (err error) {
@@ -62,15 +65,7 @@ func (j *job) answer(ctx context.Context) (err error) {
 	if !j.row.Config.Eval.Oracle {
 		return nil
 	}
-	return inParallel(ctx, j.asking, all(n), j.askOracle)
-}
-
-func all(n int) []int {
-	items := make([]int, n)
-	for i := range items {
-		items[i] = i
-	}
-	return items
+	return inParallel(ctx, j.asking, n, j.askOracle)
 }
 
 // play builds a memory and asks it the given questions.
@@ -101,12 +96,11 @@ func (j *job) play(ctx context.Context, missing []int) (err error) {
 	if err := j.row.journal.put(key, built); err != nil {
 		return err
 	}
-	derived := diagnose.NewDerived(contents.Units)
-	traceable := len(derived) > 0 || contents.Trace != nil
+	traceable := contents.Trace != nil || slices.ContainsFunc(contents.Units, func(u memsys.Unit) bool { return len(u.Sources) > 0 })
 	// No step of the policy's has what another answerer was shown.
 	wholeUnits := contents.Trace != nil && !j.row.system.AnswersItself
-	return inParallel(ctx, j.asking, missing, func(ctx context.Context, q int) error {
-		began := time.Now()
+	return inParallel(ctx, j.asking, len(missing), func(ctx context.Context, i int) error {
+		q, began := missing[i], time.Now()
 		got, err := m.Answer(ctx, memsys.Query{Index: q, Text: questions[q]})
 		if err != nil && !fault.IsIsolated(err) {
 			return err
@@ -118,15 +112,54 @@ func (j *job) play(ctx context.Context, missing []int) (err error) {
 		}
 		a := &Answer{
 			Memory: key, Text: got.Text, Reward: got.Reward, Overflowed: got.Overflowed, AfterFailure: got.AfterFailure,
-			Usage: got.Usage, WallSeconds: time.Since(began).Seconds(), Units: recordUnits(got.Units, wholeUnits), Steps: recordSteps(got.Steps),
+			Usage: got.Usage, WallSeconds: time.Since(began).Seconds(), Units: recordUnits(got.Units, wholeUnits), Steps: mapped(got.Steps, recordStep),
 		}
 		if evidence := diagnose.Evidence(j.task, j.task.Questions[q]); traceable && len(evidence) > 0 {
-			units, preserved := derived.Gold(j.task, evidence)
+			units, preserved := diagnose.Gold(contents.Units, j.task, evidence)
 			a.GoldUnits, a.Preserved, a.Recall = units, &preserved, new(diagnose.Recall(got.Units, j.task, evidence, j.corpus))
 		}
 		j.answers[q] = a
 		return j.row.journal.put(answerKey(j.key(), q), a)
 	})
+}
+
+// build returns a memory that has ingested the documents, and what that took
+// when it was done. It must be closed if it is not nil, whatever the error.
+//
+// One job at a time opens and builds a saved memory, and those that follow find it built.
+func (j *job) build(ctx context.Context, a memsys.Attempt, documents []memsys.Document) (m memsys.Memory, built Memory, err error) {
+	var known *buildTime
+	if j.row.times != nil {
+		a.Saved = j.folder.path(j.row.memories + "/" + strings.ReplaceAll(j.key(), "/", "-") + ".db")
+		entry, _ := j.building.LoadOrStore(a.Saved, semaphore.NewWeighted(1))
+		lock := entry.(*semaphore.Weighted)
+		if lock.Acquire(ctx, 1) != nil {
+			return nil, built, context.Cause(ctx)
+		}
+		defer lock.Release(1)
+		if exists(a.Saved) {
+			known, err = get[buildTime](j.row.times, j.key())
+			if err != nil {
+				return nil, built, err
+			}
+		}
+	}
+	began := time.Now()
+	m, err = j.row.system.Open(ctx, a)
+	if err != nil {
+		return nil, built, err
+	}
+	built.Usage, err = m.Ingest(ctx, documents)
+	if err != nil {
+		return m, built, err
+	}
+	built.WallSeconds = time.Since(began).Seconds()
+	if known != nil {
+		built.WallSeconds = max(built.WallSeconds, known.WallSeconds)
+	} else if j.row.times != nil {
+		err = j.row.times.put(j.key(), buildTime{built.WallSeconds})
+	}
+	return m, built, err
 }
 
 // watchStreak stops an evaluation in which task after task fails. A task that
@@ -160,10 +193,7 @@ func (j *job) askOracle(ctx context.Context, q int) (err error) {
 	if err != nil || j.oracles[q] != nil {
 		return err
 	}
-	units := make([]memsys.Unit, len(a.GoldUnits))
-	for i, text := range a.GoldUnits {
-		units[i].Text = text
-	}
+	units := mapped(a.GoldUnits, func(text string) memsys.Unit { return memsys.Unit{Text: text} })
 	got, err := j.row.system.AnswerFrom(ctx, memsys.Attempt{Place: j.place, Repeat: j.repeat}, memsys.Query{Index: q, Text: j.task.Questions[q].Text}, units)
 	if fault.IsIsolated(err) {
 		j.log.Warn(fmt.Sprintf("%s, task %s: the oracle failed, and its score leaves this question out: %v", j.row.Name, j.task.ID, err))
@@ -173,4 +203,34 @@ func (j *job) askOracle(ctx context.Context, q int) (err error) {
 	}
 	j.oracles[q] = &Answer{Memory: a.Memory, Text: got.Text, Usage: got.Usage}
 	return j.row.journal.put(oracleKey(a, q), j.oracles[q])
+}
+
+// recorded returns a finished answer, or nil. One whose memory's line was
+// damaged does not count, nor one that an earlier question's failure may have changed.
+func (r *row) recorded(attempt string, question int) (*Answer, error) {
+	a, err := get[Answer](r.journal, answerKey(attempt, question))
+	if err != nil || a == nil || a.AfterFailure || !r.journal.has(a.Memory) {
+		return nil, err
+	}
+	return a, nil
+}
+
+func (r *row) wantsOracle(a *Answer) bool { return r.Config.Eval.Oracle && a.Preserved != nil }
+
+// unfinished reports whether any of the row's jobs will call the policy. If
+// none will, its checkpoint is not loaded, so this must decide as the jobs do.
+func (r *row) unfinished() bool {
+	for i, s := range r.sets {
+		for place, info := range s.tasks {
+			for repeat := range r.attempts[i][place] {
+				for q := range info.questions {
+					a, _ := r.recorded(attemptKey(info, place, repeat), q) // the job reports an error
+					if a == nil || r.wantsOracle(a) && !r.journal.has(oracleKey(a, q)) {
+						return true
+					}
+				}
+			}
+		}
+	}
+	return false
 }

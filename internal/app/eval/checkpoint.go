@@ -55,21 +55,25 @@ func Checkpoints(paths []string) (all []*Checkpoint, err error) {
 			}
 		}
 	}
-	// Labels take as many of the paths' last parts as tell them apart.
-	for parts := 1; ; parts++ {
-		labels := map[string]bool{}
-		for _, k := range all {
-			path := cmp.Or(k.Dir, filepath.Join(filepath.Dir(k.from), "0"))
-			if parts < 8 {
-				names := slices.DeleteFunc(strings.Split(filepath.ToSlash(path), "/"), func(name string) bool { return name == runfolder.CheckpointsDir })
-				path = strings.Join(names[max(len(names)-parts, 0):], "/")
-			}
-			k.Label, labels[path] = path, true
-		}
-		if len(labels) == len(all) || parts == 8 {
-			return all, nil
+	dirs := mapped(all, func(k *Checkpoint) string { return cmp.Or(k.Dir, filepath.Join(filepath.Dir(k.from), "0")) })
+	for i, label := range ShortNames(dirs, runfolder.CheckpointsDir) {
+		all[i].Label = label
+	}
+	return all, nil
+}
+
+// ShortNames returns the shortest ends of paths that tell them apart, without the parts to omit.
+func ShortNames(paths []string, omit ...string) []string {
+	for depth := 1; depth < 8; depth++ {
+		names := mapped(paths, func(path string) string {
+			parts := slices.DeleteFunc(strings.Split(filepath.ToSlash(path), "/"), func(part string) bool { return slices.Contains(omit, part) })
+			return strings.Join(parts[max(len(parts)-depth, 0):], "/")
+		})
+		if len(slices.Compact(slices.Sorted(slices.Values(names)))) == len(names) {
+			return names
 		}
 	}
+	return paths
 }
 
 func checkpointsAt(path string) (found []*Checkpoint, err error) {

@@ -1,10 +1,10 @@
 package eval
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -25,7 +25,7 @@ type dispatcher struct {
 	// open bounds the jobs, those that wait for the judge included.
 	open *semaphore.Weighted
 	// asking and grading bound the questions that jobs work on besides one each.
-	asking, grading *semaphore.Weighted
+	asking, grading chan struct{}
 	// answering counts the jobs that may still call the policy.
 	answering sync.WaitGroup
 }
@@ -35,15 +35,39 @@ func newDispatcher(e *evaluation, jobs *errgroup.Group, judge *judge, concurrenc
 	return &dispatcher{
 		evaluation: e, jobs: jobs, judge: judge,
 		live: semaphore.NewWeighted(live), open: semaphore.NewWeighted(3 * live),
-		asking: semaphore.NewWeighted(live), grading: semaphore.NewWeighted(int64(judge.concurrency)),
+		asking: make(chan struct{}, live), grading: make(chan struct{}, judge.concurrency),
 	}
+}
+
+// runCheckpoint starts the jobs of rows that share their weights.
+func (d *dispatcher) runCheckpoint(ctx context.Context, s *servers, rows []*row) error {
+	weights, err := s.weightsOf(ctx, rows[0].Checkpoint)
+	if err != nil {
+		return err
+	}
+	for _, r := range rows {
+		if err := d.openRecords(r, weights); err != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(rows, (*row).unfinished) {
+		// Weights change only once the last checkpoint's answers are in; its judging goes on meanwhile.
+		d.answering.Wait()
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err := s.load(ctx, rows[0].Checkpoint); err != nil {
+			return err
+		}
+	}
+	return d.dispatch(ctx, rows)
 }
 
 // dispatch starts the rows' jobs task by task, so that the rows share one copy
 // of a task, and its prefixes are still cached when the next row comes.
 func (d *dispatcher) dispatch(ctx context.Context, rows []*row) error {
 	for _, s := range setsOf(rows) {
-		for place := range s.heads {
+		for place, info := range s.tasks {
 			t, err := s.Task(place)
 			if err != nil {
 				return err
@@ -52,8 +76,8 @@ func (d *dispatcher) dispatch(ctx context.Context, rows []*row) error {
 			for _, r := range rows {
 				i := slices.Index(r.sets, s)
 				for repeat := 0; i >= 0 && repeat < len(r.attempts[i][place]); repeat++ {
-					j := &job{dispatcher: d, row: r, set: s, task: asQuestion(t), corpus: corpus, place: place, repeat: repeat}
-					if err := d.start(ctx, j, &r.attempts[i][place][repeat]); err != nil {
+					j := &job{dispatcher: d, row: r, task: asQuestion(t), info: info, corpus: corpus, set: i, place: place, repeat: repeat}
+					if err := j.start(ctx); err != nil {
 						return err
 					}
 				}
@@ -75,53 +99,41 @@ func setsOf(rows []*row) (sets []*set) {
 	return sets
 }
 
-func (d *dispatcher) start(ctx context.Context, j *job, into *attempt) error {
-	if d.open.Acquire(ctx, 1) != nil || d.live.Acquire(ctx, 1) != nil {
+// start waits for room, and leaves the job to run.
+func (j *job) start(ctx context.Context) error {
+	if j.open.Acquire(ctx, 1) != nil || j.live.Acquire(ctx, 1) != nil {
 		return context.Cause(ctx)
 	}
-	d.answering.Add(1)
-	d.jobs.Go(func() (err error) {
-		defer d.open.Release(1)
-		err = j.answer(ctx)
-		d.live.Release(1)
-		d.answering.Done()
-		if err != nil {
-			return err
+	j.answering.Add(1)
+	j.jobs.Go(func() error {
+		defer j.open.Release(1)
+		err := j.answer(ctx)
+		j.live.Release(1)
+		j.answering.Done()
+		if err == nil {
+			j.row.attempts[j.set][j.place][j.repeat], err = j.grade(ctx)
 		}
-		*into, err = j.grade(ctx)
 		return err
 	})
 	return nil
 }
 
-// inParallel calls work for each item: in one goroutine at least, and in as many
-// more as spare has room for. A system that answers in turn can thus never stall another job.
-func inParallel(ctx context.Context, spare *semaphore.Weighted, items []int, work func(context.Context, int) error) error {
-	workers, ctx := errgroup.WithContext(ctx)
-	wanted, enough := context.WithCancel(ctx)
-	defer enough()
-	var taken atomic.Int64
-	worker := func() error {
-		for ctx.Err() == nil {
-			i := int(taken.Add(1)) - 1
-			if i >= len(items)-1 {
-				enough()
-			}
-			if i >= len(items) {
-				return nil
-			}
-			if err := work(ctx, items[i]); err != nil {
-				return err
-			}
+// inParallel calls work for each number below n: one at a time, and as many more
+// as spare has room for. A system that answers in turn can thus never stall another job.
+func inParallel(ctx context.Context, spare chan struct{}, n int, work func(context.Context, int) error) error {
+	workers, workCtx := errgroup.WithContext(ctx)
+	own := make(chan struct{}, 1)
+	for i := 0; i < n && workCtx.Err() == nil; i++ {
+		slot := own
+		select {
+		case own <- struct{}{}:
+		case spare <- struct{}{}:
+			slot = spare
 		}
-		return context.Cause(ctx)
-	}
-	workers.Go(worker)
-	for n := 1; n < len(items) && spare.Acquire(wanted, 1) == nil; n++ {
 		workers.Go(func() error {
-			defer spare.Release(1)
-			return worker()
+			defer func() { <-slot }()
+			return work(workCtx, i)
 		})
 	}
-	return workers.Wait()
+	return cmp.Or(workers.Wait(), context.Cause(ctx))
 }

@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -39,21 +40,20 @@ type row struct {
 	settings map[string]string // all that decides an answer, but for its task
 	file     string            // the journal's path within the folder
 	journal  *journal
-	memories string       // the path of builds within the folder
-	builds   *builds      // nil unless the system saves
+	memories string       // the path of its saved memories within the folder, which rows may share
+	times    *journal     // how long each of those took to build; nil unless the system saves
 	streak   atomic.Int32 // of tasks that failed
 }
 
 // evaluation is one process's run of a plan.
 type evaluation struct {
 	Plan
-	folder  *Folder
-	log     *slog.Logger
-	rows    []*row
-	sets    map[string]*set    // by the digest of how they were opened
-	builds  map[string]*builds // by path within the folder
-	noted   []string
-	checked map[overlapCheck]bool // for overlap
+	folder   *Folder
+	log      *slog.Logger
+	rows     []*row
+	sets     map[string]*set // by the digest of how they were opened
+	noted    []string
+	building sync.Map // a saved memory's path → its *semaphore.Weighted
 
 	total                  int
 	done, reused, replies  atomic.Int64
@@ -74,7 +74,8 @@ func Run(ctx context.Context, p Plan, dir string, display *progress.Display) (_ 
 // Run is [Run] in a folder that is already claimed.
 func (f *Folder) Run(ctx context.Context, p Plan, display *progress.Display) (_ Summary, err error) {
 	began := time.Now()
-	e := &evaluation{Plan: p, folder: f, log: display.Logger(), sets: map[string]*set{}, builds: map[string]*builds{}, checked: map[overlapCheck]bool{}}
+	e := &evaluation{Plan: p, folder: f, log: display.Logger(), sets: map[string]*set{}}
+	f.log = e.log
 	e.note(p.Notes...)
 	defer e.closeSets()
 	for _, planned := range p.Rows {
@@ -107,7 +108,7 @@ func (e *evaluation) addRow(ctx context.Context, r *row) error {
 		return err
 	}
 	if r.Checkpoint != nil && !r.Retrained {
-		if err := e.adopt(r, r.Checkpoint.training); err != nil {
+		if err := e.useTraining(r, r.Checkpoint.training); err != nil {
 			return err
 		}
 	}
@@ -115,7 +116,7 @@ func (e *evaluation) addRow(ctx context.Context, r *row) error {
 		return err
 	}
 	for _, s := range r.sets {
-		r.attempts = append(r.attempts, mapped(s.heads, func(head) []attempt { return make([]attempt, e.Config.Eval.Repeats) }))
+		r.attempts = append(r.attempts, mapped(s.tasks, func(taskInfo) []attempt { return make([]attempt, e.Config.Eval.Repeats) }))
 		e.total += s.Questions * e.Config.Eval.Repeats
 	}
 	e.rows = append(e.rows, r)
@@ -164,7 +165,7 @@ func (e *evaluation) runOnServers(ctx context.Context, rows []*row) (err error) 
 		e.model, e.embedder, e.judge = s.Model.ID, s.registry.Embedder.Name, s.judge.Served.ID
 	}
 	for _, r := range rows {
-		if err := e.adoptServed(r, s); err != nil {
+		if err := e.useServedTraining(r, s); err != nil {
 			return err
 		}
 		if err := r.build(ctx, s); err != nil {
@@ -177,7 +178,7 @@ func (e *evaluation) runOnServers(ctx context.Context, rows []*row) (err error) 
 	if err := e.checkOverlap(ctx); err != nil { // now with the served weights
 		return err
 	}
-	judge, err := newJudge(ctx, s, e.folder, e.log)
+	judge, err := newJudge(ctx, s, e.folder)
 	if err != nil {
 		return err
 	}
@@ -193,30 +194,6 @@ func (e *evaluation) runOnServers(ctx context.Context, rows []*row) (err error) 
 		return nil
 	})
 	return jobs.Wait()
-}
-
-// runCheckpoint starts the jobs of rows that share their weights.
-func (d *dispatcher) runCheckpoint(ctx context.Context, s *servers, rows []*row) error {
-	weights, err := s.weightsOf(ctx, rows[0].Checkpoint)
-	if err != nil {
-		return err
-	}
-	for _, r := range rows {
-		if err := d.openAnswers(r, weights); err != nil {
-			return err
-		}
-	}
-	if slices.ContainsFunc(rows, (*row).unfinished) {
-		// Weights change only once the last checkpoint's answers are in; its judging goes on meanwhile.
-		d.answering.Wait()
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		if err := s.load(ctx, rows[0].Checkpoint); err != nil {
-			return err
-		}
-	}
-	return d.dispatch(ctx, rows)
 }
 
 // build makes the row's system, and notes the settings that decide its answers.
@@ -244,48 +221,20 @@ func (r *row) build(ctx context.Context, s *servers) (err error) {
 	return nil
 }
 
-func (e *evaluation) openAnswers(r *row, weights string) (err error) {
+// openRecords gives the row its answers, and its saved memories if its system saves any.
+func (e *evaluation) openRecords(r *row, weights string) (err error) {
 	r.settings["weights"] = weights
-	stem := e.folder.stem(answersDir, ".json", r.settings, r.system.Origins)
-	r.file = stem + ".jsonl"
-	r.journal, err = e.folder.journal(r.file, e.log)
-	if err != nil {
+	r.file, r.journal, err = e.folder.open(answersDir, ".json", ".jsonl", r.settings, r.system.Origins)
+	r.file += ".jsonl"
+	if err != nil || r.system.Builds == nil {
 		return err
 	}
-	if err := e.openBuilds(r, weights); err != nil {
-		return err
-	}
-	return e.folder.writeSettings(stem+".json", r.settings)
-}
-
-// recorded returns a finished answer, or nil. One whose memory's line was
-// damaged does not count, nor one that an earlier question's failure may have changed.
-func (r *row) recorded(attempt string, question int) (*Answer, error) {
-	a, err := get[Answer](r.journal, answerKey(attempt, question))
-	if err != nil || a == nil || a.AfterFailure || !r.journal.has(a.Memory) {
-		return nil, err
-	}
-	return a, nil
-}
-
-func (r *row) wantsOracle(a *Answer) bool { return r.Config.Eval.Oracle && a.Preserved != nil }
-
-// unfinished reports whether any of the row's jobs will call the policy. If
-// none will, its checkpoint is not loaded, so this must decide as the jobs do.
-func (r *row) unfinished() bool {
-	for i, s := range r.sets {
-		for place, h := range s.heads {
-			for repeat := range r.attempts[i][place] {
-				for q := range h.questions {
-					a, _ := r.recorded(attemptKey(h, place, repeat), q) // the job reports an error
-					if a == nil || r.wantsOracle(a) && !r.journal.has(oracleKey(a, q)) {
-						return true
-					}
-				}
-			}
-		}
-	}
-	return false
+	settings := maps.Clone(r.system.Builds)
+	settings["weights"] = weights
+	origins := maps.Clone(r.system.Origins)
+	maps.DeleteFunc(origins, func(role, _ string) bool { return role != "embedder" }) // the others only answer
+	r.memories, r.times, err = e.folder.open(memoriesDir, "/settings.json", "/times.jsonl", settings, origins)
+	return err
 }
 
 // reportFailures warns of failures, which are an error only if there is nothing else.
@@ -309,15 +258,23 @@ func (e *evaluation) reportFailures(s Summary) error {
 	return nil
 }
 
-// groupBy keeps the order in which keys first appear.
-func groupBy[K comparable](rows []*row, key func(*row) K) (groups [][]*row) {
+// groupBy keeps the order of the items, and that in which keys first appear.
+func groupBy[T any, K comparable](items []T, key func(T) K) (groups [][]T) {
 	index := map[K]int{}
-	for _, r := range rows {
-		k := key(r)
+	for _, item := range items {
+		k := key(item)
 		if _, ok := index[k]; !ok {
 			index[k], groups = len(groups), append(groups, nil)
 		}
-		groups[index[k]] = append(groups[index[k]], r)
+		groups[index[k]] = append(groups[index[k]], item)
 	}
 	return groups
+}
+
+// mapped returns f of each item.
+func mapped[T, U any](items []T, f func(T) U) (results []U) {
+	for _, item := range items {
+		results = append(results, f(item))
+	}
+	return results
 }

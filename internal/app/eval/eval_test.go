@@ -240,9 +240,9 @@ func TestTextStaysTextInEveryTable(t *testing.T) {
 			}
 		}
 	}
-	var terminal strings.Builder
-	if _ = s.Print(&terminal); strings.Contains(terminal.String(), "\x1b") || !strings.Contains(b.read("summary.md"), `| -a\|b; &lt;img> [2J |`) {
-		t.Errorf("%q\n%s", &terminal, b.read("summary.md"))
+	terminal := s.Text("")
+	if strings.Contains(terminal, "\x1b") || !strings.Contains(b.read("summary.md"), `| -a\|b; &lt;img> [2J |`) {
+		t.Errorf("%q\n%s", terminal, b.read("summary.md"))
 	}
 	if b.results()[0].Prediction != formula {
 		t.Error("the JSON is escaped too")

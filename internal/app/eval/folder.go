@@ -15,6 +15,7 @@ import (
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/filelock"
+	"github.com/memroll/memroll/internal/platform/jsonl"
 )
 
 // The names in an evaluation's folder, which docs/reference/evaluation.md specifies.
@@ -29,11 +30,15 @@ const (
 	lockFile      = "eval.lock"
 )
 
+// format is the version of every file in the folder.
+const format = 1
+
 // Folder is an evaluation's folder, locked. It must be closed.
 type Folder struct {
 	dir      string
 	lock     *flock.Flock
 	created  bool
+	log      *slog.Logger
 	journals map[string]*journal // by path within the folder
 }
 
@@ -94,29 +99,31 @@ func (f *Folder) Close() error {
 
 func (f *Folder) path(name string) string { return filepath.Join(f.dir, name) }
 
-func (f *Folder) journal(name string, log *slog.Logger) (*journal, error) {
+func (f *Folder) journal(name string) (*journal, error) {
 	if j := f.journals[name]; j != nil {
 		return j, nil
 	}
 	if err := os.MkdirAll(filepath.Dir(f.path(name)), 0o777); err != nil {
 		return nil, err
 	}
-	j, err := openJournal(f.path(name), log)
+	j, err := openJournal(f.path(name), f.log)
 	if err == nil {
 		f.journals[name] = j
 	}
 	return j, err
 }
 
-// stem returns the path in dir of what was made under settings, to which it adds
-// the models' origins. The first release recorded none, so they join the name
-// only if the plain one is on record, in the file stem+suffix, for other origins.
-func (f *Folder) stem(dir, suffix string, settings, origins map[string]string) string {
-	plain := dir + "/" + digest(settings)[:16]
+// open returns the stem in dir of what is made under settings, and its journal, stem+records.
+// The file stem+about says what the digest in the stem stands for.
+//
+// It adds the models' origins to settings. The first release recorded none, so
+// they join the digest only if the plain one is on record for other origins.
+func (f *Folder) open(dir, about, records string, settings, origins map[string]string) (stem string, j *journal, err error) {
+	stem = dir + "/" + digest(settings)[:16]
 	var saved struct {
 		Settings map[string]string `json:"settings"`
 	}
-	_ = readJSON(f.path(plain+suffix), &saved) // a new name has none
+	_ = readJSON(f.path(stem+about), &saved) // a new name has none
 	taken := false
 	for role, origin := range origins {
 		key := "uses " + role + " from"
@@ -124,12 +131,32 @@ func (f *Folder) stem(dir, suffix string, settings, origins map[string]string) s
 		settings[key], taken = origin, taken || recorded && was != origin
 	}
 	if taken {
-		return dir + "/" + digest(settings)[:16]
+		stem = dir + "/" + digest(settings)[:16]
 	}
-	return plain
+	j, err = f.journal(stem + records)
+	if err != nil {
+		return "", nil, err
+	}
+	return stem, j, atomicfile.WriteJSON(f.path(stem+about), map[string]any{"format": format, "settings": settings})
 }
 
-// writeSettings says what the digest in a name stands for.
-func (f *Folder) writeSettings(name string, settings map[string]string) error {
-	return atomicfile.WriteJSON(f.path(name), map[string]any{"format": format, "settings": settings})
+// readJSON refuses a newer format before it decodes the rest, which may have another shape.
+func readJSON(path string, v any) error {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return fault.Input(err)
+	}
+	return jsonl.DecodeAt(path, text, format, v)
+}
+
+// CheckFormat refuses a folder that is not an evaluation's which this release reads.
+func CheckFormat(dir string) error {
+	path := filepath.Join(dir, ManifestFile)
+	var manifest struct{ Format int }
+	if err := readJSON(path, &manifest); err != nil {
+		return err
+	} else if manifest.Format != format {
+		return fault.Inputf("%s is not an evaluation's; name another folder", path)
+	}
+	return nil
 }

@@ -3,7 +3,6 @@ package eval
 import (
 	"cmp"
 	"encoding/json"
-	"io"
 	"log/slog"
 	"maps"
 	"os"
@@ -63,7 +62,7 @@ func FuzzJournal(f *testing.F) {
 func printsOrIsRefused(t *testing.T, dir string) {
 	s, err := ReadSummary(dir)
 	if err == nil {
-		err = s.Print(io.Discard)
+		s.Text(dir)
 	}
 	if err != nil && !fault.IsInput(err) {
 		t.Fatal(err)

@@ -5,60 +5,91 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
+	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
 )
 
-// attempt is what stays in memory of a job.
+// attempt is what stays in memory of a job: figures and predictions, and no step or prompt.
 type attempt struct {
 	outcomes []outcome // by question
-	work
+	// memory has no trace. It counts one building, even if a resume took two.
+	memory    Memory
+	answering memsys.Usage
+	slowest   float64 // the seconds of one answer
+	steps     StepCounts
+	partial   bool // some question has no answer
 }
 
 // outcome is a [Result], with what only the summary counts.
 type outcome struct {
 	Result
+	at                                  position
 	metric                              reward.Metric
 	headline                            *float64
 	tooLong, blank, overflowed, trimmed bool
 }
 
+// position is that of one question in a row's sets.
+type position struct{ set, task, question int }
+
 // text reads the answer by today's rules, as one that was saved may still hold
 // a box or thinking.
 func (a *Answer) text() string { return cmp.Or(ops.UntaggedAnswer(a.Text, false), a.Text) }
 
+// headline takes F1 for a benchmark that is judged, when there is no judge:
+// its golds are phrases that a right answer seldom matches exactly.
 func (j *job) headline() reward.Metric {
-	if !task.BuiltIn(j.task.Env) {
+	switch {
+	case !task.BuiltIn(j.task.Env):
 		return byReward
+	case j.judge.model.Judge != nil:
+		return reward.MetricJudge
+	case reward.OwnMetric(j.task.Dataset) == reward.MetricEM:
+		return reward.MetricEM
 	}
-	return headlineMetric(j.task.Dataset, j.judge.model.Judge != nil)
+	return reward.MetricF1
 }
 
-// grade scores the job's answers.
+// grade scores the job's answers, and counts the work that they took.
 func (j *job) grade(ctx context.Context) (attempt, error) {
+	done := attempt{outcomes: make([]outcome, len(j.answers)), partial: slices.Contains(j.answers, nil)}
 	memories := map[string]*Memory{}
 	for _, a := range j.answers {
-		if a == nil || memories[a.Memory] != nil {
+		if a == nil {
+			continue
+		}
+		done.answering.Add(a.Usage)
+		done.slowest = max(done.slowest, a.WallSeconds)
+		done.steps.add(countSteps(a.Steps))
+		if memories[a.Memory] != nil {
 			continue
 		}
 		m, err := get[Memory](j.row.journal, a.Memory)
 		if err != nil {
-			return attempt{}, err
+			return done, err
+		}
+		if len(memories) == 0 {
+			done.memory = *m
 		}
 		memories[a.Memory] = m
 	}
-	done := attempt{outcomes: make([]outcome, len(j.answers)), work: workOf(j.answers, memories)}
-	return done, inParallel(ctx, j.grading, all(len(j.answers)), func(ctx context.Context, q int) error {
-		question, failure, o := j.task.Questions[q], j.failures[q], &done.outcomes[q]
-		o.metric = j.headline()
+	if trace := done.memory.Trace; trace != nil {
+		done.steps.add(countSteps(trace.Steps))
+		done.memory.Trace = nil
+	}
+	return done, inParallel(ctx, j.grading, len(j.answers), func(ctx context.Context, q int) error {
+		question, failure, o := j.info.questions[q], j.failures[q], &done.outcomes[q]
+		o.at, o.metric = position{j.set, j.place, q}, j.headline()
 		o.Result = Result{
-			Format: format, System: j.row.Name, TaskID: j.set.heads[j.place].id, QuestionID: question.ID,
-			Dataset: j.set.Name, Documents: j.set.Documents, Repeat: j.repeat, Category: question.Category, Unanswerable: question.Unanswerable,
+			Format: format, System: j.row.Name, TaskID: question.TaskID, QuestionID: question.ID,
+			Dataset: question.Dataset, Documents: question.Documents, Repeat: j.repeat, Category: question.Category, Unanswerable: question.Unanswerable,
 		}
 		if a := j.answers[q]; a != nil {
 			failure = j.score(ctx, q, memories[a.Memory].Trace, o)
@@ -141,4 +172,15 @@ func (j *job) classify(ctx context.Context, q task.Question, a *Answer, trace *T
 		return diagnose.Classify(ctx, texts, diagnose.ByModel(j.task, q, j.judge.agrees))
 	}
 	return diagnose.Classify(ctx, texts, j.corpus().ByStrings(q))
+}
+
+func countSteps(steps []Step) StepCounts {
+	c := StepCounts{Steps: len(steps)}
+	for _, s := range steps {
+		c.NoAction += oneIf(len(s.Actions) == 0)
+		for _, a := range s.Actions {
+			c.InvalidActions += oneIf(a.Outcome.Invalid())
+		}
+	}
+	return c
 }

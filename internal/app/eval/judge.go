@@ -3,7 +3,6 @@ package eval
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"runtime"
 	"sync/atomic"
 
@@ -33,23 +32,23 @@ type judge struct {
 	label    string // its server's at the start; "" if it has none
 	verdicts *journal
 
-	// patience is how many failures it takes to give up on a judge that has given no verdict.
-	patience atomic.Int64
-	proven   atomic.Bool
+	// failuresLeft is how many failures it takes to give up on a judge that has given no verdict.
+	failuresLeft atomic.Int64
+	hasAnswered  atomic.Bool
 }
 
 type verdict struct {
 	Yes bool `json:"yes"`
 }
 
-func newJudge(ctx context.Context, s *servers, f *Folder, log *slog.Logger) (_ *judge, err error) {
+func newJudge(ctx context.Context, s *servers, f *Folder) (_ *judge, err error) {
 	j, c := &judge{scorer: wire.Scorer(&s.Config, s.judge), concurrency: runtime.GOMAXPROCS(0)}, s.Config.Judge
 	j.scorer.Official = true
 	if s.judge.Judge == nil {
 		return j, nil
 	}
 	j.model, j.scorer.Judge, j.concurrency = s.judge, j, c.Concurrency
-	j.patience.Store(int64(s.Config.Rollout.MaxFailures))
+	j.failuresLeft.Store(int64(s.Config.Rollout.MaxFailures))
 	j.identity, err = modelName(ctx, s.judge.Served)
 	if err != nil {
 		return nil, err
@@ -61,7 +60,7 @@ func newJudge(ctx context.Context, s *servers, f *Folder, log *slog.Logger) (_ *
 	if weights.IsOurs(j.label) {
 		return nil, fault.Inputf("the judge's server %s holds a checkpoint in place of its own model; restart it", j.model.Server)
 	}
-	j.verdicts, err = f.journal(verdictsFile, log)
+	j.verdicts, err = f.journal(verdictsFile)
 	return j, err
 }
 
@@ -94,17 +93,17 @@ func (j *judge) remember(ctx context.Context, prompt string, ask func() (bool, e
 	if v, err := get[verdict](j.verdicts, key); err != nil {
 		return false, err
 	} else if v != nil {
-		j.proven.Store(true)
+		j.hasAnswered.Store(true)
 		return v.Yes, nil
 	}
 	yes, err := ask()
 	if err != nil {
-		if j.patience.Add(-1) <= 0 && !j.proven.Load() {
+		if j.failuresLeft.Add(-1) <= 0 && !j.hasAnswered.Load() {
 			return false, fault.Errorf(fault.Fatal, "the judge keeps failing and has given no verdict, so the answers are kept unscored: %w", err)
 		}
 		return false, fault.Isolate(err)
 	}
-	j.proven.Store(true)
+	j.hasAnswered.Store(true)
 	if err := j.checkLabel(ctx); err != nil {
 		return false, err
 	}

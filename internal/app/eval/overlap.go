@@ -8,46 +8,19 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
+	"slices"
 
 	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/runfolder"
 )
 
-// overlapCheck is a set of tasks that some weights or a graph may have learnt from.
-type overlapCheck struct {
-	learner string
-	set     *set
-}
-
 // checkOverlap refuses to score a checkpoint on tasks that it was trained on, or
 // FluxMem on those that its graph was consolidated on, or with a graph that cannot be used.
 func (e *evaluation) checkOverlap(ctx context.Context) error {
-	check := func(r *row, learner string, read func() (*tasklist.Seen, error)) error {
-		read = sync.OnceValues(read)
-		for _, s := range r.sets {
-			if e.checked[overlapCheck{learner, s}] {
-				continue
-			}
-			e.checked[overlapCheck{learner, s}] = true
-			seen, err := read()
-			if err != nil {
-				return err
-			}
-			err = seen.DisjointAll(s)
-			if fault.IsInput(err) && r.Config.Eval.AllowOverlap {
-				e.log.Warn(fmt.Sprintf("%s has learnt from tasks of %s, so its scores there are not held out", learner, s.File))
-			} else if err != nil {
-				return fmt.Errorf("%s: %w", learner, err)
-			}
-		}
-		return ctx.Err()
-	}
 	for _, r := range e.rows {
 		if learnt := r.Kind().Learnt; learnt.Path != "" {
-			err := check(r, learnt.Path, func() (*tasklist.Seen, error) { return learnt.Tasks(ctx, learnt.Path) })
-			if err != nil {
+			if err := e.checkHeldOut(ctx, r, learnt.Path, learnt.Tasks); err != nil {
 				return fmt.Errorf("%s: %w", learnt.Setting, err)
 			}
 		}
@@ -56,13 +29,34 @@ func (e *evaluation) checkOverlap(ctx context.Context) error {
 			dir = r.Checkpoint.Dir
 		}
 		if dir != "" {
-			err := check(r, trainingRecord(dir), func() (*tasklist.Seen, error) { return trainedOn(ctx, trainingRecord(dir)) })
-			if err != nil {
+			if err := e.checkHeldOut(ctx, r, trainingRecord(dir), trainedOn); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// checkHeldOut compares a row's sets, each once, with the tasks that read finds at learner.
+func (e *evaluation) checkHeldOut(ctx context.Context, r *row, learner string, read func(context.Context, string) (*tasklist.Seen, error)) error {
+	unchecked := slices.DeleteFunc(slices.Clone(r.sets), func(s *set) bool { return slices.Contains(s.checked, learner) })
+	if len(unchecked) == 0 {
+		return nil
+	}
+	seen, err := read(ctx, learner)
+	if err != nil {
+		return err
+	}
+	for _, s := range unchecked {
+		s.checked = append(s.checked, learner)
+		err := seen.DisjointAll(s)
+		if fault.IsInput(err) && r.Config.Eval.AllowOverlap {
+			e.log.Warn(fmt.Sprintf("%s has learnt from tasks of %s, so its scores there are not held out", learner, s.File))
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", learner, err)
+		}
+	}
+	return ctx.Err()
 }
 
 // trainingRecord returns the folder that knows a checkpoint's training tasks: its

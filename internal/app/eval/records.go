@@ -50,6 +50,11 @@ type Memory struct {
 	Trace *Trace `json:"trace,omitempty"`
 }
 
+// buildTime is how long a saved memory took to build, which the memory cannot know.
+type buildTime struct {
+	WallSeconds float64 `json:"wall_seconds"`
+}
+
 // Trace is how the reading built a memory.
 type Trace struct {
 	Entries []Entry `json:"entries"`
@@ -133,8 +138,8 @@ func clip(text string) string {
 	return strings.ToValidUTF8(text[:textKept], "") + "…"
 }
 
-func attemptKey(h head, place, repeat int) string {
-	return fmt.Sprintf("%s/%d/%d", h.digest, place, repeat)
+func attemptKey(info taskInfo, place, repeat int) string {
+	return fmt.Sprintf("%s/%d/%d", info.digest, place, repeat)
 }
 
 func answerKey(attempt string, question int) string { return fmt.Sprintf("%s/q%d", attempt, question) }
@@ -154,37 +159,21 @@ func recordUnits(units []memsys.Unit, whole bool) (kept []Unit) {
 	return kept
 }
 
-func recordSteps(steps []memsys.Step) (kept []Step) {
-	for _, s := range steps {
-		step := Step{Scratchpad: s.Scratchpad, Query: s.Query, Completion: s.Completion}
-		for _, u := range s.Shown {
-			step.Shown = append(step.Shown, Unit{Text: u.Text, Entry: u.Entry})
-		}
-		for _, a := range s.Actions {
-			step.Actions = append(step.Actions, Action{Op: a.Op, ID: a.ID, Text: a.Text, Outcome: a.Outcome})
-		}
-		kept = append(kept, step)
+func recordStep(s memsys.Step) Step {
+	return Step{
+		Scratchpad: s.Scratchpad, Query: s.Query, Completion: s.Completion,
+		Shown:   mapped(s.Shown, func(u memsys.Unit) Unit { return Unit{Text: u.Text, Entry: u.Entry} }),
+		Actions: mapped(s.Actions, func(a trajectory.Action) Action { return Action(a) }),
 	}
-	return kept
 }
 
 func recordTrace(t *memsys.Trace) *Trace {
 	if t == nil {
 		return nil
 	}
-	kept := &Trace{Chunks: t.Chunks, Steps: recordSteps(t.Steps), Scratchpad: t.Scratchpad}
-	for _, e := range t.Entries {
-		kept.Entries = append(kept.Entries, recordEntry(e))
-	}
-	return kept
-}
-
-func recordEntry(e store.Entry) Entry {
-	kept := Entry{ID: e.ID}
-	for _, v := range e.Versions {
-		kept.Versions = append(kept.Versions, Version{Text: v.Text, Deleted: v.Deleted, Step: v.Source.Step, Chunk: v.Source.Chunk})
-	}
-	return kept
+	version := func(v store.Version) Version { return Version{v.Text, v.Deleted, v.Source.Step, v.Source.Chunk} }
+	entry := func(e store.Entry) Entry { return Entry{e.ID, mapped(e.Versions, version)} }
+	return &Trace{Entries: mapped(t.Entries, entry), Chunks: t.Chunks, Steps: mapped(t.Steps, recordStep), Scratchpad: t.Scratchpad}
 }
 
 // texts sorts all that the policy wrote by what had become of it when a was given.

@@ -97,7 +97,7 @@ func connect(ctx context.Context, fail context.CancelCauseFunc, rows []*row, dir
 		if err != nil {
 			return nil, err
 		}
-		if err := s.admit(ctx, rows); err != nil {
+		if err := s.checkCheckpoints(ctx, rows); err != nil {
 			return nil, err
 		}
 		s.loader = weights.New(s.Servers, s.Model, within)
@@ -116,8 +116,8 @@ func (s *servers) startLocal(ctx context.Context, fail context.CancelCauseFunc, 
 	return err
 }
 
-// admit finds out, before any work, whether the servers can take the rows' checkpoints.
-func (s *servers) admit(ctx context.Context, rows []*row) error {
+// checkCheckpoints finds out, before any work, whether the servers can take the rows' checkpoints.
+func (s *servers) checkCheckpoints(ctx context.Context, rows []*row) error {
 	if s.Model.Parent != "" {
 		return fault.Inputf("%s is an adapter; with --checkpoint, name its base model %s", s.Model.ID, s.Model.Parent)
 	}

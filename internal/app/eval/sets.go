@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/memroll/memroll/datasets"
+	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/reward"
@@ -19,10 +20,10 @@ import (
 type set struct {
 	*datasets.Set
 	Dataset
-	file  int // its position among the files
-	heads []head
-	// byJudge says that the benchmark has no string metric.
-	byJudge bool
+	file    int // its position among the files
+	tasks   []taskInfo
+	byJudge bool     // the benchmark has no string metric
+	checked []string // the weights and graphs that it was compared with for overlap
 }
 
 // Dataset describes the tasks of one column of the results.
@@ -35,10 +36,10 @@ type Dataset struct {
 	Questions int `json:"questions"`
 }
 
-// head is what stays in memory of a task.
-type head struct {
-	id, digest string
-	questions  []Question
+// taskInfo is what stays in memory of a task.
+type taskInfo struct {
+	digest    string
+	questions []Question
 	// family is the place of the first task that is cut from the same conversation.
 	family int
 }
@@ -119,27 +120,27 @@ func (e *evaluation) openSet(ctx context.Context, files []string, n int, sized b
 			return nil, err
 		}
 		t := asQuestion(d.Named(byLayout))
-		h := head{id: t.ID, digest: digest(byLayout), family: i}
+		id, info := t.ID, taskInfo{digest: digest(byLayout), family: i}
 		if cut := strings.LastIndexByte(t.ID, '-'); byLayout.Dataset == "personamem" && cut > 0 {
 			if first, ok := families[t.ID[:cut]]; ok {
-				h.family = first
+				info.family = first
 			}
-			families[t.ID[:cut]] = h.family
+			families[t.ID[:cut]] = info.family
 		}
 		d.byJudge = d.byJudge || reward.OwnMetric(t.Dataset) == reward.MetricJudge
 		if len(files) > 1 { // as in a run folder
-			h.id = fmt.Sprintf("%d/%s", n+1, t.ID)
+			id = fmt.Sprintf("%d/%s", n+1, t.ID)
 		}
 		for _, q := range t.Questions {
-			line := Question{Format: format, Dataset: d.Name, Documents: d.Documents, TaskID: h.id, Question: q, EvidenceDocuments: map[int]task.Document{}}
+			line := Question{Format: format, Dataset: d.Name, Documents: d.Documents, TaskID: id, Question: q, EvidenceDocuments: map[int]task.Document{}}
 			for _, at := range diagnose.Evidence(t, q) {
 				doc := t.Documents[at]
 				doc.Text = clip(doc.Text)
 				line.EvidenceDocuments[at] = doc
 			}
-			h.questions = append(h.questions, line)
+			info.questions = append(info.questions, line)
 		}
-		d.heads, d.Questions = append(d.heads, h), d.Questions+len(t.Questions)
+		d.tasks, d.Questions = append(d.tasks, info), d.Questions+len(t.Questions)
 	}
 	return d, nil
 }
@@ -165,4 +166,30 @@ func (e *evaluation) closeSets() {
 	for _, d := range e.sets {
 		_ = d.Close() // they were only read
 	}
+}
+
+// asQuestion makes the whole episode of such a task its one question, so that
+// it is recorded, resumed and counted as an answer is.
+func asQuestion(t task.Task) task.Task {
+	if !task.BuiltIn(t.Env) {
+		t.Questions = []task.Question{{ID: "episode", Text: "an episode of " + t.Env, Answers: []string{}}}
+	}
+	return t
+}
+
+// checkEnvironments refuses tasks that the row cannot play, or that have no score in common.
+func (r *row) checkEnvironments() error {
+	var names []string
+	for _, s := range r.sets {
+		names = append(names, s.Environments()...)
+	}
+	for _, name := range names {
+		if task.BuiltIn(name) != task.BuiltIn(names[0]) {
+			return fault.Inputf("some tasks are scored by their answers and others by their environment's rewards; evaluate them apart")
+		}
+		if err := r.Kind().CheckEnvironment(name); err != nil {
+			return err
+		}
+	}
+	return r.Config.Web.Serves(env.NeedTools(names...))
 }

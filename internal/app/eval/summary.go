@@ -1,8 +1,11 @@
 package eval
 
 import (
+	"path/filepath"
+	"slices"
+
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
-	"github.com/memroll/memroll/internal/app/eval/stats"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/reward"
 )
 
@@ -103,6 +106,32 @@ type Scores struct {
 	Unanswerable *Scores `json:"unanswerable,omitempty"`
 }
 
+// StepCounts says how well a policy that plays episodes kept to the form of its actions.
+type StepCounts struct {
+	Steps int `json:"steps,omitzero"`
+	// NoAction counts the steps whose reply had no action at all.
+	NoAction int `json:"steps_without_action,omitzero"`
+	// InvalidActions were malformed, named no entry, or were not on offer.
+	InvalidActions int `json:"invalid_actions,omitzero"`
+}
+
+func (c *StepCounts) add(other StepCounts) {
+	c.Steps += other.Steps
+	c.NoAction += other.NoAction
+	c.InvalidActions += other.InvalidActions
+}
+
+// Headline is the score that stands for some questions: the judge's if there is
+// one, and otherwise their benchmark's own.
+type Headline struct {
+	// Metric is "em", "f1" or "judge", "reward" for an environment's own, or "mixed" over benchmarks that differ.
+	Metric   reward.Metric `json:"metric"`
+	Value    *float64      `json:"value"`
+	Interval *Range        `json:"interval"`
+	Comparison
+	Versus *Comparison `json:"versus,omitempty"`
+}
+
 // Unparsed counts unusable replies by when they came.
 type Unparsed struct {
 	Reading   int `json:"reading"`
@@ -152,56 +181,59 @@ type Cost struct {
 	WebCalls float64 `json:"web_calls"`
 }
 
-func (c *Cost) fields() []*float64 {
-	return []*float64{
-		&c.Calls, &c.ReadingCalls, &c.PromptTokens, &c.CompletionTokens, &c.Cut, &c.Embedded, &c.Reranked, &c.Seconds, &c.WallSeconds, &c.StoreUnits, &c.StoreTokens,
-		&c.ReadingCallsPerQuestion, &c.AnsweringCallsPerQuestion, &c.WebCalls,
+// ReadSummary returns the summary of the finished evaluation in dir.
+func ReadSummary(dir string) (s Summary, err error) {
+	path := filepath.Join(dir, SummaryFile)
+	if err := readJSON(path, &s); err != nil {
+		return s, err
+	} else if s.Format != format || len(s.Order) == 0 {
+		return s, fault.Inputf("%s is not an evaluation's summary", path)
 	}
+	for _, name := range s.Order {
+		if s.Systems[name] == nil {
+			return s, fault.Inputf("%s is damaged: it lists the row %q, and has no scores for it", path, name)
+		}
+	}
+	return s, nil
 }
 
-func (e *evaluation) summarize() Summary {
-	c := &e.Config
-	s := Summary{
-		Format: format, ScoringVersion: reward.Version, Command: e.Command, Model: e.model, Embedder: e.embedder, Judge: e.judge,
-		Seed: c.Seed, Repeats: c.Eval.Repeats, Level: stats.Level, Reused: int(e.reused.Load()), Systems: map[string]*System{},
-		Methods: map[string]string{
-			"accuracy": "exact match", "why": "string heuristic",
-			"evidence_preserved": "string heuristic", "evidence_recall": "the units' sources, and a string heuristic for those that a model wrote", "oracle": "units chosen by a string heuristic",
-		},
+// byReward is the headline of tasks whose environment gives the rewards. It is
+// any number and no share, so such tasks have no accuracy, exact match or F1.
+const byReward reward.Metric = "reward"
+
+const mixed reward.Metric = "mixed"
+
+// MetricName is what tables and charts call a metric.
+func MetricName(m reward.Metric) string {
+	switch m {
+	case reward.MetricEM:
+		return "exact match"
+	case reward.MetricF1:
+		return "F1"
+	case reward.MetricJudge:
+		return "judged accuracy"
 	}
-	if e.judge != "" {
-		s.Methods["accuracy"] = "model-judged"
+	return "each benchmark's own"
+}
+
+// accuracyMetric is the metric that decides which answers are correct.
+func (s Summary) accuracyMetric() reward.Metric {
+	if s.Judge != "" {
+		return reward.MetricJudge
 	}
-	if c.Eval.Diagnose == byJudge {
-		s.Methods["why"] = "model-judged"
+	return reward.MetricEM
+}
+
+// HeadlineOf returns the headline of some of s's scores. In a summary that was
+// written without headlines, that is the accuracy.
+func (s Summary) HeadlineOf(scores *Scores) *Headline {
+	if scores.Headline != nil {
+		return scores.Headline
 	}
-	named := map[string]*row{}
-	for _, r := range e.rows {
-		named[r.Name] = r
-	}
-	for _, d := range e.rows[0].sets {
-		s.Datasets = append(s.Datasets, d.Dataset)
-	}
-	for _, r := range e.rows {
-		t := tally{row: r, baseline: named[r.Baseline], reference: named[r.Reference], seed: c.Seed}
-		result := &System{
-			System: r.System, Answers: r.file, Settings: r.settings, Differences: r.differences, Memories: r.memories,
-			Baseline: r.Baseline, Reference: r.Reference, NoSignal: r.NoSignal, Datasets: map[string]*Scores{},
-		}
-		if k := r.Checkpoint; k != nil {
-			result.Checkpoint, result.Version = k.Label, k.version
-		}
-		var accuracies []*float64
-		for i, d := range r.sets {
-			scores := t.over([]int{i})
-			result.Datasets[d.Name], result.Scores = scores, *scores
-			accuracies = append(accuracies, scores.Accuracy)
-		}
-		if len(r.sets) > 1 {
-			result.Scores = *t.over(all(len(r.sets)))
-		}
-		result.Average = average(accuracies)
-		s.Order, s.Systems[r.Name] = append(s.Order, r.Name), result
-	}
-	return s
+	return &Headline{Metric: s.accuracyMetric(), Value: scores.Accuracy, Interval: scores.AccuracyInterval, Comparison: scores.Comparison, Versus: scores.Versus}
+}
+
+// ByReward reports whether the tasks were scored by their environments' rewards, and not by answers.
+func (s Summary) ByReward() bool {
+	return slices.ContainsFunc(s.lines(), func(l line) bool { return s.HeadlineOf(l.Scores).Metric == byReward })
 }

@@ -55,14 +55,6 @@ func within(x *float64, r *Range, decimals int, scale float64) string {
 
 func percent(x *float64) string { return within(x, nil, 1, 100) }
 
-// mapped returns f of each item.
-func mapped[T, U any](items []T, f func(T) U) (results []U) {
-	for _, item := range items {
-		results = append(results, f(item))
-	}
-	return results
-}
-
 func (c *Comparison) cells(against string, metric reward.Metric) [][]string {
 	if c == nil || c.P == nil || c.Net == nil || c.NetInterval == nil {
 		return nil
@@ -187,6 +179,22 @@ func (s Summary) scoresTable() Table {
 	})
 }
 
+func (s Summary) rewardTable() Table {
+	number := func(x *float64, r *Range) string { return within(x, r, 3, 1) }
+	title := fmt.Sprintf("Mean reward of an episode, with %.0f%% intervals over tasks", s.Level*100)
+	return s.byLine(title, []string{"tasks", "failed", "reward", "against", "difference", "p"}, func(l line) [][]string {
+		h, against := s.HeadlineOf(l.Scores), none
+		if h.Net != nil {
+			against = l.system.Baseline
+		}
+		lines := [][]string{{fmt.Sprint(l.Tasks), fmt.Sprint(l.Failed), number(h.Value, h.Interval), against, number(h.Net, h.NetInterval), number(h.P, nil)}}
+		if v := h.Versus; v != nil && v.Net != nil {
+			lines = append(lines, []string{none, none, none, l.system.Reference, number(v.Net, v.NetInterval), number(v.P, nil)})
+		}
+		return lines
+	})
+}
+
 func (s Summary) datasetsTable() Table {
 	if len(s.Datasets) == 1 {
 		return Table{}
@@ -234,7 +242,8 @@ func (s Summary) categoriesTable() Table {
 			add(name, l.Categories[name])
 		}
 		if len(names) > 1 {
-			lines = append(lines, append([]string{"(average)", none, none}, mapped(metrics, l.categoryAverage)...))
+			averages := mapped(mapped(metrics, l.categoryAverage), percent)
+			lines = append(lines, append([]string{"(average)", none, none}, averages...))
 		}
 		if l.Unanswerable != nil {
 			add("(unanswerable)", l.Unanswerable)
@@ -243,11 +252,11 @@ func (s Summary) categoriesTable() Table {
 	})
 }
 
-func (c *Scores) categoryAverage(m reward.Metric) string {
-	return percent(average(mapped(slices.Sorted(maps.Keys(c.Categories)), func(name string) *float64 {
+func (c *Scores) categoryAverage(m reward.Metric) *float64 {
+	return average(mapped(slices.Sorted(maps.Keys(c.Categories)), func(name string) *float64 {
 		value, _ := c.Categories[name].by(m)
 		return value
-	})))
+	}))
 }
 
 func (s Summary) whyTable() Table {

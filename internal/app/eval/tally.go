@@ -2,186 +2,127 @@ package eval
 
 import (
 	"cmp"
-	"iter"
-	"maps"
 	"slices"
 
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
 	"github.com/memroll/memroll/internal/app/eval/stats"
+	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/reward"
 )
+
+func (e *evaluation) summarize() Summary {
+	c := &e.Config
+	s := Summary{
+		Format: format, ScoringVersion: reward.Version, Command: e.Command, Model: e.model, Embedder: e.embedder, Judge: e.judge,
+		Seed: c.Seed, Repeats: c.Eval.Repeats, Level: stats.Level, Reused: int(e.reused.Load()), Systems: map[string]*System{},
+		Datasets: mapped(e.rows[0].sets, func(d *set) Dataset { return d.Dataset }),
+		Methods: map[string]string{
+			"accuracy": "exact match", "why": "string heuristic",
+			"evidence_preserved": "string heuristic", "evidence_recall": "the units' sources, and a string heuristic for those that a model wrote", "oracle": "units chosen by a string heuristic",
+		},
+	}
+	if e.judge != "" {
+		s.Methods["accuracy"] = "model-judged"
+	}
+	if c.Eval.Diagnose == byJudge {
+		s.Methods["why"] = "model-judged"
+	}
+	named := map[string]*row{}
+	for _, r := range e.rows {
+		named[r.Name] = r
+	}
+	for _, r := range e.rows {
+		t := tally{row: r, baseline: named[r.Baseline], reference: named[r.Reference], seed: c.Seed, repeats: c.Eval.Repeats}
+		result := &System{
+			System: r.System, Answers: r.file, Settings: r.settings, Differences: r.differences, Memories: r.memories,
+			Baseline: r.Baseline, Reference: r.Reference, NoSignal: r.NoSignal, Datasets: map[string]*Scores{},
+		}
+		if k := r.Checkpoint; k != nil {
+			result.Checkpoint, result.Version = k.Label, k.version
+		}
+		for i, d := range r.sets {
+			scores := t.over(r.attempts[i])
+			result.Datasets[d.Name], result.Scores = scores, *scores
+		}
+		if len(r.sets) > 1 {
+			result.Scores = *t.over(slices.Concat(r.attempts...))
+		}
+		result.Average = average(mapped(r.sets, func(d *set) *float64 { return result.Datasets[d.Name].Accuracy }))
+		s.Order, s.Systems[r.Name] = append(s.Order, r.Name), result
+	}
+	return s
+}
 
 // tally works out a row's scores. The rows that it is compared with may be nil.
 type tally struct {
 	row, baseline, reference *row
 	seed                     int64
+	repeats                  int
 }
-
-// position is that of one question in a row's sets.
-type position struct{ set, task, question int }
 
 // A figure picks one of an answer's scores, or nil if the answer has none.
 type figure func(*outcome) *float64
 
 func correctness(o *outcome) *float64 { return asScore(o.Correct) }
 
-func asScore(right *bool) *float64 {
-	if right == nil {
-		return nil
-	}
-	return new(float64(oneIf(*right)))
+// having returns the outcomes that have the figure.
+func (f figure) having(all []*outcome) []*outcome {
+	return slices.DeleteFunc(slices.Clone(all), func(o *outcome) bool { return f(o) == nil })
 }
 
-func oneIf(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
-}
+// mean is over the outcomes that have the figure.
+func mean(all []*outcome, of figure) *float64 { return average(mapped(of.having(all), of)) }
 
-// clusters sums scores by task. A task counts as one at all of its document
-// counts, as its questions are the same, and so do the cuts of one conversation.
-type clusters struct {
-	index map[[2]int]int
-	sums  []stats.Cluster
-}
-
-func (c *clusters) add(r *row, at position, x float64) {
-	if c.index == nil {
-		c.index = map[[2]int]int{}
-	}
-	key := [2]int{r.sets[at.set].file, r.sets[at.set].heads[at.task].family}
-	if _, ok := c.index[key]; !ok {
-		c.index[key], c.sums = len(c.sums), append(c.sums, stats.Cluster{})
-	}
-	c.sums[c.index[key]].Sum += x
-	c.sums[c.index[key]].N++
-}
-
-// estimate returns the mean and its interval. A reward has no bounds, so one task gives it none.
-func (c *clusters) estimate(metric reward.Metric, seed int64) (*float64, *Range) {
-	if len(c.sums) == 0 {
-		return nil, nil
-	}
-	interval := stats.Share
-	if metric == byReward {
-		interval = stats.Mean
-	}
-	i := interval(c.sums, seed)
-	if metric == byReward && len(c.sums) < 2 {
-		return &i.Mean, nil
-	}
-	return &i.Mean, &Range{i.Low, i.High}
-}
-
-// over returns the scores on some of the row's sets, with cost and categories.
-func (t tally) over(sets []int) *Scores {
-	var all, unanswerable []position
-	categories := map[string][]position{}
-	var attempts []attempt
-	for _, i := range sets {
-		for place, h := range t.row.sets[i].heads {
-			attempts = append(attempts, t.row.attempts[i][place]...)
-			for q, question := range h.questions {
-				at := position{i, place, q}
-				all = append(all, at)
-				if question.Category != "" {
-					categories[question.Category] = append(categories[question.Category], at)
-				}
-				if question.Unanswerable {
-					unanswerable = append(unanswerable, at)
-				}
-			}
+// over returns the scores on some tasks, with cost and categories.
+func (t tally) over(tasks [][]attempt) *Scores {
+	var all []*outcome
+	for _, repeats := range tasks {
+		for q := range repeats[0].outcomes {
+			all = append(all, mapped(repeats, func(a attempt) *outcome { return &a.outcomes[q] })...)
 		}
 	}
 	s := t.scores(all)
-	s.addWork(attempts)
+	s.addWork(slices.Concat(tasks...))
 	s.Categories = map[string]*Scores{}
-	var accuracies []*float64
-	for _, name := range slices.Sorted(maps.Keys(categories)) {
-		s.Categories[name] = t.scores(categories[name])
-		accuracies = append(accuracies, s.Categories[name].Accuracy)
+	for _, alike := range groupBy(all, func(o *outcome) string { return o.Category }) {
+		if name := alike[0].Category; name != "" {
+			s.Categories[name] = t.scores(alike)
+		}
 	}
-	s.CategoryAverage = average(accuracies)
-	if len(unanswerable) > 0 {
+	s.CategoryAverage = s.categoryAverage(reward.MetricJudge)
+	if unanswerable := slices.DeleteFunc(all, func(o *outcome) bool { return !o.Unanswerable }); len(unanswerable) > 0 {
 		s.Unanswerable = t.scores(unanswerable)
 	}
 	return s
 }
 
-// outcomes yields every repeat's answer to each question.
-func (t tally) outcomes(questions []position) iter.Seq2[position, *outcome] {
-	return func(yield func(position, *outcome) bool) {
-		for _, at := range questions {
-			for _, a := range t.row.attempts[at.set][at.task] {
-				if !yield(at, &a.outcomes[at.question]) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// values returns a figure of each answer that has it.
-func (t tally) values(questions []position, of figure) (values []*float64) {
-	for _, o := range t.outcomes(questions) {
-		if x := of(o); x != nil {
-			values = append(values, x)
-		}
-	}
-	return values
-}
-
-func (t tally) estimate(questions []position, metric reward.Metric, of figure) (*float64, *Range) {
-	var c clusters
-	for at, o := range t.outcomes(questions) {
-		if x := of(o); x != nil {
-			c.add(t.row, at, *x)
-		}
-	}
-	return c.estimate(metric, t.seed)
-}
-
-// measure returns a figure's mean, and its differences from the other rows'.
-func (t tally) measure(questions []position, metric reward.Metric, of figure) *Headline {
-	h := &Headline{Metric: metric, Comparison: t.compare(questions, t.baseline, metric, of, of)}
-	h.Value, h.Interval = t.estimate(questions, metric, of)
-	if t.reference != nil {
-		h.Versus = new(t.compare(questions, t.reference, metric, of, of))
-	}
-	return h
-}
-
-func (t tally) scores(questions []position) *Scores {
-	s := &Scores{Questions: len(questions)}
-	tasks, metric := map[[2]int]bool{}, reward.Metric("")
-	for at, o := range t.outcomes(questions) {
-		tasks[[2]int{at.set, at.task}] = true
+// scores takes the outcomes of some questions, with each one's repeats side by side.
+func (t tally) scores(all []*outcome) *Scores {
+	tasks := groupBy(all, func(o *outcome) [2]int { return [2]int{o.at.set, o.at.task} })
+	s, metric := &Scores{Tasks: len(tasks), Questions: len(all) / t.repeats}, all[0].metric
+	for _, o := range all {
 		s.count(o)
-		if metric == "" {
-			metric = o.metric
-		} else if metric != o.metric {
+		if o.metric != metric {
 			metric = mixed
 		}
 	}
-	s.Tasks = len(tasks)
 	if metric != reward.MetricEM && metric != reward.MetricJudge {
-		s.Headline = t.measure(questions, metric, func(o *outcome) *float64 { return o.headline })
+		s.Headline = t.measure(all, metric, func(o *outcome) *float64 { return o.headline })
 	}
 	if metric == byReward { // no answer was right or wrong
 		return s
 	}
-	accuracy := t.measure(questions, metric, correctness)
+	accuracy := t.measure(all, metric, correctness)
 	s.Accuracy, s.AccuracyInterval, s.Comparison, s.Versus = accuracy.Value, accuracy.Interval, accuracy.Comparison, accuracy.Versus
 	s.Headline = cmp.Or(s.Headline, accuracy)
-	s.EM, s.EMInterval = t.estimate(questions, metric, func(o *outcome) *float64 { return o.EM })
-	s.F1, s.F1Interval = t.estimate(questions, metric, func(o *outcome) *float64 { return o.F1 })
-	s.EvidenceRecall = average(t.values(questions, func(o *outcome) *float64 { return o.EvidenceRecall }))
-	s.EvidencePreserved = average(t.values(questions, func(o *outcome) *float64 { return o.EvidencePreserved }))
-	s.PassAt = t.passAt(questions)
-	oracle := func(o *outcome) *float64 { return asScore(o.OracleCorrect) }
-	if values := t.values(questions, oracle); len(values) > 0 {
-		s.Oracle = &Oracle{Scored: len(values), Accuracy: *average(values), Tax: t.compare(questions, t.baseline, metric, oracle, correctness).Tax}
+	s.EM, s.EMInterval = t.estimate(all, metric, func(o *outcome) *float64 { return o.EM })
+	s.F1, s.F1Interval = t.estimate(all, metric, func(o *outcome) *float64 { return o.F1 })
+	s.EvidenceRecall = mean(all, func(o *outcome) *float64 { return o.EvidenceRecall })
+	s.EvidencePreserved = mean(all, func(o *outcome) *float64 { return o.EvidencePreserved })
+	s.PassAt = t.passAt(all)
+	oracle := figure(func(o *outcome) *float64 { return asScore(o.OracleCorrect) })
+	if asked := oracle.having(all); len(asked) > 0 {
+		s.Oracle = &Oracle{Scored: len(asked), Accuracy: *mean(asked, oracle), Tax: t.compare(asked, t.baseline, metric, oracle, correctness).Tax}
 	}
 	return s
 }
@@ -209,70 +150,159 @@ func (s *Scores) count(o *outcome) {
 	}
 }
 
-// passAt is for 1, 2, 4… tries, and all of them. It is over the questions with no failed repeat.
-func (t tally) passAt(questions []position) map[int]float64 {
-	repeats, chances := len(t.row.attempts[0][0]), map[int][]*float64{}
-	for i := range questions {
-		scores, right := t.values(questions[i:i+1], correctness), 0
-		if repeats < 2 || len(scores) < repeats {
+// addWork sums the attempts' counts, and takes the mean cost of those that answered every question.
+func (s *Scores) addWork(attempts []attempt) {
+	var unparsed Unparsed
+	var u memsys.Usage
+	var whole, questions, reading, units, tokens int
+	var wallSeconds float64
+	for _, a := range attempts {
+		unparsed.Reading += a.memory.Usage.Unparsed
+		unparsed.Answering += a.answering.Unparsed
+		s.add(a.steps)
+		if a.partial {
 			continue
 		}
-		for _, score := range scores {
-			right += int(*score)
-		}
-		for k := 1; k < 2*repeats; k *= 2 {
-			tries := min(k, repeats)
-			chances[tries] = append(chances[tries], new(stats.PassAt(tries, repeats, right)))
+		u.Add(a.memory.Usage)
+		u.Add(a.answering)
+		whole, questions = whole+1, questions+len(a.outcomes)
+		reading, units, tokens = reading+a.memory.Usage.Calls, units+a.memory.Units, tokens+a.memory.Tokens
+		wallSeconds += a.memory.WallSeconds + a.slowest
+	}
+	if unparsed != (Unparsed{}) {
+		s.Unparsed = &unparsed
+	}
+	if whole == 0 {
+		return
+	}
+	each := func(n int) float64 { return float64(n) / float64(whole) }
+	s.Cost = &Cost{
+		Calls: each(u.Calls), ReadingCalls: each(reading), PromptTokens: each(u.PromptTokens), CompletionTokens: each(u.CompletionTokens),
+		Cut: each(u.Cut), Embedded: each(u.Embedded), Reranked: each(u.Reranked), WebCalls: each(u.WebCalls),
+		Seconds: u.InCalls.Seconds() / float64(whole), WallSeconds: wallSeconds / float64(whole), StoreUnits: each(units), StoreTokens: each(tokens),
+		ReadingCallsPerQuestion: float64(reading) / float64(questions), AnsweringCallsPerQuestion: float64(u.Calls-reading) / float64(questions),
+	}
+}
+
+// measure returns a figure's mean, and its differences from the other rows'.
+func (t tally) measure(all []*outcome, metric reward.Metric, of figure) *Headline {
+	h := &Headline{Metric: metric, Comparison: t.compare(all, t.baseline, metric, of, of)}
+	h.Value, h.Interval = t.estimate(all, metric, of)
+	if t.reference != nil {
+		h.Versus = new(t.compare(all, t.reference, metric, of, of))
+	}
+	return h
+}
+
+// clusters sums a figure by task. A task counts as one at all of its document
+// counts, as its questions are the same, and so do the cuts of one conversation.
+func (t tally) clusters(all []*outcome, of figure) []stats.Cluster {
+	tasks := groupBy(of.having(all), func(o *outcome) [2]int {
+		s := t.row.sets[o.at.set]
+		return [2]int{s.file, s.tasks[o.at.task].family}
+	})
+	return mapped(tasks, func(task []*outcome) stats.Cluster {
+		return stats.Cluster{Sum: sum(mapped(task, of)), N: float64(len(task))}
+	})
+}
+
+// estimate returns a figure's mean and its interval. A reward has no bounds, so one task gives it none.
+func (t tally) estimate(all []*outcome, metric reward.Metric, of figure) (*float64, *Range) {
+	clusters, interval := t.clusters(all, of), stats.Share
+	if len(clusters) == 0 {
+		return nil, nil
+	}
+	if metric == byReward {
+		interval = stats.Mean
+	}
+	i := interval(clusters, t.seed)
+	if metric == byReward && len(clusters) < 2 {
+		return &i.Mean, nil
+	}
+	return &i.Mean, &Range{i.Low, i.High}
+}
+
+// passAt is for 1, 2, 4… tries, and all of them. It is over the questions with no failed repeat.
+func (t tally) passAt(all []*outcome) map[int]float64 {
+	var right []int
+	for repeats := range slices.Chunk(mapped(all, correctness), t.repeats) {
+		if !slices.Contains(repeats, nil) {
+			right = append(right, int(sum(repeats)))
 		}
 	}
+	if t.repeats < 2 || len(right) == 0 {
+		return nil
+	}
 	pass := map[int]float64{}
-	for tries, values := range chances {
-		pass[tries] = *average(values)
+	for k := 1; k < 2*t.repeats; k *= 2 {
+		tries := min(k, t.repeats)
+		pass[tries] = *average(mapped(right, func(n int) *float64 { return new(stats.PassAt(tries, t.repeats, n)) }))
 	}
 	return pass
 }
 
 // compare pairs each answer with the other row's to the same question, in the same repeat.
-func (t tally) compare(questions []position, other *row, metric reward.Metric, ours, theirs figure) Comparison {
-	var tax stats.Tax
-	var differences clusters
-	distinct := map[position]bool{}
-	for at, o := range t.outcomes(questions) {
-		if other == nil || !sameQuestion(t.row, other, at) {
-			continue
+func (t tally) compare(all []*outcome, other *row, metric reward.Metric, ours, theirs figure) Comparison {
+	difference := figure(func(o *outcome) *float64 {
+		if other == nil || !sameQuestion(t.row, other, o.at) {
+			return nil
 		}
-		x, y := ours(o), theirs(&other.attempts[at.set][at.task][o.Repeat].outcomes[at.question])
-		if x != nil && y != nil {
-			tax.Add(*x, *y)
-			distinct[position{t.row.sets[at.set].file, at.task, at.question}] = true
-			differences.add(t.row, at, *x-*y)
+		x, y := ours(o), theirs(&other.attempts[o.at.set][o.at.task][o.Repeat].outcomes[o.at.question])
+		if x == nil || y == nil {
+			return nil
 		}
-	}
-	benefit, paid, net := tax.Shares()
-	c := Comparison{Paired: int(tax.Questions), Benefit: &benefit, Tax: &paid, Net: &net}
-	switch {
-	case c.Paired == 0, other == t.row && metric == byReward:
+		return new(*x - *y)
+	})
+	paired := difference.having(all)
+	if len(paired) == 0 || other == t.row && metric == byReward {
 		return Comparison{}
-	case other == t.row:
-		return c
-	case metric == byReward:
-		c.Benefit, c.Tax = nil, nil
-		c.Net, c.NetInterval = differences.estimate(metric, t.seed)
-	default:
-		i := stats.Difference(differences.sums, len(distinct), t.seed)
-		c.NetInterval = &Range{i.Low, i.High}
 	}
-	c.P = new(stats.PairedP(differences.sums, t.seed))
+	benefit, tax, net := stats.Tax(mapped(paired, func(o *outcome) float64 { return *difference(o) }))
+	c := Comparison{Paired: len(paired), Benefit: &benefit, Tax: &tax, Net: &net}
+	if other == t.row {
+		return c
+	}
+	clusters := t.clusters(paired, difference)
+	c.P = new(stats.PairedP(clusters, t.seed))
+	if metric == byReward {
+		c.Benefit, c.Tax = nil, nil
+		c.Net, c.NetInterval = t.estimate(paired, metric, difference)
+		return c
+	}
+	distinct := groupBy(paired, func(o *outcome) position { return position{t.row.sets[o.at.set].file, o.at.task, o.at.question} })
+	i := stats.Difference(clusters, len(distinct), t.seed)
+	c.NetInterval = &Range{i.Low, i.High}
 	return c
 }
 
 // sameQuestion is false where a sweep, such as one over the seed, built other tasks.
 func sameQuestion(r, other *row, at position) bool {
-	if at.set >= len(other.sets) || at.task >= len(other.sets[at.set].heads) {
+	if at.set >= len(other.sets) || at.task >= len(other.sets[at.set].tasks) {
 		return false
 	}
-	ours, theirs := r.sets[at.set].heads[at.task].questions[at.question], other.sets[at.set].heads[at.task].questions
+	ours, theirs := r.sets[at.set].tasks[at.task].questions[at.question], other.sets[at.set].tasks[at.task].questions
 	return at.question < len(theirs) && ours.Text == theirs[at.question].Text && slices.Equal(ours.Answers, theirs[at.question].Answers)
+}
+
+func asScore(right *bool) *float64 {
+	if right == nil {
+		return nil
+	}
+	return new(float64(oneIf(*right)))
+}
+
+func oneIf(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func sum(values []*float64) (total float64) {
+	for _, value := range values {
+		total += *value
+	}
+	return total
 }
 
 // average is the plain mean of some scores, or nil if there are none or one is missing.
@@ -280,9 +310,5 @@ func average(values []*float64) *float64 {
 	if len(values) == 0 || slices.Contains(values, nil) {
 		return nil
 	}
-	sum := 0.0
-	for _, value := range values {
-		sum += *value
-	}
-	return new(sum / float64(len(values)))
+	return new(sum(values) / float64(len(values)))
 }

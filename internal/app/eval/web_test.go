@@ -47,8 +47,8 @@ func TestASpentCapOrAMissIsNoWrongAnswer(t *testing.T) {
 			t.Errorf("%s: %+v", name, r.Scores)
 		}
 	}
-	var tables strings.Builder
-	if _ = s.Print(&tables); !strings.Contains(tables.String(), "web calls") {
-		t.Error(&tables)
+	tables := s.Text("")
+	if !strings.Contains(tables, "web calls") {
+		t.Error(tables)
 	}
 }

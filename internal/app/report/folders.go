@@ -63,7 +63,7 @@ func open(ctx context.Context, dirs []string, tokenizerSource string) (folders [
 	if given != nil && !slices.ContainsFunc(folders, func(f *folder) bool { return f.run != nil && f.run.Metadata().TokenizerHash == given.Hash() }) {
 		return nil, fault.Inputf("--tokenizer %s has a vocabulary that no run here used; give a run's own, or none", tokenizerSource)
 	}
-	for i, name := range shortNames(paths) {
+	for i, name := range eval.ShortNames(paths) {
 		folders[i].name = name
 	}
 	return folders, nil
@@ -100,18 +100,4 @@ func within(dir string) (found []string) {
 		}
 	}
 	return found
-}
-
-// shortNames returns the shortest ends of distinct paths that tell them apart.
-func shortNames(paths []string) []string {
-	for depth := 1; ; depth++ {
-		var names []string
-		for _, path := range paths {
-			parts := strings.Split(filepath.ToSlash(path), "/")
-			names = append(names, strings.Join(parts[max(len(parts)-depth, 0):], "/"))
-		}
-		if len(slices.Compact(slices.Sorted(slices.Values(names)))) == len(names) {
-			return names
-		}
-	}
 }

@@ -60,9 +60,9 @@ func TestAnEvaluationBuildsEachSavedMemoryOnce(t *testing.T) {
 			t.Errorf("%s: %+v, %+v in %s", name, r.Cost, r.Unparsed, r.Memories)
 		}
 	}
-	var printed strings.Builder
-	if _ = s.Print(&printed); s.Systems["memforest"].Cost.AnsweringCallsPerQuestion != 1 || strings.Count(printed.String(), "1 in reading and 0 in answering") != 3 {
-		t.Errorf("printed:\n%s", &printed)
+	printed := s.Text("")
+	if s.Systems["memforest"].Cost.AnsweringCallsPerQuestion != 1 || strings.Count(printed, "1 in reading and 0 in answering") != 3 {
+		t.Errorf("printed:\n%s", printed)
 	}
 	folder := filepath.Join(dir, s.Systems["memforest"].Memories)
 	files, _ := filepath.Glob(filepath.Join(folder, "*.db*"))

@@ -197,10 +197,9 @@ func TestAVariantWithNoSignalIsMarkedAndTheNextIsTrained(t *testing.T) {
 	defer stop()
 	training.Go(func() { trainer(ctx, dir) })
 	s := run(t, c, ablate.Options{Variants: []string{"no-delete,no-update"}, Train: true, Approve: func(ablate.Bill) error { return nil }}, dir)
-	var printed strings.Builder
-	_ = s.Print(&printed)
-	if s.Systems["no-delete"].NoSignal == "" || s.Systems["no-update"].NoSignal != "" || !strings.Contains(printed.String(), "  no-delete (no signal)  ") {
-		t.Errorf("no-update: %q\n%s", s.Systems["no-update"].NoSignal, &printed)
+	printed := s.Text("")
+	if s.Systems["no-delete"].NoSignal == "" || s.Systems["no-update"].NoSignal != "" || !strings.Contains(printed, "  no-delete (no signal)  ") {
+		t.Errorf("no-update: %q\n%s", s.Systems["no-update"].NoSignal, printed)
 	}
 }
 

@@ -67,7 +67,7 @@ func TestTheFactThatGotLeastFarDecides(t *testing.T) {
 func TestGoldUnitsAreThoseAboutTheEvidence(t *testing.T) {
 	chunk := []memsys.Source{0, 1, 3}
 	units := []memsys.Unit{{Text: "Voss made Blue Bay", Sources: chunk}, {Text: "Quill studied law", Sources: chunk}, {Text: "Reed: St. Louis", Sources: []memsys.Source{2}}}
-	gold, preserved := NewDerived(units).Gold(story, []int{1, 4})
+	gold, preserved := Gold(units, story, []int{1, 4})
 	if !slices.Equal(gold, []string{"Quill studied law"}) || preserved != 3.0/7/2 {
 		t.Errorf("%q, %v preserved", gold, preserved)
 	}

@@ -12,29 +12,35 @@ import (
 // count as made from all that it was reading, so most are about something else.
 const goldUnitsEach = 4
 
-// Derived has the texts of a memory's units under each document that they were made from.
-type Derived map[memsys.Source][]string
-
-// NewDerived indexes a memory's units.
-func NewDerived(units []memsys.Unit) Derived {
-	d := Derived{}
-	for _, u := range units {
-		for _, s := range u.Sources {
-			d[s] = append(d[s], u.Text)
+// Evidence returns the positions of q's evidence among t's documents.
+func Evidence(t task.Task, q task.Question) (positions []int) {
+	for i, d := range t.Documents {
+		if slices.Contains(q.Evidence, d.ID) {
+			positions = append(positions, i)
 		}
 	}
-	return d
+	return positions
+}
+
+// madeFrom returns the texts of the units that were made from a document.
+func madeFrom(units []memsys.Unit, document int) (texts []string) {
+	for _, u := range units {
+		if slices.Contains(u.Sources, memsys.Source(document)) {
+			texts = append(texts, u.Text)
+		}
+	}
+	return texts
 }
 
 // Gold returns the units for the oracle, and the share of evidence preserved:
 // the mean, over the evidence documents, of the share of a document's content
 // words that are in those units. Of the units made from a document, they are
 // the few that have most of its words.
-func (d Derived) Gold(t task.Task, evidence []int) (units []string, preserved float64) {
+func Gold(stored []memsys.Unit, t task.Task, evidence []int) (units []string, preserved float64) {
 	for _, i := range evidence {
-		text, kept := t.Documents[i].Text, d[memsys.Source(i)]
+		text := t.Documents[i].Text
 		wanted := content(text)
-		kept = closestFirst(kept, wanted)
+		kept := closestFirst(madeFrom(stored, i), wanted)
 		kept = slices.DeleteFunc(kept[:min(len(kept), goldUnitsEach)], func(unit string) bool {
 			return shared(content(unit), wanted) == 0 && !strings.Contains(unit, text)
 		})
@@ -59,12 +65,7 @@ func (d Derived) Gold(t task.Task, evidence []int) (units []string, preserved fl
 func Recall(shown []memsys.Unit, t task.Task, evidence []int, corpus func() *Corpus) float64 {
 	found := 0
 	for _, i := range evidence {
-		var texts []string
-		for _, u := range shown {
-			if slices.Contains(u.Sources, memsys.Source(i)) {
-				texts = append(texts, u.Text)
-			}
-		}
+		texts := madeFrom(shown, i)
 		quotes := func(text string) bool { return strings.Contains(text, strings.TrimSpace(t.Documents[i].Text)) }
 		if slices.ContainsFunc(texts, quotes) || len(texts) > 0 && corpus().cover(texts, []int{i}) {
 			found++

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"context"
+	"maps"
 	"math"
 	"slices"
 
@@ -26,16 +27,6 @@ func NewCorpus(t task.Task) *Corpus {
 		}
 	}
 	return c
-}
-
-// Evidence returns the positions of q's evidence among t's documents.
-func Evidence(t task.Task, q task.Question) (positions []int) {
-	for i, d := range t.Documents {
-		if slices.Contains(q.Evidence, d.ID) {
-			positions = append(positions, i)
-		}
-	}
-	return positions
 }
 
 // ByStrings returns the string heuristic's test for q. Texts are enough if
@@ -127,10 +118,7 @@ func (c *Corpus) scores(words []string) map[int]float64 {
 func nearest(scores map[int]float64, among []int) []int {
 	best := slices.Clone(among)
 	if among == nil {
-		for i := range scores {
-			best = append(best, i)
-		}
-		slices.Sort(best)
+		best = slices.Sorted(maps.Keys(scores))
 	}
 	top := 0.0
 	for _, i := range best {

@@ -2,6 +2,7 @@ package stats_test
 
 import (
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/memroll/memroll/internal/app/eval/stats"
@@ -20,17 +21,9 @@ func singles(counts map[float64]int) (clusters []stats.Cluster) {
 }
 
 func TestTaxGivesThePublishedExample(t *testing.T) {
-	var tax stats.Tax
-	for _, c := range []struct {
-		questions        int
-		system, baseline float64
-	}{{40, 1, 0}, {328, 1, 1}, {60, 0, 1}, {72, 0, 0}} {
-		for range c.questions {
-			tax.Add(c.system, c.baseline)
-		}
-	}
-	if b, paid, net := tax.Shares(); b != 0.08 || paid != 0.12 || net != -0.04 || tax.Questions != 500 {
-		t.Errorf("benefit %v, tax %v, net %v of %v questions; want 0.08, 0.12, -0.04 of 500", b, paid, net, tax.Questions)
+	differences := slices.Concat(slices.Repeat([]float64{1}, 40), make([]float64, 328+72), slices.Repeat([]float64{-1}, 60))
+	if benefit, tax, net := stats.Tax(differences); benefit != 0.08 || tax != 0.12 || net != -0.04 {
+		t.Errorf("benefit %v, tax %v, net %v; want 0.08, 0.12, -0.04", benefit, tax, net)
 	}
 }
 
