@@ -109,7 +109,7 @@ func onlyFlags(_ context.Context, c *cli.Command) error {
 
 // Unexpected is the error for an argument that follows no flag.
 func Unexpected(argument string) error {
-	return fault.Inputf("unexpected argument %q; each file or value needs its flag, as in --tasks A --tasks B, and quotes if it is a glob or has spaces", argument)
+	return fault.Inputf("unexpected argument %q; each file or value needs a flag of its own, and quotes if it is a glob or has spaces", argument)
 }
 
 func needCommand(_ context.Context, c *cli.Command) error {
