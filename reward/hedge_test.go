@@ -75,7 +75,7 @@ func TestOnlyEvaluationAsksTheJudgeAboutAHedge(t *testing.T) {
 	for _, official := range []bool{false, true} {
 		s := Scorer{Metric: MetricJudge, Judge: lenient, Official: official}
 		for _, hedge := range []string{"Lima, or not mentioned", "Oslo or Lima", "Oslo, maybe Lima"} {
-			if got := scoreOf(t, s, "longmemeval", asking("Lima"), hedge); got != credit(official) {
+			if got := scoreOf(t, s, "longmemeval", asking("Lima"), hedge); got != oneIf(official) {
 				t.Errorf("%q, official %v: got %v", hedge, official, got)
 			}
 		}

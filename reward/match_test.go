@@ -28,7 +28,7 @@ func TestEqualsTheOfficialScorer(t *testing.T) {
 			t.Fatal(err)
 		}
 		pairs++
-		em, f1 := credit(ExactMatch(want.Prediction, want.Gold)), F1(want.Prediction, want.Gold)
+		em, f1 := oneIf(ExactMatch(want.Prediction, want.Gold)), F1(want.Prediction, want.Gold)
 		if em != want.EM || f1 != want.F1 {
 			t.Errorf("got EM %v and F1 %v, want %+v", em, f1, want)
 		}

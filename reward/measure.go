@@ -48,12 +48,12 @@ func Measure(dataset string, q task.Question, prediction string) (em, f1 float64
 		return 0, 0
 	}
 	if q.Unanswerable && !official(dataset) {
-		abstained := credit(abstainsInAnyWords(q.Text, prediction))
+		abstained := oneIf(abstainsInAnyWords(q.Text, prediction))
 		return abstained, abstained
 	}
 	if q.Unanswerable {
 		abstained := abstains(q.Text, prediction)
-		return credit(abstained), credit(abstained || dataset == locomo && locomoAbstains(prediction))
+		return oneIf(abstained), oneIf(abstained || dataset == locomo && locomoAbstains(prediction))
 	}
 	for _, gold := range q.Answers {
 		var e, f float64
@@ -61,12 +61,12 @@ func Measure(dataset string, q task.Question, prediction string) (em, f1 float64
 		case locomo:
 			e, f = locomoScores(q.Category, prediction, gold)
 		case personaMem:
-			e = credit(choosesOnly(prediction, gold))
+			e = oneIf(choosesOnly(prediction, gold))
 			f = e
 		case musique:
-			e, f = credit(ExactMatch(prediction, gold)), musiqueF1(prediction, gold)
+			e, f = oneIf(ExactMatch(prediction, gold)), musiqueF1(prediction, gold)
 		case hotpotQA, twoWiki, longMemEval:
-			e, f = credit(ExactMatch(prediction, gold)), F1(prediction, gold)
+			e, f = oneIf(ExactMatch(prediction, gold)), F1(prediction, gold)
 		default:
 			e, f = generalScores(prediction, gold)
 		}
@@ -85,7 +85,7 @@ func locomoScores(category, prediction, gold string) (em, f1 float64) {
 	if category == "open-domain" || category == "3" {
 		gold, _, _ = strings.Cut(gold, ";")
 	}
-	em = credit(slices.Equal(distinct(locomoWords(prediction)), distinct(locomoWords(gold))))
+	em = oneIf(slices.Equal(distinct(locomoWords(prediction)), distinct(locomoWords(gold))))
 	if !locomoLists(category) {
 		return em, overlap(locomoStems(prediction), locomoStems(gold))
 	}

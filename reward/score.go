@@ -128,7 +128,7 @@ func (s Scorer) byQuestion(ctx context.Context, t task.Task, predictions map[str
 			if err != nil {
 				return fmt.Errorf("judging question %s of task %s: %w", q.ID, t.ID, err)
 			}
-			scores[i] = credit(correct)
+			scores[i] = oneIf(correct)
 			return nil
 		})
 	}
@@ -177,7 +177,7 @@ func (s Scorer) check(t task.Task) error {
 	return nil
 }
 
-func credit(right bool) float64 {
+func oneIf(right bool) float64 {
 	if right {
 		return 1
 	}

@@ -135,25 +135,16 @@ func decodeMetadata(md arrow.Metadata) (Metadata, error) {
 
 // check covers the keys that decide how a trainer reads the logprobs.
 func (m Metadata) check() error {
-	if err := oneOf("api", m.API, "tokens", apiChat); err != nil {
-		return err
-	}
-	if err := oneOf("logprob_mode", m.LogprobMode, "raw", "processed", "unknown", "none"); err != nil {
-		return err
-	}
+	choices := map[string][]string{"api": {"tokens", apiChat}, "logprob_mode": {"raw", "processed", "unknown", "none"}}
 	for _, k := range m.keys() {
+		if allowed, ok := choices[k.name]; ok && !slices.Contains(allowed, k.text()) {
+			return fmt.Errorf("%s%s is %q, not one of %s", keyPrefix, k.name, k.text(), strings.Join(allowed, ", "))
+		}
 		if v, ok := k.field.(*float64); ok && !finite(*v) {
 			return fmt.Errorf("%s%s is %v, not a finite number", keyPrefix, k.name, *v)
 		}
 	}
 	return nil
-}
-
-func oneOf(key, value string, allowed ...string) error {
-	if slices.Contains(allowed, value) {
-		return nil
-	}
-	return fmt.Errorf("%s%s is %q, not one of %s", keyPrefix, key, value, strings.Join(allowed, ", "))
 }
 
 func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }

@@ -125,7 +125,7 @@ func (e *Engine) group(ctx context.Context, job Job, session *replicas.Session) 
 				return err
 			}
 			m := member{Options: &e.o, job: job, index: i, task: prepared, session: session}
-			err = m.persist(ctx, func(ctx context.Context) (err error) {
+			err = m.retry(ctx, func(ctx context.Context) (err error) {
 				attempts[i], err = m.episode(ctx)
 				return err
 			})
@@ -133,7 +133,7 @@ func (e *Engine) group(ctx context.Context, job Job, session *replicas.Session) 
 				return err
 			}
 			leave() // the policy has room for others while the judge works
-			return m.persist(ctx, func(ctx context.Context) error { return m.Scorer.Grade(ctx, job.Task, &attempts[i].Trajectory) })
+			return m.retry(ctx, func(ctx context.Context) error { return m.Scorer.Grade(ctx, job.Task, &attempts[i].Trajectory) })
 		})
 	}
 	if err := members.Wait(); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -31,10 +32,10 @@ type attempt struct {
 	prompts []env.Observation
 }
 
-// persist repeats work whose own retries ran out, and decides whom its last
+// retry repeats work whose own retries ran out, and decides whom its last
 // failure concerns: this task, or the whole run. Only the time of the attempt
 // that succeeds goes on the context's clock.
-func (m member) persist(ctx context.Context, work func(context.Context) error) error {
+func (m member) retry(ctx context.Context, work func(context.Context) error) error {
 	for n := 1; ; n++ {
 		timed := WithClock(ctx, Spent(ctx))
 		err := work(timed)
@@ -101,4 +102,26 @@ func Seed(run int64, place, member, step int) int64 {
 	}
 	sum := sha256.Sum256(b[:])
 	return int64(binary.BigEndian.Uint64(sum[:]) >> 1)
+}
+
+// Solo is a member outside any group, for a memory system. It has a member's
+// requests and retries, and no task, golds or reward.
+type Solo struct{ m member }
+
+// Solo returns the member with that index at a place in the run.
+func (o *Options) Solo(place, index int) Solo {
+	return Solo{member{Options: o, job: Job{Place: place, Task: task.Task{ID: fmt.Sprint("number ", place+1)}}, index: index}}
+}
+
+// Request returns what the member sends for a turn.
+func (s Solo) Request(t Turn) llm.Request { return s.m.request(t) }
+
+// Do runs work on a session of its own, and again from the start if it fails in a
+// way that may pass. The error is [fault.Isolated] if other tasks may still succeed.
+func (s Solo) Do(ctx context.Context, work func(context.Context, *replicas.Session) error) error {
+	return s.m.retry(ctx, func(ctx context.Context) error {
+		session := s.m.Policy.NewSession(1)
+		defer session.Leave()
+		return work(ctx, session)
+	})
 }

@@ -13,7 +13,7 @@ func (r *Runner) batch(ctx context.Context) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for {
-		if err := r.mu.Await(ctx, func() bool { return r.news || r.finished }); err != nil {
+		if err := r.mu.Await(ctx, func() bool { return r.changed || r.finished }); err != nil {
 			return err
 		}
 		groups, err := r.nextBatch()
@@ -33,7 +33,7 @@ func (r *Runner) batch(ctx context.Context) error {
 		} else if r.finished {
 			return nil
 		} else {
-			r.news = false
+			r.changed = false
 		}
 		r.mu.Broadcast()
 	}

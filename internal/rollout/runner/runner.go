@@ -7,11 +7,13 @@ package runner
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"math"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/notify"
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/internal/runfolder"
@@ -56,14 +58,20 @@ type Runner struct {
 	mu       notify.Mutex
 	allowed  int
 	open     int  // groups begun and not yet on disk
-	news     bool // the folder changed since the batcher last looked
+	changed  bool // the folder changed since the batcher last looked
 	finished bool // every place that the run needs is on disk
-	failures
+
+	// failed has the places beyond the last batch that failed in this process.
+	failed map[int]bool
+	// proven says that this process has made a group. Until then failures stay
+	// unrecorded, so that after a bad setting is corrected their tasks are tried again.
+	proven     bool
+	unrecorded []runfolder.Aside
 }
 
 // New returns a runner that goes on from what the folder holds.
 func New(o Options) *Runner {
-	return &Runner{o: o, allowed: o.Allowed, news: true, failures: failures{failed: map[int]bool{}}}
+	return &Runner{o: o, allowed: o.Allowed, changed: true, failed: map[int]bool{}}
 }
 
 // Allow lets the run's first n groups be begun.
@@ -118,13 +126,14 @@ func (r *Runner) dispatch(ctx context.Context, stop context.CancelCauseFunc) err
 			return err
 		}
 		job := rollout.Job{Place: place, Task: t}
-		r.mu.Change(func() { r.open++ })
-		if err := r.o.Source.Start(ctx, job, func(g trajectory.Group, err error) {
+		done := func(g trajectory.Group, err error) {
 			if err := r.record(ctx, job, g, err); err != nil {
 				stop(err)
 			}
-			r.mu.Change(func() { r.open--; r.news = true })
-		}); err != nil {
+			r.mu.Change(func() { r.open, r.changed = r.open-1, true })
+		}
+		r.mu.Change(func() { r.open++ })
+		if err := r.o.Source.Start(ctx, job, done); err != nil {
 			r.mu.Change(func() { r.open-- })
 			return err
 		}
@@ -148,9 +157,66 @@ func (r *Runner) awaitTurn(ctx context.Context, place int) (needed bool, err err
 		}
 		needed = rank < r.o.Groups
 		if !needed {
-			return r.open == 0 && !r.news
+			return r.open == 0 && !r.changed
 		}
 		return rank < r.allowed && rank-p.Committed < r.o.Ahead
 	})
 	return needed, err
+}
+
+// record stores what became of a job. An error ends the run.
+func (r *Runner) record(ctx context.Context, job rollout.Job, g trajectory.Group, failure error) error {
+	if failure == nil {
+		if err := r.o.Folder.Add(g, job.Task); err != nil {
+			return err
+		}
+	} else if !fault.IsIsolated(failure) || ctx.Err() != nil {
+		return failure
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if failure == nil {
+		r.proven = true
+	} else {
+		r.failed[job.Place] = true
+		if r.streak(job.Place) >= r.o.MaxFailures {
+			return fmt.Errorf("%d tasks in a row failed (rollout.max_failures); one was %s: %w", r.o.MaxFailures, job.Task.ID, failure)
+		}
+		r.unrecorded = append(r.unrecorded, runfolder.Aside{Place: job.Place, TaskID: job.Task.ID, Kind: runfolder.Failed, Reason: failure.Error()})
+	}
+	if !r.proven {
+		return nil
+	}
+	return r.setAside()
+}
+
+// streak counts by place and not by time, as failures tend to finish first.
+func (r *Runner) streak(place int) int {
+	first, last := place, place
+	for r.failed[first-1] {
+		first--
+	}
+	for r.failed[last+1] {
+		last++
+	}
+	return last - first + 1
+}
+
+func (r *Runner) setAside() error {
+	for ; len(r.unrecorded) > 0; r.unrecorded = r.unrecorded[1:] {
+		a := r.unrecorded[0]
+		if err := r.o.Folder.SetAside(a); err != nil {
+			return err
+		}
+		r.o.Log.Warn(fmt.Sprintf("task %s is set aside, as %s records: %s", a.TaskID, runfolder.AsideFile, a.Reason))
+	}
+	return nil
+}
+
+// recordLastFailures is for a process that ends without having made a group.
+func (r *Runner) recordLastFailures() error {
+	if p := r.o.Folder.Progress(); len(r.unrecorded) > 0 && p.Committed+p.Pending == 0 {
+		return fmt.Errorf("no task gave a group; %s failed so: %s", r.unrecorded[0].TaskID, r.unrecorded[0].Reason)
+	}
+	return r.setAside()
 }
