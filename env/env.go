@@ -100,4 +100,12 @@ func New(c Config, p Parts) (*Env, error) {
 	return e, e.tryTemplates()
 }
 
+// With returns an environment that has the rules and prompts of e, and another
+// embedder and other tools. The tools may be nil.
+func (e *Env) With(embedder store.Embedder, tools Tools) *Env {
+	other := *e
+	other.embedder, other.tools = embedder, tools
+	return &other
+}
+
 func (e *Env) can(op trajectory.Op) bool { return !slices.Contains(e.dropped, op) }

@@ -37,7 +37,7 @@ that is not up yet, and exits when the run is finished. Example:
 			}
 			log := command.Display(cmd).Logger()
 			w := &fleet.Worker{Address: cmd.String("fleet"), Fleet: cmd.String("name"), Concurrency: cmd.Int("concurrency"), Stay: cmd.Bool("stay"), Log: log}
-			stop, err := telemetry.Serve(cmd.String("metrics"), w.Reading, log)
+			stop, err := telemetry.Serve(cmd.String("metrics"), w.Measure, log)
 			if err != nil {
 				return err
 			}

@@ -19,9 +19,10 @@ import (
 	"github.com/memroll/memroll/internal/rollout"
 )
 
-// Engine is the parts of a command that samples scored groups, joined. The
-// embedder and the judge are inside its options. It must be closed.
+// Engine samples scored groups, for `rollout run`, `grpo train` and a fleet's
+// workers. The embedder and the judge are known only to it. It must be closed.
 type Engine struct {
+	*rollout.Engine
 	Options  rollout.Options
 	Spec     *Spec
 	Replicas *policy.Replicas
@@ -40,22 +41,17 @@ func OpenEngine(ctx context.Context, c config.Config, anyWeights bool, log *slog
 	if _, err := Open(ctx, &c, o, parts); err != nil {
 		return nil, err
 	}
-	return newEngine(parts, o.Clock)
+	return newEngine(parts, o.Clock), nil
 }
 
 // newEngine takes over open parts.
-func newEngine(parts Want, clock *timeuse.Clock) (*Engine, error) {
+func newEngine(parts Want, clock *timeuse.Clock) *Engine {
 	p, embedder, tools := parts.Policy, parts.Embedder, parts.Tools
 	var timed env.Tools
 	if p.config.Web.On() {
 		timed = timedTools{tools.Web, clock}
 	}
-	environment, err := p.Environment(embedder.Embedder, timed)
-	if err != nil {
-		parts.close()
-		return nil, err
-	}
-	options := p.EngineOptions(environment)
+	options := p.EngineOptions(embedder.Embedder, timed)
 	options.Scorer = Scorer(&p.config, *parts.Judge)
 	spec := &Spec{
 		Config: p.config, Prompts: p.Prompts, Metadata: p.Metadata(), Info: p.Info, Embedder: embedder.Name,
@@ -64,7 +60,7 @@ func newEngine(parts Want, clock *timeuse.Clock) (*Engine, error) {
 	for _, s := range p.Servers {
 		spec.PolicyURLs = append(spec.PolicyURLs, s.URL())
 	}
-	return &Engine{Options: options, Spec: spec, Replicas: p.Replicas, Web: tools.Web, Clock: clock, Close: parts.close}, nil
+	return &Engine{Engine: rollout.New(options), Options: options, Spec: spec, Replicas: p.Replicas, Web: tools.Web, Clock: clock, Close: parts.close}
 }
 
 // JoinEngine builds the engine of a [Spec.WorkerSetup], reading no file.
@@ -97,12 +93,12 @@ func JoinEngine(ctx context.Context, data []byte, concurrency int, tools env.Too
 	}
 	parts.Policy = &Policy{policy.Join(servers, setup.Info, PolicyOptions(&c, prompts, o)), prompts}
 	parts.Tools = &Tools{Web: tools, Name: setup.WebName}
-	e, err := newEngine(parts, o.Clock)
-	if err == nil && e.Spec.Identity() != setup.Identity {
+	e := newEngine(parts, o.Clock)
+	if e.Spec.Identity() != setup.Identity {
 		e.Close()
 		return nil, fault.Inputf("this worker's prompts, embedder or judge differ from the coordinator's; use the same build on both, and addresses that mean the same servers on every machine")
 	}
-	return e, err
+	return e, nil
 }
 
 // openWhenUp is [Open] that waits for servers which are down.

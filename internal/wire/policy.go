@@ -12,6 +12,7 @@ import (
 	"github.com/memroll/memroll/internal/inference/policy"
 	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/store"
 	"github.com/memroll/memroll/trainer_bridge"
 )
 
@@ -81,11 +82,12 @@ func PolicyOptions(c *config.Config, prompts *Prompts, o remote.Options) policy.
 	return options
 }
 
-// EngineOptions returns the options of an engine that plays e with p. They have no scorer.
-func (p Policy) EngineOptions(e *env.Env) rollout.Options {
+// EngineOptions returns the options of an engine that samples from p. They have
+// no scorer. tools may be nil.
+func (p Policy) EngineOptions(embedder store.Embedder, tools env.Tools) rollout.Options {
 	c := &p.config
 	o := rollout.Options{
-		Env: e, Policy: p.Pool, Request: PolicyOptions(c, p.Prompts, remote.Options{}).Request,
+		Env: p.Environment(embedder, tools), Policy: p.Pool, Request: PolicyOptions(c, p.Prompts, remote.Options{}).Request,
 		ContextTokens: policy.Shorter(p.ContextTokens, c.Policy.ContextTokens),
 		Reward:        c.Reward, Seed: c.Seed, GroupSize: c.Rollout.GroupSize,
 		MemberAttempts: c.Rollout.MemberAttempts, TrajectoryTimeout: c.Rollout.TrajectoryTimeout, Log: p.Pool.Log,

@@ -56,42 +56,38 @@ func NewPrompts(c *config.Config, a Assets) (*Prompts, error) {
 			return nil, fault.Inputf("%s: %w", c.Policy.ChatTemplate, err)
 		}
 	}
-	p := &Prompts{Assets: a, Tokenizer: t, config: *c}
-	type unconnected struct{ env.Tools }
-	p.offline, err = p.newEnv(embed.Lexical(1), unconnected{}, &p.templateFrame)
-	if err != nil {
-		return nil, err
-	}
-	return p, nil
-}
-
-// Environment returns the environment that has these prompts. tools may be nil.
-func (p *Prompts) Environment(embedder store.Embedder, tools env.Tools) (*env.Env, error) {
-	return p.newEnv(embedder, tools, new(tokenizer.Frame))
+	return newPrompts(c, a, t)
 }
 
 // templatePlace matches how text/template begins an error.
 var templatePlace = regexp.MustCompile(`^(.*?)template: (\w+):(\d+)`)
 
-// newEnv leaves in frame what the chat template puts around the environment's prompts.
-func (p *Prompts) newEnv(embedder store.Embedder, tools env.Tools, frame *tokenizer.Frame) (*env.Env, error) {
-	c := &p.config
-	parts := env.Parts{Tokenizer: p.Tokenizer, Embedder: embedder, Tools: tools, Environments: registry.Kinds(), Templates: p.Assets.Templates}
-	parts.Frame = func(system string) (_ env.Frame, err error) {
-		*frame, err = p.frame(system)
-		return p.toSend(*frame), err
-	}
-	if c.Policy.ChatTemplate == noChatTemplate {
-		parts.Frame = nil
+func newPrompts(c *config.Config, a Assets, t *tokenizer.Tokenizer) (_ *Prompts, err error) {
+	type unconnected struct{ env.Tools }
+	p := &Prompts{config: *c, Assets: a, Tokenizer: t}
+	parts := env.Parts{Tokenizer: t, Embedder: embed.Lexical(1), Tools: unconnected{}, Environments: registry.Kinds(), Templates: a.Templates}
+	if c.Policy.ChatTemplate != noChatTemplate {
+		parts.Frame = func(system string) (_ env.Frame, err error) {
+			p.templateFrame, err = p.frame(system)
+			return p.toSend(p.templateFrame), err
+		}
 	}
 	rules := c.Env.Config
 	rules.QueryInstruction = c.QueryInstruction()
-	e, err := env.New(rules, parts)
+	p.offline, err = env.New(rules, parts)
 	if m := templatePlace.FindStringSubmatch(fmt.Sprint(err)); m != nil && c.Env.Templates != "" {
 		file := filepath.Join(c.Env.Templates, m[2]+".tmpl")
-		return nil, fault.Inputf("%s%s:%s%s", m[1], file, m[3], strings.TrimPrefix(err.Error(), m[0]))
+		err = fmt.Errorf("%s%s:%s%s", m[1], file, m[3], strings.TrimPrefix(err.Error(), m[0]))
 	}
-	return e, fault.Input(err)
+	if err != nil {
+		return nil, fault.Input(err)
+	}
+	return p, nil
+}
+
+// Environment returns the environment that has these prompts. tools may be nil.
+func (p *Prompts) Environment(embedder store.Embedder, tools env.Tools) *env.Env {
+	return p.offline.With(embedder, tools)
 }
 
 // frame renders the chat template, and says in an error where that came from.

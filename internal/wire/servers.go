@@ -44,16 +44,9 @@ func StartLocal(ctx context.Context, fail context.CancelCauseFunc, c *config.Con
 	if embedder != "" {
 		c.Embedder.URL = url
 	}
-	stopping := make(chan struct{})
-	go func() {
-		select {
-		case <-server.Exited():
-			fail(server.Death())
-		case <-stopping:
-		}
-	}()
+	unwatch := context.AfterFunc(server.Life, func() { fail(server.Death()) })
 	return func() {
-		close(stopping)
+		unwatch()
 		server.Stop()
 	}, nil
 }

@@ -170,12 +170,8 @@ func (p Policy) Vary(c config.Config, embedder store.Embedder, tools env.Tools) 
 	if err != nil {
 		return nil, err
 	}
-	e, err := prompts.newEnv(embedder, tools, &prompts.templateFrame)
-	if err != nil {
-		return nil, err
-	}
 	v := &ask.Client{
-		Options: Policy{p.Replicas, prompts}.EngineOptions(e), Tokenizer: prompts.Tokenizer, Dialect: c.Env.Dialect,
+		Options: Policy{p.Replicas, prompts}.EngineOptions(embedder, tools), Tokenizer: prompts.Tokenizer, Dialect: c.Env.Dialect,
 		Digest: promptsDigest(prompts.Tokenizer.Hash(), prompts.toSend(prompts.templateFrame), prompts.usedTemplates(p.config.Web.On())),
 	}
 	if c.Policy.ChatTemplate != noChatTemplate {
@@ -188,8 +184,7 @@ func (p Policy) Vary(c config.Config, embedder store.Embedder, tools env.Tools) 
 	return v, nil
 }
 
-// vary returns prompts for c, which share p's tokenizer if it is the same. They
-// are whole once newEnv has given them their frame.
+// vary returns prompts for c, which share p's tokenizer if it is the same.
 func (p *Prompts) vary(c *config.Config) (_ *Prompts, err error) {
 	a := p.Assets
 	if c.Env.Templates != p.config.Env.Templates || c.Env.Prompts != p.config.Env.Prompts {
@@ -207,7 +202,7 @@ func (p *Prompts) vary(c *config.Config) (_ *Prompts, err error) {
 	if a.ChatTemplate != p.Assets.ChatTemplate {
 		return NewPrompts(c, a)
 	}
-	return &Prompts{Assets: a, Tokenizer: p.Tokenizer, config: *c}, nil
+	return newPrompts(c, a, p.Tokenizer)
 }
 
 // AsAnswerer returns the settings under which an answerer is opened as a second policy.

@@ -59,12 +59,8 @@ func Demos(ctx context.Context, c config.Config, out string, log *slog.Logger) (
 	if err != nil {
 		return d, err
 	}
-	environment, err := prompts.Environment(embedder.Embedder, nil)
-	if err != nil {
-		return d, err
-	}
 	player := demos.Player{
-		Env: environment, Rules: c.Env.Config, Tokenizer: prompts.Tokenizer, EndThinking: prompts.EndThinking(),
+		Env: prompts.Environment(embedder.Embedder, nil), Rules: c.Env.Config, Tokenizer: prompts.Tokenizer, EndThinking: prompts.EndThinking(),
 		Budget: rollout.Budget{Context: c.Policy.ContextTokens, Completion: c.Sampling.MaxTokens},
 	}
 	if err := player.Check(); err != nil {

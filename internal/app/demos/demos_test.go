@@ -35,7 +35,7 @@ func player(t *testing.T, settings ...string) (demos.Player, *tokenizer.Tokenize
 	testenv.Set(t, &c, append([]string{"env.chunk_documents=1"}, settings...)...)
 	p := must(wire.ReadPrompts(t.Context(), &c, tokenizertest.Dir(t)))
 	budget := rollout.Budget{Context: c.Policy.ContextTokens, Completion: c.Sampling.MaxTokens}
-	return demos.Player{Env: must(p.Environment(embed.Lexical(1024), nil)), Rules: c.Env.Config, Tokenizer: p.Tokenizer, Budget: budget}, p.Tokenizer
+	return demos.Player{Env: p.Environment(embed.Lexical(1024), nil), Rules: c.Env.Config, Tokenizer: p.Tokenizer, Budget: budget}, p.Tokenizer
 }
 
 // bridge needs two hops, and has a distractor between them.

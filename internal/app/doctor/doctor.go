@@ -5,7 +5,9 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
+	"io"
 	"log/slog"
 	"strings"
 
@@ -180,4 +182,12 @@ func (warnings) Enabled(_ context.Context, l slog.Level) bool { return l >= slog
 func (w warnings) Handle(_ context.Context, record slog.Record) error {
 	w.report.add("web", probe.Warn, record.Message)
 	return nil
+}
+
+// Print writes a line for each check.
+func (r Report) Print(w io.Writer) error { return probe.Print(w, r.Checks) }
+
+// MarshalJSON gives the checks, and whether all passed.
+func (r Report) MarshalJSON() ([]byte, error) {
+	return json.Marshal(map[string]any{"ok": r.Err == nil, "checks": r.Checks})
 }

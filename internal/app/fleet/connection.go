@@ -49,7 +49,8 @@ type connection struct {
 	// where names the servers without their credentials.
 	where string
 
-	bucket atomic.Pointer[jetstream.ObjectStore] // nil until it is first opened
+	storage jetstream.StorageType                 // of the bucket; files unless it is set
+	bucket  atomic.Pointer[jetstream.ObjectStore] // nil until it is first opened
 }
 
 // public checks a list of NATS addresses and returns it without credentials.

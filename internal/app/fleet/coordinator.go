@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"net/url"
@@ -17,6 +18,7 @@ import (
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/replicas"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/listen"
 	"github.com/memroll/memroll/internal/platform/notify"
 	"github.com/memroll/memroll/internal/platform/timeuse"
@@ -108,6 +110,9 @@ func (c *Coordinator) connect(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if c.server != nil {
+		c.conn.storage = jetstream.MemoryStorage
+	}
 	if err := c.ownName(ctx); err != nil {
 		return err
 	}
@@ -115,23 +120,16 @@ func (c *Coordinator) connect(ctx context.Context) (err error) {
 		return err
 	}
 	_ = c.conn.js.DeleteObjectStore(ctx, c.conn.bucketName()) // an earlier coordinator's, if there is one
-	if err := c.conn.makeBucket(ctx, c.storage()); err != nil {
+	if err := c.conn.makeBucket(ctx); err != nil {
 		return fmt.Errorf("the fleet at %s gives no object store; is JetStream on? %w", c.conn.where, err)
 	}
 	return c.store(ctx, setupObject(c.session), c.setup)
 }
 
-func (c *Coordinator) storage() jetstream.StorageType {
-	if c.server != nil {
-		return jetstream.MemoryStorage
-	}
-	return jetstream.FileStorage
-}
-
 // store puts an object, and makes the object store anew if it is lost.
 func (c *Coordinator) store(ctx context.Context, name string, data []byte) error {
 	return c.conn.put(ctx, name, data, c.config.Rollout.OutageTimeout, func(ctx context.Context) {
-		_ = c.conn.makeBucket(ctx, c.storage()) // the next attempt tells how it went
+		_ = c.conn.makeBucket(ctx) // the next attempt tells how it went
 	})
 }
 
@@ -154,7 +152,7 @@ func (c *Coordinator) joinFlags() string {
 func (c *Coordinator) restoreStore() {
 	defer c.restoring.Store(false)
 	// The workers go on asking for as long as this has not helped.
-	if c.conn.makeBucket(c.life, c.storage()) == nil && c.conn.lacks(c.life, setupObject(c.session)) {
+	if c.conn.makeBucket(c.life) == nil && c.conn.lacks(c.life, setupObject(c.session)) {
 		_ = c.store(c.life, setupObject(c.session), c.setup)
 	}
 }
@@ -241,4 +239,33 @@ func (c *Coordinator) Close(finished bool) {
 	}
 	_ = c.conn.nats.FlushTimeout(time.Second)
 	c.conn.nats.Close()
+}
+
+// ownName refuses a name for which another coordinator answers. One that is
+// only frozen or cut off does not answer, so all announce themselves each
+// second, and when it is back one of the two gives way.
+func (c *Coordinator) ownName(ctx context.Context) error {
+	if c.server != nil {
+		return nil // no other can have its port
+	}
+	name := c.config.Fleet.Name
+	if c.conn.ask(ctx, statusSubject, 2*time.Second, nil, &Status{}) == nil {
+		return fault.Inputf("another run coordinates the fleet %q at %s; give this one its own fleet.name", name, c.conn.where)
+	}
+	own := owner{Session: c.session, Since: time.Now().UnixNano()}
+	message, _ := json.Marshal(own)
+	_, err := c.conn.nats.Subscribe(c.conn.subject(ownerSubject), func(m *nats.Msg) {
+		var other owner
+		if json.Unmarshal(m.Data, &other) == nil && (other.Since > own.Since || other.Since == own.Since && other.Session > own.Session) {
+			c.mu.Change(func() {
+				c.abort(fmt.Errorf("another run has taken over the fleet %q at %s; give each run its own fleet.name", name, c.conn.where))
+			})
+		}
+	})
+	c.background.Go(func() {
+		for range notify.Ticks(c.life, time.Second) {
+			_ = c.conn.nats.Publish(c.conn.subject(ownerSubject), message) // it is sent again
+		}
+	})
+	return err
 }

@@ -51,14 +51,11 @@ func Check(c config.Fleet) error {
 }
 
 func serverOptions(c config.Fleet) (o *server.Options, loopback bool, err error) {
-	address, loopback, err := listen.Resolve(c.Address)
+	address, loopback, err := listen.Resolve(c.Address, fleetToken(), TokenVariable)
 	if err != nil {
 		return nil, false, fault.Inputf("--fleet: %w", err)
 	}
 	o = &server.Options{Authorization: fleetToken(), JetStream: true, NoSigs: true, NoLog: true, TLSTimeout: 5, AuthTimeout: 10}
-	if err := listen.RequireToken(c.Address, o.Authorization, TokenVariable); err != nil {
-		return nil, false, err
-	}
 	o.TLSConfig, err = listen.ServerTLS(c.TLSCert, c.TLSKey)
 	if err == nil && o.TLSConfig == nil && !loopback {
 		o.TLSConfig, err = tokenTLS(o.Authorization)

@@ -22,10 +22,10 @@ const (
 func (c *connection) bucketName() string { return "memroll-" + c.name }
 
 // makeBucket is the coordinator's, at the start and after the store is lost.
-func (c *connection) makeBucket(ctx context.Context, storage jetstream.StorageType) error {
+func (c *connection) makeBucket(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	_, err := c.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: c.bucketName(), TTL: objectLife, Storage: storage})
+	_, err := c.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: c.bucketName(), TTL: objectLife, Storage: c.storage})
 	if errors.Is(err, jetstream.ErrBucketExists) {
 		return nil
 	}

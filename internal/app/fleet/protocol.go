@@ -94,3 +94,9 @@ type grant struct {
 	Task    string `json:"task"` // an object
 	Replica int    `json:"replica"`
 }
+
+// owner says that a coordinator owns its fleet's name. Of two, the later takes over.
+type owner struct {
+	Session string `json:"session"`
+	Since   int64  `json:"since"`
+}

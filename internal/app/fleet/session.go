@@ -14,7 +14,6 @@ import (
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/outage"
-	"github.com/memroll/memroll/internal/platform/timeuse"
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/wire"
@@ -27,7 +26,7 @@ type session struct {
 	id   string
 	log  *slog.Logger
 
-	ready atomic.Pointer[sampler] // nil until it is set up
+	ready atomic.Pointer[wire.Engine] // nil until it is set up
 
 	// sampling ends first, so that finished groups can still be sent.
 	life, sampling    context.Context
@@ -42,15 +41,6 @@ type session struct {
 	storeFailed time.Time // the last time that it did
 	// cutOff is since when the coordinator has had replicas and we have none.
 	cutOff time.Time
-}
-
-// sampler is what a session builds from the coordinator's setup.
-type sampler struct {
-	engine *rollout.Engine
-	spec   *wire.Spec
-	pool   *replicas.Pool
-	clock  *timeuse.Clock
-	close  func()
 }
 
 // lease is a group that this worker holds. The session's lock guards it.
@@ -86,10 +76,9 @@ func (s *session) setUp(ctx context.Context, concurrency int) error {
 	if err != nil {
 		return err
 	}
-	r := &sampler{engine: rollout.New(e.Options), spec: e.Spec, pool: e.Replicas.Pool, clock: e.Clock, close: e.Close}
-	r.pool.Follow()
-	s.ready.Store(r)
-	s.log.Info(fmt.Sprintf("joined the fleet at %s: %s on %d replicas, up to %d requests in flight", s.conn.where, r.spec.Model.ID, len(r.spec.PolicyURLs), r.spec.Config.Policy.Concurrency))
+	e.Replicas.Pool.Follow()
+	s.ready.Store(e)
+	s.log.Info(fmt.Sprintf("joined the fleet at %s: %s on %d replicas, up to %d requests in flight", s.conn.where, e.Spec.Model.ID, len(e.Spec.PolicyURLs), e.Spec.Config.Policy.Concurrency))
 	return nil
 }
 
@@ -98,12 +87,12 @@ func (s *session) describe(b *heartbeat) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	b.Session, b.StoreFails = s.id, time.Since(s.storeFailed) < 2*time.Second
-	r := s.ready.Load()
-	if r == nil {
+	e := s.ready.Load()
+	if e == nil {
 		return
 	}
-	report := r.pool.Report()
-	b.Replicas, b.Policy, b.Waiting = &report, r.pool.Status(), r.clock.Waiting()
+	report := e.Replicas.Pool.Report()
+	b.Replicas, b.Policy, b.Waiting = &report, e.Replicas.Pool.Status(), e.Clock.Waiting()
 	held, waiting := 0, 0
 	b.Outcomes = map[string]outcome{}
 	for id, l := range s.leases {
@@ -117,7 +106,7 @@ func (s *session) describe(b *heartbeat) {
 		}
 	}
 	// Only as many groups as can start now: another worker may be idle.
-	size, slots := r.spec.Config.Rollout.GroupSize, r.spec.Config.Policy.Concurrency
+	size, slots := e.Spec.Config.Rollout.GroupSize, e.Spec.Config.Policy.Concurrency
 	room := max(slots+slots/8-b.Policy.Unfinished+size-1, 0) / size
 	if b.Policy.Up > 0 {
 		b.Capacity = held + max(room-waiting, 0)
@@ -126,14 +115,14 @@ func (s *session) describe(b *heartbeat) {
 
 // apply starts the leases that are new and drops those that are no longer ours.
 func (s *session) apply(o assignment, until time.Time) {
-	r := s.ready.Load()
-	if r == nil {
+	e := s.ready.Load()
+	if e == nil {
 		return
 	}
-	r.pool.ApplyView(o.View, until)
+	e.Replicas.Pool.ApplyView(o.View, until)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer s.returnLeasesIfCutOff(r, o)
+	defer s.returnLeasesIfCutOff(e, o)
 	for id, l := range s.leases {
 		if !slices.ContainsFunc(o.Leases, func(g grant) bool { return g.Lease == id }) {
 			l.cancel()
@@ -152,14 +141,14 @@ func (s *session) apply(o assignment, until time.Time) {
 
 // returnLeasesIfCutOff lets other workers have the groups of one that cannot
 // reach the replicas, and ends it if that lasts.
-func (s *session) returnLeasesIfCutOff(r *sampler, o assignment) {
+func (s *session) returnLeasesIfCutOff(e *wire.Engine, o assignment) {
 	switch {
-	case r.pool.Status().Up > 0 || !slices.ContainsFunc(o.View.Replicas, func(v replicas.ReplicaView) bool { return v.Up }):
+	case e.Replicas.Pool.Status().Up > 0 || !slices.ContainsFunc(o.View.Replicas, func(v replicas.ReplicaView) bool { return v.Up }):
 		s.cutOff = time.Time{}
 	case s.cutOff.IsZero():
 		s.cutOff = time.Now()
 	case time.Since(s.cutOff) > o.Silence:
-		if err := r.pool.Outage(); err != nil {
+		if err := e.Replicas.Pool.Outage(); err != nil {
 			s.fail(err)
 		}
 		for _, l := range s.leases {
@@ -189,7 +178,7 @@ func (s *session) serve(ctx context.Context, g grant, l *lease) {
 	}
 	if file != nil {
 		// Only the coordinator can make a lost store anew.
-		limit := s.ready.Load().spec.Config.Rollout.OutageTimeout
+		limit := s.ready.Load().Spec.Config.Rollout.OutageTimeout
 		err = s.conn.put(ctx, groupObject(g.Lease), file, limit, func(context.Context) { s.noteStoreFailure() })
 	}
 	if err != nil {
@@ -214,10 +203,10 @@ func (s *session) sample(ctx context.Context, g grant, l *lease) (o outcome, fil
 	if err != nil {
 		return outcome{Returned: "fetching the task: " + err.Error()}, nil, nil
 	}
-	r, finished := s.ready.Load(), make(chan error, 1)
-	err = r.engine.Start(ctx, job, func(group trajectory.Group, err error) {
+	e, finished := s.ready.Load(), make(chan error, 1)
+	err = e.Start(ctx, job, func(group trajectory.Group, err error) {
 		if err == nil {
-			file, err = runfolder.GroupFile(group, r.spec.Metadata)
+			file, err = runfolder.GroupFile(group, e.Spec.Metadata)
 		}
 		finished <- err
 	})
@@ -246,7 +235,7 @@ func (s *session) drain(grace time.Duration) {
 func (s *session) close() {
 	s.end()
 	s.running.Wait()
-	if r := s.ready.Load(); r != nil {
-		r.close()
+	if e := s.ready.Load(); e != nil {
+		e.Close()
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/memroll/memroll/internal/app/telemetry"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/platform/release"
@@ -109,6 +110,15 @@ func (c *Coordinator) Status() Status {
 	}
 	slices.SortFunc(s.Workers, func(a, b WorkerStatus) int { return cmp.Compare(a.Name, b.Name) })
 	return s
+}
+
+// Measure gives the fleet's metrics.
+func (c *Coordinator) Measure(m telemetry.Scrape) {
+	s := c.Status()
+	m.Gauge("workers", "Workers in the fleet.", float64(len(s.Workers)))
+	m.Gauge("groups_in_flight", "Groups that workers hold.", float64(s.InFlight))
+	m.Counter("groups_reassigned_total", "Groups handed out again.", float64(s.Reassigned))
+	m.Counter("workers_lost_total", "Workers that fell silent or gave up.", float64(s.WorkersLost))
 }
 
 func (c *Coordinator) onStatus(m *nats.Msg) { respond(m, c.Status()) }

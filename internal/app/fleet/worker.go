@@ -35,14 +35,12 @@ type Worker struct {
 	session atomic.Pointer[session]
 }
 
-// Reading returns the worker's metrics, of which there are none between runs.
-func (w *Worker) Reading() telemetry.Reading {
-	s := w.session.Load()
-	if s == nil || s.ready.Load() == nil {
-		return telemetry.Reading{}
+// Measure gives the worker's metrics, of which there are none between runs.
+func (w *Worker) Measure(m telemetry.Scrape) {
+	if s := w.session.Load(); s != nil && s.ready.Load() != nil {
+		e := s.ready.Load()
+		m.Sampling(e.Replicas.Pool.Status(), e.Clock.Total())
 	}
-	r := s.ready.Load()
-	return telemetry.Reading{Policy: new(r.pool.Status()), Seconds: new(r.clock.Total())}
 }
 
 // Run works until the run is finished or ctx ends, and neither is an error.

@@ -13,7 +13,6 @@ import (
 	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/progress"
-	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/internal/rollout/runner"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/wire"
@@ -33,7 +32,8 @@ type Sampler struct {
 
 // CheckAddresses refuses, before any slow start-up, an address that may not be listened on.
 func CheckAddresses(c *config.Config) error {
-	return cmp.Or(fleet.Check(c.Fleet), telemetry.Check(c.Rollout.Metrics))
+	_, err := telemetry.Resolve(c.Rollout.Metrics)
+	return cmp.Or(fleet.Check(c.Fleet), err)
 }
 
 // Open checks the first task against the engine, and only then creates or resumes
@@ -76,7 +76,7 @@ func Open(ctx context.Context, e *wire.Engine, tasks *tasklist.List, dir string,
 			return nil, err
 		}
 	}
-	s.stopTelemetry, err = telemetry.Serve(e.Spec.Config.Rollout.Metrics, s.reading, log)
+	s.stopTelemetry, err = telemetry.Serve(e.Spec.Config.Rollout.Metrics, s.measure, log)
 	return s, err
 }
 
@@ -97,7 +97,7 @@ func (s *Sampler) RunnerOptions() runner.Options {
 	c := &s.engine.Spec.Config
 	var spent fmt.Stringer
 	o := runner.Options{
-		Source: rollout.New(s.engine.Options), Folder: s.Folder, Task: s.tasks.Task,
+		Source: s.engine, Folder: s.Folder, Task: s.tasks.Task,
 		Groups: runner.Unlimited, Places: runner.Unlimited, Allowed: runner.Unlimited,
 		MaxFailures: c.Rollout.MaxFailures,
 		// Far enough that one slow group never idles the policy; groups that
@@ -143,13 +143,17 @@ func (s *Sampler) Status(total int) progress.Status {
 	return status
 }
 
-func (s *Sampler) reading() telemetry.Reading {
-	r := telemetry.Reading{Policy: new(s.policyStatus()), Seconds: new(s.engine.Clock.Total()), Run: new(s.Folder.Progress())}
+func (s *Sampler) measure(m telemetry.Scrape) {
+	m.Sampling(s.policyStatus(), s.engine.Clock.Total())
+	p := s.Folder.Progress()
+	m.Gauge("batches", "Batches in the run folder.", float64(p.Batches))
+	m.Gauge("groups", "Groups in the run folder.", float64(p.Committed+p.Pending))
+	m.Gauge("reward_sum", "Sum of those groups' mean rewards.", p.RewardSum)
+	m.Gauge("tasks_set_aside", "Tasks that gave no group.", float64(p.Failed))
+	m.Gauge("groups_replaced", "Groups with no signal that the refill replaced.", float64(p.NoSignal))
 	if s.fleet != nil {
-		f := s.fleet.Status()
-		r.Fleet = &telemetry.Fleet{Workers: len(f.Workers), InFlight: f.InFlight, Reassigned: f.Reassigned, WorkersLost: f.WorkersLost}
+		s.fleet.Measure(m)
 	}
-	return r
 }
 
 // Summarize totals a finished run.

@@ -40,8 +40,8 @@ type preparedTask struct {
 }
 
 type entry struct {
-	id   string
-	task *sharedTask
+	id     string
+	shared *sharedTask
 	// turn is held by the one request that may use the episode.
 	turn chan struct{}
 	episode
@@ -63,13 +63,13 @@ func (t *environments) open(raw []byte, prepare func() (preparedTask, error)) (*
 	if err != nil {
 		return nil, err
 	}
-	p, err := e.task.get()
+	p, err := e.shared.get()
 	if err != nil {
 		t.close(e.id)
 		t.release(e)
 		return nil, err
 	}
-	e.episode = newEpisode(p)
+	e.episode = episode{Episode: p.prepared.Reset(), task: p}
 	return e, nil
 }
 
@@ -85,7 +85,7 @@ func (t *environments) add(key digest, prepare func() (preparedTask, error)) (*e
 		t.tasks[key] = shared
 	}
 	shared.users++
-	e := &entry{id: rand.Text(), task: shared, turn: make(chan struct{}, 1), users: 1}
+	e := &entry{id: rand.Text(), shared: shared, turn: make(chan struct{}, 1), users: 1}
 	e.turn <- struct{}{}
 	e.timer = time.AfterFunc(t.idle, func() { t.expire(e) })
 	t.byID[e.id] = e
@@ -164,9 +164,9 @@ func (t *environments) remove(e *entry) {
 		}
 		<-e.turn
 	}()
-	e.task.users--
-	if e.task.users == 0 {
-		delete(t.tasks, e.task.key)
+	e.shared.users--
+	if e.shared.users == 0 {
+		delete(t.tasks, e.shared.key)
 	}
 }
 

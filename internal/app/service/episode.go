@@ -8,7 +8,6 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/rollout"
-	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -16,21 +15,16 @@ import (
 // may come twice.
 type episode struct {
 	*env.Episode
-	golds task.Task
+	task preparedTask
 	// record is what the reward is computed from.
-	record   trajectory.Trajectory
-	prepared *env.Task
-	steps    int // applied so far
+	record trajectory.Trajectory
+	steps  int // applied so far
 	// last is what the latest step did, and lastText the digest of its completion.
 	last     *env.Result
 	lastText digest
 	reward   *float64 // once done and scored
 	// overflowed says that the memory filled the context, which ended the episode.
 	overflowed bool
-}
-
-func newEpisode(p preparedTask) episode {
-	return episode{Episode: p.prepared.Reset(), golds: p.Task, prepared: p.prepared}
 }
 
 func (e *episode) over() bool { return e.Done() || e.overflowed }
@@ -75,7 +69,7 @@ func (e *episode) apply(ctx context.Context, turn rollout.Turn, completion strin
 	if err != nil {
 		return err
 	}
-	step := rollout.Step{Turn: turn, Completion: completion, Result: result}.Record(e.golds)
+	step := rollout.Step{Turn: turn, Completion: completion, Result: result}.Record(e.task.Task)
 	if whole {
 		step.PromptIDs, step.CompletionIDs = turn.AppendIDs(nil), ids
 	} else {

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/munnerz/goautoneg"
 
+	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/trainer_bridge"
@@ -48,7 +49,13 @@ func (s *service) postGroup(r *http.Request) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	g, m, err := s.sampler.group(r.Context(), rollout.Job{Place: place, Task: t}, body.Model, body.PolicyVersion)
+	m := s.sampler.metadata
+	m.Model = cmp.Or(body.Model, m.Model)
+	pin, err := s.sampler.pin(r.Context(), m.Model, body.PolicyVersion)
+	if err != nil {
+		return reply{}, err
+	}
+	g, err := s.sampler.engine.Group(replicas.WithPin(r.Context(), pin), rollout.Job{Place: place, Task: t})
 	if err != nil {
 		return reply{}, err
 	}

@@ -21,33 +21,29 @@ type metrics struct {
 }
 
 func newMetrics(s *service) *metrics {
-	m := &metrics{registry: telemetry.NewRegistry()}
+	m := &metrics{registry: telemetry.NewRegistry(s.measure)}
 	with := promauto.With(prometheus.WrapRegistererWithPrefix("memroll_serve_", m.registry))
-	gauge := func(name, help string, value func() float64) {
-		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value)
-	}
 	m.requests = with.NewCounterVec(prometheus.CounterOpts{Name: "requests_total", Help: "Requests answered. Code 499 is a caller that left."}, []string{"route", "code"})
 	m.seconds = with.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "request_seconds", Help: "Time to answer a request.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 12),
 	}, []string{"route"})
 	m.rewards = with.NewSummaryVec(prometheus.SummaryOpts{Name: "reward", Help: "Rewards of finished trajectories."}, []string{"source"})
 	m.steps = with.NewCounter(prometheus.CounterOpts{Name: "environment_steps_total", Help: "Steps applied to environments."})
-	with.NewCounterFunc(prometheus.CounterOpts{Name: "environments_expired_total", Help: "Environments closed for being idle."},
-		func() float64 { return float64(s.environments.counts().expired) })
-	gauge("environments", "Open environments.", func() float64 { return float64(s.environments.counts().open) })
-	gauge("tasks", "Distinct tasks that open environments share.", func() float64 { return float64(s.environments.counts().tasks) })
-	gauge("groups", "Group requests in progress.", func() float64 { return float64(len(s.groups.places)) })
-	if s.sampler != nil {
-		status := s.sampler.pool.Status
-		gauge("replicas_up", "Replicas of the policy that take requests.", func() float64 { return float64(status().Up) })
-		gauge("policy_requests", "Requests in flight to the policy.", func() float64 { return float64(status().InFlight) })
-		gauge("oldest_policy_request_seconds", "Age of the oldest of them.", func() float64 { return status().Oldest.Seconds() })
-	}
 	return m
 }
 
-func (m *metrics) handler() http.Handler {
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+func (s *service) measure(m telemetry.Scrape) {
+	n := s.environments.counts()
+	m.Counter("serve_environments_expired_total", "Environments closed for being idle.", float64(n.expired))
+	m.Gauge("serve_environments", "Open environments.", float64(n.open))
+	m.Gauge("serve_tasks", "Distinct tasks that open environments share.", float64(n.tasks))
+	m.Gauge("serve_groups", "Group requests in progress.", float64(len(s.groups.places)))
+	if s.sampler != nil {
+		p := s.sampler.pool.Status()
+		m.Gauge("serve_replicas_up", "Replicas of the policy that take requests.", float64(p.Up))
+		m.Gauge("serve_policy_requests", "Requests in flight to the policy.", float64(p.InFlight))
+		m.Gauge("serve_oldest_policy_request_seconds", "Age of the oldest of them.", p.Oldest.Seconds())
+	}
 }
 
 // count records each request under the pattern that it matched.

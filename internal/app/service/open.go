@@ -1,14 +1,17 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/judge"
+	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/internal/wire"
@@ -27,15 +30,17 @@ type service struct {
 	closeParts   func()
 	sampler      *sampler // nil without a policy
 	environments *environments
-	warnings     *onceLog
 	metrics      *metrics
 	// A request holds a place in one of these from before its body is read.
 	groups, requests gate
+
+	mu     sync.Mutex
+	warned []string
 }
 
 func open(ctx context.Context, c config.Config, log *slog.Logger) (s *service, err error) {
 	s = &service{
-		config: c, log: log, warnings: &onceLog{log: log},
+		config: c, log: log,
 		budget: rollout.Budget{Context: c.Policy.ContextTokens, Completion: c.Sampling.MaxTokens},
 		groups: newGate("serve.max_groups", c.Serve.MaxGroups), requests: newGate("serve.max_requests", c.Serve.MaxRequests),
 		environments: newEnvironments(c.Serve.MaxEnvironments, c.Serve.IdleTimeout),
@@ -61,29 +66,23 @@ func open(ctx context.Context, c config.Config, log *slog.Logger) (s *service, e
 		return nil, err
 	}
 	s.prompts, s.scorer, s.embedder = policy.Prompts, wire.Scorer(&c, j), embedder.Name
-	s.env, err = s.prompts.Environment(embedder.Embedder, tools.Web)
-	if err == nil && want.Policy != nil {
-		s.budget.Context = policy.ContextTokens
-		s.sampler, err = newSampler(policy, s.env, s.scorer)
-	}
-	if err != nil {
-		s.closeParts()
-		return nil, err
-	}
-	embed.Announce(log, s.embedder)
-	if s.sampler != nil {
-		log.Info(fmt.Sprintf("serving environments, and groups of %d from %s", c.Rollout.GroupSize, s.sampler.metadata.Model))
-	} else {
-		log.Info("serving environments only, as no --policy is given")
-	}
-	if s.sampler == nil && j.Service != nil {
-		j.FailFast = true // no group is at stake, and the caller repeats its request
-	}
+	s.env = s.prompts.Environment(embedder.Embedder, tools.Web)
 	s.metrics = newMetrics(s)
+	embed.Announce(log, s.embedder)
+	if want.Policy == nil {
+		if j.Service != nil {
+			j.FailFast = true // no group is at stake, and the caller repeats its request
+		}
+		log.Info("serving environments only, as no --policy is given")
+		return s, nil
+	}
+	if err := cmp.Or(policy.Down...); err != nil {
+		s.closeParts()
+		return nil, fmt.Errorf("the policy: %w; start that replica, or leave it out of --policy", err)
+	}
+	o := policy.EngineOptions(embedder.Embedder, tools.Web)
+	o.Scorer, s.budget = s.scorer, o.Budget()
+	s.sampler = &sampler{base: policy.Model, pool: policy.Pool, engine: rollout.New(o), metadata: policy.Metadata(), served: map[versionKey]replicas.Weights{}}
+	log.Info(fmt.Sprintf("serving environments, and groups of %d from %s", c.Rollout.GroupSize, policy.Model.ID))
 	return s, nil
-}
-
-func (s *service) close() {
-	s.environments.closeAll()
-	s.closeParts()
 }

@@ -5,13 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"log/slog"
 	"mime"
 	"net/http"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/memroll/memroll/datasets"
@@ -90,30 +89,21 @@ func (s *service) task(raw json.RawMessage) (task.Task, error) {
 		return t, refuse(http.StatusBadRequest, "bad_task", "%v", err)
 	}
 	for _, w := range warnings {
-		s.warnings.warn(w)
+		s.warnOnce(w)
 	}
 	return t, nil
 }
 
-// onceLog logs each kind of warning about tasks once, and few kinds.
-type onceLog struct {
-	log  *slog.Logger
-	mu   sync.Mutex
-	seen map[string]bool
-}
-
-func (o *onceLog) warn(warning string) {
+// warnOnce logs each kind of warning about tasks once, and few kinds.
+func (s *service) warnOnce(warning string) {
 	const most = 20
 	if at := strings.LastIndex(warning, " ("); at >= 0 { // where, and how often
 		warning = warning[:at]
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.seen == nil {
-		o.seen = map[string]bool{}
-	}
-	if !o.seen[warning] && len(o.seen) < most {
-		o.seen[warning] = true
-		o.log.Warn("in a posted task, " + warning)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.warned) < most && !slices.Contains(s.warned, warning) {
+		s.warned = append(s.warned, warning)
+		s.log.Warn("in a posted task, " + warning)
 	}
 }

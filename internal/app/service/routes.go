@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/platform/listen"
 )
@@ -51,7 +53,7 @@ func (s *service) routes() []route {
 		{"DELETE", "/v1/environments/{id}", s.answer(gate{}, s.closeEnvironment)},
 		{"POST", "/v1/environments/{id}/step", s.answer(s.requests, s.step)},
 		{"GET", "/v1/info", s.answer(gate{}, s.info)},
-		{"GET", "/metrics", s.metrics.handler()},
+		{"GET", "/metrics", promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{})},
 		{"GET", "/openapi.yaml", s.answer(gate{}, func(*http.Request) (reply, error) {
 			return reply{http.StatusOK, "application/yaml", openAPI}, nil
 		})},

@@ -40,7 +40,8 @@ func Run(ctx context.Context, c config.Config, token string, log *slog.Logger, r
 	if err != nil {
 		return err
 	}
-	defer s.close()
+	defer s.closeParts()
+	defer s.environments.closeAll()
 
 	life, stop := context.WithCancelCause(context.Background())
 	defer stop(nil)
@@ -74,11 +75,8 @@ func Run(ctx context.Context, c config.Config, token string, log *slog.Logger, r
 
 // bind comes before any server is called, so that a mistake in it shows at once.
 func bind(c config.Serve, token string, log *slog.Logger) (socket net.Listener, url string, err error) {
-	address, loopback, err := listen.Resolve(c.Listen)
+	address, loopback, err := listen.Resolve(c.Listen, token, TokenVariable)
 	if err != nil {
-		return nil, "", err
-	}
-	if err := listen.RequireToken(address, token, TokenVariable); err != nil {
 		return nil, "", err
 	}
 	if token != "" && strings.TrimSpace(token) == "" {

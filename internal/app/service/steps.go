@@ -135,7 +135,7 @@ func (s *service) show(ctx context.Context, status int, e *entry) (reply, error)
 	}
 	v := state{ID: e.id, Step: e.steps, Done: e.over(), Overflowed: e.overflowed, Result: resultOf(e.last)}
 	if !v.Done {
-		v.Observation = s.observationOf(turn, e.golds)
+		v.Observation = s.observationOf(turn, e.task.Task)
 	} else if e.reward == nil {
 		if err := s.score(ctx, &e.episode); err != nil {
 			return reply{}, err
@@ -148,15 +148,15 @@ func (s *service) show(ctx context.Context, status int, e *entry) (reply, error)
 // score gives a finished episode the reward that a group's member would get.
 func (s *service) score(ctx context.Context, e *episode) error {
 	if s.config.Reward.Terms != "" {
-		e.record.Details = rollout.Details(e.prepared, e.Episode)
+		e.record.Details = rollout.Details(e.task.prepared, e.Episode)
 	}
-	err := s.scorer.Grade(ctx, e.golds, &e.record)
+	err := s.scorer.Grade(ctx, e.task.Task, &e.record)
 	if _, down := errors.AsType[*outage.Error](err); down {
 		return err
 	} else if err != nil {
 		return serverFailed(fmt.Errorf("cannot score the episode: %w", err))
 	}
-	if err := s.config.Reward.AddTerms(e.golds, &e.record); err != nil {
+	if err := s.config.Reward.AddTerms(e.task.Task, &e.record); err != nil {
 		return err
 	}
 	e.reward = &e.record.Reward

@@ -1,5 +1,5 @@
-// Package telemetry serves a process's Prometheus metrics and its profiles. It is
-// handed readings, and knows nothing of the commands that take them.
+// Package telemetry serves a process's Prometheus metrics and its profiles. It
+// knows nothing of the commands whose values it shows.
 package telemetry
 
 import (
@@ -16,52 +16,36 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/memroll/memroll/internal/inference/replicas"
-	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/listen"
 	"github.com/memroll/memroll/internal/platform/timeuse"
-	"github.com/memroll/memroll/internal/runfolder"
 )
 
 const tokenVariable = "MEMROLL_METRICS_TOKEN"
 
-// Reading is a process's state. A part that it does not have is nil.
-type Reading struct {
-	Policy  *replicas.Status
-	Seconds *timeuse.Seconds
-	Run     *runfolder.Progress
-	Fleet   *Fleet
-}
-
-// Fleet is a coordinator's state.
-type Fleet struct {
-	Workers, InFlight, Reassigned, WorkersLost int
-}
-
-// Check refuses an address that [Serve] would. An empty one turns telemetry off.
-func Check(address string) error {
+// Resolve returns the address at which [Serve] would listen. An empty one turns telemetry off.
+func Resolve(address string) (string, error) {
 	if address == "" {
-		return nil
+		return "", nil
 	}
-	if _, _, err := listen.Resolve(address); err != nil {
-		return fault.Inputf("--metrics: %w", err)
+	address, _, err := listen.Resolve(address, os.Getenv(tokenVariable), tokenVariable)
+	if err != nil {
+		return "", fmt.Errorf("--metrics: %w", err)
 	}
-	return listen.RequireToken(address, os.Getenv(tokenVariable), tokenVariable)
+	return address, nil
 }
 
 // Serve offers /metrics and /debug/pprof/ at address until stop is called.
-func Serve(address string, read func() Reading, log *slog.Logger) (stop func(), err error) {
-	if err := Check(address); err != nil || address == "" {
+func Serve(address string, measure func(Scrape), log *slog.Logger) (stop func(), err error) {
+	address, err = Resolve(address)
+	if address == "" {
 		return func() {}, err
 	}
-	address, _, _ = listen.Resolve(address)
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("--metrics: %w", err)
 	}
-	registry := NewRegistry()
-	registry.MustRegister(collector(read))
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(NewRegistry(measure), promhttp.HandlerOpts{}))
 	// Not pprof's cmdline: an address on it may hold a key.
 	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
@@ -72,49 +56,47 @@ func Serve(address string, read func() Reading, log *slog.Logger) (stop func(), 
 	return func() { server.Close() }, nil
 }
 
-// NewRegistry returns a registry with the metrics of the process and of Go's runtime.
-func NewRegistry() *prometheus.Registry {
+// NewRegistry returns a registry with the metrics of the process, of Go's
+// runtime, and those that measure gives at each scrape.
+func NewRegistry(measure func(Scrape)) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collector(measure))
 	return registry
 }
 
-type collector func() Reading
+type collector func(Scrape)
 
-// Describe says nothing, as which metrics there are depends on the reading.
+// Describe says nothing, as which metrics there are may change.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
-func (read collector) Collect(out chan<- prometheus.Metric) {
-	send := func(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
-		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("memroll_"+name, help, nil, labels), kind, value)
-	}
-	gauge := func(name, help string, value float64) { send(prometheus.GaugeValue, name, help, value, nil) }
-	counter := func(name, help string, value float64) { send(prometheus.CounterValue, name, help, value, nil) }
-	r := read()
-	if p := r.Policy; p != nil {
-		counter("steps_total", "Replies of the policy.", float64(p.Replies))
-		gauge("requests_in_flight", "Policy requests in flight.", float64(p.InFlight))
-		gauge("oldest_request_seconds", "Age of the oldest policy request in flight.", p.Oldest.Seconds())
-		gauge("trajectories_in_flight", "Trajectories begun and not finished.", float64(p.Unfinished))
-		gauge("replicas_up", "Replicas that take requests.", float64(p.Up))
-		gauge("replicas", "Replicas in all.", float64(p.Replicas))
-	}
-	if r.Seconds != nil {
-		for part, seconds := range r.Seconds {
-			send(prometheus.CounterValue, "seconds_total", "Wall time, by what it went to.", seconds, prometheus.Labels{"part": timeuse.Part(part).String()})
-		}
-	}
-	if p := r.Run; p != nil {
-		gauge("batches", "Batches in the run folder.", float64(p.Batches))
-		gauge("groups", "Groups in the run folder.", float64(p.Committed+p.Pending))
-		gauge("reward_sum", "Sum of those groups' mean rewards.", p.RewardSum)
-		gauge("tasks_set_aside", "Tasks that gave no group.", float64(p.Failed))
-		gauge("groups_replaced", "Groups with no signal that the refill replaced.", float64(p.NoSignal))
-	}
-	if f := r.Fleet; f != nil {
-		gauge("workers", "Workers in the fleet.", float64(f.Workers))
-		gauge("groups_in_flight", "Groups that workers hold.", float64(f.InFlight))
-		counter("groups_reassigned_total", "Groups handed out again.", float64(f.Reassigned))
-		counter("workers_lost_total", "Workers that fell silent or gave up.", float64(f.WorkersLost))
+func (measure collector) Collect(out chan<- prometheus.Metric) { measure(out) }
+
+// Scrape takes the present values of metrics. Their names get the prefix memroll_.
+type Scrape chan<- prometheus.Metric
+
+func (s Scrape) send(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
+	s <- prometheus.MustNewConstMetric(prometheus.NewDesc("memroll_"+name, help, nil, labels), kind, value)
+}
+
+// Gauge gives a value that may fall.
+func (s Scrape) Gauge(name, help string, value float64) {
+	s.send(prometheus.GaugeValue, name, help, value, nil)
+}
+
+// Counter gives a value that only rises.
+func (s Scrape) Counter(name, help string, value float64) {
+	s.send(prometheus.CounterValue, name, help, value, nil)
+}
+
+// Sampling gives the metrics of any process that samples groups.
+func (s Scrape) Sampling(p replicas.Status, spent timeuse.Seconds) {
+	s.Counter("steps_total", "Replies of the policy.", float64(p.Replies))
+	s.Gauge("requests_in_flight", "Policy requests in flight.", float64(p.InFlight))
+	s.Gauge("oldest_request_seconds", "Age of the oldest policy request in flight.", p.Oldest.Seconds())
+	s.Gauge("trajectories_in_flight", "Trajectories begun and not finished.", float64(p.Unfinished))
+	s.Gauge("replicas_up", "Replicas that take requests.", float64(p.Up))
+	s.Gauge("replicas", "Replicas in all.", float64(p.Replicas))
+	for part, seconds := range spent {
+		s.send(prometheus.CounterValue, "seconds_total", "Wall time, by what it went to.", seconds, prometheus.Labels{"part": timeuse.Part(part).String()})
 	}
 }

@@ -27,13 +27,11 @@ func checkSettings(c *config.Config) error {
 		}
 	}
 	c.Trainer.Offload = c.Trainer.Offload || c.Train.Placement == config.Colocated
-	if len(c.Policy.URLs) == 0 {
-		if c.Trainer.Model == "" {
-			c.Trainer.Model, c.Policy.Model = c.Policy.Model, ""
-		}
-		if c.Trainer.Model == "" {
+	if len(c.Policy.URLs) == 0 && c.Trainer.Model == "" {
+		if c.Policy.Model == "" {
 			return fault.Inputf("name vLLM's servers with --policy URL, or a model for the local server with --model DIR|HUB-ID")
 		}
+		c.Trainer.Model, c.Policy.Model = c.Policy.Model, ""
 	}
 	// The trainer has a working directory of its own.
 	if info, err := os.Stat(c.Trainer.Model); err == nil && info.IsDir() {

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -257,13 +256,4 @@ func (l *loop) reclaimGPUs(cause error) {
 		return
 	}
 	_ = l.writeControl(0, true) // on a full disk the servers are woken all the same
-}
-
-func (l *loop) summarize(began time.Time) (Summary, error) {
-	totals, err := l.Summarize(began)
-	s := Summary{Summary: totals, Checkpoint: runfolder.CheckpointName(l.lastBatch()), ServedAs: l.served.Model}
-	status, _ := runfolder.ReadTrainerStatus(l.trainer.dir) // the trainer's watcher has reported any error
-	s.Hardware = status.Hardware
-	l.validator.summarize(&s, l.lastBatch())
-	return s, err
 }

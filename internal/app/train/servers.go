@@ -99,7 +99,7 @@ func tryGPUs(ctx context.Context, c *config.Config) error {
 	select {
 	case <-ctx.Done():
 		return context.Cause(ctx)
-	case <-trial.Exited():
+	case <-trial.Life.Done():
 	}
 	if !trial.Succeeded() {
 		return trial.Death()

@@ -3,7 +3,6 @@ package train
 import (
 	"fmt"
 	"strings"
-	"sync"
 
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/trajectory"
@@ -16,8 +15,8 @@ type NoSignal struct{ Reason string }
 func (e *NoSignal) Error() string { return e.Reason }
 
 // streak counts the groups in a row that had no signal, in this process.
+// Until the run ends, only the goroutine that commits batches uses it.
 type streak struct {
-	mu     sync.Mutex
 	groups int
 	// replaced is the run's count of groups that the refill replaced, as of the last batch.
 	replaced int
@@ -28,8 +27,6 @@ type streak struct {
 // add takes the groups of a batch that is about to appear, and the run's count
 // of replaced ones. It returns the streak's length, or 0 if the batch has a signal.
 func (s *streak) add(groups []runfolder.PendingGroup, replaced int) int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.groups, s.replaced = s.groups+replaced-s.replaced, replaced
 	signal := false
 	for _, g := range groups {
@@ -46,8 +43,6 @@ func (s *streak) add(groups []runfolder.PendingGroup, replaced int) int {
 
 // measure takes the metrics of a batch that has appeared.
 func (s *streak) measure(m runfolder.Metrics) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.batches.Merge(m)
 	if m.NoSignalGroups < m.Groups {
 		s.batches = runfolder.Metrics{}

@@ -21,25 +21,6 @@ import (
 	"github.com/memroll/memroll/internal/runfolder"
 )
 
-// Summary is the content of summary.json.
-type Summary struct {
-	sample.Summary
-	// Checkpoint is the last one's path within the run folder, and ServedAs
-	// the model name under which the servers were left offering it.
-	Checkpoint string `json:"checkpoint"`
-	ServedAs   string `json:"served_as"`
-	runfolder.Hardware
-	// BatchesMoved counts the batches that changed the weights, by the trainer's record.
-	BatchesMoved *int `json:"batches_moved,omitempty"`
-	// NoSignal says why the run ended early or moved no weight.
-	NoSignal string `json:"no_signal,omitempty"`
-	// The rest are absent without held-out tasks. The three means are over the same ones.
-	EvalBefore  *float64 `json:"eval_before,omitempty"`
-	EvalAfter   *float64 `json:"eval_after,omitempty"`
-	EvalBest    *float64 `json:"eval_best,omitempty"`
-	BestVersion *int     `json:"best_version,omitempty"`
-}
-
 // Run trains in dir, going on from what it holds. A run that cannot learn ends with a [NoSignal].
 func Run(ctx context.Context, c config.Config, dir string, display *progress.Display) (_ Summary, err error) {
 	began, log := time.Now(), display.Logger()

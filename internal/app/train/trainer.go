@@ -83,7 +83,7 @@ func (t *trainer) watch(ctx context.Context, last func() int) error {
 		// In this order, work that it finished just before it ended counts.
 		dead := t.check()
 		newest, err := latest(t.dir)
-		if newest >= last() && (t.process == nil || t.exited() && t.process.Succeeded()) {
+		if newest >= last() && (t.process == nil || t.process.Succeeded()) {
 			return true, nil
 		}
 		return false, cmp.Or(err, dead)
@@ -99,18 +99,9 @@ func poll(ctx context.Context, every time.Duration, done func() (bool, error)) e
 	return context.Cause(ctx)
 }
 
-func (t *trainer) exited() bool {
-	select {
-	case <-t.process.Exited():
-		return true
-	default:
-		return false
-	}
-}
-
 // check returns an error if the trainer has ended, failed or stopped making progress.
 func (t *trainer) check() error {
-	if t.process != nil && t.exited() {
+	if t.process != nil && t.process.Life.Err() != nil {
 		return t.process.Death()
 	}
 	status, err := runfolder.ReadTrainerStatus(t.dir)

@@ -109,30 +109,6 @@ func (v *validator) keep() (versions []int) {
 	return slices.Compact(versions)
 }
 
-// summarize fills in the held-out rewards of the first, the last and the best version.
-func (v *validator) summarize(s *Summary, last int) {
-	best, ok := v.best[v.setup]
-	if !ok {
-		return
-	}
-	s.BestVersion = &best.Version
-	var found []runfolder.Evaluation
-	for _, version := range []int{0, last, best.Version} {
-		if e, ok := v.results[version]; ok {
-			found = append(found, e)
-		}
-	}
-	means, tasks := runfolder.CommonMeans(found...)
-	if tasks == 0 {
-		return
-	}
-	byVersion := map[int]*float64{}
-	for i, e := range found {
-		byVersion[e.Version] = &means[i]
-	}
-	s.EvalBefore, s.EvalAfter, s.EvalBest = byVersion[0], byVersion[last], byVersion[best.Version]
-}
-
 // evaluate scores the version that the replicas serve, and records it.
 func (v *validator) evaluate(ctx context.Context, version int) error {
 	began := time.Now()

@@ -33,11 +33,7 @@ func TestCRUDSendsTheRequestsOfTraining(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b, task := newBench(t, simvllm.Options{Policy: noting}, settings...), memsystest.Task(false)
-			environment, err := b.policy.Environment(b.embedder, nil)
-			if err != nil {
-				t.Fatal(err)
-			}
-			o := b.policy.EngineOptions(environment)
+			o := b.policy.EngineOptions(b.embedder, nil)
 			o.Scorer.Metric = b.config.Reward.Metric
 			o.GroupSize = 1
 			b.heard()

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -39,12 +40,16 @@ func Find() ([]string, error) {
 
 // Process is a running child.
 type Process struct {
-	name   string
-	cmd    *exec.Cmd
-	stdin  io.Closer
-	first  chan string // the first JSON line of standard output
-	log    tail
-	exited chan struct{}
+	// Life ends when the process has.
+	Life context.Context
+
+	name  string
+	cmd   *exec.Cmd
+	stdin io.Closer
+	first chan string // the first JSON line of standard output
+
+	mu   sync.Mutex
+	tail []string
 }
 
 // Start runs a subcommand of memroll-trainer. name is what errors call it.
@@ -54,7 +59,7 @@ func Start(name string, onLine func(string), args ...string) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{name: name, first: make(chan string, 1), exited: make(chan struct{})}
+	p := &Process{name: name, first: make(chan string, 1)}
 	p.cmd = exec.Command(command[0], append(append(command[1:], args...), "--exit-with-stdin")...)
 	detach(p.cmd)
 	// Our own pipe, so that Wait does not wait for a grandchild that holds it.
@@ -72,6 +77,8 @@ func Start(name string, onLine func(string), args ...string) (*Process, error) {
 		output.Close()
 		return nil, fault.Inputf("cannot start %s: %w", name, err)
 	}
+	life, end := context.WithCancel(context.Background())
+	p.Life = life
 	read := make(chan struct{})
 	go func() {
 		defer close(read)
@@ -85,7 +92,7 @@ func Start(name string, onLine func(string), args ...string) (*Process, error) {
 		case <-read:
 		case <-time.After(2 * time.Second):
 		}
-		close(p.exited)
+		end()
 	}()
 	return p, nil
 }
@@ -102,7 +109,9 @@ func (p *Process) follow(output io.Reader, onLine func(string)) {
 		if strings.HasPrefix(line, `{"url"`) && len(p.first) == 0 {
 			p.first <- line
 		} else if strings.TrimSpace(line) != "" {
-			p.log.add(line)
+			p.mu.Lock()
+			p.tail = append(p.tail[max(0, len(p.tail)+1-TailLines):], line)
+			p.mu.Unlock()
 			if onLine != nil {
 				onLine(line)
 			}
@@ -110,11 +119,8 @@ func (p *Process) follow(output io.Reader, onLine func(string)) {
 	}
 }
 
-// Exited is closed when the process has ended.
-func (p *Process) Exited() <-chan struct{} { return p.exited }
-
-// Succeeded reports whether a process that has ended did so with status 0.
-func (p *Process) Succeeded() bool { return p.cmd.ProcessState.Success() }
+// Succeeded reports whether the process has ended with status 0.
+func (p *Process) Succeeded() bool { return p.Life.Err() != nil && p.cmd.ProcessState.Success() }
 
 // Death describes the end of a process that should have gone on.
 func (p *Process) Death() error {
@@ -126,7 +132,11 @@ func (p *Process) Death() error {
 }
 
 // Lines returns the last lines that the process logged.
-func (p *Process) Lines() []string { return p.log.lines() }
+func (p *Process) Lines() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.tail)
+}
 
 // URL waits for a server to say where it listens.
 func (p *Process) URL(ctx context.Context) (string, error) {
@@ -135,7 +145,7 @@ func (p *Process) URL(ctx context.Context) (string, error) {
 		var ready struct{ URL string }
 		err := json.Unmarshal([]byte(line), &ready)
 		return ready.URL, err
-	case <-p.exited:
+	case <-p.Life.Done():
 		return "", p.Death()
 	case <-ctx.Done():
 		return "", context.Cause(ctx)
@@ -154,7 +164,7 @@ func (p *Process) Stop() {
 
 func (p *Process) endsSoon() bool {
 	select {
-	case <-p.exited:
+	case <-p.Life.Done():
 		return true
 	case <-time.After(5 * time.Second):
 		return false
@@ -177,20 +187,3 @@ func (d *Death) Error() string {
 
 // TailLines is how many lines of a log are shown after a death.
 const TailLines = 20
-
-type tail struct {
-	mu   sync.Mutex
-	last []string
-}
-
-func (t *tail) add(line string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.last = append(t.last[max(0, len(t.last)+1-TailLines):], line)
-}
-
-func (t *tail) lines() []string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return append([]string(nil), t.last...)
-}

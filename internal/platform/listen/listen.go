@@ -18,8 +18,9 @@ import (
 
 // Resolve turns HOST:PORT, :PORT or PORT into an address to listen on. No
 // host means 127.0.0.1, and so does localhost, so that no resolver decides
-// what is bound. Port 0 asks for any free port.
-func Resolve(addr string) (hostPort string, loopback bool, err error) {
+// what is bound. Port 0 asks for any free port. An address that other machines
+// can reach is refused without a token, which comes from the named variable.
+func Resolve(addr, token, variable string) (hostPort string, loopback bool, err error) {
 	host, port := "", addr
 	if strings.Contains(addr, ":") {
 		host, port, _ = net.SplitHostPort(addr) // a failure leaves no port, which is refused below
@@ -35,7 +36,11 @@ func Resolve(addr string) (hostPort string, loopback bool, err error) {
 	if host == "" || strings.EqualFold(host, "localhost") {
 		host = "127.0.0.1"
 	}
-	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), IsLoopback(host), nil
+	hostPort, loopback = net.JoinHostPort(host, strconv.FormatUint(number, 10)), IsLoopback(host)
+	if !loopback && strings.TrimSpace(token) == "" {
+		return "", false, fault.Inputf("other machines can reach %s, so it needs a token: set %s (try `openssl rand -hex 32`), or listen on 127.0.0.1", hostPort, variable)
+	}
+	return hostPort, loopback, nil
 }
 
 // IsLoopback reports whether host, given without a port, is localhost or a
@@ -43,19 +48,6 @@ func Resolve(addr string) (hostPort string, loopback bool, err error) {
 func IsLoopback(host string) bool {
 	ip, err := netip.ParseAddr(host)
 	return strings.EqualFold(host, "localhost") || err == nil && ip.Unmap().IsLoopback()
-}
-
-// RequireToken refuses an address that other machines can reach unless there
-// is a token. variable is the environment variable that the token comes from.
-func RequireToken(addr, token, variable string) error {
-	hostPort, loopback, err := Resolve(addr)
-	if err != nil {
-		return err
-	}
-	if !loopback && strings.TrimSpace(token) == "" {
-		return fault.Inputf("other machines can reach %s, so it needs a token: set %s (try `openssl rand -hex 32`), or listen on 127.0.0.1", hostPort, variable)
-	}
-	return nil
 }
 
 // ServerTLS loads a certificate and its key from PEM files. With neither it

@@ -26,20 +26,20 @@ func TestResolve(t *testing.T) {
 		{"localhost.example:80", "localhost.example:80", false},
 		{"127.0.0.1.example:80", "127.0.0.1.example:80", false},
 	} {
-		got, loopback, err := listen.Resolve(c.addr)
+		got, loopback, err := listen.Resolve(c.addr, "t", "")
 		if err != nil || got != c.want || loopback != c.loopback {
 			t.Errorf("Resolve(%q) = %q, %v, %v; want %q, %v", c.addr, got, loopback, err, c.want, c.loopback)
 		}
 		for _, token := range []string{"", " \n", "t"} {
-			err := listen.RequireToken(c.addr, token, "THE_TOKEN")
+			_, _, err := listen.Resolve(c.addr, token, "THE_TOKEN")
 			refused := fault.IsInput(err) && strings.Contains(err.Error(), "THE_TOKEN")
 			if refused != (!c.loopback && token != "t") || !refused && err != nil {
-				t.Errorf("RequireToken(%q, %q) = %v", c.addr, token, err)
+				t.Errorf("Resolve(%q, %q) = %v", c.addr, token, err)
 			}
 		}
 	}
 	for _, addr := range []string{"", "node", "node:", ":65536", ":-1", ":http", "::1", "http://node:80", "hunter2@node:80"} {
-		if _, _, err := listen.Resolve(addr); !fault.IsInput(err) || strings.Contains(err.Error(), "hunter2") {
+		if _, _, err := listen.Resolve(addr, "t", ""); !fault.IsInput(err) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("Resolve(%q) = %v", addr, err)
 		}
 	}

@@ -1,9 +1,11 @@
-// Package notify is a condition variable whose wait can be cancelled.
+// Package notify has waits that can be cancelled: a condition variable, and a ticker.
 package notify
 
 import (
 	"context"
+	"iter"
 	"sync"
+	"time"
 )
 
 // Mutex is a lock with a way to wait for a change in what it guards. The zero
@@ -47,4 +49,17 @@ func (m *Mutex) Change(f func()) {
 	defer m.Unlock()
 	f()
 	m.Broadcast()
+}
+
+// Ticks yields the time at once, and then after each period until ctx ends.
+func Ticks(ctx context.Context, period time.Duration) iter.Seq[time.Time] {
+	return func(yield func(time.Time) bool) {
+		for tick := time.Tick(period); yield(time.Now()); {
+			select {
+			case <-tick:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
 }

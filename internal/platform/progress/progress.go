@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"strings"
 	"sync"
@@ -127,4 +128,22 @@ func describe(unit string, first, now Status, elapsed time.Duration) string {
 		parts = append(parts, fmt.Sprint("oldest request ", now.Oldest.Round(time.Second)))
 	}
 	return strings.Join(parts, ", ")
+}
+
+// Logger returns a logger that prints each message as one plain line.
+func (d *Display) Logger() *slog.Logger { return slog.New(handler{d}) }
+
+type handler struct{ display *Display }
+
+func (handler) Enabled(_ context.Context, l slog.Level) bool { return l >= slog.LevelInfo }
+func (h handler) WithAttrs([]slog.Attr) slog.Handler         { return h }
+func (h handler) WithGroup(string) slog.Handler              { return h }
+
+func (h handler) Handle(_ context.Context, r slog.Record) error {
+	level := ""
+	if r.Level >= slog.LevelWarn {
+		level = "warning: "
+	}
+	_, err := fmt.Fprintln(h.display, level+OneLine(r.Message))
+	return err
 }
