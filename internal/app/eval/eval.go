@@ -48,7 +48,7 @@ type row struct {
 // evaluation is one process's run of a plan.
 type evaluation struct {
 	Plan
-	folder   *Folder
+	folder   *folder
 	log      *slog.Logger
 	rows     []*row
 	sets     map[string]*set // by the digest of how they were opened
@@ -63,19 +63,18 @@ type evaluation struct {
 
 // Run carries out a plan in dir, going on from what it holds.
 func Run(ctx context.Context, p Plan, dir string, display *progress.Display) (_ Summary, err error) {
-	f, err := Claim(dir)
+	f, err := lockFolder(dir, display.Logger())
 	if err != nil {
 		return Summary{}, err
 	}
-	defer func() { err = errors.Join(err, f.Close()) }()
-	return f.Run(ctx, p, display)
-}
-
-// Run is [Run] in a folder that is already claimed.
-func (f *Folder) Run(ctx context.Context, p Plan, display *progress.Display) (_ Summary, err error) {
+	defer func() { err = errors.Join(err, f.close()) }()
+	if p.Retrain != nil {
+		if err := p.Retrain(ctx, p.Rows); err != nil {
+			return Summary{}, err
+		}
+	}
 	began := time.Now()
 	e := &evaluation{Plan: p, folder: f, log: display.Logger(), sets: map[string]*set{}}
-	f.log = e.log
 	e.note(p.Notes...)
 	defer e.closeSets()
 	for _, planned := range p.Rows {
@@ -107,7 +106,7 @@ func (e *evaluation) addRow(ctx context.Context, r *row) error {
 	if err := r.Check(); err != nil {
 		return err
 	}
-	if r.Checkpoint != nil && !r.Retrained {
+	if r.Checkpoint != nil && e.Retrain == nil { // a retrained row has its own settings already
 		if err := e.useTraining(r, r.Checkpoint.training); err != nil {
 			return err
 		}

@@ -33,8 +33,8 @@ const (
 // format is the version of every file in the folder.
 const format = 1
 
-// Folder is an evaluation's folder, locked. It must be closed.
-type Folder struct {
+// folder is an evaluation's folder, locked. It must be closed.
+type folder struct {
 	dir      string
 	lock     *flock.Flock
 	created  bool
@@ -42,10 +42,10 @@ type Folder struct {
 	journals map[string]*journal // by path within the folder
 }
 
-// Claim creates or reopens an evaluation's folder. It refuses one that holds anything else.
-func Claim(dir string) (*Folder, error) {
+// lockFolder creates or reopens an evaluation's folder. It refuses one that holds anything else.
+func lockFolder(dir string, log *slog.Logger) (*folder, error) {
 	entries, err := os.ReadDir(dir)
-	f := &Folder{dir: dir, created: errors.Is(err, fs.ErrNotExist), journals: map[string]*journal{}}
+	f := &folder{dir: dir, log: log, created: errors.Is(err, fs.ErrNotExist), journals: map[string]*journal{}}
 	if err != nil && !f.created {
 		return nil, fault.Inputf("cannot use --out: %w", err)
 	}
@@ -80,13 +80,13 @@ func Claim(dir string) (*Folder, error) {
 		return f, nil
 	}
 	if err := atomicfile.WriteJSON(f.path(ManifestFile), map[string]any{"format": format, "added_settings": config.Added()}); err != nil {
-		return nil, errors.Join(err, f.Close())
+		return nil, errors.Join(err, f.close())
 	}
 	return f, nil
 }
 
-// Close frees the folder. One that got no work is left as it was found.
-func (f *Folder) Close() error {
+// close frees the folder. One that got no work is left as it was found.
+func (f *folder) close() error {
 	var errs []error
 	for _, j := range f.journals {
 		errs = append(errs, j.close())
@@ -97,9 +97,9 @@ func (f *Folder) Close() error {
 	return errors.Join(append(errs, f.lock.Close())...)
 }
 
-func (f *Folder) path(name string) string { return filepath.Join(f.dir, name) }
+func (f *folder) path(name string) string { return filepath.Join(f.dir, name) }
 
-func (f *Folder) journal(name string) (*journal, error) {
+func (f *folder) journal(name string) (*journal, error) {
 	if j := f.journals[name]; j != nil {
 		return j, nil
 	}
@@ -118,7 +118,7 @@ func (f *Folder) journal(name string) (*journal, error) {
 //
 // It adds the models' origins to settings. The first release recorded none, so
 // they join the digest only if the plain one is on record for other origins.
-func (f *Folder) open(dir, about, records string, settings, origins map[string]string) (stem string, j *journal, err error) {
+func (f *folder) open(dir, about, records string, settings, origins map[string]string) (stem string, j *journal, err error) {
 	stem = dir + "/" + digest(settings)[:16]
 	var saved struct {
 		Settings map[string]string `json:"settings"`

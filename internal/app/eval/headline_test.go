@@ -67,7 +67,7 @@ func TestASummaryWithoutHeadlinesShowsItsAccuracy(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if h := s.HeadlineOf(&s.Systems["crud"].Scores); h.Metric != reward.MetricEM || *h.Value != 0.5 {
+	if h := s.Systems["crud"].Headline; h.Metric != reward.MetricEM || *h.Value != 0.5 {
 		t.Errorf("%+v", h)
 	}
 }

@@ -41,7 +41,7 @@ type verdict struct {
 	Yes bool `json:"yes"`
 }
 
-func newJudge(ctx context.Context, s *servers, f *Folder) (_ *judge, err error) {
+func newJudge(ctx context.Context, s *servers, f *folder) (_ *judge, err error) {
 	j, c := &judge{scorer: wire.Scorer(&s.Config, s.judge), concurrency: runtime.GOMAXPROCS(0)}, s.Config.Judge
 	j.scorer.Official = true
 	if s.judge.Judge == nil {

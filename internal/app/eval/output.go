@@ -163,7 +163,7 @@ func (s Summary) csvCells(c *Scores) []string {
 			&k.ReadingCallsPerQuestion, &k.AnsweringCallsPerQuestion, &k.WebCalls,
 		}, number)
 	}
-	h := s.HeadlineOf(c)
+	h := c.Headline
 	return slices.Concat(
 		mapped([]int{c.Tasks, c.Questions, c.Scored, c.Failed}, strconv.Itoa),
 		withEnds(c.Accuracy, c.AccuracyInterval), withEnds(c.EM, c.EMInterval), withEnds(c.F1, c.F1Interval),

@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -21,6 +22,8 @@ type Plan struct {
 	Rows   []Row
 	// Notes are for the user.
 	Notes []string
+	// Retrain, unless nil, gives the rows their checkpoints once the folder is locked.
+	Retrain func(context.Context, []Row) error
 }
 
 // Row is one system, with one set of weights, under one set of settings.
@@ -31,8 +34,6 @@ type Row struct {
 	Checkpoint *Checkpoint
 	// Given are the keys that the user set by name, which no checkpoint changes.
 	Given []string
-	// Retrained says that the checkpoint is trained for this row, under its settings.
-	Retrained bool
 	// Baseline names the row for benefit, tax and net, and Reference a second
 	// one to compare with. Either may be empty.
 	Baseline, Reference string

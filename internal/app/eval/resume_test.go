@@ -1,7 +1,9 @@
 package eval_test
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/memroll/memroll/internal/app/eval"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 )
@@ -131,12 +134,12 @@ func TestVerdictsAreKeptUnderTheirJudge(t *testing.T) {
 
 func TestAFolderHasOneUser(t *testing.T) {
 	b := newBench(t, 1, simvllm.Options{})
-	folder, err := eval.Claim(b.dir)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer folder.Close()
-	if _, err := b.try(t.Context()); !fault.IsInput(err) || !strings.Contains(err.Error(), "in use") || b.sim.Requests("/v1/models") > 0 {
+	first := eval.Plan{Retrain: func(ctx context.Context, _ []eval.Row) error {
+		_, err := b.try(ctx)
+		return cmp.Or(err, errors.New("a second evaluation ran"))
+	}}
+	_, err := eval.Run(t.Context(), first, b.dir, progress.NewDisplay(b))
+	if !fault.IsInput(err) || !strings.Contains(err.Error(), "in use") || b.sim.Requests("/v1/models") > 0 {
 		t.Error(err)
 	}
 }

@@ -78,7 +78,12 @@ func connect(ctx context.Context, fail context.CancelCauseFunc, rows []*row, dir
 	}
 	loads := slices.ContainsFunc(rows, func(r *row) bool { return r.Checkpoint != nil })
 	if len(c.Policy.URLs) == 0 {
-		err = s.startLocal(ctx, fail, &c, localModel(rows[0]), log)
+		model := localModel(rows[0])
+		if model == "" {
+			return nil, fault.Inputf("name vLLM's servers with --policy URL, or a model for the local server with --model DIR|HUB-ID")
+		}
+		s.stopLocal, err = wire.StartLocal(ctx, fail, &c, log, model)
+		c.Policy.Model = ""
 	} else if loads {
 		err = wire.RecoverPolicy(ctx, &c, true)
 	}
@@ -105,15 +110,6 @@ func connect(ctx context.Context, fail context.CancelCauseFunc, rows []*row, dir
 	}
 	s.own, err = s.ownWeights(ctx)
 	return s, err
-}
-
-func (s *servers) startLocal(ctx context.Context, fail context.CancelCauseFunc, c *config.Config, model string, log *slog.Logger) (err error) {
-	if model == "" {
-		return fault.Inputf("name vLLM's servers with --policy URL, or a model for the local server with --model DIR|HUB-ID")
-	}
-	s.stopLocal, err = wire.StartLocal(ctx, fail, c, log, model)
-	c.Policy.Model = ""
-	return err
 }
 
 // checkCheckpoints finds out, before any work, whether the servers can take the rows' checkpoints.

@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"maps"
 	"path/filepath"
 	"slices"
 
@@ -193,6 +194,12 @@ func ReadSummary(dir string) (s Summary, err error) {
 		if s.Systems[name] == nil {
 			return s, fault.Inputf("%s is damaged: it lists the row %q, and has no scores for it", path, name)
 		}
+		// In a summary that was written without headlines, they are the accuracy.
+		for _, c := range slices.AppendSeq([]*Scores{&s.Systems[name].Scores}, maps.Values(s.Systems[name].Datasets)) {
+			if c != nil && c.Headline == nil {
+				c.Headline = &Headline{Metric: s.accuracyMetric(), Value: c.Accuracy, Interval: c.AccuracyInterval, Comparison: c.Comparison, Versus: c.Versus}
+			}
+		}
 	}
 	return s, nil
 }
@@ -224,16 +231,7 @@ func (s Summary) accuracyMetric() reward.Metric {
 	return reward.MetricEM
 }
 
-// HeadlineOf returns the headline of some of s's scores. In a summary that was
-// written without headlines, that is the accuracy.
-func (s Summary) HeadlineOf(scores *Scores) *Headline {
-	if scores.Headline != nil {
-		return scores.Headline
-	}
-	return &Headline{Metric: s.accuracyMetric(), Value: scores.Accuracy, Interval: scores.AccuracyInterval, Comparison: scores.Comparison, Versus: scores.Versus}
-}
-
 // ByReward reports whether the tasks were scored by their environments' rewards, and not by answers.
 func (s Summary) ByReward() bool {
-	return slices.ContainsFunc(s.lines(), func(l line) bool { return s.HeadlineOf(l.Scores).Metric == byReward })
+	return slices.ContainsFunc(s.lines(), func(l line) bool { return l.Headline.Metric == byReward })
 }

@@ -124,7 +124,7 @@ func (s Summary) Tables() (tables []Table) {
 // metrics returns the metrics that have a column, with the datasets' headlines first.
 func (s Summary) metrics() (headlines, all []reward.Metric) {
 	for _, l := range s.lines() {
-		if m := s.HeadlineOf(l.Scores).Metric; m != mixed && !slices.Contains(headlines, m) {
+		if m := l.Headline.Metric; m != mixed && !slices.Contains(headlines, m) {
 			headlines = append(headlines, m)
 		}
 	}
@@ -173,7 +173,7 @@ func (s Summary) scoresTable() Table {
 			pass = percent(&p)
 		}
 		if len(headlines) != 1 {
-			headline = MetricName(s.HeadlineOf(l.Scores).Metric)
+			headline = MetricName(l.Headline.Metric)
 		}
 		return [][]string{append(cells, pass, headline)}
 	})
@@ -183,7 +183,7 @@ func (s Summary) rewardTable() Table {
 	number := func(x *float64, r *Range) string { return within(x, r, 3, 1) }
 	title := fmt.Sprintf("Mean reward of an episode, with %.0f%% intervals over tasks", s.Level*100)
 	return s.byLine(title, []string{"tasks", "failed", "reward", "against", "difference", "p"}, func(l line) [][]string {
-		h, against := s.HeadlineOf(l.Scores), none
+		h, against := l.Headline, none
 		if h.Net != nil {
 			against = l.system.Baseline
 		}
@@ -208,7 +208,7 @@ func (s Summary) datasetsTable() Table {
 		for i, d := range s.Datasets {
 			h := new(Headline)
 			if scores := s.Systems[name].Datasets[d.Name]; scores != nil {
-				h = s.HeadlineOf(scores)
+				h = scores.Headline
 				header[i] = fmt.Sprintf("%s (%s)", d.Name, MetricName(h.Metric))
 			}
 			cells, values = append(cells, percent(h.Value)), append(values, h.Value)
@@ -224,7 +224,7 @@ func (s Summary) datasetsTable() Table {
 func (s Summary) pairedTable() Table {
 	title := "Paired differences in points: benefit is scored only here, and tax only there"
 	return s.byLine(title, []string{"against", "metric", "answers", "benefit", "tax", "net", "p"}, func(l line) [][]string {
-		h := s.HeadlineOf(l.Scores)
+		h := l.Headline
 		return append(h.cells(l.system.Baseline, h.Metric), h.Versus.cells(l.system.Reference, h.Metric)...)
 	})
 }

@@ -193,7 +193,7 @@ func (e *evaluation) useTraining(r *row, t *training) error {
 
 // useServedTraining treats a checkpoint that the servers were started with like one that is loaded.
 func (e *evaluation) useServedTraining(r *row, s *servers) error {
-	if r.Checkpoint != nil || r.Retrained || !isDir(s.Model.Root) {
+	if r.Checkpoint != nil || !isDir(s.Model.Root) {
 		return nil
 	}
 	t, err := readTraining(s.Model.Root)

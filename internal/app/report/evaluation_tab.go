@@ -19,9 +19,7 @@ type row struct {
 	*eval.Scores
 }
 
-func (r row) headline() *eval.Headline { return r.summary.HeadlineOf(r.Scores) }
-
-func (r row) metric() string { return eval.MetricName(r.headline().Metric) }
+func (r row) metric() string { return eval.MetricName(r.Headline.Metric) }
 
 func evaluationsTab(folders []*folder) tab {
 	t := tab{Name: "Evaluation"}
@@ -64,8 +62,15 @@ func evaluationsTab(folders []*folder) tab {
 				t.Name = "Ablation"
 			}
 		}
-		own, notes := summaryTables(s, lead)
-		tables, t.Notes = append(tables, own...), append(t.Notes, notes...)
+		// These are the tables and notes of summary.md, so that the two cannot differ.
+		for i, own := range s.Tables() {
+			tables = append(tables, table{lead + own.Title, own.Cells, i > 0})
+		}
+		for _, note := range s.Notes() {
+			t.Notes = append(t.Notes, lead+note)
+		}
+		about := [][]string{{"setting", "value"}, {"model", s.Model}, {"embedder", s.Embedder}, {"judge", s.Judge}, {"seed", fmt.Sprint(s.Seed)}}
+		tables = append(tables, table{lead + "Settings", about, true})
 	}
 	scores := section{Title: "Scores"}
 	for _, name := range datasets {
@@ -73,8 +78,8 @@ func evaluationsTab(folders []*folder) tab {
 	}
 	t.add(scores)
 	t.add(section{Title: "Benefit against tax", Charts: []chart{
-		pairedChart("Against each row's baseline", pooled, func(r row) (string, *eval.Comparison) { return r.system.Baseline, &r.headline().Comparison }),
-		pairedChart("Against the first checkpoint", pooled, func(r row) (string, *eval.Comparison) { return r.system.Reference, r.headline().Versus }),
+		pairedChart("Against each row's baseline", pooled, func(r row) (string, *eval.Comparison) { return r.system.Baseline, &r.Headline.Comparison }),
+		pairedChart("Against the first checkpoint", pooled, func(r row) (string, *eval.Comparison) { return r.system.Reference, r.Headline.Versus }),
 	}})
 	t.add(section{Title: "Why answers were wrong", Charts: []chart{whyChart(pooled)}})
 	t.add(section{Title: "Tables", Tables: tables})
@@ -84,7 +89,7 @@ func evaluationsTab(folders []*folder) tab {
 func evaluationTiles(s *eval.Summary) (tiles []tile) {
 	highest, questions, tasks := -1.0, 0, 0
 	for _, name := range s.Order {
-		if h := s.HeadlineOf(&s.Systems[name].Scores); h.Value != nil && *h.Value > highest && !s.ByReward() {
+		if h := s.Systems[name].Headline; h.Value != nil && *h.Value > highest && !s.ByReward() {
 			highest = *h.Value
 			tiles = []tile{{"Highest score", fmt.Sprintf("%.1f%%", 100*highest), name + ", " + eval.MetricName(h.Metric)}}
 		}
@@ -124,7 +129,7 @@ func headlineCharts(dataset string, rows []row) (charts []chart) {
 				Title: title, Unit: "%", Top: 100, Wide: true, Parts: []key{{metric, 0}}, Whisker: level(rows), Caption: "Intervals are over tasks.",
 			})
 		}
-		charts[at].Bars = append(charts[at].Bars, headlineBar(r.name, r.headline()))
+		charts[at].Bars = append(charts[at].Bars, headlineBar(r.name, r.Headline))
 	}
 	return charts
 }
@@ -180,16 +185,4 @@ func whyChart(rows []row) chart {
 	c.Caption = "How far the needed fact got. Correct means " + distinct(rows, func(r row) string { return r.summary.Methods["accuracy"] }) +
 		". Classes: " + distinct(rows, func(r row) string { return r.summary.Methods["why"] }) + "."
 	return c
-}
-
-// summaryTables returns the tables and notes of summary.md, so that the two cannot differ.
-func summaryTables(s *eval.Summary, lead string) (tables []table, notes []string) {
-	for i, t := range s.Tables() {
-		tables = append(tables, table{lead + t.Title, t.Cells, i > 0})
-	}
-	for _, note := range s.Notes() {
-		notes = append(notes, lead+note)
-	}
-	about := [][]string{{"setting", "value"}, {"model", s.Model}, {"embedder", s.Embedder}, {"judge", s.Judge}, {"seed", fmt.Sprint(s.Seed)}}
-	return append(tables, table{lead + "Settings", about, true}), notes
 }

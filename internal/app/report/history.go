@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,8 +20,7 @@ import (
 // history is what a run's logs say. It takes no batch file to read.
 type history struct {
 	*folder
-	// curves are by the title of a chart and then by the name of a line.
-	curves      map[string]map[string]*curve
+	curves      map[series]*curve
 	total       runfolder.Metrics
 	first, last runfolder.Metrics
 	seconds     map[string]float64
@@ -36,7 +36,7 @@ type history struct {
 }
 
 func readHistory(ctx context.Context, f *folder) (*history, error) {
-	h := &history{folder: f, curves: map[string]map[string]*curve{}, seconds: map[string]float64{}}
+	h := &history{folder: f, curves: map[series]*curve{}, seconds: map[string]float64{}}
 	for l, err := range f.run.Metrics() {
 		h.note(err)
 		if err == nil {
@@ -83,14 +83,18 @@ func (h *history) note(err error) {
 	}
 }
 
-func (h *history) plot(chart, name string, batch int, y float64) {
-	if h.curves[chart] == nil {
-		h.curves[chart] = map[string]*curve{}
+// series names a line of a chart.
+type series struct {
+	chart *chart
+	name  string
+}
+
+func (h *history) plot(c *chart, name string, batch int, y float64) {
+	of := series{c, name}
+	if h.curves[of] == nil {
+		h.curves[of] = &curve{peak: name == largest}
 	}
-	if h.curves[chart][name] == nil {
-		h.curves[chart][name] = &curve{peak: name == largest}
-	}
-	h.curves[chart][name].add(float64(batch), y)
+	h.curves[of].add(float64(batch), y)
 }
 
 func per[A, B int | int64](a A, b B) float64 { return float64(a) / float64(b) }
@@ -102,7 +106,7 @@ func (h *history) addBatch(l runfolder.MetricsLine) {
 	}
 	h.last = m
 	h.total.Merge(m)
-	plot := func(chart, name string, y float64) { h.plot(chart, name, m.Batch, y) }
+	plot := func(c *chart, name string, y float64) { h.plot(c, name, m.Batch, y) }
 
 	plot(rewards, "", m.Reward)
 	actions, outcomes := 0, map[trajectory.Outcome]int{}
@@ -164,12 +168,66 @@ func (h *history) addUpdate(u update) {
 	if u.Update > 1 {
 		return // a batch's point is its first pass
 	}
-	for chart, y := range map[string]*float64{entropy: u.Entropy, divergence: u.KL, gradient: u.GradNorm, logprobGap: u.Gap} {
+	for c, y := range map[*chart]*float64{entropy: u.Entropy, divergence: u.KL, gradient: u.GradNorm, logprobGap: u.Gap} {
 		if y != nil {
-			h.plot(chart, "", u.Batch, *y)
+			h.plot(c, "", u.Batch, *y)
 		}
 	}
 	if u.StalenessMean != nil {
 		h.plot(staleness, "mean", u.Batch, *u.StalenessMean)
 	}
+}
+
+// mostPoints bounds a curve, and must be even.
+const mostPoints = 400
+
+// curve keeps any number of points in bounded memory, by joining neighbours.
+type curve struct {
+	// peak keeps the largest of joined values, and not their mean.
+	peak    bool
+	buckets []bucket
+	width   float64 // the points in a full bucket
+}
+
+// bucket has the sums over n points.
+type bucket struct{ n, x, y, peak float64 }
+
+func (a bucket) plus(b bucket) bucket {
+	return bucket{a.n + b.n, a.x + b.x, a.y + b.y, max(a.peak, b.peak)}
+}
+
+// add passes over a value that is not finite, such as a rate of nothing.
+func (c *curve) add(x, y float64) {
+	if math.IsNaN(y) || math.IsInf(y, 0) {
+		return
+	}
+	point := bucket{1, x, y, y}
+	c.width = max(c.width, 1)
+	if last := len(c.buckets) - 1; last >= 0 && c.buckets[last].n < c.width {
+		c.buckets[last] = c.buckets[last].plus(point)
+		return
+	}
+	if len(c.buckets) == mostPoints {
+		for i := range mostPoints / 2 {
+			c.buckets[i] = c.buckets[2*i].plus(c.buckets[2*i+1])
+		}
+		c.buckets, c.width = c.buckets[:mostPoints/2], 2*c.width
+	}
+	c.buckets = append(c.buckets, point)
+}
+
+func (c *curve) points() (points [][]float64) {
+	for _, b := range c.buckets {
+		y := b.y / b.n
+		if c.peak {
+			y = b.peak
+		}
+		points = append(points, []float64{b.x / b.n, y})
+	}
+	return points
+}
+
+// flat reports whether every value is 0.
+func (c *curve) flat() bool {
+	return !slices.ContainsFunc(c.buckets, func(b bucket) bool { return b.y != 0 })
 }

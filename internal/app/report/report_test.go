@@ -44,11 +44,11 @@ func TestARunInProgressIsDrawnFromItsLogsAndLeftAsItIs(t *testing.T) {
 	}
 	for title, want := range map[string]string{
 		"Held-out reward": "[{{ 0} [[0 0.25 0.25 0.25] [2 0.75 0.505 0.995]]}]",
-		rewards:           "[{{ 0} [[1 0.25] [2 0.25]]}]",
-		operations:        "[{{create 0} [[1 1] [2 1]]} {{delete 3} [[1 0] [2 0]]} {{answer 5} [[1 0.75] [2 0.75]]}]",
-		completions:       "[{{ 0} [[1 2.5] [2 2.5]]}]",
-		staleness:         "[{{largest 0} [[1 1] [2 1]]}]",
-		entropy:           "[{{ 0} [[1 0.5]]}]",
+		rewards.Title:     "[{{ 0} [[1 0.25] [2 0.25]]}]",
+		operations.Title:  "[{{create 0} [[1 1] [2 1]]} {{delete 3} [[1 0] [2 0]]} {{answer 5} [[1 0.75] [2 0.75]]}]",
+		completions.Title: "[{{ 0} [[1 2.5] [2 2.5]]}]",
+		staleness.Title:   "[{{largest 0} [[1 1] [2 1]]}]",
+		entropy.Title:     "[{{ 0} [[1 0.5]]}]",
 	} {
 		if got := fmt.Sprint(w.chart(title).Lines); got != want {
 			t.Errorf("%s: got %s, want %s", title, got, want)
@@ -90,7 +90,7 @@ func TestRunsAreComparedLineByLine(t *testing.T) {
 	a, b := trained(t, filepath.Join(root, "a", "run")), trained(t, filepath.Join(root, "b", "run"))
 	writeFile(t, filepath.Join(b, runfolder.ConfigFile), "seed: 8\npolicy.stop_token_ids: 5\npolicy.urls: a.invalid\n")
 	w := report(t, Options{Dirs: []string{a, b, a + "/"}})
-	if got := fmt.Sprint(w.chart(operations + ": create").Lines); got != "[{{a/run 0} [[1 1] [2 1]]} {{b/run 1} [[1 1] [2 1]]}]" {
+	if got := fmt.Sprint(w.chart(operations.Title + ": create").Lines); got != "[{{a/run 0} [[1 1] [2 1]]} {{b/run 1} [[1 1] [2 1]]}]" {
 		t.Error(got)
 	}
 	mentions(t, []string{fmt.Sprint(w.Tabs[0].Sections)}, "{Settings that differ [[setting a/run b/run] [policy.stop_token_ids [] [5]] [seed 7 8]] false}")

@@ -10,62 +10,33 @@ import (
 	"github.com/memroll/memroll/trajectory"
 )
 
-// The titles of a run's charts.
-const (
-	rewards     = "Reward"
-	operations  = "Operations"
-	refusals    = "Refused actions"
-	storeSize   = "Store size"
-	steps       = "Steps"
-	completions = "Completion length"
-	prompts     = "Prompt length"
-	noSignal    = "Groups with no signal"
-	wasted      = "Wasted samples"
-	staleness   = "Staleness"
-	entropy     = "Entropy"
-	divergence  = "KL from the starting model"
-	gradient    = "Gradient norm"
-	logprobGap  = "Sampler against trainer"
-	batchTime   = "Time for a batch"
-)
-
 // largest names a line whose joined points keep their peak.
 const largest = "largest"
 
-// runSections lays out the charts that are drawn from curves.
-var runSections = []section{
-	{Title: "Reward", Charts: []chart{
-		{Title: rewards, Unit: "mean reward", Top: 1, Caption: "Over the trajectories of each batch."},
-	}},
-	{Title: "What the policy does", Charts: []chart{
-		{Title: operations, Unit: "actions per trajectory", Wide: true, Caption: "How often each operation was applied."},
-		{Title: storeSize, Unit: "entries", Caption: "At the end of a trajectory, on average."},
-		{Title: refusals, Unit: "% of actions", Caption: "By the reason for refusing them."},
-	}},
-	{Title: "Tokens", Charts: []chart{
-		{Title: completions, Unit: "tokens per step", Caption: "Thinking included."},
-		{Title: prompts, Unit: "tokens per step", Caption: "A prefix that a group shares need be computed only once."},
-		{Title: steps, Unit: "steps per trajectory", Caption: "Each is one prompt and one completion."},
-		{Title: wasted, Unit: "% of their kind", Caption: "A duplicate repeats an earlier member of its group."},
-	}},
-	{Title: "Learning signal", Charts: []chart{
-		{Title: noSignal, Unit: "% of groups", Top: 100, Caption: "Members with equal rewards teach nothing."},
-		{Title: entropy, Unit: "nats per token", Caption: "Near 0, members stop differing."},
-		{Title: gradient, Unit: "norm", Caption: "Before clipping."},
-		{Title: divergence, Unit: "nats per token", Caption: "As the trainer estimates it."},
-		{Title: staleness, Unit: "policy versions", Caption: "How far a group's oldest step is behind the trainer."},
-		{Title: logprobGap, Unit: "mean |Δ logprob|", Caption: "With fresh samples, more than 0.05 suggests a fault."},
-	}},
-	{Title: "Where the time went", Charts: []chart{
-		{Title: batchTime, Unit: "seconds", Caption: "What was waited for. “us” is start-up and writing files."},
-	}},
-}
+// The charts that are drawn from a run's curves.
+var (
+	rewards     = &chart{Title: "Reward", Unit: "mean reward", Top: 1, Caption: "Over the trajectories of each batch."}
+	operations  = &chart{Title: "Operations", Unit: "actions per trajectory", Wide: true, Caption: "How often each operation was applied."}
+	storeSize   = &chart{Title: "Store size", Unit: "entries", Caption: "At the end of a trajectory, on average."}
+	refusals    = &chart{Title: "Refused actions", Unit: "% of actions", Caption: "By the reason for refusing them."}
+	completions = &chart{Title: "Completion length", Unit: "tokens per step", Caption: "Thinking included."}
+	prompts     = &chart{Title: "Prompt length", Unit: "tokens per step", Caption: "A prefix that a group shares need be computed only once."}
+	steps       = &chart{Title: "Steps", Unit: "steps per trajectory", Caption: "Each is one prompt and one completion."}
+	wasted      = &chart{Title: "Wasted samples", Unit: "% of their kind", Caption: "A duplicate repeats an earlier member of its group."}
+	noSignal    = &chart{Title: "Groups with no signal", Unit: "% of groups", Top: 100, Caption: "Members with equal rewards teach nothing."}
+	entropy     = &chart{Title: "Entropy", Unit: "nats per token", Caption: "Near 0, members stop differing."}
+	gradient    = &chart{Title: "Gradient norm", Unit: "norm", Caption: "Before clipping."}
+	divergence  = &chart{Title: "KL from the starting model", Unit: "nats per token", Caption: "As the trainer estimates it."}
+	staleness   = &chart{Title: "Staleness", Unit: "policy versions", Caption: "How far a group's oldest step is behind the trainer."}
+	logprobGap  = &chart{Title: "Sampler against trainer", Unit: "mean |Δ logprob|", Caption: "With fresh samples, more than 0.05 suggests a fault."}
+	batchTime   = &chart{Title: "Time for a batch", Unit: "seconds", Caption: "What was waited for. “us” is start-up and writing files."}
+)
 
 // ordered sorts names for a legend. Operations and parts of the time keep their
 // places, and so their colours, whichever of them occur.
-func ordered(title string, names []string) (keys []key) {
+func ordered(c *chart, names []string) (keys []key) {
 	var known []string
-	switch title {
+	switch c {
 	case operations:
 		for _, op := range append(trajectory.Ops(), trajectory.WebOps()...) {
 			known = append(known, string(op))
@@ -88,42 +59,43 @@ func ordered(title string, names []string) (keys []key) {
 	return keys
 }
 
-// fill gives c its lines. With several runs each is a line, so a chart of
-// several lines becomes one chart for each.
-func fill(c chart, runs []*history) (charts []chart) {
-	c.X = "batch"
-	var names []string
+// lineNames leaves out a line of zeros, unless those are news.
+func lineNames(runs []*history, c *chart) (names []string) {
 	for _, h := range runs {
-		for name, curve := range h.curves[c.Title] {
-			// Zeros are worth a line only where they are news.
-			if !curve.flat() || slices.Contains([]string{rewards, staleness, noSignal}, c.Title) || c.Title == operations && h.total.Ops[trajectory.Op(name)].Count > 0 {
-				names = append(names, name)
+		for of, curve := range h.curves {
+			news := c == rewards || c == staleness || c == noSignal || c == operations && h.total.Ops[trajectory.Op(of.name)].Count > 0
+			if of.chart == c && (news || !curve.flat()) {
+				names = append(names, of.name)
 			}
 		}
 	}
-	if len(runs) == 1 {
-		for _, k := range ordered(c.Title, names) {
-			c.Lines = append(c.Lines, line{k, runs[0].curves[c.Title][k.Name].points()})
-		}
-		return []chart{c}
-	}
-	if c.Title == batchTime {
-		return nil // the totals compare runs better
-	}
-	for _, k := range ordered(c.Title, names) {
-		one := c
-		one.Wide = false
-		if k.Name != "" {
-			one.Title += ": " + k.Name
-		}
-		for i, h := range runs {
-			if curve := h.curves[c.Title][k.Name]; curve != nil && len(curve.buckets) > 0 {
-				one.Lines = append(one.Lines, line{key{h.name, i}, curve.points()})
+	return names
+}
+
+// draw gives the charts their lines. With several runs each is a line, so a
+// chart of several lines becomes one chart for each.
+func draw(runs []*history, charts ...*chart) (drawn []chart) {
+	for _, c := range charts {
+		keys, one := ordered(c, lineNames(runs, c)), *c
+		one.X = "batch"
+		if len(runs) == 1 {
+			for _, k := range keys {
+				one.Lines = append(one.Lines, line{k, runs[0].curves[series{c, k.Name}].points()})
 			}
+			drawn = append(drawn, one)
+			continue
 		}
-		charts = append(charts, one)
+		for _, k := range keys {
+			one.Title, one.Wide, one.Lines = strings.TrimSuffix(c.Title+": "+k.Name, ": "), false, nil
+			for i, h := range runs {
+				if curve := h.curves[series{c, k.Name}]; curve != nil && len(curve.buckets) > 0 {
+					one.Lines = append(one.Lines, line{key{h.name, i}, curve.points()})
+				}
+			}
+			drawn = append(drawn, one)
+		}
 	}
-	return charts
+	return drawn
 }
 
 func heldOutChart(runs []*history) chart {
@@ -165,17 +137,17 @@ func heldOutPoint(e runfolder.Evaluation) []float64 {
 	return []float64{float64(e.Version), e.Reward, low, high}
 }
 
-func timeChart(runs []*history) chart {
+func timeCharts(runs []*history) []chart {
 	c := chart{Title: "Time in all", Unit: "% of the time", Top: 100, Caption: "Summed over batches, up to the last one's commit. Idle servers show as trainer, weights or us."}
-	spent := map[string]bool{}
+	var spent []string
 	for _, h := range runs {
 		for part, seconds := range h.seconds {
 			if seconds > 0 {
-				spent[part] = true
+				spent = append(spent, part)
 			}
 		}
 	}
-	c.Parts = ordered(batchTime, slices.Collect(maps.Keys(spent)))
+	c.Parts = ordered(batchTime, spent)
 	for _, h := range runs {
 		if total := h.time(); total > 0 {
 			b := bar{Name: h.name, Text: duration(total)}
@@ -185,8 +157,11 @@ func timeChart(runs []*history) chart {
 			c.Bars = append(c.Bars, b)
 		}
 	}
-	c.Wide = len(runs) > 1
-	return c
+	if len(runs) > 1 { // the totals compare runs better than curves do
+		c.Wide = true
+		return []chart{c}
+	}
+	return append([]chart{c}, draw(runs, batchTime)...)
 }
 
 func (h *history) time() (seconds float64) {

@@ -14,7 +14,7 @@ import (
 )
 
 func runsTab(runs []*history) tab {
-	t := tab{Name: "Rollouts"}
+	t, setups := tab{Name: "Rollouts"}, map[string]bool{}
 	for _, h := range runs {
 		if h.trained {
 			t.Name = "Training"
@@ -25,9 +25,6 @@ func runsTab(runs []*history) tab {
 			}
 			t.Notes = append(t.Notes, note)
 		}
-	}
-	setups := map[string]bool{}
-	for _, h := range runs {
 		if len(h.heldOut) > 0 {
 			setups[h.heldOut[0].Setup] = true
 		}
@@ -40,19 +37,11 @@ func runsTab(runs []*history) tab {
 	} else {
 		t.add(section{Title: "Runs", Tables: []table{runsTable(runs)}})
 	}
-	for i, layout := range runSections {
-		s := section{Title: layout.Title}
-		switch i {
-		case 0:
-			s.Charts = []chart{heldOutChart(runs)}
-		case len(runSections) - 1:
-			s.Charts = []chart{timeChart(runs)}
-		}
-		for _, c := range layout.Charts {
-			s.Charts = append(s.Charts, fill(c, runs)...)
-		}
-		t.add(s)
-	}
+	t.add(section{Title: "Reward", Charts: append([]chart{heldOutChart(runs)}, draw(runs, rewards)...)})
+	t.add(section{Title: "What the policy does", Charts: draw(runs, operations, storeSize, refusals)})
+	t.add(section{Title: "Tokens", Charts: draw(runs, completions, prompts, steps, wasted)})
+	t.add(section{Title: "Learning signal", Charts: draw(runs, noSignal, entropy, gradient, divergence, staleness, logprobGap)})
+	t.add(section{Title: "Where the time went", Charts: timeCharts(runs)})
 	t.add(section{Title: "Details", Tables: append(failuresTables(runs), settingsTable(runs))})
 	return t
 }
@@ -75,7 +64,7 @@ func (h *history) notes() (notes []string) {
 		failed = max(failed, e.Failed)
 	}
 	say(failed > 0, "Up to %s failed in an evaluation, and its mean leaves them out.", trace.Count(failed, "held-out task", "held-out tasks"))
-	if c := h.curves[rewards][""]; c != nil {
+	if c := h.curves[series{rewards, ""}]; c != nil {
 		say(c.width > 1, "Each point of a curve joins %.0f batches.", c.width)
 	}
 	return notes
@@ -111,26 +100,24 @@ func (h *history) tiles() (tiles []tile) {
 
 // runsTable sets the runs' tiles side by side.
 func runsTable(runs []*history) table {
-	header, rows := []string{"run"}, []map[string]string{}
+	header := []string{"run"}
 	for _, h := range runs {
-		row := map[string]string{"run": h.name}
 		for _, t := range h.tiles() {
-			row[t.Label] = t.Value
 			if !slices.Contains(header, t.Label) {
 				header = append(header, t.Label)
 			}
 		}
-		rows = append(rows, row)
 	}
-	t := table{Rows: [][]string{header}}
-	for _, row := range rows {
-		var cells []string
-		for _, label := range header {
-			cells = append(cells, row[label])
+	rows := [][]string{header}
+	for _, h := range runs {
+		cells := make([]string, len(header))
+		cells[0] = h.name
+		for _, t := range h.tiles() {
+			cells[slices.Index(header, t.Label)] = t.Value
 		}
-		t.Rows = append(t.Rows, cells)
+		rows = append(rows, cells)
 	}
-	return t
+	return table{Rows: rows}
 }
 
 func failuresTables(runs []*history) (tables []table) {
@@ -163,17 +150,16 @@ func settingsTable(runs []*history) table {
 	if len(runs) > 1 {
 		t.Title = "Settings that differ"
 	}
+	var names []string
 	var values []map[string]string
 	for _, h := range runs {
 		v := shownSettings(h).Values()
 		v["model"] = h.run.Metadata().Model
 		t.Rows[0], values = append(t.Rows[0], h.name), append(values, v)
+		names = slices.AppendSeq(names, maps.Keys(v))
 	}
-	all := map[string]string{}
-	for _, v := range values {
-		maps.Copy(all, v)
-	}
-	for _, name := range slices.Sorted(maps.Keys(all)) {
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
 		row := []string{name}
 		for _, v := range values {
 			row = append(row, fmt.Sprintf("%.500s", v[name]))

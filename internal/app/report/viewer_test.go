@@ -181,7 +181,7 @@ func TestAWebRunShowsEachToolResult(t *testing.T) {
 	if seen := steps[2].Seen; len(steps) != 5 || !strings.HasSuffix(seen, "Ada0 is a friend of Bo0.") || strings.Contains(seen, "# ") || steps[0].Seen != "" || steps[4].Verdict == "" {
 		t.Errorf("%+v", steps)
 	}
-	if lines := w.chart(operations).Lines; fmt.Sprint(lines[len(lines)-2:]) != "[{{search 6} [[1 2]]} {{open_url 7} [[1 2]]}]" {
+	if lines := w.chart(operations.Title).Lines; fmt.Sprint(lines[len(lines)-2:]) != "[{{search 6} [[1 2]]} {{open_url 7} [[1 2]]}]" {
 		t.Errorf("%+v", lines)
 	}
 	mentions(t, report(t, Options{Dirs: []string{evaluate(t, c)}}).group(0).Notes, "results of web calls")

@@ -5,7 +5,6 @@ package ablate
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -29,22 +28,15 @@ type Options struct {
 }
 
 // Run carries out an ablation in dir, going on from what it holds.
-func Run(ctx context.Context, c config.Config, o Options, dir string, display *progress.Display) (_ eval.Summary, err error) {
+func Run(ctx context.Context, c config.Config, o Options, dir string, display *progress.Display) (eval.Summary, error) {
 	p, err := o.plan(c)
 	if err != nil {
 		return eval.Summary{}, err
 	}
-	folder, err := eval.Claim(dir)
-	if err != nil {
-		return eval.Summary{}, err
-	}
-	defer func() { err = errors.Join(err, folder.Close()) }()
 	if o.Train {
-		if err := retrain(ctx, p.Rows, o.Approve, dir, display); err != nil {
-			return eval.Summary{}, err
-		}
+		p.Retrain = func(ctx context.Context, rows []eval.Row) error { return retrain(ctx, rows, o.Approve, dir, display) }
 	}
-	return folder.Run(ctx, p, display)
+	return eval.Run(ctx, p, dir, display)
 }
 
 func (o Options) plan(c config.Config) (p eval.Plan, err error) {
@@ -70,7 +62,7 @@ func (o Options) plan(c config.Config) (p eval.Plan, err error) {
 	p.Command, p.Config = "ablate", c
 	baseline := reference(variants, c)
 	for _, v := range variants {
-		r := eval.Row{Name: v.name, Checkpoint: checkpoint, Baseline: baseline, Given: slices.Concat(o.Given, v.keys()), Retrained: o.Train}
+		r := eval.Row{Name: v.name, Checkpoint: checkpoint, Baseline: baseline, Given: slices.Concat(o.Given, v.keys())}
 		r.Config, err = v.apply(c)
 		if err != nil {
 			return p, err
@@ -82,7 +74,7 @@ func (o Options) plan(c config.Config) (p eval.Plan, err error) {
 			return p, fault.Inputf("an ablation is of one system; `rollout eval` compares several")
 		}
 		r.System = names[0]
-		if v.drop != "" && !playsCRUD(r.System) {
+		if base, _, _ := strings.Cut(r.System, "+"); v.drop != "" && base != "crud" {
 			return p, fault.Inputf("%s has no operations to drop; give --sweep or --variant NAME:key=value", r.System)
 		}
 		if err := cmp.Or(r.Check(), o.mayTrain(r)); err != nil {
@@ -97,20 +89,4 @@ func (o Options) plan(c config.Config) (p eval.Plan, err error) {
 		return p, fault.Inputf("--train needs the tasks to train on, as --train-tasks FILE, and those to score, as --tasks FILE")
 	}
 	return p, nil
-}
-
-// keys returns the settings that a variant changes.
-func (v variant) keys() (keys []string) {
-	if v.drop != "" {
-		keys = append(keys, "env.drop")
-	}
-	for _, change := range v.changes {
-		keys = append(keys, change.key)
-	}
-	return keys
-}
-
-func playsCRUD(system string) bool {
-	name, _, _ := strings.Cut(system, "+")
-	return name == "crud"
 }

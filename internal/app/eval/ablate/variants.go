@@ -33,6 +33,17 @@ type variant struct {
 	changes []change
 }
 
+// keys returns the settings that a variant changes.
+func (v variant) keys() (keys []string) {
+	if v.drop != "" {
+		keys = append(keys, "env.drop")
+	}
+	for _, change := range v.changes {
+		keys = append(keys, change.key)
+	}
+	return keys
+}
+
 func (v variant) apply(c config.Config) (config.Config, error) {
 	for _, change := range v.changes {
 		if err := c.Set(change.key, change.value); err != nil {

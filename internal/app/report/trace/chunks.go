@@ -3,6 +3,7 @@ package trace
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -152,14 +153,9 @@ func wholeChunks(t task.Task, together, count int) (chunks []Passage) {
 	if (len(t.Documents)+together-1)/together != count || blank && count > 1 {
 		return nil
 	}
-	evidence := evidenceOf(t)
-	for first := 0; first < len(t.Documents); first += together {
-		var positions []int
-		shown := map[int]task.Document{}
-		for i := first; i < min(first+together, len(t.Documents)); i++ {
-			positions, shown[i] = append(positions, i), t.Documents[i]
-		}
-		chunks = append(chunks, listed(positions, shown, evidence))
+	known, evidence := maps.Collect(slices.All(t.Documents)), evidenceOf(t)
+	for positions := range slices.Chunk(slices.Sorted(maps.Keys(known)), together) {
+		chunks = append(chunks, listed(positions, known, evidence))
 	}
 	return chunks
 }

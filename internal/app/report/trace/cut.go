@@ -1,9 +1,7 @@
 package trace
 
 import (
-	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 )
@@ -18,7 +16,7 @@ func (g Group) Cut(members, items, bytes int) Group {
 		return Question{c.text(q.Text), each(c, q.Golds, c.text), each(c, q.Evidence, c.passage)}
 	})
 	g.Documents = each(c, g.Documents, c.passage)
-	g.Members = extremes(g.Members, members)
+	g.Members = g.extremes(members)
 	chunks, moved := g.Chunks, map[int]*int{}
 	g.Chunks = nil
 	for i, m := range g.Members {
@@ -51,23 +49,10 @@ func (g Group) Cut(members, items, bytes int) Group {
 	return g
 }
 
-// Ranked returns the positions of g's members, best first, and failures last.
-func (g Group) Ranked() []int {
-	order := make([]int, len(g.Members))
-	for i := range order {
-		order[i] = i
-	}
-	score := func(i int) float64 { return *cmp.Or(g.Members[i].Score, new(math.Inf(-1))) }
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(score(b), score(a)) })
-	return order
-}
-
 // extremes returns a copy of the best and the worst members, in their order.
-func extremes(members []Member, most int) (kept []Member) {
-	order := ends(Group{Members: members}.Ranked(), most)
-	slices.Sort(order)
-	for _, i := range order {
-		kept = append(kept, members[i])
+func (g Group) extremes(most int) (kept []Member) {
+	for _, i := range slices.Sorted(slices.Values(ends(g.Ranked(), most))) {
+		kept = append(kept, g.Members[i])
 	}
 	return kept
 }

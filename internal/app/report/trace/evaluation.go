@@ -2,6 +2,7 @@ package trace
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,86 +29,91 @@ type Evaluation struct {
 	answers map[string]map[string][2]int64
 }
 
-type caseKey struct {
-	dataset, task, question string
-	repeat                  int
-}
-
+// evalCase is one repeat of one question.
 type evalCase struct {
-	caseKey
-	order, right, wrong, failed int
-	// Only for the cases that are to be shown.
-	question eval.Question
-	results  []eval.Result
+	// id is TASK/QUESTION, then /REPEAT and @DATASET if there are several of those.
+	id       string
+	order    int
+	results  []eval.Result // at least one
+	question eval.Question // only for a case that is to be shown
 }
 
-// OpenEvaluation opens a finished evaluation's folder.
+// OpenEvaluation opens a finished evaluation's folder. It holds the results, and
+// reads steps only for the groups that are asked for.
 func OpenEvaluation(ctx context.Context, dir string) (_ *Evaluation, err error) {
 	e := &Evaluation{dir: dir}
 	e.Summary, err = eval.ReadSummary(dir)
 	if err != nil {
 		return nil, err
 	}
-	known := map[caseKey]*evalCase{}
+	known := map[[4]any]*evalCase{}
 	return e, EachRecord(ctx, filepath.Join(dir, eval.ResultsFile), func(r eval.Result) {
-		c := known[keyOf(r)]
-		if c == nil {
-			c = &evalCase{caseKey: keyOf(r), order: len(e.cases)}
-			known[c.caseKey], e.cases = c, append(e.cases, c)
+		if e.Systems[r.System] == nil {
+			return
 		}
-		switch {
-		case r.Reward != nil: // neither right nor wrong
-		case r.Correct == nil:
-			c.failed++
-		case *r.Correct:
-			c.right++
-		default:
-			c.wrong++
+		key := [4]any{r.Dataset, r.TaskID, r.QuestionID, r.Repeat}
+		if known[key] == nil {
+			known[key] = &evalCase{id: e.id(r), order: len(e.cases)}
+			e.cases = append(e.cases, known[key])
 		}
+		known[key].results = append(known[key].results, r)
 	})
 }
 
-// tally keeps failed answers apart, as they are in no score.
-func (c *evalCase) tally() string {
-	var parts []string
-	if scored := c.right + c.wrong; scored > 0 {
-		parts = append(parts, fmt.Sprintf("%d of %d right", c.right, scored))
-	}
-	if c.failed > 0 {
-		parts = append(parts, fmt.Sprintf("%d failed", c.failed))
-	}
-	return strings.Join(parts, ", ")
-}
-
-func keyOf(r eval.Result) caseKey { return caseKey{r.Dataset, r.TaskID, r.QuestionID, r.Repeat} }
-
-// Len returns the number of groups.
-func (e *Evaluation) Len() int { return len(e.cases) }
-
-// id is TASK/QUESTION, then /REPEAT and @DATASET if there are several of those.
-func (e *Evaluation) id(c *evalCase) string {
-	id := c.task + "/" + c.caseKey.question
+func (e *Evaluation) id(r eval.Result) string {
+	id := r.TaskID + "/" + r.QuestionID
 	if e.Repeats > 1 {
-		id += fmt.Sprint("/", c.repeat)
+		id += fmt.Sprint("/", r.Repeat)
 	}
 	if len(e.Datasets) > 1 {
-		id += "@" + c.dataset
+		id += "@" + r.Dataset
 	}
 	return id
 }
 
+// grade returns a result's score, or nil for a failure, and says it in a word or two.
+func grade(r eval.Result) (*float64, string) {
+	switch {
+	case r.Reward != nil:
+		return r.Reward, fmt.Sprintf("reward %.2f", *r.Reward)
+	case r.Correct == nil:
+		return nil, "failed"
+	case *r.Correct:
+		return new(1.0), "correct"
+	}
+	return new(0.0), "wrong"
+}
+
+// kind is 0 if the rows' scores differ, 1 if none scored, and 2 if all did.
+func (c *evalCase) kind() int {
+	var scores []float64
+	for _, r := range c.results {
+		if score, _ := grade(r); score != nil {
+			scores = append(scores, *score)
+		}
+	}
+	switch {
+	case len(slices.Compact(scores)) > 1:
+		return 0
+	case len(scores) == 0 || scores[0] <= 0:
+		return 1
+	}
+	return 2
+}
+
+// Len returns the number of groups.
+func (e *Evaluation) Len() int { return len(e.cases) }
+
 // Find returns the group with an id, or the first whose id begins with those parts.
 func (e *Evaluation) Find(ctx context.Context, id string) (Group, error) {
-	i := slices.IndexFunc(e.cases, func(c *evalCase) bool { return e.id(c) == id })
+	i := slices.IndexFunc(e.cases, func(c *evalCase) bool { return c.id == id })
 	if i < 0 {
-		i = slices.IndexFunc(e.cases, func(c *evalCase) bool {
-			return strings.HasPrefix(e.id(c), id+"/") || strings.HasPrefix(e.id(c), id+"@")
-		})
+		i = slices.IndexFunc(e.cases, func(c *evalCase) bool { return strings.HasPrefix(c.id, id+"/") || strings.HasPrefix(c.id, id+"@") })
 	}
 	if i < 0 {
 		hint := "it has no results"
 		if len(e.cases) > 0 {
-			hint = fmt.Sprintf("give a task_id and question_id of %s, as in %q", eval.ResultsFile, e.id(e.cases[0]))
+			hint = fmt.Sprintf("give a task_id and question_id of %s, as in %q", eval.ResultsFile, e.cases[0].id)
 		}
 		return Group{}, fault.Inputf("%w in %s: %q; %s", ErrNoGroup, e.dir, id, hint)
 	}
@@ -124,12 +130,7 @@ func (e *Evaluation) Sample(ctx context.Context, most int) iter.Seq2[Group, erro
 	return func(yield func(Group, error) bool) {
 		var kinds [3][]*evalCase
 		for _, c := range e.cases {
-			kind := 0
-			if c.right == 0 {
-				kind = 1
-			} else if c.wrong == 0 {
-				kind = 2
-			}
+			kind := c.kind()
 			kinds[kind] = append(kinds[kind], c)
 		}
 		var chosen []*evalCase
@@ -152,27 +153,21 @@ func (e *Evaluation) Sample(ctx context.Context, most int) iter.Seq2[Group, erro
 	}
 }
 
-// load finds the cases' results and questions, and where their records are.
+// load finds the cases' questions, and where their records are.
 func (e *Evaluation) load(ctx context.Context, cases []*evalCase) error {
-	wanted, attempts := map[caseKey]*evalCase{}, map[string]bool{}
-	for _, c := range cases {
-		wanted[c.caseKey], c.results = c, nil
-	}
-	err := EachRecord(ctx, filepath.Join(e.dir, eval.ResultsFile), func(r eval.Result) {
-		if c := wanted[keyOf(r)]; c != nil && e.Systems[r.System] != nil {
-			c.results, attempts[attemptOf(r.Key)] = append(c.results, r), true
-		}
-	})
-	if err != nil {
-		return err
-	}
-	err = EachRecord(ctx, filepath.Join(e.dir, eval.QuestionsFile), func(q eval.Question) {
+	err := EachRecord(ctx, filepath.Join(e.dir, eval.QuestionsFile), func(q eval.Question) {
 		for _, c := range cases {
-			if c.dataset == q.Dataset && c.task == q.TaskID && c.caseKey.question == q.ID {
+			if r := &c.results[0]; r.Dataset == q.Dataset && r.TaskID == q.TaskID && r.QuestionID == q.ID {
 				c.question = q
 			}
 		}
 	})
+	attempts := map[string]bool{}
+	for _, c := range cases {
+		for _, r := range c.results {
+			attempts[attemptOf(r.Key)] = true
+		}
+	}
 	e.answers = map[string]map[string][2]int64{}
 	for _, row := range e.Systems {
 		if row == nil || e.answers[row.Answers] != nil || !filepath.IsLocal(row.Answers) {
@@ -210,4 +205,26 @@ func (e *Evaluation) record(row *eval.System, key string, v any) error {
 	}
 	defer f.Close()
 	return json.NewDecoder(io.NewSectionReader(f, at[0], at[1])).Decode(&struct{ Value any }{v})
+}
+
+// EachRecord calls visit with each sound record of a JSON Lines file of format 1,
+// and names the first that is not. A last line that is half written is no fault.
+func EachRecord[T any](ctx context.Context, path string, visit func(T)) error {
+	var damage error
+	for l, err := range jsonl.Lines(path) {
+		if err := cmp.Or(ctx.Err(), fault.Input(err)); err != nil {
+			return err
+		}
+		var record T
+		err := jsonl.DecodeAt(l, l.Text, 1, &record)
+		switch {
+		case err == nil:
+			visit(record)
+		case errors.Is(err, jsonl.ErrNewer):
+			return err
+		case !l.Torn():
+			damage = cmp.Or(damage, err)
+		}
+	}
+	return damage
 }

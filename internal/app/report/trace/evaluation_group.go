@@ -13,36 +13,28 @@ import (
 )
 
 func (e *Evaluation) group(c *evalCase) (Group, error) {
-	g := Group{
-		ID: e.id(c), TaskID: c.task, Order: c.order, Questions: []Question{question(c.question.Question)},
-		Title: join(e.id(c), c.tally()),
-	}
+	g := Group{ID: c.id, Order: c.order, TaskID: c.question.TaskID, Questions: []Question{question(c.question.Question)}}
 	if c.question.Format == 0 {
 		return g, fmt.Errorf("%s in %s lacks the question %q", eval.QuestionsFile, e.dir, g.ID)
 	}
-	evidence, web := map[int]bool{}, false
+	evidence, web, counts := map[int]bool{}, false, map[string]int{}
 	for _, i := range slices.Sorted(maps.Keys(c.question.EvidenceDocuments)) {
 		g.Questions[0].Evidence, evidence[i] = append(g.Questions[0].Evidence, document(i, c.question.EvidenceDocuments[i], true)), true
 	}
 	for _, r := range c.results {
-		m := Member{Name: r.System, Result: "failed"}
-		if r.Reward != nil {
-			m.Score, m.Result = r.Reward, fmt.Sprintf("reward %.2f", *r.Reward)
-		} else if r.Correct != nil {
-			m.Score, m.Result = new(0.0), "wrong"
-			if *r.Correct {
-				m.Score, m.Result = new(1.0), "correct"
-			} else if r.Why != "" {
-				m.Result += ": " + strings.ReplaceAll(string(r.Why), "_", " ")
-				if r.Prediction != "" {
-					m.Result += " (" + e.Methods["why"] + ")"
-				}
+		b := rowBuilder{Group: &g, row: e.Systems[r.System], asked: c.question, evidence: evidence, memory: newReplay(goldsOf(c.question.Question))}
+		m := Member{Name: r.System, Steps: b.steps(e, r)}
+		m.Score, m.Result = grade(r)
+		counts[m.Result]++
+		if m.Result == "wrong" && r.Why != "" {
+			m.Result += ": " + strings.ReplaceAll(string(r.Why), "_", " ")
+			if r.Prediction != "" {
+				m.Result += " (" + e.Methods["why"] + ")"
 			}
 		}
-		b := rowBuilder{Group: &g, row: e.Systems[r.System], asked: c.question, evidence: evidence, memory: newReplay(goldsOf(c.question.Question))}
-		m.Steps = b.steps(e, r)
 		g.Members, web = append(g.Members, m), web || slices.ContainsFunc(m.Steps, callsWeb)
 	}
+	g.Title = join(c.id, tally(counts["correct"], counts["wrong"], counts["failed"]))
 	if len(g.Chunks) > 0 {
 		g.Notes = append(g.Notes, "An evaluation keeps no prompts, and no documents but the gold evidence. So a chunk names all of its documents, and shows only that evidence.")
 	}
@@ -52,9 +44,21 @@ func (e *Evaluation) group(c *evalCase) (Group, error) {
 	return g, nil
 }
 
+// tally keeps failed answers apart, as they are in no score.
+func tally(right, wrong, failed int) string {
+	var parts []string
+	if right+wrong > 0 {
+		parts = append(parts, fmt.Sprintf("%d of %d right", right, right+wrong))
+	}
+	if failed > 0 {
+		parts = append(parts, fmt.Sprintf("%d failed", failed))
+	}
+	return strings.Join(parts, ", ")
+}
+
 func answerOf(s Step) string {
 	for _, a := range s.Actions {
-		if a.Op == string(trajectory.Answer) && a.Outcome == string(trajectory.Applied) {
+		if a.Op == trajectory.Answer && a.Outcome == trajectory.Applied {
 			return a.Text
 		}
 	}
@@ -62,7 +66,7 @@ func answerOf(s Step) string {
 }
 
 func callsWeb(s Step) bool {
-	return slices.ContainsFunc(s.Actions, func(a Action) bool { return slices.Contains(trajectory.WebOps(), trajectory.Op(a.Op)) })
+	return slices.ContainsFunc(s.Actions, func(a Action) bool { return slices.Contains(trajectory.WebOps(), a.Op) })
 }
 
 // rowBuilder turns one row's records into steps.
@@ -104,7 +108,7 @@ func (b rowBuilder) steps(e *Evaluation, r eval.Result) (steps []Step) {
 			last.Facts = "answered from these units, of which the first are kept"
 		}
 		if r.Prediction != "" {
-			last.Actions = []Action{{Note: Note{Text: r.Prediction}, Op: string(trajectory.Answer), Outcome: string(trajectory.Applied)}}
+			last.Actions = []Action{{Note: Note{Text: r.Prediction}, Op: trajectory.Answer, Outcome: trajectory.Applied}}
 		}
 		last.Number = len(steps)
 		steps = append(steps, last)
@@ -114,18 +118,13 @@ func (b rowBuilder) steps(e *Evaluation, r eval.Result) (steps []Step) {
 	if answer.Overflowed {
 		end.warn(overflowWarning)
 	}
-	judged := ""
-	if e.Judge != "" {
-		judged = ", model-judged"
-	}
-	switch {
-	case r.Reward != nil:
-	case r.Correct == nil:
+	if score, verdict := grade(r); score == nil {
 		end.warn("Failed, and in no score: " + r.Error)
-	case *r.Correct:
-		end.Verdict = "correct" + judged
-	default:
-		end.Verdict = "wrong" + judged
+	} else if r.Reward == nil {
+		end.Verdict = verdict
+		if e.Judge != "" {
+			end.Verdict += ", model-judged"
+		}
 	}
 	return steps
 }
@@ -136,7 +135,7 @@ func (b rowBuilder) step(number int, stored eval.Step) Step {
 		s.Retrieved = append(s.Retrieved, Entry{Note: b.memory.golds.note(u.Text), ID: u.Entry})
 	}
 	for _, a := range stored.Actions {
-		s.Actions = append(s.Actions, b.memory.apply(trajectory.Action{Op: a.Op, ID: a.ID, Text: a.Text, Outcome: a.Outcome}))
+		s.Actions = append(s.Actions, b.memory.apply(trajectory.Action(a)))
 	}
 	s.setCompletion(stored.Completion)
 	return s

@@ -123,17 +123,17 @@ func (p *printer) did(s Step, entries map[int]Note) {
 		p.field("no action", s.Reply)
 	}
 	for _, a := range s.Actions {
-		label := numbered(a.Op, a.ID)
-		switch op := trajectory.Op(a.Op); {
-		case a.Outcome != string(trajectory.Applied):
-			p.field(label, "(refused: "+a.Outcome+") "+a.Text)
-		case op == trajectory.Delete:
+		label := numbered(string(a.Op), a.ID)
+		switch {
+		case a.Outcome != trajectory.Applied:
+			p.field(label, "(refused: "+string(a.Outcome)+") "+a.Text)
+		case a.Op == trajectory.Delete:
 			p.note(label, a.Was)
 			delete(entries, a.ID)
 		default:
 			p.note(label, a.Note)
 			p.note("  was", a.Was)
-			if op == trajectory.Create || op == trajectory.Update {
+			if a.Op == trajectory.Create || a.Op == trajectory.Update {
 				entries[a.ID] = a.Note
 			}
 		}

@@ -3,7 +3,16 @@
 // of runs and evaluations, and leaves out what they cannot establish.
 package trace
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/trajectory"
+)
 
 // Group is attempts at one task: the members of a run's group, or the rows of
 // an evaluation on one question.
@@ -106,10 +115,10 @@ type Entry struct {
 // Action is an operation, its outcome, and the text that it replaced or removed.
 type Action struct {
 	Note
-	Op      string `json:"op"`
-	ID      int    `json:"id,omitempty"`
-	Outcome string `json:"outcome"`
-	Was     Note   `json:"was,omitzero"`
+	Op      trajectory.Op      `json:"op"`
+	ID      int                `json:"id,omitempty"`
+	Outcome trajectory.Outcome `json:"outcome"`
+	Was     Note               `json:"was,omitzero"`
 }
 
 // Count returns a number with its noun.
@@ -118,4 +127,33 @@ func Count(n int, one, many string) string {
 		return "1 " + one
 	}
 	return fmt.Sprintf("%d %s", n, many)
+}
+
+// Ranked returns the positions of g's members, best first, and failures last.
+func (g Group) Ranked() []int {
+	order := make([]int, len(g.Members))
+	for i := range order {
+		order[i] = i
+	}
+	score := func(i int) float64 { return *cmp.Or(g.Members[i].Score, new(math.Inf(-1))) }
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(score(b), score(a)) })
+	return order
+}
+
+// FindMember returns the index of the member that a user names: by its number or row, or as best or worst.
+func (g Group) FindMember(which string) (int, error) {
+	var names []string
+	for _, m := range g.Members {
+		names = append(names, strings.TrimPrefix(m.Name, "member "))
+	}
+	ranked := g.Ranked()
+	switch {
+	case slices.Contains(names, which):
+		return slices.Index(names, which), nil
+	case which == "best" && len(ranked) > 0:
+		return ranked[0], nil
+	case which == "worst" && len(ranked) > 0:
+		return ranked[len(ranked)-1], nil
+	}
+	return 0, fault.Inputf("%q has no member %q; choose best, worst or one of %s", g.ID, which, Visible(strings.Join(names, ", ")))
 }

@@ -1,11 +1,16 @@
 package trace
 
 import (
+	"bytes"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/memroll/memroll/internal/app/eval"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/task"
 )
 
@@ -91,5 +96,48 @@ func TestPrintedTextCannotSteerATerminalOrPassForAHeading(t *testing.T) {
 		if strings.ContainsAny(text, "\x1b\x07\u009b\u202e\u2028\r") || slices.Contains([]byte(text), 0xff) || strings.Contains(text, "\nstep 9") || !strings.Contains(text, "a⟨U+001B⟩[2J") {
 			t.Errorf("%q", text)
 		}
+	}
+}
+
+func TestRowsWhoseRewardsDifferAreShownFirst(t *testing.T) {
+	for rewards, want := range map[[2]float64]int{{0.5, 1}: 0, {-2, -1}: 0, {0, 0}: 1, {3, 3}: 2} {
+		c := evalCase{results: []eval.Result{{Reward: &rewards[0]}, {}, {Reward: &rewards[1]}}}
+		if got := c.kind(); got != want {
+			t.Errorf("%v is of kind %d, want %d", rewards, got, want)
+		}
+	}
+}
+
+func FuzzEachRecord(f *testing.F) {
+	for _, seed := range []string{"\ufeff{\"format\":1,\"batch\":1}\r\n\n", `{"format":1,"ba`, `{"format":2}`, "{\"batch\":[]}\n"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, rest []byte) {
+		path := filepath.Join(t.TempDir(), "f")
+		if err := os.WriteFile(path, append([]byte("{\"batch\":7}\n"), rest...), 0o666); err != nil {
+			t.Fatal(err)
+		}
+		var got []int
+		err := EachRecord(t.Context(), path, func(r struct{ Batch int }) { got = append(got, r.Batch) })
+		if err != nil && !fault.IsInput(err) || len(got) == 0 || got[0] != 7 || len(got) > 2+bytes.Count(rest, []byte("\n")) {
+			t.Fatalf("got %v, %v", got, err)
+		}
+	})
+}
+
+func TestAWebResultIsCutFromItsPrompt(t *testing.T) {
+	const question, notes = "Who?\n# Web\nAsk.", "Seen:\n<text>\nold\n</text>"
+	for section, want := range map[string]string{
+		"# Web\nYou have made no call yet.":                                     "",
+		"# Results of your web search\nQuery: Ada\nNothing was found.":          "Results of your web search\nQuery: Ada\nNothing was found.",
+		"# The page that you opened\n<text>\nA\n\n# Web\n</text>\n\nB\n</text>": "The page that you opened\nA\n\n# Web\n</text>\n\nB",
+	} {
+		prompt := "Rules.\n\n# Question\n" + question + "\n\n" + section + "\n\n# Your scratchpad\n" + notes + "\n\nWeb calls left: 3."
+		if got := webResult(Step{Prompt: []string{prompt}, Scratchpad: Note{Text: notes}}, question); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	if got := webResult(Step{Prompt: []string{"Last: a page"}}, question); !strings.Contains(got, "own template") {
+		t.Error(got)
 	}
 }
