@@ -114,6 +114,17 @@ func (f *Folder) Owns(name string) bool {
 // Batches returns the numbers of the batch files that are there, ascending.
 func (f *Folder) Batches() ([]int, error) { return batchFiles.list(f.dir) }
 
+// CountBatches returns the number of batches. It fails if one is missing before the last.
+func (f *Folder) CountBatches() (int, error) {
+	numbers, err := f.Batches()
+	for i, n := range numbers {
+		if n != i+1 {
+			return 0, fmt.Errorf("%s is missing, though %s is there", f.Path(BatchName(i+1)), BatchName(n))
+		}
+	}
+	return len(numbers), err
+}
+
 // PendingPlaces returns the places that have a file in pending/, ascending.
 // After a kill, some may be in the last batch or set aside as well.
 func (f *Folder) PendingPlaces() ([]int, error) { return pendingFiles.list(f.dir) }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"os"
+	"slices"
 
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -39,27 +40,18 @@ func (r *Run) resume() error {
 // countBatches lets batches be missing from the end, where they are simply
 // made again, unless weights were trained on them.
 func (r *Run) countBatches() (int, error) {
-	numbers, err := r.Batches()
-	if err != nil {
-		return 0, err
-	}
-	for i, n := range numbers {
-		if n != i+1 {
-			return 0, fault.Inputf("%s is missing, though %s is there; put it back, or choose another folder",
-				batchFiles.path(r.dir, i+1), BatchName(n))
-		}
-	}
 	versions, err := Checkpoints(r.dir)
 	if err != nil {
 		return 0, err
 	}
-	for _, version := range versions {
-		if version > len(numbers) {
-			return 0, fault.Inputf("%s is missing, though %s was trained on it; put it back, or choose another folder",
-				batchFiles.path(r.dir, len(numbers)+1), CheckpointName(version))
-		}
+	batches, err := r.CountBatches()
+	if i := slices.IndexFunc(versions, func(version int) bool { return version > batches }); err == nil && i >= 0 {
+		err = fmt.Errorf("%s is missing, though %s was trained on it", r.Path(BatchName(batches+1)), CheckpointName(versions[i]))
 	}
-	return len(numbers), nil
+	if err != nil {
+		return 0, fault.Inputf("%w; put it back, or choose another folder", err)
+	}
+	return batches, nil
 }
 
 func (r *Run) loadAsides() error {

@@ -13,26 +13,22 @@ import (
 // tolerance is how far a recomputed number may lie from the stored one.
 const tolerance = 1e-9
 
-// contents counts a folder's batches, none of which may be missing, and the
-// groups that are not yet in one.
-func contents(f *runfolder.Folder) (batches, pending int, _ error) {
-	numbers, err := f.Batches()
+// open returns a folder with the number of its batches, none of which may be
+// missing, and that of the groups which are not yet in one.
+func open(dir string) (f *runfolder.Folder, batches, pending int, err error) {
+	f, err = runfolder.Inspect(dir)
 	if err != nil {
-		return 0, 0, err
+		return nil, 0, 0, err
+	}
+	batches, err = f.CountBatches()
+	if err != nil {
+		return nil, 0, 0, damaged(f, err)
 	}
 	places, err := f.PendingPlaces()
-	if err != nil {
-		return 0, 0, err
+	if err == nil && batches == 0 {
+		err = fault.Inputf("%s has no batches yet (%s pending); let the run go on", dir, count(len(places), "group", "groups"))
 	}
-	if len(numbers) == 0 {
-		return 0, 0, fault.Inputf("%s has no batches yet (%s pending); let the run go on", f.Dir(), count(len(places), "group", "groups"))
-	}
-	for i, n := range numbers {
-		if n != i+1 {
-			return 0, 0, damaged(f, fmt.Errorf("%s is missing", f.Path(runfolder.BatchName(i+1))))
-		}
-	}
-	return len(numbers), len(places), nil
+	return f, batches, len(places), err
 }
 
 func damaged(f *runfolder.Folder, err error) error {

@@ -96,11 +96,7 @@ func Export(ctx context.Context, dir string, o ExportOptions) (Exported, error) 
 		o.Format = "parquet"
 	}
 	o.Format = cmp.Or(o.Format, "jsonl")
-	f, err := runfolder.Inspect(dir)
-	if err != nil {
-		return Exported{}, err
-	}
-	batches, pending, err := contents(f)
+	f, batches, pending, err := open(dir)
 	if err != nil {
 		return Exported{}, err
 	}

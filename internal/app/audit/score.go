@@ -91,11 +91,7 @@ const groupsAtOnce = 8
 // Score scores the groups in dir's batches again, against the tasks stored
 // with them, and with the run's own terms and credit. o.Out appears whole or not at all.
 func Score(ctx context.Context, dir string, o ScoreOptions) (Scores, error) {
-	f, err := runfolder.Inspect(dir)
-	if err != nil {
-		return Scores{}, err
-	}
-	batches, pending, err := contents(f)
+	f, batches, pending, err := open(dir)
 	if err != nil {
 		return Scores{}, err
 	}
