@@ -66,7 +66,10 @@ func (t toy) SetLabel(ctx context.Context, label string) error {
 	return t.post(ctx, "/toy/update_weight_version", map[string]any{"new_version": label})
 }
 
-// Reload need not empty the prefix cache, as this server's pause has done so.
+func (t toy) ResetCache(ctx context.Context) error {
+	return t.post(ctx, "/toy/reset_prefix_cache", nil)
+}
+
 func (t toy) Reload(ctx context.Context, path string) error {
 	return t.post(ctx, "/toy/collective_rpc", map[string]any{"method": "reload_weights", "kwargs": map[string]string{"weights_path": path}})
 }

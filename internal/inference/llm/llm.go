@@ -58,9 +58,10 @@ type Loader interface {
 	Paused(ctx context.Context) (bool, error)
 	Resume(ctx context.Context) error
 
-	// Reload gives a paused server the checkpoint at path, as the server sees
-	// it, and empties the prefix cache.
+	// Reload gives a paused server the checkpoint at path, as the server sees it.
 	Reload(ctx context.Context, path string) error
+	// ResetCache empties the prefix cache, which a Reload may leave as it was.
+	ResetCache(ctx context.Context) error
 }
 
 // An AdapterLoader is a [Loader] that also takes LoRA adapters while it serves.

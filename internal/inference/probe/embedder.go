@@ -21,7 +21,7 @@ func Embedder(ctx context.Context, s *client.Server, model string) (EmbedderRepo
 	if !l.reach(ctx, s) {
 		return EmbedderReport{Err: l.err}, l.checks
 	}
-	ctx, cancel := withProbeTimeout(impatient(ctx))
+	ctx, cancel := withProbeLimits(ctx)
 	defer cancel()
 	model, err := s.EmbeddingModel(ctx, model)
 	size := 0

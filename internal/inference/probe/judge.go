@@ -22,7 +22,7 @@ func Judge(ctx context.Context, s judge.Settings, o remote.Options) ([]Check, er
 	}
 	defer server.Close()
 	if l.reach(ctx, server) {
-		ctx, cancel := withProbeTimeout(ctx)
+		ctx, cancel := withProbeLimits(ctx)
 		defer cancel()
 		j, err := judge.Open(ctx, s, o)
 		if !l.add("model", result(OK, "%q", j.Served.ID), err) {

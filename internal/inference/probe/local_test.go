@@ -70,7 +70,7 @@ func TestAgainstARealModel(t *testing.T) {
 				return
 			}
 			if err := errors.Join(
-				s.Pause(ctx), s.Reload(ctx, realModel), s.SetLabel(ctx, "7"), s.Resume(ctx), s.UnloadAdapter(ctx, "absent"),
+				s.Pause(ctx), s.Reload(ctx, realModel), s.ResetCache(ctx), s.SetLabel(ctx, "7"), s.Resume(ctx), s.UnloadAdapter(ctx, "absent"),
 				s.Sleep(ctx, true), s.Wake(ctx, llm.WeightMemory), s.Reload(ctx, realModel), s.Wake(ctx, llm.CacheMemory),
 			); err != nil {
 				t.Fatal(err)

@@ -58,7 +58,7 @@ func Policy(ctx context.Context, s *llm.Server, o PolicyOptions) (PolicyReport, 
 }
 
 func (p *policy) run(ctx context.Context) {
-	ctx, cancel := withProbeTimeout(impatient(ctx))
+	ctx, cancel := withProbeLimits(ctx)
 	defer cancel()
 	var err error
 	p.model, err = p.server.Model(ctx, p.Model)

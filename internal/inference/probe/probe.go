@@ -86,6 +86,6 @@ func (l *list) reach(ctx context.Context, s *client.Server) bool {
 	return l.add("server", result(OK, "%s", s.URL()), nil)
 }
 
-func withProbeTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, probeTimeout, fmt.Errorf("no reply within %v; the server may be overloaded or asleep", probeTimeout))
+func withProbeLimits(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(impatient(ctx), probeTimeout, fmt.Errorf("no reply within %v; the server may be overloaded or asleep", probeTimeout))
 }

@@ -185,7 +185,15 @@ func TestJudge(t *testing.T) {
 		}
 	}
 
-	s, _, _ := serve(t, simvllm.Options{})
+	s, _, _ := serve(t, simvllm.Options{Fault: func(c simvllm.Call) simvllm.Fault {
+		if c.Path == "/v1/chat/completions" {
+			return simvllm.Status500
+		}
+		return simvllm.NoFault
+	}})
+	checks, _ := probe.Judge(t.Context(), judge.Settings{URL: s.URL(), Attempts: 100}, remote.Options{})
+	expect(t, checks, "judge model", "fail", "after 4 attempts")
+
 	checks, err := probe.Judge(t.Context(), judge.Settings{URL: s.URL(), Model: "other"}, remote.Options{})
 	if expect(t, checks, "judge model", "fail", "the server has sim"); !fault.IsInput(err) {
 		t.Errorf("a model that is not served gave %v, not an input error", err)

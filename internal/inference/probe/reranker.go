@@ -12,7 +12,7 @@ func Reranker(ctx context.Context, s *client.Server, name string) (string, Check
 	if !l.reach(ctx, s) {
 		return "", Check{}, l.err
 	}
-	ctx, cancel := withProbeTimeout(impatient(ctx))
+	ctx, cancel := withProbeLimits(ctx)
 	defer cancel()
 	model, err := s.RerankingModel(ctx, name)
 	if err != nil {

@@ -55,25 +55,21 @@ func (t target) wake(ctx context.Context) error {
 // replace loads the full weights at path into a server with no request of ours
 // in flight. It has the label loading meanwhile.
 func (t target) replace(ctx context.Context, path, loading, label string) error {
+	// The cache wakes last, so that loading has its memory to work in.
+	before := func() error { return optional(t.Wake(ctx, llm.WeightMemory)) }
+	after := func() error { return optional(t.Wake(ctx, llm.CacheMemory)) }
+	if !t.asleep {
+		before, after = func() error { return t.Pause(ctx) }, func() error { return nil }
+	}
 	for _, step := range []func() error{
 		// If we die from here on, whoever comes next must not trust these weights.
 		func() error { return optional(t.SetLabel(ctx, loading)) },
-		func() error {
-			if t.asleep {
-				// The cache wakes last, so that loading has its memory to work in.
-				return optional(t.Wake(ctx, llm.WeightMemory))
-			}
-			return t.Pause(ctx)
-		},
+		before,
 		// The pause can be long, and another process may have begun a load.
 		func() error { return t.expect(ctx, loading) },
 		func() error { return t.Reload(ctx, path) },
-		func() error {
-			if t.asleep {
-				return optional(t.Wake(ctx, llm.CacheMemory))
-			}
-			return nil
-		},
+		after,
+		func() error { return t.ResetCache(ctx) },
 		// Any call above may have been repeated on a server that had restarted.
 		// Only the label set before them shows that one process saw them all,
 		// and the new label must not be repeated on another.

@@ -203,8 +203,8 @@ func unload(ctx context.Context, s *llm.Server, unwanted func(client.Model) bool
 	}
 	c, err := s.Controls(ctx)
 	for _, m := range models {
-		if unwanted(m) {
-			err = cmp.Or(err, c.UnloadAdapter(ctx, m.ID))
+		if err == nil && unwanted(m) {
+			err = c.UnloadAdapter(ctx, m.ID)
 		}
 	}
 	return err

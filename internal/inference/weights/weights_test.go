@@ -1,9 +1,13 @@
 package weights_test
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -70,4 +74,35 @@ func TestTheOwnModelComesBackAfterFullWeights(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTheOrderOfTheCallsThatLoadWeights(t *testing.T) {
+	var calls []string
+	sim := simvllm.New(simvllm.Options{})
+	s := clienttest.Connect(t, clienttest.Listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !slices.Contains([]string{"/v1/models", "/is_sleeping", "/is_paused"}, r.URL.Path) {
+			calls = append(calls, r.URL.RequestURI())
+		}
+		sim.ServeHTTP(w, r)
+	})), clienttest.Quick).Tokens
+	loader := weights.New([]*llm.Server{s}, client.Model{ID: "sim"}, "/run")
+	pool := replicas.New([]replicas.Server{{Server: s}}, replicas.Options{
+		Weights: loader.Start(), Concurrency: 1, StallTimeout: time.Minute, Log: slog.New(slog.DiscardHandler),
+	})
+	defer pool.Close()
+	expect := func(err error, want string) {
+		t.Helper()
+		if got := strings.Join(calls, " "); err != nil || got != want {
+			t.Errorf("got %s (%v)\nwant %s", got, err, want)
+		}
+		calls = nil
+	}
+	publish := func(version int64) error {
+		w, err := loader.Checkpoint(version, t.TempDir(), fmt.Sprint("/run/", version))
+		return errors.Join(err, pool.Publish(t.Context(), w, loader))
+	}
+	const begin, end = "/weight_info /update_weight_version ", " /reset_prefix_cache /weight_info /update_weight_version /resume /weight_info"
+	expect(publish(1), begin+"/pause?mode=wait /weight_info /collective_rpc"+end)
+	expect(pool.Suspend(t.Context(), loader), begin+"/sleep?level=2&mode=wait")
+	expect(publish(2), begin+"/wake_up?tags=weights /weight_info /collective_rpc /wake_up?tags=kv_cache"+end)
 }

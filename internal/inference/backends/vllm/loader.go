@@ -79,9 +79,10 @@ func (l loader) Reload(ctx context.Context, path string) error {
 	if err != nil && lacksTensors.MatchString(err.Error()) { // a 500 that waiting does not cure
 		return fault.Errorf(fault.Fatal, "%s lacks tensors: %v", path, err)
 	}
-	if err != nil {
-		return err
-	}
+	return err
+}
+
+func (l loader) ResetCache(ctx context.Context) error {
 	return l.conn.Do(ctx, client.Call{Route: "/reset_prefix_cache", Post: true, Hint: devHint, Read: readReset})
 }
 

@@ -70,7 +70,7 @@ func TestControlCallsSurviveALostReply(t *testing.T) {
 	}
 	for i, err := range []error{
 		s.LoadAdapter(ctx, "v1", "/1"), serves("v1", "/1"), s.UnloadAdapter(ctx, "v1"),
-		s.Pause(ctx), is(true)(s.Paused(ctx)), s.Reload(ctx, "/2"),
+		s.Pause(ctx), is(true)(s.Paused(ctx)), s.Reload(ctx, "/2"), s.ResetCache(ctx),
 		s.SetLabel(ctx, "2"), s.Resume(ctx), is(false)(s.Paused(ctx)), is("2")(s.Label(ctx)), serves("sim", "/2"),
 		s.Sleep(ctx, true), s.Wake(ctx, llm.WeightMemory), is(true)(s.Paused(ctx)), s.Reload(ctx, "/3"),
 		s.Wake(ctx, llm.WeightMemory), s.Wake(ctx, llm.CacheMemory), is(false)(s.Paused(ctx)), serves("sim", "/3"),
@@ -99,8 +99,8 @@ func TestAnAdapterIsConfirmedBeforeUse(t *testing.T) {
 
 func TestACacheThatStaysInUseIsAnError(t *testing.T) {
 	s, _ := clienttest.Scripted(t, "", clienttest.Always(200, `{"success":false}`))
-	clienttest.ExpectError(t, s.Reload(t.Context(), "/1"), fault.Transient, "still in use (after 3 attempts)")
-	if s, _ = clienttest.Scripted(t, "", clienttest.Always(200, "")); s.Reload(t.Context(), "/1") != nil {
+	clienttest.ExpectError(t, s.ResetCache(t.Context()), fault.Transient, "still in use (after 3 attempts)")
+	if s, _ = clienttest.Scripted(t, "", clienttest.Always(200, "")); s.ResetCache(t.Context()) != nil {
 		t.Error("an older release's empty reply was refused")
 	}
 }
