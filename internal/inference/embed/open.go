@@ -55,13 +55,19 @@ func Open(ctx context.Context, s Settings, o remote.Options) (Model, error) {
 		_, err := server.Embed(client.Limit(ctx, client.Options{Attempts: 2}), report.Model, []string{"probe"}, s.Truncate)
 		return err
 	}, o)
-	batcher := NewBatcher(func(ctx context.Context, texts []string) (vectors [][]float32, err error) {
+	call := func(ctx context.Context, texts []string) (vectors [][]float32, err error) {
 		err = service.Do(ctx, func() error {
 			vectors, err = server.Embed(ctx, report.Model, texts, s.Truncate)
 			return err
 		})
+		if err == nil && len(vectors[0]) != report.Size { // the others are of the first one's size
+			err = fault.Errorf(fault.Fatal, "the embedder's vectors changed in size from %d to %d; serve the same model for the whole run", report.Size, len(vectors[0]))
+		}
 		return vectors, err
-	}, BatcherOptions{MaxBatch: s.BatchSize, InFlight: s.Concurrency, CacheBytes: s.CacheMB << 20})
+	}
+	const overhead = 200 // of a cached vector's key, map entry and list element
+	cached := max(s.CacheMB<<20/(4*report.Size+overhead), 1)
+	batcher := remote.NewBatcher(call, remote.BatcherOptions{MaxBatch: s.BatchSize, InFlight: s.Concurrency, Cached: cached})
 	return Model{
 		Embedder: served{batcher, service, o.Clock},
 		Name:     report.Model, URL: server.URL(), Origin: remote.Origin(ctx, server, report.Model),
@@ -77,7 +83,7 @@ func (m Model) Close() {
 }
 
 type served struct {
-	batcher *Batcher
+	batcher *remote.Batcher[[]float32]
 	service *remote.Service
 	clock   *timeuse.Clock
 }
@@ -85,7 +91,7 @@ type served struct {
 func (s served) Embed(ctx context.Context, texts []string) ([][]float32, error) {
 	s.clock.Add(timeuse.Embedder, 1)
 	defer s.clock.Add(timeuse.Embedder, -1)
-	return s.batcher.Embed(ctx, texts)
+	return s.batcher.Get(ctx, texts)
 }
 
 // Announce tells the user if the named embedder is the built-in one.

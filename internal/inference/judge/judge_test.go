@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -158,17 +157,4 @@ func TestACallThatNobodyWaitsForIsCancelled(t *testing.T) {
 			t.Errorf("%d calls, %d cancelled; want 2 and 1", calls, cancelled)
 		}
 	})
-}
-
-func TestTheCacheIsBounded(t *testing.T) {
-	j := New(func(context.Context, string) (string, error) { return "INCORRECT", nil })
-	j.verdicts.Resize(8)
-	for i := range 50 {
-		if correct, err := j.Correct(t.Context(), where, strconv.Itoa(i)); correct || err != nil {
-			t.Fatal(correct, err)
-		}
-	}
-	if j.verdicts.Len() != 8 || len(j.calls) != 0 {
-		t.Errorf("%d verdicts and %d calls are held", j.verdicts.Len(), len(j.calls))
-	}
 }

@@ -1,6 +1,7 @@
-package embed_test
+package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,12 +14,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // A backend takes a second of fake time for a call. It embeds a number as
-// itself, rejects "bad", fails on "down" and gives "wide" a longer vector.
+// itself, rejects "bad", fails on "down" and gives one vector for any call with "one".
 type backend struct {
 	mu         sync.Mutex
 	calls      []string
@@ -47,7 +47,7 @@ func (b *backend) call(ctx context.Context, texts []string) ([][]float32, error)
 		return nil, fault.Errorf(fault.Isolated, "bad text")
 	case slices.Contains(texts, "down"):
 		return nil, errors.New("down")
-	case slices.Contains(texts, "wide"):
+	case slices.Contains(texts, "one"):
 		return [][]float32{{1, 2}}, nil
 	}
 	vectors := make([][]float32, len(texts))
@@ -60,14 +60,15 @@ func (b *backend) call(ctx context.Context, texts []string) ([][]float32, error)
 
 type fixture struct {
 	*backend
-	*embed.Batcher
+	*Batcher[[]float32]
 	t *testing.T
 }
 
-func withBatcher(t *testing.T, o embed.BatcherOptions, test func(fixture)) {
+func withBatcher(t *testing.T, o BatcherOptions, test func(fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		b := &backend{}
-		r := fixture{b, embed.NewBatcher(b.call, o), t}
+		o.MaxBatch, o.InFlight, o.Cached = cmp.Or(o.MaxBatch, 128), cmp.Or(o.InFlight, 8), cmp.Or(o.Cached, 1000)
+		r := fixture{b, NewBatcher(b.call, o), t}
 		defer r.Close()
 		test(r)
 	})
@@ -77,7 +78,7 @@ func withBatcher(t *testing.T, o embed.BatcherOptions, test func(fixture)) {
 func (r fixture) start(ctx context.Context, text string) <-chan error {
 	done := make(chan error, 1)
 	go func() {
-		vectors, err := r.Embed(ctx, strings.Fields(text))
+		vectors, err := r.Get(ctx, strings.Fields(text))
 		if got := strings.NewReplacer("[", "", "]", "").Replace(fmt.Sprint(vectors)); err == nil && got != text {
 			r.t.Errorf("the vectors of %q are %v", text, vectors)
 		}
@@ -107,7 +108,7 @@ func (r fixture) expectCalls(want ...string) {
 }
 
 func TestACallerWaitsOneRoundTripHoweverManyTextsItHas(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{MaxBatch: 2}, func(r fixture) {
+	withBatcher(t, BatcherOptions{MaxBatch: 2}, func(r fixture) {
 		start := time.Now()
 		r.succeed(r.embed("1 2 3 2 4 5"))
 		if waited := time.Since(start); waited != time.Second || len(r.calls) != 3 {
@@ -117,7 +118,7 @@ func TestACallerWaitsOneRoundTripHoweverManyTextsItHas(t *testing.T) {
 }
 
 func TestTextsAreBatchedJoinedAndCached(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{InFlight: 1}, func(r fixture) {
+	withBatcher(t, BatcherOptions{InFlight: 1}, func(r fixture) {
 		r.succeed(r.embed("1"), r.embed("2 1"), r.embed("3 2"), r.embed("4"))
 		r.succeed(r.embed("4 3 2 1"), r.embed(""))
 		r.expectCalls("1", "2 3 4")
@@ -125,16 +126,19 @@ func TestTextsAreBatchedJoinedAndCached(t *testing.T) {
 }
 
 func TestTheCacheIsBounded(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{CacheBytes: 400}, func(r fixture) { // two entries
+	withBatcher(t, BatcherOptions{Cached: 2}, func(r fixture) {
 		for _, text := range []string{"1", "2", "1", "3", "1", "2"} {
 			r.succeed(r.embed(text))
 		}
 		r.expectCalls("1", "2", "3", "2")
+		if r.cache.Len() != 2 || len(r.jobs) != 0 {
+			r.t.Errorf("%d results and %d jobs are held", r.cache.Len(), len(r.jobs))
+		}
 	})
 }
 
 func TestOneCallersCancellationSparesTheOthers(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{InFlight: 1}, func(r fixture) {
+	withBatcher(t, BatcherOptions{InFlight: 1}, func(r fixture) {
 		ctx, cancel := context.WithCancel(r.t.Context())
 		flying, queued := r.start(ctx, "1"), r.start(ctx, "2 3")
 		other := r.embed("1 3")
@@ -148,7 +152,7 @@ func TestOneCallersCancellationSparesTheOthers(t *testing.T) {
 }
 
 func TestACallThatNobodyWaitsForIsCancelled(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{}, func(r fixture) {
+	withBatcher(t, BatcherOptions{}, func(r fixture) {
 		ctx, cancel := context.WithCancel(r.t.Context())
 		first := r.start(ctx, "1")
 		cancel()
@@ -161,7 +165,7 @@ func TestACallThatNobodyWaitsForIsCancelled(t *testing.T) {
 }
 
 func TestOneRejectedTextFailsOnlyItsCaller(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{InFlight: 1}, func(r fixture) {
+	withBatcher(t, BatcherOptions{InFlight: 1}, func(r fixture) {
 		first, before, bad, after := r.embed("0"), r.embed("1 2"), r.embed("3 bad"), r.embed("4 3")
 		r.succeed(first, before, after)
 		if err := <-bad; !fault.IsIsolated(err) {
@@ -171,7 +175,7 @@ func TestOneRejectedTextFailsOnlyItsCaller(t *testing.T) {
 }
 
 func TestAFailureIsNeitherSplitNorCached(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{}, func(r fixture) {
+	withBatcher(t, BatcherOptions{}, func(r fixture) {
 		if <-r.embed("1 down") == nil {
 			r.t.Error("no error")
 		}
@@ -180,24 +184,20 @@ func TestAFailureIsNeitherSplitNorCached(t *testing.T) {
 	})
 }
 
-func TestAChangedSizeOrCountIsAnError(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{}, func(r fixture) {
-		r.succeed(r.embed("1"))
-		if err := <-r.embed("wide"); !fault.IsFatal(err) || !strings.Contains(err.Error(), "from 1 to 2") {
-			r.t.Errorf("err = %v", err)
-		}
-		if err := <-r.embed("wide 2"); err == nil || !strings.Contains(err.Error(), "1 vectors for 2 texts") {
+func TestAWrongCountIsAnError(t *testing.T) {
+	withBatcher(t, BatcherOptions{}, func(r fixture) {
+		if err := <-r.embed("one 2"); err == nil || !strings.Contains(err.Error(), "1 results for 2 texts") {
 			r.t.Errorf("err = %v", err)
 		}
 	})
 }
 
 func TestCloseFailsEveryCaller(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{InFlight: 1}, func(r fixture) {
+	withBatcher(t, BatcherOptions{InFlight: 1}, func(r fixture) {
 		flying, queued := r.embed("1"), r.embed("2")
 		r.Close()
 		for _, done := range []<-chan error{flying, queued, r.embed("3")} {
-			if err := <-done; !errors.Is(err, embed.ErrClosed) {
+			if err := <-done; !errors.Is(err, ErrClosed) {
 				r.t.Errorf("err = %v", err)
 			}
 		}
@@ -206,7 +206,7 @@ func TestCloseFailsEveryCaller(t *testing.T) {
 }
 
 func TestEveryPatientCallerGetsItsOwnVectorsAmidCancellations(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{MaxBatch: 4, InFlight: 3, CacheBytes: 1000}, func(r fixture) {
+	withBatcher(t, BatcherOptions{MaxBatch: 4, InFlight: 3, Cached: 6}, func(r fixture) {
 		random := rand.New(rand.NewPCG(1, 2))
 		var patient []<-chan error
 		for range 500 {
@@ -222,15 +222,15 @@ func TestEveryPatientCallerGetsItsOwnVectorsAmidCancellations(t *testing.T) {
 		}
 		r.succeed(patient...)
 		time.Sleep(time.Minute)
-		if r.mu.Lock(); r.peak != 3 || r.cancelled == 0 {
+		if r.backend.mu.Lock(); r.peak != 3 || r.cancelled == 0 {
 			r.t.Errorf("peak = %d, cancelled = %d", r.peak, r.cancelled)
 		}
-		r.mu.Unlock()
+		r.backend.mu.Unlock()
 	})
 }
 
 func TestAFullBatchEndsBetweenTwoCallersTexts(t *testing.T) {
-	withBatcher(t, embed.BatcherOptions{MaxBatch: 4, InFlight: 1}, func(r fixture) {
+	withBatcher(t, BatcherOptions{MaxBatch: 4, InFlight: 1}, func(r fixture) {
 		r.succeed(r.embed("1"), r.embed("2 3 4"), r.embed("5 6"), r.embed("7 8"))
 		r.expectCalls("1", "2 3 4", "5 6 7 8")
 	})
