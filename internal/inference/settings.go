@@ -39,12 +39,7 @@ type Sampling struct {
 }
 
 // Stored returns the fields that a batch file records and a request sends.
-func (s Sampling) Stored() trainer_bridge.Sampling {
-	return trainer_bridge.Sampling{
-		Temperature: s.Temperature, TopP: s.TopP, TopK: s.TopK, MinP: s.MinP, MaxTokens: s.MaxTokens,
-		RepetitionPenalty: s.RepetitionPenalty, PresencePenalty: s.PresencePenalty, FrequencyPenalty: s.FrequencyPenalty,
-	}
-}
+func (s Sampling) Stored() trainer_bridge.Sampling { return trainer_bridge.Sampling(s) }
 
 // Check refuses a temperature at which the trainer would divide logits by one
 // number and the server by another.

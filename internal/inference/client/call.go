@@ -97,10 +97,24 @@ func Unreadable(err error) error {
 	return fault.Errorf(fault.Transient, "the reply is cut short or is not the JSON expected: %v", err)
 }
 
-// Object encodes fields that are known to be encodable, for a [Call.Body].
-func Object(fields map[string]any) []byte {
+// Object encodes fields that are known to be encodable, for a [Call.Body]. It
+// first deletes those that the request must go without.
+func Object(fields map[string]any, without ...string) []byte {
+	for _, field := range without {
+		delete(fields, field)
+	}
 	body, _ := json.Marshal(fields)
 	return body
+}
+
+// Fetch is [Server.Do] with decode as c's Read, and returns what that gave.
+func Fetch[T any](ctx context.Context, s *Server, c Call, decode func(reply []byte) (T, error)) (result T, err error) {
+	c.Read = func(reply []byte) (err error) {
+		result, err = decode(reply)
+		return err
+	}
+	err = s.Do(ctx, c)
+	return result, err
 }
 
 func (s *Server) retry(ctx context.Context, route string, attempt func() *Error) error {

@@ -29,8 +29,7 @@ func (s *Server) Embed(ctx context.Context, model string, texts []string, trunca
 	if truncate {
 		o.Optional = append(o.Optional, "truncate_prompt_tokens")
 	}
-	var vectors [][]float32
-	o.Send = func(without []string, probe bool) error {
+	return Negotiate(ctx, s, o, func(without []string, probe bool) ([][]float32, error) {
 		input := texts
 		if probe {
 			input = []string{"probe"}
@@ -39,22 +38,12 @@ func (s *Server) Embed(ctx context.Context, model string, texts []string, trunca
 		if truncate {
 			fields["truncate_prompt_tokens"] = -1 // the model's own limit
 		}
-		for _, field := range without {
-			delete(fields, field)
-		}
-		return s.Do(ctx, Call{
-			Route: embeddingsRoute, Body: Object(fields), Hint: "an embedding model needs a server of its own, such as vLLM with --runner pooling",
-			Read: func(reply []byte) (err error) {
-				vectors, err = decodeEmbeddings(reply, len(input))
-				return err
-			},
-		})
-	}
-	if err := s.Negotiate(ctx, o); err != nil {
-		return nil, err
-	}
-	return vectors, nil
+		c := Call{Route: embeddingsRoute, Body: Object(fields, without...), Hint: "an embedding model" + needsPooling}
+		return Fetch(ctx, s, c, func(reply []byte) ([][]float32, error) { return decodeEmbeddings(reply, len(input)) })
+	})
 }
+
+const needsPooling = " needs a server of its own, such as vLLM with --runner pooling"
 
 // Lenient makes the JSON decoder of the replies on a step's path take what encoding/json takes.
 var Lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -24,9 +25,6 @@ type Offer struct {
 	Needed map[string]float64
 	// Renamed, unless empty, is a field that some servers know by another name.
 	Renamed string
-	// Send makes the request without some fields, or with the other name for
-	// the renamed one. A probe has the same fields around a tiny input.
-	Send func(without []string, probe bool) error
 }
 
 // A Form is alike for requests whose fields a server takes or refuses alike.
@@ -45,29 +43,32 @@ func (k *knownFields) of(f Form) (without []string, known bool) {
 	return without, known
 }
 
-// Negotiate sends o. If the first request of its form is refused, a probe
+// Negotiate makes o's request. If the first of its form is refused, a probe
 // finds the fields at fault. A run makes that request as it starts.
-func (s *Server) Negotiate(ctx context.Context, o Offer) error {
+//
+// send makes the request without some fields, or with the other name for the
+// renamed one. A probe has the same fields around a tiny input.
+func Negotiate[T any](ctx context.Context, s *Server, o Offer, send func(without []string, probe bool) (T, error)) (T, error) {
 	without, known := s.fields.of(o.Form)
-	refusal := o.Send(without, false)
+	reply, refusal := send(without, false)
 	if !known && refusal == nil {
 		s.fields.without.LoadOrStore(o.Form, without)
 	}
 	if known || !Refused(refusal) {
-		return refusal
+		return reply, refusal
 	}
-	without, err := s.learn(ctx, o, refusal)
-	if err != nil {
+	without, err := s.learn(ctx, o, refusal, func(without []string) error {
+		_, err := send(without, true)
 		return err
-	}
+	})
 	if len(without) == 0 {
-		return refusal
+		return reply, cmp.Or(err, refusal)
 	}
-	return o.Send(without, false)
+	return send(without, false)
 }
 
 // learn returns the fields of o that the server refuses, and remembers them.
-func (s *Server) learn(ctx context.Context, o Offer, refusal error) ([]string, error) {
+func (s *Server) learn(ctx context.Context, o Offer, refusal error, send func(without []string) error) ([]string, error) {
 	if s.fields.probing.Acquire(ctx, 1) != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -76,7 +77,7 @@ func (s *Server) learn(ctx context.Context, o Offer, refusal error) ([]string, e
 	if known {
 		return without, nil
 	}
-	without, found, err := o.probe()
+	without, found, err := o.probe(send)
 	if err != nil || !found {
 		return nil, err
 	}
@@ -99,12 +100,12 @@ func (s *Server) learn(ctx context.Context, o Offer, refusal error) ([]string, e
 
 // probe finds a request that passes, and puts fields back one at a time.
 // Servers word a refusal in many ways, so only passing and failing count.
-func (o Offer) probe() (without []string, found bool, err error) {
+func (o Offer) probe(send func(without []string) error) (without []string, found bool, err error) {
 	passes := func(without []string) bool {
 		if err != nil {
 			return false
 		}
-		failed := o.Send(without, true)
+		failed := send(without)
 		if !Refused(failed) {
 			err = failed
 		}

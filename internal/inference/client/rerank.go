@@ -51,29 +51,19 @@ func (s *Server) RanksWell(ctx context.Context, model string) (bool, error) {
 }
 
 // rerank halves a batch that is refused, as TEI takes 32 texts by default.
-func (s *Server) rerank(ctx context.Context, model, query string, texts []string) (scores []float64, err error) {
-	err = s.Negotiate(ctx, Offer{
-		Form: Form{Route: rerankRoute, Model: model}, Optional: []string{"return_documents", "truncate_prompt_tokens"}, Renamed: "documents",
-		Send: func(without []string, probe bool) error {
-			query, texts := query, texts
-			if probe {
-				query, texts = "probe", []string{"probe"}
-			}
-			fields := map[string]any{"model": model, "query": query, "documents": texts, "return_documents": false, "truncate_prompt_tokens": -1}
-			if slices.Contains(without, "documents") { // TEI's request
-				fields = map[string]any{"query": query, "texts": texts, "truncate": true}
-			}
-			for _, field := range without {
-				delete(fields, field)
-			}
-			return s.Do(ctx, Call{
-				Route: rerankRoute, Body: Object(fields), Hint: "a reranker needs a server of its own, such as vLLM with --runner pooling",
-				Read: func(reply []byte) (err error) {
-					scores, err = decodeScores(reply, len(texts))
-					return err
-				},
-			})
-		},
+func (s *Server) rerank(ctx context.Context, model, query string, texts []string) ([]float64, error) {
+	o := Offer{Form: Form{Route: rerankRoute, Model: model}, Optional: []string{"return_documents", "truncate_prompt_tokens"}, Renamed: "documents"}
+	scores, err := Negotiate(ctx, s, o, func(without []string, probe bool) ([]float64, error) {
+		query, texts := query, texts
+		if probe {
+			query, texts = "probe", []string{"probe"}
+		}
+		fields := map[string]any{"model": model, "query": query, "documents": texts, "return_documents": false, "truncate_prompt_tokens": -1}
+		if slices.Contains(without, "documents") { // TEI's request
+			fields = map[string]any{"query": query, "texts": texts, "truncate": true}
+		}
+		c := Call{Route: rerankRoute, Body: Object(fields, without...), Hint: "a reranker" + needsPooling}
+		return Fetch(ctx, s, c, func(reply []byte) ([]float64, error) { return decodeScores(reply, len(texts)) })
 	})
 	if !Refused(err) || len(texts) == 1 {
 		return scores, err

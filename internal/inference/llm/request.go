@@ -77,7 +77,7 @@ func (r *Request) check(api API) error {
 		return fault.Errorf(fault.Isolated, "max_tokens is %d, which leaves no room for a completion", r.Sampling.MaxTokens)
 	case len(r.Schema) > 0 && !json.Valid(r.Schema):
 		return fault.Errorf(fault.Isolated, "the schema is not valid JSON")
-	case api.HasIDs() && (len(r.PromptIDs) == 0 || slices.Min(r.PromptIDs) < 0):
+	case api.HasIDs() && (len(r.PromptIDs) == 0 || slices.ContainsFunc(r.PromptIDs, func(id int32) bool { return id < 0 })):
 		return fault.Errorf(fault.Isolated, "the prompt is empty or holds a negative token id")
 	}
 	for _, p := range r.Params() {

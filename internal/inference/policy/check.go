@@ -17,12 +17,8 @@ import (
 
 // Probes describes o's requests to the probes. o.Tokenizer may be nil.
 func (o Options) Probes() probe.PolicyOptions {
-	p := probe.PolicyOptions{Request: o.Request}
-	p.Model = o.Settings.Model
-	if o.Tokenizer != nil {
-		p.Tokenizer = o.Tokenizer
-	}
-	return p
+	o.Request.Model = o.Settings.Model
+	return probe.PolicyOptions{Request: o.Request, Tokenizer: o.Tokenizer}
 }
 
 // check probes each replica and requires them to be alike. Some may be down, as

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/memroll/memroll/internal/inference/judge"
 	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/task"
@@ -42,17 +40,11 @@ func Judge(ctx context.Context, s judge.Settings, o remote.Options) ([]Check, er
 func verdicts(ctx context.Context, j *judge.Judge) (Check, error) {
 	const right, wrong = "the city of Lima", "Oslo"
 	question := task.Question{Text: "What is the capital of Peru?", Answers: []string{"Lima"}}
-	var acceptsRight, acceptsWrong bool
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) {
-		acceptsRight, err = j.Correct(ctx, question, right)
-		return err
-	})
-	group.Go(func() (err error) {
-		acceptsWrong, err = j.Correct(ctx, question, wrong)
-		return err
-	})
-	err := group.Wait()
+	acceptsRight, err := j.Correct(ctx, question, right)
+	if err != nil {
+		return Check{}, err
+	}
+	acceptsWrong, err := j.Correct(ctx, question, wrong)
 	switch {
 	case err != nil:
 		return Check{}, err

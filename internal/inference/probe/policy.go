@@ -13,18 +13,13 @@ import (
 
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/llm"
+	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/platform/fault"
 )
 
-// A Tokenizer is the run's own.
-type Tokenizer interface {
-	Encode(dst []int32, text string, plain [][2]int) []int32
-	Decode(ids []int32) string
-}
-
 // PolicyOptions describe the run that a policy server is to serve.
 type PolicyOptions struct {
-	Tokenizer Tokenizer // nil skips the comparison
+	Tokenizer *tokenizer.Tokenizer // nil skips the comparison
 	// Request has the fields that all of the run's requests share. Its Model is "" for the one served.
 	llm.Request
 	// Uses are tried too if Thorough is set.

@@ -46,7 +46,7 @@ func expect(t *testing.T, checks []probe.Check, name, status, text string) {
 
 // bytewise encodes one spelling as bytes.
 type bytewise struct {
-	probe.Tokenizer
+	simvllm.Tokenizer
 	spelling string
 }
 

@@ -1,6 +1,6 @@
 // Package remote is what the connections to a command's servers have in common:
-// where their keys come from, and how their outages are waited out. It knows
-// nothing of what a server is asked.
+// where their keys come from, how calls are batched, and how outages are waited
+// out. It knows nothing of what a server is asked.
 package remote
 
 import (
@@ -10,9 +10,12 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/outage"
 	"github.com/memroll/memroll/internal/platform/safeurl"
 	"github.com/memroll/memroll/internal/platform/timeuse"
 )
@@ -69,4 +72,44 @@ func IsDown(err error) bool { return fault.IsTransient(err) && !fault.IsInput(er
 func Origin(ctx context.Context, server *client.Server, model string) string {
 	models, _ := server.Models(client.Limit(ctx, StartUp)) // some servers list nothing
 	return replicas.Snapshot{Models: models}.Weights(model).Origin
+}
+
+// Service is a server with a bound on its requests in flight, whose outages are
+// waited out. It is safe for concurrent use, and must be closed.
+type Service struct {
+	Server *client.Server
+	// FailFast makes a call fail in an outage. It is set before the first call.
+	FailFast bool
+
+	slots *semaphore.Weighted
+	guard *outage.Guard
+	end   context.CancelFunc
+}
+
+// NewService takes over a server. The name is for messages, as in "the judge",
+// and probe is a small call that the server answers if it works.
+func NewService(name string, server *client.Server, concurrency int, probe func(context.Context) error, o Options) *Service {
+	life, end := context.WithCancel(context.Background())
+	guard := &outage.Guard{Service: name, Probe: probe, Limit: o.OutageTimeout, Log: o.Log, Life: life}
+	return &Service{Server: server, slots: semaphore.NewWeighted(int64(concurrency)), guard: guard, end: end}
+}
+
+// Do runs call once there is room for it, and again after an outage.
+func (s *Service) Do(ctx context.Context, call func() error) error {
+	if err := s.slots.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.slots.Release(1)
+	if s.FailFast {
+		return call()
+	}
+	return s.guard.Do(ctx, call)
+}
+
+// Close ends any wait for the server. A nil Service has nothing to close.
+func (s *Service) Close() {
+	if s != nil {
+		s.end()
+		s.Server.Close()
+	}
 }

@@ -213,6 +213,12 @@ func (p *Pool) restore(ctx context.Context, r *replica, w Weights, loader Loader
 	}
 	p.mu.Unlock()
 	defer p.mu.Change(func() { delete(r.inFlight, l) })
+	if r.Check != nil {
+		if err := r.Check(ctx); err != nil {
+			return err
+		}
+		r.Check = nil
+	}
 	return p.probe(ctx, l)
 }
 

@@ -3,18 +3,8 @@ package replicas
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
-
-	"github.com/memroll/memroll/internal/inference/client"
 )
-
-// A heartbeat stands in for the label of a server that has none: weights that were
-// loaded into a process are there for as long as a connection to it lasts.
-type heartbeat struct {
-	sync.Mutex
-	*client.Heartbeat
-}
 
 // unlabelled reports whether w is on r with no label, so that nothing would show its loss.
 func (r *replica) unlabelled(w Weights) bool {
@@ -31,8 +21,8 @@ func (p *Pool) checkHeartbeat(ctx context.Context, r *replica, w Weights) error 
 	if !unlabelled {
 		return nil
 	}
-	r.heartbeat.Lock()
-	defer r.heartbeat.Unlock()
+	r.heartbeatLock.Lock()
+	defer r.heartbeatLock.Unlock()
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}

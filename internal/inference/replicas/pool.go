@@ -10,12 +10,12 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/platform/notify"
 	"github.com/memroll/memroll/internal/platform/timeuse"
@@ -26,7 +26,7 @@ type Server struct {
 	*llm.Server
 	// Down, if not nil, is why the replica is out from the start.
 	Down error
-	// Check, if not nil, must pass once before the replica is sent any request.
+	// Check, if not nil, must pass once before a replica that was Down is sent any request.
 	Check func(context.Context) error
 }
 
@@ -58,7 +58,6 @@ type Pool struct {
 	end        context.CancelFunc
 	background sync.WaitGroup
 	probes     singleflight.Group // by replica
-	checks     singleflight.Group
 
 	mu notify.Mutex
 	// salt keeps this process's cached prefixes apart from those of other
@@ -77,10 +76,12 @@ type Pool struct {
 type replica struct {
 	Server
 	index int
-	// admin is held across any change of the replica's weights.
-	admin     *semaphore.Weighted
-	checked   atomic.Bool
-	heartbeat heartbeat
+	// admin is held across any change of the replica's weights, and guards Check.
+	admin *semaphore.Weighted
+	// heartbeat stands in for the label of a server that has none: weights that
+	// were loaded into a process are there for as long as a connection to it lasts.
+	heartbeat     *client.Heartbeat
+	heartbeatLock sync.Mutex
 
 	weights Weights
 	up      bool
@@ -114,7 +115,7 @@ func New(servers []Server, o Options) *Pool {
 			inFlight: map[*lease]struct{}{}, stopReconnecting: func() {},
 		}
 		r.life, r.end = context.WithCancel(p.life)
-		r.observing, r.heartbeat.Heartbeat = semaphore.NewWeighted(1), s.Heartbeat()
+		r.observing, r.heartbeat = semaphore.NewWeighted(1), s.Heartbeat()
 		p.replicas = append(p.replicas, r)
 		p.background.Go(func() { p.watchForStalls(r) })
 		p.background.Go(func() { p.watchForRestarts(r) })

@@ -22,15 +22,15 @@ var ErrOtherWeights = errors.New("no replica holds the weights")
 //   - else the server's label just after the reply, if no other was seen since
 //     the request was sent;
 //   - else, for weights that a restart would lose, that no attempt failed and
-//     that the replica's [heartbeat] has lasted.
+//     that the replica's heartbeat has lasted.
 //
 // A restart can also put another model under the same name and label, so a
 // reply that came over a new connection is held to the server's list of models.
 // So is every reply of an adapter, which its owner can replace at any time.
 func (p *Pool) send(ctx context.Context, l *lease, req llm.Request, probe bool) (llm.Reply, error) {
 	r, w := l.replica, l.weights
-	// Its requests come first, since the trace below must count only the sampling's.
-	if err := p.prepare(ctx, r); err != nil {
+	// The server's kind is found first, since the trace below must count only the sampling's requests.
+	if _, err := r.KnownModels(ctx); err != nil {
 		return llm.Reply{}, err
 	}
 	var attempts atomic.Int32
@@ -78,23 +78,6 @@ func (p *Pool) send(ctx context.Context, l *lease, req llm.Request, probe bool) 
 		return llm.Reply{}, mismatch("the weights of %s changed while it wrote a reply", r.URL())
 	}
 	return reply, nil
-}
-
-// prepare runs a replica's [Server.Check] until it has passed, and finds out its kind.
-func (p *Pool) prepare(ctx context.Context, r *replica) error {
-	if r.Check != nil && !r.checked.Load() {
-		select {
-		case result := <-p.checks.DoChan(r.URL(), func() (any, error) { return nil, r.Check(p.life) }):
-			if result.Err != nil {
-				return result.Err
-			}
-			r.checked.Store(true)
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	_, err := r.KnownModels(ctx)
-	return err
 }
 
 // mismatchError is a reply that was dropped because other weights may have written it.

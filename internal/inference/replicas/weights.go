@@ -3,7 +3,9 @@ package replicas
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -46,6 +48,31 @@ func (w Weights) String() string {
 	}
 	return fmt.Sprintf("%s labelled %.100q", name, w.Label)
 }
+
+const (
+	restoredPrefix = "restored-by-memroll-"
+	loadingPrefix  = "memroll-loading"
+)
+
+// Label returns what a server's label says of its weights: "" for those that
+// it was started with, whether untouched or put back.
+func Label(label string) string {
+	if label == "default" || label == "restored" || strings.HasPrefix(label, restoredPrefix) {
+		return ""
+	}
+	return label
+}
+
+// RestoredLabel returns a label for starting weights that were put back. It is
+// new each time, so that a client which missed the other weights sees a change.
+func RestoredLabel() string { return restoredPrefix + strings.ToLower(rand.Text()[:6]) }
+
+// LoadingLabel returns a label for a server whose weights are being replaced.
+// It is new each time, so that two processes can tell whose load is under way.
+func LoadingLabel() string { return loadingPrefix + "-" + strings.ToLower(rand.Text()[:6]) }
+
+// IsLoading reports whether a server with this label holds nothing usable.
+func IsLoading(label string) bool { return strings.HasPrefix(label, loadingPrefix) }
 
 // Loader changes what the replicas hold. Each method takes a replica's index,
 // and is never called for one replica twice at once.

@@ -81,14 +81,13 @@ func likeVLLM(models client.Models) bool {
 }
 
 // negotiate sends r with the fields that the server takes.
-func (s *sampler) negotiate(ctx context.Context, r llm.Request) (reply countedReply, err error) {
+func (s *sampler) negotiate(ctx context.Context, r llm.Request) (countedReply, error) {
 	models, err := s.conn.KnownModels(ctx)
 	if err != nil {
-		return reply, err
+		return countedReply{}, err
 	}
 	vllm := likeVLLM(models)
-	o := offer(&r, fieldsOf(&r, vllm))
-	o.Send = func(without []string, probe bool) (err error) {
+	return client.Negotiate(ctx, s.conn, offer(&r, fieldsOf(&r, vllm)), func(without []string, probe bool) (countedReply, error) {
 		r := r
 		if probe {
 			r.System, r.User, r.Schema, r.Sampling.MaxTokens = "", "Say OK.", nil, min(r.Sampling.MaxTokens, 64)
@@ -97,18 +96,9 @@ func (s *sampler) negotiate(ctx context.Context, r llm.Request) (reply countedRe
 		if slices.Contains(without, "max_tokens") {
 			fields["max_completion_tokens"] = r.Sampling.MaxTokens
 		}
-		for _, field := range without {
-			delete(fields, field)
-		}
 		fields["messages"], fields["stream"] = messages(&r), false
-		var raw response
-		return client.Post(ctx, s.conn, route, "", fields, &raw, func() (err error) {
-			reply, err = raw.reply()
-			return err
-		})
-	}
-	err = s.conn.Negotiate(ctx, o)
-	return reply, err
+		return client.Fetch(ctx, s.conn, client.Call{Route: route, Body: client.Object(fields, without...)}, decodeReply)
+	})
 }
 
 // offer sorts fields. A sampling setting is needed, unless it is neutral.

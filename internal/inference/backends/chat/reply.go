@@ -7,6 +7,7 @@ import (
 
 	openai "github.com/sashabaranov/go-openai"
 
+	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/trajectory"
@@ -46,7 +47,11 @@ func (m *message) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-func (r *response) reply() (reply countedReply, err error) {
+func decodeReply(data []byte) (reply countedReply, err error) {
+	var r response
+	if err := json.Unmarshal(data, &r); err != nil {
+		return reply, client.Unreadable(err)
+	}
 	if len(r.Choices) != 1 {
 		return reply, fault.Errorf(fault.Transient, "the reply has %d choices, not 1", len(r.Choices))
 	}

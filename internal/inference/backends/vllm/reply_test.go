@@ -77,7 +77,7 @@ func BenchmarkDecode(b *testing.B) {
 	for range 5500 {
 		r.PromptIDs = append(r.PromptIDs, random.Int32N(1<<(7+random.IntN(11))))
 	}
-	body, prompt := encodeRequest(nil, r, true, true)
+	body, prompt := encodeRequest(nil, r, nil, true)
 	sent := httptest.NewRecorder()
 	sim := simvllm.New(simvllm.Options{Policy: func(simvllm.Call) string { return strings.Repeat("word\n", 100) }})
 	sim.ServeHTTP(sent, httptest.NewRequest(http.MethodPost, completionsRoute, bytes.NewReader(body)))
