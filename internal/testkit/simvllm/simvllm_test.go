@@ -114,20 +114,18 @@ func TestRequestsOutOfOrderFailAndAreRecorded(t *testing.T) {
 		}},
 		{"reload while the weights are asleep", "", func(r fixture) error { return errors.Join(r.Sleep(r.ctx, true), r.Reload(r.ctx, "/2")) }},
 		{`cache_salt "a"`, "", func(r fixture) error {
-			return errors.Join(r.generate("sim", "a"), r.Reload(r.ctx, "/2"), r.generate("sim", "a"))
+			return errors.Join(r.generate("sim", "a"), r.Reload(r.ctx, "/2"), r.ResetCache(r.ctx), r.generate("sim", "a"))
 		}},
 		{`cache_salt "a"`, "", func(r fixture) error { return errors.Join(r.generate("sim", "a"), r.generate("v1", "a")) }},
 		{`cache_salt ""`, "", func(r fixture) error {
-			first := r.generate("sim", "")
-			post(r.sim, "/collective_rpc", `{"method": "reload_weights", "kwargs": {"weights_path": "/2"}}`) // and no reset
-			return errors.Join(first, r.generate("sim", ""))
+			return errors.Join(r.generate("sim", ""), r.Reload(r.ctx, "/2"), r.generate("sim", ""))
 		}},
 		{"reload with 1 requests", "sim", func(r fixture) error { return r.Reload(r.ctx, "/2") }},
 		{"sleep with 1 requests", "v1", func(r fixture) error { return r.Sleep(r.ctx, false) }},
 		{"unloading the adapter v1", "v1", func(r fixture) error { return r.UnloadAdapter(r.ctx, "v1") }},
 		{"", "sim", func(r fixture) error { return r.UnloadAdapter(r.ctx, "v1") }},
 		{"", "", func(r fixture) error {
-			return errors.Join(r.generate("sim", ""), r.Reload(r.ctx, "/2"), r.generate("sim", ""))
+			return errors.Join(r.generate("sim", ""), r.Reload(r.ctx, "/2"), r.ResetCache(r.ctx), r.generate("sim", ""))
 		}},
 	} {
 		t.Run(tc.want, func(t *testing.T) {

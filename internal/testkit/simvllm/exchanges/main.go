@@ -99,6 +99,7 @@ func run(ctx context.Context, w io.Writer) error {
 		only(c.Paused(ctx)),
 		c.Pause(ctx),
 		c.Reload(ctx, "/run/checkpoints/2"),
+		c.ResetCache(ctx),
 		c.SetLabel(ctx, "2"),
 		only(c.Label(ctx)),
 		c.Resume(ctx),
