@@ -2,6 +2,7 @@ package fleet_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -24,6 +25,12 @@ import (
 	"github.com/memroll/memroll/trajectory"
 )
 
+// These tests mostly wait, on NATS's real sockets, so more run at once than there are cores.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "6") // the command line is parsed later, and overrides it
+	m.Run()
+}
+
 // site is a run with a simulated policy, and the log of all its members.
 type site struct {
 	testing.TB
@@ -41,6 +48,7 @@ func newSite(t testing.TB, tasks int, o simvllm.Options) *site {
 	sim, policy := simtest.Serve(t, o)
 	s.sim = sim
 	s.Tasks.Files, s.Policy.Tokenizer, s.Policy.URLs = []string{scripted.Tasks(t, 0, tasks)}, tokenizertest.Dir(t), []string{policy.URL}
+	s.Env.Templates = simtest.BriefTemplates(t)
 	s.Rollout.GroupSize, s.Rollout.GroupsPerBatch, s.Policy.Concurrency = 3, 2, 3
 	s.Fleet.Address = fmt.Sprint("127.0.0.1:", testenv.FreePort(t))
 	return s

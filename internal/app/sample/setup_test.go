@@ -2,6 +2,7 @@ package sample_test
 
 import (
 	"context"
+	"flag"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -19,6 +20,12 @@ import (
 	"github.com/memroll/memroll/internal/testkit/testenv/simtest"
 	"github.com/memroll/memroll/trajectory"
 )
+
+// A run waits for the disk much of its time, so more go at once than there are cores.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4") // the command line is parsed later, and overrides it
+	m.Run()
+}
 
 // bench is a run's settings and folder, with simulated servers.
 type bench struct {

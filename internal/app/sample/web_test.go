@@ -113,6 +113,7 @@ func isOutage(err error) bool {
 }
 
 func TestWebTasksNeedABackEndAndKeepIt(t *testing.T) {
+	t.Parallel()
 	b, w := newBench(t, 1), scripted.NewWeb(t, 1)
 	b.Tasks.Files = append(b.Tasks.Files, w.Tasks)
 	b.policy(simvllm.Options{})

@@ -3,6 +3,7 @@ package train_test
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -29,6 +30,12 @@ import (
 	"github.com/memroll/memroll/internal/testkit/testenv/simtest"
 	"github.com/memroll/memroll/trajectory"
 )
+
+// A run waits for the disk much of its time, so more go at once than there are cores.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4") // the command line is parsed later, and overrides it
+	m.Run()
+}
 
 // world is a training run with simulated replicas and a simulated trainer.
 type world struct {

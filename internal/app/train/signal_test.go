@@ -15,7 +15,6 @@ import (
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
-	"github.com/memroll/memroll/internal/testkit/testenv/simtest"
 )
 
 func mute(simvllm.Call) string { return "hm" }
@@ -61,7 +60,8 @@ func TestByDefaultARunStopsAfter80GroupsWithNoSignal(t *testing.T) {
 }
 
 func TestARunWithNoSignalStopsAndAResumeCountsAfresh(t *testing.T) {
-	each(t, simtest.Simulated, func(t *testing.T, settings []string) {
+	t.Parallel()
+	each(t, inRealTime, func(t *testing.T, settings []string) {
 		w := newWorld(t, simvllm.Options{Policy: mute}, append(settings, "train.batches=9", "train.max_no_signal=5", "eval.every=0")...)
 		w.Eval.Files = []string{scripted.Tasks(t, 90, 91)}
 		if s := w.stops(3, "6 groups in a row", "wrote 0 valid actions", "warm start"); s.EvalAfter == nil {
@@ -77,36 +77,34 @@ func TestARunWithNoSignalStopsAndAResumeCountsAfresh(t *testing.T) {
 }
 
 func TestASignalStartsTheCountAgainAndReplacedGroupsCount(t *testing.T) {
-	simtest.Simulated(t, func(t *testing.T) {
-		policy := byTask(scripted.Fallible, wrong, 0, 4)
-		w := newWorld(t, simvllm.Options{Policy: policy}, "train.batches=9", "train.max_no_signal=5", "rollout.group_size=8")
-		// It has learnt something, so the stop is no failure.
-		if s, err := w.try(t.Context()); err != nil || s.Batches != 5 || !strings.Contains(w.stderr.String(), "5 groups in a row had no signal (train.max_no_signal): every reward was 0") {
-			t.Errorf("%v after %d batches\n%s", err, s.Batches, &w.stderr)
-		}
+	t.Parallel()
+	policy := byTask(scripted.Fallible, wrong, 0, 4)
+	w := newWorld(t, simvllm.Options{Policy: policy}, "train.batches=9", "train.max_no_signal=5", "rollout.group_size=8")
+	// It has learnt something, so the stop is no failure.
+	if s, err := w.try(t.Context()); err != nil || s.Batches != 5 || !strings.Contains(w.stderr.String(), "5 groups in a row had no signal (train.max_no_signal): every reward was 0") {
+		t.Errorf("%v after %d batches\n%s", err, s.Batches, &w.stderr)
+	}
 
-		w = newWorld(t, simvllm.Options{Policy: wrong}, "train.max_no_signal=8", "train.refill=2")
-		w.stops(2, "8 groups in a row")
-	})
+	w = newWorld(t, simvllm.Options{Policy: wrong}, "train.max_no_signal=8", "train.refill=2")
+	w.stops(2, "8 groups in a row")
 }
 
 func TestARunThatMovedNoWeightFailsUnlessEveryRewardWasFull(t *testing.T) {
-	simtest.Simulated(t, func(t *testing.T) {
-		w := newWorld(t, simvllm.Options{Policy: wrong}, "train.batches=2", "train.max_no_signal=0")
-		for range 2 {
-			w.stops(2, "no batch of the run moved a weight", "no answer was right")
-		}
+	t.Parallel()
+	w := newWorld(t, simvllm.Options{Policy: wrong}, "train.batches=2", "train.max_no_signal=0")
+	for range 2 {
+		w.stops(2, "no batch of the run moved a weight", "no answer was right")
+	}
 
-		w = newWorld(t, simvllm.Options{Policy: byTask(wrong, scripted.Retriever, 0)}, "train.batches=1", "train.refill=1")
-		w.stops(1, "moved a weight")
+	w = newWorld(t, simvllm.Options{Policy: byTask(wrong, scripted.Retriever, 0)}, "train.batches=1", "train.refill=1")
+	w.stops(1, "moved a weight")
 
-		w = newWorld(t, simvllm.Options{Policy: scripted.Retriever}, "train.batches=1", "train.max_no_signal=4")
-		w.run()
-		w.set("train.batches=9")
-		if s, err := w.try(t.Context()); err != nil || s.Batches != 3 || !strings.Contains(w.stderr.String(), "every reward was full") {
-			t.Errorf("%v after %d batches\n%s", err, s.Batches, &w.stderr)
-		}
-	})
+	w = newWorld(t, simvllm.Options{Policy: scripted.Retriever}, "train.batches=1", "train.max_no_signal=4")
+	w.run()
+	w.set("train.batches=9")
+	if s, err := w.try(t.Context()); err != nil || s.Batches != 3 || !strings.Contains(w.stderr.String(), "every reward was full") {
+		t.Errorf("%v after %d batches\n%s", err, s.Batches, &w.stderr)
+	}
 }
 
 func TestAnEarlierProcesssUpdatesCountAndSkippedOnesDoNot(t *testing.T) {

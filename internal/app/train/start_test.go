@@ -126,7 +126,8 @@ func TestServersStayAsleepOnlyWhileAnotherProcesssTrainerHasTheirGPUs(t *testing
 }
 
 func TestABatchThatTheTrainerRejectedIsSampledAgain(t *testing.T) {
-	each(t, simtest.Simulated, func(t *testing.T, settings []string) {
+	t.Parallel()
+	each(t, inRealTime, func(t *testing.T, settings []string) {
 		var mended atomic.Bool
 		w := newWorld(t, simvllm.Options{Policy: func(c simvllm.Call) string {
 			if !mended.Load() && strings.Contains(c.Prompt, "Ada2") {

@@ -51,7 +51,8 @@ func rightAt(version string) func(simvllm.Call) string {
 }
 
 func TestEveryReplicaGetsEachVersionWithNoRequestOutOfOrder(t *testing.T) {
-	each(t, simtest.Simulated, func(t *testing.T, settings []string) {
+	t.Parallel()
+	each(t, inRealTime, func(t *testing.T, settings []string) {
 		w := newWorld(t, simvllm.Options{Policy: rightAt("2")}, settings...)
 		w.Eval.Files = []string{scripted.Tasks(t, 90, 93)}
 		w.onBatch = func(batch int) {
@@ -153,7 +154,8 @@ func TestAResumeMendsWhateverStateTheServersWereLeftIn(t *testing.T) {
 
 // A restarted server answers at once, from its starting weights.
 func TestAReplicaThatRestartsNeverPassesForTheCurrentVersion(t *testing.T) {
-	each(t, simtest.Simulated, func(t *testing.T, settings []string) {
+	t.Parallel()
+	each(t, inRealTime, func(t *testing.T, settings []string) {
 		var w *world
 		var restarted atomic.Bool
 		w = newWorld(t, simvllm.Options{Policy: func(c simvllm.Call) string {
@@ -170,35 +172,33 @@ func TestAReplicaThatRestartsNeverPassesForTheCurrentVersion(t *testing.T) {
 }
 
 func TestANewRunDoesNotStartFromAnotherRunsWeights(t *testing.T) {
-	simtest.Simulated(t, func(t *testing.T) {
-		w := newWorld(t, simvllm.Options{}, "train.batches=1")
-		w.run()
-		for _, rank := range []int{0, 8, 8} { // the last is the same folder made anew
-			if w.Trainer.LoRARank = rank; os.RemoveAll(w.dir) != nil {
-				t.Fatal("cannot remove the folder")
-			}
-			w.run()
+	t.Parallel()
+	w := newWorld(t, simvllm.Options{}, "train.batches=1")
+	w.run()
+	for _, rank := range []int{0, 8, 8} { // the last is the same folder made anew
+		if w.Trainer.LoRARank = rank; os.RemoveAll(w.dir) != nil {
+			t.Fatal("cannot remove the folder")
 		}
-	})
+		w.run()
+	}
 }
 
 func TestTheRefillReplacesTheFirstGroupsWithNoSignalUpToItsCap(t *testing.T) {
-	simtest.Simulated(t, func(t *testing.T) {
-		policy := func(c simvllm.Call) string {
-			for _, n := range []int{1, 3, 4, 5, 6} {
-				if strings.Contains(c.Prompt, fmt.Sprintf("%d live?", n)) {
-					return scripted.Retriever(c)
-				}
-			}
-			return scripted.Fallible(c)
-		}
-		for _, staleness := range []string{"0", "1"} {
-			w := newWorld(t, simvllm.Options{Policy: policy}, "train.refill=2", "train.batches=2", "rollout.group_size=8", "train.max_staleness="+staleness)
-			if s, batches := w.run(); taskIDs(batches) != "t0 t2, t5 t6" || s.SetAsideNoSignal != 3 {
-				t.Errorf("tasks %s, %d replaced", taskIDs(batches), s.SetAsideNoSignal)
+	t.Parallel()
+	policy := func(c simvllm.Call) string {
+		for _, n := range []int{1, 3, 4, 5, 6} {
+			if strings.Contains(c.Prompt, fmt.Sprintf("%d live?", n)) {
+				return scripted.Retriever(c)
 			}
 		}
-	})
+		return scripted.Fallible(c)
+	}
+	for _, staleness := range []string{"0", "1"} {
+		w := newWorld(t, simvllm.Options{Policy: policy}, "train.refill=2", "train.batches=2", "rollout.group_size=8", "train.max_staleness="+staleness)
+		if s, batches := w.run(); taskIDs(batches) != "t0 t2, t5 t6" || s.SetAsideNoSignal != 3 {
+			t.Errorf("tasks %s, %d replaced", taskIDs(batches), s.SetAsideNoSignal)
+		}
+	}
 }
 
 func TestSeveralFilesAreMixedInProportion(t *testing.T) {
