@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/memroll/memroll/internal/inference/judge"
@@ -25,10 +26,7 @@ import (
 func (w *consolidation) play(ctx context.Context) (reused, failed int, _ error) {
 	var done, failures, streak atomic.Int64
 	var last atomic.Pointer[error]
-	total := 0
-	for _, k := range w.tasks {
-		total += len(k.golds.Questions)
-	}
+	total := lo.SumBy(w.tasks, func(k *known) int { return len(k.golds.Questions) })
 	defer w.display.Follow("questions", func() progress.Status { return w.status(int(done.Load()), total) })()
 	jobs, jobsCtx := errgroup.WithContext(ctx)
 	jobs.SetLimit(w.Policy.Concurrency)

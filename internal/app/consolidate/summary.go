@@ -1,11 +1,13 @@
 package consolidate
 
 import (
-	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/samber/lo"
 
 	"github.com/memroll/memroll/internal/memory/fluxmem"
 	"github.com/memroll/memroll/internal/memory/memsys"
@@ -44,24 +46,13 @@ type Skill struct {
 }
 
 func (s *Summary) count(g *fluxmem.Graph) {
-	members := map[int]int{}
-	for _, n := range g.Nodes() {
-		if n.Skill != nil {
-			members[n.ID] = len(n.Skill.Members)
-		}
-		if n.Episode != nil {
-			s.Episodes++
-			if n.Episode.Verdict == fluxmem.Right {
-				s.Right++
-			}
-		}
-	}
-	s.Skills = []Skill{}
-	best, versions := g.Best()
-	for i, n := range best {
-		k := n.Skill
-		s.Skills = append(s.Skills, Skill{n.Text, members[cmp.Or(n.Of, n.ID)], n.Version, versions[i], k.Success, k.Tokens, k.PEMS})
-	}
+	episodes := slices.DeleteFunc(g.Nodes(), func(n *fluxmem.Node) bool { return n.Episode == nil })
+	s.Episodes = len(episodes)
+	s.Right = lo.CountBy(episodes, func(n *fluxmem.Node) bool { return n.Episode.Verdict == fluxmem.Right })
+	s.Skills = lo.Map(g.Skills(), func(versions []*fluxmem.Node, _ int) Skill {
+		n := fluxmem.Best(versions)
+		return Skill{n.Text, len(versions[0].Skill.Members), n.Version, len(versions), n.Skill.Success, n.Skill.Tokens, n.Skill.PEMS}
+	})
 }
 
 // Print writes the summary for a terminal.

@@ -48,7 +48,7 @@ func (f *File) open(ctx context.Context) (err error) {
 	return err
 }
 
-func (f *File) connect(ctx context.Context, mode memforest.Mode) (err error) {
+func (f *File) connect(ctx context.Context) (err error) {
 	// Nothing is trained, scored or searched on the web, so no server or warning for that applies.
 	c := f.Config
 	c.Sampling.Temperature, c.Reward.Metric, c.Web, c.Systems.Answerer.URL = 1, reward.MetricEM, config.Default().Web, ""
@@ -61,15 +61,15 @@ func (f *File) connect(ctx context.Context, mode memforest.Mode) (err error) {
 	if err != nil {
 		return err
 	}
-	f.models = memforest.NewAnswerer(system.Parts, memsys.Attempt{}, mode)
+	f.models = memforest.NewAnswerer(system.Parts, memsys.Attempt{})
 	return nil
 }
 
-func (f *File) openAndConnect(ctx context.Context, mode memforest.Mode) error {
+func (f *File) openAndConnect(ctx context.Context) error {
 	if err := f.open(ctx); err != nil {
 		return err
 	}
-	return f.connect(ctx, mode)
+	return f.connect(ctx)
 }
 
 func (f *File) process(ctx context.Context) (memsys.Usage, error) {
@@ -104,7 +104,7 @@ func (f *File) Ingest(ctx context.Context, tasks, id string, restore bool) (Chan
 		return Change{}, err
 	}
 	// The servers come first, so that a wrong address leaves no file.
-	if err := f.connect(ctx, memforest.ByModel); err != nil {
+	if err := f.connect(ctx); err != nil {
 		return Change{}, err
 	}
 	f.forest, err = memforest.Create(ctx, f.Path, f.Config.Systems.MemForest)
@@ -117,12 +117,11 @@ func (f *File) Ingest(ctx context.Context, tasks, id string, restore bool) (Chan
 	if restore {
 		f.forest.Restore(documents)
 	}
-	skipped := f.forest.Forgotten(documents)
 	added, err := f.forest.Add(ctx, documents)
 	if err != nil {
 		return Change{}, fmt.Errorf("%s: %w", tasks, err)
 	}
-	return f.finish(ctx, Change{Added: &added, Skipped: skipped})
+	return f.finish(ctx, Change{Added: &added.Turns, Skipped: added.Forgotten})
 }
 
 // documents returns those of the one task that is meant, as tasks are of different users.
@@ -152,14 +151,14 @@ func (f *File) Ask(ctx context.Context, question string, mode memforest.Mode) (A
 	if strings.TrimSpace(question) == "" {
 		return Answer{}, fault.Inputf("give the question, in quotes, after the flags")
 	}
-	if err := f.openAndConnect(ctx, mode); err != nil {
+	if err := f.openAndConnect(ctx); err != nil {
 		return Answer{}, err
 	}
 	if _, err := f.process(ctx); err != nil {
 		return Answer{}, err
 	}
 	ctx, used := ask.Meter(ctx)
-	a, shown, err := f.models.Answer(ctx, f.forest, memsys.Query{Text: question})
+	a, shown, err := f.models.Answer(ctx, f.forest, mode, memsys.Query{Text: question})
 	if err != nil {
 		return Answer{}, err
 	}
@@ -190,7 +189,7 @@ func (f *File) Forget(ctx context.Context, session string, turns []string) (c Ch
 		return c, err
 	}
 	if len(f.Config.Policy.URLs) > 0 {
-		err = f.connect(ctx, memforest.ByModel)
+		err = f.connect(ctx)
 	}
 	if err == nil {
 		c, err = f.finish(ctx, Change{Forgotten: &forgotten})
@@ -214,7 +213,8 @@ func (f *File) checkSelection(session string, turns []string, selected func(memf
 	}
 	const hint = "nothing was changed, and `rollout memforest show` lists what it has"
 	for _, turn := range turns {
-		switch in := sessionsOf[turn]; {
+		in := sessionsOf[turn]
+		switch {
 		case len(in) > 1:
 			return fault.Inputf("the sessions %s each have a turn %q; choose with --session", someOf(in), turn)
 		case len(in) == 0 && session != "":
@@ -236,7 +236,7 @@ func (f *File) Merge(ctx context.Context, from string) (Change, error) {
 		return Change{}, err
 	}
 	defer other.Close()
-	if err := f.openAndConnect(ctx, memforest.ByModel); err != nil {
+	if err := f.openAndConnect(ctx); err != nil {
 		return Change{}, err
 	}
 	if err := f.forest.CheckEmbedder(f.models.Models); err != nil {
@@ -251,7 +251,7 @@ func (f *File) Merge(ctx context.Context, from string) (Change, error) {
 
 // Rebuild makes all summaries and embeddings anew.
 func (f *File) Rebuild(ctx context.Context) (Change, error) {
-	if err := f.openAndConnect(ctx, memforest.ByModel); err != nil {
+	if err := f.openAndConnect(ctx); err != nil {
 		return Change{}, err
 	}
 	if err := f.forest.Rebuild(ctx, f.models.EmbedderName); err != nil {

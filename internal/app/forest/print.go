@@ -8,6 +8,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/memory/memforest"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/progress"
@@ -98,20 +100,15 @@ func (v View) Print(w io.Writer) error {
 }
 
 func outline(n memforest.Node, indent string) string {
-	var b strings.Builder
-	b.WriteString(indent + "- ")
+	line := progress.OneLine(n.Text)
 	if n.Known() {
-		fmt.Fprintf(&b, "[%s] ", n.Span)
+		line = fmt.Sprintf("[%s] %s", n.Span, line)
 	}
-	b.WriteString(progress.OneLine(n.Text))
 	if len(n.Turns) > 0 {
-		fmt.Fprintf(&b, "  (%s)", cite(n.Turns))
+		line += "  (" + cite(n.Turns) + ")"
 	}
-	b.WriteString("\n")
-	for _, child := range n.Children {
-		b.WriteString(outline(child, indent+"  "))
-	}
-	return b.String()
+	below := lo.Map(n.Children, func(child memforest.Node, _ int) string { return outline(child, indent+"  ") })
+	return indent + "- " + line + "\n" + strings.Join(below, "")
 }
 
 // cite names turns as forget takes them.

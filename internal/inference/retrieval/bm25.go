@@ -8,6 +8,7 @@ import (
 
 	"github.com/blevesearch/snowballstem"
 	"github.com/blevesearch/snowballstem/english"
+	"github.com/samber/lo"
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
 )
@@ -37,18 +38,14 @@ func (x *BM25) Add(id int, text string) {
 	if x.texts == nil {
 		x.postings, x.texts = map[string]map[int]int{}, map[int]indexed{}
 	}
-	var entry indexed
-	for _, term := range Terms(text) {
+	terms := Terms(text)
+	for term, count := range lo.CountValues(terms) {
 		if x.postings[term] == nil {
 			x.postings[term] = map[int]int{}
 		}
-		x.postings[term][id]++
-		if x.postings[term][id] == 1 {
-			entry.terms = append(entry.terms, term)
-		}
-		entry.length++
+		x.postings[term][id] = count
 	}
-	x.texts[id], x.total = entry, x.total+entry.length
+	x.texts[id], x.total = indexed{lo.Uniq(terms), len(terms)}, x.total+len(terms)
 }
 
 // Remove leaves the index as if id had never been added.
@@ -66,19 +63,19 @@ func (x *BM25) Remove(id int) {
 // Search returns the best k of the texts that share a term with query, apart
 // from the ids in skip.
 func (x *BM25) Search(query string, k int, skip ...int) []Hit {
-	terms := Terms(query)
-	slices.Sort(terms)
 	scores := map[int]float64{}
-	for _, term := range slices.Compact(terms) {
+	for _, term := range queryTerms(query) {
 		idf := x.idf(term)
 		for id, count := range x.postings[term] {
 			scores[id] += x.weigh(idf, count, x.texts[id].length)
 		}
 	}
-	for _, id := range skip {
-		delete(scores, id)
-	}
-	return best(scores, k)
+	return best(scores, k, skip...)
+}
+
+// queryTerms returns each term once, sorted, so that scores are added in one order.
+func queryTerms(query string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(Terms(query))))
 }
 
 // Score is what Search would give a text of the index, for any text. One that
@@ -87,14 +84,9 @@ func (x *BM25) Score(query, text string) (score float64) {
 	if x.total == 0 {
 		return 0
 	}
-	terms, words := Terms(query), Terms(text)
-	slices.Sort(terms)
-	counts := map[string]int{}
-	for _, word := range words {
-		counts[word]++
-	}
-	for _, term := range slices.Compact(terms) {
-		score += x.weigh(x.idf(term), counts[term], len(words))
+	words := Terms(text)
+	for _, term := range queryTerms(query) {
+		score += x.weigh(x.idf(term), lo.Count(words, term), len(words))
 	}
 	return score
 }

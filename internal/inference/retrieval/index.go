@@ -22,14 +22,13 @@ type Options struct {
 // may run together; a change must run alone.
 type Index struct {
 	o      Options
-	texts  map[int]string
-	next   int
+	texts  []string // by id; empty once removed
 	dense  Dense
 	sparse BM25
 }
 
 // NewIndex returns an empty index.
-func NewIndex(o Options) *Index { return &Index{o: o, texts: map[int]string{}} }
+func NewIndex(o Options) *Index { return &Index{o: o} }
 
 // Add embeds texts, which must not be blank, and gives them consecutive ids
 // from the one that it returns. After an error none of them is in the index.
@@ -38,24 +37,23 @@ func (x *Index) Add(ctx context.Context, texts []string) (first int, err error) 
 	if err != nil {
 		return 0, err
 	}
-	first = x.next
+	first = len(x.texts)
 	for i, text := range texts {
 		// The vectors are of one size, so only the first can be refused.
 		if err := x.dense.Add(first+i, vectors[i]); err != nil {
 			return 0, err
 		}
-		x.texts[first+i] = text
+		x.texts = append(x.texts, text)
 		if x.o.Hybrid {
 			x.sparse.Add(first+i, text)
 		}
 	}
-	x.next += len(texts)
 	return first, nil
 }
 
 // Remove drops a text, its vector and its terms.
 func (x *Index) Remove(id int) {
-	delete(x.texts, id)
+	x.texts[id] = ""
 	x.dense.Remove(id)
 	x.sparse.Remove(id)
 }
@@ -63,7 +61,7 @@ func (x *Index) Remove(id int) {
 // Search returns the best k texts, apart from the ids in skip. A blank query
 // finds nothing.
 func (x *Index) Search(ctx context.Context, query string, k int, skip ...int) ([]Hit, error) {
-	if len(x.texts) == 0 || strings.TrimSpace(query) == "" {
+	if len(x.dense.rows) == 0 || strings.TrimSpace(query) == "" {
 		return nil, nil
 	}
 	vectors, err := Embed(ctx, x.o.Embedder, x.o.QueryInstruction+query)

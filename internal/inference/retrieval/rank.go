@@ -8,6 +8,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/samber/lo"
 )
 
 // Hit is a text, by the id that its owner gave it, and its score.
@@ -19,8 +21,11 @@ type Hit struct {
 // ByScore orders hits best first.
 func ByScore(a, b Hit) int { return cmp.Or(cmp.Compare(b.Score, a.Score), cmp.Compare(a.ID, b.ID)) }
 
-// best returns the k highest scores, best first.
-func best(scores map[int]float64, k int) []Hit {
+// best returns the k highest scores, best first. It deletes those of the ids in skip.
+func best(scores map[int]float64, k int, skip ...int) []Hit {
+	for _, id := range skip {
+		delete(scores, id)
+	}
 	var top []Hit
 	for id, score := range scores {
 		hit := Hit{id, score}
@@ -57,26 +62,18 @@ func Merge(ctx context.Context, r Reranker, query string, text func(id int) stri
 	if r == nil {
 		return Fuse(k, rankings...), nil
 	}
-	var ids []int
-	var texts []string
-	scores := map[int]float64{}
-	for _, h := range slices.Concat(rankings...) {
-		if _, seen := scores[h.ID]; !seen {
-			scores[h.ID], ids, texts = 0, append(ids, h.ID), append(texts, text(h.ID))
-		}
-	}
+	ids := lo.Uniq(lo.Map(slices.Concat(rankings...), func(h Hit, _ int) int { return h.ID }))
 	if len(ids) == 0 {
 		return nil, nil
 	}
-	given, err := r.Rerank(ctx, query, texts)
+	given, err := r.Rerank(ctx, query, lo.Map(ids, func(id, _ int) string { return text(id) }))
 	if err != nil {
 		return nil, err
 	}
 	if len(given) != len(ids) {
 		return nil, fmt.Errorf("the reranker gave %d scores for %d texts", len(given), len(ids))
 	}
-	for i, id := range ids {
-		scores[id] = given[i]
-	}
-	return best(scores, k), nil
+	hits := lo.Map(ids, func(id, i int) Hit { return Hit{id, given[i]} })
+	slices.SortFunc(hits, ByScore)
+	return lo.Take(hits, k), nil
 }

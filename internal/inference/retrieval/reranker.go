@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/probe"
 	"github.com/memroll/memroll/internal/inference/remote"
@@ -38,10 +40,7 @@ func OpenReranker(ctx context.Context, c RerankerSettings, o remote.Options) (*R
 
 // Rerank keeps its texts from ending a turn of the reranker's own template.
 func (r *RerankerModel) Rerank(ctx context.Context, query string, texts []string) (scores []float64, err error) {
-	defused := make([]string, len(texts))
-	for i, text := range texts {
-		defused[i] = tokenizer.Defuse(text)
-	}
+	defused := lo.Map(texts, func(text string, _ int) string { return tokenizer.Defuse(text) })
 	err = r.Do(ctx, func() error {
 		scores, err = r.Server.Rerank(ctx, r.Name, tokenizer.Defuse(query), defused)
 		return err

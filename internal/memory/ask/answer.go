@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/ops"
@@ -60,7 +62,7 @@ func AnswerStep(q memsys.Query) int { return -1 - 2*q.Index }
 
 // Answer returns found with its text, and with its units as the model was shown them.
 func (m *Client) Answer(ctx context.Context, a memsys.Attempt, q memsys.Query, prompt UnitsPrompt, found memsys.Answer) (memsys.Answer, error) {
-	reply, shown, err := m.inquire(ctx, inquiry{a, AnswerStep(q), prompt, found.Units, found.Whole})
+	reply, shown, err := m.completeAbout(ctx, a, AnswerStep(q), prompt, found)
 	if err == nil {
 		found.Text, found.Units = m.AnswerIn(reply), shown
 	}
@@ -69,7 +71,7 @@ func (m *Client) Answer(ctx context.Context, a memsys.Attempt, q memsys.Query, p
 
 // FollowUp returns a query for what the units lack, or none if they are enough.
 func (m *Client) FollowUp(ctx context.Context, a memsys.Attempt, q memsys.Query, units []memsys.Unit) (string, error) {
-	reply, _, err := m.inquire(ctx, inquiry{attempt: a, step: AnswerStep(q) - 1, prompt: m.followUpPrompt(q.Text), units: units})
+	reply, _, err := m.completeAbout(ctx, a, AnswerStep(q)-1, m.followUpPrompt(q.Text), memsys.Answer{Units: units})
 	query, _ := m.action(reply.Text, trajectory.Read)
 	return query, err
 }
@@ -88,10 +90,6 @@ func (m *Client) AnswerIn(reply llm.Reply) string {
 // reply, and whether the reply has any action at all.
 func (m *Client) action(reply string, op trajectory.Op) (argument string, acted bool) {
 	actions := ops.Parse(reply, m.Dialect, m.Frame.OpensThinking)
-	for _, a := range actions {
-		if a.Op == op && a.Outcome != trajectory.Malformed {
-			return a.Text, true
-		}
-	}
-	return "", len(actions) > 0
+	first, _ := lo.Find(actions, func(a trajectory.Action) bool { return a.Op == op && a.Outcome != trajectory.Malformed })
+	return first.Text, len(actions) > 0
 }

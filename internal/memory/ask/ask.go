@@ -10,7 +10,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/memroll/memroll/internal/inference/retrieval"
 	"github.com/memroll/memroll/internal/memory/memsys"
+	"github.com/memroll/memroll/store"
 )
 
 // Prompt is one message, in which we know which bytes are data. Its methods
@@ -106,4 +111,34 @@ func (f Func) Ask(ctx context.Context, c Call) (Reply, error) {
 		Charge(ctx, work)
 	}
 	return reply, err
+}
+
+// Models are what a memory calls on its own account.
+type Models struct {
+	Model    Model
+	Embedder store.Embedder
+	// EmbedderName is to be saved with any vectors, so that two embedders' never mix.
+	EmbedderName string
+	// QueryInstruction is put before each query for the embedder.
+	QueryInstruction string
+}
+
+// EmbedQueries returns a vector for each query.
+func (m Models) EmbedQueries(ctx context.Context, queries ...string) ([][]float32, error) {
+	texts := lo.Map(queries, func(q string, _ int) string { return m.QueryInstruction + q })
+	return retrieval.Embed(ctx, m.Embedder, texts...)
+}
+
+// Each makes one call for each item, side by side, and returns the results in
+// the items' order. The first error cancels the other calls.
+func Each[T, R any](ctx context.Context, items []T, call func(context.Context, T) (R, error)) ([]R, error) {
+	results := make([]R, len(items))
+	calls, ctx := errgroup.WithContext(ctx)
+	for i, item := range items {
+		calls.Go(func() (err error) {
+			results[i], err = call(ctx, item)
+			return err
+		})
+	}
+	return results, calls.Wait()
 }

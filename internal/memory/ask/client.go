@@ -58,7 +58,8 @@ func (m *Client) request(p Prompt) (req llm.Request, tokens int) {
 		if piece.Data && m.Chat != nil {
 			piece.Text = m.Chat(piece.Text)
 		}
-		if at := len(m.Frame.Before) + user.Len(); piece.Data {
+		if piece.Data {
+			at := len(m.Frame.Before) + user.Len()
 			plain = append(plain, [2]int{at, at + len(piece.Text)})
 		}
 		user.WriteString(piece.Text)
@@ -96,31 +97,21 @@ func tidy(p Prompt) (tidied Prompt) {
 	return tidied
 }
 
-// inquiry is one call about some units.
-type inquiry struct {
-	attempt memsys.Attempt
-	step    int
-	prompt  UnitsPrompt
-	units   []memsys.Unit
-	// whole refuses to leave any of the units out.
-	whole bool
-}
-
 // Complete returns the reply to a prompt. With the attempt, step decides the
 // seed; the steps of episodes count from 0, and [AnswerStep] is negative.
 func (m *Client) Complete(ctx context.Context, a memsys.Attempt, step int, p Prompt) (llm.Reply, error) {
-	reply, _, err := m.inquire(ctx, inquiry{attempt: a, step: step, prompt: func([]memsys.Unit) Prompt { return p }})
+	reply, _, err := m.completeAbout(ctx, a, step, func([]memsys.Unit) Prompt { return p }, memsys.Answer{})
 	return reply, err
 }
 
-// inquire makes the call, and returns the reply and the units that were shown.
-func (m *Client) inquire(ctx context.Context, q inquiry) (reply llm.Reply, shown []memsys.Unit, err error) {
-	req, tokens, shown, err := m.fit(q)
+// completeAbout is Complete for a prompt about the units that were found. It also returns those that were shown.
+func (m *Client) completeAbout(ctx context.Context, a memsys.Attempt, step int, p UnitsPrompt, found memsys.Answer) (reply llm.Reply, shown []memsys.Unit, err error) {
+	req, tokens, shown, err := m.fit(p, found)
 	if err != nil {
 		return reply, nil, err
 	}
-	req.Seed = rollout.Seed(m.Seed, q.attempt.Place, q.attempt.Repeat, q.step)
-	err = m.Solo(q.attempt.Place, q.attempt.Repeat).Do(ctx, func(ctx context.Context, session *replicas.Session) error {
+	req.Seed = rollout.Seed(m.Seed, a.Place, a.Repeat, step)
+	err = m.Solo(a.Place, a.Repeat).Do(ctx, func(ctx context.Context, session *replicas.Session) error {
 		reply, err = m.Send(ctx, session, req, tokens)
 		return err
 	})
@@ -131,7 +122,7 @@ func (m *Client) inquire(ctx context.Context, q inquiry) (reply llm.Reply, shown
 	if reply.FinishReason == trajectory.FinishLength && req.Sampling.MaxTokens < m.Request.Sampling.MaxTokens && m.AnswerIn(reply) == "" {
 		return reply, nil, m.tooLong(tokens, m.Request.Sampling.MaxTokens)
 	}
-	if len(shown) < len(q.units) || len(shown) > 0 && shown[len(shown)-1].Text != q.units[len(shown)-1].Text {
+	if !slices.EqualFunc(shown, found.Units, func(a, b memsys.Unit) bool { return a.Text == b.Text }) {
 		Charge(ctx, memsys.Usage{Trimmed: 1})
 	}
 	return reply, shown, nil
@@ -145,10 +136,11 @@ func (m *Client) tooLong(prompt, reply int) error {
 // fit cuts the units from their end until the reply has room: all of its
 // budget, or a quarter of the context if that is less. The first unit is never
 // cut, as an answer without it would say nothing of the system.
-func (m *Client) fit(q inquiry) (req llm.Request, tokens int, shown []memsys.Unit, err error) {
+func (m *Client) fit(p UnitsPrompt, found memsys.Answer) (req llm.Request, tokens int, shown []memsys.Unit, err error) {
 	reserve := max(min(m.Request.Sampling.MaxTokens, m.ContextTokens/4), 1)
-	for shown = slices.Clone(q.units); ; {
-		req, tokens = m.request(q.prompt(shown))
+	shown = slices.Clone(found.Units)
+	for {
+		req, tokens = m.request(p(shown))
 		if m.ContextTokens == 0 {
 			return req, tokens, shown, nil
 		}
@@ -157,7 +149,7 @@ func (m *Client) fit(q inquiry) (req llm.Request, tokens int, shown []memsys.Uni
 			req.Sampling.MaxTokens = min(req.Sampling.MaxTokens, m.ContextTokens-tokens)
 			return req, tokens, shown, nil
 		}
-		if q.whole || len(shown) <= 1 {
+		if found.Whole || len(shown) <= 1 {
 			return req, 0, nil, m.tooLong(tokens, reserve)
 		}
 		for excess > 0 && len(shown) > 1 {

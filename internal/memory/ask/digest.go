@@ -8,6 +8,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 // AnsweringDigest names the prompts with which the two models play, answer from units and search again.
@@ -17,10 +19,7 @@ func AnsweringDigest(answerer, policy *Client) string {
 }
 
 func spell(p Prompt) string {
-	var each []string
-	for _, piece := range p {
-		each = append(each, fmt.Sprintf("{%s %t}", piece.Text, piece.Data))
-	}
+	each := lo.Map(p, func(piece Piece, _ int) string { return fmt.Sprintf("{%s %t}", piece.Text, piece.Data) })
 	return strings.Join(each, " ")
 }
 

@@ -80,11 +80,10 @@ func resembles(raw, schema json.RawMessage) error {
 		return nil
 	}
 	var fields map[string]json.RawMessage
-	if json.Unmarshal(raw, &fields) == nil {
-		for key := range fields {
-			if slices.ContainsFunc(form.Required, func(name string) bool { return strings.EqualFold(name, key) }) {
-				return nil
-			}
+	_ = json.Unmarshal(raw, &fields) // an array has no keys
+	for key := range fields {
+		if slices.ContainsFunc(form.Required, func(name string) bool { return strings.EqualFold(name, key) }) {
+			return nil
 		}
 	}
 	return fmt.Errorf("it must be an object with the keys %s", strings.Join(form.Required, ", "))
@@ -134,4 +133,13 @@ func closing(text string) int {
 		}
 	}
 	return -1
+}
+
+// Object returns the schema of an object, from its names and their schemas in turn.
+func Object(fields ...string) string {
+	var properties, required []string
+	for i := 0; i < len(fields); i += 2 {
+		properties, required = append(properties, fmt.Sprintf("%q:%s", fields[i], fields[i+1])), append(required, fmt.Sprintf("%q", fields[i]))
+	}
+	return fmt.Sprintf(`{"type":"object","properties":{%s},"required":[%s],"additionalProperties":false}`, strings.Join(properties, ","), strings.Join(required, ","))
 }

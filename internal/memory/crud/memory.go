@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/memory/ask"
@@ -104,10 +106,7 @@ func (m *memory) readBatch(ctx context.Context, documents []memsys.Document, bef
 	if m.read.overflowed {
 		return nil
 	}
-	var view task.View
-	for _, d := range documents {
-		view.Passages = append(view.Passages, d.Passage)
-	}
+	view := task.View{Passages: lo.Map(documents, func(d memsys.Document, _ int) task.Passage { return d.Passage })}
 	// Questions once hidden stay so, also from a batch that is no conversation.
 	if !m.hidden {
 		view.Questions = m.questions
@@ -194,11 +193,9 @@ func (m *memory) ask(ctx context.Context, from progress, question string) (a mem
 		if s.State.Found != "" {
 			a.Units = append(a.Units, memsys.Unit{Text: s.State.Found})
 		}
-		for _, action := range s.Actions {
-			if action.Outcome == trajectory.Applied && slices.Contains(trajectory.WebOps(), action.Op) {
-				a.Usage.WebCalls++
-			}
-		}
+		a.Usage.WebCalls += lo.CountBy(s.Actions, func(action trajectory.Action) bool {
+			return action.Outcome == trajectory.Applied && slices.Contains(trajectory.WebOps(), action.Op)
+		})
 	}
 	a.Overflowed, next.overflowed = p.Overflowed, p.Overflowed
 	next.step, next.spent = from.step+len(p.Steps), from.spent+rollout.Spent(ctx)-began

@@ -2,8 +2,9 @@ package crud
 
 import (
 	"crypto/sha256"
-	"maps"
 	"slices"
+
+	"github.com/samber/lo"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/memory/memsys"
@@ -41,14 +42,10 @@ func promptDigest(t rollout.Turn) [sha256.Size]byte {
 func (r reading) extend(t *env.Task, documents []memsys.Document, covered [][]int) reading {
 	next := reading{
 		episode: t.Continue(r.episode), steps: slices.Clip(r.steps), chunks: slices.Clip(r.chunks),
-		firstChunk: len(r.chunks), written: map[int][]memsys.Source{},
+		firstChunk: len(r.chunks), written: lo.Assign(r.written),
 	}
-	maps.Copy(next.written, r.written)
 	for _, positions := range covered {
-		var sources []memsys.Source
-		for _, i := range positions {
-			sources = append(sources, documents[i].Source)
-		}
+		sources := lo.Map(positions, func(i, _ int) memsys.Source { return documents[i].Source })
 		next.chunks = append(next.chunks, memsys.Union(sources))
 	}
 	return next

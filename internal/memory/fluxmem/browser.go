@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/samber/lo"
+
+	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/factory"
 	"github.com/memroll/memroll/internal/memory/memsys"
@@ -36,14 +39,11 @@ func (b *browser) execute(ctx context.Context, c Context) (r Result, err error) 
 	if err != nil {
 		return r, err
 	}
-	var call trajectory.Action
 	actions := ops.Parse(reply.Text, b.Env.Dialect, b.Policy.Frame.OpensThinking, trajectory.WebOps()...)
-	for _, a := range actions {
-		if wanted := a.Op == trajectory.Answer || left > 0 && (a.Op == trajectory.Search || a.Op == trajectory.OpenURL); wanted && a.Outcome != trajectory.Malformed {
-			call = a
-			break
-		}
-	}
+	call, _ := lo.Find(actions, func(a trajectory.Action) bool {
+		allowed := a.Op == trajectory.Answer || left > 0 && (a.Op == trajectory.Search || a.Op == trajectory.OpenURL)
+		return allowed && a.Outcome != trajectory.Malformed
+	})
 	switch {
 	case call.Op == trajectory.Answer, left <= 0 && len(actions) > 0:
 		return Result{Answered: true, Answer: call.Text}, nil
@@ -75,10 +75,7 @@ func (b *browser) search(ctx context.Context, query string) (Result, error) {
 	links, err := b.Tools.Search(ctx, query)
 	r := Result{Action: "search: " + query, Title: "Results for: " + query, Observation: "Nothing was found.", Failed: len(links) == 0}
 	if !r.Failed {
-		entries := make([]string, len(links))
-		for i, l := range links {
-			entries[i] = strings.TrimSpace(l.Title + "\n" + l.URL + "\n" + l.Snippet)
-		}
+		entries := lo.Map(links, func(l env.Link, _ int) string { return strings.TrimSpace(l.Title + "\n" + l.URL + "\n" + l.Snippet) })
 		r.Observation = b.clip(strings.Join(entries, "\n\n"), b.Env.ChunkTokens)
 	}
 	return r, err

@@ -1,17 +1,19 @@
 package fluxmem
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
 
+	"github.com/samber/lo"
 	"github.com/viterin/vek/vek32"
 
 	"github.com/memroll/memroll/internal/inference/retrieval"
 )
 
-// mostSweeps bounds k-means, which has nearly always converged long before.
-const mostSweeps = 50
+// mostIterations bounds k-means, which has nearly always converged long before.
+const mostIterations = 50
 
 // cluster divides vectors into at most k groups by spherical k-means, from a
 // k-means++ start. With k = 0 it is the square root of half their number. Each
@@ -25,37 +27,27 @@ func cluster(vectors [][]float32, k int, seed int64) (groups [][]int) {
 	}
 	units := retrieval.Units(vectors)
 	centres := spread(units, k, rand.New(rand.NewPCG(uint64(seed), 0)))
-	nearest := make([]retrieval.Hit, len(units))
-	for sweep, moved := 0, true; moved && sweep < mostSweeps; sweep++ {
-		moved = sweep == 0
-		sums := make([][]float32, len(centres))
+	closeness := make([]float32, len(units))
+	for range mostIterations {
+		before := groups
+		groups = make([][]int, len(centres))
 		for i, v := range units {
-			top := retrieval.Hit{Score: math.Inf(-1)}
-			for c, centre := range centres {
-				if score := float64(vek32.Dot(v, centre)); score > top.Score {
-					top = retrieval.Hit{ID: c, Score: score}
-				}
-			}
-			moved, nearest[i] = moved || top.ID != nearest[i].ID, top
-			if sums[top.ID] == nil {
-				sums[top.ID] = make([]float32, len(v))
-			}
-			vek32.Add_Inplace(sums[top.ID], v)
+			cosines := lo.Map(centres, func(centre []float32, _ int) float32 { return vek32.Dot(v, centre) })
+			closeness[i] = slices.Max(cosines)
+			nearest := slices.Index(cosines, closeness[i])
+			groups[nearest] = append(groups[nearest], i)
 		}
-		for c, sum := range sums {
-			if sum != nil {
-				centres[c] = retrieval.Unit(sum)
+		if slices.EqualFunc(groups, before, slices.Equal) {
+			break
+		}
+		for c, members := range groups {
+			if len(members) > 0 {
+				centres[c] = retrieval.Centroid(lo.Map(members, func(i, _ int) []float32 { return units[i] }))
 			}
 		}
-	}
-	groups = make([][]int, len(centres))
-	for i, h := range nearest {
-		groups[h.ID] = append(groups[h.ID], i)
 	}
 	for _, g := range groups {
-		slices.SortFunc(g, func(a, b int) int {
-			return retrieval.ByScore(retrieval.Hit{ID: a, Score: nearest[a].Score}, retrieval.Hit{ID: b, Score: nearest[b].Score})
-		})
+		slices.SortStableFunc(g, func(a, b int) int { return cmp.Compare(closeness[b], closeness[a]) })
 	}
 	return slices.DeleteFunc(groups, func(g []int) bool { return len(g) == 0 })
 }

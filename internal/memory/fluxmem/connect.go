@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/inference/retrieval"
 	"github.com/memroll/memroll/internal/memory/ask"
 )
@@ -45,7 +47,7 @@ func (r *run) link(n *Node, score float64) bool {
 // those episodes' skills, and returns what it linked.
 func (r *run) expand(ctx context.Context, query string, passages, episodes int) ([]int, error) {
 	// Experience is of no use where there is nothing to answer from.
-	if query == "" || len(r.index.vectors) == 0 && (!r.Web || r.Experience == nil) {
+	if query == "" || len(r.index.vectors) == 0 && (!r.Web || r.Experience.Digest == "") {
 		return nil, nil
 	}
 	vectors, err := r.EmbedQueries(ctx, query)
@@ -109,33 +111,26 @@ func (r *run) rank(ctx context.Context, query string, vector []float32, k int, s
 
 // scaled maps the least value to 0 and the greatest to 1. Equal values all become 0.
 func scaled(values []float64) []float64 {
-	out := make([]float64, len(values))
-	for i, v := range values {
-		if low, high := slices.Min(values), slices.Max(values); high > low {
-			out[i] = (v - low) / (high - low)
-		}
+	low, high := lo.Min(values), lo.Max(values)
+	if high == low {
+		return make([]float64, len(values))
 	}
-	return out
+	return lo.Map(values, func(v float64, _ int) float64 { return (v - low) / (high - low) })
 }
 
 // recall links the k nearest episodes, the task's own and the experience's
 // alike, and the skills that they reach by a distill edge.
 func (r *run) recall(vector []float32, k int, skip []int) error {
-	hits, err := r.index.episodes.Search(vector, k, skip...)
-	if err != nil {
+	own, ownErr := r.index.episodes.Search(vector, k, skip...)
+	learnt, learntErr := r.Experience.episodes.Search(vector, k, skip...)
+	if err := cmp.Or(ownErr, learntErr); err != nil {
 		return err
 	}
-	if r.Experience != nil {
-		more, err := r.Experience.episodes.Search(vector, k, skip...)
-		if err != nil {
-			return err
-		}
-		hits = append(hits, more...)
-	}
+	hits := slices.Concat(own, learnt)
 	slices.SortFunc(hits, retrieval.ByScore)
 	for _, h := range hits[:min(k, len(hits))] {
 		r.link(r.latest(r.source(&Node{ID: h.ID})), h.Score)
-		if r.Stage3 && r.Experience != nil {
+		if r.Stage3 {
 			for _, skill := range r.Experience.skills[h.ID] {
 				r.link(r.latest(skill), h.Score)
 			}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/samber/lo"
 )
 
 // Export is a graph for viewing.
@@ -32,8 +34,8 @@ type Edge struct {
 
 // Export returns the graph, without the edges that lead into another one.
 func (g *Graph) Export() Export {
-	best, _ := g.Best()
-	x := Export{Format: format.Version, Tasks: g.Tasks(), Nodes: []Node{}, Edges: []Edge{}, Best: ids(best)}
+	best := lo.Map(g.Skills(), func(versions []*Node, _ int) int { return Best(versions).ID })
+	x := Export{Format: format.Version, Tasks: g.Tasks(), Nodes: []Node{}, Edges: []Edge{}, Best: best}
 	for i, t := range x.Tasks {
 		x.Tasks[i] = Task{Key: t.Key, ID: t.ID, Played: t.Played, Closed: t.Closed}
 	}
@@ -97,7 +99,7 @@ func (x Export) DOT(w io.Writer) error {
 }
 
 // Graphviz expands backslash sequences and HTML entities in a quoted label.
-var escapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `&`, `&amp;`)
+var escapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `&`, `&amp;`, "\n", `\l`)
 
 func label(text string) string {
 	lines := cut(strings.Map(func(r rune) rune {
@@ -106,8 +108,5 @@ func label(text string) string {
 		}
 		return r
 	}, shorten(text, 400)), 60)
-	for i, line := range lines {
-		lines[i] = escapes.Replace(line)
-	}
-	return strings.Join(lines, `\l`)
+	return escapes.Replace(strings.Join(lines, "\n"))
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/inference/retrieval"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -24,24 +26,22 @@ func (g *Graph) Forget(ctx context.Context, tasks, phrases []string) ([]*Node, e
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	c := change{head: new(g.head), erase: true}
+	c := change{erase: true}
 	for _, id := range tasks {
-		before := len(c.dropTasks)
-		for key, t := range g.tasks {
-			if t.ID == id {
-				c.dropTasks = append(c.dropTasks, key)
-			}
-		}
-		if len(c.dropTasks) == before {
+		keys := lo.FilterKeys(g.tasks, func(_ string, t Task) bool { return t.ID == id })
+		if len(keys) == 0 {
 			return nil, fault.Inputf("%s has no training task %q; `rollout fluxmem export` lists them", g.path, id)
 		}
+		c.dropTasks = append(c.dropTasks, keys...)
 	}
 	gone, halves := map[memsys.Source]bool{}, map[*Node]bool{}
 	for _, p := range phrases {
 		maps.Copy(halves, g.halvesOf(plain(p)))
 		maps.Copy(gone, g.documentsWith(plain(p)))
 	}
-	c.head.Documents = slices.DeleteFunc(slices.Clone(g.head.Documents), func(d memsys.Document) bool { return gone[d.Source] })
+	c.head = func(h *head) {
+		h.Documents, h.Forgotten = memsys.Without(h.Documents, lo.Keys(gone)), slices.Concat(h.Forgotten, c.dropTasks)
+	}
 	removed := g.derived(func(n *Node) bool {
 		return slices.Contains(c.dropTasks, n.Task) || halves[n] || slices.ContainsFunc(n.texts(), holds) ||
 			slices.ContainsFunc(n.Sources, func(s memsys.Source) bool { return gone[s] })
@@ -122,22 +122,18 @@ func together(a, b *Node) bool {
 // derived returns the nodes that match and all of their descendants, by id. An
 // episode's include the rewrites and pages of its question, which only it records.
 func (g *Graph) derived(match func(*Node) bool) []*Node {
-	children := map[int][]*Node{}
 	type question struct {
 		task  string
 		asked int
 	}
-	left := map[question][]*Node{}
-	var due []*Node
+	left := lo.GroupBy(g.sorted(), func(n *Node) question { return question{n.Task, n.Asked} })
+	children := map[int][]*Node{}
 	for _, n := range g.nodes {
-		left[question{n.Task, n.Asked}] = append(left[question{n.Task, n.Asked}], n)
 		for _, id := range n.parents() {
 			children[id] = append(children[id], n)
 		}
-		if match(n) {
-			due = append(due, n)
-		}
 	}
+	due := lo.FilterValues(g.nodes, func(_ int, n *Node) bool { return match(n) })
 	found := map[int]*Node{}
 	for i := 0; i < len(due); i++ {
 		if n := due[i]; found[n.ID] == nil {

@@ -2,9 +2,7 @@ package fluxmem
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -42,7 +40,7 @@ type head struct {
 	Settings map[string]string `json:"settings,omitempty"`
 	// Finished says that Stage III has ended since the last node was added.
 	Finished bool `json:"finished,omitempty"`
-	// Forgotten has the keys of the training tasks that were forgotten. Only commit sets it.
+	// Forgotten has the keys of the training tasks that were forgotten.
 	Forgotten []string `json:"forgotten,omitempty"`
 }
 
@@ -62,50 +60,30 @@ type Task struct {
 
 // Create opens the graph at path, or a new one. With no path it is not saved.
 func Create(ctx context.Context, path string) (*Graph, error) {
-	if path == "" {
-		return &Graph{nodes: map[int]*Node{}, tasks: map[string]Task{}}, nil
-	}
-	return load(ctx, path, memfile.Open)
+	return open(ctx, path, true)
 }
 
 // Load opens a graph that must exist.
-func Load(ctx context.Context, path string) (*Graph, error) {
-	return load(ctx, path, memfile.OpenExisting)
-}
+func Load(ctx context.Context, path string) (*Graph, error) { return open(ctx, path, false) }
 
-func load(ctx context.Context, path string, open func(context.Context, string, memfile.Format) (*memfile.File, error)) (*Graph, error) {
-	file, err := open(ctx, path, format)
+func open(ctx context.Context, path string, create bool) (g *Graph, err error) {
+	g = &Graph{path: path, nodes: map[int]*Node{}, tasks: map[string]Task{}}
+	if path == "" && create {
+		return g, nil
+	}
+	g.file, err = memfile.Open(ctx, path, format, create, g.load)
 	if err != nil {
 		return nil, err
-	}
-	g := &Graph{path: path, file: file, nodes: map[int]*Node{}, tasks: map[string]Task{}}
-	err = file.View(ctx, func(tx *sql.Tx) error {
-		return errors.Join(
-			rows(g, tx, "nodes", func(n Node) { g.nodes[n.ID] = &n }),
-			rows(g, tx, "tasks", func(t Task) { g.tasks[t.Key] = t }),
-			rows(g, tx, "head", func(h head) { g.head = h }))
-	})
-	if err == nil {
-		err = g.check()
-	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
 	}
 	return g, nil
 }
 
-func rows[T any](g *Graph, tx *sql.Tx, table string, take func(T)) error {
-	return g.file.Rows(tx, table, "rowid, body", func(_ int, columns [][]byte) error {
-		var value T
-		err := json.Unmarshal(columns[0], &value)
-		take(value)
-		return err
-	})
-}
-
-// check refuses what the rest of the package takes for granted. A task's memory
-// may refer to nodes of the consolidated graph, which refers only to its own.
-func (g *Graph) check() error {
+// load reads the file, and checks what the rest of the package takes for granted. A
+// task's memory may refer to nodes of the consolidated graph, which refers only to its own.
+func (g *Graph) load(tx *memfile.Tx) {
+	rows(tx, "nodes", func(n Node) { g.nodes[n.ID] = &n })
+	rows(tx, "tasks", func(t Task) { g.tasks[t.Key] = t })
+	rows(tx, "head", func(h head) { g.head = h })
 	for _, n := range g.sorted() {
 		sound := strings.TrimSpace(n.Text) != "" && slices.Contains([]Layer{Semantic, Episodic, Procedural}, n.Layer) &&
 			(n.Layer == Episodic && n.Of == 0) == (n.Episode != nil)
@@ -114,10 +92,18 @@ func (g *Graph) check() error {
 				!slices.ContainsFunc(n.parents(), func(id int) bool { return g.nodes[id] == nil })
 		}
 		if !sound {
-			return g.file.Damaged(fmt.Errorf("node %d lacks a part, or has an edge to no node", n.ID))
+			tx.Damaged("node %d lacks a part, or has an edge to no node", n.ID)
 		}
 	}
-	return nil
+}
+
+func rows[T any](tx *memfile.Tx, table string, take func(T)) {
+	tx.Rows(table, "rowid, body", func(_ int, columns [][]byte) error {
+		var value T
+		err := json.Unmarshal(columns[0], &value)
+		take(value)
+		return err
+	})
 }
 
 // parents are the nodes that n was derived from.
@@ -169,25 +155,34 @@ type change struct {
 	drop      []int
 	putTasks  []Task
 	dropTasks []string
-	head      *head
+	// head, unless nil, edits a copy of the graph's.
+	head func(*head)
 	// erase leaves no byte of what is dropped in the file.
 	erase bool
+}
+
+func unfinish(h *head) { h.Finished = false }
+
+// save is commit for a caller that does not hold g.mu.
+func (g *Graph) save(ctx context.Context, c change) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.commit(ctx, c)
 }
 
 // commit needs g.mu. After an error the graph is as it was.
 func (g *Graph) commit(ctx context.Context, c change) error {
 	c.put = slices.DeleteFunc(slices.Clone(c.put), func(n *Node) bool { return g.nodes[n.ID] != nil })
+	next := g.head
 	if c.head != nil {
-		c.head.Forgotten = slices.Concat(g.head.Forgotten, c.dropTasks)
+		c.head(&next)
 	}
-	if g.file != nil {
-		write := g.file.Update
-		if c.erase {
-			write = g.file.Erase
-		}
-		if err := write(ctx, c.write); err != nil {
-			return err
-		}
+	write := g.file.Update
+	if c.erase {
+		write = g.file.Erase
+	}
+	if err := write(ctx, func(tx *memfile.Tx) { c.write(tx, next) }); err != nil {
+		return err
 	}
 	for _, id := range c.drop {
 		delete(g.nodes, id)
@@ -201,30 +196,26 @@ func (g *Graph) commit(ctx context.Context, c change) error {
 	for _, t := range c.putTasks {
 		g.tasks[t.Key] = t
 	}
-	if c.head != nil {
-		g.head = *c.head
-	}
+	g.head = next
 	return nil
 }
 
-func (c change) write(tx *sql.Tx) error {
-	w := &memfile.Writer{Tx: tx}
+func (c change) write(tx *memfile.Tx, next head) {
 	for _, id := range c.drop {
-		w.Exec("DELETE FROM nodes WHERE id = ?", id)
+		tx.Exec("DELETE FROM nodes WHERE id = ?", id)
 	}
 	for _, n := range c.put {
-		w.Exec("REPLACE INTO nodes VALUES (?, ?)", n.ID, w.JSON(n))
+		tx.Exec("REPLACE INTO nodes VALUES (?, ?)", n.ID, tx.JSON(n))
 	}
 	for _, key := range c.dropTasks {
-		w.Exec("DELETE FROM tasks WHERE key = ?", key)
+		tx.Exec("DELETE FROM tasks WHERE key = ?", key)
 	}
 	for _, t := range c.putTasks {
-		w.Exec("REPLACE INTO tasks VALUES (?, ?)", t.Key, w.JSON(t))
+		tx.Exec("REPLACE INTO tasks VALUES (?, ?)", t.Key, tx.JSON(t))
 	}
 	if c.head != nil {
-		w.Exec("REPLACE INTO head VALUES (1, ?)", w.JSON(c.head))
+		tx.Exec("REPLACE INTO head VALUES (1, ?)", tx.JSON(next))
 	}
-	return w.Err
 }
 
 // Train makes g a graph of training tasks that are played under the settings,
@@ -236,7 +227,7 @@ func (g *Graph) Train(ctx context.Context, settings map[string]string) error {
 	case !g.trained() && len(g.nodes)+len(g.head.Documents) > 0:
 		return fault.Inputf("%s is the memory of one task, not a graph of training tasks; give another path", g.path)
 	case !g.trained() || len(g.tasks) == 0:
-		return g.commit(ctx, change{head: &head{Settings: settings}})
+		return g.commit(ctx, change{head: func(h *head) { h.Settings, h.Finished = settings, false }})
 	}
 	var differ []string
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
@@ -260,5 +251,5 @@ func (g *Graph) Add(ctx context.Context, t Task, o Outcome, right bool) error {
 	defer g.mu.Unlock()
 	t.Played = append(slices.Clone(g.tasks[t.Key].Played), o.asked)
 	slices.Sort(t.Played)
-	return g.commit(ctx, change{put: append(slices.Clip(o.shown), o.node()), putTasks: []Task{t}, head: &head{Settings: g.head.Settings}})
+	return g.commit(ctx, change{put: append(slices.Clip(o.shown), o.node()), putTasks: []Task{t}, head: unfinish})
 }

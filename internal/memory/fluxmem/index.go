@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/inference/retrieval"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/store"
@@ -80,9 +82,9 @@ func (x *index) add(ctx context.Context, e store.Embedder, nodes []*Node, known 
 }
 
 // Experience is the episodes and skills of a consolidated graph, ready to be
-// searched. It never changes, so all memories of a system share one.
+// searched. It never changes, so all memories of a system share one. The zero value is empty.
 type Experience struct {
-	*index
+	index
 	// skills has, for an episode, the best version of each skill distilled from it.
 	skills map[int][]*Node
 	// Digest names all of the graph that can reach a prompt.
@@ -104,14 +106,14 @@ func (g *Graph) Ready() error {
 
 // Experience embeds the graph's episodes. Its passages stay out: they are other
 // tasks' documents.
-func (g *Graph) Experience(ctx context.Context, e store.Embedder) (*Experience, error) {
+func (g *Graph) Experience(ctx context.Context, e store.Embedder) (x Experience, _ error) {
 	if err := g.Ready(); err != nil {
-		return nil, err
+		return x, err
 	}
-	all := g.Nodes()
-	x, used := &Experience{index: newIndex(), skills: map[int][]*Node{}}, in(Episodic, all)
-	for _, versions := range skills(all) {
-		best := best(versions)
+	x = Experience{index: *newIndex(), skills: map[int][]*Node{}}
+	used := in(Episodic, g.Nodes())
+	for _, versions := range g.Skills() {
+		best := Best(versions)
 		used = append(used, versions[0], best)
 		for _, member := range versions[0].Skill.Members {
 			x.skills[member] = append(x.skills[member], best)
@@ -119,22 +121,18 @@ func (g *Graph) Experience(ctx context.Context, e store.Embedder) (*Experience, 
 	}
 	digest := sha256.New()
 	if err := json.NewEncoder(digest).Encode(used); err != nil {
-		return nil, err
+		return x, err
 	}
 	x.Digest = fmt.Sprintf("%.8x", digest.Sum(nil))
-	return x, x.add(ctx, e, used, nil)
+	err := x.add(ctx, e, used, nil)
+	return x, err
 }
 
-// skills returns the versions of each skill that Stage III made, oldest first.
-// The nodes must be in order of id.
-func skills(nodes []*Node) (all [][]*Node) {
-	versions := map[int][]*Node{}
-	for _, n := range nodes {
-		if n.Skill != nil {
-			versions[n.original()] = append(versions[n.original()], n)
-		}
-	}
-	for _, n := range nodes {
+// Skills returns the versions of each skill that Stage III made, oldest first.
+func (g *Graph) Skills() (all [][]*Node) {
+	scored := slices.DeleteFunc(g.Nodes(), func(n *Node) bool { return n.Skill == nil })
+	versions := lo.GroupBy(scored, (*Node).original)
+	for _, n := range scored {
 		if own := versions[n.ID]; own != nil {
 			slices.SortStableFunc(own, func(a, b *Node) int { return a.Version - b.Version })
 			all = append(all, own)
@@ -143,7 +141,7 @@ func skills(nodes []*Node) (all [][]*Node) {
 	return all
 }
 
-// best returns the first of the versions with the highest PEMS.
-func best(versions []*Node) *Node {
+// Best returns the version in use: the first of those with the highest PEMS.
+func Best(versions []*Node) *Node {
 	return slices.MaxFunc(versions, func(a, b *Node) int { return cmp.Compare(a.Skill.PEMS, b.Skill.PEMS) })
 }

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"unicode"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -20,9 +22,8 @@ type Options struct {
 	Settings
 	ask.Models
 	// Pack makes passages of documents, none of which is longer than a passage.
-	Pack memsys.Chunker
-	// Experience may be nil.
-	Experience *Experience
+	Pack       memsys.Chunker
+	Experience Experience
 	// Web says that questions are answered with tools, and Task is the key of a training task.
 	Web  bool
 	Task string
@@ -63,22 +64,14 @@ func (m *Memory) Close() error { return m.graph.Close() }
 // is dropped, as they might have gone otherwise, unless all that is new is the
 // records of a wrapper, which come between questions.
 func (m *Memory) Ingest(ctx context.Context, documents []memsys.Document) error {
-	given, held := map[memsys.Source]bool{}, map[memsys.Source]bool{}
-	all, questions := slices.Clone(m.graph.head.Documents), math.MaxInt
-	for _, d := range all {
-		held[d.Source] = true
-	}
-	for _, d := range documents {
-		given[d.Source] = true
-		if held[d.Source] {
-			continue
-		}
-		all = append(all, d)
-		if d.Source >= 0 {
+	source := func(d memsys.Document) memsys.Source { return d.Source }
+	given, held := lo.KeyBy(documents, source), lo.KeyBy(m.graph.head.Documents, source)
+	fresh := lo.Reject(documents, func(d memsys.Document, _ int) bool { return lo.HasKey(held, d.Source) })
+	if len(fresh) > 0 {
+		all, questions := slices.Concat(m.graph.head.Documents, fresh), math.MaxInt
+		if !onlyRecords(fresh) {
 			questions = 0
 		}
-	}
-	if len(all) > len(held) {
 		if len(all) == len(documents) { // those that were forgotten from its file go back to their places
 			all = slices.Clone(documents)
 		}
@@ -89,11 +82,16 @@ func (m *Memory) Ingest(ctx context.Context, documents []memsys.Document) error 
 		}
 	}
 	for _, n := range m.index.nodes {
-		if n.Asked == 0 && slices.ContainsFunc(n.Sources, func(s memsys.Source) bool { return given[s] }) {
+		if n.Asked == 0 && slices.ContainsFunc(n.Sources, func(s memsys.Source) bool { return lo.HasKey(given, s) }) {
 			ask.Charge(ctx, memsys.Usage{Embedded: 1})
 		}
 	}
 	return nil
+}
+
+// onlyRecords reports whether all of the documents are a wrapper's.
+func onlyRecords(documents []memsys.Document) bool {
+	return lo.EveryBy(documents, func(d memsys.Document) bool { return d.Source < 0 })
 }
 
 // Forget leaves the memory as if it had never had the sources and had been
@@ -111,7 +109,7 @@ func (m *Memory) rebuild(ctx context.Context, documents []memsys.Document, quest
 			pieces = append(pieces, d)
 		}
 	}
-	c := change{head: &head{Documents: documents}, erase: erase}
+	c := change{head: func(h *head) { h.Documents = documents }, erase: erase}
 	for _, u := range m.o.Pack(pieces) {
 		c.put = append(c.put, Node{Layer: Semantic, Text: u.Text, Task: m.o.Task, Sources: u.Sources}.named())
 	}
@@ -127,13 +125,7 @@ func (m *Memory) rebuild(ctx context.Context, documents []memsys.Document, quest
 	}
 	c.drop = slices.DeleteFunc(ids(old), func(id int) bool { return x.nodes[id] != nil })
 	m.index = x
-	return m.commit(ctx, c)
-}
-
-func (m *Memory) commit(ctx context.Context, c change) error {
-	m.graph.mu.Lock()
-	defer m.graph.mu.Unlock()
-	return m.graph.commit(ctx, c)
+	return m.graph.save(ctx, c)
 }
 
 // cut divides text into pieces of up to size characters. A piece ends with the
@@ -144,7 +136,8 @@ func cut(text string, size int) (pieces []string) {
 		end, quality := size, 0
 		for i := size - size*3/10; i <= size; i++ {
 			q := 0
-			switch space := unicode.IsSpace(rest[i]); {
+			space := unicode.IsSpace(rest[i])
+			switch {
 			case rest[i] == '\n':
 				q = 3
 			case space && strings.ContainsRune(".!?", rest[i-1]) || strings.ContainsRune("。！？", rest[i-1]):
@@ -195,20 +188,19 @@ func (m *Memory) Learn(ctx context.Context, q memsys.Query, x Executor) (memsys.
 	// The question's vectors are made apart, so that a failure leaves no part of it behind.
 	reply, own := new(o.Answer), newIndex()
 	o.episode.Reply = reply
-	left := append(slices.DeleteFunc(slices.Clone(o.shown), func(n *Node) bool { return m.index.nodes[n.ID] != nil || m.o.Experience.has(n) }), o.node())
+	left := lo.Filter(o.shown, func(n *Node, _ int) bool { return m.index.nodes[n.ID] == nil && m.o.Experience.nodes[n.ID] == nil })
+	left = append(left, o.node())
 	embedding, used := ask.Meter(ctx)
 	err = own.add(embedding, m.o.Embedder, left, nil)
 	reply.Usage.Add(*used)
 	if err != nil {
 		return *reply, err
 	}
-	if err := m.commit(ctx, change{put: left}); err != nil {
+	if err := m.graph.save(ctx, change{put: left}); err != nil {
 		return *reply, err
 	}
 	return *reply, m.index.add(ctx, m.o.Embedder, left, own.vectors)
 }
-
-func (x *Experience) has(n *Node) bool { return x != nil && x.nodes[n.ID] != nil }
 
 // Contents returns the passages in the documents' order, then the episodes and
 // kept rewrites of the questions so far, which for a reopened memory are at

@@ -2,7 +2,6 @@ package fluxmem
 
 import (
 	"bytes"
-	"database/sql"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -233,8 +232,8 @@ func TestANewerOrDamagedGraphIsRefusedByName(t *testing.T) {
 		`UPDATE nodes SET body = json_replace(body, '$.layer', 'astral')`: "lacks a part",
 	} {
 		path := fixture(t)
-		file := must(memfile.Open(t.Context(), path, format))(t)
-		if err := file.Update(t.Context(), func(tx *sql.Tx) error { _, err := tx.Exec(statement); return err }); err != nil || file.Close() != nil {
+		file := must(memfile.Open(t.Context(), path, format, false, func(*memfile.Tx) {}))(t)
+		if err := file.Update(t.Context(), func(tx *memfile.Tx) { tx.Exec(statement) }); err != nil || file.Close() != nil {
 			t.Fatal(err)
 		}
 		if _, err := Load(t.Context(), path); !fault.IsInput(err) || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {

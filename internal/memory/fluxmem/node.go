@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/memory/memsys"
 )
 
@@ -216,13 +218,7 @@ func shorten(text string, most int) string {
 	return string(runes)
 }
 
-func ids(nodes []*Node) []int {
-	all := make([]int, len(nodes))
-	for i, n := range nodes {
-		all[i] = n.ID
-	}
-	return all
-}
+func ids(nodes []*Node) []int { return lo.Map(nodes, func(n *Node, _ int) int { return n.ID }) }
 
 func byID(a, b *Node) int { return cmp.Compare(a.ID, b.ID) }
 

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/ops"
 )
@@ -46,11 +48,8 @@ func list(p ask.Prompt, heading, label string, first int, texts []string) ask.Pr
 	return p
 }
 
-func texts(nodes []*Node) (all []string) {
-	for _, n := range nodes {
-		all = append(all, n.Text)
-	}
-	return all
+func texts(nodes []*Node) []string {
+	return lo.Map(nodes, func(n *Node, _ int) string { return n.Text })
 }
 
 // Guidance is the start of an executor's prompt. It is empty without skills and episodes.
@@ -146,19 +145,13 @@ Reply with JSON alone: {"cause": "one short sentence", "edit": "expand" or "prun
 // validate keeps what the edit needs, and refuses an edit that lacks it.
 func (a *attribution) validate(items int) error {
 	a.Edit, a.Detail, a.Query = strings.ToLower(strings.TrimSpace(a.Edit)), strings.ToLower(strings.TrimSpace(a.Detail)), shorten(a.Query, queryChars)
-	var named []int
-	for _, item := range a.Items {
-		if item >= 1 && item <= items && !slices.Contains(named, item) && len(named) < mostTargets {
-			named = append(named, item)
-		}
-	}
-	a.Items = named
+	a.Items = lo.TakeFilter(lo.Uniq(a.Items), mostTargets, func(item, _ int) bool { return item >= 1 && item <= items })
 	switch {
 	case !slices.Contains([]string{Expand, Prune, Reshape}, a.Edit):
 		return errors.New("edit must be expand, prune or reshape")
 	case a.Edit == Expand && a.Query == "":
 		return errors.New("expand needs a query")
-	case a.Edit != Expand && len(named) == 0:
+	case a.Edit != Expand && len(a.Items) == 0:
 		return fmt.Errorf("%s needs the number of an item, and there are %d items", a.Edit, items)
 	case a.Edit == Reshape && a.Detail != "finer" && a.Detail != "coarser":
 		return errors.New("detail must be finer or coarser")

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/memory/ask"
 )
 
@@ -30,10 +32,7 @@ func (r *run) check(ctx context.Context, c Context, result Result) (_ Verdict, f
 		return Failed, "no answer was given", nil
 	}
 	// An answer is held against the sources, or a rewrite could vouch for its own invention.
-	var evidence []string
-	for _, n := range c.Passages {
-		evidence = append(evidence, r.source(n).Text)
-	}
+	evidence := lo.Map(c.Passages, func(n *Node, _ int) string { return r.source(n).Text })
 	if c.Observation != "" {
 		evidence = append(evidence, c.Observation)
 	}
@@ -50,10 +49,7 @@ func (r *run) refine(ctx context.Context, c Context, tries []Try, rounds *int) (
 		if err != nil || !ok {
 			return false, err
 		}
-		var targets []*Node
-		for _, item := range a.Items {
-			targets = append(targets, c.nodes()[item-1])
-		}
+		targets := lo.Map(a.Items, func(item, _ int) *Node { return c.nodes()[item-1] })
 		edit := Edit{Kind: a.Edit, Cause: a.Cause}
 		switch a.Edit {
 		case Expand:

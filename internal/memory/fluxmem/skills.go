@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/memroll/memroll/internal/inference/retrieval"
@@ -55,7 +56,7 @@ type Replay struct {
 // with, or on the web with those that it finds. It is shown no episode, which
 // would give the answer away, and gets no Stage II, so the result is the skill's.
 func (r Replay) Solve(ctx context.Context, o Options, x Executor) (Outcome, error) {
-	o.Task, o.Web, o.Experience, o.Stage2 = r.Task, r.Web, nil, false
+	o.Task, o.Web, o.Experience, o.Stage2 = r.Task, r.Web, Experience{}, false
 	play := newRun(o, newIndex(), r.Query, 0)
 	play.pinned = r.pinned
 	return play.solve(ctx, x)
@@ -71,32 +72,21 @@ const mostExamples = 8
 // point at which these settings stop.
 func (g *Graph) Consolidate(ctx context.Context, c Consolidation) (clusters int, _ error) {
 	all := g.Nodes()
-	nodes, x := map[int]*Node{}, newIndex()
-	for _, n := range all {
-		nodes[n.ID] = n
-	}
-	episodes := in(Episodic, all)
+	nodes := lo.KeyBy(all, func(n *Node) int { return n.ID })
+	episodes, x := in(Episodic, all), newIndex()
 	if err := x.add(ctx, c.Embedder, episodes, nil); err != nil {
 		return 0, err
 	}
 	episodes = slices.DeleteFunc(episodes, func(n *Node) bool { return x.vectors[n.ID] == nil })
-	vectors := make([][]float32, len(episodes))
-	for i, n := range episodes {
-		vectors[i] = x.vectors[n.ID]
-	}
-	old := map[string][]*Node{}
-	for _, versions := range skills(all) {
-		old[fmt.Sprint(versions[0].Skill.Members)] = versions
-	}
+	vectors := lo.Map(episodes, func(n *Node, _ int) []float32 { return x.vectors[n.ID] })
+	old := lo.KeyBy(g.Skills(), func(versions []*Node) string { return fmt.Sprint(versions[0].Skill.Members) })
 
 	groups, superseded := cluster(vectors, c.Clusters, c.Seed), map[int]bool{}
 	work, workCtx := errgroup.WithContext(ctx)
 	work.SetLimit(c.Concurrency)
 	for _, group := range groups {
 		s := &induction{Consolidation: c, graph: g, nodes: nodes}
-		for _, i := range group {
-			s.members = append(s.members, episodes[i])
-		}
+		s.members = lo.Map(group, func(i, _ int) *Node { return episodes[i] })
 		key := fmt.Sprint(s.memberIDs())
 		versions := old[key]
 		delete(old, key)
@@ -125,7 +115,7 @@ func (g *Graph) Consolidate(ctx context.Context, c Consolidation) (clusters int,
 		superseded[versions[0].ID] = true
 	}
 	gone := g.derived(func(n *Node) bool { return superseded[n.ID] })
-	return len(groups), g.commit(ctx, change{drop: ids(gone), head: &head{Settings: g.head.Settings, Finished: true}})
+	return len(groups), g.commit(ctx, change{drop: ids(gone), head: func(h *head) { h.Finished = true }})
 }
 
 // ErrUnjudged is the error of a replay whose answer got no verdict.
@@ -152,15 +142,15 @@ func (c Consolidation) converged(versions []*Node) bool {
 // improve writes and scores versions until they have converged.
 func (s *induction) improve(ctx context.Context, versions []*Node) error {
 	for !s.converged(versions) {
-		next, change, err := s.draft(ctx, versions)
+		next, distance, err := s.draft(ctx, versions)
 		if err != nil || next.Text == "" {
 			return err
 		}
-		scored, pages, err := s.score(ctx, next, change)
+		scored, pages, err := s.score(ctx, next, distance)
 		if err != nil || scored == nil {
 			return err
 		}
-		if err := s.graph.addSkill(ctx, append(pages, scored)); err != nil {
+		if err := s.graph.save(ctx, change{put: append(pages, scored), head: unfinish}); err != nil {
 			return err
 		}
 		versions = append(versions, scored)
@@ -168,20 +158,12 @@ func (s *induction) improve(ctx context.Context, versions []*Node) error {
 	return nil
 }
 
-func (g *Graph) addSkill(ctx context.Context, nodes []*Node) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.commit(ctx, change{put: nodes, head: &head{Settings: g.head.Settings}})
-}
-
 // draft returns the next version and its distance from the last. Its text is
 // empty if the model's reply could not be read, or the request did not fit.
 func (s *induction) draft(ctx context.Context, versions []*Node) (next Node, change float64, err error) {
 	var examples []string
 	if len(versions) == 0 {
-		for _, n := range s.members[:min(mostExamples, len(s.members))] {
-			examples = append(examples, n.Text+s.evidence(n))
-		}
+		examples = lo.Map(lo.Take(s.members, mostExamples), func(n *Node, _ int) string { return n.Text + s.evidence(n) })
 		next = Node{Layer: Procedural, From: s.memberIDs()}
 		next.Text, err = s.fitting(examples, func(examples []string) (string, error) { return induce(ctx, s.Model, examples) })
 		return next, 0, err
@@ -189,7 +171,8 @@ func (s *induction) draft(ctx context.Context, versions []*Node) (next Node, cha
 	last := versions[len(versions)-1]
 	for _, verdict := range []Verdict{Wrong, Right} {
 		for _, t := range last.Skill.Trials {
-			if n := s.nodes[t.Episode]; t.Right == (verdict == Right) && len(examples) < mostExamples {
+			if t.Right == (verdict == Right) && len(examples) < mostExamples {
+				n := s.nodes[t.Episode]
 				examples = append(examples, (&Episode{Question: n.Episode.Question, Answer: t.Answer, Verdict: verdict}).text()+s.evidence(n))
 			}
 		}
@@ -235,10 +218,8 @@ func (s *induction) score(ctx context.Context, draft Node, change float64) (_ *N
 	replays.SetLimit(s.Concurrency)
 	for i, n := range s.members {
 		r := Replay{Task: n.Task, Query: memsys.Query{Index: n.Asked - 1, Text: n.Episode.Question}, Web: n.Episode.Web, pinned: []*Node{tried}}
-		for _, id := range n.Episode.Ground {
-			if !r.Web {
-				r.pinned = append(r.pinned, s.nodes[id])
-			}
+		if !r.Web {
+			r.pinned = append(r.pinned, lo.Map(n.Episode.Ground, func(id, _ int) *Node { return s.nodes[id] })...)
 		}
 		replays.Go(func() error {
 			o, right, err := s.Replay(ctx, r)
@@ -257,16 +238,11 @@ func (s *induction) score(ctx context.Context, draft Node, change float64) (_ *N
 	if err := replays.Wait(); err != nil {
 		return nil, nil, err
 	}
-	skill.Trials = slices.DeleteFunc(skill.Trials, func(t Trial) bool { return t == Trial{} })
+	skill.Trials = lo.Compact(skill.Trials)
 	if len(skill.Trials) == 0 {
 		return nil, nil, nil
 	}
-	for _, t := range skill.Trials {
-		if t.Right {
-			skill.Success++
-		}
-	}
-	skill.Success /= float64(len(skill.Trials))
+	skill.Success = float64(lo.CountBy(skill.Trials, func(t Trial) bool { return t.Right })) / float64(len(skill.Trials))
 	skill.PEMS = pems(skill.Success, skill.Tokens, change)
 	if draft.Of == 0 {
 		skill.Members = s.memberIDs()
@@ -274,12 +250,4 @@ func (s *induction) score(ctx context.Context, draft Node, change float64) (_ *N
 	pages = slices.Concat(found...)
 	draft.From, draft.Skill = slices.Concat(draft.From, ids(pages)), skill
 	return draft.named(), pages, nil
-}
-
-// Best returns the version in use of each skill, and how many versions it has.
-func (g *Graph) Best() (chosen []*Node, versions []int) {
-	for _, all := range skills(g.Nodes()) {
-		chosen, versions = append(chosen, best(all)), append(versions, len(all))
-	}
-	return chosen, versions
 }

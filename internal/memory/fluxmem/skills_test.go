@@ -69,9 +69,9 @@ func TestSkillsAreRewrittenUntilTheGainIsBelowEpsilonAndTheBestIsKept(t *testing
 			return Outcome{}, int(r.Task[len("postal-")]-'G') < int(r.pinned[0].Text[0]-'0'), nil
 		}
 		must(g.Consolidate(t.Context(), stage))(t)
-		versions := skills(g.Nodes())[0]
-		if best, _ := g.Best(); len(versions) != c.versions || written != c.versions || best[0].Text != drafts[c.best] {
-			t.Errorf("%+v gave %d versions, and kept %q", c, len(versions), best[0].Text)
+		versions := g.Skills()[0]
+		if best := Best(versions); len(versions) != c.versions || written != c.versions || best.Text != drafts[c.best] {
+			t.Errorf("%+v gave %d versions, and kept %q", c, len(versions), best.Text)
 		}
 		for i, n := range versions {
 			if !near(n.Skill.PEMS, scores[i]) {
@@ -128,8 +128,8 @@ func TestNewEpisodesReplaceTheSkillOfTheirCluster(t *testing.T) {
 	w, path := newWorld(t), filepath.Join(t.TempDir(), "graph.db")
 	w.must(w.learn(path, postals[:2]...).Close())
 	before := w.Experience.Digest
-	w.Experience = nil
-	all := skills(w.learn(path, postals...).Nodes())
+	w.Experience = Experience{}
+	all := w.learn(path, postals...).Skills()
 	if len(all) != 1 || len(all[0][0].Skill.Members) != 4 || w.Experience.Digest == before {
 		t.Errorf("there are %d skills, the first from %v", len(all), all[0][0].Skill.Members)
 	}

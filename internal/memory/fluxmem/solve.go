@@ -1,11 +1,14 @@
 package fluxmem
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/memsys"
@@ -90,11 +93,7 @@ func (r *run) solve(ctx context.Context, x Executor) (o Outcome, err error) {
 			return o, err
 		}
 		e.Steps = append(e.Steps, step)
-		for _, n := range in(Semantic, r.active) {
-			if !slices.Contains(e.Ground, n.ID) {
-				e.Ground = append(e.Ground, n.ID)
-			}
-		}
+		e.Ground = lo.Union(e.Ground, ids(in(Semantic, r.active)))
 		if result.Answered {
 			e.Answer, e.Verdict = result.Answer, verdict
 			break
@@ -190,11 +189,5 @@ func (r *run) observe(ctx context.Context, result Result) error {
 
 // source returns the original of n, or n if that is gone.
 func (r *run) source(n *Node) *Node {
-	if found := r.index.nodes[n.original()]; found != nil {
-		return found
-	}
-	if r.Experience != nil && r.Experience.nodes[n.original()] != nil {
-		return r.Experience.nodes[n.original()]
-	}
-	return n
+	return cmp.Or(r.index.nodes[n.original()], r.Experience.nodes[n.original()], n)
 }

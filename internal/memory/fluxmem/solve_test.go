@@ -20,9 +20,9 @@ var (
 	misled  = fluxtest.Task("misled", "Where does Ada live?", "Lima", "Rumour says that Ada does live in Rome.", "Ada lives in Lima.", "Owls hunt at night.")
 )
 
-func TestEachPlantedFailureIsMendedByItsEditAndOnlyWithStageII(t *testing.T) {
+func TestEachPlantedFailureIsFixedByItsEditAndOnlyWithStageII(t *testing.T) {
 	for _, c := range []struct {
-		name, edit, unmended string
+		name, edit, unedited string
 		task                 task.Task
 		plant                func(*world)
 	}{
@@ -44,8 +44,8 @@ func TestEachPlantedFailureIsMendedByItsEditAndOnlyWithStageII(t *testing.T) {
 				t.Errorf("two contexts were executed %d times, and %d calls counted as %d", n, len(w.calls), o.Answer.Usage.Calls)
 			}
 			w.Stage2, w.calls = false, nil
-			if o := w.solve(c.task); o.Answer.Text != c.unmended || edits(o) != nil || w.heard(stageVerify) != nil {
-				t.Errorf("without Stage II, got %q after %v; want %q", o.Answer.Text, edits(o), c.unmended)
+			if o := w.solve(c.task); o.Answer.Text != c.unedited || edits(o) != nil || w.heard(stageVerify) != nil {
+				t.Errorf("without Stage II, got %q after %v; want %q", o.Answer.Text, edits(o), c.unedited)
 			}
 		})
 	}
@@ -64,8 +64,8 @@ func TestAnInducedSkillReachesAnUnseenTaskOnlyWithStageIII(t *testing.T) {
 	for _, name := range []string{"Kim", "Lou", "Max"} {
 		tasks = append(tasks, fluxtest.Task(name, "Where does "+name+" live?", "Graz", name+" lives in Graz."))
 	}
-	if best, _ := w.learn("", tasks...).Best(); len(best) != 2 {
-		t.Fatalf("two kinds of task gave the skills %q", texts(best))
+	if skills := w.learn("", tasks...).Skills(); len(skills) != 2 {
+		t.Fatalf("two kinds of task gave the skills %q", texts(slices.Concat(skills...)))
 	}
 	for _, on := range []bool{true, false} {
 		w.Stage3, w.calls = on, nil

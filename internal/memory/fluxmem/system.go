@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/memory/ask"
@@ -22,7 +24,7 @@ const Name = "fluxmem"
 
 // Factories implements [factory.Provider].
 func (s Settings) Factories() []factory.Factory {
-	var experience *Experience
+	var experience Experience
 	return []factory.Factory{{
 		Name: Name, Prompts: allPrompts(), Answers: true, Web: true, Saves: factory.SavesAnswers,
 		Learnt: factory.Learnt{Setting: "systems.fluxmem.graph", Path: s.Graph, Tasks: consolidatedOn},
@@ -47,10 +49,10 @@ func (s Settings) Factories() []factory.Factory {
 	}}
 }
 
-func loadExperience(ctx context.Context, path string, e store.Embedder) (*Experience, error) {
+func loadExperience(ctx context.Context, path string, e store.Embedder) (Experience, error) {
 	g, err := Load(ctx, path)
 	if err != nil {
-		return nil, err
+		return Experience{}, err
 	}
 	x, err := g.Experience(ctx, e)
 	return x, errors.Join(err, g.Close())
@@ -82,13 +84,9 @@ func answering(p *factory.Parts) map[string]string {
 // TrainingSettings returns what decides the episode of a training question,
 // besides its task and the policy's weights. builds is what decides a task's memory.
 func TrainingSettings(p *factory.Parts, builds map[string]string) map[string]string {
-	values := maps.Clone(builds)
 	// A training question sees no other episode, and so no skill.
-	for _, key := range []string{"systems.fluxmem.carry", "systems.fluxmem.episodes", "systems.fluxmem.stage3", "uses answering"} {
-		delete(values, key)
-	}
-	maps.Copy(values, answering(p))
-	return values
+	unused := []string{"systems.fluxmem.carry", "systems.fluxmem.episodes", "systems.fluxmem.stage3", "uses answering"}
+	return lo.Assign(lo.OmitByKeys(builds, unused), answering(p))
 }
 
 // Options returns those of an attempt's memory, with no experience.
@@ -140,7 +138,7 @@ func (m *attemptMemory) Close() error {
 
 // Ingest has the questions answered anew, unless it only takes the records of a wrapper.
 func (m *attemptMemory) Ingest(ctx context.Context, documents []memsys.Document) error {
-	if slices.ContainsFunc(documents, func(d memsys.Document) bool { return d.Source >= 0 }) {
+	if !onlyRecords(documents) {
 		m.order.Reset()
 	}
 	return m.Memory.Ingest(ctx, documents)

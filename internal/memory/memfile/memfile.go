@@ -34,7 +34,8 @@ type Format struct {
 }
 
 // File is an open memory file. It is safe for concurrent use, and runs one
-// transaction at a time, so a transaction must not start another.
+// transaction at a time, so a transaction must not start another. A nil File is
+// that of a memory that is not saved, and its methods do nothing.
 type File struct {
 	path string
 
@@ -51,20 +52,12 @@ const applicationID = 0x6d726f4c
 // keep deleted text. Temporary tables stay off the disk for the same reason.
 const pragmas = "_pragma=busy_timeout(30000)&_pragma=secure_delete(on)&_pragma=temp_store(memory)&_pragma=synchronous(extra)&_pragma=foreign_keys(on)&_txlock=immediate"
 
-// Open opens the file at path. If need be it makes it, with mode 0600, and its
-// folder. A file of another kind or version, or one that is no memory file, is
-// an input error and is left untouched.
-func Open(ctx context.Context, path string, format Format) (*File, error) {
-	return open(ctx, path, format, true)
-}
-
-// OpenExisting is [Open] for a file that must be there already.
-func OpenExisting(ctx context.Context, path string, format Format) (*File, error) {
-	return open(ctx, path, format, false)
-}
-
-func open(ctx context.Context, path string, format Format, create bool) (*File, error) {
-	switch info, err := os.Stat(path); {
+// Open opens the file at path, and runs load on one consistent state of it. With
+// create it makes a missing file, with mode 0600, and its folder. A file of another
+// kind or version, or one that is no memory file, is an input error and is left untouched.
+func Open(ctx context.Context, path string, format Format, create bool, load func(*Tx)) (*File, error) {
+	info, err := os.Stat(path)
+	switch {
 	case errors.Is(err, fs.ErrNotExist) && create:
 		if err := createPrivate(path); err != nil {
 			return nil, err
@@ -84,6 +77,9 @@ func open(ctx context.Context, path string, format Format, create bool) (*File, 
 	}
 	f := &File{path: path, db: db}
 	err = f.prepare(ctx, format, create)
+	if err == nil {
+		err = f.transact(ctx, true, load)
+	}
 	if err == nil {
 		return f, nil
 	}
@@ -125,61 +121,47 @@ func foreign(path string, format Format) error {
 // prepare checks the file, or makes its tables. It writes only if it must, so
 // that a read-only file opens.
 func (f *File) prepare(ctx context.Context, format Format, create bool) error {
-	var blank, unswept bool
-	inspect := func(tx *sql.Tx) error {
+	var blank, vacuumDue bool
+	inspect := func(tx *Tx) {
 		var id, version, tables int
-		err := tx.QueryRow(`SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version`).Scan(&id, &version, &tables)
+		tx.scan(`SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version`, &id, &version, &tables)
 		blank = id == 0 && tables == 0
-		if err != nil || blank && create {
-			return err
-		}
-		if id != applicationID {
-			return foreign(f.path, format)
-		}
 		var kind string
-		switch err := tx.QueryRow(`SELECT kind, revision, unswept FROM memfile`).Scan(&kind, &f.revision, &unswept); {
-		case err != nil:
-			return err
-		case kind != format.Kind:
-			return fault.Inputf("%s is a %q file, not a %s file", f.path, kind, format.Kind)
-		case version > format.Version:
-			return fault.Inputf("%s has %s format %d, and this memroll reads format %d; use a newer memroll", f.path, kind, version, format.Version)
-		case version < format.Version:
-			return fault.Inputf("%s has %s format %d, and this memroll reads format %d; build it again", f.path, kind, version, format.Version)
+		if id == applicationID {
+			tx.scan(`SELECT kind, revision, unswept FROM memfile`, &kind, &f.revision, &vacuumDue)
 		}
-		return nil
+		switch {
+		case tx.Err != nil || blank && create:
+		case id != applicationID:
+			tx.Err = foreign(f.path, format)
+		case kind != format.Kind:
+			tx.Err = fault.Inputf("%s is a %q file, not a %s file", f.path, kind, format.Kind)
+		case version > format.Version:
+			tx.Err = fault.Inputf("%s has %s format %d, and this memroll reads format %d; use a newer memroll", f.path, kind, version, format.Version)
+		case version < format.Version:
+			tx.Err = fault.Inputf("%s has %s format %d, and this memroll reads format %d; build it again", f.path, kind, version, format.Version)
+		}
 	}
-	if err := f.transact(ctx, true, inspect); err != nil || !blank && !unswept {
+	if err := f.transact(ctx, true, inspect); err != nil || !blank && !vacuumDue {
 		return err
 	}
-	if unswept {
+	if vacuumDue {
 		return f.vacuum(ctx)
 	}
-	return f.transact(ctx, false, func(tx *sql.Tx) error {
-		// Another may have made the tables since.
-		if err := inspect(tx); err != nil || !blank {
-			return err
-		}
-		_, err := tx.Exec(fmt.Sprintf(`PRAGMA application_id = %d; PRAGMA user_version = %d;
+	return f.transact(ctx, false, func(tx *Tx) {
+		inspect(tx) // another process may have made the tables since
+		if blank {
+			tx.Exec(fmt.Sprintf(`PRAGMA application_id = %d; PRAGMA user_version = %d;
 			CREATE TABLE memfile (kind TEXT NOT NULL, revision INTEGER NOT NULL, unswept INTEGER NOT NULL); %s`, applicationID, format.Version, format.Schema))
-		if err == nil {
-			_, err = tx.Exec(`INSERT INTO memfile VALUES (?, 0, 0)`, format.Kind)
+			tx.Exec(`INSERT INTO memfile VALUES (?, 0, 0)`, format.Kind)
 		}
-		return err
 	})
-}
-
-// View runs read on one consistent state of the file, and keeps no change.
-func (f *File) View(ctx context.Context, read func(*sql.Tx) error) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.transact(ctx, true, read)
 }
 
 // Update makes all of a change durable, or none of it. It fails if another
 // writer has changed the file since it was opened, as the change would then
 // rest on a state that is gone.
-func (f *File) Update(ctx context.Context, change func(*sql.Tx) error) error {
+func (f *File) Update(ctx context.Context, change func(*Tx)) error {
 	return f.update(ctx, change, false)
 }
 
@@ -187,22 +169,23 @@ func (f *File) Update(ctx context.Context, change func(*sql.Tx) error) error {
 // file anew, so that no byte remains of any row ever deleted or overwritten:
 // secure_delete misses the copies that SQLite leaves when it moves rows between
 // pages. If the process dies in between, the next Open finishes the job.
-func (f *File) Erase(ctx context.Context, change func(*sql.Tx) error) error {
+func (f *File) Erase(ctx context.Context, change func(*Tx)) error {
 	return f.update(ctx, change, true)
 }
 
-func (f *File) update(ctx context.Context, change func(*sql.Tx) error, erase bool) error {
+func (f *File) update(ctx context.Context, change func(*Tx), erase bool) error {
+	if f == nil {
+		return nil
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	err := f.transact(ctx, false, func(tx *sql.Tx) error {
+	err := f.transact(ctx, false, func(tx *Tx) {
 		var revision int64
-		if err := tx.QueryRow(`UPDATE memfile SET revision = revision + 1, unswept = unswept OR ? RETURNING revision`, erase).Scan(&revision); err != nil {
-			return err
+		tx.scan(fmt.Sprintf(`UPDATE memfile SET revision = revision + 1, unswept = unswept OR %t RETURNING revision`, erase), &revision)
+		if tx.Err == nil && revision != f.revision+1 {
+			tx.Err = fmt.Errorf("%s was changed by another writer while it was open; run one at a time", f.path)
 		}
-		if revision != f.revision+1 {
-			return fmt.Errorf("%s was changed by another writer while it was open; run one at a time", f.path)
-		}
-		return change(tx)
+		change(tx)
 	})
 	if err != nil {
 		return err
@@ -219,7 +202,7 @@ func (f *File) vacuum(ctx context.Context) error {
 	return f.named(err)
 }
 
-func (f *File) transact(ctx context.Context, readOnly bool, work func(*sql.Tx) error) error {
+func (f *File) transact(ctx context.Context, readOnly bool, work func(*Tx)) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -232,25 +215,26 @@ func (f *File) transact(ctx context.Context, readOnly bool, work func(*sql.Tx) e
 		return f.named(err)
 	}
 	defer tx.Rollback() //nolint:errcheck // it fails only after a commit
-	if err := work(tx); err != nil || readOnly {
-		return f.named(err)
+	t := &Tx{file: f, tx: tx}
+	work(t)
+	if t.Err != nil || readOnly {
+		return f.named(t.Err)
 	}
 	return f.named(tx.Commit())
 }
 
 // named adds the path to SQLite's own errors.
 func (f *File) named(err error) error {
-	switch {
-	case code(err) == 0:
+	switch code(err) {
+	case 0:
 		return err
-	case code(err) == sqlite3.SQLITE_CORRUPT:
-		return f.Damaged(err)
+	case sqlite3.SQLITE_CORRUPT:
+		return f.damaged(err)
 	}
 	return fmt.Errorf("%s: %w", f.path, err)
 }
 
-// Damaged returns the input error of a file whose content makes no memory.
-func (f *File) Damaged(err error) error {
+func (f *File) damaged(err error) error {
 	return fault.Inputf("%s is damaged (%w); delete it and build it again", f.path, err)
 }
 
@@ -262,7 +246,7 @@ func code(err error) int {
 	return 0
 }
 
-// Close frees the file. It may be called again, and on the nil file of a memory that is not saved.
+// Close frees the file. It may be called again.
 func (f *File) Close() error {
 	if f == nil {
 		return nil

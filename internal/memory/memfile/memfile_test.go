@@ -3,7 +3,6 @@ package memfile_test
 import (
 	"bytes"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"math"
@@ -29,30 +28,30 @@ func must(t *testing.T, err error) {
 
 func open(t *testing.T, path string) *memfile.File {
 	t.Helper()
-	f, err := memfile.Open(t.Context(), path, notes)
+	f, err := memfile.Open(t.Context(), path, notes, true, readNothing)
 	must(t, err)
 	t.Cleanup(func() { must(t, f.Close()) })
 	return f
 }
 
-func run(query string, args ...any) func(*sql.Tx) error {
-	return func(tx *sql.Tx) error {
-		_, err := tx.Exec(query, args...)
-		return err
-	}
+func readNothing(*memfile.Tx) {}
+
+func run(query string, args ...any) func(*memfile.Tx) {
+	return func(tx *memfile.Tx) { tx.Exec(query, args...) }
 }
 
-func add(text string) func(*sql.Tx) error { return run(`INSERT INTO notes (text) VALUES (?)`, text) }
+func add(text string) func(*memfile.Tx) { return run(`INSERT INTO notes (text) VALUES (?)`, text) }
 
-func expect(t *testing.T, f *memfile.File, want ...string) {
+func expect(t *testing.T, path string, want ...string) {
 	t.Helper()
 	var got []string
-	must(t, f.View(t.Context(), func(tx *sql.Tx) error {
-		return f.Rows(tx, "notes", "id, text", func(_ int, rest [][]byte) error {
+	f, err := memfile.Open(t.Context(), path, notes, false, func(tx *memfile.Tx) {
+		tx.Rows("notes", "id, text", func(_ int, rest [][]byte) error {
 			got = append(got, string(rest[0]))
 			return nil
 		})
-	}))
+	})
+	must(t, errors.Join(err, f.Close()))
 	if !slices.Equal(got, want) {
 		t.Errorf("the file holds %.80q, want %q", got, want)
 	}
@@ -63,18 +62,18 @@ func TestAChangeIsKeptWholeOrNotAtAll(t *testing.T) {
 	f := open(t, odd)
 	must(t, f.Update(t.Context(), add("a\x00b")))
 	ctx, cancel := context.WithCancel(t.Context())
-	err := f.Update(ctx, func(tx *sql.Tx) error {
-		must(t, add("half")(tx))
+	err := f.Update(ctx, func(tx *memfile.Tx) {
+		add("half")(tx)
+		must(t, tx.Err)
 		cancel()
-		_, err := tx.ExecContext(ctx, `DELETE FROM notes`)
-		return err
+		tx.Err = ctx.Err()
+		tx.Exec(`DELETE FROM notes`)
 	})
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 	must(t, f.Erase(t.Context(), add("c")))
-	expect(t, f, "a\x00b", "c")
-	expect(t, open(t, odd), "a\x00b", "c")
+	expect(t, odd, "a\x00b", "c")
 	if files, _ := os.ReadDir(filepath.Dir(odd)); len(files) != 1 || files[0].Name() != filepath.Base(odd) {
 		t.Errorf("the folder holds %v", files)
 	}
@@ -85,27 +84,28 @@ func TestAKillInAChangeLeavesTheLastState(t *testing.T) {
 	dir, killed := t.TempDir(), t.TempDir()
 	f := open(t, filepath.Join(dir, "m.db"))
 	must(t, f.Update(t.Context(), add("kept")))
-	must(t, f.Update(t.Context(), func(tx *sql.Tx) error {
+	must(t, f.Update(t.Context(), func(tx *memfile.Tx) {
 		// A small cache makes SQLite write before the commit.
-		return errors.Join(run(`PRAGMA cache_size = 2; DELETE FROM notes`)(tx), add(strings.Repeat("lost ", 50_000))(tx), os.CopyFS(killed, os.DirFS(dir)))
+		tx.Exec(`PRAGMA cache_size = 2; DELETE FROM notes`)
+		add(strings.Repeat("lost ", 50_000))(tx)
+		must(t, os.CopyFS(killed, os.DirFS(dir)))
 	}))
 	if torn, _ := os.ReadFile(filepath.Join(killed, "m.db")); !bytes.Contains(torn, []byte("lost")) {
 		t.Fatal("the change had not reached the file")
 	}
-	expect(t, open(t, filepath.Join(killed, "m.db")), "kept")
+	expect(t, filepath.Join(killed, "m.db"), "kept")
 }
 
 func TestErasedTextLeavesNoByte(t *testing.T) {
 	for _, killed := range []bool{false, true} {
 		path := filepath.Join(t.TempDir(), "m.db")
 		f, random := open(t, path), rand.New(rand.NewPCG(1, 2))
-		must(t, f.Update(t.Context(), func(tx *sql.Tx) (err error) {
+		must(t, f.Update(t.Context(), func(tx *memfile.Tx) {
 			for range 3000 { // in an order and of sizes that move rows between pages
 				id := random.IntN(1000)
 				text := fmt.Sprint(random.Int(), strings.Repeat([]string{" secret", " public", " public"}[id%3], 1+random.IntN(40)))
-				err = errors.Join(err, run(`REPLACE INTO notes VALUES (?, ?)`, id, text)(tx))
+				tx.Exec(`REPLACE INTO notes VALUES (?, ?)`, id, text)
 			}
-			return err
 		}))
 		const forget = `DELETE FROM notes WHERE id % 3 = 0`
 		if killed { // between Erase's commit and its vacuum
@@ -131,7 +131,7 @@ func TestASecondWriterIsRefused(t *testing.T) {
 	if err := second.Update(t.Context(), add("second")); err == nil || !strings.Contains(err.Error(), "another writer") {
 		t.Errorf("got %v", err)
 	}
-	expect(t, second, "first")
+	expect(t, path, "first")
 }
 
 func TestOtherFilesAreRefusedByNameAndLeftAlone(t *testing.T) {
@@ -155,10 +155,10 @@ func TestOtherFilesAreRefusedByNameAndLeftAlone(t *testing.T) {
 	} {
 		path := filepath.Join(t.TempDir(), "m.db")
 		must(t, os.WriteFile(path, tc.content, 0o666))
-		f, err := memfile.Open(t.Context(), path, tc.format)
+		f, err := memfile.Open(t.Context(), path, tc.format, true, readNothing)
 		if tc.want == "" {
 			must(t, err)
-			expect(t, f, "Ada moved to Lima.")
+			expect(t, path, "Ada moved to Lima.")
 			must(t, f.Close())
 		} else if !fault.IsInput(err) || !strings.Contains(err.Error(), tc.want) || !strings.Contains(err.Error(), path) {
 			t.Errorf("got %v, want %q", err, tc.want)
@@ -169,7 +169,7 @@ func TestOtherFilesAreRefusedByNameAndLeftAlone(t *testing.T) {
 	}
 	dir := t.TempDir()
 	for _, path := range []string{"", dir, filepath.Join(dir, "absent")} {
-		if _, err := memfile.OpenExisting(t.Context(), path, notes); !fault.IsInput(err) {
+		if _, err := memfile.Open(t.Context(), path, notes, false, readNothing); !fault.IsInput(err) {
 			t.Errorf("%q: got %v", path, err)
 		}
 	}

@@ -3,11 +3,12 @@
 package memfile_test
 
 import (
-	"database/sql"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/memroll/memroll/internal/memory/memfile"
 )
 
 func expectMode(t *testing.T, path string, want fs.FileMode) {
@@ -23,10 +24,9 @@ func TestANewFileAndItsJournalAreTheOwnersAlone(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "new", "m.db")
 	f := open(t, path)
 	expectMode(t, path, 0o600)
-	must(t, f.Erase(t.Context(), func(tx *sql.Tx) error {
-		err := add("secret")(tx)
+	must(t, f.Erase(t.Context(), func(tx *memfile.Tx) {
+		add("secret")(tx)
 		expectMode(t, path+"-journal", 0o600)
-		return err
 	}))
 	expectMode(t, path, 0o600)
 }

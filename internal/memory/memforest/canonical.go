@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/memory/ask"
 )
 
@@ -37,25 +39,9 @@ func (s *processor) canonicalise(ctx context.Context) error {
 			earlier.items = fresh[:i]
 			near = s.neighbours(x, earlier.near(x.vector, s.settings.SameFact))
 		}
-		if len(near) == 0 {
-			continue
+		if len(near) > 0 {
+			jobs = append(jobs, s.judge(x, near))
 		}
-		jobs = append(jobs, func(ctx context.Context) (func() error, error) {
-			type verdict struct{ Same int }
-			v, _, err := ask.JSON(ctx, s.Model, judgeCall(x, near), func(v *verdict) error {
-				if v.Same < 0 || v.Same > len(near) {
-					return fmt.Errorf("the number must be from 0 to %d", len(near))
-				}
-				return nil
-			})
-			return func() error {
-				x.Verdict, s.changed[x.id] = distinct, true
-				if v.Same > 0 {
-					x.Verdict = near[v.Same-1].id
-				}
-				return nil
-			}, err
-		})
 	}
 	if err := s.run(ctx, fmt.Sprintf("facts to compare with their neighbours: %d", len(jobs)), jobs); err != nil {
 		return err
@@ -79,16 +65,27 @@ func (s *processor) canonicalise(ctx context.Context) error {
 	return s.save(ctx)
 }
 
+// judge has the model say which of its neighbours a fact repeats.
+func (s *processor) judge(x *fact, near []*fact) job {
+	return func(ctx context.Context) (func(), error) {
+		type verdict struct{ Same int }
+		v, _, err := ask.JSON(ctx, s.Model, judgeCall(x, near), func(v *verdict) error {
+			if v.Same < 0 || v.Same > len(near) {
+				return fmt.Errorf("the number must be from 0 to %d", len(near))
+			}
+			return nil
+		})
+		same := distinct
+		if v.Same > 0 {
+			same = near[v.Same-1].id
+		}
+		return func() { x.Verdict, s.changed[x.id] = same, true }, err
+	}
+}
+
 // partitionFacts returns the facts that are canonical and those that are not, by id.
 func (f *Forest) partitionFacts() (stored, fresh []*fact) {
-	for _, x := range inOrder(f.facts) {
-		if x.Canonical {
-			stored = append(stored, x)
-		} else {
-			fresh = append(fresh, x)
-		}
-	}
-	return stored, fresh
+	return lo.FilterReject(inOrder(f.facts), func(x *fact, _ int) bool { return x.Canonical })
 }
 
 // knownDistinct reports whether two facts differ, whatever their words.
@@ -137,14 +134,8 @@ func (f *Forest) reindex(grown growth) {
 }
 
 func (f *Forest) neighbours(x *fact, among []*fact) (near []*fact) {
-	var alike []*fact
-	for _, y := range among {
-		if cosine(x.vector, y.vector) >= f.settings.SameFact {
-			alike = append(alike, y)
-		}
-	}
-	for _, y := range top(alike, nearestFacts, func(y *fact) float64 { return cosine(x.vector, y.vector) }) {
-		if len(near) < judgedFacts && !knownDistinct(x, y.item) {
+	for _, y := range top(among, nearestFacts, func(y *fact) float64 { return cosine(x.vector, y.vector) }) {
+		if y.score >= f.settings.SameFact && len(near) < judgedFacts && !knownDistinct(x, y.item) {
 			near = append(near, y.item)
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/memory/memforest/tree"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -63,18 +65,17 @@ func (c *cell) span() (s tree.Span) {
 
 // text gives dates in the form in which the model is to write them.
 func (c *cell) text() string {
-	passages := make([]task.Passage, len(c.Pieces))
-	for i, p := range c.Pieces {
-		passages[i] = task.Passage{Title: p.Title, Time: p.Time, Speaker: p.Speaker, Text: p.Text}
-	}
+	passages := lo.Map(c.Pieces, func(p piece, _ int) task.Passage {
+		return task.Passage{Title: p.Title, Time: p.Time, Speaker: p.Speaker, Text: p.Text}
+	})
 	return memsys.Transcript(passages, "Monday 2006-01-02 15:04")
 }
 
-func (c *cell) refs() (refs []Ref) {
-	for _, p := range c.Pieces {
-		refs = append(refs, Ref{c.Session, p.Turn})
-	}
-	return refs
+// turnsOf returns each turn of the cells once, in order.
+func turnsOf(cells ...*cell) []Ref {
+	return lo.Uniq(lo.FlatMap(cells, func(c *cell, _ int) []Ref {
+		return lo.Map(c.Pieces, func(p piece, _ int) Ref { return Ref{c.Session, p.Turn} })
+	}))
 }
 
 // digests returns those of all the turns that the forest holds.
@@ -106,26 +107,34 @@ func identify(d task.Document) (Ref, string) {
 	return Ref{valid(sessionOf(d)), valid(d.ID)}, fmt.Sprintf("%.12x", digest)
 }
 
-// Add takes in turns or documents, in any order of time, and returns how many
-// were new. It skips those that are blank, that the forest has, or that it was
-// told to forget. If one has the session and id of another, nothing is added.
-func (f *Forest) Add(ctx context.Context, documents []task.Document) (added int, err error) {
+// Added is what an Add or a Merge brought.
+type Added struct {
+	// Turns counts those that were new, and Forgotten those that were left out, as the forest had forgotten them.
+	Turns, Forgotten int
+	// Renamed has the new names of merged sessions whose own names other sessions had.
+	Renamed map[string]string
+}
+
+// Add takes in turns or documents, in any order of time. It skips those that are
+// blank, that the forest has, or that it was told to forget. If one has the
+// session and id of another, nothing is added.
+func (f *Forest) Add(ctx context.Context, documents []task.Document) (added Added, _ error) {
 	held := f.digests()
 	var cells []*cell
 	open := map[string]*cell{}
 	for _, d := range documents {
-		if strings.TrimSpace(d.Title+d.Text) == "" {
-			continue
-		}
 		ref, digest := identify(d)
-		if held[ref] == digest || f.forgotten[tombstone(ref.Session, digest, d.Time)] {
+		switch {
+		case strings.TrimSpace(d.Title+d.Text) == "" || held[ref] == digest:
 			continue
-		}
-		if held[ref] != "" {
-			return 0, fault.Inputf("session %q already has another turn with the id %q; rename the session or the turn, or forget the old one first", ref.Session, ref.Turn)
+		case f.forgotten[tombstone(ref.Session, digest, d.Time)]:
+			added.Forgotten++
+			continue
+		case held[ref] != "":
+			return Added{}, fault.Inputf("session %q already has another turn with the id %q; rename the session or the turn, or forget the old one first", ref.Session, ref.Turn)
 		}
 		held[ref] = digest
-		added++
+		added.Turns++
 		for i, text := range parts(valid(d.Text), f.settings.CellChars) {
 			p := piece{ref.Turn, digest, valid(d.Title), oneLine(d.Speaker), d.Time, text}
 			if open[ref.Session] == nil || i > 0 || f.ends(open[ref.Session], p) {
@@ -135,17 +144,13 @@ func (f *Forest) Add(ctx context.Context, documents []task.Document) (added int,
 			open[ref.Session].Pieces = append(open[ref.Session].Pieces, p)
 		}
 	}
-	if added == 0 {
-		return 0, nil
+	if added.Turns == 0 {
+		return added, nil
 	}
 	for _, c := range cells {
 		c.id = f.newID()
 		f.cells[c.id] = c
-		s := f.named[name{session, c.Session}]
-		if s == nil {
-			s = f.newScope(name{session, c.Session})
-		}
-		s.Put(c.id, c.span())
+		f.scopeNamed(name{session, c.Session}).Put(c.id, c.span())
 	}
 	f.state.Pending = true
 	return added, f.save(ctx)
@@ -156,10 +161,8 @@ func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
 // ends reports whether next belongs in a new cell.
 func (f *Forest) ends(c *cell, next piece) bool {
-	size := utf8.RuneCountInString(next.Text)
-	for _, p := range c.Pieces {
-		size += utf8.RuneCountInString(p.Text)
-	}
+	length := func(p piece) int { return utf8.RuneCountInString(p.Text) }
+	size := lo.SumBy(c.Pieces, length) + length(next)
 	last, text := c.Pieces[len(c.Pieces)-1].Time, strings.ToLower(next.Text)
 	return len(c.Pieces) >= f.settings.CellTurns || size > f.settings.CellChars ||
 		!last.IsZero() && !next.Time.IsZero() && next.Time.Sub(last).Abs() > f.settings.CellGap ||

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/memforest/tree"
 )
@@ -20,11 +22,11 @@ const assistantFacts = 4
 var roles = []string{"event", "state", "preference", "constraint", "plan", "detail", "reference"}
 
 // extraction is a model's reply.
-type extraction struct {
-	Facts []struct {
-		Text, Speaker, From, To string
-		Tags
-	}
+type extraction struct{ Facts []statement }
+
+type statement struct {
+	Text, Speaker, From, To string
+	Tags
 }
 
 // extract reads each cell that has not been read, and makes a fact of each mention.
@@ -35,13 +37,10 @@ func (s *processor) extract(ctx context.Context) error {
 		if c.Extracted {
 			continue
 		}
-		jobs = append(jobs, func(ctx context.Context) (func() error, error) {
+		jobs = append(jobs, func(ctx context.Context) (func(), error) {
 			reply, ok, err := ask.JSON(ctx, s.Model, extractCall(s.settings.CellFacts, c.text()), (*extraction).check)
 			drafts := c.mentions(reply, s.settings.CellFacts, byRole[c.Session])
-			return func() error {
-				c.Extracted, c.Unparsed, c.Drafts, s.changed[c.id] = true, !ok, drafts, true
-				return nil
-			}, err
+			return func() { c.Extracted, c.Unparsed, c.Drafts, s.changed[c.id] = true, !ok, drafts, true }, err
 		})
 	}
 	if err := s.run(ctx, fmt.Sprintf("cells to extract facts from: %d", len(jobs)), jobs); err != nil {
@@ -59,12 +58,7 @@ func (s *processor) extract(ctx context.Context) error {
 
 // check refuses facts that all lack a text, which would pass for a cell with none.
 func (e *extraction) check() error {
-	for _, x := range e.Facts {
-		if oneLine(x.Text) != "" {
-			return nil
-		}
-	}
-	if len(e.Facts) > 0 {
+	if len(e.Facts) > 0 && lo.EveryBy(e.Facts, func(x statement) bool { return oneLine(x.Text) == "" }) {
 		return errors.New(`each fact needs its "text"`)
 	}
 	return nil
@@ -96,13 +90,10 @@ func (c *cell) mentions(e extraction, most int, byRole bool) (all []mention) {
 	return all[:min(len(all), most)]
 }
 
-func tidy(tags []string, most int) (kept []string) {
-	for _, tag := range tags {
-		if line := oneLine(tag); line != "" && len(kept) < most {
-			kept = union(kept, line)
-		}
-	}
-	return kept
+// tidy returns the first few distinct tags that are not blank.
+func tidy(tags []string, most int) []string {
+	lines := lo.Map(tags, func(tag string, _ int) string { return oneLine(tag) })
+	return lo.Take(lo.Uniq(lo.Compact(lines)), most)
 }
 
 // period reads two dates, each a day, a month or a year, or neither.

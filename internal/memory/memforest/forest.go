@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/memory/memfile"
 	"github.com/memroll/memroll/internal/memory/memsys"
 )
@@ -80,14 +82,10 @@ func (f *Forest) newID() int {
 
 // inOrder returns a map's values by key, as no result may depend on a map's order.
 func inOrder[K cmp.Ordered, V any](m map[K]V) []V {
-	values := make([]V, 0, len(m))
-	for _, key := range slices.Sorted(maps.Keys(m)) {
-		values = append(values, m[key])
-	}
-	return values
+	return lo.Map(slices.Sorted(maps.Keys(m)), func(key K, _ int) V { return m[key] })
 }
 
 // oneLine keeps a text from passing for several entries of a list.
 func oneLine(text string) string {
-	return strings.Join(strings.Fields(strings.ToValidUTF8(text, "\uFFFD")), " ")
+	return strings.Join(strings.Fields(valid(text)), " ")
 }

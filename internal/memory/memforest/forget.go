@@ -21,18 +21,6 @@ func tombstone(session, digest string, said time.Time) string {
 	return fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%q %s", stemOf(session), digest)))
 }
 
-// Forgotten counts the documents that [Forest.Add] would skip as forgotten.
-func (f *Forest) Forgotten(documents []task.Document) (turns int) {
-	held := f.digests()
-	for _, d := range documents {
-		ref, digest := identify(d)
-		if held[ref] != digest && f.forgotten[tombstone(ref.Session, digest, d.Time)] {
-			turns++
-		}
-	}
-	return turns
-}
-
 // Restore lets [Forest.Add] take documents that were forgotten. It is saved with the next change.
 func (f *Forest) Restore(documents []task.Document) {
 	for _, d := range documents {
@@ -81,7 +69,8 @@ func (f *Forest) remove(gone func(session string, p piece) bool) (turns int) {
 			f.retract(f.facts[id], c)
 		}
 		*c, f.changed[c.id] = cell{id: c.id, Session: c.Session, Pieces: kept, facts: map[int]bool{}}, true
-		if s := f.named[name{session, c.Session}]; len(kept) > 0 {
+		s := f.named[name{session, c.Session}]
+		if len(kept) > 0 {
 			s.Put(c.id, c.span())
 		} else {
 			f.take(s, c.id)

@@ -26,8 +26,8 @@ func TestAForgottenTurnStaysOutUntilItIsRestored(t *testing.T) {
 
 	f := create(t, path)
 	again := slices.Concat(first, said("renamed", 2, "Cy likes gin.", secret), untimed(said("undated", 0, "Di likes rum.", secret)))
-	skipped := f.Forgotten(again)
-	s.ingest(t, f, again...)
+	skipped := must(f.Add(t.Context(), again))(t).Forgotten
+	s.process(t, f)
 	if want := []Ref{{"kept", "0"}, {"renamed", "0"}, {"undated", "0"}}; skipped != 4 || !slices.Equal(f.Turns(), want) {
 		t.Errorf("%d turns are counted as forgotten, and the forest has %v; want 4 and %v", skipped, f.Turns(), want)
 	}
@@ -35,11 +35,11 @@ func TestAForgottenTurnStaysOutUntilItIsRestored(t *testing.T) {
 		t.Error("the forgotten text is in the forest, its file or a prompt")
 	}
 
-	if added := must(f.Add(t.Context(), slices.Concat(said("later", 3, secret), untimed(said("other", 0, secret)))))(t); added != 2 {
+	if added := must(f.Add(t.Context(), slices.Concat(said("later", 3, secret), untimed(said("other", 0, secret)))))(t).Turns; added != 2 {
 		t.Errorf("of two turns that say it anew, %d were added", added)
 	}
 	f.Restore(first[:2])
-	if added := must(f.Add(t.Context(), first))(t); added != 1 || len(create(t, path).forgotten) != 1 {
+	if added := must(f.Add(t.Context(), first))(t).Turns; added != 1 || len(create(t, path).forgotten) != 1 {
 		t.Errorf("restoring one turn added %d, or was not saved", added)
 	}
 }
@@ -65,7 +65,7 @@ func TestSavedTombstonesAreStillKnown(t *testing.T) {
 	t.Parallel()
 	f := create(t, fixture(t, `INSERT INTO state VALUES (2, '{"forgotten": ["a264b18f3f088de480a0e8de", "a1cf2b9493524db40d243795"]}')`))
 	turns := slices.Concat(said("x", 9, "Ada saw Zanzibar."), untimed(said("y", 0, "Bo left Zanzibar.")))
-	if added := must(f.Add(t.Context(), turns))(t); added != 0 {
+	if added := must(f.Add(t.Context(), turns))(t).Turns; added != 0 {
 		t.Errorf("%d forgotten turns came back", added)
 	}
 }

@@ -207,7 +207,7 @@ func TestMergingKeepsSummariesRenamesClashesAndCanBeRepeated(t *testing.T) {
 	f := s.ingest(t, New(defaults()), slices.Concat(append(moves[:6:6], said("chat", 1, "Ada likes tea."))...)...)
 
 	merged := must(f.Merge(t.Context(), create(t, path), "lexical128"))(t)
-	if s.process(t, f); !reflect.DeepEqual(merged, Merged{25, 0, map[string]string{"chat": "chat~2"}}) || s.calls["extract"] > 0 {
+	if s.process(t, f); !reflect.DeepEqual(merged, Added{25, 0, map[string]string{"chat": "chat~2"}}) || s.calls["extract"] > 0 {
 		t.Errorf("got %+v after %v", merged, s.calls)
 	}
 	if heard := strings.Join(s.heard, "\n"); strings.Contains(heard, "# Subject\nsession") || !strings.Contains(heard, "# Subject\nentity ada") {

@@ -7,18 +7,8 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/memroll/memroll/internal/memory/memforest/tree"
+	"github.com/samber/lo"
 )
-
-// Merged is what a merge brought.
-type Merged struct {
-	// Turns counts those that were new.
-	Turns int `json:"turns"`
-	// Forgotten counts those that were left out, as this forest had forgotten them.
-	Forgotten int `json:"forgotten"`
-	// Renamed has the new names of sessions whose own names other sessions had.
-	Renamed map[string]string `json:"renamed,omitempty"`
-}
 
 // Merge takes over all that other holds, and nothing is extracted again. Trees
 // that only other has keep their summaries. Of two trees of one session or
@@ -30,9 +20,9 @@ type Merged struct {
 // kept out from now on, but a merge erases no turn that this forest holds.
 //
 // other is closed and used up, and its file is left as it is.
-func (f *Forest) Merge(ctx context.Context, other *Forest, embedder string) (Merged, error) {
+func (f *Forest) Merge(ctx context.Context, other *Forest, embedder string) (Added, error) {
 	if err := other.Close(); err != nil {
-		return Merged{}, err
+		return Added{}, err
 	}
 	held := f.digests()
 	names := f.sessionNames(held, other)
@@ -41,7 +31,7 @@ func (f *Forest) Merge(ctx context.Context, other *Forest, embedder string) (Mer
 	maps.Copy(f.forgotten, other.forgotten)
 	f.forgottenChanged = f.forgottenChanged || len(other.forgotten) > 0
 	if len(other.cells) == 0 {
-		return Merged{Forgotten: forgotten}, f.save(ctx)
+		return Added{Forgotten: forgotten}, f.save(ctx)
 	}
 	if f.state.Dimensions == 0 && other.state.Embedder == embedder {
 		f.state.Embedder, f.state.Dimensions = embedder, other.state.Dimensions
@@ -49,7 +39,7 @@ func (f *Forest) Merge(ctx context.Context, other *Forest, embedder string) (Mer
 	if f.state.Embedder != other.state.Embedder || f.state.Dimensions != other.state.Dimensions {
 		other.dropVectors()
 	}
-	merged := Merged{Turns: len(other.digests()), Forgotten: forgotten, Renamed: map[string]string{}}
+	merged := Added{Turns: len(other.digests()), Forgotten: forgotten, Renamed: map[string]string{}}
 
 	// One offset for all ids keeps the order of leaves, and the id below them names the batch.
 	base := f.newID()
@@ -80,9 +70,9 @@ func (f *Forest) Merge(ctx context.Context, other *Forest, embedder string) (Mer
 		if s.Kind == session {
 			s.Key = names[s.Key]
 		}
-		if err := f.importTree(s, base); err != nil {
-			return Merged{}, err
-		}
+		s.id += base
+		s.Renumber(base)
+		f.importTree(s)
 	}
 	f.review()
 	f.state.Cost.Add(other.state.Cost)
@@ -90,38 +80,18 @@ func (f *Forest) Merge(ctx context.Context, other *Forest, embedder string) (Mer
 	return merged, f.save(ctx)
 }
 
-// importTree adds a copy of another forest's tree, whose items are here under ids higher by base.
-func (f *Forest) importTree(from *scope, base int) error {
-	var rows []tree.Row
-	for _, n := range from.Inner() {
-		row := n.Row()
-		for i := range row.Children {
-			if row.Level == 1 {
-				row.Children[i] += base
-			}
+// importTree takes over another forest's tree, whose items are here already.
+func (f *Forest) importTree(s *scope) {
+	if ours := f.named[s.name]; ours != nil {
+		if ours.Len() >= s.Len() {
+			ours.PutAll(s.Tree)
+			return
 		}
-		rows = append(rows, row)
+		s.PutAll(ours.Tree)
+		f.dropScope(ours)
 	}
-	large, err := f.restoreScope(from.id+base, from.name, from.Fanout(), rows)
-	if err != nil {
-		return fmt.Errorf("copying a tree: %w", err)
-	}
-	small := f.named[from.name]
-	if small != nil && small.Len() >= large.Len() {
-		large, small = small, large
-	} else {
-		if small != nil {
-			f.dropScope(small)
-		}
-		f.enter(large)
-		f.changed[large.id] = true
-	}
-	if small != nil {
-		for leaf := range small.Nodes(0) {
-			large.Put(leaf.ID, leaf.Span)
-		}
-	}
-	return nil
+	f.enter(s)
+	f.changed[s.id] = true
 }
 
 var renamed = regexp.MustCompile(`(~\d+)+$`)
@@ -133,36 +103,20 @@ func stemOf(session string) string { return renamed.ReplaceAllString(session, ""
 // are one if their names are alike apart from a ~2, they share a turn, and none
 // of their turns differ under one id. Any other gets a name that is free.
 func (f *Forest) sessionNames(held map[Ref]string, other *Forest) map[string]string {
-	theirs, byStem := map[string]map[string]string{}, map[string][]string{}
-	for ref, digest := range other.digests() {
-		if theirs[ref.Session] == nil {
-			theirs[ref.Session] = map[string]string{}
-		}
-		theirs[ref.Session][ref.Turn] = digest
-	}
-	for _, s := range inOrder(f.scopes) {
-		if stem := stemOf(s.Key); s.Kind == session {
-			byStem[stem] = append(byStem[stem], s.Key)
-		}
-	}
+	digests := other.digests()
+	theirs := lo.GroupBy(lo.Keys(digests), func(r Ref) string { return r.Session })
+	byStem := lo.GroupByMap(f.scopesOf(session), func(s *scope) (string, string) { return stemOf(s.Key), s.Key })
 	names, taken := map[string]string{}, map[string]bool{}
 	for _, own := range slices.Sorted(maps.Keys(theirs)) {
-		stem, here := stemOf(own), own
-		at := slices.IndexFunc(byStem[stem], func(ours string) (shared bool) {
-			for turn, digest := range theirs[own] {
-				known := held[Ref{ours, turn}]
-				shared = shared || known == digest
-				if known != "" && known != digest {
-					return false
-				}
-			}
-			return shared && !taken[ours]
+		here, same := lo.Find(byStem[stemOf(own)], func(ours string) bool {
+			shared := lo.Filter(theirs[own], func(r Ref, _ int) bool { return held[Ref{ours, r.Turn}] != "" })
+			return !taken[ours] && len(shared) > 0 && lo.EveryBy(shared, func(r Ref) bool { return held[Ref{ours, r.Turn}] == digests[r] })
 		})
-		if at >= 0 {
-			here = byStem[stem][at]
-		}
-		for n := 2; at < 0 && (taken[here] || f.named[name{session, here}] != nil); n++ {
-			here = fmt.Sprintf("%s~%d", stem, n)
+		if !same {
+			here = own
+			for n := 2; taken[here] || f.named[name{session, here}] != nil; n++ {
+				here = fmt.Sprintf("%s~%d", stemOf(own), n)
+			}
 		}
 		names[own], taken[here] = here, true
 	}

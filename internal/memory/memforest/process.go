@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/memroll/memroll/internal/inference/retrieval"
@@ -23,6 +24,8 @@ type processor struct {
 	*Forest
 	ask.Models
 	usage memsys.Usage
+	// unusable is why a job's result could not be applied or saved.
+	unusable error
 }
 
 // Process does the work that changes have left: it extracts facts, merges those
@@ -44,7 +47,7 @@ func (f *Forest) Process(ctx context.Context, m ask.Models) (memsys.Usage, error
 }
 
 // job calls a model, and returns the change that follows from the reply.
-type job func(context.Context) (apply func() error, err error)
+type job func(context.Context) (apply func(), err error)
 
 // run runs the jobs side by side. One transaction saves all of those that
 // finished during the one before, so the disk does not set the pace.
@@ -58,11 +61,11 @@ func (s *processor) run(ctx context.Context, stage string, jobs []job) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	type result struct {
-		apply func() error
+		apply func()
 		usage memsys.Usage
 	}
 	results := make(chan result, len(jobs))
-	var failed, unsaved error
+	var failed error
 	go func() {
 		defer close(results)
 		g, ctx := errgroup.WithContext(ctx)
@@ -83,20 +86,20 @@ func (s *processor) run(ctx context.Context, stage string, jobs []job) error {
 		failed = g.Wait()
 	}()
 	for r := range results {
-		if unsaved != nil {
+		if s.unusable != nil {
 			continue
 		}
 		s.usage.Add(r.usage)
 		s.state.Cost.Add(r.usage)
-		unsaved = r.apply()
-		if unsaved == nil && len(results) == 0 {
-			unsaved = s.save(ctx)
+		r.apply()
+		if s.unusable == nil && len(results) == 0 {
+			s.unusable = s.save(ctx)
 		}
-		if unsaved != nil {
+		if s.unusable != nil {
 			cancel()
 		}
 	}
-	return cmp.Or(unsaved, failed)
+	return cmp.Or(s.unusable, failed)
 }
 
 // embedding is a text, and what to do with its vector.
@@ -111,22 +114,18 @@ const embedBatch = 256
 func (s *processor) embedAll(ctx context.Context, all []embedding) error {
 	var jobs []job
 	for batch := range slices.Chunk(all, embedBatch) {
-		jobs = append(jobs, func(ctx context.Context) (func() error, error) {
-			texts := make([]string, len(batch))
-			for i, e := range batch {
-				texts[i] = e.text
-			}
-			vectors, err := retrieval.Embed(ctx, s.Embedder, texts...)
+		jobs = append(jobs, func(ctx context.Context) (func(), error) {
+			vectors, err := retrieval.Embed(ctx, s.Embedder, lo.Map(batch, func(e embedding, _ int) string { return e.text })...)
 			vectors = retrieval.Units(vectors)
-			return func() error {
-				if err := s.checkSize(vectors[0]); err != nil {
-					return err
+			return func() {
+				s.unusable = s.checkSize(vectors[0])
+				if s.unusable != nil {
+					return
 				}
 				s.state.Embedder, s.state.Dimensions = s.EmbedderName, len(vectors[0])
 				for i, e := range batch {
 					e.set(vectors[i])
 				}
-				return nil
 			}, err
 		})
 	}

@@ -47,12 +47,8 @@ func (s *processor) refresh(t *scope, n *tree.Node) job {
 	}
 	if len(n.Children) == 1 {
 		// The root of one leaf has nothing to add to it.
-		return func(context.Context) (func() error, error) {
-			return func() error {
-				set(s.summaryOf(t, n.Children[0]))
-				return nil
-			}, nil
-		}
+		text := s.summaryOf(t, n.Children[0])
+		return func(context.Context) (func(), error) { return func() { set(text) }, nil }
 	}
 	return s.summary(t.Kind, t.label(), s.describeChildren(t, n), set)
 }
@@ -66,7 +62,7 @@ func (s *processor) summary(kind, label string, entries []string, set func(strin
 	if kind == entity {
 		words = s.settings.EntityWords
 	}
-	return func(ctx context.Context) (func() error, error) {
+	return func(ctx context.Context) (func(), error) {
 		var text string
 		for call := summaryCall(label, words, entries); text == "" && call.Try < 2; call.Try++ {
 			reply, err := s.Model.Ask(ctx, call)
@@ -79,10 +75,7 @@ func (s *processor) summary(kind, label string, entries []string, set func(strin
 			ask.Charge(ctx, memsys.Usage{Unparsed: 1})
 			text = oneLine(strings.Join(entries, " "))
 		}
-		return func() error {
-			set(parts(text, words*charsPerWord)[0])
-			return nil
-		}, nil
+		return func() { set(parts(text, words*charsPerWord)[0]) }, nil
 	}
 }
 
@@ -125,9 +118,7 @@ func (f *Forest) Rebuild(ctx context.Context, embedder string) error {
 		if old := s.Tree; old.Fanout() != f.fanout(s.Kind) {
 			s.Tree, f.changed[s.id] = tree.New(f.fanout(s.Kind)), true
 			s.OnChange = old.OnChange
-			for leaf := range old.Nodes(0) {
-				s.Put(leaf.ID, leaf.Span)
-			}
+			s.PutAll(old)
 		}
 	}
 	f.state.Embedder, f.state.Rebuilding = embedder, true

@@ -6,9 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/viterin/vek/vek32"
+	"github.com/samber/lo"
 
 	"github.com/memroll/memroll/internal/inference/retrieval"
+	"github.com/memroll/memroll/internal/memory/memforest/tree"
 )
 
 // The rules of scenes. A score is a cosine plus a bonus that fades with time.
@@ -41,11 +42,8 @@ func (x *fact) domain() string {
 // centroid is worked out from the members, so that it keeps no trace of one that is gone.
 func (f *Forest) centroid(s *scope) []float32 {
 	if s.centroid == nil {
-		sum := make([]float32, f.state.Dimensions)
-		for leaf := range s.Nodes(0) {
-			vek32.Add_Inplace(sum, f.facts[leaf.ID].sceneVector)
-		}
-		s.centroid = retrieval.Unit(sum)
+		leaves := slices.Collect(s.Nodes(0))
+		s.centroid = retrieval.Centroid(lo.Map(leaves, func(leaf *tree.Node, _ int) []float32 { return f.facts[leaf.ID].sceneVector }))
 	}
 	return s.centroid
 }
@@ -67,10 +65,8 @@ func (r scenes) of(domain string) *shortlist[*scope] {
 // that hold any of the batch with those that are alike.
 func (f *Forest) routeScenes(batch []*fact) {
 	r := scenes{f, map[string]*shortlist[*scope]{}}
-	for _, s := range inOrder(f.scopes) {
-		if s.Kind == scene {
-			r.of(s.Key).add(s)
-		}
+	for _, s := range f.scopesOf(scene) {
+		r.of(s.Key).add(s)
 	}
 	waiting := slices.DeleteFunc(inOrder(f.facts), func(x *fact) bool { return len(x.scenes) > 0 })
 	if len(r.byDomain) == 0 {
@@ -98,7 +94,7 @@ func (f *Forest) routeScenes(batch []*fact) {
 }
 
 func (r scenes) open(x *fact) {
-	s := r.newScope(name{scene, x.domain()})
+	s := r.scopeNamed(name{scene, x.domain()})
 	r.of(s.Key).add(s)
 	x.join(s)
 }

@@ -22,7 +22,7 @@ func (p planter) fact(domain string, day int, cos float64, axis int) *fact {
 }
 
 func (p planter) scene(size int, cos float64, axis int) {
-	s := p.newScope(name{scene, "work"})
+	s := p.scopeNamed(name{scene, "work"})
 	for range size {
 		p.fact("work", 1, cos, axis).join(s)
 	}

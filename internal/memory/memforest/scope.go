@@ -1,7 +1,10 @@
 package memforest
 
 import (
+	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/memroll/memroll/internal/memory/memforest/tree"
 )
@@ -30,16 +33,20 @@ type scope struct {
 }
 
 func (f *Forest) fanout(kind string) int {
-	switch kind {
-	case session:
-		return f.settings.SessionFanout
-	case entity:
-		return f.settings.EntityFanout
-	}
-	return f.settings.SceneFanout
+	return map[string]int{session: f.settings.SessionFanout, entity: f.settings.EntityFanout, scene: f.settings.SceneFanout}[kind]
 }
 
-func (f *Forest) newScope(n name) *scope {
+// scopesOf returns the scopes of a kind, by id.
+func (f *Forest) scopesOf(kind string) []*scope {
+	return slices.DeleteFunc(inOrder(f.scopes), func(s *scope) bool { return s.Kind != kind })
+}
+
+// scopeNamed returns a session's or an entity's scope, and makes it if there is none.
+// Scenes have no name of their own, so each is a new one.
+func (f *Forest) scopeNamed(n name) *scope {
+	if s := f.named[n]; s != nil {
+		return s
+	}
 	s := &scope{id: f.newID(), name: n, Tree: tree.New(f.fanout(n.Kind))}
 	f.enter(s)
 	return s
@@ -95,15 +102,13 @@ func (f *Forest) span(kind string, item int) (tree.Span, bool) {
 }
 
 // describeChildren returns each child of a node of s on one line, with its time.
-func (f *Forest) describeChildren(s *scope, parent *tree.Node) (lines []string) {
-	for _, n := range parent.Children {
+func (f *Forest) describeChildren(s *scope, parent *tree.Node) []string {
+	return lo.Map(parent.Children, func(n *tree.Node, _ int) string {
 		if n.Level == 0 && s.Kind != session {
-			lines = append(lines, f.facts[n.ID].line())
-		} else {
-			lines = append(lines, tagged(n.Span.String(), f.summaryOf(s, n)))
+			return f.facts[n.ID].line()
 		}
-	}
-	return lines
+		return tagged(n.Span.String(), f.summaryOf(s, n))
+	})
 }
 
 // summaryOf returns a node's summary, or a fact's own text.

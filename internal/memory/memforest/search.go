@@ -1,28 +1,20 @@
 package memforest
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/memroll/memroll/internal/inference/retrieval"
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/memforest/tree"
 )
-
-// Evidence is a fact after its times, or the text of a cell that gave none.
-type Evidence struct {
-	Text string `json:"text"`
-	// Turns are all that the model had in front of it when it wrote the fact.
-	Turns []Ref `json:"turns"`
-	// Score is the cosine to the question.
-	Score float64 `json:"score"`
-	// Order numbers the occasions on which it was said, among those of all that a
-	// search found. It is empty if their times alone put them in order.
-	Order []int `json:"order,omitempty"`
-}
 
 // Mode is how the trees are browsed.
 type Mode int
@@ -105,10 +97,10 @@ func (f *Forest) vector(id int) []float32 {
 
 // recall returns the trees whose root and best fact are nearest to the
 // question, then the user's, and those of the speakers that it names.
-func (s search) recall() (recalled []*scope) {
+func (s search) recall() []*scope {
 	// A scene of one fact adds nothing to that fact's session.
 	indexed := slices.DeleteFunc(inOrder(s.scopes), func(t *scope) bool { return t.Kind == scene && t.Len() == 1 })
-	for _, t := range top(indexed, s.settings.Trees, func(t *scope) float64 {
+	nearest := top(indexed, s.settings.Trees, func(t *scope) float64 {
 		best := -1.0
 		for leaf := range t.Nodes(0) {
 			for _, id := range s.items(leaf.ID) {
@@ -116,16 +108,12 @@ func (s search) recall() (recalled []*scope) {
 			}
 		}
 		return (cosine(s.question.vector, t.Root().Vector) + best) / 2
-	}) {
-		recalled = append(recalled, t.item)
-	}
+	})
 	words := "_" + fromUser + "_" + keyOf(s.question.text) + "_"
-	for _, t := range indexed {
-		if t.Kind == entity && strings.Contains(words, "_"+t.Key+"_") && s.prominence(t.Key) == speaker && !slices.Contains(recalled, t) {
-			recalled = append(recalled, t)
-		}
-	}
-	return recalled
+	speakers := lo.Filter(indexed, func(t *scope, _ int) bool {
+		return t.Kind == entity && strings.Contains(words, "_"+t.Key+"_") && s.prominence(t.Key) == speaker
+	})
+	return lo.Union(lo.Map(nearest, func(t scored[*scope], _ int) *scope { return t.item }), speakers)
 }
 
 func (s search) beam() int {
@@ -158,7 +146,8 @@ func (s search) plan(ctx context.Context, trees []*scope) (plans []plan, _ error
 			if q.Tree < 1 || q.Tree > len(large) {
 				continue
 			}
-			if t, text := large[q.Tree-1], oneLine(q.Query); text != "" && len(written[t]) < queriesPerTree && !slices.Contains(written[t], text) {
+			t, text := large[q.Tree-1], oneLine(q.Query)
+			if text != "" && len(written[t]) < queriesPerTree && !slices.Contains(written[t], text) {
 				written[t], texts, plans = append(written[t], text), append(texts, text), append(plans, plan{scope: t})
 			}
 		}
@@ -180,71 +169,58 @@ func (s search) plan(ctx context.Context, trees []*scope) (plans []plan, _ error
 	return plans, nil
 }
 
-// resolve turns leaves into evidence, each once, by cosine to the question.
-func (s search) resolve(leaves []*tree.Node) (found []Evidence) {
-	var ids []int
-	for _, leaf := range leaves {
-		ids = append(ids, s.items(leaf.ID)...)
+// browse goes down a tree with a beam, and returns the leaves that it reaches.
+func (s search) browse(ctx context.Context, p plan) ([]*tree.Node, error) {
+	frontier := []*tree.Node{p.Root()}
+	for frontier[0].Level > 0 {
+		pool := lo.FlatMap(frontier, func(n *tree.Node, _ int) []*tree.Node { return n.Children })
+		// A pool that fits the beam is kept whole, however it would be ranked.
+		if len(pool) > s.beam() {
+			points, err := s.rank(ctx, p, frontier)
+			if err != nil {
+				return nil, err
+			}
+			near := lo.SliceToMap(pool, func(n *tree.Node) (*tree.Node, float64) {
+				if n.Level == 0 {
+					return n, cosine(p.vector, s.vector(n.ID))
+				}
+				return n, cosine(p.vector, n.Vector)
+			})
+			slices.SortStableFunc(pool, func(a, b *tree.Node) int { return cmp.Or(points[b]-points[a], cmp.Compare(near[b], near[a])) })
+			pool = pool[:s.beam()]
+		}
+		frontier = pool
 	}
-	slices.Sort(ids)
-	ids = slices.Compact(ids)
-	most := len(ids)
+	return frontier, nil
+}
+
+// rank has the model order the children of each node, and gives each child the
+// number of children less its rank. Those that the model leaves out follow in
+// their stored order. Without the model, no child has points.
+func (s search) rank(ctx context.Context, p plan, nodes []*tree.Node) (map[*tree.Node]int, error) {
 	if s.mode == ByEmbedding {
-		most = s.settings.EmbFacts
+		return nil, nil
 	}
-	var said [][]*cell
-	for _, best := range top(ids, most, func(id int) float64 { return cosine(s.question.vector, s.vector(id)) }) {
-		e := s.evidence(best.item)
-		e.Score = best.score
-		found, said = append(found, e), append(said, s.cellsOf(best.item))
+	type ranking struct{ Order []int }
+	orders, err := ask.Each(ctx, nodes, func(ctx context.Context, n *tree.Node) (ranking, error) {
+		entries := s.describeChildren(p.scope, n)
+		r, _, err := ask.JSON(ctx, s.Model, rankCall(s.question.text, p.text, entries), func(r *ranking) error {
+			if slices.ContainsFunc(r.Order, func(number int) bool { return number < 1 || number > len(entries) }) {
+				return fmt.Errorf("the numbers must be from 1 to %d", len(entries))
+			}
+			return nil
+		})
+		return r, err
+	})
+	if err != nil {
+		return nil, err
 	}
-	for i, order := range numberTies(said) {
-		found[i].Order = order
-	}
-	return found
-}
-
-func (f *Forest) evidence(id int) (e Evidence) {
-	if x := f.facts[id]; x != nil {
-		e.Text = x.after(x.times())
-		for _, c := range f.cellsOf(id) {
-			e.Turns = union(e.Turns, c.refs()...)
-		}
-		return e
-	}
-	return Evidence{Text: f.cells[id].text(), Turns: f.cells[id].refs()}
-}
-
-// union appends those of more that list lacks.
-func union[T comparable](list []T, more ...T) []T {
-	for _, v := range more {
-		if !slices.Contains(list, v) {
-			list = append(list, v)
+	points := map[*tree.Node]int{}
+	for i, n := range nodes {
+		chosen := lo.Map(orders[i].Order, func(number, _ int) *tree.Node { return n.Children[number-1] })
+		for rank, child := range lo.Union(chosen, n.Children) {
+			points[child] = len(n.Children) - rank
 		}
 	}
-	return list
-}
-
-// Contents returns all the evidence that a question could be given.
-func (f *Forest) Contents() (all []Evidence) {
-	for _, x := range inOrder(f.facts) {
-		all = append(all, f.evidence(x.id))
-	}
-	for _, c := range inOrder(f.cells) {
-		if len(c.facts) == 0 {
-			all = append(all, f.evidence(c.id))
-		}
-	}
-	return all
-}
-
-// Latest returns the day of the latest turn, or nothing if no turn has a time.
-func (f *Forest) Latest() string {
-	var all tree.Span
-	for _, s := range inOrder(f.scopes) {
-		if s.Kind == session {
-			all = all.Join(s.Root().Span)
-		}
-	}
-	return tree.Span{Start: all.End, End: all.End}.String()
+	return points, nil
 }

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/memforest/foresttest"
@@ -186,7 +188,7 @@ func sound(t tester, f *Forest) {
 			if x.indexed() {
 				members[key], best[key] = append(members[key], x.id), max(best[key], s)
 				for _, m := range x.Mentions {
-					sessions[key] = union(sessions[key], f.cells[m.Cell].Session)
+					sessions[key] = lo.Union(sessions[key], []string{f.cells[m.Cell].Session})
 				}
 			}
 		}

@@ -18,8 +18,15 @@ func (s Settings) Factories() []factory.Factory {
 	system := func(name string, mode Mode) factory.Factory {
 		return factory.Factory{
 			Name: name, Prompts: allPrompts(), Answers: true, Saves: factory.SavesDocuments,
-			Open: func(ctx context.Context, p *factory.Parts, a memsys.Attempt) (factory.Memory, error) {
-				return s.openMemory(ctx, NewAnswerer(p, a, mode))
+			Open: func(ctx context.Context, p *factory.Parts, a memsys.Attempt) (_ factory.Memory, err error) {
+				f := New(s)
+				if a.Saved != "" {
+					f, err = Create(ctx, a.Saved, s)
+				}
+				if err != nil {
+					return nil, err
+				}
+				return &memory{models: NewAnswerer(p, a), mode: mode, forest: f, earlier: f.Cost()}, nil
 			},
 		}
 	}
@@ -33,12 +40,11 @@ type Answerer struct {
 	ask.Models
 	policy  *ask.Client
 	attempt memsys.Attempt
-	mode    Mode
 }
 
 // NewAnswerer takes the models from the parts of the system memforest.
-func NewAnswerer(p *factory.Parts, a memsys.Attempt, mode Mode) *Answerer {
-	return &Answerer{Models: p.Models(a), policy: p.Policy, attempt: a, mode: mode}
+func NewAnswerer(p *factory.Parts, a memsys.Attempt) *Answerer {
+	return &Answerer{Models: p.Models(a), policy: p.Policy, attempt: a}
 }
 
 const (
@@ -60,8 +66,8 @@ func (m *Answerer) prompt(question, today string) ask.UnitsPrompt {
 
 // Answer searches a processed forest and has the policy answer. It returns the
 // evidence of each of the answer's units, which have no sources.
-func (m *Answerer) Answer(ctx context.Context, f *Forest, q memsys.Query) (a memsys.Answer, shown []Evidence, err error) {
-	found, err := f.Search(ctx, m.Models, m.mode, q.Text)
+func (m *Answerer) Answer(ctx context.Context, f *Forest, mode Mode, q memsys.Query) (a memsys.Answer, shown []Evidence, err error) {
+	found, err := f.Search(ctx, m.Models, mode, q.Text)
 	for _, e := range found {
 		a.Units = append(a.Units, memsys.Unit{Text: e.Text + orderSaid(e.Order), Score: e.Score})
 	}
@@ -82,20 +88,10 @@ func orderSaid(order []int) string {
 // memory is a forest whose turns have their sources as ids.
 type memory struct {
 	models *Answerer
+	mode   Mode
 	forest *Forest
 	// earlier is what the saved forest had cost, until an Ingest reports it.
 	earlier memsys.Usage
-}
-
-func (s Settings) openMemory(ctx context.Context, m *Answerer) (factory.Memory, error) {
-	if m.attempt.Saved == "" {
-		return &memory{models: m, forest: New(s)}, nil
-	}
-	f, err := Create(ctx, m.attempt.Saved, s)
-	if err != nil {
-		return nil, err
-	}
-	return &memory{models: m, forest: f, earlier: f.Cost()}, nil
 }
 
 func (m *memory) Ingest(ctx context.Context, documents []memsys.Document) error {
@@ -129,7 +125,7 @@ func (m *memory) process(ctx context.Context) error {
 }
 
 func (m *memory) Answer(ctx context.Context, q memsys.Query) (memsys.Answer, error) {
-	a, shown, err := m.models.Answer(ctx, m.forest, q)
+	a, shown, err := m.models.Answer(ctx, m.forest, m.mode, q)
 	for i, e := range shown {
 		a.Units[i].Sources = sourcesOf(e.Turns...)
 	}

@@ -1,8 +1,12 @@
 package memforest
 
 import (
+	"math"
+	"math/bits"
+	"math/rand/v2"
 	"slices"
 
+	"github.com/samber/lo"
 	"github.com/viterin/vek/vek32"
 
 	"github.com/memroll/memroll/internal/memory/ask"
@@ -47,4 +51,92 @@ func (f *Forest) checkSize(v []float32) error {
 		return fault.Inputf("the forest's embedder gave vectors of %d values and this one gives %d; %s", f.state.Dimensions, len(v), rebuildHint)
 	}
 	return nil
+}
+
+// shortlisted is how many items a vector is compared with in full.
+const shortlisted = 32
+
+// shortlist finds the items whose vectors are likely to be nearest to another.
+// Comparing each new fact with all others in full would take most of the time
+// of a long history, so sketches choose the few that are worth it.
+type shortlist[T comparable] struct {
+	vector func(T) []float32
+	items  []T
+	// sketches are of the first items. The rest are made when they are needed.
+	sketches []sketch
+}
+
+func (l *shortlist[T]) add(item T) { l.items = append(l.items, item) }
+
+// moved says that an item's vector has changed.
+func (l *shortlist[T]) moved(item T) {
+	at := slices.Index(l.items[:len(l.sketches)], item)
+	if at >= 0 {
+		l.sketches[at] = sketchOf(l.vector(item))
+	}
+}
+
+func (l *shortlist[T]) remove(item T) {
+	at := slices.Index(l.items, item)
+	l.items = slices.Delete(l.items, at, at+1)
+	if at < len(l.sketches) {
+		l.sketches = slices.Delete(l.sketches, at, at+1)
+	}
+}
+
+// near returns the items whose sketches are most like v's, or all if they are
+// few, in the order in which they were added. It may leave out any whose cosine
+// to v is below least.
+func (l *shortlist[T]) near(v []float32, least float64) []T {
+	if len(l.items) <= shortlisted {
+		return slices.Clone(l.items)
+	}
+	for _, item := range l.items[len(l.sketches):] {
+		l.sketches = append(l.sketches, sketchOf(l.vector(item)))
+	}
+	type candidate struct{ at, distance int }
+	var candidates []candidate
+	own, expected := sketchOf(v), int(sketchBits*math.Acos(max(-1, min(least, 1)))/math.Pi)
+	for at := range l.sketches {
+		if distance := own.distance(&l.sketches[at]); distance <= expected+sketchMargin {
+			candidates = append(candidates, candidate{at, distance})
+		}
+	}
+	best := top(candidates, shortlisted, func(c candidate) float64 { return -float64(c.distance) })
+	slices.SortFunc(best, func(a, b scored[candidate]) int { return a.item.at - b.item.at })
+	return lo.Map(best, func(c scored[candidate], _ int) T { return l.items[c.item.at] })
+}
+
+// The margin is five standard deviations of the number of bits that differ, or more.
+const sketchBits, sketchMargin = 256, 40
+
+// A sketch says on which side of some random planes a vector lies. The share of
+// bits in which two differ estimates their vectors' angle (Charikar, 2002).
+type sketch [sketchBits / 64]uint64
+
+// distance counts the bits in which two sketches differ.
+func (s *sketch) distance(o *sketch) int {
+	return bits.OnesCount64(s[0]^o[0]) + bits.OnesCount64(s[1]^o[1]) + bits.OnesCount64(s[2]^o[2]) + bits.OnesCount64(s[3]^o[3])
+}
+
+// sketchOf folds v into sketchBits values with random signs, and turns them by a
+// Hadamard transform, which costs far less than a product with each plane.
+func sketchOf(v []float32) (s sketch) {
+	var turned [sketchBits]float32
+	random := rand.NewPCG(1, 2)
+	for i, value := range v {
+		// An odd step visits every place, and spreads a short vector over them.
+		turned[i*167%sketchBits] += value * float32(int64(random.Uint64())>>63|1)
+	}
+	for half := 1; half < sketchBits; half *= 2 {
+		for start := 0; start < sketchBits; start += 2 * half {
+			for i := start; i < start+half; i++ {
+				turned[i], turned[i+half] = turned[i]+turned[i+half], turned[i]-turned[i+half]
+			}
+		}
+	}
+	for i, value := range turned {
+		s[i/64] |= uint64(math.Float32bits(value)>>31) << (i % 64) // the sign
+	}
+	return s
 }

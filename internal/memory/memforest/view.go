@@ -1,7 +1,10 @@
 package memforest
 
 import (
+	"maps"
 	"slices"
+
+	"github.com/samber/lo"
 
 	"github.com/memroll/memroll/internal/memory/memforest/tree"
 	"github.com/memroll/memroll/internal/memory/memsys"
@@ -25,34 +28,16 @@ type Counts struct {
 
 // Counts calls no model.
 func (f *Forest) Counts() Counts {
-	trees := map[string]int{}
-	for _, s := range f.scopes {
-		trees[s.Kind]++
-	}
-	n := Counts{
+	trees := lo.CountValuesBy(inOrder(f.scopes), func(s *scope) string { return s.Kind })
+	return Counts{
 		Sessions: trees[session], Turns: len(f.digests()), Cells: len(f.cells), Facts: len(f.facts), Entities: trees[entity], Scenes: trees[scene],
+		Unparsed:  lo.CountBy(inOrder(f.cells), func(c *cell) bool { return c.Unparsed }),
 		Processed: !f.state.Pending, Embedder: f.state.Embedder, Cost: f.state.Cost,
 	}
-	for _, c := range f.cells {
-		if c.Unparsed {
-			n.Unparsed++
-		}
-	}
-	return n
 }
 
 // Turns returns all that the forest holds, in the order in which they came.
-func (f *Forest) Turns() (all []Ref) {
-	seen := map[Ref]bool{}
-	for _, c := range inOrder(f.cells) {
-		for _, ref := range c.refs() {
-			if !seen[ref] {
-				all, seen[ref] = append(all, ref), true
-			}
-		}
-	}
-	return all
-}
+func (f *Forest) Turns() []Ref { return turnsOf(inOrder(f.cells)...) }
 
 // Tree is a copy of one tree, for people to read.
 type Tree struct {
@@ -81,10 +66,8 @@ type Node struct {
 // given as its children.
 func (f *Forest) Trees() (all []Tree) {
 	for _, kind := range kinds {
-		for _, s := range inOrder(f.scopes) {
-			if s.Kind == kind {
-				all = append(all, Tree{s.id, s.Kind, s.Key, f.view(s, s.Root())})
-			}
+		for _, s := range f.scopesOf(kind) {
+			all = append(all, Tree{s.id, s.Kind, s.Key, f.view(s, s.Root())})
 		}
 	}
 	return all
@@ -99,11 +82,9 @@ func (f *Forest) view(s *scope, n *tree.Node) Node {
 		v.Children = append(v.Children, f.view(s, child))
 	}
 	if n.Level == 0 {
-		v.Turns = f.cells[n.ID].refs()
-		for _, id := range slices.Sorted(slices.Values(f.items(n.ID))) {
-			if x := f.facts[id]; x != nil {
-				v.Children = append(v.Children, f.viewFact(x))
-			}
+		v.Turns = turnsOf(f.cells[n.ID])
+		for _, id := range slices.Sorted(maps.Keys(f.cells[n.ID].facts)) {
+			v.Children = append(v.Children, f.viewFact(f.facts[id]))
 		}
 	}
 	return v
@@ -113,9 +94,9 @@ func (f *Forest) viewFact(x *fact) Node {
 	v := Node{Span: x.span(), Leaves: 1, Text: x.text(), Turns: f.evidence(x.id).Turns, Tags: Tags{Role: x.Mentions[0].Role}}
 	for _, m := range x.Mentions {
 		t := &v.Tags
-		v.Origins, v.Wordings = union(v.Origins, m.Origin), union(v.Wordings, m.Text)
-		t.Entities, t.Topics, t.Domains = union(t.Entities, m.Entities...), union(t.Topics, m.Topics...), union(t.Domains, m.Domains...)
-		t.Attributes, t.Collections = union(t.Attributes, m.Attributes...), union(t.Collections, m.Collections...)
+		v.Origins, v.Wordings = lo.Union(v.Origins, []string{m.Origin}), lo.Union(v.Wordings, []string{m.Text})
+		t.Entities, t.Topics, t.Domains = lo.Union(t.Entities, m.Entities), lo.Union(t.Topics, m.Topics), lo.Union(t.Domains, m.Domains)
+		t.Attributes, t.Collections = lo.Union(t.Attributes, m.Attributes), lo.Union(t.Collections, m.Collections)
 	}
 	return v
 }

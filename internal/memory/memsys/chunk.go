@@ -34,7 +34,8 @@ func Packed(size int) Chunker {
 			n := length(d)
 			if len(run) > 0 {
 				last := run[len(run)-1]
-				if together := isTurn(d) && isTurn(last) && d.Session == last.Session; !together || used+n > size {
+				together := isTurn(d) && isTurn(last) && d.Session == last.Session
+				if !together || used+n > size {
 					units, run, used = appendUnit(units, run...), nil, 0
 					if together && length(last)+n <= size {
 						run, used = append(run, last), length(last)
@@ -70,4 +71,28 @@ func appendUnit(units []Unit, documents ...Document) []Unit {
 		return units
 	}
 	return append(units, Unit{Text: Transcript(passages, "Monday, 2 January 2006, 15:04"), Sources: Union(sources)})
+}
+
+// Transcript returns passages as a model reads them, one after another. It
+// gives a title, or a time in the layout, only where it changes.
+func Transcript(passages []task.Passage, layout string) string {
+	var b strings.Builder
+	var previous task.Passage
+	for i, p := range passages {
+		if i > 0 {
+			b.WriteByte('\n')
+		}
+		if p.Title != "" && p.Title != previous.Title {
+			b.WriteString(p.Title + "\n")
+		}
+		if !p.Time.IsZero() && !p.Time.Equal(previous.Time) {
+			b.WriteString("[" + p.Time.Format(layout) + "] ")
+		}
+		if p.Speaker != "" {
+			b.WriteString(p.Speaker + ": ")
+		}
+		b.WriteString(p.Text)
+		previous = p
+	}
+	return b.String()
 }

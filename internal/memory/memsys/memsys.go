@@ -15,7 +15,7 @@
 //
 // A wrong or missing answer is never an error, and an error is never an answer.
 // By the time of an error, the system has retried what can be retried. If
-// [Failed] holds for it, count the question (after Open or Ingest, all of the
+// [fault.IsIsolated] holds, count the question (after Open or Ingest, all of the
 // task's questions) as failed and go on. Any other error, such as an outage or
 // a refused key, would meet every task, so stop the run.
 package memsys
@@ -25,7 +25,9 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/store"
 	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trajectory"
 )
 
 // System makes memories of one kind. It is safe for concurrent use. It bounds
@@ -204,4 +206,29 @@ func Classify(ctx context.Context, err error) error {
 		return context.Cause(ctx)
 	}
 	return fault.Isolate(err)
+}
+
+// Trace is how an episode's reading built its memory, for diagnosis.
+type Trace struct {
+	// Entries are all that were written, deleted ones too, with every version.
+	// A version's Source.Chunk indexes Chunks, and its Source.Step indexes Steps.
+	Entries []store.Entry
+	// Chunks has, for each chunk, the documents of which it showed any part.
+	Chunks [][]Source
+	// Steps are the read steps.
+	Steps []Step
+	// Scratchpad is as the reading left it.
+	Scratchpad string
+}
+
+// Step is what one prompt showed of the memory, and what the policy did.
+type Step struct {
+	// Shown are the entries, best first, cut to their budget as in the prompt.
+	Shown []Unit `json:"Shown"`
+	// Scratchpad and Query are those in force when the prompt was made.
+	Scratchpad string `json:"Scratchpad"`
+	Query      string `json:"Query"`
+
+	Completion string              `json:"Completion"`
+	Actions    []trajectory.Action `json:"Actions"`
 }

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/inference/retrieval"
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/factory"
@@ -69,11 +71,7 @@ func (m *memory) Ingest(ctx context.Context, documents []memsys.Document) error 
 }
 
 func (m *memory) add(ctx context.Context, units []memsys.Unit) error {
-	texts := make([]string, len(units))
-	for i, unit := range units {
-		texts[i] = unit.Text
-	}
-	first, err := m.index.Add(ctx, texts)
+	first, err := m.index.Add(ctx, lo.Map(units, func(u memsys.Unit, _ int) string { return u.Text }))
 	if err != nil {
 		return err
 	}

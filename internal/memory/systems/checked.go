@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/memory/ask"
 	"github.com/memroll/memroll/internal/memory/factory"
 	"github.com/memroll/memroll/internal/memory/memsys"
@@ -96,9 +98,7 @@ func (g *checked) Contents(ctx context.Context) (memsys.Contents, error) {
 	}
 	c, err := g.inner.Contents(ctx)
 	c.Units = cloneUnits(c.Units)
-	for _, u := range c.Units {
-		c.Tokens += g.tokens(u.Text)
-	}
+	c.Tokens += lo.SumBy(c.Units, func(u memsys.Unit) int { return g.tokens(u.Text) })
 	return c, memsys.Classify(ctx, err)
 }
 

@@ -2,7 +2,6 @@ package systems
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"slices"
 	"testing"
@@ -42,17 +41,15 @@ func WithRecent(t *testing.T) {
 }
 
 func openDiary(ctx context.Context, p *factory.Parts, a memsys.Attempt) (factory.Memory, error) {
-	file, err := memfile.Open(ctx, a.Saved, memfile.Format{Kind: "diary", Version: 1, Schema: `CREATE TABLE pages (page BLOB)`})
-	if err != nil {
-		return nil, err
-	}
-	m := &diary{file: file, model: p.Caller.For(a)}
-	return m, file.View(ctx, func(tx *sql.Tx) error {
-		return file.Rows(tx, "pages", "rowid, page", func(_ int, rest [][]byte) error {
+	m := &diary{model: p.Caller.For(a)}
+	file, err := memfile.Open(ctx, a.Saved, memfile.Format{Kind: "diary", Version: 1, Schema: `CREATE TABLE pages (page BLOB)`}, true, func(tx *memfile.Tx) {
+		tx.Rows("pages", "rowid, page", func(_ int, rest [][]byte) error {
 			m.pages = append(m.pages, page{})
 			return json.Unmarshal(rest[0], &m.pages[len(m.pages)-1])
 		})
 	})
+	m.file = file
+	return m, err
 }
 
 // diary keeps each document as it is, after one request for JSON about it.
@@ -80,7 +77,7 @@ func (m *diary) Ingest(ctx context.Context, documents []memsys.Document) error {
 			return err
 		}
 		raw, _ := json.Marshal(page{d.Source, d.Text, *used})
-		if err := m.file.Update(ctx, func(tx *sql.Tx) error { _, err := tx.Exec(`INSERT INTO pages VALUES (?)`, raw); return err }); err != nil {
+		if err := m.file.Update(ctx, func(tx *memfile.Tx) { tx.Exec(`INSERT INTO pages VALUES (?)`, raw) }); err != nil {
 			return err
 		}
 		ask.Charge(ctx, *used)

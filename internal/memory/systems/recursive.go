@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/memory/factory"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/task"
@@ -85,15 +87,13 @@ func (m *recursive) record(question string, units []memsys.Unit) {
 }
 
 // trace puts the documents behind each record in its place.
-func (m *recursive) trace(sources []memsys.Source) (documents []memsys.Source) {
-	for _, s := range sources {
+func (m *recursive) trace(sources []memsys.Source) []memsys.Source {
+	return memsys.Union(lo.Map(sources, func(s memsys.Source, _ int) []memsys.Source {
 		if s < 0 {
-			documents = append(documents, m.origins[s]...)
-		} else {
-			documents = append(documents, s)
+			return m.origins[s]
 		}
-	}
-	return memsys.Union(documents)
+		return []memsys.Source{s}
+	})...)
 }
 
 func (m *recursive) traced(units []memsys.Unit) []memsys.Unit {

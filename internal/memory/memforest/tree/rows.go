@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/samber/lo"
 )
 
 // Row is an inner node as it is saved. Spans and counts follow from the items.
@@ -19,11 +21,8 @@ type Row struct {
 
 // Row returns an inner node's row.
 func (n *Node) Row() Row {
-	r := Row{ID: n.ID, Level: n.Level, Summary: n.Summary, Vector: n.Vector}
-	for _, child := range n.Children {
-		r.Children = append(r.Children, child.ID)
-	}
-	return r
+	children := lo.Map(n.Children, func(child *Node, _ int) int { return child.ID })
+	return Row{ID: n.ID, Level: n.Level, Children: children, Summary: n.Summary, Vector: n.Vector}
 }
 
 // Changes returns the rows to write and the ids to delete since it was last called.

@@ -11,6 +11,8 @@ import (
 	"iter"
 	"maps"
 	"slices"
+
+	"github.com/samber/lo"
 )
 
 // Node is a leaf, at level 0, or an inner node. Only Summary and Vector are
@@ -105,6 +107,24 @@ func (t *Tree) Put(item int, span Span) {
 			return
 		}
 		n = n.Children[max(at-1, 0)]
+	}
+}
+
+// PutAll inserts the items of another tree.
+func (t *Tree) PutAll(other *Tree) {
+	for leaf := range other.Nodes(0) {
+		t.Put(leaf.ID, leaf.Span)
+	}
+}
+
+// Renumber adds an offset to every item of a tree that is not empty. The tree is
+// then as [Restore] would make it from its rows, all of which must be saved anew.
+func (t *Tree) Renumber(offset int) {
+	t.last = slices.Max(lo.Keys(t.inner))
+	clear(t.leaves)
+	for leaf := range t.Nodes(0) {
+		leaf.ID += offset
+		t.leaves[leaf.ID] = leaf
 	}
 }
 

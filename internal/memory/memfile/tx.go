@@ -1,20 +1,45 @@
 package memfile
 
 import (
+	"cmp"
 	"database/sql"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 )
 
+// Tx is a transaction. It runs statements until one fails, and keeps that error,
+// which then undoes all of them.
+type Tx struct {
+	Err  error
+	file *File
+	tx   *sql.Tx
+}
+
+// Exec runs a statement.
+func (t *Tx) Exec(statement string, args ...any) {
+	if t.Err == nil {
+		_, t.Err = t.tx.Exec(statement, args...)
+	}
+}
+
+func (t *Tx) scan(query string, into ...any) {
+	if t.Err == nil {
+		t.Err = t.tx.QueryRow(query).Scan(into...)
+	}
+}
+
 // Rows calls read for each row of a table, in the order of the id, which must be
 // the first of the columns. An error from read says that the file is damaged.
-func (f *File) Rows(tx *sql.Tx, table, columns string, read func(id int, rest [][]byte) error) error {
-	rows, err := tx.Query(`SELECT ` + columns + ` FROM ` + table + ` ORDER BY 1`)
+func (t *Tx) Rows(table, columns string, read func(id int, rest [][]byte) error) {
+	if t.Err != nil {
+		return
+	}
+	rows, err := t.tx.Query(`SELECT ` + columns + ` FROM ` + table + ` ORDER BY 1`)
 	if err != nil {
-		return err
+		t.Err = err
+		return
 	}
 	defer rows.Close()
 	var id int
@@ -22,34 +47,27 @@ func (f *File) Rows(tx *sql.Tx, table, columns string, read func(id int, rest []
 	for i := range rest {
 		into = append(into, &rest[i])
 	}
-	for rows.Next() {
-		if err := rows.Scan(into...); err != nil {
-			return err
+	for t.Err == nil && rows.Next() {
+		t.Err = rows.Scan(into...)
+		if t.Err != nil {
+			return
 		}
 		if err := read(id, rest); err != nil {
-			return f.Damaged(fmt.Errorf("%s %d: %w", table, id, err))
+			t.Damaged("%s %d: %w", table, id, err)
 		}
 	}
-	return rows.Err()
+	t.Err = cmp.Or(t.Err, rows.Err())
 }
 
-// Writer runs statements until one fails, and keeps that error.
-type Writer struct {
-	Tx  *sql.Tx
-	Err error
-}
-
-// Exec runs a statement, unless an earlier one has failed.
-func (w *Writer) Exec(statement string, args ...any) {
-	if w.Err == nil {
-		_, w.Err = w.Tx.Exec(statement, args...)
-	}
+// Damaged fails the transaction with the input error of a file whose content makes no memory.
+func (t *Tx) Damaged(format string, args ...any) {
+	t.Err = cmp.Or(t.Err, t.file.damaged(fmt.Errorf(format, args...)))
 }
 
 // JSON returns v as the text of a column.
-func (w *Writer) JSON(v any) string {
+func (t *Tx) JSON(v any) string {
 	b, err := json.Marshal(v)
-	w.Err = errors.Join(w.Err, err)
+	t.Err = cmp.Or(t.Err, err)
 	return string(b)
 }
 
