@@ -29,7 +29,8 @@ type Assets struct {
 	Templates    map[string]string `json:"templates"` // all of them, the built-in ones too
 }
 
-// ReadAssets reads the files that c names, with the tokenizer from source.
+// ReadAssets reads the files that c names, with the tokenizer from source: the
+// one that c names, or else the served model's.
 func ReadAssets(ctx context.Context, c *config.Config, source string) (a Assets, err error) {
 	a.Templates, err = readTemplates(c.Env)
 	if err != nil {
@@ -40,6 +41,9 @@ func ReadAssets(ctx context.Context, c *config.Config, source string) (a Assets,
 		return a, err
 	}
 	a.Tokenizer, err = tokenizer.Fetch(ctx, source)
+	if err != nil && source != c.Policy.Tokenizer {
+		err = fmt.Errorf("%w; that is where the server says its model is from, and --tokenizer DIR|HUB-ID names another place", err)
+	}
 	return a, err
 }
 

@@ -58,14 +58,7 @@ func ServedPrompts(ctx context.Context, c *config.Config, servers []*llm.Server)
 	if err != nil {
 		return nil, fmt.Errorf("the policy: %w", err)
 	}
-	a, err := ReadAssets(ctx, c, cmp.Or(model.Root, model.ID))
-	if err != nil && a.Templates != nil {
-		err = fmt.Errorf("%w; that is where the server says its model is from, and --tokenizer DIR|HUB-ID names another place", err)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return NewPrompts(c, a)
+	return ReadPrompts(ctx, c, cmp.Or(model.Root, model.ID))
 }
 
 // PolicyOptions describe the requests of c's run. prompts may be nil.

@@ -4,6 +4,8 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
+	"github.com/memroll/memroll/internal/testkit/testenv/simtest"
 	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/reward"
 )
@@ -74,5 +77,17 @@ func TestOnlyTheWantedPartsAreOpened(t *testing.T) {
 	closeAll()
 	if _, err := embedder.Embed(t.Context(), []string{"two"}); err == nil {
 		t.Error("the embedder was not closed")
+	}
+}
+
+func TestOnlyATokenizerThatIsMissingIsPutDownToTheServer(t *testing.T) {
+	for _, chatTemplate := range []string{"", filepath.Join(t.TempDir(), "absent.jinja")} {
+		_, server := simtest.Serve(t, simvllm.Options{Weights: t.TempDir()})
+		c := config.Default()
+		c.Policy.URLs, c.Policy.ChatTemplate = []string{server.URL}, chatTemplate
+		_, err := wire.OpenEngine(t.Context(), c, false, slog.New(slog.DiscardHandler))
+		if err == nil || strings.Contains(err.Error(), "where the server says") != (chatTemplate == "") {
+			t.Errorf("with the chat template %q: %v", chatTemplate, err)
+		}
 	}
 }

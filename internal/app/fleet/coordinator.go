@@ -64,7 +64,7 @@ type Coordinator struct {
 // Coordinate opens the fleet that the run's settings name. It must be closed.
 func Coordinate(ctx context.Context, o Options) (_ *Coordinator, err error) {
 	c := &Coordinator{Options: o, config: &o.Spec.Config, session: rand.Text()[:12], collecting: make(chan struct{}, 4)}
-	c.leaseTable = newLeaseTable(len(c.Spec.PolicyURLs))
+	c.leaseTable = leaseTable{jobs: map[*job]struct{}{}, workers: map[string]*workerState{}, suspected: make([]time.Time, len(c.Spec.PolicyURLs))}
 	c.life, c.end = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {

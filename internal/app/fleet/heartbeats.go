@@ -35,8 +35,8 @@ func (c *Coordinator) onHeartbeat(m *nats.Msg) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if why := mismatch(header, release.Commit()); why != "" {
-		if !c.refused[why] && len(c.refused) < 1000 {
-			c.refused[why] = true
+		if len(c.refused) < 1000 && !slices.Contains(c.refused, why) {
+			c.refused = append(c.refused, why)
 			c.Log.Warn("refused a worker: " + why)
 		}
 		respond(m, refusal{why})

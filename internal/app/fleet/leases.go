@@ -24,12 +24,8 @@ type leaseTable struct {
 	// For the status.
 	steps                       int64
 	delivered, reassigned, lost int
-	refused                     map[string]bool
+	refused                     []string
 	history                     []counts
-}
-
-func newLeaseTable(replicas int) leaseTable {
-	return leaseTable{jobs: map[*job]struct{}{}, workers: map[string]*workerState{}, suspected: make([]time.Time, replicas), refused: map[string]bool{}}
 }
 
 // workerState is a worker as the coordinator knows it.

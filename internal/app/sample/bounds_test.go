@@ -24,12 +24,12 @@ func TestWhenEveryTaskFailsTheRunStopsAndLosesNone(t *testing.T) {
 	simtest.Simulated(t, func(t *testing.T) {
 		for tasks, want := range map[int]string{6: "3 tasks in a row failed", 2: "no task gave a group"} {
 			b := newBench(t, tasks, "rollout.max_failures=3")
-			var mended atomic.Bool
-			b.policy(simvllm.Options{Fault: when(simvllm.Status400, func(c simvllm.Call) bool { return isStep(c) && !mended.Load() })})
+			var fixed atomic.Bool
+			b.policy(simvllm.Options{Fault: when(simvllm.Status400, func(c simvllm.Call) bool { return isStep(c) && !fixed.Load() })})
 			if _, err := b.try(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %q", err, want)
 			}
-			if mended.Store(true); b.run().Groups != tasks {
+			if fixed.Store(true); b.run().Groups != tasks {
 				t.Errorf("afterwards: %s", b.taskIDs())
 			}
 		}

@@ -121,12 +121,12 @@ func TestAnOutageStopsTheRunResumably(t *testing.T) {
 		t.Run(service, func(t *testing.T) {
 			simtest.Simulated(t, func(t *testing.T) {
 				b := newBench(t, 4, "rollout.outage_timeout=300ms", "policy.concurrency=2", "reward.metric=judge")
-				var down, mended atomic.Bool
+				var down, fixed atomic.Bool
 				faults := map[string]func(simvllm.Call) simvllm.Fault{service: when(simvllm.Status500, func(c simvllm.Call) bool {
 					if strings.Contains(c.Prompt, "Ada2") || strings.Contains(c.Prompt, "Bo2") {
 						down.Store(true)
 					}
-					return down.Load() && !mended.Load()
+					return down.Load() && !fixed.Load()
 				})}
 				b.policy(simvllm.Options{Fault: faults["policy"]})
 				_, b.Embedder.URL = b.serve(simvllm.Options{Fault: faults["embedder"]})
@@ -135,7 +135,7 @@ func TestAnOutageStopsTheRunResumably(t *testing.T) {
 				if e, ok := errors.AsType[*outage.Error](err); !ok || e.Service != "the "+service || b.read(runfolder.AsideFile) != "" {
 					t.Fatalf("got %v; set aside: %s", err, b.read(runfolder.AsideFile))
 				}
-				mended.Store(true)
+				fixed.Store(true)
 				b.run()
 				if !reflect.DeepEqual(b.groups(), undisturbed(t, 4)) {
 					t.Error("the outage changed the groups")

@@ -73,8 +73,9 @@ func DryRun(ctx context.Context, c config.Config) (Plan, error) {
 }
 
 func offlinePrompts(ctx context.Context, c *config.Config) (*wire.Prompts, error) {
-	if source := cmp.Or(c.Policy.Tokenizer, c.Trainer.Model); source != "" {
-		return wire.ReadPrompts(ctx, c, source)
+	c.Policy.Tokenizer = cmp.Or(c.Policy.Tokenizer, c.Trainer.Model)
+	if c.Policy.Tokenizer != "" {
+		return wire.ReadPrompts(ctx, c, c.Policy.Tokenizer)
 	}
 	servers, err := wire.DialPolicy(c)
 	if err != nil {

@@ -128,9 +128,9 @@ func TestServersStayAsleepOnlyWhileAnotherProcesssTrainerHasTheirGPUs(t *testing
 func TestABatchThatTheTrainerRejectedIsSampledAgain(t *testing.T) {
 	t.Parallel()
 	each(t, inRealTime, func(t *testing.T, settings []string) {
-		var mended atomic.Bool
+		var fixed atomic.Bool
 		w := newWorld(t, simvllm.Options{Policy: func(c simvllm.Call) string {
-			if !mended.Load() && strings.Contains(c.Prompt, "Ada2") {
+			if !fixed.Load() && strings.Contains(c.Prompt, "Ada2") {
 				return "gibberish"
 			}
 			return scripted.Fallible(c)
@@ -149,7 +149,7 @@ func TestABatchThatTheTrainerRejectedIsSampledAgain(t *testing.T) {
 			t.Fatalf("got %v", err)
 		}
 		cancel()
-		mended.Store(true)
+		fixed.Store(true)
 		w = &world{T: t, Config: w.Config, dir: w.dir, replicas: w.replicas}
 		w.onBatch = func(batch int) {
 			for w.exists("trainer.status.json") || !w.exists(runfolder.BatchName(batch)) {

@@ -109,7 +109,7 @@ func TestRolloutsRunAheadOfASlowTrainerByExactlyTheStaleness(t *testing.T) {
 
 // The run is cut off just as a replica gets its nth control call, which leaves
 // it asleep, paused or half loaded, for one n after another.
-func TestAResumeMendsWhateverStateTheServersWereLeftIn(t *testing.T) {
+func TestAResumeRepairsWhateverStateTheServersWereLeftIn(t *testing.T) {
 	each(t, simtest.Simulated, func(t *testing.T, settings []string) {
 		var left atomic.Int32
 		var cutOff atomic.Bool
@@ -233,7 +233,7 @@ func TestWhatCannotTrainIsRefusedBeforeAnyWork(t *testing.T) {
 	}
 }
 
-func TestATwinIsRefusedBeforeItTouchesTheServers(t *testing.T) {
+func TestASecondProcessIsRefusedBeforeItTouchesTheServers(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, simvllm.Options{}, "train.placement=colocated", "train.batches=1")
 	w.onBatch = func(int) {

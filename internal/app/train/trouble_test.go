@@ -102,7 +102,7 @@ func TestFlagsThatWouldFailOnlyAfterABatchAreFoundAtTheStart(t *testing.T) {
 	}
 }
 
-func TestARunCanBeWoundUpEarlyAndExtendedLater(t *testing.T) {
+func TestARunCanBeEndedEarlyAndExtendedLater(t *testing.T) {
 	simtest.Simulated(t, func(t *testing.T) {
 		var blocked atomic.Bool
 		blocked.Store(true)

@@ -71,7 +71,9 @@ func (d *Display) Follow(unit string, status func() Status) (stop func()) {
 		var text atomic.Value
 		text.Store(describe(first))
 		bar := bars.AddBar(0, mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return fmt.Sprint(text.Load()) })))
-		d.setBars(bars)
+		d.mu.Lock()
+		d.bars = bars
+		d.mu.Unlock()
 		every = 200 * time.Millisecond
 		show = func(s Status) {
 			text.Store(describe(s))
@@ -103,12 +105,6 @@ func (d *Display) Follow(unit string, status func() Status) (stop func()) {
 		following.Wait()
 		finish()
 	})
-}
-
-func (d *Display) setBars(bars *mpb.Progress) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.bars = bars
 }
 
 // describe bases rate and time left on this process's work, not a resumed run's.
