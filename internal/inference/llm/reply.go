@@ -3,6 +3,7 @@ package llm
 import (
 	"math"
 
+	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"
@@ -12,8 +13,9 @@ import (
 type Reply struct {
 	Text         string
 	FinishReason string // "stop" or "length"
-	IDs          []int32
-	Logprobs     []float32
+	// With these types, a null in a server's JSON cannot pass for a 0.
+	IDs      client.IDs
+	Logprobs client.Floats
 	// Alternatives are the logprobs of the likeliest first tokens, in any order,
 	// if the request asked for them and the server shows them.
 	Alternatives []float64

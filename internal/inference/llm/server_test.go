@@ -78,3 +78,13 @@ func TestASchemaIsSentInOrderUnlessItIsRefused(t *testing.T) {
 		}
 	}
 }
+
+// The guide's kind of server decodes straight into a Reply.
+func TestANullInADecodedReplyIsNotAZero(t *testing.T) {
+	for text, arrays := range map[string]string{"null logprob": `"IDs":[1],"Logprobs":[null]`, "invalid syntax": `"IDs":[null],"Logprobs":[-1]`} {
+		s, _ := clienttest.Scripted(t, "", clienttest.Always(200, `{"FinishReason":"stop",`+arrays+`}`))
+		r, reply := clienttest.Request(), llm.Reply{}
+		err := client.Post(t.Context(), s.Server, "/generate", "", r.Fields(), &reply, func() error { return reply.Check(&r) })
+		clienttest.ExpectError(t, err, fault.Transient, text)
+	}
+}

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/client/clienttest"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/inference/weights"
@@ -46,14 +47,9 @@ func Run(t testing.TB, kind llm.Kind, front func(sim http.Handler) http.Handler)
 	if front != nil {
 		handler = front(c.sim)
 	}
-	listener := httptest.NewServer(handler)
-	defer listener.Close()
-	conn, err := client.New(listener.URL, client.Options{Attempts: 2, Backoff: time.Microsecond})
-	if err != nil {
-		t.Fatal(err)
-	}
+	conn := clienttest.Connect(t, clienttest.Listen(t, handler), clienttest.Quick).Server
 	c.server = llm.NewServer(conn, kind.API, []llm.Kind{kind})
-	err = errors.Join(c.sampling(t.Context()), c.faults(t.Context()))
+	err := errors.Join(c.sampling(t.Context()), c.faults(t.Context()))
 	if err == nil && kind.NewLoader != nil {
 		err = c.loading(t.Context(), kind.NewLoader(conn), t.TempDir())
 	}
