@@ -1,9 +1,9 @@
 package datasets
 
 import (
-	"crypto/sha256"
+	"cmp"
 	"encoding/binary"
-	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -11,71 +11,59 @@ import (
 	"github.com/memroll/memroll/task"
 )
 
-// builder is the collection of a benchmark file. It divides the pool's questions
-// among tasks once. A task's documents are drawn when it is asked for, from
-// a random stream of its own, so they depend on no other task.
+// builder divides a pool's questions among tasks once. A task's documents are drawn
+// when it is asked for, from a random stream of its own, so they depend on no other task.
 type builder struct {
-	pool
-	options      Options
-	questionSets [][]pooledQuestion
-}
-
-func newBuilder(read func(*field) example, o Options, n *notes) *builder {
-	return &builder{options: o, pool: pool{
-		read: read, notes: n,
-		paragraphAt: map[digest]int32{}, asked: map[digest]bool{}, ids: map[string]place{},
-	}}
+	*pool
+	options Options
 }
 
 // random returns stream 0 for dividing the questions, and stream i+1 for task i.
-func (b *builder) random(stream int) *rand.Rand {
+func (b builder) random(stream int) *rand.Rand {
 	var seed [32]byte
 	binary.LittleEndian.PutUint64(seed[:], uint64(b.options.Seed))
 	binary.LittleEndian.PutUint64(seed[8:], uint64(stream))
 	return rand.New(rand.NewChaCha8(seed))
 }
 
-func (b *builder) finish() (summary, error) {
-	if err := b.flush(); err != nil {
-		return summary{}, err
-	}
-	b.groupQuestions()
-	h, o := sha256.New(), b.options
-	for i := range b.questionSets {
-		t, paragraphs, err := b.outline(i)
+func (b builder) addTasks(d *draft) error {
+	o := b.options
+	for i, questions := range b.groupQuestions() {
+		t, paragraphs, err := b.outline(i, questions)
 		if err != nil {
-			return summary{}, err
+			return err
 		}
-		hashTask(h, t, b.digests(paragraphs))
+		d.addTask(t, b.digests(paragraphs), func() (task.Task, error) { return b.task(i, questions) })
 		where := fmt.Sprintf("task %d", i+1)
 		switch {
 		case len(paragraphs) < o.Documents:
-			b.notes.count(fmt.Sprintf("built a task of %d documents, not %d, as there are no more distinct paragraphs", len(paragraphs), o.Documents), where)
+			d.notes.count(fmt.Sprintf("built a task of %d documents, not %d, as there are no more distinct paragraphs", len(paragraphs), o.Documents), where)
 		case len(paragraphs) > o.Documents:
-			b.notes.count(fmt.Sprintf("built a task of more than %d documents, to keep all of its evidence", o.Documents), where)
+			d.notes.count(fmt.Sprintf("built a task of more than %d documents, to keep all of its evidence", o.Documents), where)
 		}
 		if len(t.Questions) < o.MinQuestions {
-			b.notes.count(fmt.Sprintf("built a task of fewer than %d questions, from those left over", o.MinQuestions), where)
+			d.notes.count(fmt.Sprintf("built a task of fewer than %d questions, from those left over", o.MinQuestions), where)
 		}
 	}
-	return summary{fingerprint: hex.EncodeToString(h.Sum(nil)), built: true}, nil
+	return nil
 }
 
 // groupQuestions shuffles the questions and cuts them into sets, one for each task.
-func (b *builder) groupQuestions() {
+func (b builder) groupQuestions() (sets [][]pooledQuestion) {
 	rng, left := b.random(0), b.questions
 	shuffle(rng, left)
 	low, high := b.options.MinQuestions, b.options.MaxQuestions
 	divisible := func(n int) bool { return n >= 0 && (n+high-1)/high*low <= n }
-	for len(left) > 0 && (b.options.Limit == 0 || len(b.questionSets) < b.options.Limit) {
+	for len(left) > 0 && (b.options.Limit == 0 || len(sets) < b.options.Limit) {
 		n := setSize(rng, low, high)
 		// Near the end, only some sizes leave a remainder that can be divided.
 		for divisible(len(left)) && !divisible(len(left)-n) {
 			n = setSize(rng, low, min(high, len(left)))
 		}
 		n = min(n, len(left))
-		b.questionSets, left = append(b.questionSets, left[:n]), left[n:]
+		sets, left = append(sets, left[:n]), left[n:]
 	}
+	return sets
 }
 
 func setSize(rng *rand.Rand, low, high int) int {
@@ -90,7 +78,7 @@ func setSize(rng *rand.Rand, low, high int) int {
 
 // draw returns task i's paragraphs in their final order: all the evidence,
 // then as far as there is room its questions' distractors and padding, shuffled.
-func (b *builder) draw(i int) []int32 {
+func (b builder) draw(i int, questions []pooledQuestion) []int32 {
 	rng, want := b.random(i+1), min(b.options.Documents, len(b.paragraphs))
 	chosen, taken := make([]int32, 0, want), make(map[int32]bool, want)
 	take := func(p int32) {
@@ -99,7 +87,7 @@ func (b *builder) draw(i int) []int32 {
 		}
 	}
 	var distractors []int32
-	for _, q := range b.questionSets[i] {
+	for _, q := range questions {
 		for _, p := range q.needed {
 			take(p)
 		}
@@ -118,15 +106,16 @@ func (b *builder) draw(i int) []int32 {
 
 // outline returns task i with only the ids of its documents filled in, and
 // the paragraphs that belong in them.
-func (b *builder) outline(i int) (task.Task, []int32, error) {
-	paragraphs := b.draw(i)
+func (b builder) outline(i int, questions []pooledQuestion) (task.Task, []int32, error) {
+	paragraphs := b.draw(i, questions)
 	t := task.Task{Dataset: b.dataset, Documents: make([]task.Document, len(paragraphs))}
 	for j := range t.Documents {
 		t.Documents[j].ID = documentID(j)
 	}
-	for _, pq := range b.questionSets[i] {
-		q, err := b.question(pq)
-		if err != nil {
+	for _, pq := range questions {
+		var q task.Question
+		stored, err := pq.readFrom(b.store.file)
+		if err := cmp.Or(err, json.Unmarshal(stored, &q)); err != nil {
 			return task.Task{}, nil, err
 		}
 		for j, p := range paragraphs {
@@ -140,7 +129,7 @@ func (b *builder) outline(i int) (task.Task, []int32, error) {
 	return t, paragraphs, nil
 }
 
-func (b *builder) digests(paragraphs []int32) []digest {
+func (b builder) digests(paragraphs []int32) []digest {
 	digests := make([]digest, len(paragraphs))
 	for i, p := range paragraphs {
 		digests[i] = b.paragraphs[p].digest
@@ -148,19 +137,18 @@ func (b *builder) digests(paragraphs []int32) []digest {
 	return digests
 }
 
-func (b *builder) count() int { return len(b.questionSets) }
-
-func (b *builder) task(i int) (task.Task, error) {
-	t, paragraphs, err := b.outline(i)
+func (b builder) task(i int, questions []pooledQuestion) (task.Task, error) {
+	t, paragraphs, err := b.outline(i, questions)
 	if err != nil {
 		return task.Task{}, err
 	}
 	for j, p := range paragraphs {
-		d := &t.Documents[j]
-		d.Title, d.Text, err = b.paragraph(p)
+		stored, err := b.paragraphs[p].readFrom(b.store.file)
 		if err != nil {
 			return task.Task{}, err
 		}
+		both, cut := string(stored), b.paragraphs[p].titleSize
+		t.Documents[j].Title, t.Documents[j].Text = both[:cut], both[cut:]
 	}
 	return t, nil
 }

@@ -1,12 +1,7 @@
 package datasets
 
 import (
-	"bytes"
-	"crypto/sha256"
-	"encoding/gob"
-	"encoding/hex"
-	"fmt"
-	"hash"
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -14,26 +9,31 @@ import (
 	"github.com/memroll/memroll/task"
 )
 
-// conversations is the collection of a conversation benchmark. A conversation
-// is stored once, however many tasks share it.
+// conversations collects a conversation benchmark. A conversation is stored
+// once, however many tasks share it.
 type conversations struct {
+	*draft
 	// read turns a record into a task, which has no questions if none can be used.
-	read    func(*field, *notes) task.Task
-	options Options
-	notes   *notes
-
-	seen map[string]place // by task id, until finish
-	hash hash.Hash
-
-	store tempStore
-	tasks []conversationTask
+	read func(*field) task.Task
 }
 
-// conversationTask is a task without documents, and the first turns of a conversation.
-type conversationTask struct {
-	outline, conversation span
-	turns                 int
+func conversationsOf(read func(*field) task.Task) func(*draft) collector {
+	return func(d *draft) collector { return conversations{d, read} }
 }
+
+func (c conversations) add(f *field) error {
+	t := c.read(f)
+	if err := f.err(); err != nil {
+		return err
+	}
+	if len(t.Questions) == 0 {
+		f.note("skipped a conversation that has no questions")
+		return nil
+	}
+	return c.addConversation(t.Documents, prefixTask{t, len(t.Documents), f.record.at})
+}
+
+func (conversations) finish() error { return nil }
 
 // prefixTask is a task, without its documents, that is about a conversation's first turns.
 type prefixTask struct {
@@ -42,59 +42,44 @@ type prefixTask struct {
 	at    place
 }
 
-func newConversations(read func(*field, *notes) task.Task, o Options, n *notes) *conversations {
-	return &conversations{read: read, options: o, notes: n, seen: map[string]place{}, hash: sha256.New()}
-}
-
-func (c *conversations) add(r record) error {
-	f := r.root()
-	t := c.read(f, c.notes)
-	if err := f.err(); err != nil {
-		return err
+// addConversation checks and stores the tasks of one conversation.
+func (d *draft) addConversation(turns []task.Document, prefixes ...prefixTask) error {
+	d.conversations = true
+	var conversation span
+	var digests []digest
+	if !d.full() {
+		conversation, digests = d.store.putValue(turns), digestAll(turns)
 	}
-	if len(t.Questions) == 0 {
-		c.notes.count("skipped a conversation that has no questions", r.at)
-		return nil
-	}
-	return c.keep(t.Documents, prefixTask{t, len(t.Documents), r.at})
-}
-
-// keep checks and stores the tasks of one conversation.
-func (c *conversations) keep(turns []task.Document, prefixes ...prefixTask) (err error) {
-	var (
-		conversation span
-		digests      []digest
-	)
 	for _, part := range prefixes {
 		part.Documents = turns[:part.turns]
 		if err := checkTask(part.Task); err != nil {
 			return part.at.errorf("%w", err)
 		}
-		if first, repeated := c.seen[part.ID]; repeated {
-			return part.at.repeats(part.ID, first)
+		if err := d.ids.claim(part.ID, part.at); err != nil {
+			return err
 		}
-		c.seen[part.ID] = part.at
-		for _, t := range split(part.Task, c.options) {
-			if c.options.Limit > 0 && len(c.tasks) == c.options.Limit {
-				break
+		for _, t := range split(part.Task, d.Options) {
+			if !d.full() {
+				d.addTask(t, digests[:part.turns], keepTask(&d.store, t, conversation))
 			}
-			if digests == nil {
-				digests = digestAll(turns)
-				conversation, err = c.put(turns)
-				if err != nil {
-					return err
-				}
-			}
-			hashTask(c.hash, t, digests[:part.turns])
-			t.Documents = nil
-			outline, err := c.put(t)
-			if err != nil {
-				return err
-			}
-			c.tasks = append(c.tasks, conversationTask{outline, conversation, part.turns})
 		}
 	}
 	return nil
+}
+
+// keepTask stores all of t but its documents, which a stored conversation
+// begins with, and returns a function that reads it back.
+func keepTask(store *tempStore, t task.Task, conversation span) func() (task.Task, error) {
+	turns := len(t.Documents)
+	t.Documents = nil
+	outline := store.putValue(t)
+	return func() (t task.Task, err error) {
+		if err := cmp.Or(store.getValue(outline, &t), store.getValue(conversation, &t.Documents)); err != nil {
+			return task.Task{}, err
+		}
+		t.Documents = slices.Delete(t.Documents, turns, len(t.Documents))
+		return t, nil
+	}
 }
 
 // split divides t's questions among as few tasks as o.ConversationQuestions
@@ -116,53 +101,4 @@ func split(t task.Task, o Options) []task.Task {
 		tasks[i].ID = contentID(t.ID, tasks[i].Questions, nil)
 	}
 	return tasks
-}
-
-func (c *conversations) put(v any) (span, error) {
-	var b bytes.Buffer
-	if err := gob.NewEncoder(&b).Encode(v); err != nil {
-		return span{}, fmt.Errorf("cannot keep a conversation: %w", err)
-	}
-	return c.store.put(b.Bytes())
-}
-
-func (c *conversations) get(at span, into any) error {
-	b, err := c.store.get(at)
-	if err != nil {
-		return err
-	}
-	if err := gob.NewDecoder(bytes.NewReader(b)).Decode(into); err != nil {
-		return fmt.Errorf("cannot read back a conversation: %w", err)
-	}
-	return nil
-}
-
-func (c *conversations) finish() (summary, error) {
-	c.seen = nil
-	return summary{fingerprint: hex.EncodeToString(c.hash.Sum(nil)), conversations: true}, c.store.flush()
-}
-
-func (c *conversations) count() int { return len(c.tasks) }
-
-func (c *conversations) task(i int) (t task.Task, err error) {
-	stored := c.tasks[i]
-	if err := c.get(stored.outline, &t); err != nil {
-		return task.Task{}, err
-	}
-	if err := c.get(stored.conversation, &t.Documents); err != nil {
-		return task.Task{}, err
-	}
-	t.Documents = slices.Delete(t.Documents, stored.turns, len(t.Documents))
-	return t, nil
-}
-
-func (c *conversations) close() error { return c.store.close() }
-
-// usable reports whether q can be asked and scored, and notes it if not.
-func usable(q task.Question, at place, n *notes) bool {
-	why := unusable(q)
-	if why != "" {
-		n.count("skipped a question "+why, at)
-	}
-	return why == ""
 }

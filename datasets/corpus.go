@@ -40,7 +40,7 @@ func ReadCorpus(path string) (passages []task.Passage, err error) {
 func paragraphsOf(f *field) (found []paragraph, ok bool) {
 	switch {
 	case f.has("documents"):
-		for _, d := range readTask(f, &notes{}).Documents {
+		for _, d := range readTask(f).Documents {
 			found = append(found, paragraph{title: d.Title, text: d.Text})
 		}
 		return found, true

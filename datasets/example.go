@@ -57,17 +57,21 @@ func unusable(q task.Question) string {
 	return ""
 }
 
-// webTask returns e's question alone as a task, or says why it cannot be used.
-// The task is named after its words, so that a repeated question has one id.
-func (e example) webTask() (t task.Task, skip string) {
-	q := e.question
-	skip = cmp.Or(e.skip, unusable(q))
-	if skip != "" {
-		return t, skip
+// skipped notes why a question of f's record is skipped, and reports whether there is a reason.
+func skipped(f *field, why string) bool {
+	if why != "" {
+		f.note("skipped a question " + why)
 	}
+	return why != ""
+}
+
+// webTask returns e's question alone as a task. The task is named after its
+// words, so that a repeated question has one id.
+func (e example) webTask() task.Task {
+	q := e.question
 	q.ID = cmp.Or(q.ID, "q1")
 	id := contentID(e.dataset, []task.Question{{Text: strings.Join(strings.Fields(q.Text), " "), Answers: q.Answers}}, nil)
-	return task.Task{ID: id, Dataset: e.dataset, Env: task.Web, Questions: []task.Question{q}}, ""
+	return task.Task{ID: id, Dataset: e.dataset, Env: task.Web, Questions: []task.Question{q}}
 }
 
 func readQuestion(f *field) task.Question {

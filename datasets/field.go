@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 )
 
 // field is a value somewhere in a record. Its methods take any reasonable
@@ -18,26 +17,21 @@ type field struct {
 	parent *field
 	key    string
 	index  int // in the parent, if key is empty
-	state  *reading
+	record *record
 }
 
-type reading struct {
-	at       place
-	err      error
-	lastTime struct {
-		text string
-		time time.Time
-	}
-}
+// root returns the whole record as a field, with an error of its own.
+func (r record) root() *field { return &field{value: r.fields, record: &r} }
 
-func (r record) root() *field { return &field{value: r.fields, state: &reading{at: r.at}} }
+// note tells the user something about f's record.
+func (f *field) note(kind string) { f.record.notes.count(kind, f.record.at) }
 
-func (f *field) err() error { return f.state.err }
+func (f *field) err() error { return f.record.err }
 
 // fail records that f is wrong, in a sentence of which f's path is the subject.
 func (f *field) fail(format string, args ...any) {
-	if f.state.err == nil {
-		f.state.err = f.state.at.errorf("%s %s", strconv.Quote(f.path()), fmt.Sprintf(format, args...))
+	if f.record.err == nil {
+		f.record.err = f.record.at.errorf("%s %s", strconv.Quote(f.path()), fmt.Sprintf(format, args...))
 	}
 }
 
@@ -95,7 +89,7 @@ func (f *field) get(key string, otherNames ...string) *field {
 			key = name
 		}
 	}
-	return &field{value: object[key], parent: f, key: key, state: f.state}
+	return &field{value: object[key], parent: f, key: key, record: f.record}
 }
 
 func (f *field) list() []*field {
@@ -105,7 +99,7 @@ func (f *field) list() []*field {
 	}
 	fields, items := make([]field, len(values)), make([]*field, len(values))
 	for i, v := range values {
-		fields[i] = field{value: v, parent: f, index: i, state: f.state}
+		fields[i] = field{value: v, parent: f, index: i, record: f.record}
 		items[i] = &fields[i]
 	}
 	return items

@@ -26,58 +26,40 @@ type jsonStream struct {
 	line     int
 	offset   int64
 	raw      []byte
+	err      error // why the input ended early, if it did
 }
 
 func (s *jsonStream) read(each func(record) error) error {
-	c, err := s.peek()
-	switch {
-	case errors.Is(err, io.EOF):
-		return fault.Inputf("%s: the file is empty", s.file)
-	case err != nil:
-		return err
-	case c == '[':
+	if !s.next() {
+		return cmp.Or(s.err, fault.Inputf("%s: the file is empty", s.file))
+	}
+	if s.take("[") {
 		return s.array(each)
 	}
-	for {
+	for s.next() {
 		if err := s.record(0, each); err != nil {
 			return err
 		}
-		if _, err := s.peek(); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
 	}
+	return s.err
 }
 
 func (s *jsonStream) array(each func(record) error) error {
-	s.skip(1)
-	for row, wantComma := 1, false; ; {
-		c, err := s.peek()
-		switch {
-		case errors.Is(err, io.EOF):
-			return s.here().errorf("the file ends before its array does, so it is cut short; copy or download it again")
-		case err != nil:
+	for row := 1; s.next() && !begins(s.in, "]"); row++ {
+		if err := s.record(row, each); err != nil {
 			return err
-		case c == ']':
-			s.skip(1)
-			_, err := s.peek()
-			if errors.Is(err, io.EOF) {
-				return nil
-			}
-			return cmp.Or(err, s.unexpected(s.here(), "after the end of the array; a file holds one array, or one object a line"))
-		case wantComma && c != ',':
-			return s.unexpected(s.here(), fmt.Sprint("where a comma should follow record ", row-1))
-		case wantComma:
-			s.skip(1)
-		default:
-			if err := s.record(row, each); err != nil {
-				return err
-			}
-			row++
 		}
-		wantComma = !wantComma
+		if s.next() && !begins(s.in, "]") && !s.take(",") {
+			return s.unexpected(s.here(), fmt.Sprint("where a comma should follow record ", row))
+		}
 	}
+	if !s.take("]") {
+		return cmp.Or(s.err, s.here().errorf("the file ends before its array does, so it is cut short; copy or download it again"))
+	}
+	if s.next() {
+		return s.unexpected(s.here(), "after the end of the array; a file holds one array, or one object a line")
+	}
+	return s.err
 }
 
 // record reads the object that begins at the next byte.
@@ -108,12 +90,7 @@ func (s *jsonStream) record(row int, each func(record) error) error {
 // scan copies one object to s.raw, or as much as there is of it.
 func (s *jsonStream) scan(at place) error {
 	s.raw = s.raw[:0]
-	for e := new(extent); !e.done; {
-		if _, err := s.in.Peek(1); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return cannotRead(s.file, err)
-		}
+	for e := new(extent); !e.done && s.fill(); {
 		buf, _ := s.in.Peek(s.in.Buffered())
 		n, err := e.advance(buf)
 		if err != nil {
@@ -125,34 +102,42 @@ func (s *jsonStream) scan(at place) error {
 		s.raw = append(s.raw, buf[:n]...)
 		s.skip(n)
 	}
-	return nil
+	return s.err
 }
 
-// peek returns the next byte after white space and byte-order marks, which
-// joining files leaves between records too.
-func (s *jsonStream) peek() (byte, error) {
-	for from, start := s.here(), s.offset; ; {
+// fill reports whether there is more to read, and buffers some of it.
+func (s *jsonStream) fill() bool {
+	_, err := s.in.Peek(1)
+	if err != nil && !errors.Is(err, io.EOF) {
+		s.err = cannotRead(s.file, err)
+	}
+	return err == nil && s.err == nil
+}
+
+// next passes white space and byte-order marks, which joining files leaves
+// between records too, and reports whether anything follows.
+func (s *jsonStream) next() bool {
+	for from, start := s.here(), s.offset; s.fill(); {
+		buf, _ := s.in.Peek(s.in.Buffered())
+		gap := len(buf) - len(bytes.TrimLeft(buf, " \t\r\n"))
+		s.line += bytes.Count(buf[:gap], []byte("\n"))
+		s.skip(gap)
 		if s.offset-start > maxGapBytes {
-			return 0, from.errorf("more than %d MiB of white space follows", maxGapBytes>>20)
-		}
-		next, err := s.in.Peek(1)
-		if errors.Is(err, io.EOF) {
-			return 0, io.EOF
-		} else if err != nil {
-			return 0, cannotRead(s.file, err)
-		}
-		switch c := next[0]; {
-		case c == '\n':
-			s.line++
-			s.skip(1)
-		case c == ' ' || c == '\t' || c == '\r':
-			s.skip(1)
-		case c == byteOrderMark[0] && begins(s.in, byteOrderMark):
-			s.skip(len(byteOrderMark))
-		default:
-			return c, nil
+			s.err = from.errorf("more than %d MiB of white space follows", maxGapBytes>>20)
+		} else if gap < len(buf) && !s.take(byteOrderMark) {
+			return true
 		}
 	}
+	return false
+}
+
+// take passes mark if it comes next.
+func (s *jsonStream) take(mark string) bool {
+	found := begins(s.in, mark)
+	if found {
+		s.skip(len(mark))
+	}
+	return found
 }
 
 func (s *jsonStream) skip(n int) {

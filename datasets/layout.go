@@ -14,7 +14,7 @@ type layout struct {
 	matches func(f *field) bool
 	// hint tells a user whose file matches no layout how this one is recognised.
 	hint string
-	open func(o Options, n *notes) collection
+	open func(*draft) collector
 
 	// dataset names a benchmark that has an official scorer, and published
 	// tells that benchmark's own records from a user's in the same layout.

@@ -19,15 +19,15 @@ var hotpotID = regexp.MustCompile(`^(5a[0-9a-f]{22}|[0-9a-f]{12}11eb[0-9a-f]{16}
 var hotpotLayout = layout{
 	matches: func(f *field) bool { return f.has("supporting_facts") || f.has("question") && f.has("context") },
 	hint:    `HotpotQA and 2WikiMultiHopQA have "question" and "context"`,
-	open: func(o Options, n *notes) collection {
-		if !o.Web {
-			return newBuilder(readHotpot, o, n)
+	open: func(d *draft) collector {
+		if !d.Web {
+			return newPooling(d, readHotpot)
 		}
-		return newWebTasks(o, n, func(f *field) example {
+		return webTasksOf(func(f *field) example {
 			e := readHotpot(f)
 			e.skip = "" // a web task needs no evidence among the paragraphs
 			return e
-		})
+		})(d)
 	},
 	dataset: hotpotQA,
 	published: func(f *field) bool {

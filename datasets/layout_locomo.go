@@ -16,7 +16,7 @@ const locomo = "locomo"
 var locomoLayout = layout{
 	matches:   func(f *field) bool { return f.has("qa") || f.has("conversation") && f.has("sample_id") },
 	hint:      `LoCoMo has "qa"`,
-	open:      func(o Options, n *notes) collection { return newConversations(readLocomo, o, n) },
+	open:      conversationsOf(readLocomo),
 	dataset:   locomo,
 	published: func(f *field) bool { return locomoID.MatchString(f.get("sample_id").label()) },
 }
@@ -33,8 +33,8 @@ var (
 
 // readLocomo leaves out the record's summaries and observations, which were
 // written from the answers' side.
-func readLocomo(f *field, n *notes) task.Task {
-	t := task.Task{ID: f.get("sample_id").required(), Dataset: locomo, Documents: locomoTurns(f.get("conversation").unpacked(), n)}
+func readLocomo(f *field) task.Task {
+	t := task.Task{ID: f.get("sample_id").required(), Dataset: locomo, Documents: locomoTurns(f.get("conversation").unpacked())}
 	ids := make(map[string]bool, len(t.Documents))
 	for _, d := range t.Documents {
 		ids[d.ID] = true
@@ -48,8 +48,8 @@ func readLocomo(f *field, n *notes) task.Task {
 			q = readQuestion(qa)
 		}
 		q.ID, q.Category, q.Unanswerable = fmt.Sprintf("%s-q%d", t.ID, i+1), category, category == "adversarial"
-		if usable(q, f.state.at, n) {
-			q.Evidence = locomoEvidence(qa.get("evidence").texts(), ids, q.ID, n)
+		if !skipped(f, unusable(q)) {
+			q.Evidence = locomoEvidence(qa.get("evidence").texts(), ids, q.ID, f.record.notes)
 			t.Questions = append(t.Questions, q)
 		}
 	}
@@ -67,7 +67,7 @@ func locomoCategory(f *field) string {
 	return ""
 }
 
-func locomoTurns(conversation *field, n *notes) (turns []task.Document) {
+func locomoTurns(conversation *field) (turns []task.Document) {
 	if !conversation.isObject() {
 		conversation.want("an object of sessions")
 	}
@@ -89,7 +89,7 @@ func locomoTurns(conversation *field, n *notes) (turns []task.Document) {
 	for _, s := range sessions {
 		when := conversation.get(s.key + "_date_time").optionalTime()
 		if when.IsZero() {
-			n.count("kept a session that has no date", conversation.state.at)
+			conversation.note("kept a session that has no date")
 		}
 		for _, turn := range conversation.get(s.key).list() {
 			text := strings.TrimSpace(turn.get("text").text())

@@ -17,7 +17,7 @@ var longMemEvalID = regexp.MustCompile(`^(gpt4_)?[0-9a-f]{7}[0-9a-z](_abs)?$`)
 var longMemEvalLayout = layout{
 	matches:   func(f *field) bool { return f.has("haystack_sessions") || f.has("haystack_dates") },
 	hint:      `LongMemEval has "haystack_sessions"`,
-	open:      func(o Options, n *notes) collection { return newConversations(readLongMemEval, o, n) },
+	open:      conversationsOf(readLongMemEval),
 	dataset:   longMemEval,
 	published: func(f *field) bool { return longMemEvalID.MatchString(f.get("question_id").label()) },
 }
@@ -27,7 +27,7 @@ const askedOn = "Monday, 2 January 2006, 15:04"
 
 // readLongMemEval numbers sessions and turns by position. The file's session
 // ids are never read, as those of the evidence begin with "answer_".
-func readLongMemEval(f *field, n *notes) task.Task {
+func readLongMemEval(f *field) task.Task {
 	q := readQuestion(f)
 	q.ID = f.get("question_id").required()
 	q.Category = strings.ToLower(f.get("question_type").required())
@@ -54,11 +54,11 @@ func readLongMemEval(f *field, n *notes) task.Task {
 			number++
 		}
 	}
-	if !usable(q, f.state.at, n) {
+	if skipped(f, unusable(q)) {
 		return t
 	}
 	if len(q.Evidence) == 0 && !q.Unanswerable {
-		n.count("kept a question that has no evidence, as no turn is marked", f.state.at)
+		f.note("kept a question that has no evidence, as no turn is marked")
 	}
 	q.Text += " (Asked on " + f.get("question_date").time().Format(askedOn) + ".)"
 	t.Questions = []task.Question{q}

@@ -12,11 +12,11 @@ var (
 var musiqueLayout = layout{
 	matches: func(f *field) bool { return f.has("paragraphs") || f.has("question_decomposition") },
 	hint:    `MuSiQue has "paragraphs"`,
-	open: func(o Options, n *notes) collection {
-		if o.Web {
-			return newWebTasks(o, n, readMusique)
+	open: func(d *draft) collector {
+		if d.Web {
+			return webTasksOf(readMusique)(d)
 		}
-		return newBuilder(readMusique, o, n)
+		return newPooling(d, readMusique)
 	},
 	dataset:   musique,
 	published: func(f *field) bool { return musiqueID.MatchString(f.get("_id", "id").label()) },

@@ -31,37 +31,29 @@ var personaMemLayout = layout{
 // personaMemReader gathers the questions, which are small, and at the end
 // streams the contexts that they are about.
 type personaMemReader struct {
-	*conversations
+	*draft
 	// waiting holds the tasks by context id and end index, until their context is read.
 	waiting      map[string]map[int]*prefixTask
-	questions    map[string]place // by id
+	questions    firstPlaces
 	lastFile     string
 	contextFiles []string
 }
 
-func newPersonaMemReader(o Options, n *notes) collection {
-	return &personaMemReader{
-		conversations: newConversations(nil, o, n),
-		waiting:       map[string]map[int]*prefixTask{}, questions: map[string]place{},
-	}
+func newPersonaMemReader(d *draft) collector {
+	return &personaMemReader{draft: d, waiting: map[string]map[int]*prefixTask{}, questions: firstPlaces{}}
 }
 
-func (p *personaMemReader) add(r record) error {
-	f := r.root()
+func (p *personaMemReader) add(f *field) error {
+	r := f.record
 	q := readPersonaMemQuestion(f)
 	context, index := f.get("shared_context_id").required(), f.get("end_index_in_shared_context")
 	end, err := strconv.Atoi(zeroFraction.ReplaceAllString(index.required(), ""))
 	if err != nil || end < 1 {
 		index.want("a number of messages, from 1")
 	}
-	if err := f.err(); err != nil {
+	if err := cmp.Or(f.err(), p.questions.claim(q.ID, r.at)); err != nil {
 		return err
 	}
-	if first, repeated := p.questions[q.ID]; repeated {
-		return r.at.repeats(q.ID, first)
-	}
-	p.questions[q.ID] = r.at
-
 	if r.at.file != p.lastFile {
 		file, err := contextsBeside(r.at)
 		if err != nil {
@@ -115,7 +107,7 @@ func contextsBeside(questions place) (string, error) {
 	return found[0], nil
 }
 
-func (p *personaMemReader) finish() (summary, error) {
+func (p *personaMemReader) finish() error {
 	read := map[string]place{}
 	for _, file := range p.contextFiles {
 		err := readRecords(file, func(r record) error {
@@ -131,7 +123,7 @@ func (p *personaMemReader) finish() (summary, error) {
 			return nil
 		})
 		if err != nil {
-			return summary{}, err
+			return err
 		}
 	}
 	if len(p.waiting) > 0 {
@@ -139,13 +131,11 @@ func (p *personaMemReader) finish() (summary, error) {
 		first := slices.MinFunc(slices.Collect(maps.Values(p.waiting[id])), func(a, b *prefixTask) int {
 			return cmp.Or(cmp.Compare(a.at.file, b.at.file), cmp.Compare(a.at.line, b.at.line), cmp.Compare(a.at.row, b.at.row))
 		})
-		return summary{}, first.at.errorf("the context %s is not in %s; use the contexts that came with these questions",
+		return first.at.errorf("the context %s is not in %s; use the contexts that came with these questions",
 			quote(id), strings.Join(p.contextFiles, " or "))
 	}
-	p.waiting, p.questions = nil, nil
-	s, err := p.conversations.finish()
-	s.files = p.contextFiles
-	return s, err
+	p.files = append(p.files, p.contextFiles...)
+	return nil
 }
 
 func (p *personaMemReader) addContext(id string, messages *field) error {
@@ -163,12 +153,12 @@ func (p *personaMemReader) addContext(id string, messages *field) error {
 		c := waiting[end]
 		if end > len(turnsAfter) {
 			return c.at.errorf(`"end_index_in_shared_context" is %d, but the context at %s has %d messages; `+
-				"use the contexts that came with these questions", end, messages.state.at, len(turnsAfter))
+				"use the contexts that came with these questions", end, messages.record.at, len(turnsAfter))
 		}
 		c.turns = turnsAfter[end-1]
 		prefixes = append(prefixes, *c)
 	}
-	return p.keep(turns, prefixes...)
+	return p.addConversation(turns, prefixes...)
 }
 
 // personaMemTurns returns the messages that are not blank, and for each message
@@ -200,4 +190,58 @@ func isPersonaMemContext(f *field) bool {
 	}
 	messages := f.get(keys[0]).list()
 	return len(messages) > 0 && messages[0].has("role") && messages[0].has("content")
+}
+
+// optionLetters are those that PersonaMem's scorer knows.
+const optionLetters = "abcd"
+
+var optionLabel = regexp.MustCompile(`^\(([a-zA-Z])\)\s*`)
+
+// readPersonaMemQuestion puts the options in the question's text, and gives
+// the right one's letter, as "(c)", for an answer.
+func readPersonaMemQuestion(f *field) task.Question {
+	var text strings.Builder
+	text.WriteString(f.get("user_question_or_message").required())
+	text.WriteString("\n\nWhich of these replies suits this user best? Answer with its letter alone, in parentheses.")
+
+	list := f.get("all_options")
+	options := readOptions(list)
+	if len(options) < 2 || len(options) > len(optionLetters) {
+		list.want("a list of 2 to 4 options")
+		return task.Question{}
+	}
+	letters := optionLetters[:len(options)]
+	for i, option := range options {
+		option = strings.TrimSpace(option)
+		if m := optionLabel.FindStringSubmatch(option); m != nil {
+			if !strings.EqualFold(m[1], letters[i:i+1]) {
+				list.fail("has (%s) where (%c) should be", m[1], letters[i])
+			}
+			option = option[len(m[0]):]
+		}
+		fmt.Fprintf(&text, "\n(%c) %s", letters[i], option)
+	}
+
+	answer := f.get("correct_answer")
+	letter := strings.ToLower(answer.required())
+	if m := optionLabel.FindStringSubmatch(letter); m != nil {
+		letter = m[1]
+	}
+	if len(letter) != 1 || !strings.Contains(letters, letter) {
+		answer.want(fmt.Sprintf("an option from (a) to (%c)", letters[len(letters)-1]))
+	}
+	return task.Question{
+		ID: f.get("question_id").required(), Text: text.String(),
+		Answers: []string{"(" + letter + ")"}, Category: f.get("question_type").label(),
+	}
+}
+
+// readOptions reads a list, or one written as JSON or as Python prints it. It
+// returns nil for anything else.
+func readOptions(f *field) []string {
+	if f.unpacked().isList() {
+		return f.texts()
+	}
+	options, _ := pythonList(f.required())
+	return options
 }

@@ -7,7 +7,7 @@ import (
 var gaiaLayout = layout{
 	matches: func(f *field) bool { return f.has("Final answer") || f.has("Question") && f.has("task_id") },
 	hint:    `GAIA has "Final answer"`,
-	open:    func(o Options, n *notes) collection { return newWebTasks(o, n, readGAIA, "file_name", "file_path") },
+	open:    webTasksOf(readGAIA, "file_name", "file_path"),
 }
 
 func readGAIA(f *field) example {
@@ -27,7 +27,7 @@ func readGAIA(f *field) example {
 var webWalkerLayout = layout{
 	matches: func(f *field) bool { return f.has("root_url") || f.has("Root_Url") },
 	hint:    `WebWalkerQA has "root_url"`,
-	open:    func(o Options, n *notes) collection { return newWebTasks(o, n, readWebWalker) },
+	open:    webTasksOf(readWebWalker),
 }
 
 // readWebWalker reads the authors' layout, which nests the labels, and the flat one.
@@ -43,7 +43,7 @@ func readWebWalker(f *field) example {
 var flashRAGLayout = layout{
 	matches: func(f *field) bool { return f.has("golden_answers") },
 	hint:    `FlashRAG has "golden_answers"`,
-	open:    func(o Options, n *notes) collection { return newWebTasks(o, n, readFlashRAG) },
+	open:    webTasksOf(readFlashRAG),
 }
 
 func readFlashRAG(f *field) example {
@@ -53,15 +53,13 @@ func readFlashRAG(f *field) example {
 var aSearcherLayout = layout{
 	matches: func(f *field) bool { return f.has("question") && (f.has("answer") || f.has("answers")) },
 	hint:    `ASearcher has "question" and "answer"`,
-	open: func(o Options, n *notes) collection {
-		return newWebTasks(o, n, func(f *field) example { return readASearcher(f, n) })
-	},
+	open:    webTasksOf(readASearcher),
 }
 
 // readASearcher also serves any other file of questions and answers. It notes
 // further fields, which may be misspelt.
-func readASearcher(f *field, n *notes) example {
-	noteUnknown(f, n, "id", "qid", "question", "answer", "answers", "aug_answer", "source")
+func readASearcher(f *field) example {
+	noteUnknown(f, "id", "qid", "question", "answer", "answers", "aug_answer", "source")
 	e := asked("", f.get("qid", "id"), f.get("question").text(), f.get("answer", "answers"), f.get("aug_answer"))
 	e.question.Category = f.get("source").label()
 	if f.has("qid") || f.has("aug_answer") {

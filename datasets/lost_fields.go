@@ -52,7 +52,7 @@ func checkNoChoices(record *field) {
 
 // checkNoDocuments fails if a record that is to become a web task has documents,
 // which the task would lose. read names the fields that are known to hold none.
-func checkNoDocuments(f *field, n *notes, read ...string) {
+func checkNoDocuments(f *field, read ...string) {
 	for _, key := range f.keys() {
 		value, name := f.get(key), strings.ToLower(key)
 		switch {
@@ -61,7 +61,7 @@ func checkNoDocuments(f *field, n *notes, read ...string) {
 			// FlashRAG, and Search-R1 after it, keep there the annotations of the set
 			// that a question came from. Finding those paragraphs is the task.
 			if slices.ContainsFunc(textsIn(value.value), isProse) {
-				n.count(`made a web task, and left out the text under "metadata"`, f.state.at)
+				f.note(`made a web task, and left out the text under "metadata"`)
 			}
 		case documentsName.MatchString(name) && slices.ContainsFunc(textsIn(value.value), hasWords):
 			failDocuments(value)
@@ -69,7 +69,7 @@ func checkNoDocuments(f *field, n *notes, read ...string) {
 		case textName.MatchString(name) && slices.ContainsFunc(textsIn(value.value), isPhrase):
 			failDocuments(value)
 		case value.unpacked().isObject():
-			checkNoDocuments(value, n)
+			checkNoDocuments(value)
 		case slices.ContainsFunc(textsIn(value.value), isProse):
 			failDocuments(value)
 		}
@@ -93,7 +93,7 @@ func textsIn(value any) (texts []string) {
 			texts = append(texts, textsIn(item)...)
 		}
 	default:
-		for _, text := range (&field{value: v, state: &reading{}}).answers() {
+		for _, text := range (&field{value: v, record: &record{}}).answers() {
 			if !blank(text) {
 				texts = append(texts, strings.TrimSpace(text))
 			}

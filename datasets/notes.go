@@ -7,6 +7,7 @@ import "fmt"
 type notes struct {
 	kinds []string
 	seen  map[string]*occurrences
+	last  string // a line about the input as a whole
 }
 
 type occurrences struct {
@@ -20,6 +21,9 @@ const maxNotes = 20
 
 // count records one event of a kind, at a place or in a task.
 func (n *notes) count(kind string, where any) {
+	if n == nil {
+		return
+	}
 	if o := n.seen[kind]; o != nil {
 		o.count++
 		return
@@ -34,7 +38,7 @@ func (n *notes) count(kind string, where any) {
 // ignored records a field that no reader knows, which is often a misspelling.
 func (n *notes) ignored(name string, at place) {
 	kind := "ignored the unknown field " + quote(name)
-	if n.seen[kind] != nil || len(n.kinds) < maxNotes {
+	if n != nil && (n.seen[kind] != nil || len(n.kinds) < maxNotes) {
 		n.count(kind, at)
 	}
 }
@@ -47,6 +51,9 @@ func (n *notes) lines() []string {
 		} else {
 			lines = append(lines, fmt.Sprintf("%s (%d times, first at %s)", kind, o.count, o.first))
 		}
+	}
+	if n.last != "" {
+		lines = append(lines, n.last)
 	}
 	return lines
 }

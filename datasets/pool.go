@@ -10,20 +10,12 @@ import (
 	"github.com/memroll/memroll/task"
 )
 
-// pool is a benchmark's distinct questions and paragraphs, with their text in a temporary file.
+// pool is a benchmark's distinct questions and paragraphs, with their text in the store.
 type pool struct {
-	read  func(*field) example
-	notes *notes
-
 	dataset    string
-	store      tempStore
+	store      *tempStore
 	paragraphs []pooledParagraph
 	questions  []pooledQuestion
-
-	// These serve only while records are added.
-	paragraphAt map[digest]int32
-	asked       map[digest]bool
-	ids         map[string]place
 }
 
 // pooledParagraph is stored as its title followed by its text.
@@ -42,101 +34,80 @@ type pooledQuestion struct {
 	labelled            bool
 }
 
-func (p *pool) add(r record) error {
-	f := r.root()
+// pooling collects a benchmark from whose questions and paragraphs tasks are built.
+type pooling struct {
+	*draft
+	pool        *pool
+	read        func(*field) example
+	paragraphAt map[digest]int32
+	asked       map[digest]bool
+}
+
+func newPooling(d *draft, read func(*field) example) collector {
+	d.built = true
+	return pooling{d, &pool{store: &d.store}, read, map[digest]int32{}, map[digest]bool{}}
+}
+
+func (p pooling) add(f *field) error {
 	e := p.read(f)
 	if err := f.err(); err != nil {
 		return err
 	}
 	// A file that mixes HotpotQA and 2Wiki records keeps its first name. They
 	// are scored alike.
-	if p.dataset == "" {
-		p.dataset = e.dataset
-	}
+	p.pool.dataset = cmp.Or(p.pool.dataset, e.dataset)
 	q, asked := e.question, digestOf(strings.Fields(e.question.Text)...)
-	if first, repeated := p.ids[q.ID]; repeated {
-		return r.at.repeats(q.ID, first)
-	} else if q.ID != "" {
-		p.ids[q.ID] = r.at
-	} else {
+	if q.ID == "" {
 		q.ID = hex.EncodeToString(asked[:12])
+	} else if err := p.ids.claim(q.ID, f.record.at); err != nil {
+		return err
 	}
-
-	e.skip = cmp.Or(e.skip, unusable(q))
 	switch {
-	case e.skip != "":
+	case skipped(f, cmp.Or(e.skip, unusable(q))):
 	case !slices.ContainsFunc(e.paragraphs, func(p paragraph) bool { return !blank(p.text) }):
-		e.skip = "that has no paragraphs"
+		skipped(f, "that has no paragraphs")
 	case p.asked[asked]:
-		e.skip = "that repeats an earlier one"
+		skipped(f, "that repeats an earlier one")
+	default:
+		p.asked[asked] = true
+		p.addQuestion(f, q, e.paragraphs)
 	}
-	if e.skip != "" {
-		p.notes.count("skipped a question "+e.skip, r.at)
-		return nil
-	}
-	p.asked[asked] = true
-	return p.addQuestion(q, e.paragraphs, r.at)
+	return nil
 }
 
-func (p *pool) addQuestion(q task.Question, paragraphs []paragraph, at place) (err error) {
+func (p pooling) addQuestion(f *field, q task.Question, paragraphs []paragraph) {
 	pq := pooledQuestion{labelled: slices.ContainsFunc(paragraphs, func(p paragraph) bool { return p.supporting })}
 	if !pq.labelled {
-		p.notes.count("kept all paragraphs of a question that has no evidence labels", at)
+		f.note("kept all paragraphs of a question that has no evidence labels")
 	}
 	for _, para := range paragraphs {
-		if blank(para.text) && !para.supporting {
-			continue
-		}
-		i, err := p.addParagraph(strings.TrimSpace(para.title), strings.TrimSpace(para.text))
-		if err != nil {
-			return err
-		}
-		if para.supporting || !pq.labelled {
-			pq.needed = append(pq.needed, i)
-		} else {
-			pq.distractors = append(pq.distractors, i)
+		switch {
+		case blank(para.text) && !para.supporting:
+		case para.supporting || !pq.labelled:
+			pq.needed = append(pq.needed, p.addParagraph(para))
+		default:
+			pq.distractors = append(pq.distractors, p.addParagraph(para))
 		}
 	}
 	b, _ := json.Marshal(q) // strings cannot fail
-	pq.span, err = p.store.put(b)
-	p.questions = append(p.questions, pq)
-	return err
+	pq.span = p.store.put(b)
+	p.pool.questions = append(p.pool.questions, pq)
 }
 
-func (p *pool) addParagraph(title, text string) (int32, error) {
+// addParagraph returns the paragraph's place in the pool.
+func (p pooling) addParagraph(para paragraph) int32 {
+	title, text := strings.TrimSpace(para.title), strings.TrimSpace(para.text)
 	d := digestDocument(task.Document{Title: title, Text: text})
-	if i, ok := p.paragraphAt[d]; ok {
-		return i, nil
+	if _, known := p.paragraphAt[d]; !known {
+		p.paragraphAt[d] = int32(len(p.pool.paragraphs))
+		p.pool.paragraphs = append(p.pool.paragraphs, pooledParagraph{p.store.put([]byte(title + text)), int32(len(title)), d})
 	}
-	i := int32(len(p.paragraphs))
-	at, err := p.store.put([]byte(title + text))
-	p.paragraphAt[d] = i
-	p.paragraphs = append(p.paragraphs, pooledParagraph{at, int32(len(title)), d})
-	return i, err
+	return p.paragraphAt[d]
 }
 
-// flush ends the adding of records.
-func (p *pool) flush() error {
-	p.paragraphAt, p.asked, p.ids = nil, nil, nil
-	return p.store.flush()
-}
-
-func (p *pool) question(pq pooledQuestion) (q task.Question, err error) {
-	b, err := p.store.get(pq.span)
-	if err == nil {
-		err = json.Unmarshal(b, &q)
+func (p pooling) finish() error {
+	if err := p.store.flush(); err != nil {
+		return err
 	}
-	return q, err
+	return builder{p.pool, p.Options}.addTasks(p.draft)
 }
-
-func (p *pool) paragraph(i int32) (title, text string, err error) {
-	pp := p.paragraphs[i]
-	b, err := p.store.get(pp.span)
-	if err != nil {
-		return "", "", err
-	}
-	both := string(b)
-	return both[:pp.titleSize], both[pp.titleSize:], nil
-}
-
-func (p *pool) close() error { return p.store.close() }

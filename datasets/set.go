@@ -8,8 +8,9 @@ package datasets
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/hex"
+	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -60,30 +61,17 @@ func (o Options) withDefaults() (Options, error) {
 
 // Set is the tasks of one input, in a fixed order. It is safe for concurrent use.
 type Set struct {
-	summary
-	tasks collection
-	notes []string
+	// Each function reads its task back, from the store or from the original task file.
+	tasks    []func() (task.Task, error)
+	store    tempStore
+	original *os.File
+
+	fingerprint, layoutFingerprint string
+	environments, files            []string
+	notes                          notes
+	built, conversations           bool
 	// usersOwn says that the records are a user's own, in a benchmark's layout.
 	usersOwn bool
-	// layoutFingerprint is that of the tasks as [Set.ByLayout] gives them.
-	layoutFingerprint string
-}
-
-// collection takes an input's records one by one, and after finish gives its tasks.
-type collection interface {
-	add(record) error
-	finish() (summary, error)
-	count() int
-	task(i int) (task.Task, error)
-	close() error
-}
-
-// summary is what a collection knows once it has all records.
-type summary struct {
-	fingerprint          string
-	built, conversations bool
-	environments         []string // nil if all tasks have documents
-	files                []string // that it read itself
 }
 
 // Open reads and checks all of path, which may be a file, a folder of shards or
@@ -100,71 +88,21 @@ type summary struct {
 //
 // A fault in the input is reported in one line, with its file and its line or
 // row. The set holds at least one task, and must be closed.
-func Open(path string, o Options) (_ *Set, err error) {
-	o, err = o.withDefaults()
+func Open(path string, o Options) (*Set, error) {
+	o, err := o.withDefaults()
 	if err != nil {
 		return nil, err
 	}
-	s, n := &Set{}, &notes{}
-	defer func() {
-		if err != nil && s.tasks != nil {
-			_ = s.Close()
-		}
-	}()
-	var found layout
-	files, err := readAll(path, func(r record) (err error) {
-		if s.tasks == nil {
-			found, err = detect(r)
-			if err != nil {
-				return err
-			}
-			s.tasks, s.usersOwn = found.open(o, n), found.isUsersOwn(r)
-		}
-		return s.tasks.add(r)
-	})
-	if err != nil {
+	d := &draft{Set: new(Set), Options: o, hash: sha256.New(), layoutHash: sha256.New(), ids: firstPlaces{}}
+	if err := d.collect(path); err != nil {
+		_ = d.Close()
 		return nil, err
 	}
-	if s.tasks == nil {
-		return nil, fault.Inputf("%s: there are no records in it", path)
-	}
-	s.summary, err = s.tasks.finish()
-	if err != nil {
-		return nil, err
-	}
-	s.files, s.notes, s.layoutFingerprint = append(files, s.files...), n.lines(), s.fingerprint
-	switch {
-	case s.Len() == 0:
-		return nil, fault.Inputf("%s: no record can be used: %s", path, s.notes[0])
-	case o.Web && !slices.Contains(s.environments, task.Web):
-		return nil, fault.Inputf("%s: web tasks are made from HotpotQA, 2WikiMultiHopQA, MuSiQue and files of questions, and this is none of those", path)
-	case !s.usersOwn:
-		return s, nil
-	}
-	s.notes = append(s.notes, fmt.Sprintf(`%s has the layout of %s but not its ids, so the general scoring rules apply; `+
-		`for the official ones, add "dataset": %[2]q to its first record`, path, found.dataset))
-	if err := s.fingerprintUnnamed(); err != nil {
-		return nil, err
-	}
-	return s, nil
-}
-
-// fingerprintUnnamed takes a benchmark's name out of the fingerprint of tasks that do not keep it.
-func (s *Set) fingerprintUnnamed() error {
-	h := sha256.New()
-	for i := range s.Len() {
-		t, err := s.Task(i)
-		if err != nil {
-			return err
-		}
-		hashTask(h, t, digestAll(t.Documents))
-	}
-	s.fingerprint = hex.EncodeToString(h.Sum(nil))
-	return nil
+	return d.Set, nil
 }
 
 // Len returns the number of tasks.
-func (s *Set) Len() int { return s.tasks.count() }
+func (s *Set) Len() int { return len(s.tasks) }
 
 // Task returns task i, from 0. Each call gives an equal task that shares no
 // memory with another.
@@ -187,7 +125,7 @@ func (s *Set) ByLayout(i int) (task.Task, error) {
 	if i < 0 || i >= s.Len() {
 		return task.Task{}, fmt.Errorf("there is no task %d in a set of %d", i, s.Len())
 	}
-	return s.tasks.task(i)
+	return s.tasks[i]()
 }
 
 // Fingerprint returns a hash of the tasks and their order. It does not depend
@@ -208,19 +146,21 @@ func (s *Set) Built() bool { return s.built }
 func (s *Set) Conversations() bool { return s.conversations }
 
 // Environments returns the names of those that the tasks are played in, each once.
-func (s *Set) Environments() []string {
-	if s.environments == nil {
-		return []string{task.Documents}
-	}
-	return slices.Clone(s.environments)
-}
+func (s *Set) Environments() []string { return slices.Clone(s.environments) }
 
 // Files returns the files that were read.
 func (s *Set) Files() []string { return slices.Clone(s.files) }
 
 // Notes returns, one line each, what the user should be told: records that
 // were skipped, and tasks that could not be built quite as asked.
-func (s *Set) Notes() []string { return slices.Clone(s.notes) }
+func (s *Set) Notes() []string { return s.notes.lines() }
 
 // Close frees the set's files.
-func (s *Set) Close() error { return s.tasks.close() }
+func (s *Set) Close() (err error) {
+	for _, f := range []*os.File{s.original, s.store.file} {
+		if f != nil {
+			err = errors.Join(err, f.Close())
+		}
+	}
+	return err
+}

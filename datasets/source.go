@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"time"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -26,6 +27,13 @@ type record struct {
 	// offset, and nil otherwise. It is valid until the next record is read.
 	raw    []byte
 	offset int64
+
+	notes    *notes // nil if nobody is to be told
+	err      error  // the first that a reader of its fields met
+	lastTime struct {
+		text string
+		time time.Time
+	}
 }
 
 // place is where a record begins. A line alone is not enough in an array,
@@ -54,11 +62,6 @@ func (p place) below(lines int) place {
 
 func (p place) errorf(format string, args ...any) error {
 	return fault.Inputf("%s: %w", p, fmt.Errorf(format, args...))
-}
-
-// repeats is the error for a benchmark's record that has an earlier one's id.
-func (p place) repeats(id string, first place) error {
-	return p.errorf("duplicate id %s, first used at %s; remove one of the two records", quote(id), first)
 }
 
 // readRecords calls each for every record of file, whatever its name says
@@ -100,7 +103,7 @@ func readRecords(file string, each func(record) error) error {
 	if len(head) == 512 && bytes.HasPrefix(head[257:], []byte("ustar")) && head[99] == 0 {
 		return fault.Inputf("%s: this is a tar archive; unpack it and name the file inside", file)
 	}
-	if begins(in, "\xff\xfe") || begins(in, "\xfe\xff") { // other text is left as it is, so that offsets hold
+	if textfile.IsUTF16(head) { // other text is left as it is, so that offsets hold
 		in, verbatim = buffered(transform.NewReader(in, textfile.NewDecoder())), false
 	}
 	if header, ok := findCSVHeader(in); ok {

@@ -1,6 +1,7 @@
 package datasets
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/memroll/memroll/internal/platform/fault"
 
 	"github.com/memroll/memroll/env/registry"
 	"github.com/memroll/memroll/task"
@@ -58,11 +61,7 @@ var taskFileLayout = layout{
 // otherEnvironmentLayout is tried last, as a benchmark's record may have an "env" of its own.
 var otherEnvironmentLayout = layout{matches: func(f *field) bool { return f.has("env") }, open: openTaskFile}
 
-func openTaskFile(o Options, n *notes) collection {
-	w := newWholeTasks(o, n, func(f *field) (task.Task, string) { return readTask(f, n), "" })
-	w.isTaskFile = true
-	return w
-}
+func openTaskFile(d *draft) collector { return wholeTasks{draft: d, read: readTask, isTaskFile: true} }
 
 // ownFields returns what a line holds for an environment that is not built in.
 func ownFields(f *field) json.RawMessage {
@@ -75,7 +74,7 @@ func ownFields(f *field) json.RawMessage {
 }
 
 // readTask reads one line of a task file.
-func readTask(f *field, n *notes) task.Task {
+func readTask(f *field) task.Task {
 	if format := f.get("format"); !format.absent() {
 		if v, err := strconv.Atoi(format.text()); err != nil || v < 1 {
 			format.want("from 1 to " + strconv.Itoa(formatVersion))
@@ -88,7 +87,7 @@ func readTask(f *field, n *notes) task.Task {
 		t.Fields = ownFields(f)
 		return t
 	}
-	noteUnknown(f, n, "format", "id", "dataset", "env", "web", "documents", "questions")
+	noteUnknown(f, "format", "id", "dataset", "env", "web", "documents", "questions")
 	if f.get("web").flag(false) {
 		t.Env = task.Web
 	}
@@ -103,7 +102,7 @@ func readTask(f *field, n *notes) task.Task {
 		if f.err() != nil {
 			return t
 		}
-		noteUnknown(d, n, "id", "title", "text", "time", "speaker", "session")
+		noteUnknown(d, "id", "title", "text", "time", "speaker", "session")
 		t.Documents = append(t.Documents, task.Document{
 			ID:      d.get("id").text(),
 			Title:   d.get("title").optionalText(),
@@ -114,7 +113,7 @@ func readTask(f *field, n *notes) task.Task {
 		})
 	}
 	for _, q := range f.get("questions").list() {
-		noteUnknown(q, n, "id", "text", "answers", "evidence", "category", "unanswerable")
+		noteUnknown(q, "id", "text", "answers", "evidence", "category", "unanswerable")
 		t.Questions = append(t.Questions, task.Question{
 			ID:           q.get("id").text(),
 			Text:         q.get("text").text(),
@@ -127,7 +126,7 @@ func readTask(f *field, n *notes) task.Task {
 	return t
 }
 
-func noteUnknown(f *field, n *notes, known ...string) {
+func noteUnknown(f *field, known ...string) {
 	object, _ := f.value.(map[string]any)
 	var unknown []string
 	for key := range object {
@@ -137,7 +136,7 @@ func noteUnknown(f *field, n *notes, known ...string) {
 	}
 	slices.Sort(unknown)
 	for _, key := range unknown {
-		n.ignored(key, f.state.at)
+		f.record.notes.ignored(key, f.record.at)
 	}
 }
 
@@ -190,4 +189,34 @@ func checkTask(t task.Task) error {
 		}
 	}
 	return nil
+}
+
+// Decode reads one task from JSON, by the rules of a task file's line. name
+// stands for the file in errors and warnings. The warnings name unknown fields.
+func Decode(name string, data []byte) (t task.Task, warnings []string, err error) {
+	var n notes
+	found := false
+	s := jsonStream{file: name, line: 1, in: buffered(bytes.NewReader(data))}
+	if !s.next() || !begins(s.in, "{") {
+		return t, nil, fault.Inputf("%s: expected an object with an id, documents and questions", name)
+	}
+	err = s.read(func(r record) error {
+		if found {
+			return r.at.errorf("found a second task; give one")
+		}
+		r.notes = &n
+		f := r.root()
+		t, found = readTask(f), true
+		if f.err() != nil {
+			return f.err()
+		}
+		if err := checkTask(t); err != nil {
+			return r.at.errorf("%w", err)
+		}
+		return nil
+	})
+	if err != nil {
+		return task.Task{}, nil, err
+	}
+	return t, n.lines(), nil
 }

@@ -19,7 +19,7 @@ func (f *field) optionalTime() time.Time {
 		return time.Time{}
 	}
 	// The turns of a session share a time.
-	if last := &f.state.lastTime; last.text != s {
+	if last := &f.record.lastTime; last.text != s {
 		t, ok := parseTime(s)
 		if _, err := t.MarshalText(); !ok || err != nil {
 			f.want("a time that can be read only one way, such as 2023-05-08 or 2023-05-08T13:56:00Z")
@@ -27,7 +27,7 @@ func (f *field) optionalTime() time.Time {
 		}
 		last.text, last.time = s, t
 	}
-	return f.state.lastTime.time
+	return f.record.lastTime.time
 }
 
 // These match in upper case.

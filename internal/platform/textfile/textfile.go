@@ -41,7 +41,10 @@ var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // Decode returns data as UTF-8 with no byte-order mark. name stands for the file in errors.
 func Decode(name string, data []byte) ([]byte, error) {
-	text, _, _ := transform.Bytes(NewDecoder(), data) // it never fails
+	text := data
+	if IsUTF16(data) {
+		text, _, _ = transform.Bytes(NewDecoder(), data) // it never fails
+	}
 	if at, err := Check(text); err != nil {
 		return nil, fmt.Errorf("%s:%d: %w", name, 1+bytes.Count(text[:at], []byte("\n")), err)
 	}
@@ -63,6 +66,11 @@ func Check(text []byte) (at int, err error) {
 	}
 	_, at, _ = transform.Bytes(encoding.UTF8Validator, text)
 	return at, errEncoding
+}
+
+// IsUTF16 reports whether a text begins with one of UTF-16's byte-order marks.
+func IsUTF16(text []byte) bool {
+	return bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff"))
 }
 
 // NewDecoder turns UTF-16 with a byte-order mark into UTF-8, and passes on anything
