@@ -167,7 +167,7 @@ func (known instructions) check(source string, prompt *field, question string) {
 	if documentsHeading.MatchString(rest.String()) {
 		failDocuments(prompt)
 	}
-	words := wordsOf(rest.String())
+	words := word.FindAllString(rest.String(), -1)
 	if known[source] == nil {
 		known[source] = map[string]bool{}
 		for _, w := range words {

@@ -15,18 +15,27 @@ import (
 	"github.com/memroll/memroll/internal/platform/fault"
 )
 
-// Each file unpacks to 10 GB, so a reader that went on would not finish.
+// refusesBomb opens a file that unpacks to 10 GB, so a reader that went on would not finish.
+func refusesBomb(t *testing.T, start, repeated, want string) {
+	t.Helper()
+	bomb := zstded(start) + strings.Repeat(zstded(strings.Repeat(repeated, 1<<18/len(repeated))), 40_000)
+	if _, err := Open(save(t, "f", bomb), Options{}); !fault.IsInput(err) || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}
+
 func TestBombsAreRefusedEarly(t *testing.T) {
-	for _, c := range []struct{ start, repeated, want string }{
-		{`{"id":"`, "a", "f:1: the record is larger than 128 MiB"},
-		{"\n" + `{"documents":[`, "{},", "f:2: the record has a list of more than 1000000 documents"},
-		{`{"a":[`, "[0,0,0,0,0,0,0,0,0,0,0,0,0,0,0],", "f:1: the record has more than 8000000 values"},
-		{"[", "\n", "f:1: more than 16 MiB of white space"},
-		{"title\nshared_context_id,all_options\n\"", "a\n", "f:3: the row is larger than 1 MiB"},
-	} {
-		bomb := zstded(c.start) + strings.Repeat(zstded(strings.Repeat(c.repeated, 1<<20/len(c.repeated))), 10_000)
-		if _, err := Open(save(t, "f", bomb), Options{}); !fault.IsInput(err) || !strings.Contains(err.Error(), c.want) {
-			t.Errorf("got %v, want %s", err, c.want)
+	refusesBomb(t, "\n"+`{"documents":[`, "{},", "f:2: the record has a list of more than 1000000 documents")
+	refusesBomb(t, "[", "\n", "f:1: more than 16 MiB of white space")
+	refusesBomb(t, "title\nshared_context_id,all_options\n\"", "a\n", "f:3: the row is larger than 1 MiB")
+}
+
+// The slow tests reach these limits through a file, which takes seconds under the race detector.
+func TestARecordMayReachItsLimitsButNotPassThem(t *testing.T) {
+	for want, e := range map[error]extent{errTooLarge: {size: maxRecordBytes - 2}, errTooMany: {values: maxValues - 1}} {
+		_, at := e.advance([]byte("[0"))
+		if _, past := e.advance([]byte(",")); at != nil || !errors.Is(past, want) {
+			t.Errorf("at the limit: %v; past it: %v, want %v", at, past, want)
 		}
 	}
 }
@@ -41,11 +50,16 @@ func TestTheLongestListIsAllowed(t *testing.T) {
 func parquetOf(t *testing.T, rows string, columns ...arrow.Field) string {
 	t.Helper()
 	table, err := array.TableFromJSON(memory.DefaultAllocator, arrow.NewSchema(columns, nil), []string{rows})
-	var file bytes.Buffer
-	if err == nil {
-		err = pqarrow.WriteTable(table, &file, 1000, nil, pqarrow.NewArrowWriterProperties(pqarrow.WithStoreSchema()))
-	}
 	if err != nil {
+		t.Fatal(err)
+	}
+	return saveTable(t, table)
+}
+
+func saveTable(t *testing.T, table arrow.Table) string {
+	t.Helper()
+	var file bytes.Buffer
+	if err := pqarrow.WriteTable(table, &file, 1000, nil, pqarrow.NewArrowWriterProperties(pqarrow.WithStoreSchema())); err != nil {
 		t.Fatal(err)
 	}
 	return save(t, "f", file.String())
@@ -78,7 +92,11 @@ func TestAPageMayNotClaimMoreThanItsFooterSays(t *testing.T) {
 }
 
 func TestParquetKeepsTheLimits(t *testing.T) {
-	path := parquetOf(t, `[{"a":[`+strings.Repeat("true,", maxDocuments)+`true]}]`, arrow.Field{Name: "a", Type: arrow.ListOf(arrow.FixedWidthTypes.Boolean)})
+	list := array.NewListBuilder(memory.DefaultAllocator, arrow.FixedWidthTypes.Boolean)
+	list.Append(true)
+	list.ValueBuilder().(*array.BooleanBuilder).AppendValues(make([]bool, maxDocuments+1), nil)
+	schema := arrow.NewSchema([]arrow.Field{{Name: "a", Type: list.Type()}}, nil)
+	path := saveTable(t, array.NewTableFromSlice(schema, [][]arrow.Array{{list.NewArray()}}))
 	if _, err := Open(path, Options{}); !errors.Is(err, errTooLong) || !strings.Contains(err.Error(), "f: row 1") {
 		t.Errorf("got %v", err)
 	}

@@ -108,18 +108,18 @@ func isLink(s string) bool {
 
 // hasWords reports whether s has letters, and is more than a link.
 func hasWords(s string) bool {
-	return strings.ContainsFunc(s, unicode.IsLetter) && (!isLink(s) || len(wordsOf(s)) > 1)
+	return strings.ContainsFunc(s, unicode.IsLetter) && (!isLink(s) || countWords(s, 2) > 1)
 }
 
-func isPhrase(s string) bool { return len(wordsOf(s)) >= 3 }
+func isPhrase(s string) bool { return countWords(s, 3) == 3 }
 
 // isProse tells a sentence, or something longer, from a label or a URL.
 func isProse(s string) bool {
-	words := wordsOf(s)
-	return len(words) >= 8 || len(words) >= 4 && strings.TrimRight(s, ".!。！") != s
+	words := countWords(s, 8)
+	return words == 8 || words >= 4 && strings.TrimRight(s, ".!。！") != s
 }
 
 // word takes each character of a script without spaces for a word.
 var word = regexp.MustCompile(`https?://\S+|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[^\s\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]+`)
 
-func wordsOf(s string) []string { return word.FindAllString(s, -1) }
+func countWords(s string, most int) int { return len(word.FindAllStringIndex(s, most)) }

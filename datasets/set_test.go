@@ -164,6 +164,16 @@ func TestTasksAreIndependentCopiesAndLeaveNoFile(t *testing.T) {
 	}
 }
 
+func TestATemporaryFolderThatCannotBeWrittenIsNamed(t *testing.T) {
+	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "absent"))
+	for _, name := range []string{"hotpot.json", "atommem.parquet", "locomo.json", personaMemQuestions} {
+		if _, err := Open("testdata/"+name, Options{}); err == nil || !strings.Contains(err.Error(), "set TMPDIR") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+	load(t, "testdata/tasks_v1.jsonl", Options{}) // it is read where it lies
+}
+
 func TestWriteRefusesWhatOpenWould(t *testing.T) {
 	var b bytes.Buffer
 	if err := Write(&b, task.Task{ID: "t"}); err == nil || b.Len() != 0 {

@@ -24,10 +24,9 @@ func gzipped(s string) string {
 	return b.String()
 }
 
-func zstded(s string) string {
-	w, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1))
-	return string(w.EncodeAll([]byte(s), nil))
-}
+var zstdWriter, _ = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<16))
+
+func zstded(s string) string { return string(zstdWriter.EncodeAll([]byte(s), nil)) }
 
 func TestAFileAsPeopleSaveItGivesTheSameTasks(t *testing.T) {
 	for _, name := range []string{"tasks_v1.jsonl", "2wiki.jsonl", "musique.jsonl"} {
