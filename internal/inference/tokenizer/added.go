@@ -52,8 +52,8 @@ func (t *trie) with(spelling string, id int32, controls bool) *trie {
 	return t
 }
 
-func (m *model) hasOrdinaryTokens() bool {
-	return m.rawTokens != nil && m.rawTokens.ordinary || m.normalizedTokens != nil && m.normalizedTokens.ordinary
+func (t *Tokenizer) hasOrdinaryTokens() bool {
+	return t.rawTokens != nil && t.rawTokens.ordinary || t.normalizedTokens != nil && t.normalizedTokens.ordinary
 }
 
 // A match is an added token at [start,end). Without one, id is noID and the

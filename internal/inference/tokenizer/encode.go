@@ -9,7 +9,7 @@ import "strings"
 // encoded as ordinary text. Otherwise the ids are those of Hugging Face's
 // encode(text, add_special_tokens=False): a range's edges do not end tokens.
 func (t *Tokenizer) Encode(dst []int32, text string, plain [][2]int) []int32 {
-	e := encoding{model: t.model, plain: plain, ids: dst}
+	e := encoding{Tokenizer: t, plain: plain, ids: dst}
 	e.encode(text, false)
 	return e.ids
 }
@@ -19,7 +19,7 @@ func (t *Tokenizer) Encode(dst []int32, text string, plain [][2]int) []int32 {
 // shifted by n. It holds back the last word or run of whitespace, and whatever
 // a combining mark or the rest of an added token could still alter.
 func (t *Tokenizer) EncodePrefix(text string, plain [][2]int) (ids []int32, n int) {
-	e := encoding{model: t.model, plain: plain, ids: make([]int32, 0, len(text)/bytesPerToken)}
+	e := encoding{Tokenizer: t, plain: plain, ids: make([]int32, 0, len(text)/bytesPerToken)}
 	n = e.encode(text, true)
 	return e.ids, n
 }
@@ -44,7 +44,7 @@ func (t *Tokenizer) Count(text string) int {
 // which it ends, moved back to the start of the character if it ends inside
 // one. The offsets never decrease, and the last is len(text).
 func (t *Tokenizer) Ends(text string) []int {
-	e := encoding{model: t.model, plain: [][2]int{{0, len(text)}}, ids: make([]int32, 0, 64), ends: make([]int, 0, len(text)/bytesPerToken+1)}
+	e := encoding{Tokenizer: t, plain: [][2]int{{0, len(text)}}, ids: make([]int32, 0, 64), ends: make([]int, 0, len(text)/bytesPerToken+1)}
 	e.encode(text, false)
 	if len(e.ends) > 0 {
 		e.ends[len(e.ends)-1] = len(text)
@@ -57,16 +57,16 @@ const wordBatch = 32
 // nextWords returns the lengths of the first words of text, short of one that
 // more text could change if it is unfinished. It fetches their slots of the
 // cache together: waiting for memory word by word takes about 1.1 times as long.
-func (m *model) nextWords(room *[wordBatch]int, text string, unfinished bool) []int {
+func (t *Tokenizer) nextWords(room *[wordBatch]int, text string, unfinished bool) []int {
 	var slots [wordBatch]*cacheSlot
 	words, cached := 0, 0
 	for ; words < wordBatch && text != ""; words++ {
-		length := m.splitter.word(text)
-		if unfinished && !m.splitter.isFinal(text, length) {
+		length := t.splitter.word(text)
+		if unfinished && !t.splitter.isFinal(text, length) {
 			break
 		}
 		if 1 < length && length <= maxCachedBytes {
-			slots[cached] = m.bpe.cache.slot(wordKey(text, length))
+			slots[cached] = t.bpe.cache.slot(wordKey(text, length))
 			cached++
 		}
 		room[words], text = length, text[length:]
@@ -86,7 +86,7 @@ const bytesPerToken = 3
 // Text is open if more may follow. Each stage then passes on only the part
 // that it would treat alike whatever followed, and says how far it got.
 type encoding struct {
-	*model
+	*Tokenizer
 	plain [][2]int
 	ids   []int32
 	// ends, unless nil, takes the place of ids, which then hold one word's.

@@ -29,9 +29,8 @@ type hub struct {
 	endpoint, token, cache string
 	offline                bool
 
-	transport                   http.RoundTripper // nil for the default
-	lookupTimeout, fetchTimeout time.Duration     // of one try
-	firstPause                  time.Duration
+	transport  http.RoundTripper // nil for the default
+	firstPause time.Duration
 }
 
 const hubTries = 4
@@ -47,13 +46,11 @@ func hubFromEnv() *hub {
 		cache = filepath.Join(home, rest)
 	}
 	return &hub{
-		endpoint:      strings.TrimRight(cmp.Or(strings.TrimSpace(os.Getenv("HF_ENDPOINT")), "https://huggingface.co"), "/"),
-		token:         strings.TrimSpace(os.Getenv("HF_TOKEN")),
-		cache:         cache,
-		offline:       slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(os.Getenv("HF_HUB_OFFLINE"))),
-		lookupTimeout: 15 * time.Second,
-		fetchTimeout:  5 * time.Minute,
-		firstPause:    500 * time.Millisecond,
+		endpoint:   strings.TrimRight(cmp.Or(strings.TrimSpace(os.Getenv("HF_ENDPOINT")), "https://huggingface.co"), "/"),
+		token:      strings.TrimSpace(os.Getenv("HF_TOKEN")),
+		cache:      cache,
+		offline:    slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(os.Getenv("HF_HUB_OFFLINE"))),
+		firstPause: 500 * time.Millisecond,
 	}
 }
 
@@ -186,9 +183,9 @@ func (h *hub) request(ctx context.Context, method, id, revision, name string, tr
 }
 
 func (h *hub) try(ctx context.Context, method, address string) (hubReply, error) {
-	timeout := h.fetchTimeout
+	timeout := 5 * time.Minute
 	if method == http.MethodHead {
-		timeout = h.lookupTimeout
+		timeout = 15 * time.Second
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %v", timeout))
 	defer cancel()
@@ -214,10 +211,7 @@ func (h *hub) try(ctx context.Context, method, address string) (hubReply, error)
 	}}
 	resp, err := client.Do(req)
 	if err != nil {
-		if e, ok := errors.AsType[*url.Error](err); ok {
-			err = e.Err // its address may be a signed one
-		}
-		return hubReply{}, err
+		return hubReply{}, errors.Unwrap(err) // the url.Error around it has the address, which may be a signed one
 	}
 	defer resp.Body.Close()
 	reply.commit = cmp.Or(reply.commit, resp.Header.Get("X-Repo-Commit"))

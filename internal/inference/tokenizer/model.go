@@ -13,39 +13,38 @@ func unsupported(format string, args ...any) error {
 		fmt.Sprintf(format, args...))
 }
 
-func newModel(s *spec, cfg *config) (*model, error) {
+func (t *Tokenizer) init(s *spec, cfg *config) error {
 	if err := s.check(); err != nil {
-		return nil, err
+		return err
 	}
-	m := new(model)
 	for _, n := range s.Normalizer.flatten() {
 		if n.Type != "NFC" {
-			return nil, unsupported("normalizer %q", n.Type)
+			return unsupported("normalizer %q", n.Type)
 		}
-		m.nfc = loadNFC()
+		t.nfc = loadNFC()
 	}
 	splitter, err := newSplitter(s.PreTokenizer.flatten())
 	if err != nil {
-		return nil, err
+		return err
 	}
-	m.splitter = splitter
+	t.splitter = splitter
 	if d := stageNames(s.Decoder.flatten()); d != "ByteLevel" {
-		return nil, unsupported("decoder %q", d)
+		return unsupported("decoder %q", d)
 	}
 	index := tokenIndex{ids: make(map[string]int32, len(s.Model.Vocab)), tokens: make([]string, 0, len(s.Model.Vocab)+len(s.AddedTokens))}
 	for _, e := range s.Model.Vocab {
 		if err := index.add(e.token, e.id); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	if err := m.bpe.init(s, &index); err != nil {
-		return nil, err
+	if err := t.bpe.init(s, &index); err != nil {
+		return err
 	}
-	if err := m.addTokens(&index, s.AddedTokens, cfg); err != nil {
-		return nil, err
+	if err := t.addTokens(&index, s.AddedTokens, cfg); err != nil {
+		return err
 	}
-	m.vocabulary = newVocabulary(index.tokens)
-	return m, nil
+	t.vocabulary = newVocabulary(index.tokens)
+	return nil
 }
 
 func (s *spec) check() error {
@@ -144,7 +143,7 @@ func (b *bpe) init(s *spec, index *tokenIndex) error {
 	}
 	b.merges = newMergeTable(len(s.Model.Merges))
 	var buf []byte
-	id := int32(0)
+	id, found := int32(0), make([][3]int32, len(s.Model.Merges))
 	for rank, pair := range s.Model.Merges {
 		buf = append(append(buf[:0], pair[0]...), pair[1]...)
 		left, hasLeft := ids[pair[0]]
@@ -159,7 +158,11 @@ func (b *bpe) init(s *spec, index *tokenIndex) error {
 		if !hasLeft || !hasRight || !hasJoined {
 			return fmt.Errorf("merge %d, %q, needs a token that the vocabulary lacks; copy or download the file again", rank+1, pair)
 		}
-		b.merges.set(left, right, rank, id)
+		found[rank] = [3]int32{left, right, id}
+	}
+	// In a loop of their own, these wait for memory together.
+	for rank, m := range found {
+		b.merges.set(m[0], m[1], rank, m[2])
 	}
 	if s.Model.IgnoreMerges {
 		b.whole = make(map[string]int32, len(ids))
@@ -201,19 +204,11 @@ func (x *tokenIndex) add(token string, id int32) error {
 
 // addTokens registers the added tokens of tokenizer.json, then those that
 // transformers adds because the config names them.
-func (m *model) addTokens(index *tokenIndex, listed []addedToken, cfg *config) error {
-	done, special := map[string]bool{}, map[string]bool{}
-	for _, token := range cfg.special {
-		special[token] = true
-	}
+func (t *Tokenizer) addTokens(index *tokenIndex, listed []addedToken, cfg *config) error {
+	done := map[string]bool{}
 	add := func(a addedToken) error {
-		for _, flag := range []struct {
-			name string
-			set  bool
-		}{{"single_word", a.SingleWord}, {"lstrip", a.LStrip}, {"rstrip", a.RStrip}} {
-			if flag.set {
-				return unsupported("added token %q with %s", a.Content, flag.name)
-			}
+		if i := slices.Index([]bool{a.SingleWord, a.LStrip, a.RStrip}, true); i >= 0 {
+			return unsupported("added token %q with %s", a.Content, []string{"single_word", "lstrip", "rstrip"}[i])
 		}
 		// Hugging Face numbers added tokens itself, whatever the file says.
 		id, known := index.ids[a.Content]
@@ -223,17 +218,17 @@ func (m *model) addTokens(index *tokenIndex, listed []addedToken, cfg *config) e
 				return err
 			}
 		}
-		a.Special = a.Special || special[a.Content]
+		a.Special = a.Special || slices.Contains(cfg.special, a.Content)
 		switch {
 		case id != a.ID:
 			return fmt.Errorf("added token %q has id %d, but Hugging Face would give it %d; load and save the tokenizer with transformers", a.Content, a.ID, id)
 		case done[a.Content]:
 		case !a.Normalized:
-			m.rawTokens = m.rawTokens.with(a.Content, id, a.controls())
-		case m.nfc.normalize(a.Content).text != a.Content:
+			t.rawTokens = t.rawTokens.with(a.Content, id, a.controls())
+		case t.nfc.normalize(a.Content).text != a.Content:
 			return unsupported("added token %+q, which is normalized but not in NFC,", a.Content)
 		default:
-			m.normalizedTokens = m.normalizedTokens.with(a.Content, id, a.controls())
+			t.normalizedTokens = t.normalizedTokens.with(a.Content, id, a.controls())
 		}
 		done[a.Content] = true
 		return nil

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -129,3 +130,115 @@ func decodeJSON(name string, data []byte, into any) error {
 }
 
 var kindNames = map[jsontext.Kind]string{'"': "string", '0': "number", 't': "true", 'f': "false", '[': "array", '{': "object"}
+
+// maxID bounds the tables that are indexed by id.
+const maxID = 1 << 24
+
+var errTables = errors.New(`expected "vocab" to map tokens to ids and "merges" to list pairs of tokens`)
+
+// A vocabList is a vocabulary in the file's order, with any token that comes twice.
+type vocabList []vocabEntry
+
+type vocabEntry struct {
+	token string
+	id    int32
+}
+
+// UnmarshalJSONFrom implements json.UnmarshalerFrom.
+func (v *vocabList) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	r := tableReader{d: d}
+	*v = make(vocabList, 0, r.roomFor(":", 1))
+	r.each('{', '}', func() {
+		token := r.token()
+		id, err := strconv.Atoi(string(r.value()))
+		r.require(err == nil && 0 <= id && id < maxID)
+		*v = append(*v, vocabEntry{token, int32(id)})
+	})
+	return r.err
+}
+
+// A mergeList is the pairs of tokens that BPE joins, by rank. It is nil if the model lists none.
+type mergeList [][2]string
+
+// UnmarshalJSONFrom reads each merge as ["a", "b"], or as the older "a b".
+func (m *mergeList) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	r := tableReader{d: d}
+	if d.PeekKind() == '[' {
+		*m = make(mergeList, 0, r.roomFor(`"`, 4))
+	}
+	r.each('[', ']', func() {
+		pair := make([]string, 0, 2)
+		if d.PeekKind() == '[' {
+			r.each('[', ']', func() { pair = append(pair, r.token()) })
+		} else {
+			line := r.token()
+			if strings.HasPrefix(line, "#version") {
+				return
+			}
+			pair = strings.Split(line, " ")
+		}
+		if r.require(len(pair) == 2) {
+			*m = append(*m, [2]string(pair))
+		}
+	})
+	return r.err
+}
+
+// A tableReader reads the vocabulary or the merges, which are nearly all of a
+// tokenizer.json. It keeps its first error.
+type tableReader struct {
+	d    *jsontext.Decoder
+	text strings.Builder // of all tokens, which spares an allocation for each
+	err  error
+}
+
+// roomFor estimates a table's length from a mark that each item has so many times.
+// Growing the tables by appending would double what loading allocates.
+func (r *tableReader) roomFor(mark string, times int) int {
+	items := min(bytes.Count(r.d.UnreadBuffer(), []byte(mark))/times, 1<<20)
+	r.text.Grow(items * 12)
+	return items
+}
+
+// each calls read for each item of an object or a list. It skips a value of
+// another kind, so that a model of another type can be refused by its name.
+func (r *tableReader) each(opener, closer jsontext.Kind, read func()) {
+	if r.d.PeekKind() != opener {
+		r.value()
+		return
+	}
+	_, _ = r.d.ReadToken() // it was peeked
+	for r.err == nil && r.d.PeekKind() != closer {
+		read()
+	}
+	if r.err == nil {
+		_, r.err = r.d.ReadToken()
+	}
+}
+
+func (r *tableReader) require(ok bool) bool {
+	if !ok && r.err == nil {
+		r.err = errTables
+	}
+	return r.err == nil
+}
+
+func (r *tableReader) value() (raw jsontext.Value) {
+	if r.err == nil {
+		raw, r.err = r.d.ReadValue()
+	}
+	return raw
+}
+
+func (r *tableReader) token() string {
+	raw := r.value()
+	if !r.require(raw.Kind() == '"') {
+		return ""
+	}
+	text := raw[1 : len(raw)-1]
+	if bytes.IndexByte(text, '\\') >= 0 {
+		text, _ = jsontext.AppendUnquote(nil, raw) // the decoder has checked it
+	}
+	r.text.Write(text)
+	return r.text.String()[r.text.Len()-len(text):]
+}

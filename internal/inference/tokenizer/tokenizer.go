@@ -13,12 +13,7 @@ import (
 
 // A Tokenizer is safe for concurrent use.
 type Tokenizer struct {
-	*model
-	chat chatTemplate
-}
-
-// model is what tokenizers that differ only in their chat template share.
-type model struct {
+	chat             chatTemplate
 	rawTokens        *trie // added tokens that are matched before normalization
 	nfc              *nfc  // nil if there is no normalizer
 	normalizedTokens *trie // added tokens that are matched after it
@@ -54,11 +49,11 @@ func build(files Files) (*Tokenizer, error) {
 	if err != nil {
 		return nil, err
 	}
-	m, err := newModel(spec, cfg)
-	if err != nil {
+	t := &Tokenizer{chat: cfg.chat}
+	if err := t.init(spec, cfg); err != nil {
 		return nil, fmt.Errorf("%s: %w", tokenizerFile, err)
 	}
-	return &Tokenizer{m, cfg.chat}, nil
+	return t, nil
 }
 
 // Hash identifies the vocabulary: "sha256:" and the digest of the lines
