@@ -18,9 +18,8 @@ import (
 
 // attempt is what stays in memory of a job: figures and predictions, and no step or prompt.
 type attempt struct {
-	outcomes []outcome // by question
-	// memory has no trace. It counts one building, even if a resume took two.
-	memory    Memory
+	outcomes  []outcome  // by question
+	memory    memoryCost // of one building, even if a resume took two
 	answering memsys.Usage
 	slowest   float64 // the seconds of one answer
 	steps     StepCounts
@@ -76,13 +75,10 @@ func (j *job) grade(ctx context.Context) (attempt, error) {
 			return done, err
 		}
 		if len(memories) == 0 {
-			done.memory = *m
+			done.memory = m.memoryCost
+			done.steps.add(countSteps(cmp.Or(m.Trace, &Trace{}).Steps))
 		}
 		memories[a.Memory] = m
-	}
-	if trace := done.memory.Trace; trace != nil {
-		done.steps.add(countSteps(trace.Steps))
-		done.memory.Trace = nil
 	}
 	return done, inParallel(ctx, j.grading, len(j.answers), func(ctx context.Context, q int) error {
 		question, failure, o := j.info.questions[q], j.failures[q], &done.outcomes[q]

@@ -42,12 +42,16 @@ type Result struct {
 
 // Memory is the record of what a system made of a task's documents.
 type Memory struct {
+	memoryCost
+	// Trace is there for a system that plays episodes.
+	Trace *Trace `json:"trace,omitempty"`
+}
+
+type memoryCost struct {
 	Usage       memsys.Usage `json:"usage"`
 	WallSeconds float64      `json:"wall_seconds"`
 	Units       int          `json:"units"`
 	Tokens      int          `json:"tokens"`
-	// Trace is there for a system that plays episodes.
-	Trace *Trace `json:"trace,omitempty"`
 }
 
 // buildTime is how long a saved memory took to build, which the memory cannot know.
