@@ -8,7 +8,7 @@ import (
 )
 
 func TestWeightsHaveOneSpelling(t *testing.T) {
-	for text, want := range map[string]string{"": "", " invalid_actions = 1e-2 ": "invalid_actions=0.01", "invalid_actions=0": ""} {
+	for text, want := range map[string]string{"": "", " invalid_actions = 1e-2" + " ": "invalid_actions=0.01", "invalid_actions=0": ""} {
 		if got, err := reward.Weights("").Normalize(text); got != want || err != nil {
 			t.Errorf("%q gives %q, %v", text, got, err)
 		}

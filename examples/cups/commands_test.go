@@ -161,7 +161,10 @@ func TestTheServiceStepsAGame(t *testing.T) {
 		Reward *float64
 	}
 	post := func(path, body string) {
-		reply := must(http.Post(url+path, "application/json", strings.NewReader(body)))
+		reply, err := http.Post(url+path, "application/json", strings.NewReader(body))
+		if err != nil {
+			t.Fatal(err)
+		}
 		defer reply.Body.Close()
 		text := must(io.ReadAll(reply.Body))
 		if err := json.Unmarshal(text, &state); err != nil || reply.StatusCode >= 300 {

@@ -14,11 +14,11 @@ import (
 
 // AnsweringDigest names the prompts with which the two models play, answer from units and search again.
 func AnsweringDigest(answerer, policy *Client) string {
-	text := fmt.Appendf(nil, "%s[%s] [%s]", answerer.Digest, spell(answerer.AnswerPrompt("")(nil)), spell(policy.followUpPrompt("")(nil)))
+	text := fmt.Appendf(nil, "%s[%s] [%s]", answerer.Digest, hashedText(answerer.AnswerPrompt("")(nil)), hashedText(policy.followUpPrompt("")(nil)))
 	return fmt.Sprintf("%s-%.6x", policy.Digest, sha256.Sum256(text))
 }
 
-func spell(p Prompt) string {
+func hashedText(p Prompt) string {
 	each := lo.Map(p, func(piece Piece, _ int) string { return fmt.Sprintf("{%s %t}", piece.Text, piece.Data) })
 	return strings.Join(each, " ")
 }

@@ -22,7 +22,8 @@ func (r *Runner) batch(ctx context.Context) error {
 		}
 		// A resume that asks for fewer groups leaves the surplus pending.
 		wanted := r.o.Folder.Progress().Committed < r.o.Groups
-		if wanted && (len(groups) == r.o.Folder.GroupsPerBatch() || r.finished && len(groups) > 0) {
+		switch {
+		case wanted && (len(groups) == r.o.Folder.GroupsPerBatch() || r.finished && len(groups) > 0):
 			r.mu.Unlock()
 			last, err := r.commit(ctx, groups)
 			r.mu.Lock()
@@ -30,9 +31,9 @@ func (r *Runner) batch(ctx context.Context) error {
 				return err
 			}
 			maps.DeleteFunc(r.failed, func(place int, _ bool) bool { return place <= last })
-		} else if r.finished {
+		case r.finished:
 			return nil
-		} else {
+		default:
 			r.changed = false
 		}
 		r.mu.Broadcast()

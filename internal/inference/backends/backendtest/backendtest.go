@@ -114,7 +114,7 @@ func (c *checker) sampling(ctx context.Context) error {
 	for _, r := range []llm.Request{request(`Où "est" 利马?`, 100), request("This one is cut short.", 5)} {
 		got, err := c.server.Sample(ctx, r)
 		if want := c.expected(r); err != nil || !same(got, want) {
-			return fmt.Errorf("the reply is not the server's own:\n got %+v, %v\nwant %+v", got, err, want)
+			return errors.Join(err, fmt.Errorf("the reply is not the server's own:\n got %+v\nwant %+v", got, want))
 		}
 	}
 	return nil
@@ -178,10 +178,10 @@ func (c *checker) loading(ctx context.Context, l llm.Loader, dir string) error {
 		}
 		got, err := pool.NewSession(1).Sample(ctx, request("who?", 100), time.Minute)
 		if err != nil || !slices.Contains(strings.Fields(got.Text), path) {
-			return fmt.Errorf("after loading %s, the reply is from stale weights: %q, %v", path, got.Text, err)
+			return errors.Join(err, fmt.Errorf("after loading %s, the reply is from stale weights: %q", path, got.Text))
 		}
 		if label, err := l.Label(ctx); err != nil || replicas.Label(label) != w.Label || len(c.sim.Adapters()) > 2 {
-			return fmt.Errorf("after loading %s, the server has the label %q (%v) and the adapters %v", path, label, err, c.sim.Adapters())
+			return errors.Join(err, fmt.Errorf("after loading %s, the server has the label %q and the adapters %v", path, label, c.sim.Adapters()))
 		}
 	}
 	return nil
