@@ -11,22 +11,25 @@ import (
 	"github.com/memroll/memroll/task"
 )
 
-// builder divides a pool's questions among tasks once. A task's documents are drawn
-// when it is asked for, from a random stream of its own, so they depend on no other task.
+// builder divides a benchmark's distinct questions among tasks once. A task's documents are
+// drawn when it is asked for, from a random stream of its own, so they depend on no other task.
 type builder struct {
-	*pool
-	options Options
+	options    Options
+	dataset    string
+	store      *tempStore // has the text of both lists
+	paragraphs []pooledParagraph
+	questions  []pooledQuestion
 }
 
 // random returns stream 0 for dividing the questions, and stream i+1 for task i.
-func (b builder) random(stream int) *rand.Rand {
+func (b *builder) random(stream int) *rand.Rand {
 	var seed [32]byte
 	binary.LittleEndian.PutUint64(seed[:], uint64(b.options.Seed))
 	binary.LittleEndian.PutUint64(seed[8:], uint64(stream))
 	return rand.New(rand.NewChaCha8(seed))
 }
 
-func (b builder) addTasks(d *draft) error {
+func (b *builder) addTasks(d *draft) error {
 	o := b.options
 	for i, questions := range b.groupQuestions() {
 		t, paragraphs, err := b.outline(i, questions)
@@ -49,7 +52,7 @@ func (b builder) addTasks(d *draft) error {
 }
 
 // groupQuestions shuffles the questions and cuts them into sets, one for each task.
-func (b builder) groupQuestions() (sets [][]pooledQuestion) {
+func (b *builder) groupQuestions() (sets [][]pooledQuestion) {
 	rng, left := b.random(0), b.questions
 	shuffle(rng, left)
 	low, high := b.options.MinQuestions, b.options.MaxQuestions
@@ -78,7 +81,7 @@ func setSize(rng *rand.Rand, low, high int) int {
 
 // draw returns task i's paragraphs in their final order: all the evidence,
 // then as far as there is room its questions' distractors and padding, shuffled.
-func (b builder) draw(i int, questions []pooledQuestion) []int32 {
+func (b *builder) draw(i int, questions []pooledQuestion) []int32 {
 	rng, want := b.random(i+1), min(b.options.Documents, len(b.paragraphs))
 	chosen, taken := make([]int32, 0, want), make(map[int32]bool, want)
 	take := func(p int32) {
@@ -106,7 +109,7 @@ func (b builder) draw(i int, questions []pooledQuestion) []int32 {
 
 // outline returns task i with only the ids of its documents filled in, and
 // the paragraphs that belong in them.
-func (b builder) outline(i int, questions []pooledQuestion) (task.Task, []int32, error) {
+func (b *builder) outline(i int, questions []pooledQuestion) (task.Task, []int32, error) {
 	paragraphs := b.draw(i, questions)
 	t := task.Task{Dataset: b.dataset, Documents: make([]task.Document, len(paragraphs))}
 	for j := range t.Documents {
@@ -129,7 +132,7 @@ func (b builder) outline(i int, questions []pooledQuestion) (task.Task, []int32,
 	return t, paragraphs, nil
 }
 
-func (b builder) digests(paragraphs []int32) []digest {
+func (b *builder) digests(paragraphs []int32) []digest {
 	digests := make([]digest, len(paragraphs))
 	for i, p := range paragraphs {
 		digests[i] = b.paragraphs[p].digest
@@ -137,7 +140,7 @@ func (b builder) digests(paragraphs []int32) []digest {
 	return digests
 }
 
-func (b builder) task(i int, questions []pooledQuestion) (task.Task, error) {
+func (b *builder) task(i int, questions []pooledQuestion) (task.Task, error) {
 	t, paragraphs, err := b.outline(i, questions)
 	if err != nil {
 		return task.Task{}, err

@@ -21,7 +21,7 @@ var hotpotLayout = layout{
 	hint:    `HotpotQA and 2WikiMultiHopQA have "question" and "context"`,
 	open: func(d *draft) collector {
 		if !d.Web {
-			return newPooling(d, readHotpot)
+			return newPool(d, readHotpot)
 		}
 		return webTasksOf(func(f *field) example {
 			e := readHotpot(f)

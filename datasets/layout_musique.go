@@ -16,7 +16,7 @@ var musiqueLayout = layout{
 		if d.Web {
 			return webTasksOf(readMusique)(d)
 		}
-		return newPooling(d, readMusique)
+		return newPool(d, readMusique)
 	},
 	dataset:   musique,
 	published: func(f *field) bool { return musiqueID.MatchString(f.get("_id", "id").label()) },

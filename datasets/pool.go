@@ -10,14 +10,6 @@ import (
 	"github.com/memroll/memroll/task"
 )
 
-// pool is a benchmark's distinct questions and paragraphs, with their text in the store.
-type pool struct {
-	dataset    string
-	store      *tempStore
-	paragraphs []pooledParagraph
-	questions  []pooledQuestion
-}
-
 // pooledParagraph is stored as its title followed by its text.
 type pooledParagraph struct {
 	span
@@ -34,28 +26,28 @@ type pooledQuestion struct {
 	labelled            bool
 }
 
-// pooling collects a benchmark from whose questions and paragraphs tasks are built.
-type pooling struct {
+// pool collects a benchmark's distinct questions and paragraphs for a builder.
+type pool struct {
 	*draft
-	pool        *pool
+	builder     *builder
 	read        func(*field) example
 	paragraphAt map[digest]int32
 	asked       map[digest]bool
 }
 
-func newPooling(d *draft, read func(*field) example) collector {
+func newPool(d *draft, read func(*field) example) collector {
 	d.built = true
-	return pooling{d, &pool{store: &d.store}, read, map[digest]int32{}, map[digest]bool{}}
+	return pool{d, &builder{options: d.Options, store: &d.store}, read, map[digest]int32{}, map[digest]bool{}}
 }
 
-func (p pooling) add(f *field) error {
+func (p pool) add(f *field) error {
 	e := p.read(f)
 	if err := f.err(); err != nil {
 		return err
 	}
 	// A file that mixes HotpotQA and 2Wiki records keeps its first name. They
 	// are scored alike.
-	p.pool.dataset = cmp.Or(p.pool.dataset, e.dataset)
+	p.builder.dataset = cmp.Or(p.builder.dataset, e.dataset)
 	q, asked := e.question, digestOf(strings.Fields(e.question.Text)...)
 	if q.ID == "" {
 		q.ID = hex.EncodeToString(asked[:12])
@@ -75,7 +67,7 @@ func (p pooling) add(f *field) error {
 	return nil
 }
 
-func (p pooling) addQuestion(f *field, q task.Question, paragraphs []paragraph) {
+func (p pool) addQuestion(f *field, q task.Question, paragraphs []paragraph) {
 	pq := pooledQuestion{labelled: slices.ContainsFunc(paragraphs, func(p paragraph) bool { return p.supporting })}
 	if !pq.labelled {
 		f.note("kept all paragraphs of a question that has no evidence labels")
@@ -91,23 +83,23 @@ func (p pooling) addQuestion(f *field, q task.Question, paragraphs []paragraph) 
 	}
 	b, _ := json.Marshal(q) // strings cannot fail
 	pq.span = p.store.put(b)
-	p.pool.questions = append(p.pool.questions, pq)
+	p.builder.questions = append(p.builder.questions, pq)
 }
 
 // addParagraph returns the paragraph's place in the pool.
-func (p pooling) addParagraph(para paragraph) int32 {
+func (p pool) addParagraph(para paragraph) int32 {
 	title, text := strings.TrimSpace(para.title), strings.TrimSpace(para.text)
 	d := digestDocument(task.Document{Title: title, Text: text})
 	if _, known := p.paragraphAt[d]; !known {
-		p.paragraphAt[d] = int32(len(p.pool.paragraphs))
-		p.pool.paragraphs = append(p.pool.paragraphs, pooledParagraph{p.store.put([]byte(title + text)), int32(len(title)), d})
+		p.paragraphAt[d] = int32(len(p.builder.paragraphs))
+		p.builder.paragraphs = append(p.builder.paragraphs, pooledParagraph{p.store.put([]byte(title + text)), int32(len(title)), d})
 	}
 	return p.paragraphAt[d]
 }
 
-func (p pooling) finish() error {
+func (p pool) finish() error {
 	if err := p.store.flush(); err != nil {
 		return err
 	}
-	return builder{p.pool, p.Options}.addTasks(p.draft)
+	return p.builder.addTasks(p.draft)
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -96,10 +95,8 @@ func (t *transfer) attempt(ctx context.Context) (err error) {
 	}
 	reply, err := http.DefaultClient.Do(req)
 	if err != nil {
-		if e, ok := errors.AsType[*url.Error](err); ok { // its address may be a signed one
-			err = e.Err
-		}
-		return fmt.Errorf("%s: %w", req.URL.Host, err)
+		// The url.Error around the cause has the address, which may be a signed one.
+		return fmt.Errorf("%s: %w", req.URL.Host, errors.Unwrap(err))
 	}
 	defer reply.Body.Close()
 	if err := t.accept(req.URL.Host, reply, string(version)); err != nil {
