@@ -165,8 +165,8 @@ func (r *Report) web(ctx context.Context, c config.Config) {
 	}
 	defer embedder.Close()
 	tools, err := wire.OpenTools(ctx, &c, embedder, log)
-	defer tools.Close()
 	if !r.failed("web", err) {
+		tools.Close()
 		r.add("web", probe.OK, tools.About)
 	}
 }

@@ -201,7 +201,7 @@ func (s *session) sample(ctx context.Context, g grant, l *lease) (o outcome, fil
 		err = json.Unmarshal(data, &job.Task)
 	}
 	if err != nil {
-		return outcome{Returned: "fetching the task: " + err.Error()}, nil, nil
+		return outcome{Returned: "fetching the task: " + err.Error()}, nil, nil //nolint:nilerr // the coordinator stores the task again, and the worker goes on
 	}
 	e, finished := s.ready.Load(), make(chan error, 1)
 	err = e.Start(ctx, job, func(group trajectory.Group, err error) {

@@ -2,6 +2,7 @@ package replicas
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strconv"
@@ -208,6 +209,7 @@ func (p *Pool) restore(ctx context.Context, r *replica, w Weights, loader Loader
 	p.mu.Lock()
 	r.observed = false
 	l := p.newLease(r, w)
+	l.salt = rand.Text() // other weights may answer, and a follower's epoch may be one that its leader has yet to use
 	if r.unlabelled(w) {
 		l.changes = changes // the process must have lasted since before the load
 	}
