@@ -99,7 +99,8 @@ func (f *Forest) mergeEqual() {
 	byWording, grown := map[string][]*fact{}, growth{}
 	for _, x := range slices.Concat(stored, fresh) {
 		equal, kept := byWording[strings.ToLower(x.text())], x
-		if at := slices.IndexFunc(equal, func(y *fact) bool { return !knownDistinct(x, y) }); at >= 0 && !x.Canonical {
+		at := slices.IndexFunc(equal, func(y *fact) bool { return !knownDistinct(x, y) })
+		if at >= 0 && !x.Canonical {
 			kept = equal[at]
 			f.absorb(kept, x, grown)
 		}

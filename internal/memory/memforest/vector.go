@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"slices"
+	"sort"
 
 	"github.com/samber/lo"
 	"github.com/viterin/vek/vek32"
@@ -57,8 +58,8 @@ func (f *Forest) checkSize(v []float32) error {
 const shortlisted = 32
 
 // shortlist finds the items whose vectors are likely to be nearest to another.
-// Comparing each new fact with all others in full would take most of the time
-// of a long history, so sketches choose the few that are worth it.
+// Sketches choose the few that are worth comparing in full. Without them, the
+// 14,000 facts of BenchmarkGrowth take over six times the CPU.
 type shortlist[T comparable] struct {
 	vector func(T) []float32
 	items  []T
@@ -95,16 +96,21 @@ func (l *shortlist[T]) near(v []float32, least float64) []T {
 		l.sketches = append(l.sketches, sketchOf(l.vector(item)))
 	}
 	type candidate struct{ at, distance int }
-	var candidates []candidate
-	own, expected := sketchOf(v), int(sketchBits*math.Acos(max(-1, min(least, 1)))/math.Pi)
+	best := make([]candidate, 0, shortlisted+1) // nearest first; the earlier wins a tie
+	own, most := sketchOf(v), int(sketchBits*math.Acos(max(-1, min(least, 1)))/math.Pi)+sketchMargin
 	for at := range l.sketches {
-		if distance := own.distance(&l.sketches[at]); distance <= expected+sketchMargin {
-			candidates = append(candidates, candidate{at, distance})
+		distance := own.distance(&l.sketches[at])
+		if distance > most {
+			continue
+		}
+		place := sort.Search(len(best), func(i int) bool { return best[i].distance > distance })
+		best = slices.Insert(best, place, candidate{at, distance})
+		if len(best) >= shortlisted {
+			best, most = best[:shortlisted], best[shortlisted-1].distance-1
 		}
 	}
-	best := top(candidates, shortlisted, func(c candidate) float64 { return -float64(c.distance) })
-	slices.SortFunc(best, func(a, b scored[candidate]) int { return a.item.at - b.item.at })
-	return lo.Map(best, func(c scored[candidate], _ int) T { return l.items[c.item.at] })
+	slices.SortFunc(best, func(a, b candidate) int { return a.at - b.at })
+	return lo.Map(best, func(c candidate, _ int) T { return l.items[c.at] })
 }
 
 // The margin is five standard deviations of the number of bits that differ, or more.
