@@ -3,10 +3,10 @@
 package audit
 
 import (
-	"fmt"
 	"path/filepath"
 
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/runfolder"
 )
 
@@ -26,7 +26,7 @@ func open(dir string) (f *runfolder.Folder, batches, pending int, err error) {
 	}
 	places, err := f.PendingPlaces()
 	if err == nil && batches == 0 {
-		err = fault.Inputf("%s has no batches yet (%s pending); let the run go on", dir, count(len(places), "group", "groups"))
+		err = fault.Inputf("%s has no batches yet (%s pending); let the run go on", dir, progress.Count(len(places), "group", "groups"))
 	}
 	return f, batches, len(places), err
 }
@@ -53,11 +53,4 @@ func resolve(path string) string {
 		return filepath.Join(resolve(parent), filepath.Base(path))
 	}
 	return path
-}
-
-func count(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprintf("%d %s", n, many)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -49,7 +50,7 @@ type Exported struct {
 
 // Summary returns the counts in one line.
 func (e Exported) Summary() string {
-	s := fmt.Sprintf("wrote %s of %s to %s", count(e.Steps, "step", "steps"), count(e.Trajectories, "trajectory", "trajectories"), e.Out)
+	s := fmt.Sprintf("wrote %s of %s to %s", progress.Count(e.Steps, "step", "steps"), progress.Count(e.Trajectories, "trajectory", "trajectories"), e.Out)
 	separator := "; left out "
 	for _, part := range []struct {
 		n         int
@@ -60,7 +61,7 @@ func (e Exported) Summary() string {
 		{e.Pending, "pending group", "pending groups"},
 	} {
 		if part.n > 0 {
-			s, separator = s+separator+count(part.n, part.one, part.many), ", "
+			s, separator = s+separator+progress.Count(part.n, part.one, part.many), ", "
 		}
 	}
 	return s

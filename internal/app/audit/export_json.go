@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"io"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/trainer_bridge"
@@ -99,7 +101,7 @@ func writeJSONL(w io.Writer, sel selection) error {
 		member := sel.Group.Members[r.member]
 		line := fullLine{
 			stepLine: sel.line(r), Batch: sel.batch, Place: sel.Group.Place, Phase: r.Phase,
-			QuestionID: nullIfZero(r.QuestionID), Prediction: nullIfZero(r.Prediction), FinishReason: r.FinishReason,
+			QuestionID: lo.EmptyableToPtr(r.QuestionID), Prediction: lo.EmptyableToPtr(r.Prediction), FinishReason: r.FinishReason,
 			Advantage: member.StepAdvantage(r.step), PolicyVersion: r.PolicyVersion, Seed: r.Seed, MaxTokens: r.MaxTokens,
 			PrefixID: r.PrefixID, SharedPrefixLen: r.SharedPrefixLen, StoreSize: r.StoreSize, Overflowed: member.Overflowed,
 			Actions: []actionLine{}, Retrieved: notNil(r.Retrieved), Logprobs: notNil(r.Logprobs),
@@ -109,7 +111,7 @@ func writeJSONL(w io.Writer, sel selection) error {
 			line.Chunk = &r.Chunk
 		}
 		for _, a := range r.Actions {
-			line.Actions = append(line.Actions, actionLine{a.Op, nullIfZero(a.ID), a.Text, a.Outcome})
+			line.Actions = append(line.Actions, actionLine{a.Op, lo.EmptyableToPtr(a.ID), a.Text, a.Outcome})
 		}
 		if r.step == 0 && member.Details != nil {
 			line.Details, _ = trainer_bridge.EncodeDetails(member) // they were read from JSON
@@ -119,13 +121,6 @@ func writeJSONL(w io.Writer, sel selection) error {
 		}
 	}
 	return nil
-}
-
-func nullIfZero[T comparable](v T) *T {
-	if v == *new(T) {
-		return nil
-	}
-	return &v
 }
 
 // notNil makes an empty list [] in JSON, not null.

@@ -14,6 +14,7 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/judge"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/reward"
@@ -238,7 +239,7 @@ func (s Scores) Print(w io.Writer) error {
 	}
 	row("all", s.Comparison)
 	if s.Pending > 0 {
-		fmt.Fprintf(t, "left out: %s\n", count(s.Pending, "pending group", "pending groups"))
+		fmt.Fprintf(t, "left out: %s\n", progress.Count(s.Pending, "pending group", "pending groups"))
 	}
 	if s.Out != "" {
 		fmt.Fprintf(t, "wrote %s\n", s.Out)

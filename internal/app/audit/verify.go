@@ -50,11 +50,11 @@ func (v Verdict) Print(w io.Writer) error {
 func (v Verdict) Summary() string {
 	result := "ok"
 	if !v.OK {
-		result = count(len(v.Problems), "problem", "problems")
+		result = progress.Count(len(v.Problems), "problem", "problems")
 	}
 	return fmt.Sprintf("%s: %s, %s, %s, %s; %d pending, %d set aside", result,
-		count(v.Batches, "batch", "batches"), count(v.Groups, "group", "groups"),
-		count(v.Trajectories, "trajectory", "trajectories"), count(v.Steps, "step", "steps"), v.Pending, v.SetAside)
+		progress.Count(v.Batches, "batch", "batches"), progress.Count(v.Groups, "group", "groups"),
+		progress.Count(v.Trajectories, "trajectory", "trajectories"), progress.Count(v.Steps, "step", "steps"), v.Pending, v.SetAside)
 }
 
 type verifier struct {

@@ -20,6 +20,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/rollout"
@@ -87,7 +89,7 @@ func Run(ctx context.Context, p Plan, dir string, display *progress.Display) (_ 
 	}
 	stop := display.Follow("answers", e.status)
 	defer stop()
-	for _, rows := range groupBy(e.rows, connectionKey) {
+	for _, rows := range lo.PartitionBy(e.rows, connectionKey) {
 		if err := e.runOnServers(ctx, rows); err != nil {
 			return Summary{}, err
 		}
@@ -185,7 +187,7 @@ func (e *evaluation) runOnServers(ctx context.Context, rows []*row) (err error) 
 	jobs, jobsCtx := errgroup.WithContext(ctx)
 	d := newDispatcher(e, jobs, judge, s.Pool.Concurrency)
 	jobs.Go(func() error {
-		for _, rows := range groupBy(rows, func(r *row) *Checkpoint { return r.Checkpoint }) {
+		for _, rows := range lo.PartitionBy(rows, func(r *row) *Checkpoint { return r.Checkpoint }) {
 			if err := d.runCheckpoint(jobsCtx, s, rows); err != nil {
 				return err
 			}
@@ -255,19 +257,6 @@ func (e *evaluation) reportFailures(s Summary) error {
 		return fmt.Errorf("no answer could be scored; the last failure: %s", last)
 	}
 	return nil
-}
-
-// groupBy keeps the order of the items, and that in which keys first appear.
-func groupBy[T any, K comparable](items []T, key func(T) K) (groups [][]T) {
-	index := map[K]int{}
-	for _, item := range items {
-		k := key(item)
-		if _, ok := index[k]; !ok {
-			index[k], groups = len(groups), append(groups, nil)
-		}
-		groups[index[k]] = append(groups[index[k]], item)
-	}
-	return groups
 }
 
 // mapped returns f of each item.

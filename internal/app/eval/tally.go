@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
 	"github.com/memroll/memroll/internal/app/eval/stats"
 	"github.com/memroll/memroll/internal/memory/memsys"
@@ -84,7 +86,7 @@ func (t tally) over(tasks [][]attempt) *Scores {
 	s := t.scores(all)
 	s.addWork(slices.Concat(tasks...))
 	s.Categories = map[string]*Scores{}
-	for _, alike := range groupBy(all, func(o *outcome) string { return o.Category }) {
+	for _, alike := range lo.PartitionBy(all, func(o *outcome) string { return o.Category }) {
 		if name := alike[0].Category; name != "" {
 			s.Categories[name] = t.scores(alike)
 		}
@@ -98,7 +100,7 @@ func (t tally) over(tasks [][]attempt) *Scores {
 
 // scores takes the outcomes of some questions, with each one's repeats side by side.
 func (t tally) scores(all []*outcome) *Scores {
-	tasks := groupBy(all, func(o *outcome) [2]int { return [2]int{o.at.set, o.at.task} })
+	tasks := lo.PartitionBy(all, func(o *outcome) [2]int { return [2]int{o.at.set, o.at.task} })
 	s, metric := &Scores{Tasks: len(tasks), Questions: len(all) / t.repeats}, all[0].metric
 	for _, o := range all {
 		s.count(o)
@@ -197,7 +199,7 @@ func (t tally) measure(all []*outcome, metric reward.Metric, of figure) *Headlin
 // clusters sums a figure by task. A task counts as one at all of its document
 // counts, as its questions are the same, and so do the cuts of one conversation.
 func (t tally) clusters(all []*outcome, of figure) []stats.Cluster {
-	tasks := groupBy(of.having(all), func(o *outcome) [2]int {
+	tasks := lo.PartitionBy(of.having(all), func(o *outcome) [2]int {
 		s := t.row.sets[o.at.set]
 		return [2]int{s.file, s.tasks[o.at.task].family}
 	})
@@ -269,7 +271,7 @@ func (t tally) compare(all []*outcome, other *row, metric reward.Metric, ours, t
 		c.Net, c.NetInterval = t.estimate(paired, metric, difference)
 		return c
 	}
-	distinct := groupBy(paired, func(o *outcome) position { return position{t.row.sets[o.at.set].file, o.at.task, o.at.question} })
+	distinct := lo.PartitionBy(paired, func(o *outcome) position { return position{t.row.sets[o.at.set].file, o.at.task, o.at.question} })
 	i := stats.Difference(clusters, len(distinct), t.seed)
 	c.NetInterval = &Range{i.Low, i.High}
 	return c

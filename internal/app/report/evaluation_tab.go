@@ -7,7 +7,6 @@ import (
 
 	"github.com/memroll/memroll/internal/app/eval"
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
-	"github.com/memroll/memroll/internal/app/report/trace"
 	"github.com/memroll/memroll/internal/platform/progress"
 )
 
@@ -41,7 +40,7 @@ func evaluationsTab(folders []*folder) tab {
 			system := s.Systems[name]
 			if system.Failed > 0 {
 				t.Notes = append(t.Notes, fmt.Sprintf("%s%s: %s failed, and no score includes them. The last error: %.500s",
-					lead, name, trace.Count(system.Failed, "answer", "answers"), system.LastError))
+					lead, name, progress.Count(system.Failed, "answer", "answers"), system.LastError))
 			}
 			if s.ByReward() {
 				continue // the charts are of shares, so rewards have only their table
@@ -98,8 +97,8 @@ func evaluationTiles(s *eval.Summary) (tiles []tile) {
 		questions, tasks = questions+d.Questions, tasks+d.Tasks
 	}
 	return append(tiles,
-		tile{"Questions", progress.Short(int64(questions)), "in " + trace.Count(tasks, "task", "tasks") + ", played " + strings.TrimPrefix(trace.Count(s.Repeats, "once", "times"), "1 ")},
-		tile{"Rows", fmt.Sprint(len(s.Order)), "on " + trace.Count(len(s.Datasets), "dataset", "datasets")})
+		tile{"Questions", progress.Short(int64(questions)), "in " + progress.Count(tasks, "task", "tasks") + ", played " + strings.TrimPrefix(progress.Count(s.Repeats, "once", "times"), "1 ")},
+		tile{"Rows", fmt.Sprint(len(s.Order)), "on " + progress.Count(len(s.Datasets), "dataset", "datasets")})
 }
 
 // distinct joins what the rows say, each thing once.

@@ -20,6 +20,7 @@ import (
 	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/runfolder"
 )
 
@@ -48,7 +49,7 @@ type Written struct {
 
 // Text says in one line what was written.
 func (w Written) Text() string {
-	return fmt.Sprintf("wrote %s (%.1f MB, %s in its viewer)", trace.Visible(w.Out), max(float64(w.Bytes)/1e6, 0.1), trace.Count(w.Groups, "group", "groups"))
+	return fmt.Sprintf("wrote %s (%.1f MB, %s in its viewer)", trace.Visible(w.Out), max(float64(w.Bytes)/1e6, 0.1), progress.Count(w.Groups, "group", "groups"))
 }
 
 // Write writes a report, whole or not at all.

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/memroll/memroll/internal/app/report/trace"
 	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/platform/settings"
 	"github.com/memroll/memroll/internal/runfolder"
@@ -53,17 +52,17 @@ func (h *history) notes() (notes []string) {
 		}
 	}
 	say(!h.finished, "The run is still going, or was stopped. It has %s, and %s in no batch yet.",
-		trace.Count(len(h.run.Numbers), "batch", "batches"), trace.Count(h.pending, "finished group", "finished groups"))
-	say(h.failed > 0, "%s failed, and no figure includes them. The details list why.", trace.Count(h.failed, "task", "tasks"))
+		progress.Count(len(h.run.Numbers), "batch", "batches"), progress.Count(h.pending, "finished group", "finished groups"))
+	say(h.failed > 0, "%s failed, and no figure includes them. The details list why.", progress.Count(h.failed, "task", "tasks"))
 	say(h.total.SetAsideNoSignal > 0, "Refill replaced %s with no signal, so the batches' reward describes only those kept.",
-		trace.Count(h.total.SetAsideNoSignal, "group", "groups"))
-	say(h.skipped > 0, "%s changed no weight, for want of a signal or a finite gradient.", trace.Count(h.skipped, "update", "updates"))
-	say(h.others > 0, "%s under other tasks or settings cannot be compared, and is not drawn.", trace.Count(h.others, "held-out score", "held-out scores"))
+		progress.Count(h.total.SetAsideNoSignal, "group", "groups"))
+	say(h.skipped > 0, "%s changed no weight, for want of a signal or a finite gradient.", progress.Count(h.skipped, "update", "updates"))
+	say(h.others > 0, "%s under other tasks or settings cannot be compared, and is not drawn.", progress.Count(h.others, "held-out score", "held-out scores"))
 	failed := 0
 	for _, e := range h.heldOut {
 		failed = max(failed, e.Failed)
 	}
-	say(failed > 0, "Up to %s failed in an evaluation, and its mean leaves them out.", trace.Count(failed, "held-out task", "held-out tasks"))
+	say(failed > 0, "Up to %s failed in an evaluation, and its mean leaves them out.", progress.Count(failed, "held-out task", "held-out tasks"))
 	if c := h.curves[series{rewards, ""}]; c != nil {
 		say(c.width > 1, "Each point of a curve joins %.0f batches.", c.width)
 	}
@@ -88,7 +87,7 @@ func (h *history) tiles() (tiles []tile) {
 		reward = tile{"Training reward", fmt.Sprintf("%.3f → %.3f", h.first.Reward, h.last.Reward), fmt.Sprintf("batch %d to %d", h.first.Batch, h.last.Batch)}
 	}
 	tiles = append(tiles, reward,
-		tile{"Trajectories", progress.Short(int64(h.total.Trajectories)), trace.Count(h.total.Groups, "group", "groups") + " in " + trace.Count(h.total.Batch, "batch", "batches")})
+		tile{"Trajectories", progress.Short(int64(h.total.Trajectories)), progress.Count(h.total.Groups, "group", "groups") + " in " + progress.Count(h.total.Batch, "batch", "batches")})
 	if h.total.CompletionTokens > 0 {
 		tiles = append(tiles, tile{"Tokens sampled", progress.Short(h.total.CompletionTokens), "from " + progress.Short(h.total.PromptTokens) + " in prompts"})
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/memroll/memroll/internal/app/report/trace"
+	"github.com/memroll/memroll/internal/platform/progress"
 )
 
 const (
@@ -114,7 +115,7 @@ func (v *viewer) addSamples(ctx context.Context, folders []*folder) {
 			v.Sampled = append(v.Sampled, f.name+": all of its groups are here.")
 		case f.run != nil:
 			v.Sampled = append(v.Sampled, fmt.Sprintf("%s: %s from its %s, spread over the run. Within a batch, groups whose rewards differ come first, so this is no fair sample.%s",
-				f.name, trace.Count(n, "group", "groups"), trace.Count(len(f.run.Numbers), "batch", "batches"), full))
+				f.name, progress.Count(n, "group", "groups"), progress.Count(len(f.run.Numbers), "batch", "batches"), full))
 		default:
 			v.Sampled = append(v.Sampled, fmt.Sprintf("%s: %d of %d questions: in turn, one on which the rows differ, one that none got right and one that all did, so this is no fair sample.%s",
 				f.name, n, f.groups, full))

@@ -6,6 +6,14 @@ import (
 	"unicode"
 )
 
+// Count writes a number with its noun, such as "1 task" or "2 tasks".
+func Count(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}
+
 // Short writes a count in a few characters, such as 1.2M.
 func Short(n int64) string {
 	switch {

@@ -94,7 +94,7 @@ func (g Group) Print(w io.Writer, member int, prompts bool) error {
 	// A system whose reading left no steps may well have stored something.
 	if len(entries) > 0 || slices.ContainsFunc(m.Steps, func(s Step) bool { return !s.Stage.Asking }) {
 		p.line("")
-		p.line("the store ends with %s", Count(len(entries), "entry", "entries"))
+		p.line("the store ends with %s", progress.Count(len(entries), "entry", "entries"))
 	}
 	for _, id := range slices.Sorted(maps.Keys(entries)) {
 		p.note(fmt.Sprint("#", id), entries[id])

@@ -16,6 +16,7 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/runfolder"
 )
 
@@ -122,7 +123,7 @@ func (r *Run) Find(ctx context.Context, id string) (Group, error) {
 }
 
 func (r *Run) whyMissing(place int, damage error) error {
-	why := "is in none of its " + Count(len(r.Numbers), "batch", "batches")
+	why := "is in none of its " + progress.Count(len(r.Numbers), "batch", "batches")
 	if damage != nil {
 		why = fmt.Sprintf("may be in a damaged file (%v)", damage)
 	}

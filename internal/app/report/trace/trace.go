@@ -5,7 +5,6 @@ package trace
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -119,14 +118,6 @@ type Action struct {
 	ID      int                `json:"id,omitempty"`
 	Outcome trajectory.Outcome `json:"outcome"`
 	Was     Note               `json:"was,omitzero"`
-}
-
-// Count returns a number with its noun.
-func Count(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprintf("%d %s", n, many)
 }
 
 // Ranked returns the positions of g's members, best first, and failures last.
