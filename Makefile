@@ -12,7 +12,7 @@ GOLANGCI_LINT ?= golangci-lint
 # Its cache holds files' paths, so one that is shared with another checkout gives false findings.
 export GOLANGCI_LINT_CACHE := $(abspath .tools/lint-cache)
 
-.PHONY: help build trainer test test-slow test-e2e test-parts test-trainer test-all test-faiss lint
+.PHONY: help build trainer test test-go test-python test-slow test-e2e test-parts test-trainer test-all test-faiss lint
 
 include $(wildcard */*.mk)
 .DEFAULT_GOAL := help
@@ -39,8 +39,17 @@ GO_TEST := go test -vet=off
 RACE = $(if $(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race)
 
 test: $(VENV)/.test ## Go with the race detector, and pytest; downloads no model
+	@$(MAKE) --no-print-directory $(if $(findstring jobserver,$(MAKEFLAGS)),,--jobs=2) test-go test-python
+
+# The compiler and the linter otherwise spend a fifth of their time collecting garbage.
+test-go lint: export GOGC ?= 300
+
+test-go: $(VENV)/.test
 	GORACE=atexit_sleep_ms=0 $(GO_TEST) $(RACE) ./...
-	cd trainer && $(MEMROLL_PYTHON) -m pytest -q -m "not slow"
+
+# It runs beside the Go tests, so its output is held until it ends.
+test-python: $(VENV)/.test
+	@cd trainer && output=$$($(MEMROLL_PYTHON) -m pytest -q -m "not slow" 2>&1); status=$$?; printf '%s\n' "$$output"; exit $$status
 
 # A package has slow tests if one of its files is built only with the tag.
 SLOW = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.?*' '^//go:build slow' .)))
