@@ -27,17 +27,20 @@ linters:
         rollout:
           files: ["$all", "!$test", "!**/*test/*.go", "!${base-path}/{bench,cmd,internal/testkit}/**", "!${base-path}/internal/{app,wire,config,memory,rollout}/**"]
           deny: [{pkg: github.com/memroll/memroll/internal/rollout, desc: only the layers above rollout may import it}]
+        hooks:
+          files: ["$all", "!$test", "!**/*test/*.go", "!${base-path}/{bench,cmd,internal/testkit}/**", "!${base-path}/internal/{app,wire,config,memory,rollout,hooks}/**"]
+          deny: [{pkg: github.com/memroll/memroll/internal/hooks, desc: only the layers above hooks may import it}]
         web:
-          files: ["$all", "!$test", "!**/*test/*.go", "!${base-path}/{bench,cmd,internal/testkit}/**", "!${base-path}/internal/{app,wire,config,memory,rollout,web}/**"]
+          files: ["$all", "!$test", "!**/*test/*.go", "!${base-path}/{bench,cmd,internal/testkit}/**", "!${base-path}/internal/{app,wire,config,memory,rollout,hooks,web}/**"]
           deny: [{pkg: github.com/memroll/memroll/internal/web, desc: only the layers above web may import it}]
         inference:
-          files: ["$all", "!$test", "!**/*test/*.go", "!${base-path}/{bench,cmd,internal/testkit}/**", "!${base-path}/internal/{app,wire,config,memory,rollout,web,inference}/**"]
+          files: ["$all", "!$test", "!**/*test/*.go", "!${base-path}/{bench,cmd,internal/testkit}/**", "!${base-path}/internal/{app,wire,config,memory,rollout,hooks,web,inference}/**"]
           deny: [{pkg: github.com/memroll/memroll/internal/inference, desc: only the layers above inference may import it}]
         data:
-          files: ["$all", "!$test", "!**/*test/*.go", "!${base-path}/{bench,cmd,internal/testkit}/**", "!${base-path}/internal/{app,wire,config,memory,rollout,web,inference,data}/**"]
+          files: ["$all", "!$test", "!**/*test/*.go", "!${base-path}/{bench,cmd,internal/testkit}/**", "!${base-path}/internal/{app,wire,config,memory,rollout,hooks,web,inference,data}/**"]
           deny: [{pkg: github.com/memroll/memroll/internal/data, desc: only the layers above data may import it}]
         runfolder:
-          files: ["$all", "!$test", "!**/*test/*.go", "!${base-path}/{bench,cmd,internal/testkit}/**", "!${base-path}/internal/{app,wire,config,memory,rollout,web,inference,data,runfolder}/**"]
+          files: ["$all", "!$test", "!**/*test/*.go", "!${base-path}/{bench,cmd,internal/testkit}/**", "!${base-path}/internal/{app,wire,config,memory,rollout,hooks,web,inference,data,runfolder}/**"]
           deny: [{pkg: github.com/memroll/memroll/internal/runfolder, desc: only the layers above runfolder may import it}]
         platform:
           list-mode: lax

@@ -68,6 +68,8 @@ type Settings struct {
 	// Stored work is held to the text of the templates, and not to their path.
 	Templates string `yaml:"templates" kind:"path" fixed:"no" help:"a folder of NAME.tmpl files that replace the built-in prompts" v1:""`
 	Prompts   string `yaml:"prompts" default:"full" in:"full short" help:"short is a few lines and a worked example, for small models"`
+	// Stored work is held to the digest of its code, and not to its path.
+	Module string `yaml:"module" kind:"code" fixed:"no" help:"FILE.py:CLASS, a Python environment that plays every task"`
 }
 
 // DefaultConfig returns the AtomMem paper's environment, in the shared-prefix layout.

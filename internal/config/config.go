@@ -9,6 +9,7 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/data/tasklist"
+	"github.com/memroll/memroll/internal/hooks/python"
 	"github.com/memroll/memroll/internal/inference"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/judge"
@@ -32,6 +33,7 @@ type Config struct {
 	Embedder embed.Settings            `yaml:"embedder"`
 	Judge    judge.Settings            `yaml:"judge" help:"Used when reward.metric is judge."`
 	Reward   reward.Settings           `yaml:"reward" fixed:"run"`
+	Hooks    python.Settings           `yaml:"hooks" help:"How reward.function, reward.url and env.module are run."`
 	Rollout  rollout.Settings          `yaml:"rollout"`
 	Train    Train                     `yaml:"train" help:"The loop of grpo train."`
 	Trainer  runfolder.TrainerSettings `yaml:"trainer" help:"Read by memroll-trainer."`

@@ -80,7 +80,7 @@ func TestOnlyLaterSettingsAreListedAsAdded(t *testing.T) {
 
 func TestEveryFieldsTagsAreSound(t *testing.T) {
 	scopes := []settings.Scope{settings.Run, settings.Train, settings.Eval, settings.Checkpoint, settings.Memory}
-	kinds := []settings.Kind{"", settings.Path, settings.RemotePath, settings.PathPair, settings.Name, settings.Address, settings.Listen, settings.Verbatim}
+	kinds := []settings.Kind{"", settings.Path, settings.Code, settings.RemotePath, settings.PathPair, settings.Name, settings.Address, settings.Listen, settings.Verbatim}
 	for _, s := range new(config.Config).Settings() {
 		if s.Tag.Get("yaml") == "" || s.Tag.Get("help") == "" {
 			t.Errorf("%s needs a yaml tag and a help tag", s.Key)

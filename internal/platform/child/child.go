@@ -61,7 +61,7 @@ func Start(name string, onLine func(string), args ...string) (*Process, error) {
 	}
 	p := &Process{name: name, first: make(chan string, 1)}
 	p.cmd = exec.Command(command[0], append(append(command[1:], args...), "--exit-with-stdin")...)
-	detach(p.cmd)
+	Detach(p.cmd)
 	// Our own pipe, so that Wait does not wait for a grandchild that holds it.
 	output, sink, err := os.Pipe()
 	if err != nil {
@@ -87,7 +87,7 @@ func Start(name string, onLine func(string), args ...string) (*Process, error) {
 	}()
 	go func() {
 		_ = p.cmd.Wait() // the outcome is in ProcessState
-		kill(p.cmd)      // a rank that hangs would keep its GPU
+		Kill(p.cmd)      // a rank that hangs would keep its GPU
 		select {
 		case <-read:
 		case <-time.After(2 * time.Second):
@@ -157,7 +157,7 @@ func (p *Process) URL(ctx context.Context) (string, error) {
 func (p *Process) Stop() {
 	p.stdin.Close()
 	if !p.endsSoon() {
-		kill(p.cmd)
+		Kill(p.cmd)
 		p.endsSoon()
 	}
 }

@@ -4,6 +4,8 @@ package child
 
 import "os/exec"
 
-func detach(*exec.Cmd) {}
+// Detach does nothing where there are no process groups.
+func Detach(*exec.Cmd) {}
 
-func kill(cmd *exec.Cmd) { _ = cmd.Process.Kill() }
+// Kill ends the child.
+func Kill(cmd *exec.Cmd) { _ = cmd.Process.Kill() }

@@ -14,6 +14,8 @@ const (
 	// Path is a file, folder or glob on this machine, or a hub id. A run's
 	// config.yaml finds a relative one from any working directory.
 	Path Kind = "path"
+	// Code is FILE.py:NAME, which is run. Only the user may give it.
+	Code Kind = "code"
 	// RemotePath is a path as the policy's servers see it.
 	RemotePath Kind = "remote-path"
 	// PathPair is two paths joined by "=".
@@ -42,7 +44,7 @@ func (k Kind) Clean(text string) string {
 			sides[i] = ExpandHome(side)
 		}
 		return strings.Join(sides, "=")
-	case Name:
+	case Name, Code:
 		return ExpandHome(strings.TrimSpace(text))
 	case Address, Listen:
 		return trimSlashes(text)

@@ -28,6 +28,7 @@ func Folder[Text string | []byte](t testing.TB, files map[string]Text) string {
 	t.Helper()
 	dir := t.TempDir()
 	for name, text := range files {
+		Must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
 		Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o666))
 	}
 	return dir
