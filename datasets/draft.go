@@ -30,6 +30,9 @@ type collector interface {
 func (d *draft) collect(path string) error {
 	var found layout
 	var c collector
+	if d.Module {
+		c = moduleTasks{d}
+	}
 	var err error
 	d.files, err = readAll(path, func(r record) (err error) {
 		if c == nil {

@@ -167,7 +167,7 @@ func (f *field) flag(ifAbsent bool) bool {
 	if f.absent() {
 		return ifAbsent
 	}
-	b, err := strconv.ParseBool(fmt.Sprint(f.value))
+	b, err := strconv.ParseBool(strings.TrimSuffix(fmt.Sprint(f.value), ".0"))
 	if err != nil {
 		f.want("true or false")
 	}

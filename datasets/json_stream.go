@@ -79,10 +79,7 @@ func (s *jsonStream) record(row int, each func(record) error) error {
 	if err != nil {
 		return err
 	}
-	r.fields = fields
-	if s.verbatim {
-		r.raw = s.raw
-	}
+	r.fields, r.raw, r.verbatim = fields, s.raw, s.verbatim
 	s.line += bytes.Count(s.raw, []byte("\n"))
 	return each(r)
 }

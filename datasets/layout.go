@@ -54,7 +54,7 @@ func detect(r record) (layout, error) {
 	if isPersonaMemContext(f) {
 		return layout{}, r.at.errorf("this looks like PersonaMem's shared contexts; name the file of questions beside it, such as questions_32k.csv")
 	}
-	return layout{}, r.at.errorf("unknown format, with the fields %s; %s", quoteAll(f.keys()), strings.Join(hints, ", "))
+	return layout{}, r.at.errorf("unknown format, with the fields %s; %s; otherwise %s", quoteAll(f.keys()), moduleAdvice, strings.Join(hints, ", "))
 }
 
 // isUsersOwn reports whether r only borrows the layout of a benchmark that has

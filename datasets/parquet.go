@@ -243,7 +243,11 @@ func number(x float64, bits int) any {
 	if math.IsNaN(x) { // how pandas spells a missing number
 		return nil
 	}
-	return json.Number(strconv.FormatFloat(x, 'f', -1, bits))
+	text := strconv.FormatFloat(x, 'f', -1, bits)
+	if x == math.Trunc(x) && !math.IsInf(x, 0) {
+		text += ".0" // as pandas writes it, so that it is still a float for a user's class
+	}
+	return json.Number(text)
 }
 
 // text leaves what is not UTF-8 as bytes, which no reader accepts as text.

@@ -39,6 +39,9 @@ type Options struct {
 	// or a file of questions, and leaves its documents out. Without it, a file of
 	// questions that has documents is refused.
 	Web bool
+	// Module takes each record as it is, for a user's class to play: it needs only
+	// an id, and no other field means anything here. See [task.Module].
+	Module bool
 }
 
 func (o Options) withDefaults() (Options, error) {

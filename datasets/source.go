@@ -23,10 +23,12 @@ import (
 type record struct {
 	fields map[string]any
 	at     place
-	// raw is the record's JSON if the file holds exactly these bytes at
-	// offset, and nil otherwise. It is valid until the next record is read.
-	raw    []byte
-	offset int64
+	// raw is the record's JSON, or nil for a row of a table. It is valid until
+	// the next record is read.
+	raw []byte
+	// verbatim says that the file holds exactly those bytes at offset.
+	verbatim bool
+	offset   int64
 
 	notes    *notes // nil if nobody is to be told
 	err      error  // the first that a reader of its fields met

@@ -70,7 +70,7 @@ func (wholeTasks) finish() error { return nil }
 // keepLine returns a function that reads t as a line of a task file.
 func (w wholeTasks) keepLine(t task.Task, r *record) (_ func() ([]byte, error), err error) {
 	s := w.Set
-	if !w.isTaskFile || r.raw == nil || s.original != nil && s.original.Name() != r.at.file {
+	if !w.isTaskFile || !r.verbatim || s.original != nil && s.original.Name() != r.at.file {
 		line, err := encodeTask(t)
 		if err != nil {
 			return nil, r.at.errorf("%w", err)

@@ -13,6 +13,7 @@ package env
 
 import (
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/memroll/memroll/scratchpad"
@@ -105,6 +106,15 @@ func New(c Config, p Parts) (*Env, error) {
 func (e *Env) With(embedder store.Embedder, tools Tools) *Env {
 	other := *e
 	other.embedder, other.tools = embedder, tools
+	return &other
+}
+
+// WithKind returns an environment like e, in which the tasks that give that name are played in kind.
+func (e *Env) WithKind(name string, kind Kind) *Env {
+	other := *e
+	other.kinds = Kinds{}
+	maps.Copy(other.kinds, e.kinds)
+	other.kinds[name] = kind
 	return &other
 }
 

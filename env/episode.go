@@ -32,7 +32,8 @@ type Episode struct {
 	observation string
 
 	movesLeft int
-	tries     int // used since the last move
+	ended     bool // by the environment
+	tries     int  // used since the last move
 	steps     int
 	refused   []refusal
 	observed  *Observation  // of the step that is due, once asked for
@@ -70,7 +71,10 @@ func (t *Task) start(m ops.Memory) *Episode {
 }
 
 // Done reports whether the environment has ended the episode, or its moves have run out.
-func (ep *Episode) Done() bool { return ep.movesLeft <= 0 }
+func (ep *Episode) Done() bool { return ep.ended || ep.movesLeft <= 0 }
+
+// OutOfMoves reports whether the limit on moves ended the episode before the environment did.
+func (ep *Episode) OutOfMoves() bool { return ep.Done() && !ep.ended && !task.BuiltIn(ep.task.name) }
 
 // Close frees what the environment holds, whether or not the episode is done.
 // The memory can still be read and copied. The built-in environments hold nothing.
@@ -196,9 +200,7 @@ func (ep *Episode) move(ctx context.Context, move Move) (reward float64, err err
 		return 0, err
 	}
 	ep.movesLeft--
-	if done {
-		ep.movesLeft = 0
-	}
+	ep.ended = done
 	if ep.current.rules().forgetsRefusals {
 		ep.refused = nil
 	}

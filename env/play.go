@@ -3,12 +3,14 @@ package env
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"math"
 	"slices"
 
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
@@ -20,6 +22,7 @@ type Kind struct {
 	// Instructions open every prompt. They give the rules, and say what an action looks like.
 	Instructions string
 	// MaxMoves ends an episode after that many calls of Step; 0 means 100.
+	// [Config.MaxMoves] takes its place.
 	MaxMoves int
 	// New starts an attempt at a task, whose own fields are in v.Fields. Attempts
 	// run side by side, and must share nothing that changes. New is also called
@@ -53,6 +56,9 @@ type player struct {
 
 func (k Kinds) player(e *Env, v task.View) (*player, error) {
 	kind, ok := k[v.Env]
+	if !ok && v.Env == task.Module {
+		return nil, errors.New("a task cannot name the class that plays it; name that with --set env.module=FILE.py:CLASS")
+	}
 	if !ok {
 		return nil, fmt.Errorf("there is no environment named %q; besides the built-in ones there are %q", v.Env, slices.Sorted(maps.Keys(k)))
 	}
@@ -69,7 +75,7 @@ func (p *player) only(string) prompted       { return p }
 
 func (p *player) limits() limits {
 	const joins = 8 // tokens that are split anew around the observation, generously
-	return limits{moves: cmp.Or(p.kind.MaxMoves, 100), unknownTokens: p.env.config.ChunkTokens + joins}
+	return limits{moves: cmp.Or(p.env.config.MaxMoves, p.kind.MaxMoves, 100), unknownTokens: p.env.config.ChunkTokens + joins}
 }
 
 func (p *player) open() error {
@@ -92,7 +98,7 @@ func (p *player) Observe(ctx context.Context) (string, error) {
 	// To cut it could hide what the reward depends on.
 	n, limit := p.env.tokenizer.Count(text), p.env.config.ChunkTokens
 	if err == nil && n > limit {
-		err = fmt.Errorf("an observation has %d tokens; shorten it, or raise env.chunk_tokens from %d", n, limit)
+		err = fault.Errorf(fault.Isolated, "an observation has %d tokens; shorten it, or raise env.chunk_tokens from %d", n, limit)
 	}
 	return text, p.blame(err)
 }
@@ -113,8 +119,8 @@ func (p *player) Close() error {
 }
 
 func (p *player) blame(err error) error {
-	if err == nil {
-		return nil
+	if err == nil || p.view.Env == task.Module { // a class's failure names the class
+		return err
 	}
 	return fmt.Errorf("environment %s: %w", p.view.Env, err)
 }

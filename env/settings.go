@@ -60,6 +60,7 @@ type Config struct {
 	ExtraAnswerTries int `yaml:"extra_answer_tries" default:"3" from:"0" help:"steps that a question gets beyond its first" v1:""`
 	ExtraChunkTries  int `yaml:"extra_chunk_tries" default:"3" from:"0" help:"the same for a chunk, in the released dialect" v1:""`
 	WebCalls         int `yaml:"web_calls" default:"40" from:"0" heeded:"web" help:"most searches and parts of pages in a web task" v1:""`
+	MaxMoves         int `yaml:"max_moves" from:"0" max:"1000000" help:"ends an episode of env.module; 0 is the class's max_moves, or else 100"`
 }
 
 // Settings is the section env: the rules, and where the prompts come from.

@@ -20,19 +20,13 @@ var templateNames = []string{"system", "document", "read", "answer", "actions", 
 
 // DefaultTemplates returns the built-in prompts by name, in the syntax of
 // text/template: "read" and "answer" are the steps of a task with documents,
-// and include "actions" and "memory"; "act" is a step of a web task; "document"
-// is one document; "system" is the system message, which is left out when empty.
-//
-// Runs pin these and take digests of them. So "play", the step of any other
-// environment, is left out, and is only pinned by a run that replaces it.
-func DefaultTemplates() map[string]string {
-	sources := embedded("templates")
-	delete(sources, "play")
-	return sources
-}
+// and include "actions" and "memory"; "act" is a step of a web task, and "play"
+// one in any other environment; "document" is one document; "system" is the
+// system message, which is left out when empty.
+func DefaultTemplates() map[string]string { return embedded("templates") }
 
 // ShortTemplates is [DefaultTemplates] for small models: the steps of a task
-// with documents have a few lines of instructions and a worked example.
+// with documents, and "play", have a few lines of instructions and an example.
 func ShortTemplates() map[string]string {
 	sources := DefaultTemplates()
 	maps.Copy(sources, embedded("templates/short"))
@@ -56,7 +50,7 @@ type templates struct {
 }
 
 func parseTemplates(custom map[string]string) (*templates, error) {
-	sources := embedded("templates")
+	sources := DefaultTemplates()
 	for _, name := range slices.Sorted(maps.Keys(custom)) {
 		if !slices.Contains(templateNames, name) {
 			return nil, fmt.Errorf("there is no template named %q; the names are %s", name, strings.Join(templateNames, ", "))

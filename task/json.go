@@ -16,6 +16,8 @@ type stored struct {
 	Web       bool        `json:"web,omitempty"`
 	Documents *[]Document `json:"documents,omitempty"`
 	Questions *[]Question `json:"questions,omitempty"`
+	// Line keeps that of a [Module] task apart, as its fields may have any of the names above.
+	Line json.RawMessage `json:"line,omitempty"`
 }
 
 // Line returns t as a line of a task file, with that format number unless it is 0.
@@ -23,6 +25,10 @@ func (t Task) Line(format int) ([]byte, error) {
 	s := stored{Format: format, ID: t.ID, Dataset: t.Dataset, Env: t.Env}
 	if BuiltIn(t.Env) {
 		s.Env, s.Web, s.Documents, s.Questions = "", t.Env == Web, &t.Documents, &t.Questions
+	}
+	if t.Env == Module {
+		s.Line = t.Fields
+		return encode(s)
 	}
 	line, err := encode(s)
 	if err != nil || BuiltIn(t.Env) || len(t.Fields) == 0 {
@@ -42,6 +48,15 @@ func (t Task) Line(format int) ([]byte, error) {
 // MarshalJSON gives the form of a task file, in which an environment's own
 // fields stand beside the id, and a web task has "web": true.
 func (t Task) MarshalJSON() ([]byte, error) { return t.Line(0) }
+
+// AsWritten returns t as a user's code is given it. That is [Task.MarshalJSON],
+// except that a [Module] task is the line that the user wrote.
+func (t Task) AsWritten() ([]byte, error) {
+	if t.Env == Module {
+		return t.Fields, nil
+	}
+	return t.MarshalJSON()
+}
 
 // UnmarshalJSON reads what [Task.MarshalJSON] writes. Package datasets reads
 // task files that people have written, and checks them.
@@ -70,9 +85,11 @@ func (t *Task) unmarshalOwn(data []byte) error {
 			err = json.Unmarshal(fields[key], into)
 		}
 	}
-	if err == nil {
-		t.Fields, err = OwnFields(fields)
+	if err != nil || t.Env == Module {
+		t.Fields = fields["line"]
+		return err
 	}
+	t.Fields, err = OwnFields(fields)
 	return err
 }
 

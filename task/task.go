@@ -18,6 +18,10 @@ const (
 	Web = "web"
 )
 
+// Module is the environment of every task under the setting env.module. It
+// names no code: only the user's settings say which class plays the task.
+const Module = "module"
+
 // BuiltIn reports whether an environment is one of those. Their tasks have
 // questions, and are scored by the answers. Any other environment's tasks have
 // [Task.Fields] instead, and it gives the rewards itself.
@@ -34,7 +38,7 @@ type Task struct {
 	Documents []Document
 	Questions []Question
 	// Fields is a JSON object of all that an environment which is not built in
-	// needs to know; see [OwnFields].
+	// needs to know; see [OwnFields]. For [Module] it is the user's whole line.
 	Fields json.RawMessage
 }
 

@@ -109,7 +109,10 @@ func (a Assets) MemoryWarning(c *config.Config) string {
 		return "" // there is nothing to show
 	}
 	var blind []string
-	if !a.showsMemory("read", "answer") {
+	switch {
+	case c.Env.Module != "" && !a.showsMemory("play"):
+		blind = append(blind, "env.module (play.tmpl)")
+	case c.Env.Module == "" && !a.showsMemory("read", "answer"):
 		blind = append(blind, "tasks with documents (read.tmpl, answer.tmpl)")
 	}
 	if c.Web.On() && !a.showsMemory("act") {

@@ -121,11 +121,16 @@ func (p *Prompts) toSend(f tokenizer.Frame) env.Frame {
 // begins: nothing, unless the prompts open a think block.
 func (p *Prompts) EndThinking() string { return thinking.Closing(p.toSend(p.templateFrame).After) }
 
-// usedTemplates leaves out that of web tasks if they cannot be played.
+// usedTemplates leaves out that of web tasks if they cannot be played. It leaves
+// out the default "play" unless a class is played, as stored digests lack it.
 func (p *Prompts) usedTemplates(web bool) map[string]string {
 	used := maps.Clone(p.Assets.Templates)
 	if !web {
 		delete(used, string(trajectory.PhaseAct))
+	}
+	play := string(trajectory.PhasePlay)
+	if p.config.Env.Module == "" && used[play] == env.DefaultTemplates()[play] {
+		delete(used, play)
 	}
 	return used
 }

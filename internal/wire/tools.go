@@ -74,7 +74,11 @@ func (t timedTools) Open(ctx context.Context, url string) (env.Page, error) {
 
 // OpenTasks opens the tasks that s names, and refuses those that need tools which c does not give.
 func OpenTasks(c *config.Config, s tasklist.Settings) (*tasklist.List, error) {
-	tasks, err := tasklist.Open(s, c.Seed)
+	open := tasklist.Open
+	if c.Env.Module != "" {
+		open = tasklist.OpenModule
+	}
+	tasks, err := open(s, c.Seed)
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,9 @@
 package tasklist
 
 import (
+	"bytes"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
@@ -33,8 +35,19 @@ var fileNumber = regexp.MustCompile(`^\d+/`)
 
 // ownDigest is for a task of an environment that is not built in. Any of what
 // that is given may decide the episode, so two tasks are one only if all agrees.
+// Beside a seed, though, the id is taken for a mere name.
 func ownDigest(t task.Task) string {
-	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q %s", t.Env, fileNumber.ReplaceAllString(t.ID, ""), t.Fields)))
+	var fields map[string]any
+	d := json.NewDecoder(bytes.NewReader(t.Fields))
+	d.UseNumber()
+	_ = d.Decode(&fields) // a task may have none
+	delete(fields, "id")
+	id := fileNumber.ReplaceAllString(t.ID, "")
+	if fields["seed"] != nil {
+		id = ""
+	}
+	sorted, _ := json.Marshal(fields) // just decoded
+	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q %s", t.Env, id, sorted)))
 }
 
 // questionDigests has one digest for each of q's answers. Two questions are one if

@@ -32,7 +32,12 @@ type List struct {
 type item struct{ set, index int32 }
 
 // Open reads and checks every file.
-func Open(c Settings, seed int64) (*List, error) {
+func Open(c Settings, seed int64) (*List, error) { return open(c, seed, false) }
+
+// OpenModule is [Open] for the tasks of a user's class; see [datasets.Options.Module].
+func OpenModule(c Settings, seed int64) (*List, error) { return open(c, seed, true) }
+
+func open(c Settings, seed int64, module bool) (*List, error) {
 	if len(c.Files) == 0 {
 		return nil, fault.Inputf("name the tasks with --tasks FILE")
 	}
@@ -40,7 +45,7 @@ func Open(c Settings, seed int64) (*List, error) {
 	for n, file := range c.Files {
 		set, err := datasets.Open(file, datasets.Options{
 			Seed: seed, Documents: c.Documents, MinQuestions: c.MinQuestions, MaxQuestions: c.MaxQuestions, Limit: c.Limit,
-			ConversationQuestions: c.ConversationQuestions,
+			ConversationQuestions: c.ConversationQuestions, Module: module,
 		})
 		if err != nil {
 			return nil, errors.Join(err, l.Close())
