@@ -12,6 +12,7 @@ import (
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -50,7 +51,7 @@ func (m member) retry(ctx context.Context, work func(context.Context) error) err
 		case fault.IsIsolated(err) || n >= m.MemberAttempts:
 			return fault.Errorf(fault.Isolated, "member %d: %w", m.index, err)
 		}
-		m.Log.Warn(fmt.Sprintf("redoing member %d of task %s: %v", m.index, m.job.Task.ID, err))
+		m.Log.Warn(fmt.Sprintf("redoing member %d of task %s: %v", m.index, m.job.Task.ID, err), progress.Routine)
 	}
 }
 

@@ -27,7 +27,7 @@ import (
 
 // Main runs root with the process's arguments and returns the exit status: 0
 // on success, 2 for bad usage or input, 1 for a failure at run time. An error
-// is one line on standard error.
+// is one line on standard error, and then any traceback of a user's code.
 func Main(root *cli.Command) int {
 	// Nearly all of the heap is ids, vectors and text, which the collector need not
 	// scan, so collecting twice as often costs little and saves a quarter of the memory.
@@ -59,7 +59,7 @@ func Main(root *cli.Command) int {
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted; finished work is kept, and the same command goes on from there")
 	}
-	fmt.Fprintf(os.Stderr, "%s: %s\n", root.Name, progress.OneLine(withoutKeys(err.Error(), os.Args)))
+	fmt.Fprintf(os.Stderr, "%s: %s\n", root.Name, progress.Readable(withoutKeys(err.Error(), os.Args)))
 	if fault.IsInput(err) {
 		return 2
 	}

@@ -34,7 +34,7 @@ func (f *Failure) Error() string {
 	// The end of a long one says most.
 	const most = 8 << 10
 	traceback := strings.ToValidUTF8(f.Traceback[max(0, len(f.Traceback)-most):], "")
-	return strings.TrimSpace(f.Function + " " + f.Text + "\n" + traceback)
+	return fault.WithTraceback(f.Function+" "+f.Text, traceback)
 }
 
 // FaultKind has an exception tried again, as it may come from a server that the hook calls.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/platform/progress"
 )
 
 // The statuses of a check.
@@ -55,7 +56,9 @@ func (l *list) add(name string, c Check, err error) bool {
 func Print(w io.Writer, checks []Check) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, c := range checks {
-		fmt.Fprintf(table, "%s\t%s\t%s\n", c.Status, c.Name, strings.Join(strings.Fields(c.Detail), " "))
+		message, traceback := fault.SplitTraceback(c.Detail)
+		detail := fault.WithTraceback(strings.Join(strings.Fields(message), " "), strings.Join(traceback, "\n"))
+		fmt.Fprintf(table, "%s\t%s\t%s\n", c.Status, c.Name, progress.Readable(detail))
 	}
 	return table.Flush()
 }

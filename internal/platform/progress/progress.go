@@ -4,9 +4,9 @@ package progress
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"strings"
 	"sync"
@@ -40,12 +40,14 @@ type Display struct {
 	out      io.Writer
 	terminal bool
 	bars     *mpb.Progress // while one is shown
+	// tracebacks counts those that were logged, by their digests.
+	tracebacks map[[sha256.Size]byte]int
 }
 
 // NewDisplay returns a display on out.
 func NewDisplay(out io.Writer) *Display {
 	f, ok := out.(*os.File)
-	return &Display{out: out, terminal: ok && term.IsTerminal(int(f.Fd()))}
+	return &Display{out: out, terminal: ok && term.IsTerminal(int(f.Fd())), tracebacks: map[[sha256.Size]byte]int{}}
 }
 
 // Write prints whole lines, above the bar if there is one.
@@ -124,22 +126,4 @@ func describe(unit string, first, now Status, elapsed time.Duration) string {
 		parts = append(parts, fmt.Sprint("oldest request ", now.Oldest.Round(time.Second)))
 	}
 	return strings.Join(parts, ", ")
-}
-
-// Logger returns a logger that prints each message as one plain line.
-func (d *Display) Logger() *slog.Logger { return slog.New(handler{d}) }
-
-type handler struct{ display *Display }
-
-func (handler) Enabled(_ context.Context, l slog.Level) bool { return l >= slog.LevelInfo }
-func (h handler) WithAttrs([]slog.Attr) slog.Handler         { return h }
-func (h handler) WithGroup(string) slog.Handler              { return h }
-
-func (h handler) Handle(_ context.Context, r slog.Record) error {
-	level := ""
-	if r.Level >= slog.LevelWarn {
-		level = "warning: "
-	}
-	_, err := fmt.Fprintln(h.display, level+OneLine(r.Message))
-	return err
 }

@@ -31,13 +31,15 @@ func Short(n int64) string {
 
 // OneLine makes s, which may quote a file or a server, safe to show as one
 // line of a terminal.
-func OneLine(s string) string {
+func OneLine(s string) string { return harmless(strings.ReplaceAll(strings.TrimSpace(s), "\n", "; ")) }
+
+func harmless(s string) string {
 	return strings.Map(func(r rune) rune {
 		if Steers(r) {
 			return ' '
 		}
 		return r
-	}, strings.ReplaceAll(strings.TrimSpace(s), "\n", "; "))
+	}, s)
 }
 
 // Steers reports whether r controls a terminal or reorders the text around it.
