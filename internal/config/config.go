@@ -73,6 +73,9 @@ func (c *Config) Check() error {
 	if c.Reward.Metric == "judge" && c.Judge.URL == "" {
 		return fault.Inputf("reward.metric is judge, so give the judge's server with --judge URL")
 	}
+	if c.Reward.Function != "" && c.Reward.URL != "" {
+		return fault.Inputf("reward.function and reward.url are both set, and a run has one reward; drop one, as with --set reward.url=")
+	}
 	return cmp.Or(c.Tasks.Check(), c.Train.check(), c.Sampling.Check(), c.Web.Check())
 }
 

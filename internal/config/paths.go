@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/memroll/memroll/internal/platform/settings"
 )
@@ -23,6 +24,10 @@ func (c *Config) findPaths(folders ...string) {
 		return filepath.Join(folders[i], path)
 	}
 	c.Settings().Rewrite(settings.Path, find)
+	c.Settings().Rewrite(settings.Code, func(code string) string {
+		file, _, _ := settings.SplitCode(code)
+		return find(file) + strings.TrimPrefix(code, file)
+	})
 	// With no server named, a model's name is what the local server loads.
 	if len(c.Policy.URLs) == 0 {
 		c.Policy.Model = find(c.Policy.Model)

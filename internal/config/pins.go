@@ -81,8 +81,10 @@ func (c *Config) SetJSON(key string, raw json.RawMessage) error {
 }
 
 // Take gives a setting the value that it has in from, and reports whether that changed it.
+// This is the one way in which stored settings reach a command. So it takes only
+// what stored work is held to by value, which a hook never is.
 func (c *Config) Take(from *Config, key string) (changed bool) {
 	s, err := c.Settings().Find(key)
 	other, _ := from.Settings().Find(key)
-	return err == nil && s.Take(other)
+	return err == nil && len(s.Scopes()) > 0 && s.Take(other)
 }

@@ -15,7 +15,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"sync/atomic"
 	"time"
 
@@ -166,19 +165,8 @@ type (
 	}
 )
 
-var targetForm = regexp.MustCompile(`^(.+\.py):([\pL_][\pL\pN_]*)$`)
-
-// Split takes FILE.py:NAME apart.
-func Split(target string) (file, name string, ok bool) {
-	m := targetForm.FindStringSubmatch(target)
-	if m == nil {
-		return "", "", false
-	}
-	return m[1], m[2], true
-}
-
 func load(ctx context.Context, target string, isClass bool, s Settings, log *slog.Logger) (h *hook, about loaded, err error) {
-	file, name, ok := Split(target)
+	file, name, ok := settings.SplitCode(target)
 	if !ok {
 		return nil, about, fault.Inputf("%q must be like FILE.py:NAME", target)
 	}

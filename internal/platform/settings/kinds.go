@@ -1,8 +1,10 @@
 package settings
 
 import (
+	"errors"
 	"os"
 	"reflect"
+	"regexp"
 	"strings"
 )
 
@@ -14,7 +16,7 @@ const (
 	// Path is a file, folder or glob on this machine, or a hub id. A run's
 	// config.yaml finds a relative one from any working directory.
 	Path Kind = "path"
-	// Code is FILE.py:NAME, which is run. Only the user may give it.
+	// Code is FILE.py:NAME, which is run. Its file is found as a Path is.
 	Code Kind = "code"
 	// RemotePath is a path as the policy's servers see it.
 	RemotePath Kind = "remote-path"
@@ -44,7 +46,13 @@ func (k Kind) Clean(text string) string {
 			sides[i] = ExpandHome(side)
 		}
 		return strings.Join(sides, "=")
-	case Name, Code:
+	case Code:
+		file, name, ok := SplitCode(text)
+		if !ok {
+			return unquote(text)
+		}
+		return ExpandHome(file) + ":" + name
+	case Name:
 		return ExpandHome(strings.TrimSpace(text))
 	case Address, Listen:
 		return trimSlashes(text)
@@ -52,6 +60,26 @@ func (k Kind) Clean(text string) string {
 		return text
 	}
 	return strings.TrimSpace(text)
+}
+
+var codeForm = regexp.MustCompile(`^(.+\.py["']?)\s*:\s*(["']?[\pL_][\pL\pN_]*["']?)$`)
+
+// SplitCode takes FILE.py:NAME apart. The whole, or either part, may be in quotes.
+func SplitCode(text string) (file, name string, ok bool) {
+	m := codeForm.FindStringSubmatch(unquote(text))
+	if m == nil {
+		return "", "", false
+	}
+	file, name = unquote(m[1]), unquote(m[2])
+	return file, name, strings.HasSuffix(file, ".py") && !strings.ContainsAny(name, `"'`)
+}
+
+// checkCode returns what text should have been, unless it is empty or of the kind [Code].
+func checkCode(text string) error {
+	if _, _, ok := SplitCode(text); ok || text == "" {
+		return nil
+	}
+	return errors.New("FILE.py:NAME, the path of a Python file and a name in it")
 }
 
 // ExpandHome replaces a leading ~, which a shell leaves alone in quotes and after "=".
