@@ -45,6 +45,7 @@ type Eval struct {
 	AllowOverlap bool     `yaml:"allow_overlap" help:"accept held-out questions that are in the training tasks too"`
 
 	Systems     []string `yaml:"systems" default:"crud" help:"the memory systems that rollout eval and ablate score"`
+	Seeds       int      `yaml:"seeds" default:"1" min:"1" max:"100" help:"play each row, and train it with ablate --train, under seed, seed+1…; the scored tasks stay those of seed"`
 	Documents   []int    `yaml:"documents" min:"1" help:"build tasks at each of these sizes; empty is tasks.documents"`
 	Environment string   `yaml:"environment" default:"checkpoint" in:"checkpoint settings" help:"play a checkpoint as it was trained, or as this command says"`
 	ServerPath  string   `yaml:"server_path" kind:"path-pair" help:"HERE=THERE, if the servers see the folder HERE under another path"`

@@ -28,6 +28,7 @@ type Result struct {
 	Dataset      string `json:"dataset"`
 	Documents    int    `json:"documents"`
 	Repeat       int    `json:"repeat"`
+	Seed         *int64 `json:"seed,omitempty"` // only if the row has several
 	Category     string `json:"category,omitempty"`
 	Unanswerable bool   `json:"unanswerable,omitempty"`
 
