@@ -26,16 +26,17 @@ type Engine struct {
 	Options  rollout.Options
 	Spec     *Spec
 	Replicas *policy.Replicas
-	// Web is for a fleet's coordinator, which makes its workers' calls. It may be nil.
-	Web env.Tools
+	// Web and Hooks are for a fleet's coordinator, which makes its workers' calls. Web may be nil.
+	Web   env.Tools
+	Hooks *Hooks
 	// Clock accounts for the time since the engine was opened.
 	Clock *timeuse.Clock
 	Close func()
 }
 
-// OpenEngine opens every part that c names. anyWeights is that of [policy.Options].
-func OpenEngine(ctx context.Context, c config.Config, anyWeights bool, log *slog.Logger) (*Engine, error) {
-	parts := Want{Policy: new(Policy), AnyWeights: anyWeights, Embedder: new(embed.Model), Tools: new(Tools), Judge: new(judge.Model)}
+// OpenEngine opens every part that c names, but for the hooks. anyWeights is that of [policy.Options].
+func OpenEngine(ctx context.Context, c config.Config, hooks *Hooks, anyWeights bool, log *slog.Logger) (*Engine, error) {
+	parts := Want{Policy: new(Policy), AnyWeights: anyWeights, Embedder: new(embed.Model), Tools: new(Tools), Judge: new(judge.Model), Hooks: hooks}
 	o := Remote(&c, log)
 	o.Clock = timeuse.Start()
 	if _, err := Open(ctx, &c, o, parts); err != nil {
@@ -60,7 +61,7 @@ func newEngine(parts Want, clock *timeuse.Clock) *Engine {
 	for _, s := range p.Servers {
 		spec.PolicyURLs = append(spec.PolicyURLs, s.URL())
 	}
-	return &Engine{Engine: rollout.New(options), Options: options, Spec: spec, Replicas: p.Replicas, Web: tools.Web, Clock: clock, Close: parts.close}
+	return &Engine{Engine: rollout.New(options), Options: options, Spec: spec, Replicas: p.Replicas, Web: tools.Web, Hooks: &p.hooks, Clock: clock, Close: parts.close}
 }
 
 // JoinEngine builds the engine of a [Spec.WorkerSetup], reading no file.

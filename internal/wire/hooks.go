@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/hooks"
 	"github.com/memroll/memroll/internal/hooks/python"
+	"github.com/memroll/memroll/task"
 )
 
 // The settings that name a user's own code.
@@ -16,6 +18,9 @@ const (
 	URLKey      = "reward.url"
 	ClassKey    = "env.module"
 )
+
+// pinnedDigits is how much of a digest a run keeps, and shows when it differs.
+const pinnedDigits = 16
 
 // Hooks are a user's own reward and environment. Either may be nil. A command
 // opens them once and before any server, so that a mistake in them costs no GPU time.
@@ -29,6 +34,8 @@ type Hooks struct {
 }
 
 // OpenHooks loads the hooks that c names. With none, it starts nothing. They must be closed.
+// It is the one way to run a user's code, so c must be what the user gave this
+// command, and never the settings of a folder or of a fleet.
 func OpenHooks(ctx context.Context, c *config.Config, log *slog.Logger) (*Hooks, error) {
 	h := &Hooks{Digests: map[string]string{}}
 	if c.Reward.Function != "" {
@@ -47,6 +54,45 @@ func OpenHooks(ctx context.Context, c *config.Config, log *slog.Logger) (*Hooks,
 		h.Class, h.Digests[ClassKey], h.closers = class, class.Digest(), append(h.closers, class.Close)
 	}
 	return h, nil
+}
+
+// Use makes the prompts' environment play h's class, and their engines call h's function.
+func (p *Prompts) Use(h *Hooks) {
+	p.hooks = *h
+	if h.Class != nil {
+		p.offline = p.offline.WithKind(task.Module, hooks.Kind(h.Class))
+	}
+}
+
+// pins hold a run to the hooks' code, and not to its path or to a server's address.
+func (h *Hooks) pins() map[string]string {
+	pins := map[string]string{}
+	for key, digest := range h.Digests {
+		if key == URLKey {
+			pins["the server of "+key] = digest
+		} else {
+			pins["the code of "+key] = digest[:pinnedDigits]
+		}
+	}
+	return pins
+}
+
+// Code says which of a user's code a checkpoint was trained with. It is never run.
+type Code struct {
+	// Name is FILE.py:NAME without its folder. Both are empty for reward.url.
+	Name   string `json:"name,omitempty"`
+	Digest string `json:"digest,omitempty"`
+}
+
+func (h *Hooks) describe(c *config.Config) map[string]Code {
+	about := map[string]Code{}
+	for key, digest := range h.Digests {
+		about[key] = Code{}
+		if key != URLKey {
+			about[key] = Code{Name: filepath.Base(c.Values(key)[key]), Digest: digest}
+		}
+	}
+	return about
 }
 
 // Close ends the hooks' processes.

@@ -29,6 +29,7 @@ type Prompts struct {
 	Tokenizer *tokenizer.Tokenizer
 
 	config config.Config
+	hooks  Hooks
 	// offline can measure tasks, but not play them.
 	offline *env.Env
 	// templateFrame is the frame as the chat template gave it, which is what a run pins.

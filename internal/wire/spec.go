@@ -3,6 +3,7 @@ package wire
 import (
 	"encoding/json"
 	"log/slog"
+	"maps"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
@@ -67,6 +68,8 @@ type TrainedWith struct {
 	Embedder string `json:"embedder"`
 	// Settings are by key. policy.chat_template is relative to this file.
 	Settings map[string]json.RawMessage `json:"settings"`
+	// Hooks are by the key of their setting, and only for information.
+	Hooks map[string]Code `json:"hooks,omitempty"`
 }
 
 // Manifest describes the run to its folder. What is pinned is all that would
@@ -87,6 +90,7 @@ func (s *Spec) Manifest(tasks string) (runfolder.Manifest, error) {
 	if c.Web.On() {
 		m.Pinned["what is searched"] = s.web
 	}
+	maps.Copy(m.Pinned, s.Prompts.hooks.pins())
 	for name, source := range s.Prompts.usedTemplates(c.Web.On()) {
 		m.Pinned["template "+name], m.Files["templates/"+name+".tmpl"] = textDigest(source), []byte(source)
 	}
@@ -100,7 +104,8 @@ func (s *Spec) Manifest(tasks string) (runfolder.Manifest, error) {
 		c.Policy.ChatTemplate = "templates/chat_template.jinja"
 		m.Files[c.Policy.ChatTemplate] = []byte(s.Prompts.Tokenizer.ChatTemplate())
 	}
-	text, err := json.MarshalIndent(TrainedWith{Format: 1, Embedder: s.Embedder, Settings: c.CheckpointPins()}, "", "  ")
+	record := TrainedWith{Format: 1, Embedder: s.Embedder, Settings: c.CheckpointPins(), Hooks: s.Prompts.hooks.describe(&c)}
+	text, err := json.MarshalIndent(record, "", "  ")
 	m.Files[TrainedWithFile] = append(text, '\n')
 	return m, err
 }

@@ -32,6 +32,8 @@ type Want struct {
 	Tools *Tools
 	// Judge stays zero unless the reward is its verdict.
 	Judge *judge.Model
+	// Hooks, if set, are open already, and the Policy uses them. They stay the caller's to close.
+	Hooks *Hooks
 }
 
 // Open opens the wanted parts side by side, since the GPUs idle meanwhile.
@@ -57,6 +59,9 @@ func Open(ctx context.Context, c *config.Config, o remote.Options, want Want) (c
 	if err := cmp.Or(ctx.Err(), policyErr, embedderErr, judgeErr, toolsErr); err != nil {
 		want.close()
 		return nil, err
+	}
+	if want.Policy != nil && want.Hooks != nil {
+		want.Policy.Use(want.Hooks)
 	}
 	return want.close, nil
 }

@@ -53,7 +53,7 @@ func TestThePartsAreProbedSideBySide(t *testing.T) {
 		case <-t.Context().Done():
 		}
 	}
-	engine, err := wire.OpenEngine(t.Context(), settingsFor(t, meet, meet, meet), false, slog.New(slog.DiscardHandler))
+	engine, err := wire.OpenEngine(t.Context(), settingsFor(t, meet, meet, meet), new(wire.Hooks), false, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -85,7 +85,7 @@ func TestOnlyATokenizerThatIsMissingIsPutDownToTheServer(t *testing.T) {
 		_, server := simtest.Serve(t, simvllm.Options{Weights: t.TempDir()})
 		c := config.Default()
 		c.Policy.URLs, c.Policy.ChatTemplate = []string{server.URL}, chatTemplate
-		_, err := wire.OpenEngine(t.Context(), c, false, slog.New(slog.DiscardHandler))
+		_, err := wire.OpenEngine(t.Context(), c, new(wire.Hooks), false, slog.New(slog.DiscardHandler))
 		if err == nil || strings.Contains(err.Error(), "where the server says") != (chatTemplate == "") {
 			t.Errorf("with the chat template %q: %v", chatTemplate, err)
 		}

@@ -38,7 +38,7 @@ func BenchmarkCeiling(b *testing.B) {
 	defer policy.Close()
 	c, log := config.Default(), progress.NewDisplay(io.Discard).Logger()
 	c.Policy.URLs, c.Policy.Tokenizer, c.Fleet.Address = []string{policy.URL}, tokenizertest.Dir(b), ":0"
-	r := must(wire.OpenEngine(b.Context(), c, false, log))
+	r := must(wire.OpenEngine(b.Context(), c, new(wire.Hooks), false, log))
 	defer r.Close()
 	folder := must(runfolder.Open(b.TempDir(), must(r.Spec.Manifest(""))))
 	defer folder.Close()

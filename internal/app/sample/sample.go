@@ -31,12 +31,17 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	if err := CheckAddresses(&c); err != nil {
 		return Summary{}, err
 	}
+	hooks, err := wire.OpenHooks(ctx, &c, log)
+	if err != nil {
+		return Summary{}, err
+	}
+	defer hooks.Close()
 	tasks, err := wire.OpenTasks(&c, c.Tasks)
 	if err != nil {
 		return Summary{}, err
 	}
 	defer tasks.Close()
-	engine, err := wire.OpenEngine(ctx, c, false, log)
+	engine, err := wire.OpenEngine(ctx, c, hooks, false, log)
 	if err != nil {
 		return Summary{}, err
 	}

@@ -27,6 +27,7 @@ type service struct {
 	budget       rollout.Budget
 	scorer       reward.Scorer
 	embedder     string
+	hooks        *wire.Hooks
 	closeParts   func()
 	sampler      *sampler // nil without a policy
 	environments *environments
@@ -45,6 +46,15 @@ func open(ctx context.Context, c config.Config, log *slog.Logger) (s *service, e
 		groups: newGate("serve.max_groups", c.Serve.MaxGroups), requests: newGate("serve.max_requests", c.Serve.MaxRequests),
 		environments: newEnvironments(c.Serve.MaxEnvironments, c.Serve.IdleTimeout),
 	}
+	hooks, err := wire.OpenHooks(ctx, &c, log)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			hooks.Close()
+		}
+	}()
 	var policy wire.Policy
 	var embedder embed.Model
 	var tools wire.Tools
@@ -61,10 +71,12 @@ func open(ctx context.Context, c config.Config, log *slog.Logger) (s *service, e
 	if err != nil {
 		return nil, err
 	}
-	s.closeParts, err = wire.Open(ctx, &c, wire.Remote(&c, log), want)
+	closeServers, err := wire.Open(ctx, &c, wire.Remote(&c, log), want)
 	if err != nil {
 		return nil, err
 	}
+	s.hooks, s.closeParts = hooks, func() { closeServers(); hooks.Close() }
+	policy.Use(hooks)
 	s.prompts, s.scorer, s.embedder = policy.Prompts, wire.Scorer(&c, j), embedder.Name
 	s.env = s.prompts.Environment(embedder.Embedder, tools.Web)
 	s.metrics = newMetrics(s)
@@ -77,7 +89,7 @@ func open(ctx context.Context, c config.Config, log *slog.Logger) (s *service, e
 		return s, nil
 	}
 	if err := cmp.Or(policy.Down...); err != nil {
-		s.closeParts()
+		closeServers()
 		return nil, fmt.Errorf("the policy: %w; start that replica, or leave it out of --policy", err)
 	}
 	o := policy.EngineOptions(embedder.Embedder, tools.Web)

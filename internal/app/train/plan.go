@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"text/tabwriter"
 
 	"github.com/memroll/memroll/internal/config"
@@ -43,12 +44,17 @@ type Cost struct {
 	MostWebCalls         int64 `json:"most_web_calls,omitempty"`
 }
 
-// DryRun checks the tasks and works out a run's size. It calls no model, starts
-// nothing and writes nothing. It asks a server only for a tokenizer's name.
+// DryRun checks the tasks, loads the hooks and works out a run's size. It calls no model,
+// starts no server and writes nothing. It asks a server only for a tokenizer's name.
 func DryRun(ctx context.Context, c config.Config) (Plan, error) {
 	if err := checkSettings(&c); err != nil {
 		return Plan{}, err
 	}
+	hooks, err := wire.OpenHooks(ctx, &c, slog.Default())
+	if err != nil {
+		return Plan{}, err
+	}
+	defer hooks.Close()
 	in, err := openInputs(&c)
 	if err != nil {
 		return Plan{}, err
@@ -58,6 +64,7 @@ func DryRun(ctx context.Context, c config.Config) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
+	prompts.Use(hooks)
 	p := Plan{Batches: c.Train.Batches, Groups: c.Train.Batches * c.Rollout.GroupsPerBatch, Tasks: in.tasks.Len(), MostRefilled: c.Train.Batches * c.Train.Refill}
 	p.Passes = float64(p.Groups) / float64(p.Tasks)
 	p.Rollouts, err = cost(prompts, in.tasks, p.Groups, c.Rollout.GroupSize, c.Sampling.MaxTokens)

@@ -18,7 +18,7 @@ import (
 
 // connect starts the local server, or readies the ones that were named. Closing
 // the engine stops the local server.
-func connect(ctx context.Context, fail context.CancelCauseFunc, c config.Config, dir string, log *slog.Logger) (_ *wire.Engine, err error) {
+func connect(ctx context.Context, fail context.CancelCauseFunc, c config.Config, hooks *wire.Hooks, dir string, log *slog.Logger) (_ *wire.Engine, err error) {
 	asked, stop := c, func() {}
 	if len(c.Policy.URLs) == 0 {
 		stop, err = startServer(ctx, fail, &c, log)
@@ -28,7 +28,7 @@ func connect(ctx context.Context, fail context.CancelCauseFunc, c config.Config,
 	if err != nil {
 		return nil, err
 	}
-	e, err := wire.OpenEngine(ctx, c, true, log)
+	e, err := wire.OpenEngine(ctx, c, hooks, true, log)
 	if err != nil {
 		stop()
 		return nil, err

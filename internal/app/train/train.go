@@ -19,6 +19,7 @@ import (
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/wire"
 )
 
 // Run trains in dir, going on from what it holds. A run that cannot learn ends with a [NoSignal].
@@ -47,6 +48,11 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	if runfolder.InUse(dir) {
 		return Summary{}, fault.Inputf("%s is in use by another run; wait for it, or choose another --out", dir)
 	}
+	hooks, err := wire.OpenHooks(ctx, &c, log)
+	if err != nil {
+		return Summary{}, err
+	}
+	defer hooks.Close()
 	in, err := openInputs(&c)
 	if err != nil {
 		return Summary{}, err
@@ -60,7 +66,7 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 			err = context.Cause(ctx)
 		}
 	}()
-	engine, err := connect(ctx, fail, c, dir, log)
+	engine, err := connect(ctx, fail, c, hooks, dir, log)
 	if err != nil {
 		return Summary{}, err
 	}
