@@ -30,6 +30,8 @@ const (
 	AsideFile    = "set_aside.jsonl"
 	SummaryFile  = "summary.json"
 	EvalFile     = "eval.jsonl"
+	SamplesFile  = "samples.jsonl"
+	BoardDir     = "tensorboard"
 	lockFile     = "rollout.lock"
 )
 
@@ -49,7 +51,7 @@ func reserved(name string) bool {
 	top, _, _ := strings.Cut(filepath.ToSlash(filepath.Clean(name)), "/")
 	return slices.Contains([]string{
 		".", ManifestFile, ConfigFile, MetricsFile, AsideFile, SummaryFile, EvalFile, lockFile, batchFiles.dir, taskFiles.dir, pendingFiles.dir,
-		controlFile, statusFile, CheckpointsDir, updatesFile, "trainer.lock", "optimizer", "tensorboard", "logs",
+		controlFile, statusFile, CheckpointsDir, updatesFile, "trainer.lock", "optimizer", "logs", SamplesFile, BoardDir, "wandb",
 	}, top)
 }
 

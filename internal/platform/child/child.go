@@ -154,19 +154,24 @@ func (p *Process) URL(ctx context.Context) (string, error) {
 
 // Stop ends the process and those that it started, by force if they do not go
 // when asked. It does not wait for one that is stuck in the kernel.
-func (p *Process) Stop() {
+func (p *Process) Stop() { p.StopWithin(stopGrace) }
+
+const stopGrace = 5 * time.Second
+
+// StopWithin is [Process.Stop] for a process that may take this long to go.
+func (p *Process) StopWithin(grace time.Duration) {
 	p.stdin.Close()
-	if !p.endsSoon() {
+	if !p.endsWithin(grace) {
 		Kill(p.cmd)
-		p.endsSoon()
+		p.endsWithin(stopGrace)
 	}
 }
 
-func (p *Process) endsSoon() bool {
+func (p *Process) endsWithin(limit time.Duration) bool {
 	select {
 	case <-p.Life.Done():
 		return true
-	case <-time.After(5 * time.Second):
+	case <-time.After(limit):
 		return false
 	}
 }
