@@ -194,26 +194,37 @@ func checkTask(t task.Task) error {
 // Decode reads one task from JSON, by the rules of a task file's line. name
 // stands for the file in errors and warnings. The warnings name unknown fields.
 func Decode(name string, data []byte) (t task.Task, warnings []string, err error) {
+	return decode(name, data, "an id, documents and questions", func(f *field) (task.Task, error) {
+		t := readTask(f)
+		if f.err() != nil {
+			return t, f.err()
+		}
+		if err := checkTask(t); err != nil {
+			return t, f.record.at.errorf("%w", err)
+		}
+		return t, nil
+	})
+}
+
+// DecodeModule is [Decode] for the task of a user's class; see [Options.Module].
+func DecodeModule(name string, data []byte) (t task.Task, warnings []string, err error) {
+	return decode(name, data, "an id", func(f *field) (task.Task, error) { return readModuleTask(f), f.err() })
+}
+
+func decode(name string, data []byte, fields string, read func(*field) (task.Task, error)) (t task.Task, warnings []string, err error) {
 	var n notes
 	found := false
 	s := jsonStream{file: name, line: 1, in: buffered(bytes.NewReader(data))}
 	if !s.next() || !begins(s.in, "{") {
-		return t, nil, fault.Inputf("%s: expected an object with an id, documents and questions", name)
+		return t, nil, fault.Inputf("%s: expected an object with %s", name, fields)
 	}
-	err = s.read(func(r record) error {
+	err = s.read(func(r record) (err error) {
 		if found {
 			return r.at.errorf("found a second task; give one")
 		}
-		r.notes = &n
-		f := r.root()
-		t, found = readTask(f), true
-		if f.err() != nil {
-			return f.err()
-		}
-		if err := checkTask(t); err != nil {
-			return r.at.errorf("%w", err)
-		}
-		return nil
+		r.notes, found = &n, true
+		t, err = read(r.root())
+		return err
 	})
 	if err != nil {
 		return task.Task{}, nil, err

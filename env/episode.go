@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/memroll/memroll/internal/platform/clip"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/scratchpad"
 	"github.com/memroll/memroll/store"
@@ -76,6 +77,9 @@ func (ep *Episode) Done() bool { return ep.ended || ep.movesLeft <= 0 }
 // OutOfMoves reports whether the limit on moves ended the episode before the environment did.
 func (ep *Episode) OutOfMoves() bool { return ep.Done() && !ep.ended && !task.BuiltIn(ep.task.name) }
 
+// Lost returns why the episode cannot go on, if its environment has failed for good or was closed.
+func (ep *Episode) Lost() error { return ep.lost }
+
 // Close frees what the environment holds, whether or not the episode is done.
 // The memory can still be read and copied. The built-in environments hold nothing.
 func (ep *Episode) Close() error {
@@ -92,7 +96,7 @@ func (ep *Episode) History() []store.Entry { return ep.memory.Store.History() }
 
 // Observe returns the prompt of the step that is due. It asks the environment
 // for its observation, and calls the embedder at most once. After an error
-// Observe may be tried again, and gives what it would have given.
+// Observe may be tried again unless the episode is lost, and gives what it would have given.
 func (ep *Episode) Observe(ctx context.Context) (Observation, error) {
 	switch {
 	case ep.Done():
@@ -103,6 +107,9 @@ func (ep *Episode) Observe(ctx context.Context) (Observation, error) {
 		return *ep.observed, nil
 	}
 	text, err := ep.current.Observe(ctx)
+	if !task.BuiltIn(ep.task.name) && fault.IsIsolated(err) {
+		ep.lost = err
+	}
 	if err != nil {
 		return Observation{}, err
 	}

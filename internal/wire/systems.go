@@ -8,6 +8,7 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/hooks"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/remote"
@@ -19,6 +20,7 @@ import (
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/store"
+	"github.com/memroll/memroll/task"
 )
 
 // Systems builds memory systems that share one policy's pool of replicas, and
@@ -30,6 +32,8 @@ type Systems struct {
 	Policy   Policy
 	Embedder embed.Model
 	Remote   remote.Options
+	// Classes has the open class for each env.module that a system may be built with. They are the caller's to close.
+	Classes map[string]*Hooks
 
 	connections factory.Connections
 	tools       Tools
@@ -75,6 +79,10 @@ func (s *Systems) Build(ctx context.Context, name string, c config.Config) (*sys
 	p.Policy, err = s.Policy.Vary(c, p.Search.Embedder, p.Tools)
 	if err != nil {
 		return nil, err
+	}
+	if h := s.Classes[c.Env.Module]; h != nil {
+		p.Policy.Env = p.Policy.Env.WithKind(task.Module, hooks.Kind(h.Class))
+		p.Identity[ClassKey] = h.Digests[ClassKey]
 	}
 	answerer := p.Policy
 	if c.Systems.Answerer.URL != "" {

@@ -33,11 +33,12 @@ type servers struct {
 	Config    config.Config
 	Log       *slog.Logger
 	registry  *wire.Systems
-	stopLocal func()          // nil if the user named the servers
-	loader    *weights.Loader // nil if no row has a checkpoint
-	loads     int64           // the number of versions published
-	reloads   bool            // some checkpoint has full weights
-	own       string          // names the servers' own weights
+	classes   map[string]*wire.Hooks // by env.module
+	stopLocal func()                 // nil if the user named the servers
+	loader    *weights.Loader        // nil if no row has a checkpoint
+	loads     int64                  // the number of versions published
+	reloads   bool                   // some checkpoint has full weights
+	own       string                 // names the servers' own weights
 }
 
 // connectionKey is alike for rows that can share servers.
@@ -70,6 +71,9 @@ func connect(ctx context.Context, fail context.CancelCauseFunc, rows []*row, dir
 			_ = s.close(ctx)
 		}
 	}()
+	if err := s.openClasses(ctx, rows); err != nil {
+		return nil, err
+	}
 	// Each row has its own prompts and sampling; these would only draw warnings meant for training.
 	c.Env.Templates, c.Sampling.Temperature = "", 1
 	c.Reward.Metric = reward.MetricEM
@@ -95,7 +99,7 @@ func connect(ctx context.Context, fail context.CancelCauseFunc, rows []*row, dir
 	if err != nil {
 		return nil, err
 	}
-	s.Policy = s.registry.Policy
+	s.Policy, s.registry.Classes = s.registry.Policy, s.classes
 	embed.Announce(log, s.registry.Embedder.Name)
 	if loads {
 		within, err := ServerPath(&c, dir)
@@ -324,6 +328,9 @@ func (s *servers) close(ctx context.Context) (err error) {
 	}
 	if s.stopLocal != nil {
 		s.stopLocal()
+	}
+	for _, class := range s.classes {
+		class.Close()
 	}
 	return err
 }

@@ -76,6 +76,7 @@ func (e *evaluation) openSets(ctx context.Context, r *row) error {
 			}
 			d, err := e.openSet(ctx, files, n, len(sizes) > 1, datasets.Options{
 				Seed: c.Seed, Documents: size, MinQuestions: c.Tasks.MinQuestions, MaxQuestions: c.Tasks.MaxQuestions, Limit: cmp.Or(c.Eval.Limit, c.Tasks.Limit),
+				Module: c.Env.Module != "",
 			})
 			if err != nil {
 				return err

@@ -23,6 +23,7 @@ type environments struct {
 	byID    map[string]*entry
 	tasks   map[digest]*sharedTask
 	expired int
+	closing sync.WaitGroup
 }
 
 type digest = [sha256.Size]byte
@@ -146,24 +147,34 @@ func (t *environments) close(id string) {
 	}
 }
 
+// closeAll waits a while for the environments, as a user's may have something to free.
 func (t *environments) closeAll() {
 	t.mu.Lock()
-	defer t.mu.Unlock()
 	for _, e := range t.byID {
 		t.remove(e)
+	}
+	t.mu.Unlock()
+	closed := make(chan struct{})
+	go func() {
+		t.closing.Wait()
+		close(closed)
+	}()
+	select {
+	case <-closed:
+	case <-time.After(grace):
 	}
 }
 
 func (t *environments) remove(e *entry) {
 	e.timer.Stop()
 	delete(t.byID, e.id)
-	go func() { // once the request that uses it has ended
+	t.closing.Go(func() { // once the request that uses it has ended
 		e.turn <- struct{}{}
 		if e.Episode != nil {
 			_ = e.Close() // nobody is left to tell
 		}
 		<-e.turn
-	}()
+	})
 	e.shared.users--
 	if e.shared.users == 0 {
 		delete(t.tasks, e.shared.key)

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -25,23 +26,37 @@ type episode struct {
 	reward   *float64 // once done and scored
 	// overflowed says that the memory filled the context, which ended the episode.
 	overflowed bool
+	// failure is the environment's. No request gets past it.
+	failure error
+}
+
+// end closes the environment once it has ended or failed, so that it holds
+// nothing until the caller deletes it. err is that of the last call to it.
+func (e *episode) end(err error) error {
+	if e.Lost() == nil && !e.over() {
+		return err
+	}
+	if lost := cmp.Or(e.Lost(), e.Close()); lost != nil {
+		e.failure = refuse(http.StatusGone, "environment_failed", "the environment failed, so this episode has no reward; start another: %v", lost)
+	}
+	return e.failure
 }
 
 func (e *episode) over() bool { return e.Done() || e.overflowed }
 
 // due returns the turn that is due, unless it finds the episode over.
 func (e *episode) due(ctx context.Context, b rollout.Budget) (t rollout.Turn, err error) {
-	if e.over() {
-		return t, nil
+	if e.failure != nil || e.over() {
+		return t, e.failure
 	}
 	t, e.overflowed, err = b.Turn(ctx, e.Episode, e.steps)
 	if err != nil {
-		return t, fmt.Errorf("cannot build the observation of step %d: %w", e.steps, err)
+		return t, e.end(fmt.Errorf("cannot build the observation of step %d: %w", e.steps, err))
 	}
 	if e.steps > 0 {
 		e.record.Steps[e.steps-1].Reward += t.Forfeit
 	}
-	return t, nil
+	return t, e.end(nil)
 }
 
 // repeats reports whether a request is the latest step over again. It refuses
@@ -67,7 +82,7 @@ func (e *episode) repeats(step int, completion string) (bool, error) {
 func (e *episode) apply(ctx context.Context, turn rollout.Turn, completion string, ids []int32, whole bool) error {
 	result, err := e.StepContext(ctx, completion)
 	if err != nil {
-		return err
+		return e.end(err)
 	}
 	step := rollout.Step{Turn: turn, Completion: completion, Result: result}.Record(e.task.Task)
 	if whole {
@@ -78,5 +93,5 @@ func (e *episode) apply(ctx context.Context, turn rollout.Turn, completion strin
 	e.record.Steps = append(e.record.Steps, step)
 	e.steps++
 	e.last, e.lastText = &result, sha256.Sum256([]byte(completion))
-	return nil
+	return e.end(nil)
 }

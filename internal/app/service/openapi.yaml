@@ -59,6 +59,7 @@ paths:
       responses:
         "201": {$ref: "#/components/responses/State"}
         "400": {$ref: "#/components/responses/BadRequest"}
+        "410": {$ref: "#/components/responses/EnvironmentFailed"}
         "413": {$ref: "#/components/responses/TooLarge"}
         "422": {$ref: "#/components/responses/Error"}
         "429": {$ref: "#/components/responses/Later"}
@@ -73,6 +74,7 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/State"}
         "404": {$ref: "#/components/responses/NoEnvironment"}
+        "410": {$ref: "#/components/responses/EnvironmentFailed"}
         "429": {$ref: "#/components/responses/Later"}
         "502": {$ref: "#/components/responses/ServerFailed"}
         "503": {$ref: "#/components/responses/Later"}
@@ -103,6 +105,7 @@ paths:
         "400": {$ref: "#/components/responses/BadRequest"}
         "404": {$ref: "#/components/responses/NoEnvironment"}
         "409": {$ref: "#/components/responses/Error"}
+        "410": {$ref: "#/components/responses/EnvironmentFailed"}
         "413": {$ref: "#/components/responses/TooLarge"}
         "429": {$ref: "#/components/responses/Later"}
         "502": {$ref: "#/components/responses/ServerFailed"}
@@ -190,6 +193,11 @@ components:
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Error"}
+    EnvironmentFailed:
+      description: The class of env.module failed, and the message has its traceback. The episode has no reward; start another.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Error"}
     ServerFailed:
       description: The policy, embedder, judge or web back end failed, after retries. This is never a reward of 0.
       content:
@@ -204,8 +212,16 @@ components:
           schema: {$ref: "#/components/schemas/Error"}
   schemas:
     Task:
-      type: object
       description: One line of a task file.
+      anyOf: [{$ref: "#/components/schemas/QuestionTask"}, {$ref: "#/components/schemas/ModuleTask"}]
+    ModuleTask:
+      type: object
+      description: Every task of a service that was started with env.module. The class's reset gets all of it.
+      required: [id]
+      properties:
+        id: {oneOf: [{type: string}, {type: number}]}
+    QuestionTask:
+      type: object
       required: [id, questions]
       properties:
         format: {type: integer, enum: [1, 2]}
@@ -340,12 +356,13 @@ components:
         completion_ids: {$ref: "#/components/schemas/IDs"}
     State:
       type: object
-      required: [id, step, done, overflowed, observation, result, reward]
+      required: [id, step, done, overflowed, out_of_moves, observation, result, reward]
       properties:
         id: {type: string}
         step: {type: integer, description: "The step that is due, from 0; once done, the number taken."}
         done: {type: boolean}
         overflowed: {type: boolean, description: "The episode is done because its own memory filled the context, and its open questions score 0."}
+        out_of_moves: {type: boolean, description: "The episode is done because it reached the limit on moves, and the environment had not ended it."}
         observation:
           type: object
           nullable: true
@@ -371,11 +388,12 @@ components:
           type: object
           nullable: true
           description: What the latest step did. Null before the first.
-          required: [actions, prediction, store_size]
+          required: [actions, prediction, store_size, reward]
           properties:
             actions: {$ref: "#/components/schemas/Actions"}
             prediction: {type: string, nullable: true}
             store_size: {type: integer}
+            reward: {type: number, description: "What the environment paid for it. The built-in ones pay nothing."}
         reward: {type: number, nullable: true, description: "Null until done. It is from 0 to 1, but for reward terms and an environment's own rewards."}
     Phase: {type: string, enum: [read, answer, act, play]}
     IDs: {type: array, items: {type: integer, format: int32, minimum: 0}}
@@ -423,5 +441,5 @@ components:
               enum:
                 [bad_request, bad_task, unauthorized, forbidden, no_route, no_environment, wrong_method, wrong_accept,
                  too_slow, wrong_step, too_large, wrong_content_type, task_too_long, unknown_model, busy,
-                 other_weights,
+                 other_weights, environment_failed,
                  too_many_environments, cancelled, internal, no_policy, server_failed, server_down, stopping]

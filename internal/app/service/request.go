@@ -81,7 +81,11 @@ func decode(body []byte, into any) error {
 }
 
 func (s *service) task(raw json.RawMessage) (task.Task, error) {
-	t, warnings, err := datasets.Decode("task", raw)
+	decode := datasets.Decode
+	if s.config.Env.Module != "" {
+		decode = datasets.DecodeModule
+	}
+	t, warnings, err := decode("task", raw)
 	if err == nil {
 		err = s.config.Web.Serves(env.NeedTools(t.Env))
 	}

@@ -16,6 +16,7 @@ type state struct {
 	Step        int          `json:"step"`
 	Done        bool         `json:"done"`
 	Overflowed  bool         `json:"overflowed"`
+	OutOfMoves  bool         `json:"out_of_moves"`
 	Observation *observation `json:"observation"`
 	Result      *result      `json:"result"`
 	Reward      *float64     `json:"reward"`
@@ -40,6 +41,7 @@ type result struct {
 	Actions    []action `json:"actions"`
 	Prediction *string  `json:"prediction"`
 	StoreSize  int      `json:"store_size"`
+	Reward     float64  `json:"reward"`
 }
 
 type action struct {
@@ -69,7 +71,7 @@ func resultOf(r *env.Result) *result {
 	if r == nil {
 		return nil
 	}
-	v := &result{Actions: make([]action, len(r.Actions)), StoreSize: r.StoreSize}
+	v := &result{Actions: make([]action, len(r.Actions)), StoreSize: r.StoreSize, Reward: r.Reward}
 	if r.Answer != "" {
 		v.Prediction = &r.Answer
 	}

@@ -133,7 +133,7 @@ func (s *service) show(ctx context.Context, status int, e *entry) (reply, error)
 	if err != nil {
 		return reply{}, err
 	}
-	v := state{ID: e.id, Step: e.steps, Done: e.over(), Overflowed: e.overflowed, Result: resultOf(e.last)}
+	v := state{ID: e.id, Step: e.steps, Done: e.over(), Overflowed: e.overflowed, OutOfMoves: e.OutOfMoves(), Result: resultOf(e.last)}
 	if !v.Done {
 		v.Observation = s.observationOf(turn, e.task.Task)
 	} else if e.reward == nil {

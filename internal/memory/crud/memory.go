@@ -187,6 +187,9 @@ func (m *memory) ask(ctx context.Context, from progress, question string) (a mem
 	}
 	for _, s := range p.Steps {
 		step := m.read.step(s)
+		if s.Phase == trajectory.PhasePlay {
+			step.Observation, step.Reward = s.State.Found, s.Reward
+		}
 		a.Reward += s.Reward
 		a.Text, a.Steps = s.Answer, append(a.Steps, step)
 		a.Units = slices.Concat(m.read.scratchpad(step.Scratchpad), step.Shown)
@@ -198,6 +201,7 @@ func (m *memory) ask(ctx context.Context, from progress, question string) (a mem
 		})
 	}
 	a.Overflowed, next.overflowed = p.Overflowed, p.Overflowed
+	a.OutOfMoves = next.episode.OutOfMoves()
 	next.step, next.spent = from.step+len(p.Steps), from.spent+rollout.Spent(ctx)-began
 	return a, next, nil
 }

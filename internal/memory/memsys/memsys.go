@@ -129,6 +129,8 @@ type Answer struct {
 	// Overflowed says that there is no answer because the policy's own memory
 	// filled the context. That is no failure either.
 	Overflowed bool `json:"-"`
+	// OutOfMoves says that the limit on moves ended the episode.
+	OutOfMoves bool `json:"-"`
 	// AfterFailure says that the answer builds on earlier questions, of which one
 	// failed. It can be scored, but is not to be kept in place of asking again.
 	AfterFailure bool `json:"-"`
@@ -231,4 +233,7 @@ type Step struct {
 
 	Completion string              `json:"Completion"`
 	Actions    []trajectory.Action `json:"Actions"`
+	// Observation and Reward are what an environment that is not built in showed, and paid for the step.
+	Observation string  `json:"-"`
+	Reward      float64 `json:"-"`
 }
