@@ -99,7 +99,7 @@ func (s Settings) SetAdvantages(t task.Task, g trajectory.Group) error {
 	}
 	rewards := make([]float64, len(g.Members))
 	for i, m := range g.Members {
-		if s.NeedDetails() && !hasDetails(t, g.Members[0], m) {
+		if name != CreditOutcome && !hasDetails(t, g.Members[0], m) {
 			return errNoDetails
 		}
 		rewards[i] = m.Reward

@@ -1,6 +1,7 @@
 // Package reward turns finished trajectories into what a trainer learns from,
 // in three stages. [Scorer.Grade] scores a trajectory, [Settings.AddTerms] adds
-// the reward [Terms] that are switched on, and [Settings.SetAdvantages] compares
+// the reward [Terms] that are switched on to the score, or to what a user's
+// function gave in its place, and [Settings.SetAdvantages] compares
 // a group's rewards and gives each step its advantage, by one of the [Credits].
 // It knows nothing of models, servers or files.
 package reward

@@ -11,4 +11,6 @@ type Settings struct {
 }
 
 // NeedDetails reports whether trajectories must come with their [trajectory.Details].
-func (s Settings) NeedDetails() bool { return s.Terms != "" || s.Credit.Label() != "" }
+func (s Settings) NeedDetails() bool {
+	return s.Terms != "" || s.Function != "" || s.URL != "" || s.Credit.Label() != ""
+}

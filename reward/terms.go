@@ -16,6 +16,8 @@ import (
 // one, copy term_invalid_actions.go and add a line here.
 var Terms = map[string]Term{
 	"invalid_actions": invalidActions,
+	"memory_size":     memorySize,
+	"tokens":          writtenTokens,
 }
 
 // A Term is a number that is added to a trajectory's reward, times its weight.
@@ -38,22 +40,33 @@ type Finished struct {
 	Settings Settings
 }
 
-// AddTerms sets the reward of a graded trajectory to its score plus the
-// weighted terms, and records each of them in its details.
+// AddTerms sets the reward of a graded trajectory: its score, or else the sum of
+// its [trajectory.Details.Function], plus the weighted terms. It records every
+// named part in the details.
 func (s Settings) AddTerms(t task.Task, m *trajectory.Trajectory) error {
 	weights, err := s.Terms.byName()
 	if err != nil {
 		return fmt.Errorf("reward.terms is %q; it must be %w", s.Terms, err)
 	}
-	if len(weights) == 0 {
-		return nil
-	}
 	d := m.Details
-	if d == nil {
+	switch {
+	case d == nil && len(weights) == 0:
+		return nil
+	case d == nil:
 		return errNoDetails
 	}
+	if err := s.CheckFunction(d.Function); err != nil {
+		return fmt.Errorf("on task %s, the reward function returned %w", t.ID, err)
+	}
 	finished := Finished{Task: t, Steps: m.Steps, Predictions: m.Predictions(), Memory: d.Memory, Scratchpad: d.Scratchpad, Score: d.Score, Settings: s}
-	m.Reward, d.Terms = d.Score, map[string]float64{}
+	m.Reward, d.Terms = d.Score, nil
+	if d.Function != nil {
+		m.Reward = total(d.Function)
+	}
+	if len(weights)+len(d.Function) > 0 {
+		d.Terms = map[string]float64{}
+		maps.Copy(d.Terms, d.Function)
+	}
 	for _, name := range slices.Sorted(maps.Keys(weights)) {
 		value := weights[name] * Terms[name](finished)
 		if !trainable(value) {

@@ -57,12 +57,11 @@ var columns = []column[row]{
 	number[int32]("store_size", func(r *row) *int { return &r.StoreSize }),
 	// The files of older releases end before this one.
 	plain("overflowed", arrow.FixedWidthTypes.Boolean, func(r *row) *bool { return &r.overflowed }, same, same),
-	// Only a file whose metadata has terms or a credit has this one.
+	// Only a file whose metadata has terms, a function, a credit or an environment has this one.
 	optionalText("details", func(r *row) *string { return &r.details }),
 }
 
-// namesNoEntry holds for an id beyond 32 bits too, as a policy can write any number.
-func namesNoEntry(a *trajectory.Action) bool { return a.ID == 0 || !fitsInt32(a.ID) }
+func namesNoEntry(a *trajectory.Action) bool { return !a.NamesEntry() }
 
 func columnIndex(name string) int {
 	return slices.IndexFunc(columns, func(c column[row]) bool { return c.name == name })
@@ -202,19 +201,26 @@ func listAt(a arrow.Array, i int) (values arrow.Array, start, end int) {
 type storedDetails struct {
 	trajectory.Details
 	// Advantage is the member's, as the column of that name has each step's own.
-	Advantage   float64   `json:"advantage"`
-	StepRewards []float64 `json:"step_rewards,omitempty"`
+	Advantage    float64   `json:"advantage"`
+	StepRewards  []float64 `json:"step_rewards,omitempty"`
+	Observations []string  `json:"observations,omitempty"`
+	OutOfMoves   bool      `json:"out_of_moves,omitempty"`
 }
 
 // EncodeDetails returns a member's value in the column details. It fails on a number that is not finite.
 func EncodeDetails(m trajectory.Trajectory) (string, error) {
-	d := storedDetails{Details: trajectory.Details{Score: m.Reward}, Advantage: m.Advantage}
+	d := storedDetails{Details: trajectory.Details{Score: m.Reward}, Advantage: m.Advantage, OutOfMoves: m.OutOfMoves}
 	if m.Details != nil {
 		d.Details = *m.Details
 	}
 	if slices.ContainsFunc(m.Steps, func(s trajectory.Step) bool { return s.Reward != 0 }) {
 		for _, s := range m.Steps {
 			d.StepRewards = append(d.StepRewards, s.Reward)
+		}
+	}
+	if slices.ContainsFunc(m.Steps, func(s trajectory.Step) bool { return s.Observation != "" }) {
+		for _, s := range m.Steps {
+			d.Observations = append(d.Observations, s.Observation)
 		}
 	}
 	text, err := json.Marshal(d)
@@ -230,9 +236,15 @@ func decodeDetails(text string, m *trajectory.Trajectory) error {
 	if d.StepRewards != nil && len(d.StepRewards) != len(m.Steps) {
 		return fmt.Errorf("%d step rewards for %d steps", len(d.StepRewards), len(m.Steps))
 	}
+	if d.Observations != nil && len(d.Observations) != len(m.Steps) {
+		return fmt.Errorf("%d observations for %d steps", len(d.Observations), len(m.Steps))
+	}
+	for i, text := range d.Observations {
+		m.Steps[i].Observation = text
+	}
 	for i, r := range d.StepRewards {
 		m.Steps[i].Reward = r
 	}
-	m.Details, m.Advantage = &d.Details, d.Advantage
+	m.Details, m.Advantage, m.OutOfMoves = &d.Details, d.Advantage, d.OutOfMoves
 	return nil
 }

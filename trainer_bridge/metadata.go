@@ -35,17 +35,24 @@ type Metadata struct {
 	LogprobMode string `json:"logprob_mode"`
 	// Advantage is the baseline: "mean", "std" or "leave-one-out".
 	Advantage string `json:"advantage"`
-	// Reward is the metric: "em", "f1" or "judge".
+	// Reward is the metric: "em", "f1", "contains" or "judge".
 	Reward string `json:"reward"`
 	// Terms are the reward terms with their weights, and Credit is the way in
 	// which steps got their advantages. Each is empty at its default.
-	Terms    string   `json:"terms,omitempty"`
-	Credit   string   `json:"credit,omitempty"`
-	Sampling Sampling `json:"sampling"`
+	Terms  string `json:"terms,omitempty"`
+	Credit string `json:"credit,omitempty"`
+	// Function is set if a user's function gave the rewards: the digest of its
+	// code, or [FunctionOnServer]. Environment is the digest of a user's class.
+	Function    string   `json:"function,omitempty"`
+	Environment string   `json:"environment,omitempty"`
+	Sampling    Sampling `json:"sampling"`
 }
 
+// FunctionOnServer is the [Metadata.Function] of a server, whose code cannot be seen.
+const FunctionOnServer = "url"
+
 // hasDetails reports whether the file has the column details.
-func (m Metadata) hasDetails() bool { return m.Terms != "" || m.Credit != "" }
+func (m Metadata) hasDetails() bool { return m.Terms+m.Credit+m.Function+m.Environment != "" }
 
 // Sampling holds the settings that completions were drawn with.
 type Sampling struct {
@@ -67,7 +74,9 @@ type metadataKey struct {
 }
 
 // optional reports whether k is left out when it is empty.
-func (k metadataKey) optional() bool { return k.name == "terms" || k.name == "credit" }
+func (k metadataKey) optional() bool {
+	return slices.Contains([]string{"terms", "credit", "function", "environment"}, k.name)
+}
 
 func (k metadataKey) text() string { return fmt.Sprint(reflect.ValueOf(k.field).Elem()) }
 
@@ -79,6 +88,7 @@ func (m *Metadata) keys() []metadataKey {
 		{"repetition_penalty", &s.RepetitionPenalty}, {"presence_penalty", &s.PresencePenalty},
 		{"frequency_penalty", &s.FrequencyPenalty}, {"max_tokens", &s.MaxTokens},
 		{"advantage", &m.Advantage}, {"reward", &m.Reward}, {"terms", &m.Terms}, {"credit", &m.Credit},
+		{"function", &m.Function}, {"environment", &m.Environment},
 	}
 }
 

@@ -78,6 +78,9 @@ type Action struct {
 	Outcome Outcome `json:"Outcome"`
 }
 
+// NamesEntry reports whether ID is a number that an entry could have. A policy can write any.
+func (a Action) NamesEntry() bool { return a.ID != 0 && a.ID == int(int32(a.ID)) }
+
 // Hit is a retrieved entry and its cosine similarity to the query.
 type Hit struct {
 	ID    int     `json:"id"`
@@ -116,6 +119,8 @@ type Step struct {
 	PrefixID        int
 	SharedPrefixLen int
 
+	// Observation is what the environment showed, in the play phase.
+	Observation  string
 	Completion   string
 	FinishReason string
 	Actions      []Action
@@ -136,12 +141,14 @@ type Trajectory struct {
 	// StepAdvantages has a value for each step, or is nil if every step has
 	// Advantage. [Trajectory.StepAdvantage] reads either.
 	StepAdvantages []float64
-	// Details is nil unless the run has a reward term, or a credit other than the default.
+	// Details is nil in a run of a built-in environment with the default reward and credit.
 	Details *Details
 	// Overflowed says that its own memory made the prompt after its last step
 	// fill the context. It ended there, and its open questions score 0. That step's
 	// reward includes what the environment paid for an empty move at each that was left.
 	Overflowed bool
+	// OutOfMoves says that the limit on moves ended it, and not its environment.
+	OutOfMoves bool
 }
 
 // Return is the sum of the steps' rewards.
@@ -156,11 +163,14 @@ func (t Trajectory) Return() float64 {
 // Details is what reward terms and credit need beyond the steps. It is stored
 // with them, so that both can be computed again without a model or a tokenizer.
 type Details struct {
-	// Score is the built-in reward, to which the terms are added.
+	// Score is the built-in reward. The terms are added to it, unless there is a Function.
 	Score float64 `json:"score"`
 	// Scores has every question's score, by its id.
 	Scores map[string]float64 `json:"scores,omitempty"`
-	// Terms has what each reward term added, with its weight, by its name.
+	// Function has the named numbers that a user's function gave in place of the
+	// score. It is nil if there was none, and empty if that gave no names.
+	Function map[string]float64 `json:"function,omitzero"`
+	// Terms has those, and what each built-in term added with its weight, by name.
 	Terms map[string]float64 `json:"terms,omitempty"`
 	// Memory is the live entries at the end, by id, and Scratchpad the note.
 	Memory     []Entry `json:"memory,omitempty"`
@@ -175,7 +185,12 @@ type Entry struct {
 	Text string `json:"text"`
 }
 
-// Score returns the reward without its terms.
+// Shaped reports whether terms or a user's function had a part in the reward.
+func (t Trajectory) Shaped() bool {
+	return t.Details != nil && (t.Details.Function != nil || len(t.Details.Terms) > 0)
+}
+
+// Score returns the built-in reward, without terms or a user's function.
 func (t Trajectory) Score() float64 {
 	if t.Details == nil {
 		return t.Reward

@@ -1,8 +1,6 @@
 package rollout
 
 import (
-	"fmt"
-
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
@@ -11,7 +9,7 @@ import (
 // assemble turns a group's scored attempts into its record. The result does
 // not depend on the order in which they finished.
 func (e *Engine) assemble(job Job, attempts []attempt) (trajectory.Group, error) {
-	g := trajectory.Group{ID: fmt.Sprintf("g%06d", job.Place), TaskID: job.Task.ID, Place: job.Place}
+	g := trajectory.Group{ID: job.groupID(), TaskID: job.Task.ID, Place: job.Place}
 	for _, a := range attempts {
 		for j, o := range a.prompts {
 			a.Steps[j].PromptIDs = o.AppendIDs(nil)
@@ -117,6 +115,8 @@ func (s Step) Record(t task.Task) trajectory.Step {
 		r.Chunk = s.Index
 	case trajectory.PhaseAnswer, trajectory.PhaseAct:
 		r.QuestionID = t.Questions[s.Index].ID
+	case trajectory.PhasePlay:
+		r.Observation = s.State.Found
 	}
 	return r
 }

@@ -8,6 +8,7 @@ package rollout
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/hooks"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/reward"
@@ -35,6 +37,8 @@ type Options struct {
 	ContextTokens int
 
 	Scorer reward.Scorer
+	// Function, unless nil, gives a reward in place of the Scorer's.
+	Function hooks.Function
 	// Reward has the terms, the baseline and the credit.
 	Reward reward.Settings
 
@@ -59,6 +63,8 @@ type Job struct {
 	Replica *int
 }
 
+func (j Job) groupID() string { return fmt.Sprintf("g%06d", j.Place) }
+
 // Engine is safe for concurrent use.
 type Engine struct {
 	o Options
@@ -70,10 +76,18 @@ type Engine struct {
 	open *semaphore.Weighted
 }
 
+// awaitingFunction is the room for trajectories whose groups wait for a user's
+// function, which may take far longer than the policy did.
+const awaitingFunction = 4096
+
 // New returns an engine.
 func New(o Options) *Engine {
 	live := o.Policy.Concurrency + o.Policy.Concurrency/8 + o.GroupSize
-	return &Engine{o: o, live: semaphore.NewWeighted(int64(live)), open: semaphore.NewWeighted(int64(3*live/o.GroupSize + 1))}
+	open := 3 * live
+	if o.Function != nil {
+		open += awaitingFunction
+	}
+	return &Engine{o: o, live: semaphore.NewWeighted(int64(live)), open: semaphore.NewWeighted(int64(open/o.GroupSize + 1))}
 }
 
 // Start waits until there is room for a group and starts it. Unless Start
@@ -113,6 +127,7 @@ func (e *Engine) Group(ctx context.Context, job Job) (g trajectory.Group, err er
 
 func (e *Engine) group(ctx context.Context, job Job, session *replicas.Session) (trajectory.Group, error) {
 	prepare := sync.OnceValues(func() (*env.Task, error) { return e.o.Env.Prepare(job.Task.View()) })
+	encoded := hooks.NewTask(job.Task)
 	attempts := make([]attempt, e.o.GroupSize)
 	// The first member to fail for good cancels the others' calls.
 	members, ctx := errgroup.WithContext(ctx)
@@ -132,8 +147,8 @@ func (e *Engine) group(ctx context.Context, job Job, session *replicas.Session) 
 			if err != nil {
 				return err
 			}
-			leave() // the policy has room for others while the judge works
-			return m.retry(ctx, func(ctx context.Context) error { return m.Scorer.Grade(ctx, job.Task, &attempts[i].Trajectory) })
+			leave() // the policy has room for others while a judge or a function works
+			return m.score(ctx, encoded, &attempts[i])
 		})
 	}
 	if err := members.Wait(); err != nil {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 
 	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/hooks"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -74,10 +75,24 @@ func (m member) episode(ctx context.Context) (attempt, error) {
 		step.CompletionIDs, step.Logprobs, step.FinishReason = reply.IDs, reply.Logprobs, reply.FinishReason
 		a.Steps, a.prompts = append(a.Steps, step), append(a.prompts, s.Observation)
 	}
-	if m.Reward.NeedDetails() {
+	if m.Reward.NeedDetails() || m.Function != nil || !task.BuiltIn(m.job.Task.Env) {
 		a.Details = Details(m.task, ep)
 	}
 	return a, nil
+}
+
+// score repeats only the stage that failed, and never the episode: to sample
+// until the function gives a reward would hide the trajectories that break it.
+func (m member) score(ctx context.Context, t *hooks.Task, a *attempt) error {
+	err := m.retry(ctx, func(ctx context.Context) error { return m.Scorer.Grade(ctx, m.job.Task, &a.Trajectory) })
+	if err != nil || m.Function == nil {
+		return err
+	}
+	graded := hooks.Attempt{Trajectory: &a.Trajectory, Origin: &hooks.Origin{GroupID: m.job.groupID(), Place: m.job.Place, Member: m.index}}
+	for _, prompt := range a.prompts {
+		graded.PromptTokens = append(graded.PromptTokens, prompt.Len())
+	}
+	return m.retry(ctx, func(ctx context.Context) error { return t.Reward(ctx, m.Function, m.Reward, graded) })
 }
 
 func (m member) seed(t Turn) int64 { return Seed(m.Seed, m.job.Place, m.index, t.Number) }

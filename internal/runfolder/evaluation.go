@@ -15,8 +15,11 @@ type Evaluation struct {
 	// Reward is the mean over the tasks that were scored, and StandardError its own.
 	Reward        float64 `json:"reward"`
 	StandardError float64 `json:"standard_error"`
-	Tasks         int     `json:"tasks"`
-	Questions     int     `json:"questions"`
+	// Score and Terms are means as in [Metrics].
+	Score     *float64           `json:"score,omitempty"`
+	Terms     map[string]float64 `json:"terms,omitempty"`
+	Tasks     int                `json:"tasks"`
+	Questions int                `json:"questions"`
 	// Failed tasks got no score, and are in none of the figures above.
 	Failed  int     `json:"failed"`
 	Seconds float64 `json:"seconds"`

@@ -76,6 +76,9 @@ func (f *Folder) RewardSettings() (reward.Settings, error) {
 	m, s := f.Metadata(), settings.Default[reward.Settings]()
 	stored := map[string]string{}
 	maps.Copy(stored, f.manifest.Pinned)
+	// A folder never names code to run or a server to call.
+	delete(stored, "reward.function")
+	delete(stored, "reward.url")
 	stored["reward.metric"], stored["reward.advantage"] = m.Reward, m.Advantage
 	stored["reward.terms"], stored["reward.credit"] = m.Terms, cmp.Or(m.Credit, string(reward.CreditOutcome))
 	for _, setting := range settings.Of("reward", &s) {

@@ -1,6 +1,7 @@
 package runfolder
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -25,7 +26,9 @@ type Metrics struct {
 	RewardStd      float64 `json:"reward_std"`
 	NoSignalGroups int     `json:"no_signal_groups"`
 	NoSignalShare  float64 `json:"no_signal_share"`
-	// Terms has the mean of what each reward term added to the reward.
+	// Score is the mean built-in reward. It is nil unless terms or a function made Reward another.
+	Score *float64 `json:"score,omitempty"`
+	// Terms has the mean of each named part of the reward, which is 0 where a trajectory lacks it.
 	Terms map[string]float64 `json:"terms,omitempty"`
 
 	Ops map[trajectory.Op]OpMetrics `json:"ops"`
@@ -98,7 +101,7 @@ func Measure(g trajectory.Group, t task.Task, maxTokens int) Metrics {
 		m.NoSignalGroups = 1
 	}
 	prefixes := map[int]int{}
-	squares, entries := 0.0, 0
+	squares, scores, entries := 0.0, 0.0, 0
 	for i, member := range g.Members {
 		squares += (member.Reward - m.Reward) * (member.Reward - m.Reward)
 		for j := range member.Steps {
@@ -109,6 +112,7 @@ func Measure(g trajectory.Group, t task.Task, maxTokens int) Metrics {
 				entries += s.StoreSize
 			}
 		}
+		scores += member.Score()
 		if member.Details != nil {
 			m.addTerms(member.Details.Terms, 1/float64(len(g.Members)))
 		}
@@ -125,6 +129,9 @@ func Measure(g trajectory.Group, t task.Task, maxTokens int) Metrics {
 		if slices.ContainsFunc(g.Members[:i], func(earlier trajectory.Trajectory) bool { return sameCompletions(earlier, member) }) {
 			m.DuplicateTrajectories++
 		}
+	}
+	if slices.ContainsFunc(g.Members, trajectory.Trajectory.Shaped) {
+		m.Score = new(ratio(scores, m.Trajectories))
 	}
 	m.DistinctPromptTokens = m.PromptTokens - m.SharedPrefixTokens
 	for _, n := range prefixes {
@@ -189,6 +196,9 @@ func (m *Metrics) Merge(later Metrics) {
 	mean := func(x, y float64) float64 { return (a*x + b*y) / (a + b) }
 	gap := (m.Reward - later.Reward) / (a + b)
 	m.RewardStd = math.Sqrt(mean(m.RewardStd*m.RewardStd, later.RewardStd*later.RewardStd) + a*b*gap*gap)
+	if m.Score != nil || later.Score != nil {
+		m.Score = new(mean(*cmp.Or(m.Score, &m.Reward), *cmp.Or(later.Score, &later.Reward)))
+	}
 	m.Reward = mean(m.Reward, later.Reward)
 	m.StoreSize = mean(m.StoreSize, later.StoreSize)
 	earlier := m.Terms

@@ -37,6 +37,9 @@ type Options struct {
 	// SharedKey stands in for a missing APIKey, but only after a 401 or 403,
 	// and only over TLS or loopback.
 	SharedKey string
+
+	// OneRoute says that the URL is that of the server's only route, which is then called "".
+	OneRoute bool
 }
 
 var defaults = Options{Timeout: 10 * time.Minute, Attempts: 6, Backoff: 500 * time.Millisecond}
@@ -96,6 +99,10 @@ func New(rawURL string, o Options) (*Server, error) {
 		s.api = origin + path
 	}
 	shown, _ := safeurl.Path(strings.TrimSuffix(path, "/v1"))
+	if o.OneRoute {
+		s.root = origin + u.EscapedPath()
+		shown, _ = safeurl.Path(u.EscapedPath())
+	}
 	s.public = origin + shown
 	if err := s.read(u, o); err != nil {
 		return nil, err

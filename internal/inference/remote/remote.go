@@ -42,6 +42,8 @@ const (
 	Embedder Role = "EMBEDDER"
 	Judge    Role = "JUDGE"
 	Reranker Role = "RERANKER"
+	// Reward is a user's own server, with one route and no model.
+	Reward Role = "REWARD"
 )
 
 // Dial returns a client with the role's key. It makes no request.
@@ -50,6 +52,9 @@ func (role Role) Dial(url string, timeout time.Duration, attempts int, o Options
 	limits := client.Options{
 		Timeout: timeout, Attempts: attempts, Patience: o.OutageTimeout,
 		APIKey: os.Getenv(variable + "_KEY"), KeyVariable: variable + "_KEY", SharedKey: os.Getenv(client.SharedKeyVariable),
+	}
+	if role == Reward {
+		limits.OneRoute, limits.SharedKey = true, ""
 	}
 	if !safeurl.Incomplete(url) {
 		return client.New(url, limits)
