@@ -23,7 +23,7 @@ func NewTask(t task.Task) *Task {
 		for i := range t.Questions {
 			t.Questions[i].Answers = list(t.Questions[i].Answers)
 		}
-		line, err := t.Line(0)
+		line, err := t.AsWritten()
 		return bytes.TrimSpace(line), err
 	})}
 }

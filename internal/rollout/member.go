@@ -68,7 +68,7 @@ func (m member) episode(ctx context.Context) (attempt, error) {
 	if err := cmp.Or(err, ep.Close()); err != nil {
 		return attempt{}, err
 	}
-	a := attempt{Trajectory: trajectory.Trajectory{Overflowed: played.Overflowed}}
+	a := attempt{Trajectory: trajectory.Trajectory{Overflowed: played.Overflowed, OutOfMoves: ep.OutOfMoves()}}
 	for i, s := range played.Steps {
 		step, reply := s.Record(m.job.Task), replies[i]
 		step.PolicyVersion, step.Seed = reply.Version, m.seed(s.Turn)

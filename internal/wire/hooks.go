@@ -10,6 +10,7 @@ import (
 	"github.com/memroll/memroll/internal/hooks"
 	"github.com/memroll/memroll/internal/hooks/python"
 	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trainer_bridge"
 )
 
 // The settings that name a user's own code.
@@ -45,6 +46,18 @@ func OpenHooks(ctx context.Context, c *config.Config, log *slog.Logger) (*Hooks,
 		}
 		h.Function, h.Digests[FunctionKey], h.closers = f, f.Digest(), append(h.closers, f.Close)
 	}
+	if c.Reward.URL != "" {
+		server, err := hooks.NewServer(c.Reward.URL, c.Hooks.Timeout, Remote(c, log))
+		if err == nil {
+			h.closers = append(h.closers, server.Close)
+			err = server.Check(ctx)
+		}
+		if err != nil {
+			h.Close()
+			return nil, fmt.Errorf("%s: %w", URLKey, err)
+		}
+		h.Function, h.Digests[URLKey] = server, "in use"
+	}
 	if c.Env.Module != "" {
 		class, err := python.LoadClass(ctx, c.Env.Module, c.Hooks, log)
 		if err != nil {
@@ -62,6 +75,14 @@ func (p *Prompts) Use(h *Hooks) {
 	if h.Class != nil {
 		p.offline = p.offline.WithKind(task.Module, hooks.Kind(h.Class))
 	}
+}
+
+// FunctionMark returns what a batch file's metadata says of h's function.
+func (h *Hooks) FunctionMark() string {
+	if h.Digests[URLKey] != "" {
+		return trainer_bridge.FunctionOnServer
+	}
+	return h.Digests[FunctionKey]
 }
 
 // pins hold a run to the hooks' code, and not to its path or to a server's address.

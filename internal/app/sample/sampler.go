@@ -115,8 +115,12 @@ func (s *Sampler) RunnerOptions() runner.Options {
 			if m.Overflowed > 0 {
 				s.log.Info(fmt.Sprintf("%d of %d trajectories in batch %d ended early, as their own memory filled the context", m.Overflowed, m.Trajectories, m.Batch))
 			}
-			s.log.Info(fmt.Sprintf("batch %d: reward %.3f, %d of %d groups with no signal, %d steps, %d cut off, %v",
-				m.Batch, m.Reward, m.NoSignalGroups, m.Groups, m.Steps, m.CutCompletions, spent))
+			earned := fmt.Sprintf("reward %.3f", m.Reward)
+			if m.Score != nil {
+				earned += fmt.Sprintf(", score %.3f", *m.Score)
+			}
+			s.log.Info(fmt.Sprintf("batch %d: %s, %d of %d groups with no signal, %d steps, %d cut off, %v",
+				m.Batch, earned, m.NoSignalGroups, m.Groups, m.Steps, m.CutCompletions, spent))
 		},
 		Log: s.log,
 	}
