@@ -36,7 +36,8 @@ func (d *draft) collect(path string) error {
 	var err error
 	d.files, err = readAll(path, func(r record) (err error) {
 		if c == nil {
-			found, err = detect(r)
+			defer func() { err = suggestModule(r, err) }()
+			found, err = detect(r, d.Options.Environments)
 			if err != nil {
 				return err
 			}

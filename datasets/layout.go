@@ -40,8 +40,11 @@ var layouts = []layout{
 }
 
 // detect returns the layout of an input's first record.
-func detect(r record) (layout, error) {
+func detect(r record, known Environments) (layout, error) {
 	f := r.root() // its errors are the reader's to report
+	if name, _ := f.get("env").value.(string); known != nil && known.Has(name) {
+		return taskFileLayout, nil
+	}
 	var hints []string
 	for _, l := range layouts {
 		if l.matches(f) {
@@ -54,7 +57,7 @@ func detect(r record) (layout, error) {
 	if isPersonaMemContext(f) {
 		return layout{}, r.at.errorf("this looks like PersonaMem's shared contexts; name the file of questions beside it, such as questions_32k.csv")
 	}
-	return layout{}, r.at.errorf("unknown format, with the fields %s; %s; otherwise %s", quoteAll(f.keys()), moduleAdvice, strings.Join(hints, ", "))
+	return layout{}, r.at.errorf("unknown format, with the fields %s; %s", quoteAll(f.keys()), strings.Join(hints, ", "))
 }
 
 // isUsersOwn reports whether r only borrows the layout of a benchmark that has

@@ -3,12 +3,20 @@ package datasets
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/task"
 )
 
-// moduleAdvice is for a record that may be meant for a user's class.
-const moduleAdvice = "if a class of your own plays these tasks, name it with --set env.module=FILE.py:CLASS"
+// suggestModule adds to the error of an input's first record, if that may be meant for a user's class.
+func suggestModule(r record, err error) error {
+	f := r.root()
+	if !fault.IsInput(err) || !f.has("id") || f.has("documents") && f.has("questions") {
+		return err
+	}
+	return fmt.Errorf("%w. If a class of your own plays these tasks, name it with --set env.module=FILE.py:CLASS", err)
+}
 
 // moduleTasks collects the tasks of a user's class; see [Options.Module].
 type moduleTasks struct{ *draft }

@@ -46,7 +46,7 @@ func TestEveryRealRecordIsKnownAsItsBenchmarks(t *testing.T) {
 	} {
 		for file := range strings.FieldsSeq(files) {
 			err := readRecords(testenv.Data(t, file), func(r record) error {
-				if l, err := detect(r); err != nil || l.dataset != dataset || l.isUsersOwn(r) {
+				if l, err := detect(r, nil); err != nil || l.dataset != dataset || l.isUsersOwn(r) {
 					return r.at.errorf("it is not taken for %s", dataset)
 				}
 				return nil

@@ -42,6 +42,15 @@ type Options struct {
 	// Module takes each record as it is, for a user's class to play: it needs only
 	// an id, and no other field means anything here. See [task.Module].
 	Module bool
+	// Environments, unless nil, check each task that is not of a built-in one.
+	Environments Environments
+}
+
+// Environments are those that a task may name in "env", besides the built-in ones.
+type Environments interface {
+	Has(name string) bool
+	// Check says why a task cannot be played, if it cannot.
+	Check(task.View) error
 }
 
 func (o Options) withDefaults() (Options, error) {

@@ -12,8 +12,6 @@ import (
 	"strings"
 
 	"github.com/memroll/memroll/internal/platform/fault"
-
-	"github.com/memroll/memroll/env/registry"
 	"github.com/memroll/memroll/task"
 )
 
@@ -49,13 +47,9 @@ func encodeTask(t task.Task) ([]byte, error) {
 }
 
 var taskFileLayout = layout{
-	matches: func(f *field) bool {
-		name, _ := f.get("env").value.(string)
-		_, registered := registry.Kinds()[name]
-		return f.has("documents") || f.has("questions") || f.has("format") || registered
-	},
-	hint: `a task file has "documents" and "questions" or an "env"`,
-	open: openTaskFile,
+	matches: func(f *field) bool { return f.has("documents") || f.has("questions") || f.has("format") },
+	hint:    `a task file has "documents" and "questions" or an "env"`,
+	open:    openTaskFile,
 }
 
 // otherEnvironmentLayout is tried last, as a benchmark's record may have an "env" of its own.
@@ -146,7 +140,7 @@ func checkTask(t task.Task) error {
 	case blank(t.ID):
 		return errors.New(`the task's "id" is blank`)
 	case !task.BuiltIn(t.Env):
-		return registry.Kinds().Check(t.View())
+		return nil // only its environment knows
 	case t.Env == task.Web && (len(t.Documents) > 0 || len(t.Questions) > 1):
 		return errors.New(`a "web" task has one question and no documents`)
 	case len(t.Documents) == 0 && t.Env == task.Documents:
@@ -197,7 +191,7 @@ func Decode(name string, data []byte) (t task.Task, warnings []string, err error
 	return decode(name, data, "an id, documents and questions", func(f *field) (task.Task, error) {
 		t := readTask(f)
 		if f.err() != nil {
-			return t, f.err()
+			return t, suggestModule(*f.record, f.err())
 		}
 		if err := checkTask(t); err != nil {
 			return t, f.record.at.errorf("%w", err)

@@ -47,6 +47,11 @@ func (w wholeTasks) add(f *field) error {
 	if err := checkTask(t); err != nil {
 		return r.at.errorf("%w", err)
 	}
+	if w.Options.Environments != nil && !task.BuiltIn(t.Env) {
+		if err := w.Options.Environments.Check(t.View()); err != nil {
+			return r.at.errorf("%w", err)
+		}
+	}
 	if first, repeated := w.ids[t.ID]; repeated && w.isTaskFile {
 		return r.at.errorf("duplicate task id %s, first used at %s; give each task its own", quote(t.ID), first)
 	} else if repeated {

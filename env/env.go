@@ -18,6 +18,7 @@ import (
 
 	"github.com/memroll/memroll/scratchpad"
 	"github.com/memroll/memroll/store"
+	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -117,5 +118,8 @@ func (e *Env) WithKind(name string, kind Kind) *Env {
 	other.kinds[name] = kind
 	return &other
 }
+
+// Check is [Kinds.Check] for the environments of e.
+func (e *Env) Check(v task.View) error { return e.kinds.Check(v) }
 
 func (e *Env) can(op trajectory.Op) bool { return !slices.Contains(e.dropped, op) }

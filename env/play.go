@@ -33,6 +33,12 @@ type Kind struct {
 // Kinds are environments by the name that a task gives as "env".
 type Kinds map[string]Kind
 
+// Has reports whether there is one of that name.
+func (k Kinds) Has(name string) bool {
+	_, ok := k[name]
+	return ok
+}
+
 // Check says why a task of an environment that is not built in cannot be played, if it cannot.
 func (k Kinds) Check(v task.View) error {
 	p, err := k.player(nil, v)
@@ -57,7 +63,7 @@ type player struct {
 func (k Kinds) player(e *Env, v task.View) (*player, error) {
 	kind, ok := k[v.Env]
 	if !ok && v.Env == task.Module {
-		return nil, errors.New("a task cannot name the class that plays it; name that with --set env.module=FILE.py:CLASS")
+		return nil, errors.New("a task cannot name the class that plays it; only the setting env.module can")
 	}
 	if !ok {
 		return nil, fmt.Errorf("there is no environment named %q; besides the built-in ones there are %q", v.Env, slices.Sorted(maps.Keys(k)))

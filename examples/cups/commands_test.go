@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/datasets"
+	"github.com/memroll/memroll/env/registry"
 	"github.com/memroll/memroll/internal/app/audit"
 	"github.com/memroll/memroll/internal/app/eval"
 	"github.com/memroll/memroll/internal/app/report"
@@ -189,7 +190,7 @@ func TestABadOrATrainedTaskIsRefusedBeforeAnyIsPlayed(t *testing.T) {
 		`{"id": "g2", "env": "cups"}`:                                `:2: environment cups: give "hidden" and "ask"`,
 		`{"id": "g2", "env": "cup"}`:                                 `:2: there is no environment named "cup"`,
 	} {
-		if _, err := datasets.Open(save(t, good+line), datasets.Options{}); !fault.IsInput(err) || !strings.Contains(err.Error(), want) {
+		if _, err := datasets.Open(save(t, good+line), datasets.Options{Environments: registry.Kinds()}); !fault.IsInput(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", line, err)
 		}
 	}

@@ -127,3 +127,9 @@ func (l Loop) Play(ctx context.Context, ep *env.Episode) (Played, error) {
 
 // LongerContext is the remedy for an input that does not fit.
 const LongerContext = "give the server a longer context (vLLM's --max-model-len, Ollama's OLLAMA_CONTEXT_LENGTH)"
+
+// OutOfMovesNote is for the first episode of a command that the limit on moves ends.
+func OutOfMovesNote(taskID string) string {
+	return fmt.Sprintf("an episode of task %s reached the limit on moves before its environment ended it; "+
+		"such an episode keeps its rewards so far, and env.max_moves changes the limit", taskID)
+}

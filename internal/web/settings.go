@@ -50,7 +50,7 @@ func (s Settings) On() bool { return s.Backend != BackendNone }
 // Serves refuses web tasks if there is no back end for them.
 func (s Settings) Serves(webTasks bool) error {
 	if webTasks && !s.On() {
-		return fault.Inputf("web tasks need somewhere to search: set web.backend to local, with web.corpus, or to live or replay")
+		return fault.Inputf("web tasks need somewhere to search: set web.backend to local, with web.corpus, or to live or replay; if a class of your own plays these tasks, set env.module instead")
 	}
 	return nil
 }

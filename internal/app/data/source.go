@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/memroll/memroll/datasets"
+	"github.com/memroll/memroll/env/registry"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/task"
 )
@@ -45,6 +46,7 @@ func (s Source) open(log *slog.Logger) (*datasets.Set, error) {
 	if s.Given("questions") {
 		o.ConversationQuestions = o.MaxQuestions
 	}
+	o.Environments = registry.Kinds()
 	set, err := datasets.Open(s.Path, o)
 	if err != nil {
 		return nil, err

@@ -14,6 +14,7 @@ import (
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/task"
 )
 
@@ -110,8 +111,11 @@ func (j *job) play(ctx context.Context, missing []int) (err error) {
 			j.failures[q] = err
 			return nil //nolint:nilerr // it is on record as this question's failure
 		}
+		if got.OutOfMoves {
+			j.outOfMoves.Do(func() { j.log.Info(rollout.OutOfMovesNote(j.task.ID)) })
+		}
 		a := &Answer{
-			Memory: key, Text: got.Text, Reward: got.Reward, Overflowed: got.Overflowed, AfterFailure: got.AfterFailure,
+			Memory: key, Text: got.Text, Reward: got.Reward, Overflowed: got.Overflowed, OutOfMoves: got.OutOfMoves, AfterFailure: got.AfterFailure,
 			Usage: got.Usage, WallSeconds: time.Since(began).Seconds(), Units: recordUnits(got.Units, wholeUnits), Steps: mapped(got.Steps, recordStep),
 		}
 		if evidence := diagnose.Evidence(j.task, j.task.Questions[q]); traceable && len(evidence) > 0 {

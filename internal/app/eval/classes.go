@@ -2,8 +2,12 @@ package eval
 
 import (
 	"context"
+	"fmt"
+	"path/filepath"
+	"regexp"
 
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/wire"
 )
 
@@ -25,4 +29,23 @@ func (s *servers) openClasses(ctx context.Context, rows []*row) error {
 		s.classes[module] = class
 	}
 	return nil
+}
+
+// plainName is safe in a command that a user may paste.
+var plainName = regexp.MustCompile(`^[\pL\pN_.-]+\.py:[\pL\pN_]+$`)
+
+func (t *training) unnamedClass() error {
+	name := t.class.Name
+	if !plainName.MatchString(name) {
+		name = "FILE.py:CLASS"
+	}
+	return fault.Inputf("%s was trained in a Python environment, which runs only if you name it: add --set env.module=%s, with the path of that file. "+
+		"To score it on tasks of another kind, add --set env.module=", t.dir, name)
+}
+
+func describeClass(name, digest string) string {
+	if digest == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s with digest %.8s", filepath.Base(name), digest)
 }

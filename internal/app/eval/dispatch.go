@@ -28,6 +28,8 @@ type dispatcher struct {
 	asking, grading chan struct{}
 	// answering counts the jobs that may still call the policy.
 	answering sync.WaitGroup
+	// outOfMoves tells the user once that the limit on moves ends episodes.
+	outOfMoves sync.Once
 }
 
 func newDispatcher(e *evaluation, jobs *errgroup.Group, judge *judge, concurrency int) *dispatcher {

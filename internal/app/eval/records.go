@@ -90,6 +90,9 @@ type Step struct {
 	Query      string   `json:"query,omitempty"`
 	Completion string   `json:"completion"`
 	Actions    []Action `json:"actions,omitempty"`
+	// Observation and Reward are what an environment that is not built in showed, and paid for the step.
+	Observation string  `json:"observation,omitempty"`
+	Reward      float64 `json:"reward,omitempty"`
 }
 
 // Action is one operation and its outcome.
@@ -118,6 +121,8 @@ type Answer struct {
 	Reward float64 `json:"reward,omitempty"`
 	// Overflowed says that there is no text because the policy's own memory filled the context.
 	Overflowed bool `json:"overflowed,omitempty"`
+	// OutOfMoves says that the limit on moves ended the episode.
+	OutOfMoves bool `json:"out_of_moves,omitempty"`
 	// AfterFailure says that it went without an earlier question, which failed. The next run asks it again.
 	AfterFailure bool `json:"after_failure,omitempty"`
 	// Units are a sample for reading: the first few that were shown, cut short.
@@ -166,7 +171,7 @@ func recordUnits(units []memsys.Unit, whole bool) (kept []Unit) {
 
 func recordStep(s memsys.Step) Step {
 	return Step{
-		Scratchpad: s.Scratchpad, Query: s.Query, Completion: s.Completion,
+		Scratchpad: s.Scratchpad, Query: s.Query, Completion: s.Completion, Observation: s.Observation, Reward: s.Reward,
 		Shown:   mapped(s.Shown, func(u memsys.Unit) Unit { return Unit{Text: u.Text, Entry: u.Entry} }),
 		Actions: mapped(s.Actions, func(a trajectory.Action) Action { return Action(a) }),
 	}

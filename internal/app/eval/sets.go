@@ -10,6 +10,7 @@ import (
 
 	"github.com/memroll/memroll/datasets"
 	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/env/registry"
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/reward"
@@ -101,6 +102,7 @@ func (e *evaluation) openSet(ctx context.Context, files []string, n int, sized b
 	if d := e.sets[key]; d != nil {
 		return d, nil
 	}
+	o.Environments = registry.Kinds()
 	opened, err := datasets.Open(files[n], o)
 	if err != nil {
 		return nil, err
@@ -173,7 +175,7 @@ func (e *evaluation) closeSets() {
 // it is recorded, resumed and counted as an answer is.
 func asQuestion(t task.Task) task.Task {
 	if !task.BuiltIn(t.Env) {
-		t.Questions = []task.Question{{ID: "episode", Text: "an episode of " + t.Env, Answers: []string{}}}
+		t.Questions = []task.Question{{ID: "episode", Text: "a whole episode", Answers: []string{}}}
 	}
 	return t
 }

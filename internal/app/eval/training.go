@@ -27,6 +27,8 @@ type training struct {
 	settings config.Config
 	keys     []string
 	embedder string // "" if unknown
+	// class describes that of env.module, if there was one. It is never run.
+	class wire.Code
 }
 
 // readTraining returns nil for a folder that says nothing. The first release's
@@ -59,7 +61,7 @@ func (t *training) readRecord() error {
 	if err := readJSON(path, &record); err != nil {
 		return err
 	}
-	t.embedder = record.Embedder
+	t.embedder, t.class = record.Embedder, record.Hooks[wire.ClassKey]
 	err := t.set(path, "", record.Settings)
 	if file := &t.settings.Policy.ChatTemplate; *file != "" && *file != "none" {
 		*file = filepath.Join(t.dir, *file)
@@ -175,6 +177,9 @@ func (e *evaluation) useTraining(r *row, t *training) error {
 	}
 	r.training = t
 	c := &r.Config
+	if t.class.Digest != "" && c.Env.Module == "" && !r.asked(wire.ClassKey) {
+		return t.unnamedClass()
+	}
 	if c.Env.Prompts != t.settings.Env.Prompts && t.isOwnFile(c.Env.Templates) {
 		c.Env.Templates = "" // they would hide the prompts that were asked for
 	}
@@ -237,6 +242,9 @@ func (e *evaluation) compareWithTraining(r *row) error {
 			return r.wrongEmbedder(is)
 		}
 		r.differences["embedder"] = Difference{was, is}
+	}
+	if was, is := t.class.Digest, r.system.Identity[wire.ClassKey]; was != is {
+		r.differences[wire.ClassKey] = Difference{describeClass(t.class.Name, was), describeClass(r.Config.Env.Module, is)}
 	}
 	var each []string
 	for _, key := range slices.Sorted(maps.Keys(r.differences)) {

@@ -86,6 +86,9 @@ func (s *service) task(raw json.RawMessage) (task.Task, error) {
 		decode = datasets.DecodeModule
 	}
 	t, warnings, err := decode("task", raw)
+	if err == nil && !task.BuiltIn(t.Env) {
+		err = s.env.Check(t.View())
+	}
 	if err == nil {
 		err = s.config.Web.Serves(env.NeedTools(t.Env))
 	}

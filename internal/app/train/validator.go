@@ -140,7 +140,11 @@ func (v *validator) evaluate(ctx context.Context, version int) error {
 		v.log.Warn(fmt.Sprintf("%d held-out tasks failed and are left out of the mean; the last: %v", e.Failed, failure))
 	}
 	v.note(e)
-	v.log.Info(fmt.Sprintf("version %d: held-out reward %.3f ± %.3f over %d tasks, %d questions", version, e.Reward, e.StandardError, e.Tasks, e.Questions))
+	over := fmt.Sprintf("%d tasks", e.Tasks)
+	if e.Questions > 0 {
+		over += fmt.Sprintf(", %d questions", e.Questions)
+	}
+	v.log.Info(fmt.Sprintf("version %d: held-out reward %.3f ± %.3f over %s", version, e.Reward, e.StandardError, over))
 	return v.folder.AddEvaluation(e)
 }
 

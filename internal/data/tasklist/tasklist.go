@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/memroll/memroll/datasets"
+	"github.com/memroll/memroll/env/registry"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/task"
 )
@@ -45,7 +46,7 @@ func open(c Settings, seed int64, module bool) (*List, error) {
 	for n, file := range c.Files {
 		set, err := datasets.Open(file, datasets.Options{
 			Seed: seed, Documents: c.Documents, MinQuestions: c.MinQuestions, MaxQuestions: c.MaxQuestions, Limit: c.Limit,
-			ConversationQuestions: c.ConversationQuestions, Module: module,
+			ConversationQuestions: c.ConversationQuestions, Module: module, Environments: registry.Kinds(),
 		})
 		if err != nil {
 			return nil, errors.Join(err, l.Close())
