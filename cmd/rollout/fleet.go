@@ -9,6 +9,7 @@ import (
 	"github.com/memroll/memroll/internal/app/fleet"
 	"github.com/memroll/memroll/internal/app/telemetry"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/wire"
 )
 
 func fleetFlags(more ...cli.Flag) []cli.Flag {
@@ -28,6 +29,7 @@ that is not up yet, and exits when the run is finished. Example:
    rollout worker --fleet tls://head:4222`,
 		Flags: fleetFlags(
 			&cli.IntFlag{Name: "concurrency", Usage: "`N` policy requests in flight from this worker (default: the run's)", HideDefault: true, Config: decimal, Sources: cli.EnvVars("MEMROLL_CONCURRENCY")},
+			&cli.StringSliceFlag{Name: "set", Usage: "run a hook here, and not on the coordinator: `key=value` for reward.function, reward.url, env.module or hooks.*"},
 			&cli.BoolFlag{Name: "stay", Usage: "wait for further runs when one is finished"},
 			&cli.StringFlag{Name: "metrics", Usage: "serve Prometheus metrics and pprof on `HOST:PORT`", Sources: cli.EnvVars("MEMROLL_METRICS")},
 		),
@@ -35,8 +37,17 @@ that is not up yet, and exits when the run is finished. Example:
 			if cmd.IsSet("concurrency") && cmd.Int("concurrency") < 1 {
 				return fault.Inputf("usage: rollout worker --fleet URL [--concurrency N], with N at least 1")
 			}
+			c, err := command.OnlySets(cmd, wire.FunctionKey, wire.URLKey, wire.ClassKey, "hooks")
+			if err != nil {
+				return err
+			}
 			log := command.Display(cmd).Logger()
-			w := &fleet.Worker{Address: cmd.String("fleet"), Fleet: cmd.String("name"), Concurrency: cmd.Int("concurrency"), Stay: cmd.Bool("stay"), Log: log}
+			hooks, err := wire.OpenHooks(ctx, &c, log)
+			if err != nil {
+				return err
+			}
+			defer hooks.Close()
+			w := &fleet.Worker{Address: cmd.String("fleet"), Fleet: cmd.String("name"), Concurrency: cmd.Int("concurrency"), Stay: cmd.Bool("stay"), Hooks: hooks, Log: log}
 			stop, err := telemetry.Serve(cmd.String("metrics"), w.Measure, log)
 			if err != nil {
 				return err

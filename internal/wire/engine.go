@@ -2,19 +2,13 @@ package wire
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"log/slog"
-	"time"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/judge"
 	"github.com/memroll/memroll/internal/inference/policy"
-	"github.com/memroll/memroll/internal/inference/remote"
-	"github.com/memroll/memroll/internal/platform/fault"
-	"github.com/memroll/memroll/internal/platform/outage"
 	"github.com/memroll/memroll/internal/platform/timeuse"
 	"github.com/memroll/memroll/internal/rollout"
 )
@@ -26,9 +20,8 @@ type Engine struct {
 	Options  rollout.Options
 	Spec     *Spec
 	Replicas *policy.Replicas
-	// Web and Hooks are for a fleet's coordinator, which makes its workers' calls. Web may be nil.
-	Web   env.Tools
-	Hooks *Hooks
+	// Web is for a fleet's coordinator, which makes its workers' calls. It may be nil.
+	Web env.Tools
 	// Clock accounts for the time since the engine was opened.
 	Clock *timeuse.Clock
 	Close func()
@@ -61,60 +54,5 @@ func newEngine(parts Want, clock *timeuse.Clock) *Engine {
 	for _, s := range p.Servers {
 		spec.PolicyURLs = append(spec.PolicyURLs, s.URL())
 	}
-	return &Engine{Engine: rollout.New(options), Options: options, Spec: spec, Replicas: p.Replicas, Web: tools.Web, Hooks: &p.hooks, Clock: clock, Close: parts.close}
-}
-
-// JoinEngine builds the engine of a [Spec.WorkerSetup], reading no file.
-// concurrency, unless 0, replaces the setup's. tools stand for the coordinator's.
-func JoinEngine(ctx context.Context, data []byte, concurrency int, tools env.Tools, log *slog.Logger) (*Engine, error) {
-	var setup workerSetup
-	if err := json.Unmarshal(data, &setup); err != nil {
-		return nil, fmt.Errorf("the fleet's settings cannot be read: %w", err)
-	}
-	c, err := config.Parse("the fleet's settings", []byte(setup.Config))
-	if err != nil {
-		return nil, err
-	}
-	if concurrency > 0 {
-		c.Policy.Concurrency = concurrency
-	}
-	servers, err := DialPolicy(&c)
-	if err != nil {
-		return nil, err
-	}
-	prompts, err := NewPrompts(&c, setup.Assets)
-	if err != nil {
-		return nil, err
-	}
-	parts := Want{Embedder: new(embed.Model), Judge: new(judge.Model)}
-	o := Remote(&c, log)
-	o.Clock = timeuse.Start()
-	if err := openWhenUp(ctx, &c, o, parts); err != nil {
-		return nil, err
-	}
-	parts.Policy = &Policy{policy.Join(servers, setup.Info, PolicyOptions(&c, prompts, o)), prompts}
-	parts.Tools = &Tools{Web: tools, Name: setup.WebName}
-	e := newEngine(parts, o.Clock)
-	if e.Spec.Identity() != setup.Identity {
-		e.Close()
-		return nil, fault.Inputf("this worker's prompts, embedder or judge differ from the coordinator's; use the same build on both, and addresses that mean the same servers on every machine")
-	}
-	return e, nil
-}
-
-// openWhenUp is [Open] that waits for servers which are down.
-func openWhenUp(ctx context.Context, c *config.Config, o remote.Options, want Want) error {
-	began := time.Now()
-	for n := 0; ; n++ {
-		_, err := Open(ctx, c, o, want)
-		if !remote.IsDown(err) {
-			return err
-		}
-		if n == 0 && ctx.Err() == nil {
-			o.Log.Warn(fmt.Sprintf("waiting up to %v: %v", o.OutageTimeout, err))
-		}
-		if time.Since(began) > o.OutageTimeout || !outage.Pause(ctx, n) {
-			return err
-		}
-	}
+	return &Engine{Engine: rollout.New(options), Options: options, Spec: spec, Replicas: p.Replicas, Web: tools.Web, Clock: clock, Close: parts.close}
 }

@@ -116,23 +116,3 @@ func (s *Spec) Identity() string {
 	m, _ := s.Manifest("") // only writing the settings can fail, and those are not used
 	return digestf("%s; %s; scoring %d", pairs(m.Metadata.Values()), pairs(m.Pinned), reward.Version)
 }
-
-// workerSetup is all that another machine needs to build the same engine. It holds no secret.
-type workerSetup struct {
-	Config string `json:"config"`
-	Assets Assets `json:"assets"`
-	policy.Info
-	WebName  string `json:"web_name,omitempty"`
-	Identity string `json:"identity"`
-}
-
-// WorkerSetup returns what [JoinEngine] reads.
-func (s *Spec) WorkerSetup() ([]byte, error) {
-	c := s.Config
-	c.Policy.URLs, c.Embedder.URL = s.PolicyURLs, s.embedderURL
-	text, err := c.YAML()
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(workerSetup{Config: string(text), Assets: s.Prompts.Assets, Info: s.Info, WebName: s.web, Identity: s.Identity()})
-}

@@ -139,14 +139,8 @@ func Settings(cmd *cli.Command) (config.Config, error) {
 	if isGiven(cmd, "judge") {
 		c.Reward.Metric = "judge" // before --set, which may still choose another
 	}
-	for _, assignment := range cmd.StringSlice("set") {
-		key, value, ok := strings.Cut(assignment, "=")
-		if !ok {
-			return c, fault.Inputf("--set %s: write it as key=value", assignment)
-		}
-		if err := c.Set(strings.TrimSpace(key), value); err != nil {
-			return c, fault.Inputf("--set: %w", err)
-		}
+	if err := applySets(cmd, &c); err != nil {
+		return c, err
 	}
 	for _, s := range shortcutsOf(cmd) {
 		if err := s.apply(&c, cmd.StringSlice(s.Name)); err != nil {
@@ -154,6 +148,33 @@ func Settings(cmd *cli.Command) (config.Config, error) {
 		}
 	}
 	keepOlder(&c, cmd.String("out"), Given(cmd), cmd.Root().ErrWriter)
+	return c, c.Check()
+}
+
+func applySets(cmd *cli.Command, c *config.Config) error {
+	for _, assignment := range cmd.StringSlice("set") {
+		key, value, ok := strings.Cut(assignment, "=")
+		if !ok {
+			return fault.Inputf("--set %s: write it as key=value", assignment)
+		}
+		if err := c.Set(strings.TrimSpace(key), value); err != nil {
+			return fault.Inputf("--set: %w", err)
+		}
+	}
+	return nil
+}
+
+// OnlySets is [Settings] for a command that has only --set, and takes only these keys or sections.
+func OnlySets(cmd *cli.Command, keys ...string) (config.Config, error) {
+	c := config.Default()
+	if err := applySets(cmd, &c); err != nil {
+		return c, err
+	}
+	for _, key := range Given(cmd) {
+		if !slices.Contains(c.Settings().In(keys...).Keys(), key) {
+			return c, fault.Inputf("--set %s: %s takes only %s", key, cmd.FullName(), strings.Join(keys, ", "))
+		}
+	}
 	return c, c.Check()
 }
 

@@ -78,7 +78,7 @@ func Coordinate(ctx context.Context, o Options) (_ *Coordinator, err error) {
 	if err := c.connect(ctx); err != nil {
 		return nil, err
 	}
-	for subject, handle := range map[string]nats.MsgHandler{heartbeatSubject: c.onHeartbeat, webSubject: c.onWeb} {
+	for subject, handle := range map[string]nats.MsgHandler{heartbeatSubject: c.onHeartbeat, callSubject: c.onCall} {
 		if _, err := c.conn.nats.Subscribe(c.conn.subject(subject), handle); err != nil {
 			return nil, err
 		}

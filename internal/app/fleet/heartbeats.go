@@ -58,7 +58,7 @@ func (c *Coordinator) onHeartbeat(m *nats.Msg) {
 		return
 	}
 	if !known {
-		w = &workerState{last: b, leases: map[string]*job{}}
+		w = &workerState{last: b, leases: map[string]*job{}, calls: map[int64]*call{}}
 		c.workers[b.ID] = w
 		if !c.closed {
 			c.Log.Info(fmt.Sprintf("the worker %s joined; there are %d", b.Name, len(c.workers)))
@@ -94,6 +94,7 @@ func (c *Coordinator) wellFormed(b heartbeat) bool {
 func (c *Coordinator) record(w *workerState, b heartbeat) {
 	c.steps += max(b.Policy.Replies-w.last.Policy.Replies, 0)
 	w.last, w.lastSeen = b, time.Now()
+	w.endCalls(b.Calls.isOver)
 	for lease, o := range b.Outcomes {
 		// A lease that no longer stands has been collected, or given to another.
 		j, stands := w.leases[lease]

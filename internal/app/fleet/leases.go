@@ -33,6 +33,7 @@ type workerState struct {
 	last      heartbeat
 	lastSeen  time.Time
 	leases    map[string]*job
+	calls     map[int64]*call
 	delivered int
 	// strikes counts the tasks that it failed and another worker played.
 	strikes int
@@ -102,6 +103,7 @@ func (c *Coordinator) lightestReplica() (best int) {
 // removeWorker forgets a worker and queues its groups again.
 func (c *Coordinator) removeWorker(w *workerState, died bool) {
 	delete(c.workers, w.last.ID)
+	w.endCalls(func(int64) bool { return true })
 	for _, j := range w.leases {
 		if died {
 			j.deaths++

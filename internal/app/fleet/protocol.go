@@ -20,7 +20,7 @@ import (
 // The subjects, under "memroll.<fleet's name>.".
 const (
 	heartbeatSubject = "beat"
-	webSubject       = "web"
+	callSubject      = "call"
 	statusSubject    = "status"
 	ownerSubject     = "claim"
 	// pingSubject asks all workers for a heartbeat now; with ".<id>", one worker.
@@ -59,6 +59,7 @@ type heartbeat struct {
 	Replicas *replicas.Report `json:"replicas,omitempty"`
 	Policy   replicas.Status  `json:"policy"`
 	Waiting  timeuse.Waiting  `json:"waiting"`
+	Calls    callState        `json:"calls"`
 	// Leaving gives back every other lease. Failure says why, if it is for one.
 	Leaving bool   `json:"leaving,omitempty"`
 	Failure string `json:"failure,omitempty"`

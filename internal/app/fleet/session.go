@@ -50,20 +50,20 @@ type lease struct {
 	outcome *outcome
 }
 
-func startSession(conn *connection, id string, concurrency int, log *slog.Logger) *session {
-	s := &session{conn: conn, id: id, log: log, leases: map[string]*lease{}}
+func startSession(w *Worker, id string) *session {
+	s := &session{conn: w.conn, id: id, log: w.Log, leases: map[string]*lease{}}
 	s.failed, s.fail = context.WithCancelCause(context.Background())
 	s.life, s.end = context.WithCancel(context.Background())
 	s.sampling, s.stopSampling = context.WithCancel(s.life)
 	s.running.Go(func() {
-		if err := s.setUp(s.sampling, concurrency); err != nil && s.sampling.Err() == nil {
+		if err := s.setUp(s.sampling, w); err != nil && s.sampling.Err() == nil {
 			s.fail(err)
 		}
 	})
 	return s
 }
 
-func (s *session) setUp(ctx context.Context, concurrency int) error {
+func (s *session) setUp(ctx context.Context, w *Worker) error {
 	data, err := s.conn.get(ctx, setupObject(s.id))
 	for n := 0; err != nil; n++ {
 		s.noteStoreFailure()
@@ -72,7 +72,7 @@ func (s *session) setUp(ctx context.Context, concurrency int) error {
 		}
 		data, err = s.conn.get(ctx, setupObject(s.id))
 	}
-	e, err := wire.JoinEngine(ctx, data, concurrency, relayedTools{s.conn, s.id}, s.log)
+	e, err := wire.JoinEngine(ctx, data, w.Concurrency, w.Hooks, relay{s, w.header.ID, &w.calls}, s.log)
 	if err != nil {
 		return err
 	}
@@ -166,6 +166,12 @@ func (s *session) noteStoreFailure() {
 	s.storeFailed = time.Now()
 }
 
+// store puts an object. Only the coordinator can make a lost store anew.
+func (s *session) store(ctx context.Context, name string, data []byte) error {
+	limit := s.ready.Load().Spec.Config.Rollout.OutageTimeout
+	return s.conn.put(ctx, name, data, limit, func(context.Context) { s.noteStoreFailure() })
+}
+
 // serve plays a lease and records its outcome.
 func (s *session) serve(ctx context.Context, g grant, l *lease) {
 	sampling, cancel := context.WithCancel(ctx)
@@ -177,9 +183,7 @@ func (s *session) serve(ctx context.Context, g grant, l *lease) {
 		return
 	}
 	if file != nil {
-		// Only the coordinator can make a lost store anew.
-		limit := s.ready.Load().Spec.Config.Rollout.OutageTimeout
-		err = s.conn.put(ctx, groupObject(g.Lease), file, limit, func(context.Context) { s.noteStoreFailure() })
+		err = s.store(ctx, groupObject(g.Lease), file)
 	}
 	if err != nil {
 		if ctx.Err() == nil {

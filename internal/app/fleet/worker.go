@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/memroll/memroll/internal/app/telemetry"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/release"
+	"github.com/memroll/memroll/internal/wire"
 )
 
 // pollEvery is how often a worker checks whether it has news for the coordinator.
@@ -27,11 +29,14 @@ type Worker struct {
 	Concurrency int
 	// Stay keeps the worker for further runs when one finishes.
 	Stay bool
-	Log  *slog.Logger
+	// Hooks, if set, run here instead of on the coordinator.
+	Hooks *wire.Hooks
+	Log   *slog.Logger
 
 	conn    *connection
 	header  heartbeat // the fields that all heartbeats share
 	every   time.Duration
+	calls   openCalls
 	session atomic.Pointer[session]
 }
 
@@ -54,6 +59,7 @@ func (w *Worker) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer w.conn.nats.Close()
+	w.Hooks, w.calls.open = cmp.Or(w.Hooks, new(wire.Hooks)), map[int64]bool{}
 	host, _ := os.Hostname()
 	w.header, w.every = heartbeat{buildInfo: buildInfo{release.Name, release.Commit(), fmt.Sprintf("%s-%d", host, os.Getpid())}, ID: rand.Text()}, time.Second
 	pings := make(chan *nats.Msg, 1) // a full channel drops pings, as one stands for all
@@ -77,6 +83,7 @@ func (w *Worker) work(ctx context.Context, pings <-chan *nats.Msg) error {
 		}
 		w.header.Seq++
 		b, sent := w.heartbeat(), time.Now()
+		b.Calls = w.calls.state()
 		var o assignment
 		err := w.conn.ask(ctx, heartbeatSubject, 3*w.every, b, &o)
 		switch {
@@ -141,7 +148,7 @@ func (w *Worker) apply(o assignment, asked time.Time) {
 	s := w.session.Load()
 	if s == nil || s.id != o.Session {
 		w.endSession()
-		s = startSession(w.conn, o.Session, w.Concurrency, w.Log)
+		s = startSession(w, o.Session)
 		w.session.Store(s)
 	}
 	var until time.Time
