@@ -84,6 +84,7 @@ func (p Policy) EngineOptions(embedder store.Embedder, tools env.Tools) rollout.
 		ContextTokens: policy.Shorter(p.ContextTokens, c.Policy.ContextTokens),
 		Reward:        c.Reward, Seed: c.Seed, GroupSize: c.Rollout.GroupSize,
 		MemberAttempts: c.Rollout.MemberAttempts, TrajectoryTimeout: c.Rollout.TrajectoryTimeout, Log: p.Pool.Log,
+		Function: p.hooks.Function,
 	}
 	if !c.Policy.API.HasIDs() {
 		o.Chat = p.Tokenizer.Defuse
@@ -97,6 +98,7 @@ func (p Policy) Metadata() trainer_bridge.Metadata {
 	return trainer_bridge.Metadata{
 		Model: p.Model.ID, TokenizerHash: p.Tokenizer.Hash(), API: string(c.Policy.API), LogprobMode: p.LogprobMode,
 		Advantage: string(c.Reward.Advantage), Reward: string(c.Reward.Metric), Terms: string(c.Reward.Terms), Credit: c.Reward.Credit.Label(),
+		Function: p.hooks.FunctionMark(), Environment: p.hooks.Digests[ClassKey],
 		Sampling: c.Sampling.Stored(),
 	}
 }
