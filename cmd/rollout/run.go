@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 
@@ -70,8 +71,17 @@ func serveCommand() *cli.Command {
 
    rollout serve --config atommem --policy localhost:8000 --embedder localhost:8100
    rollout serve --tokenizer Qwen/Qwen3-8B      # environments only: you sample`,
-		Flags: command.SettingsFlags(shortcuts, command.JSONFlag()),
+		Flags: command.SettingsFlags(shortcuts, command.JSONFlag(),
+			&cli.BoolFlag{Name: "exit-with-stdin", Usage: "stop when standard input closes, as a pipe does however its writer dies"}),
 		Action: command.WithSettings(func(ctx context.Context, cmd *cli.Command, c config.Config) (command.Result, error) {
+			if cmd.Bool("exit-with-stdin") {
+				var stop context.CancelFunc
+				ctx, stop = context.WithCancel(ctx)
+				go func() {
+					defer stop()
+					_, _ = io.Copy(io.Discard, os.Stdin) // one that cannot be read is as good as closed
+				}()
+			}
 			return nil, service.Run(ctx, c, os.Getenv(service.TokenVariable), command.Display(cmd).Logger(), func(url string) {
 				if cmd.Bool("json") {
 					url = fmt.Sprintf(`{"url": %q}`, url)
