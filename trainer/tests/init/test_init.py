@@ -5,6 +5,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from memroll_trainer._cli import main
+from memroll_trainer._init import vocabulary
 
 TASK = {
     "id": "t1",
@@ -39,6 +40,11 @@ def tokenizer(made):
 )
 def test_words_and_tags_are_single_tokens(tokenizer, text):
     assert len(tokenizer.encode(text)) == 1
+
+
+@pytest.mark.parametrize(("text", "tokens"), [("<action>next</action>", 1), ("next", len("<action>"))])
+def test_the_tag_of_a_move_is_a_token_only_where_it_is_used(text, tokens):
+    assert len(vocabulary.build([text], max_words=10).encode("<action>").ids) == tokens
 
 
 def test_keys_and_ids_of_tasks_are_not_words(tokenizer):

@@ -26,6 +26,8 @@ _TAGS = (
     *("create_memory", "read_memory", "update_memory", "delete_memory", "update_scratchpad", "answer"),
     *("add_memory", "update_query", "modify_memory", "final_answer"),
 )
+# Only a user's own environment has this tag, so it gets tokens only if the texts have the word.
+_MOVE = "action"
 _SPACE = "Ġ"  # as ByteLevel spells it
 
 
@@ -45,6 +47,7 @@ def build(texts: Iterable[str], max_words: int) -> Tokenizer:
     tokenizer = Tokenizer(models.BPE({token: i for i, token in enumerate(tokens)}, [], ignore_merges=True))
     tokenizer.pre_tokenizer, tokenizer.decoder = splitter, decoders.ByteLevel()
     # Tags are not special, or servers would leave them out of a reply's text.
-    tokenizer.add_tokens([AddedToken(f"<{s}{tag}>", normalized=False) for tag in _TAGS for s in ("", "/")])
+    tags = (*_TAGS, _MOVE) if _MOVE in counts else _TAGS
+    tokenizer.add_tokens([AddedToken(f"<{s}{tag}>", normalized=False) for tag in tags for s in ("", "/")])
     tokenizer.add_special_tokens([END, REPLY])
     return tokenizer
