@@ -1,5 +1,5 @@
 .PHONY: quickstart
 
 # make hands the script the variables of its command line, spaces and all.
-quickstart: build trainer ## train a tiny memory policy on the CPU; takes OUT=dir and SEED=n
+quickstart: build trainer ## train a tiny memory policy on the CPU; takes TASK=game, OUT=dir and SEED=n
 	@quickstart/run.sh

@@ -1,17 +1,28 @@
 #!/usr/bin/env bash
 # Trains a tiny memory policy from nothing, with the commands of a GPU run.
-# Usage: make quickstart [OUT=dir] [SEED=n] [CONTROL=shuffled|no-memory]
+# Usage: make quickstart [TASK=game] [OUT=dir] [SEED=n] [CONTROL=shuffled|no-memory] [REWARD=FILE.py:NAME]
 # A step whose result is there is skipped, so running it again resumes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-target=quickstart
+# A task is a folder with a task.sh, and a lesson of the same name in teacher/lessons.go.
+task=${TASK:-facts}
+case $task in
+  facts) target=quickstart definition=quickstart/task.sh ;;
+  *) target=$task definition=quickstart/$task/task.sh ;;
+esac
 seed=${SEED:-1}
-out=${OUT:-runs/quickstart-$seed}
+out=${OUT:-runs/$target-$seed}
 control=${CONTROL:-}
+reward=${REWARD:-}
 # Defines say, refuse, claim_out, and run, which logs a command and its output.
 source scripts/stages.sh
 export HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1
+
+[[ $task =~ ^[a-z]+$ && -e $definition ]] || target=quickstart refuse "TASK is $task; choose facts or game"
+# Defines write_tasks, which ends with eval.jsonl; the flags $settings, for sampling
+# and training, and $words, for the tokenizer; and the $guide that explains the task.
+source "$definition"
 
 case $control in
   "") change=() ;;
@@ -19,29 +30,28 @@ case $control in
   no-memory) change=(--drop memory) ;;
   *) refuse "CONTROL is $control; choose shuffled or no-memory" ;;
 esac
+folder=$out/grpo${control:+-$control}
+if [ -n "$reward" ]; then
+  change+=(--set "reward.function=$reward")
+  folder+=-$(basename "${reward%:*}" .py)
+fi
 claim_out
 
-# A task is three facts such as "ada lives in lima", shown one at a time, and a
-# question about one of them. The two splits never share a task.
 say "1/5 Generating tasks"
-[ -e "$out/train.jsonl" ] ||
-  run rollout data synth --preset tiny --seed "$seed" --tasks 1000 --out "$out/train.jsonl"
-[ -e "$out/eval.jsonl" ] ||
-  run rollout data synth --preset tiny --seed "$seed" --tasks 500 --split eval --out "$out/eval.jsonl"
+[ -e "$out/eval.jsonl" ] || write_tasks
 
 say "2/5 Making a tiny random model and its tokenizer"
 [ -e "$out/random" ] ||
-  run memroll-trainer init --tasks "$out/train.jsonl" --text quickstart/templates/*.tmpl \
-    --seed "$seed" --out "$out/random"
+  run memroll-trainer init "${words[@]}" --seed "$seed" --out "$out/random"
 
 # A random model never writes a valid action, so GRPO would have nothing to
 # reward. Any chat model can demonstrate the syntax. Here a script stands in for
 # one, and as it picks its actions by coin, we keep its failures too.
 say "3/5 Recording a scripted teacher, which knows the syntax and no strategy"
 if [ ! -e "$out/demos.jsonl" ]; then
-  exec 3< <(go run ./quickstart/teacher "$out/train.jsonl")
+  exec 3< <(go run ./quickstart/teacher "$out/train.jsonl" "$task")
   read -r teacher <&3
-  run rollout run --config quickstart/config.yaml --seed "$seed" --tasks "$out/train.jsonl" \
+  run rollout run "${settings[@]}" --seed "$seed" --tasks "$out/train.jsonl" \
     --api chat --policy "$teacher" --tokenizer "$out/random" --set policy.context_tokens=1024 \
     --group-size 4 --groups-per-batch 250 --out "$out/teacher"
   exec 3<&- # the teacher exits, and has no further part
@@ -55,11 +65,10 @@ say "4/5 Warm-starting the model on those demonstrations"
 
 # This starts the local model server and the trainer, and stops them at the end.
 say "5/5 Training with GRPO${control:+ (control: $control)}"
-folder=$out/grpo${control:+-$control}
-run grpo train --config quickstart/config.yaml --seed "$seed" --model "$out/warm" \
+run grpo train "${settings[@]}" --seed "$seed" --model "$out/warm" \
   --tasks "$out/train.jsonl" --eval-tasks "$out/eval.jsonl" ${change+"${change[@]}"} --out "$folder"
 
 run rollout report "$folder"
 
-say "Done in $SECONDS s; docs/guides/first-run.md explains what was made."
+say "Done in $SECONDS s; $guide explains what was made."
 say "To see what the policy learnt, open this in a browser: $folder/report.html"

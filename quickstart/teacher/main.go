@@ -1,7 +1,7 @@
 // Teacher is the quickstart's scripted stand-in for a chat model. It is no
 // model: it knows the syntax of the actions and how to copy, and no strategy.
 //
-//	teacher TASK-FILE | { read -r url; rollout run --api chat --policy "$url" …; }
+//	teacher TASK-FILE LESSON | { read -r url; rollout run --api chat --policy "$url" …; }
 //
 // It serves OpenAI's chat route on loopback, prints its URL, and exits once
 // nobody reads its standard output, so it cannot outlive the pipeline. The task
@@ -9,10 +9,11 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -21,8 +22,6 @@ import (
 	"slices"
 	"syscall"
 	"time"
-
-	"github.com/memroll/memroll/datasets"
 )
 
 const modelName = "scripted-teacher"
@@ -36,14 +35,15 @@ func main() {
 }
 
 func run(args []string, out io.Writer) error {
-	if len(args) != 1 {
-		return errors.New("name one task file")
+	if len(args) != 2 || lessons[args[1]].read == nil {
+		return fmt.Errorf("name a task file, and one of %q", slices.Sorted(maps.Keys(lessons)))
 	}
-	guesses, err := answers(args[0])
+	l := lessons[args[1]]
+	guesses, err := answers(l, args[0])
 	if err != nil {
 		return err
 	}
-	server := httptest.NewServer(routes(guesses))
+	server := httptest.NewServer(routes(l, guesses))
 	defer server.Close()
 
 	// Only a write shows that a pipe's reader has gone.
@@ -56,21 +56,18 @@ func run(args []string, out io.Writer) error {
 }
 
 // answers returns the distinct answers in a task file, apart from their questions.
-func answers(path string) ([]string, error) {
-	tasks, err := datasets.Open(path, datasets.Options{})
+func answers(l lesson, path string) ([]string, error) {
+	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	defer tasks.Close()
 	var all []string
-	for i := range tasks.Len() {
-		t, err := tasks.Task(i)
-		if err != nil {
-			return nil, err
+	for line := range bytes.Lines(text) {
+		var t taskLine
+		if err := json.Unmarshal(line, &t); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		for _, q := range t.Questions {
-			all = append(all, q.Answers...)
-		}
+		all = append(all, l.answers(t)...)
 	}
 	if len(all) == 0 {
 		return nil, fmt.Errorf("%s has no answers to guess from", path)
@@ -79,7 +76,7 @@ func answers(path string) ([]string, error) {
 	return slices.Compact(all), nil
 }
 
-func routes(guesses []string) http.Handler {
+func routes(l lesson, guesses []string) http.Handler {
 	type object = map[string]any
 	send := func(w http.ResponseWriter, body object) {
 		w.Header().Set("Content-Type", "application/json")
@@ -99,7 +96,7 @@ func routes(guesses []string) http.Handler {
 			return
 		}
 		coins := rand.New(rand.NewPCG(uint64(request.Seed), 0))
-		text := reply(request.Messages[len(request.Messages)-1].Content, guesses, coins)
+		text := reply(l, request.Messages[len(request.Messages)-1].Content, guesses, coins)
 		send(w, object{"model": modelName, "choices": []object{
 			{"message": object{"role": "assistant", "content": text}, "finish_reason": "stop"},
 		}})

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"strings"
 
@@ -15,7 +16,7 @@ const (
 	searchChance = 0.5
 )
 
-// parse reads a prompt of quickstart/templates, whose lines each begin with a
+// parse reads a prompt of the quickstart's templates, whose lines each begin with a
 // label. That of the retrieved entry is its number.
 func parse(prompt string) (lines map[string]string, id string) {
 	lines = map[string]string{}
@@ -31,10 +32,10 @@ func parse(prompt string) (lines map[string]string, id string) {
 
 // reply writes well-formed actions and copies faithfully, but coins choose the
 // actions: it never looks at whether a fact bears on the question.
-func reply(prompt string, guesses []string, coins *rand.Rand) string {
+func reply(l lesson, prompt string, guesses []string, coins *rand.Rand) string {
 	lines, id := parse(prompt)
-	text, entry, notes := lines["text"], lines[id], lines["notes"]
-	asked := word(lines["question"], 2) // where does NAME live
+	entry, notes := lines[id], lines["notes"]
+	fact, asked := l.read(lines)
 	var b strings.Builder
 	act := func(op trajectory.Op, argument string) {
 		tag := ops.Paper.Tag(op)
@@ -42,42 +43,46 @@ func reply(prompt string, guesses []string, coins *rand.Rand) string {
 	}
 
 	// A word follows a space here as in the prompt, so that it is the same token.
-	if text == "" {
+	if fact == "" {
 		switch {
 		case lines["tries"] != "0" && coins.Float64() < searchChance:
 			act(trajectory.Read, " "+asked)
 		case entry != "":
-			act(trajectory.Answer, " "+word(entry, 3)) // NAME lives in CITY
+			act(l.answer, " "+word(entry, l.value))
 		case notes != "":
-			act(trajectory.Answer, " "+word(notes, 3))
+			act(l.answer, " "+word(notes, l.value))
 		default:
-			act(trajectory.Answer, " "+guesses[coins.IntN(len(guesses))])
+			act(l.answer, " "+guesses[coins.IntN(len(guesses))])
 		}
 		return b.String()
 	}
 	if coins.Float64() < actChance {
-		act(trajectory.Create, " "+text)
+		act(trajectory.Create, " "+fact)
 	}
 	if coins.Float64() < actChance && id != "" {
 		if coins.IntN(2) == 0 {
-			act(trajectory.Update, id+": "+text)
+			act(trajectory.Update, id+": "+fact)
 		} else {
 			act(trajectory.Delete, id)
 		}
 	}
 	if coins.Float64() < actChance {
-		act(trajectory.Scratchpad, " "+text)
+		act(trajectory.Scratchpad, " "+fact)
 	}
 	if coins.Float64() < actChance {
-		act(trajectory.Read, " "+[]string{asked, word(text, 0)}[coins.IntN(2)])
+		subject := word(fact, l.subject)
+		act(trajectory.Read, " "+[]string{cmp.Or(asked, subject), subject}[coins.IntN(2)])
+	}
+	if l.moveOn != "" {
+		act(trajectory.Act, " "+l.moveOn)
 	}
 	return b.String()
 }
 
-// word returns word number n of text, from 0, if there is one.
+// word returns word number n of text, from 0 and without its punctuation, if there is one.
 func word(text string, n int) string {
 	if words := strings.Fields(text); n < len(words) {
-		return words[n]
+		return strings.TrimRight(words[n], ".?")
 	}
 	return ""
 }

@@ -18,12 +18,12 @@ import (
 )
 
 // shares returns how often each action is written, as its operation and text.
-func shares(t *testing.T, prompt string) map[string]float64 {
+func shares(t *testing.T, lesson, prompt string) map[string]float64 {
 	const n = 4000
 	coins, seen := rand.New(rand.NewPCG(1, 2)), map[string]float64{}
 	for range n {
-		text := reply(prompt, []string{"rome", "riga"}, coins)
-		for _, a := range ops.Parse(text, ops.Paper, false) {
+		text := reply(lessons[lesson], prompt, []string{"rome", "riga"}, coins)
+		for _, a := range ops.Parse(text, ops.Paper, false, trajectory.Act) {
 			if a.Outcome == trajectory.Malformed {
 				t.Fatalf("%q is malformed", text)
 			}
@@ -31,6 +31,16 @@ func shares(t *testing.T, prompt string) map[string]float64 {
 		}
 	}
 	return seen
+}
+
+func wantShares(t *testing.T, lesson, prompt string, want map[string]float64) {
+	t.Helper()
+	got := shares(t, lesson, prompt)
+	for action, share := range want {
+		if math.Abs(got[action]-share) > 0.03 || len(got) != len(want) {
+			t.Fatalf("%q: got %v, want %v", prompt, got, want)
+		}
+	}
 }
 
 func TestCoinsChooseTheActions(t *testing.T) {
@@ -52,21 +62,23 @@ func TestCoinsChooseTheActions(t *testing.T) {
 		"else the notes": {"tries 0\nnotes bo lives in oslo", map[string]float64{"answer oslo": 1}},
 		"else a guess":   {"tries 0", map[string]float64{"answer rome": 0.5, "answer riga": 0.5}},
 	} {
-		t.Run(name, func(t *testing.T) {
-			got := shares(t, question+c.prompt)
-			for action, share := range c.want {
-				if math.Abs(got[action]-share) > 0.03 || len(got) != len(c.want) {
-					t.Fatalf("got %v, want %v", got, c.want)
-				}
-			}
-		})
+		t.Run(name, func(t *testing.T) { wantShares(t, "facts", question+c.prompt, c.want) })
 	}
+}
+
+func TestCoinsChooseTheActionsInTheGameToo(t *testing.T) {
+	wantShares(t, "game", "tries 1\ntext The key goes under cup 2.", map[string]float64{
+		"create The key goes under cup 2.": 0.3, "scratchpad The key goes under cup 2.": 0.3, "read 2": 0.3, "action next": 1,
+	})
+	wantShares(t, "game", "tries 1\ntext What is under cup 3?\n1 The key goes under cup 2.", map[string]float64{
+		"read 3": 0.5, "action key": 0.5,
+	})
 }
 
 func TestItServesChatUntilNobodyReadsItsOutput(t *testing.T) {
 	tasks, ended := scripted.Tasks(t, 0, 1), make(chan error)
 	reader, writer := io.Pipe()
-	go func() { ended <- run([]string{tasks}, writer) }()
+	go func() { ended <- run([]string{tasks, "facts"}, writer) }()
 	url, err := bufio.NewReader(reader).ReadString('\n')
 	if err != nil {
 		t.Fatal(err)
