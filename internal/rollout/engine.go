@@ -74,6 +74,8 @@ type Engine struct {
 	live *semaphore.Weighted
 	// open bounds the groups that hold memory while they wait for a last member.
 	open *semaphore.Weighted
+	// outOfMoves tells the user once that the limit on moves ends episodes.
+	outOfMoves sync.Once
 }
 
 // awaitingFunction is the room for trajectories whose groups wait for a user's
@@ -146,6 +148,9 @@ func (e *Engine) group(ctx context.Context, job Job, session *replicas.Session) 
 			})
 			if err != nil {
 				return err
+			}
+			if attempts[i].OutOfMoves {
+				e.outOfMoves.Do(func() { e.o.Log.Info(OutOfMovesNote(job.Task.ID)) })
 			}
 			leave() // the policy has room for others while a judge or a function works
 			return m.score(ctx, encoded, &attempts[i])
