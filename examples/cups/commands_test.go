@@ -100,6 +100,9 @@ func TestARunIsVerifiedShownAndPinnedToItsTasks(t *testing.T) {
 	if verdict := must(audit.Verify(t.Context(), dir)); len(verdict.Problems) > 0 {
 		t.Error(verdict.Problems)
 	}
+	if _, err := os.Stat(filepath.Join(dir, "templates", "play.tmpl")); err != nil {
+		t.Error(err)
+	}
 	var printed strings.Builder
 	if err := must(report.Find(t.Context(), dir, "g000000", c.Policy.Tokenizer)).Print(&printed, 0, false); err != nil {
 		t.Fatal(err)

@@ -91,8 +91,8 @@ func (s *Spec) Manifest(tasks string) (runfolder.Manifest, error) {
 		m.Pinned["what is searched"] = s.web
 	}
 	maps.Copy(m.Pinned, s.Prompts.hooks.pins())
-	for name, source := range s.Prompts.usedTemplates(c.Web.On()) {
-		m.Pinned["template "+name], m.Files["templates/"+name+".tmpl"] = textDigest(source), []byte(source)
+	for name := range s.Prompts.usedTemplates(c.Web.On()) {
+		s.PinTemplate(m, name)
 	}
 	var err error
 	m.Config, err = c.FolderYAML()
@@ -108,6 +108,12 @@ func (s *Spec) Manifest(tasks string) (runfolder.Manifest, error) {
 	text, err := json.MarshalIndent(record, "", "  ")
 	m.Files[TrainedWithFile] = append(text, '\n')
 	return m, err
+}
+
+// PinTemplate holds a run to a template, of which its folder gets a copy.
+func (s *Spec) PinTemplate(m runfolder.Manifest, name string) {
+	source := s.Prompts.Assets.Templates[name]
+	m.Pinned["template "+name], m.Files["templates/"+name+".tmpl"] = textDigest(source), []byte(source)
 }
 
 // Identity is a digest of all that makes the episodes what they are,

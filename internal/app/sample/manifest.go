@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/memroll/memroll/internal/data/tasklist"
@@ -12,6 +13,8 @@ import (
 	"github.com/memroll/memroll/internal/inference/weights"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/wire"
+	"github.com/memroll/memroll/task"
+	"github.com/memroll/memroll/trajectory"
 )
 
 // describe returns the manifest of the run in dir. training is as for [Open].
@@ -19,6 +22,10 @@ func describe(e *wire.Engine, tasks *tasklist.List, dir string, training map[str
 	m, err := e.Spec.Manifest(tasks.Fingerprint())
 	if err != nil {
 		return m, err
+	}
+	// Only the tasks say that an environment written in Go is played.
+	if slices.ContainsFunc(tasks.Environments(), func(name string) bool { return !task.BuiltIn(name) }) {
+		e.Spec.PinTemplate(m, string(trajectory.PhasePlay))
 	}
 	var old runfolder.Manifest
 	if folder, err := runfolder.Inspect(dir); err == nil {
