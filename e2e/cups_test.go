@@ -37,18 +37,19 @@ func TestAFleetPlaysAnOwnEnvironmentAsOneProcessDoes(t *testing.T) {
 }
 
 // A tiny model is taught to guess, so its groups have a signal.
-func TestTheRealTrainerTakesAStepInAnOwnEnvironment(t *testing.T) {
+func TestTheRealTrainerTakesAStepInAPythonClass(t *testing.T) {
+	const class = "env.module=../examples/cups/cups.py:Cups"
 	dir := t.TempDir()
 	at := func(name string) string { return filepath.Join(dir, name) }
 	for name, text := range map[string][]byte{
 		"words.txt":      bytes.Repeat([]byte("<action>key</action> <action>nut</action> The goes What is under cup\n"), 50),
-		"held-out.jsonl": []byte(`{"id": "h", "env": "cups", "hidden": ["nut"], "ask": [1]}`),
+		"held-out.jsonl": []byte(`{"id": 1, "hidden": ["nut"], "ask": [1]}`),
 	} {
 		if err := os.WriteFile(at(name), text, 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
-	settings := []string{"--config", "testdata/cups/config.yaml", "--tasks", cupsTasks}
+	settings := []string{"--config", "testdata/cups/config.yaml", "--set", class, "--tasks", cupsTasks}
 	run(t, "memroll-trainer", "init", "--tasks", scripted.Tasks(t, 0, 1), "--out", at("random"), "--text", at("words.txt"), cupsTasks)
 	model := teach(t, dir, settings, "60", guessACup)
 	run(t, "grpo", append([]string{"train", "--model", model, "--batches", "2", "--eval-tasks", at("held-out.jsonl"), "--out", at("run")}, settings...)...)
@@ -58,7 +59,11 @@ func TestTheRealTrainerTakesAStepInAnOwnEnvironment(t *testing.T) {
 	if steps := updates(t, at("run")); len(steps) != 2 || steps[0].Skipped != "" || steps[0].LogprobGap > 1e-3 || steps[1].LogprobGap > 1e-3 {
 		t.Errorf("updates: %+v", steps)
 	}
-	if out := run(t, "rollout", "eval", "--checkpoint", at("run"), "--tasks", at("held-out.jsonl"), "--out", at("eval")); !strings.Contains(string(out), "Mean reward") {
+	eval := []string{"eval", "--checkpoint", at("run"), "--tasks", at("held-out.jsonl"), "--out", at("eval")}
+	if out, _ := program(t, "rollout", eval...).CombinedOutput(); !strings.Contains(string(out), "--set env.module=cups.py:Cups") {
+		t.Errorf("with no class named: %s", out)
+	}
+	if out := run(t, "rollout", append(eval, "--set", class)...); !strings.Contains(string(out), "Mean reward") {
 		t.Errorf("%s", out)
 	}
 }
