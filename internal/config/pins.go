@@ -82,9 +82,10 @@ func (c *Config) SetJSON(key string, raw json.RawMessage) error {
 
 // Take gives a setting the value that it has in from, and reports whether that changed it.
 // This is the one way in which stored settings reach a command. So it takes only
-// what stored work is held to by value, which a hook never is.
+// what stored work is held to by value, which a hook never is, and the folder of
+// templates, to whose text it is held.
 func (c *Config) Take(from *Config, key string) (changed bool) {
 	s, err := c.Settings().Find(key)
 	other, _ := from.Settings().Find(key)
-	return err == nil && len(s.Scopes()) > 0 && s.Take(other)
+	return err == nil && (len(s.Scopes()) > 0 || s.In("env.templates")) && s.Take(other)
 }
