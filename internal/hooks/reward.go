@@ -16,6 +16,12 @@ import (
 	"github.com/memroll/memroll/reward"
 )
 
+// RewardError is the error of a [Function] that gave no reward. It keeps its cause's fault kind.
+type RewardError struct{ error }
+
+// Unwrap returns the cause.
+func (e RewardError) Unwrap() error { return e.error }
+
 // Reward calls f on an attempt at t, and records the checked result in the
 // attempt's details, from which [reward.Settings.AddTerms] makes the reward.
 // s names f in errors, and has the terms whose names f may not use.
@@ -26,7 +32,7 @@ func (t *Task) Reward(ctx context.Context, f Function, s reward.Settings, a Atte
 	}
 	result, err := f.Reward(ctx, t.id, argument)
 	if err != nil {
-		return err
+		return RewardError{err}
 	}
 	values, err := readResult(result)
 	if err == nil {
@@ -37,7 +43,7 @@ func (t *Task) Reward(ctx context.Context, f Function, s reward.Settings, a Atte
 		if s.URL != "" {
 			name = safeurl.Public(s.URL)
 		}
-		return &python.Failure{Function: cmp.Or(name, "the reward function"), Kind: "returned", Text: "returned " + err.Error()}
+		return RewardError{&python.Failure{Function: cmp.Or(name, "the reward function"), Kind: "returned", Text: "returned " + err.Error()}}
 	}
 	a.Details.Function = values
 	return nil

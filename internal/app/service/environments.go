@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/internal/hooks"
 	"github.com/memroll/memroll/task"
 )
 
@@ -38,6 +39,7 @@ type sharedTask struct {
 type preparedTask struct {
 	task.Task
 	prepared *env.Task
+	encoded  *hooks.Task
 }
 
 type entry struct {

@@ -78,7 +78,7 @@ func (e *episode) repeats(step int, completion string) (bool, error) {
 	return false, nil
 }
 
-// apply takes the step that is due. Only reward terms need the whole of it on record.
+// apply takes the step that is due. Only reward terms and a function need the whole of it on record.
 func (e *episode) apply(ctx context.Context, turn rollout.Turn, completion string, ids []int32, whole bool) error {
 	result, err := e.StepContext(ctx, completion)
 	if err != nil {

@@ -83,12 +83,14 @@ func groupAsJSON(g trajectory.Group, m trainer_bridge.Metadata, file []byte) (re
 	if err != nil {
 		return reply{}, err
 	}
-	var rewards, advantages []float64
+	var rewards, scores, advantages []float64
+	var terms []map[string]float64
 	for _, member := range g.Members {
 		rewards, advantages = append(rewards, member.Reward), append(advantages, member.Advantage)
+		scores, terms = append(scores, member.Score()), append(terms, termsOf(member))
 	}
 	return jsonReply(http.StatusOK, map[string]any{
 		"task_id": g.TaskID, "group_id": g.ID, "place": g.Place, "metadata": m,
-		"rewards": rewards, "advantages": advantages, "rows": rows,
+		"rewards": rewards, "scores": scores, "terms": terms, "advantages": advantages, "rows": rows,
 	})
 }

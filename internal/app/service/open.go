@@ -85,6 +85,7 @@ func open(ctx context.Context, c config.Config, log *slog.Logger) (s *service, e
 		if j.Service != nil {
 			j.FailFast = true // no group is at stake, and the caller repeats its request
 		}
+		hooks.FailFast()
 		log.Info("serving environments only, as no --policy is given")
 		return s, nil
 	}

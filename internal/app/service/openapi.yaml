@@ -199,7 +199,10 @@ components:
         application/json:
           schema: {$ref: "#/components/schemas/Error"}
     ServerFailed:
-      description: The policy, embedder, judge or web back end failed, after retries. This is never a reward of 0.
+      description: >-
+        The policy, embedder, judge or web back end failed, after retries. With the code reward_failed it was
+        reward.function or reward.url, and the message has any traceback; a step then stands, and to send it again
+        retries the reward. This is never a reward of 0.
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Error"}
@@ -279,13 +282,15 @@ components:
           description: With the service's seed, it decides the seed of every request. The default is a random one.
     Group:
       type: object
-      required: [task_id, group_id, place, metadata, rewards, advantages, rows]
+      required: [task_id, group_id, place, metadata, rewards, scores, terms, advantages, rows]
       properties:
         task_id: {type: string}
         group_id: {type: string}
         place: {type: integer, format: int64}
         metadata: {$ref: "#/components/schemas/Metadata"}
         rewards: {type: array, items: {type: number}, description: By member.}
+        scores: {type: array, items: {type: number}, description: "By member: the built-in reward, without terms or a function."}
+        terms: {type: array, items: {$ref: "#/components/schemas/Terms"}, description: By member.}
         advantages: {type: array, items: {type: number}, description: "By member. Train on the rows', which metadata.credit may make differ."}
         rows: {type: array, items: {$ref: "#/components/schemas/Row"}, description: "One for each step, by member and then by step."}
     Metadata:
@@ -297,9 +302,11 @@ components:
         api: {type: string, enum: [tokens, chat]}
         logprob_mode: {type: string, enum: [raw, processed, unknown, none]}
         advantage: {type: string, enum: [mean, std, leave-one-out]}
-        reward: {type: string, enum: [em, f1, judge]}
+        reward: {type: string, enum: [em, f1, contains, judge]}
         terms: {type: string, description: "The setting reward.terms, unless it is empty."}
         credit: {type: string, description: "The setting reward.credit, unless it is outcome."}
+        function: {type: string, description: "The digest of reward.function's code, or url for reward.url. Absent with neither."}
+        environment: {type: string, description: "The digest of env.module's code, if that is set."}
         sampling:
           type: object
           properties:
@@ -344,7 +351,7 @@ components:
         max_tokens: {type: integer}
         store_size: {type: integer}
         overflowed: {type: boolean, description: The member's own memory filled the context after its last step.}
-        details: {type: string, nullable: true, description: "Only with metadata.terms or metadata.credit: JSON, on a member's first row, with its score and terms."}
+        details: {type: string, nullable: true, description: "Only with terms, credit, function or environment in the metadata: JSON, on a member's first row, with its score and terms."}
     StepRequest:
       type: object
       description: Has exactly one of completion and completion_ids.
@@ -356,7 +363,7 @@ components:
         completion_ids: {$ref: "#/components/schemas/IDs"}
     State:
       type: object
-      required: [id, step, done, overflowed, out_of_moves, observation, result, reward]
+      required: [id, step, done, overflowed, out_of_moves, observation, result, reward, score, terms]
       properties:
         id: {type: string}
         step: {type: integer, description: "The step that is due, from 0; once done, the number taken."}
@@ -394,7 +401,13 @@ components:
             prediction: {type: string, nullable: true}
             store_size: {type: integer}
             reward: {type: number, description: "What the environment paid for it. The built-in ones pay nothing."}
-        reward: {type: number, nullable: true, description: "Null until done. It is from 0 to 1, but for reward terms and an environment's own rewards."}
+        reward: {type: number, nullable: true, description: "Null until done. It is the score, or what reward.function or reward.url gave in its place, plus reward.terms."}
+        score: {type: number, nullable: true, description: "Null until done. The built-in reward: from 0 to 1, or the sum of an environment's own."}
+        terms: {$ref: "#/components/schemas/Terms"}
+    Terms:
+      type: object
+      description: The named parts of a reward, from the function and from reward.terms. Empty until the episode is done.
+      additionalProperties: {type: number}
     Phase: {type: string, enum: [read, answer, act, play]}
     IDs: {type: array, items: {type: integer, format: int32, minimum: 0}}
     Actions:
@@ -425,7 +438,7 @@ components:
         tokenizer_hash: {type: string, description: As in a batch file's metadata.}
         chat_template_kwargs: {type: object, description: What to give the chat template along with messages.}
         embedder: {type: string}
-        reward: {type: string, enum: [em, f1, judge]}
+        reward: {type: string, enum: [em, f1, contains, judge]}
         idle_seconds: {type: number, description: An environment expires after this long without a request.}
     Error:
       type: object
@@ -441,5 +454,5 @@ components:
               enum:
                 [bad_request, bad_task, unauthorized, forbidden, no_route, no_environment, wrong_method, wrong_accept,
                  too_slow, wrong_step, too_large, wrong_content_type, task_too_long, unknown_model, busy,
-                 other_weights, environment_failed,
+                 other_weights, environment_failed, reward_failed,
                  too_many_environments, cancelled, internal, no_policy, server_failed, server_down, stopping]

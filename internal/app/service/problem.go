@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/memroll/memroll/internal/hooks"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/outage"
@@ -44,6 +45,9 @@ func explain(err error) *problem {
 	}
 	if errors.Is(err, replicas.ErrOtherWeights) {
 		return refuse(http.StatusConflict, "other_weights", "%v; load and label that version again, or send the number of the one that is there", err)
+	}
+	if _, ok := errors.AsType[hooks.RewardError](err); ok && !errors.Is(err, context.Canceled) {
+		return refuse(http.StatusBadGateway, "reward_failed", "there is no reward; send the request again to retry: %v", err)
 	}
 	_, fromServer := errors.AsType[fault.Error](err)
 	switch {

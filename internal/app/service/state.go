@@ -12,14 +12,16 @@ import (
 // state is an environment as a caller sees it. Names and nulls are those of a
 // batch file's columns.
 type state struct {
-	ID          string       `json:"id"`
-	Step        int          `json:"step"`
-	Done        bool         `json:"done"`
-	Overflowed  bool         `json:"overflowed"`
-	OutOfMoves  bool         `json:"out_of_moves"`
-	Observation *observation `json:"observation"`
-	Result      *result      `json:"result"`
-	Reward      *float64     `json:"reward"`
+	ID          string             `json:"id"`
+	Step        int                `json:"step"`
+	Done        bool               `json:"done"`
+	Overflowed  bool               `json:"overflowed"`
+	OutOfMoves  bool               `json:"out_of_moves"`
+	Observation *observation       `json:"observation"`
+	Result      *result            `json:"result"`
+	Reward      *float64           `json:"reward"`
+	Score       *float64           `json:"score"`
+	Terms       map[string]float64 `json:"terms"`
 }
 
 type observation struct {
@@ -65,6 +67,14 @@ func (s *service) observationOf(o rollout.Turn, t task.Task) *observation {
 	v.Messages = append(v.Messages, message{"user", user})
 	v.Retrieved = append(v.Retrieved, o.Retrieved...)
 	return v
+}
+
+// termsOf is never nil.
+func termsOf(m trajectory.Trajectory) map[string]float64 {
+	if m.Details == nil || m.Details.Terms == nil {
+		return map[string]float64{}
+	}
+	return m.Details.Terms
 }
 
 func resultOf(r *env.Result) *result {

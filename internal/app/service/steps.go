@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/memroll/memroll/internal/hooks"
 	"github.com/memroll/memroll/internal/platform/outage"
 	"github.com/memroll/memroll/internal/rollout"
 )
@@ -40,6 +41,7 @@ func (s *service) prepare(raw json.RawMessage) (p preparedTask, err error) {
 	if err != nil {
 		return p, err
 	}
+	p.encoded = hooks.NewTask(p.Task)
 	p.prepared, err = s.env.Prepare(p.View())
 	if err != nil {
 		return p, err
@@ -90,7 +92,7 @@ func (s *service) step(r *http.Request) (reply, error) {
 	}
 	if !repeated {
 		// A caller that leaves must not cost the episode a step that is half taken.
-		if err := e.apply(context.WithoutCancel(r.Context()), turn, completion, ids, s.config.Reward.Terms != ""); err != nil {
+		if err := e.apply(context.WithoutCancel(r.Context()), turn, completion, ids, s.shapesRewards()); err != nil {
 			return reply{}, err
 		}
 		s.metrics.steps.Inc()
@@ -98,13 +100,16 @@ func (s *service) step(r *http.Request) (reply, error) {
 	return s.show(r.Context(), http.StatusOK, e)
 }
 
-// completion gives ids for a text only if a reward term may count them.
+// shapesRewards reports whether a reward may depend on more than the answers.
+func (s *service) shapesRewards() bool { return s.config.Reward.Terms != "" || s.hooks.Function != nil }
+
+// completion gives ids for a text only if the reward may count them.
 func (s *service) completion(body stepRequest) (text string, ids []int32, _ error) {
 	if (body.Completion == nil) == (body.CompletionIDs == nil) {
 		return "", nil, badRequest(`give either "completion" or "completion_ids"`)
 	}
 	if body.Completion != nil {
-		if s.config.Reward.Terms != "" {
+		if s.shapesRewards() {
 			ids = s.prompts.Tokenizer.Encode(nil, *body.Completion, nil)
 		}
 		return *body.Completion, ids, nil
@@ -141,13 +146,17 @@ func (s *service) show(ctx context.Context, status int, e *entry) (reply, error)
 			return reply{}, err
 		}
 	}
-	v.Reward = e.reward
+	v.Reward, v.Terms = e.reward, map[string]float64{}
+	if e.reward != nil {
+		v.Score, v.Terms = new(e.record.Score()), termsOf(e.record)
+	}
 	return jsonReply(status, v)
 }
 
 // score gives a finished episode the reward that a group's member would get.
 func (s *service) score(ctx context.Context, e *episode) error {
-	if s.config.Reward.Terms != "" {
+	e.record.Overflowed = e.overflowed
+	if s.shapesRewards() {
 		e.record.Details = rollout.Details(e.task.prepared, e.Episode)
 	}
 	err := s.scorer.Grade(ctx, e.task.Task, &e.record)
@@ -155,6 +164,11 @@ func (s *service) score(ctx context.Context, e *episode) error {
 		return err
 	} else if err != nil {
 		return serverFailed(fmt.Errorf("cannot score the episode: %w", err))
+	}
+	if f := s.hooks.Function; f != nil {
+		if err := e.task.encoded.Reward(ctx, f, s.config.Reward, hooks.Attempt{Trajectory: &e.record}); err != nil {
+			return err
+		}
 	}
 	if err := s.config.Reward.AddTerms(e.task.Task, &e.record); err != nil {
 		return err

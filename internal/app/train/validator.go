@@ -119,20 +119,23 @@ func (v *validator) evaluate(ctx context.Context, version int) error {
 	e := runfolder.Evaluation{Version: version, Setup: v.setup, Seconds: time.Since(began).Round(time.Millisecond).Seconds()}
 	var sum, squares float64
 	var failure error
+	var means runfolder.Metrics
 	e.Rewards = make([]*float64, len(outcomes))
 	for place, o := range outcomes {
 		if o.err != nil {
 			e.Failed, failure = e.Failed+1, o.err
 			continue
 		}
-		e.Tasks, e.Questions, e.Rewards[place] = e.Tasks+1, e.Questions+o.questions, &o.reward
-		sum, squares = sum+o.reward, squares+o.reward*o.reward
+		reward := o.metrics.Reward
+		e.Tasks, e.Questions, e.Rewards[place] = e.Tasks+1, e.Questions+o.questions, &reward
+		sum, squares = sum+reward, squares+reward*reward
+		means.Merge(o.metrics)
 	}
 	if e.Tasks == 0 {
 		return fmt.Errorf("every held-out task failed; the last: %w", failure)
 	}
 	n := float64(e.Tasks)
-	e.Reward = sum / n
+	e.Reward, e.Score, e.Terms = sum/n, means.Score, means.Terms
 	if e.Tasks > 1 {
 		e.StandardError = math.Sqrt(max(squares-sum*sum/n, 0) / (n - 1) / n)
 	}
@@ -144,12 +147,15 @@ func (v *validator) evaluate(ctx context.Context, version int) error {
 	if e.Questions > 0 {
 		over += fmt.Sprintf(", %d questions", e.Questions)
 	}
+	if e.Score != nil {
+		over += fmt.Sprintf("; score %.3f", *e.Score)
+	}
 	v.log.Info(fmt.Sprintf("version %d: held-out reward %.3f ± %.3f over %s", version, e.Reward, e.StandardError, over))
 	return v.folder.AddEvaluation(e)
 }
 
 type outcome struct {
-	reward    float64
+	metrics   runfolder.Metrics
 	questions int
 	err       error
 }
@@ -172,7 +178,7 @@ func (v *validator) play(ctx context.Context) ([]outcome, error) {
 			if err != nil && !fault.IsIsolated(err) {
 				stop(err)
 			}
-			outcomes[place] = outcome{reward: g.MeanReward(), questions: len(t.Questions), err: err}
+			outcomes[place] = outcome{metrics: runfolder.Measure(g, t, 0), questions: len(t.Questions), err: err}
 		})
 		if err != nil {
 			open.Done()
