@@ -43,10 +43,11 @@ func runCommand() *cli.Command {
 func doctorCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "doctor",
-		Usage: "check servers, tokenizer, data and GPUs before GPU hours are spent",
-		Description: `It takes the flags of the run that you plan, and writes nothing. Example:
+		Usage: "check servers, tokenizer, data, hooks and GPUs before GPU hours are spent",
+		Description: `It takes the flags of the run that you plan, and writes nothing. Examples:
 
-   rollout doctor --config atommem --tasks tasks.jsonl --policy localhost:8000 --embedder localhost:8100`,
+   rollout doctor --config atommem --tasks tasks.jsonl --policy localhost:8000 --embedder localhost:8100
+   rollout doctor --set reward.function=mine.py:reward      # needs no server`,
 		Flags: command.SettingsFlags(runShortcuts, command.JSONFlag(), &cli.StringFlag{Name: "out", Hidden: true}),
 		Action: command.WithSettings(func(ctx context.Context, cmd *cli.Command, c config.Config) (command.Result, error) {
 			report, err := doctor.Run(ctx, c)

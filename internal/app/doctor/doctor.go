@@ -13,7 +13,6 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/policy"
@@ -29,6 +28,8 @@ const measured = 32
 type Report struct {
 	Checks []probe.Check
 	Err    error
+	// onlyHooks says that no run's servers were named, so none is planned here yet.
+	onlyHooks bool
 }
 
 func (r *Report) add(name, status, detail string) {
@@ -53,12 +54,17 @@ func (r *Report) failed(name string, err error) bool {
 // Run makes the checks. The error is for settings that allow none.
 func Run(ctx context.Context, c config.Config) (Report, error) {
 	var r Report
+	if hasHook(&c) && len(c.Policy.URLs) == 0 {
+		r.onlyHooks = true
+		r.offline(ctx, &c, nil)
+		r.add("servers", probe.Skip, "no --policy is given")
+		return r, ctx.Err()
+	}
 	servers, err := wire.DialPolicy(&c)
 	if err != nil {
 		return r, err
 	}
-	prompts := r.prompts(ctx, &c, servers)
-	id, size := r.longest(r.tasks(&c), prompts)
+	prompts, id, size := r.offline(ctx, &c, servers)
 
 	o := thorough(&c, prompts)
 	o.Uses = otherUses(&c, o)
@@ -84,6 +90,19 @@ func Run(ctx context.Context, c config.Config) (Report, error) {
 	return r, ctx.Err()
 }
 
+// offline makes the checks that call no model, and returns the task with the longest prompt.
+func (r *Report) offline(ctx context.Context, c *config.Config, servers []*llm.Server) (prompts *wire.Prompts, id string, size env.Size) {
+	if !r.onlyHooks || c.Policy.Tokenizer != "" {
+		prompts = r.prompts(ctx, c, servers)
+	}
+	tasks := r.tasks(c)
+	if hasHook(c) && !r.hooks(ctx, *c, tasks, prompts) && c.Env.Module != "" {
+		return prompts, "", size
+	}
+	id, size = r.longest(tasks, prompts)
+	return prompts, id, size
+}
+
 func (r *Report) prompts(ctx context.Context, c *config.Config, servers []*llm.Server) *wire.Prompts {
 	prompts, err := wire.ServedPrompts(ctx, c, servers)
 	if r.failed("prompts", err) {
@@ -99,11 +118,18 @@ func (r *Report) prompts(ctx context.Context, c *config.Config, servers []*llm.S
 // tasks returns those that are to be measured, or none if one cannot be read.
 func (r *Report) tasks(c *config.Config) (sample []task.Task) {
 	if len(c.Tasks.Files) == 0 {
-		r.add("tasks", probe.Skip, "no --tasks is given, so the context is checked against one full chunk")
+		if hasHook(c) {
+			r.add("tasks", probe.Skip, "no --tasks is given, so the hooks get a made-up one")
+		} else {
+			r.add("tasks", probe.Skip, "no --tasks is given, so the context is checked against one full chunk")
+		}
+		if c.Env.Module != "" {
+			return []task.Task{madeUpTask(true)}
+		}
 		filler := strings.Repeat(" a", min(c.Env.ChunkTokens, 1<<20))
 		return []task.Task{{ID: "of one full chunk", Documents: []task.Document{{Text: filler}}, Questions: []task.Question{{Text: "Who?"}}}}
 	}
-	list, err := tasklist.Open(c.Tasks, c.Seed)
+	list, err := wire.OpenTasks(c, c.Tasks)
 	if r.failed("tasks", err) {
 		return nil
 	}
@@ -117,7 +143,6 @@ func (r *Report) tasks(c *config.Config) (sample []task.Task) {
 		sample = append(sample, t)
 	}
 	r.add("tasks", probe.OK, fmt.Sprintf("%d tasks", list.Len()))
-	r.failed("web", c.Web.Serves(env.NeedTools(list.Environments()...)))
 	for _, note := range list.Notes() {
 		r.add("tasks", probe.Warn, note)
 	}

@@ -20,7 +20,7 @@ import (
 // warning, as the same settings serve `rollout run`, which needs neither.
 func (r *Report) Trainer(ctx context.Context, c config.Config) {
 	_, noDriver := exec.LookPath("nvidia-smi")
-	if !c.Train.StartTrainer || c.Trainer.Device == "cpu" || c.Trainer.Device == "auto" && noDriver != nil {
+	if r.onlyHooks || !c.Train.StartTrainer || c.Trainer.Device == "cpu" || c.Trainer.Device == "auto" && noDriver != nil {
 		return
 	}
 	const unfit = "`grpo train` cannot start here, though `rollout run` can: "
