@@ -4,7 +4,7 @@ package reward
 type Settings struct {
 	Metric    Metric   `yaml:"metric" default:"em" in:"em f1 judge" help:"what scores an answer" v1:""`
 	Function  string   `yaml:"function" kind:"code" fixed:"no" help:"FILE.py:NAME, a Python function whose result is the reward"`
-	URL       string   `yaml:"url" kind:"address" fixed:"no" help:"a server that is posted what reward.function would get"`
+	URL       string   `yaml:"url" kind:"address" slash:"kept" fixed:"no" help:"a server that is posted what reward.function would get"`
 	Terms     Weights  `yaml:"terms" help:"reward terms to add to the score, as NAME=WEIGHT,NAME=WEIGHT"`
 	Advantage Baseline `yaml:"advantage" default:"mean" in:"mean std leave-one-out" help:"mean is the reward minus the group's mean" v1:""`
 	Credit    Credit   `yaml:"credit" default:"outcome" help:"how steps get their advantages; outcome gives each its trajectory's"`

@@ -74,3 +74,13 @@ func TestStoredSettingsNeitherNameAHookNorDropOne(t *testing.T) {
 		}
 	}
 }
+
+func TestARewardsRouteIsSavedAsTyped(t *testing.T) {
+	c := config.Default()
+	must(t, c.Set("reward.url", ` "http://localhost:9/reward/" `))
+	text, err := c.YAML()
+	must(t, err)
+	if !strings.Contains(string(text), "url: http://localhost:9/reward/\n") {
+		t.Errorf("%s is saved otherwise", c.Reward.URL)
+	}
+}

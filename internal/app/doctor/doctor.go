@@ -13,6 +13,7 @@ import (
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/policy"
@@ -129,7 +130,11 @@ func (r *Report) tasks(c *config.Config) (sample []task.Task) {
 		filler := strings.Repeat(" a", min(c.Env.ChunkTokens, 1<<20))
 		return []task.Task{{ID: "of one full chunk", Documents: []task.Document{{Text: filler}}, Questions: []task.Question{{Text: "Who?"}}}}
 	}
-	list, err := wire.OpenTasks(c, c.Tasks)
+	open := tasklist.Open
+	if c.Env.Module != "" {
+		open = tasklist.OpenModule
+	}
+	list, err := open(c.Tasks, c.Seed)
 	if r.failed("tasks", err) {
 		return nil
 	}
@@ -143,6 +148,7 @@ func (r *Report) tasks(c *config.Config) (sample []task.Task) {
 		sample = append(sample, t)
 	}
 	r.add("tasks", probe.OK, fmt.Sprintf("%d tasks", list.Len()))
+	r.failed("web", c.Web.Serves(env.NeedTools(list.Environments()...)))
 	for _, note := range list.Notes() {
 		r.add("tasks", probe.Warn, note)
 	}

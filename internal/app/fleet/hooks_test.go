@@ -135,7 +135,7 @@ func TestACallMayBeLargerThanAMessage(t *testing.T) {
 	}
 }
 
-func TestASlowCallHoldsUpNoOtherAndALostWorkersInstancesAreClosed(t *testing.T) {
+func TestASlowCallHoldsUpNoOtherAndInstancesCloseWhenTheirWorkerGoes(t *testing.T) {
 	t.Parallel()
 	s, head := hookSite(t, `{"id": "a", "waits": true}`+"\n"+`{"id": "b"}`)
 	s.Policy.Concurrency = 6

@@ -20,7 +20,7 @@ import (
 var (
 	plainPart = regexp.MustCompile(`^([a-z0-9]{0,5}|v\d(alpha|beta)\d?|` +
 		`(adapter|answerer|compat|compatible-mode|completions|deployments|embedder|embeddings|engines|gateway|` +
-		`inference|memory|models|ollama|openai|policy|reader|replica|rerank|reranker|search|server)([-_]?\d{1,3})?)$`)
+		`grader|inference|memory|models|ollama|openai|policy|reader|replica|rerank|reranker|rewards?|scores|search|server|verify)([-_]?\d{1,3})?)$`)
 	hiddenPart = regexp.MustCompile(`^hidden-[0-9a-f]{6}$`)
 )
 

@@ -109,6 +109,8 @@ func (s Setting) parse(v reflect.Value, text string) error {
 		value, want = v.Interface().(Normalizer).Normalize(word)
 	case len(s.Choices()) > 0:
 		value, want = parseChoice(word, s.Choices())
+	case s.Tag.Get("slash") == "kept":
+		value = word
 	case s.Kind() == Code:
 		value, want = Code.Clean(text), checkCode(word)
 	default:

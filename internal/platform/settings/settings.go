@@ -20,6 +20,7 @@
 //     again: the field's type implements [Chooser]. A type with a syntax of its
 //     own implements [Normalizer].
 //   - kind: how text is cleaned, saved and looked up; see [Path] and the others.
+//   - slash: "kept" for the address of a route, which may need the slash at its end.
 //   - fixed: the stored work that depends on it; see [Run] and the others. A field
 //     has its section's unless it gives its own, and "no" is none.
 //   - heeded: for a setting under env, the memory systems that it affects besides
