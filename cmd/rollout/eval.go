@@ -21,6 +21,7 @@ var evalShortcuts = slices.Concat(
 		{Flag: "docs", Key: "eval.documents", Usage: "build tasks at each of a `LIST` of sizes, such as 200,800"},
 		{Flag: "limit", Key: "eval.limit", Usage: "take only the first `N` tasks of each file"},
 		{Flag: "repeats", Key: "eval.repeats", Usage: "play each task `N` times, which gives pass@k"},
+		{Flag: "seeds", Key: "eval.seeds", Usage: "play, and with ablate --train also train, under `N` seeds, and give the mean and the spread"},
 		{Flag: "temperature", Key: "eval.temperature", Usage: "sample at `T`; 0 is greedy"},
 		{Flag: "judge", Key: "judge.url", Usage: "the judge's `URL`; its verdict then decides what is correct"},
 		{Flag: "answerer", Key: "systems.answerer.url", Usage: "the `URL` of a fixed second model that answers from each system's units"},
@@ -31,7 +32,8 @@ var evalShortcuts = slices.Concat(
 
 func evalFlags(shortcuts []command.Shortcut, own ...cli.Flag) []cli.Flag {
 	oracle := &cli.BoolFlag{Name: "oracle", Usage: "also answer each question from the units made from its evidence"}
-	return command.SettingsFlags(shortcuts, append(own, oracle, command.OutFlag(), command.JSONFlag())...)
+	asSeeds := &cli.BoolFlag{Name: "as-seeds", Usage: "take the runs of several --checkpoint as seeds, and give the mean and the spread"}
+	return command.SettingsFlags(shortcuts, append(own, asSeeds, oracle, command.OutFlag(), command.JSONFlag())...)
 }
 
 func evalCommand() *cli.Command {
@@ -52,10 +54,15 @@ reuses every answer whose weights and settings are the same. Examples:
 }
 
 func runEval(ctx context.Context, cmd *cli.Command, c config.Config) (command.Result, error) {
-	if cmd.Args().Present() && !cmd.IsSet("checkpoint") {
-		return nil, command.Unexpected(cmd.Args().First())
+	checkpoints, err := checkpointPaths(cmd)
+	if err != nil {
+		return nil, err
 	}
-	p, err := eval.NewPlan(withOracle(cmd, c), append(cmd.StringSlice("checkpoint"), cmd.Args().Slice()...), command.Given(cmd))
+	newPlan := eval.NewPlan
+	if cmd.Bool("as-seeds") {
+		newPlan = eval.NewPlanOfSeeds
+	}
+	p, err := newPlan(withOracle(cmd, c), checkpoints, command.Given(cmd))
 	if err != nil {
 		return nil, err
 	}
@@ -64,6 +71,18 @@ func runEval(ctx context.Context, cmd *cli.Command, c config.Config) (command.Re
 		return nil, err
 	}
 	return command.Line{Value: s, Text: s.Text(cmd.String("out"))}, nil
+}
+
+// checkpointPaths takes in what a shell's pattern leaves after --checkpoint.
+func checkpointPaths(cmd *cli.Command) ([]string, error) {
+	if cmd.Args().Present() && !cmd.IsSet("checkpoint") {
+		return nil, command.Unexpected(cmd.Args().First())
+	}
+	paths := append(cmd.StringSlice("checkpoint"), cmd.Args().Slice()...)
+	if cmd.Bool("as-seeds") && len(paths) < 2 {
+		return nil, fault.Inputf("--as-seeds needs a --checkpoint for each of at least two runs; --seeds N samples one model under several seeds")
+	}
+	return paths, nil
 }
 
 func withOracle(cmd *cli.Command, c config.Config) config.Config {
@@ -80,8 +99,9 @@ var ablateShortcuts = slices.Concat(evalShortcuts, []command.Shortcut{
 
 func ablateCommand() *cli.Command {
 	return &cli.Command{
-		Name:  "ablate",
-		Usage: "measure what each operation or setting is worth",
+		Name:      "ablate",
+		Usage:     "measure what each operation or setting is worth",
+		ArgsUsage: "[MORE-CHECKPOINTS…]",
 		Description: `By default it drops each operation in turn, on the same tasks and seeds. Examples:
 
    rollout ablate --tasks dev.jsonl --checkpoint runs/first --out evals/drops
@@ -90,7 +110,7 @@ func ablateCommand() *cli.Command {
    rollout ablate --config atommem --policy localhost:8000 --tasks dev.jsonl \
      --train --train-tasks train.jsonl --batches 200 --out evals/retrained`,
 		Flags: evalFlags(ablateShortcuts,
-			&cli.StringFlag{Name: "checkpoint", Usage: "a checkpoint's `DIR`, or a run's for its last checkpoint", OnlyOnce: true},
+			&cli.StringSliceFlag{Name: "checkpoint", Usage: "a checkpoint's `DIR`, or a run's for its last checkpoint; repeatable with --as-seeds"},
 			&cli.StringSliceFlag{Name: "variant", Usage: "a `LIST` of built-in variants, such as no-update,no-delete, or one of your own as NAME:key=value; repeatable"},
 			&cli.StringSliceFlag{Name: "sweep", Usage: "a variant for each value, `key=value,value…`; several sweeps are crossed"},
 			&cli.BoolFlag{Name: "train", Usage: "retrain each variant, after showing the cost"},
@@ -112,10 +132,19 @@ func runAblate(ctx context.Context, cmd *cli.Command, c config.Config) (command.
 		}
 		return cmp.Or(ctx.Err(), fault.Inputf("nothing was trained; add --yes to accept this cost"))
 	}
-	s, err := ablate.Run(ctx, withOracle(cmd, c), ablate.Options{
-		Variants: cmd.StringSlice("variant"), Sweeps: cmd.StringSlice("sweep"), Checkpoint: cmd.String("checkpoint"),
-		Given: command.Given(cmd), Train: cmd.Bool("train"), Approve: approve,
-	}, cmd.String("out"), command.Display(cmd))
+	o := ablate.Options{Variants: cmd.StringSlice("variant"), Sweeps: cmd.StringSlice("sweep"), Given: command.Given(cmd), Train: cmd.Bool("train"), Approve: approve}
+	checkpoints, err := checkpointPaths(cmd)
+	switch {
+	case err != nil:
+		return nil, err
+	case cmd.Bool("as-seeds"):
+		o.SeedRuns = checkpoints
+	case len(checkpoints) > 1:
+		return nil, fault.Inputf("an ablation takes one --checkpoint; add --as-seeds if these runs are seeds of one setting")
+	case len(checkpoints) == 1:
+		o.Checkpoint = checkpoints[0]
+	}
+	s, err := ablate.Run(ctx, withOracle(cmd, c), o, cmd.String("out"), command.Display(cmd))
 	if err != nil {
 		return nil, err
 	}

@@ -34,11 +34,21 @@ type Checkpoint struct {
 	// Dir is absolute. It is empty for a run's version 0, the servers' own model.
 	Dir string
 
+	seed     *int64 // its run's, if it is one of several seeds
+	row      string // what it adds to a row's name, which its seeds share
 	adapter  bool
 	version  *int
 	base     string    // the model that it was trained from, if it says
 	from     string    // the folder that describes it
 	training *training // nil if it says nothing
+}
+
+// Seed returns that of k's run if k is one of several seeds, and else nil.
+func (k *Checkpoint) Seed() *int64 {
+	if k == nil {
+		return nil
+	}
+	return k.seed
 }
 
 // Checkpoints reads what paths name: each is a checkpoint's folder, or a run
@@ -57,7 +67,7 @@ func Checkpoints(paths []string) (all []*Checkpoint, err error) {
 	}
 	dirs := mapped(all, func(k *Checkpoint) string { return cmp.Or(k.Dir, filepath.Join(filepath.Dir(k.from), "0")) })
 	for i, label := range ShortNames(dirs, runfolder.CheckpointsDir) {
-		all[i].Label = label
+		all[i].Label, all[i].row = label, label
 	}
 	return all, nil
 }

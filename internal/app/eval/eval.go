@@ -1,7 +1,7 @@
 // Package eval is `rollout eval`: it has memory systems answer tasks, scores
 // the answers, and compares the systems. docs/reference/evaluation.md specifies its folder.
 //
-// Its invariant: each question is accounted for once for every row and repeat,
+// Its invariant: each question is accounted for once for every row, seed and repeat,
 // as a score or as a failure. An answer is on disk before it is scored, under a
 // key that holds all that decided it, and the results are derived anew from
 // those records on every run. So a kill loses only the calls in flight.
@@ -31,6 +31,7 @@ import (
 // row is a [Row] at work.
 type row struct {
 	Row
+	seeds    []*row // all that have its name, itself included
 	sets     []*set
 	attempts [][][]attempt // by set, task and repeat
 
@@ -65,6 +66,10 @@ type evaluation struct {
 
 // Run carries out a plan in dir, going on from what it holds.
 func Run(ctx context.Context, p Plan, dir string, display *progress.Display) (_ Summary, err error) {
+	p.Rows, err = p.seededRows()
+	if err != nil {
+		return Summary{}, err
+	}
 	f, err := lockFolder(dir, display.Logger())
 	if err != nil {
 		return Summary{}, err
@@ -83,6 +88,10 @@ func Run(ctx context.Context, p Plan, dir string, display *progress.Display) (_ 
 		if err := e.addRow(ctx, &row{Row: planned}); err != nil {
 			return Summary{}, err
 		}
+	}
+	named := lo.GroupBy(e.rows, func(r *row) string { return r.Name })
+	for _, r := range e.rows {
+		r.seeds = named[r.Name]
 	}
 	if err := e.checkOverlap(ctx); err != nil {
 		return Summary{}, err
@@ -119,6 +128,9 @@ func (e *evaluation) addRow(ctx context.Context, r *row) error {
 	for _, s := range r.sets {
 		r.attempts = append(r.attempts, mapped(s.tasks, func(taskInfo) []attempt { return make([]attempt, e.Config.Eval.Repeats) }))
 		e.total += s.Questions * e.Config.Eval.Repeats
+	}
+	if e.greedySeeds(r.Row) {
+		e.note(greedyNote)
 	}
 	e.rows = append(e.rows, r)
 	return r.checkEnvironments()
@@ -206,14 +218,14 @@ func (r *row) build(ctx context.Context, s *servers) (err error) {
 	}
 	c.Policy.URLs, c.Policy.Model = s.Config.Policy.URLs, s.Config.Policy.Model
 	c.Sampling.Temperature = c.Eval.Temperature
-	c.Seed = rollout.Seed(c.Seed, -1, 0, 0) // that of the evaluations in `grpo train`
+	c.Seed = rollout.Seed(r.OwnSeed(), -1, 0, 0) // that of the evaluations in `grpo train`
 	r.system, err = s.registry.Build(ctx, r.System, c)
 	if err != nil {
 		return err
 	}
 	r.settings = c.EvalPins(r.system.Settings)
 	maps.Copy(r.settings, map[string]string{
-		"system": r.System, "seed": fmt.Sprint(r.Config.Seed),
+		"system": r.System, "seed": fmt.Sprint(r.OwnSeed()),
 		"policy.tokenizer": s.Tokenizer.Hash(), "policy.context_tokens": fmt.Sprint(s.ContextTokens),
 	})
 	for name, value := range r.system.Identity {

@@ -30,6 +30,7 @@ type attempt struct {
 type outcome struct {
 	Result
 	at                                  position
+	seed                                int // its position among the row's
 	metric                              reward.Metric
 	headline                            *float64
 	tooLong, blank, overflowed, trimmed bool
@@ -82,9 +83,9 @@ func (j *job) grade(ctx context.Context) (attempt, error) {
 	}
 	return done, inParallel(ctx, j.grading, len(j.answers), func(ctx context.Context, q int) error {
 		question, failure, o := j.info.questions[q], j.failures[q], &done.outcomes[q]
-		o.at, o.metric = position{j.set, j.place, q}, j.headline()
+		o.at, o.seed, o.metric = position{j.set, j.place, q}, slices.Index(j.row.seeds, j.row), j.headline()
 		o.Result = Result{
-			Format: format, System: j.row.Name, TaskID: question.TaskID, QuestionID: question.ID,
+			Format: format, System: j.row.Name, Seed: j.row.Seed, TaskID: question.TaskID, QuestionID: question.ID,
 			Dataset: question.Dataset, Documents: question.Documents, Repeat: j.repeat, Category: question.Category, Unanswerable: question.Unanswerable,
 		}
 		if a := j.answers[q]; a != nil {

@@ -21,19 +21,21 @@ import (
 	"github.com/memroll/memroll/internal/platform/progress"
 )
 
+const seedsFile = "seeds.csv"
+
 // write replaces the results. summary.json goes first and comes back last, so
 // the other files are whole and agree with it whenever it is there.
 func (e *evaluation) write(s Summary) error {
 	path := e.folder.path
-	if err := os.Remove(path(SummaryFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	for _, name := range []string{SummaryFile, seedsFile} {
+		if err := os.Remove(path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
-	var results []*Result // by row, dataset, task, repeat and question, whatever order they finished in
+	var results []*Result // by row and seed, dataset, task, repeat and question, whatever order they finished in
 	for _, r := range e.rows {
-		for _, a := range slices.Concat(slices.Concat(r.attempts...)...) {
-			for i := range a.outcomes {
-				results = append(results, &a.outcomes[i].Result)
-			}
+		for _, o := range r.outcomes() {
+			results = append(results, &o.Result)
 		}
 	}
 	var questions []Question
@@ -54,6 +56,9 @@ func (e *evaluation) write(s Summary) error {
 		writeCSV(path("summary.csv"), s.csv()),
 		atomicfile.WriteBytes(path("summary.md"), s.markdown()),
 	)
+	if err == nil && s.Seeds > 0 {
+		err = writeCSV(path(seedsFile), s.seedsCSV())
+	}
 	if err != nil {
 		return err
 	}
@@ -105,7 +110,7 @@ func withEnds(x *float64, r *Range) []string {
 	return []string{number(x), number(&r[0]), number(&r[1])}
 }
 
-// resultsCSV has its last column only where that is the score.
+// resultsCSV has the column reward only where that is the score, and seed only if there are several.
 func resultsCSV(results []*Result, byReward bool) [][]string {
 	lines := [][]string{strings.Fields("system dataset task_id question_id repeat category prediction em f1 correct why oracle_correct error reward")}
 	for _, r := range results {
@@ -114,10 +119,16 @@ func resultsCSV(results []*Result, byReward bool) [][]string {
 			number(r.EM), number(r.F1), number(asScore(r.Correct)), string(r.Why), number(asScore(r.OracleCorrect)), text(r.Error), number(r.Reward),
 		})
 	}
-	if byReward {
-		return lines
+	if !byReward {
+		lines = mapped(lines, func(cells []string) []string { return cells[:len(cells)-1] })
 	}
-	return mapped(lines, func(cells []string) []string { return cells[:len(cells)-1] })
+	if len(results) > 0 && results[0].Seed != nil {
+		lines[0] = append(lines[0], "seed")
+		for i, r := range results {
+			lines[i+1] = append(lines[i+1], fmt.Sprint(*r.Seed))
+		}
+	}
+	return lines
 }
 
 var costColumns = strings.Fields(`calls reading_calls prompt_tokens completion_tokens cut embedded reranked seconds wall_seconds store_units store_tokens
@@ -132,10 +143,17 @@ func (s Summary) csv() [][]string {
 		costColumns,
 		strings.Fields(`headline_metric headline headline_low headline_high headline_net headline_net_low headline_net_high headline_p`),
 	)}
+	if s.Seeds > 0 {
+		lines[0] = append(lines[0], seedColumns...)
+	}
 	for _, l := range s.lines() {
 		add := func(category string, c *Scores) {
 			names := mapped([]string{l.name, l.dataset, category, l.system.Baseline}, text)
-			lines = append(lines, append(names, s.csvCells(c)...))
+			cells := append(names, s.csvCells(c)...)
+			if s.Seeds > 0 {
+				cells = append(cells, c.seedCells()...)
+			}
+			lines = append(lines, cells)
 		}
 		add("", l.Scores)
 		for _, category := range slices.Sorted(maps.Keys(l.Categories)) {
@@ -197,20 +215,26 @@ func (s Summary) Notes() (notes []string) {
 			note(": requests that got no usable JSON in two tries: %d in reading and %d in answering. It went on without those replies.", u.Reading, u.Answering)
 		}
 	}
-	return notes
+	return append(notes, s.seedNotes()...)
+}
+
+// Text returns the table for a terminal.
+func (t Table) Text() string {
+	var b strings.Builder
+	columns := tabwriter.NewWriter(&b, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(&b, t.Title)
+	for _, cells := range t.Cells {
+		fmt.Fprintln(columns, "  "+strings.Join(mapped(cells, progress.OneLine), "\t"))
+	}
+	_ = columns.Flush() // a Builder cannot fail
+	return b.String()
 }
 
 // Text returns the tables for a terminal, and a last line that counts the answers in dir.
 func (s Summary) Text(dir string) string {
 	var b strings.Builder
 	for _, t := range s.Tables() {
-		columns := tabwriter.NewWriter(&b, 0, 0, 3, ' ', 0)
-		fmt.Fprintln(&b, t.Title)
-		for _, cells := range t.Cells {
-			fmt.Fprintln(columns, "  "+strings.Join(mapped(cells, progress.OneLine), "\t"))
-		}
-		_ = columns.Flush() // a Builder cannot fail
-		fmt.Fprintln(&b)
+		fmt.Fprintln(&b, t.Text())
 	}
 	for _, note := range s.Notes() {
 		fmt.Fprintln(&b, progress.OneLine(note))

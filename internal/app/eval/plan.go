@@ -27,9 +27,12 @@ type Plan struct {
 }
 
 // Row is one system, with one set of weights, under one set of settings.
+// Rows with one name are its seeds, and every name has as many.
 type Row struct {
 	Name, System string
 	Config       config.Config
+	// Seed is nil if the row has only one. The scored tasks follow the seed in Config, so they are the same under all.
+	Seed *int64
 	// Checkpoint is nil for the served model.
 	Checkpoint *Checkpoint
 	// Given are the keys that the user set by name, which no checkpoint changes.
@@ -72,37 +75,51 @@ func Systems(c *config.Config) (names []string, err error) {
 // NewPlan crosses the systems that c names with the checkpoints at paths. given
 // are the keys that the user set by name, which no checkpoint changes.
 func NewPlan(c config.Config, paths, given []string) (Plan, error) {
-	p := Plan{Command: "eval", Config: c}
+	checkpoints, err := Checkpoints(paths)
+	if err != nil {
+		return Plan{}, err
+	}
+	return cross(Plan{Command: "eval", Config: c}, checkpoints, given)
+}
+
+// NewPlanOfSeeds is [NewPlan] for paths whose runs are seeds.
+func NewPlanOfSeeds(c config.Config, paths, given []string) (Plan, error) {
+	settings, notes, err := SeedCheckpoints(paths)
+	if err != nil {
+		return Plan{}, err
+	}
+	return cross(Plan{Command: "eval", Config: c, Notes: notes}, slices.Concat(slices.Concat(settings...)...), given)
+}
+
+func cross(p Plan, checkpoints []*Checkpoint, given []string) (Plan, error) {
+	c := p.Config
 	names, err := Systems(&c)
 	if err != nil {
 		return p, err
 	}
-	checkpoints, err := Checkpoints(paths)
-	if err != nil {
-		return p, err
-	}
+	several := slices.ContainsFunc(checkpoints, func(k *Checkpoint) bool { return k.row != checkpoints[0].row })
 	if len(checkpoints) == 0 {
 		checkpoints = []*Checkpoint{nil}
 	}
 	name := func(system string, k *Checkpoint) string {
-		if len(checkpoints) == 1 {
+		if !several {
 			return system
 		}
-		return system + "@" + k.Label
+		return system + "@" + k.row
 	}
-	for i, k := range checkpoints {
+	for _, k := range checkpoints {
 		own, notes, err := k.Settings(c, given)
 		if err != nil {
 			return p, err
 		}
 		p.Notes = append(p.Notes, notes...)
 		for _, system := range names {
-			r := Row{Name: name(system, k), System: system, Config: own, Checkpoint: k, Given: given}
+			r := Row{Name: name(system, k), System: system, Config: own, Checkpoint: k, Seed: k.Seed(), Given: given}
 			if slices.Contains(names, baselineSystem) {
 				r.Baseline = name(baselineSystem, k)
 			}
-			if i > 0 {
-				r.Reference = name(system, checkpoints[0])
+			if first := name(system, checkpoints[0]); first != r.Name {
+				r.Reference = first
 			}
 			p.Rows = append(p.Rows, r)
 		}

@@ -20,6 +20,8 @@ type Summary struct {
 	Judge    string `json:"judge,omitempty"`
 	Seed     int64  `json:"seed"`
 	Repeats  int    `json:"repeats"`
+	// Seeds is how many each row has, if that is more than one.
+	Seeds int `json:"seeds,omitzero"`
 	// ScoringVersion is the [reward.Version] of the scores. It is absent from a summary of version 1.
 	ScoringVersion int `json:"scoring_version"`
 	// Level is the coverage of the intervals.
@@ -35,7 +37,7 @@ type Summary struct {
 	Seconds float64 `json:"seconds"`
 }
 
-// System is one row's results. Its own scores pool all of its questions.
+// System is one row's results. Its own scores pool all of its questions and seeds.
 type System struct {
 	System     string `json:"system"`
 	Checkpoint string `json:"checkpoint,omitempty"`
@@ -52,6 +54,11 @@ type System struct {
 	Reference string `json:"reference,omitempty"`
 	// NoSignal says why the row's training ended early or moved no weight.
 	NoSignal string `json:"no_signal,omitempty"`
+	// Seeds are there if it has several. The checkpoint, records and settings above are then the first's.
+	Seeds []Seed `json:"seeds,omitempty"`
+	// Greedy says that its seeds had no sampling to change, and SameAnswers that they changed no answer.
+	Greedy      bool `json:"greedy,omitempty"`
+	SameAnswers bool `json:"same_answers,omitempty"`
 	Scores
 	// Average is the mean of the datasets' accuracies, as papers give it.
 	Average  *float64           `json:"average"`
@@ -62,7 +69,7 @@ type System struct {
 type Scores struct {
 	Tasks     int `json:"tasks"`
 	Questions int `json:"questions"`
-	// Scored and Failed count answers, and add up to Questions times the repeats.
+	// Scored and Failed count answers, and add up to Questions times the repeats and seeds.
 	Scored int `json:"scored"`
 	Failed int `json:"failed"`
 	// TooLong of the failures did not fit the context. Unanswered of the scored are blank, and wrong.
@@ -83,6 +90,9 @@ type Scores struct {
 	EMInterval       *Range    `json:"em_interval"`
 	F1               *float64  `json:"f1"`
 	F1Interval       *Range    `json:"f1_interval"`
+	AccuracySeeds    *Spread   `json:"accuracy_seeds,omitempty"`
+	EMSeeds          *Spread   `json:"em_seeds,omitempty"`
+	F1Seeds          *Spread   `json:"f1_seeds,omitempty"`
 	// PassAt is by k, over the questions with no failed repeat.
 	PassAt map[int]float64 `json:"pass_at,omitempty"`
 
@@ -129,6 +139,7 @@ type Headline struct {
 	Metric   reward.Metric `json:"metric"`
 	Value    *float64      `json:"value"`
 	Interval *Range        `json:"interval"`
+	Seeds    *Spread       `json:"seeds,omitempty"`
 	Comparison
 	Versus *Comparison `json:"versus,omitempty"`
 }
@@ -150,6 +161,8 @@ type Comparison struct {
 	Net         *float64 `json:"net"`
 	NetInterval *Range   `json:"net_interval"`
 	P           *float64 `json:"p"`
+	// NetSeeds is there with several seeds, whose variation is then in NetInterval and P too.
+	NetSeeds *Spread `json:"net_seeds,omitempty"`
 }
 
 // Oracle is the result of answering from the units made from the evidence.
@@ -219,6 +232,8 @@ func MetricName(m reward.Metric) string {
 		return "F1"
 	case reward.MetricJudge:
 		return "judged accuracy"
+	case byReward:
+		return "reward"
 	}
 	return "each benchmark's own"
 }

@@ -64,7 +64,7 @@ func (c *Comparison) cells(against string, metric reward.Metric) [][]string {
 		p = "<0.001"
 	}
 	net := fmt.Sprintf("%+.1f [%+.1f, %+.1f]", *c.Net*100, c.NetInterval[0]*100, c.NetInterval[1]*100)
-	return [][]string{{against, MetricName(metric), fmt.Sprint(c.Paired), percent(c.Benefit), percent(c.Tax), net, p}}
+	return [][]string{{against, MetricName(metric), fmt.Sprint(c.Paired), percent(c.Benefit), percent(c.Tax), net, p, c.NetSeeds.Each(1, 100)}}
 }
 
 // byLine makes a table with any number of lines for each row and dataset.
@@ -101,9 +101,9 @@ func (s Summary) rowWord() string {
 
 // Tables leaves out tables with no line, and columns with no figure.
 func (s Summary) Tables() (tables []Table) {
-	all := []Table{s.scoresTable(), s.datasetsTable(), s.pairedTable(), s.categoriesTable(), s.whyTable(), s.invalidTable(), s.evidenceTable(), s.costTable()}
+	all := []Table{s.seedsTable(), s.scoresTable(), s.datasetsTable(), s.pairedTable(), s.categoriesTable(), s.whyTable(), s.invalidTable(), s.evidenceTable(), s.costTable()}
 	if s.ByReward() {
-		all = []Table{s.rewardTable(), s.invalidTable(), s.costTable()}
+		all = []Table{s.seedsTable(), s.rewardTable(), s.invalidTable(), s.costTable()}
 	}
 	for _, t := range all {
 		if len(t.Cells) < 2 {
@@ -157,7 +157,7 @@ func (c *Scores) scoreCells(metrics []reward.Metric) []string {
 }
 
 func (s Summary) scoresTable() Table {
-	title := fmt.Sprintf("Scores in %%, with %.0f%% intervals over tasks", s.Level*100)
+	title := fmt.Sprintf("Scores in %%, with %.0f%% intervals over tasks", s.Level*100) + s.ifSeeds(" for the mean of these seeds")
 	headlines, metrics := s.metrics()
 	if len(headlines) == 1 {
 		title += "; the headline is " + MetricName(headlines[0])
@@ -181,15 +181,15 @@ func (s Summary) scoresTable() Table {
 
 func (s Summary) rewardTable() Table {
 	number := func(x *float64, r *Range) string { return within(x, r, 3, 1) }
-	title := fmt.Sprintf("Mean reward of an episode, with %.0f%% intervals over tasks", s.Level*100)
-	return s.byLine(title, []string{"tasks", "failed", "reward", "against", "difference", "p"}, func(l line) [][]string {
+	title := fmt.Sprintf("Mean reward of an episode, with %.0f%% intervals over tasks", s.Level*100) + s.ifSeeds("; those of a difference are over seeds too")
+	return s.byLine(title, []string{"tasks", "failed", "reward", "against", "difference", "p", "difference by seed"}, func(l line) [][]string {
 		h, against := l.Headline, none
 		if h.Net != nil {
 			against = l.system.Baseline
 		}
-		lines := [][]string{{fmt.Sprint(l.Tasks), fmt.Sprint(l.Failed), number(h.Value, h.Interval), against, number(h.Net, h.NetInterval), number(h.P, nil)}}
+		lines := [][]string{{fmt.Sprint(l.Tasks), fmt.Sprint(l.Failed), number(h.Value, h.Interval), against, number(h.Net, h.NetInterval), number(h.P, nil), h.NetSeeds.Each(3, 1)}}
 		if v := h.Versus; v != nil && v.Net != nil {
-			lines = append(lines, []string{none, none, none, l.system.Reference, number(v.Net, v.NetInterval), number(v.P, nil)})
+			lines = append(lines, []string{none, none, none, l.system.Reference, number(v.Net, v.NetInterval), number(v.P, nil), v.NetSeeds.Each(3, 1)})
 		}
 		return lines
 	})
@@ -222,8 +222,8 @@ func (s Summary) datasetsTable() Table {
 }
 
 func (s Summary) pairedTable() Table {
-	title := "Paired differences in points: benefit is scored only here, and tax only there"
-	return s.byLine(title, []string{"against", "metric", "answers", "benefit", "tax", "net", "p"}, func(l line) [][]string {
+	title := "Paired differences in points: benefit is scored only here, and tax only there" + s.ifSeeds("; intervals and p are over tasks and seeds")
+	return s.byLine(title, []string{"against", "metric", "answers", "benefit", "tax", "net", "p", "net by seed"}, func(l line) [][]string {
 		h := l.Headline
 		return append(h.cells(l.system.Baseline, h.Metric), h.Versus.cells(l.system.Reference, h.Metric)...)
 	})

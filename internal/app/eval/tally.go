@@ -29,11 +29,12 @@ func (e *evaluation) summarize() Summary {
 	if c.Eval.Diagnose == byJudge {
 		s.Methods["why"] = "model-judged"
 	}
-	named := map[string]*row{}
-	for _, r := range e.rows {
-		named[r.Name] = r
+	if n := len(e.rows[0].seeds); n > 1 {
+		s.Seeds, s.Methods["seeds"] = n, e.seedsChange()
 	}
-	for _, r := range e.rows {
+	firsts := lo.UniqBy(e.rows, func(r *row) string { return r.Name })
+	named := lo.KeyBy(firsts, func(r *row) string { return r.Name })
+	for _, r := range firsts {
 		t := tally{row: r, baseline: named[r.Baseline], reference: named[r.Reference], seed: c.Seed, repeats: c.Eval.Repeats}
 		result := &System{
 			System: r.System, Answers: r.file, Settings: r.settings, Differences: r.differences, Memories: r.memories,
@@ -42,12 +43,14 @@ func (e *evaluation) summarize() Summary {
 		if k := r.Checkpoint; k != nil {
 			result.Checkpoint, result.Version = k.Label, k.version
 		}
+		e.describeSeeds(result, r)
+		pooled := lo.Times(len(r.sets), r.pooled)
 		for i, d := range r.sets {
-			scores := t.over(r.attempts[i])
+			scores := t.over(pooled[i])
 			result.Datasets[d.Name], result.Scores = scores, *scores
 		}
 		if len(r.sets) > 1 {
-			result.Scores = *t.over(slices.Concat(r.attempts...))
+			result.Scores = *t.over(slices.Concat(pooled...))
 		}
 		result.Average = average(mapped(r.sets, func(d *set) *float64 { return result.Datasets[d.Name].Accuracy }))
 		s.Order, s.Systems[r.Name] = append(s.Order, r.Name), result
@@ -55,7 +58,7 @@ func (e *evaluation) summarize() Summary {
 	return s
 }
 
-// tally works out a row's scores. The rows that it is compared with may be nil.
+// tally works out a row's scores over all of its seeds. The rows that it is compared with may be nil.
 type tally struct {
 	row, baseline, reference *row
 	seed                     int64
@@ -66,6 +69,8 @@ type tally struct {
 type figure func(*outcome) *float64
 
 func correctness(o *outcome) *float64 { return asScore(o.Correct) }
+func exactMatch(o *outcome) *float64  { return o.EM }
+func overlap(o *outcome) *float64     { return o.F1 }
 
 // having returns the outcomes that have the figure.
 func (f figure) having(all []*outcome) []*outcome {
@@ -98,10 +103,10 @@ func (t tally) over(tasks [][]attempt) *Scores {
 	return s
 }
 
-// scores takes the outcomes of some questions, with each one's repeats side by side.
+// scores takes the outcomes of some questions, with each one's seeds and repeats side by side.
 func (t tally) scores(all []*outcome) *Scores {
 	tasks := lo.PartitionBy(all, func(o *outcome) [2]int { return [2]int{o.at.set, o.at.task} })
-	s, metric := &Scores{Tasks: len(tasks), Questions: len(all) / t.repeats}, all[0].metric
+	s, metric := &Scores{Tasks: len(tasks), Questions: len(all) / t.repeats / len(t.row.seeds)}, all[0].metric
 	for _, o := range all {
 		s.count(o)
 		if o.metric != metric {
@@ -117,8 +122,9 @@ func (t tally) scores(all []*outcome) *Scores {
 	accuracy := t.measure(all, metric, correctness)
 	s.Accuracy, s.AccuracyInterval, s.Comparison, s.Versus = accuracy.Value, accuracy.Interval, accuracy.Comparison, accuracy.Versus
 	s.Headline = cmp.Or(s.Headline, accuracy)
-	s.EM, s.EMInterval = t.estimate(all, metric, func(o *outcome) *float64 { return o.EM })
-	s.F1, s.F1Interval = t.estimate(all, metric, func(o *outcome) *float64 { return o.F1 })
+	s.EM, s.EMInterval = t.estimate(all, metric, exactMatch)
+	s.F1, s.F1Interval = t.estimate(all, metric, overlap)
+	s.AccuracySeeds, s.EMSeeds, s.F1Seeds = accuracy.Seeds, t.spread(all, exactMatch), t.spread(all, overlap)
 	s.EvidenceRecall = mean(all, func(o *outcome) *float64 { return o.EvidenceRecall })
 	s.EvidencePreserved = mean(all, func(o *outcome) *float64 { return o.EvidencePreserved })
 	s.PassAt = t.passAt(all)
@@ -188,7 +194,7 @@ func (s *Scores) addWork(attempts []attempt) {
 
 // measure returns a figure's mean, and its differences from the other rows'.
 func (t tally) measure(all []*outcome, metric reward.Metric, of figure) *Headline {
-	h := &Headline{Metric: metric, Comparison: t.compare(all, t.baseline, metric, of, of)}
+	h := &Headline{Metric: metric, Seeds: t.spread(all, of), Comparison: t.compare(all, t.baseline, metric, of, of)}
 	h.Value, h.Interval = t.estimate(all, metric, of)
 	if t.reference != nil {
 		h.Versus = new(t.compare(all, t.reference, metric, of, of))
@@ -199,7 +205,7 @@ func (t tally) measure(all []*outcome, metric reward.Metric, of figure) *Headlin
 // clusters sums a figure by task. A task counts as one at all of its document
 // counts, as its questions are the same, and so do the cuts of one conversation.
 func (t tally) clusters(all []*outcome, of figure) []stats.Cluster {
-	tasks := lo.PartitionBy(of.having(all), func(o *outcome) [2]int {
+	tasks := lo.PartitionBy(t.shared(all, of), func(o *outcome) [2]int {
 		s := t.row.sets[o.at.set]
 		return [2]int{s.file, s.tasks[o.at.task].family}
 	})
@@ -243,19 +249,19 @@ func (t tally) passAt(all []*outcome) map[int]float64 {
 	return pass
 }
 
-// compare pairs each answer with the other row's to the same question, in the same repeat.
+// compare pairs each answer with the other row's to the same question, in the same seed and repeat.
 func (t tally) compare(all []*outcome, other *row, metric reward.Metric, ours, theirs figure) Comparison {
 	difference := figure(func(o *outcome) *float64 {
 		if other == nil || !sameQuestion(t.row, other, o.at) {
 			return nil
 		}
-		x, y := ours(o), theirs(&other.attempts[o.at.set][o.at.task][o.Repeat].outcomes[o.at.question])
+		x, y := ours(o), theirs(&other.seeds[o.seed].attempts[o.at.set][o.at.task][o.Repeat].outcomes[o.at.question])
 		if x == nil || y == nil {
 			return nil
 		}
 		return new(*x - *y)
 	})
-	paired := difference.having(all)
+	paired := t.shared(all, difference)
 	if len(paired) == 0 || other == t.row && metric == byReward {
 		return Comparison{}
 	}
@@ -265,15 +271,32 @@ func (t tally) compare(all []*outcome, other *row, metric reward.Metric, ours, t
 		return c
 	}
 	clusters := t.clusters(paired, difference)
-	c.P = new(stats.PairedP(clusters, t.seed))
+	distinct := len(lo.UniqBy(paired, func(o *outcome) position { return position{t.row.sets[o.at.set].file, o.at.task, o.at.question} }))
+	c.NetSeeds = t.spread(paired, difference)
 	if metric == byReward {
 		c.Benefit, c.Tax = nil, nil
-		c.Net, c.NetInterval = t.estimate(paired, metric, difference)
-		return c
 	}
-	distinct := lo.PartitionBy(paired, func(o *outcome) position { return position{t.row.sets[o.at.set].file, o.at.task, o.at.question} })
-	i := stats.Difference(clusters, len(distinct), t.seed)
-	c.NetInterval = &Range{i.Low, i.High}
+	var i stats.Interval
+	var p float64
+	switch {
+	case c.NetSeeds == nil && metric == byReward:
+		i, p = stats.Mean(clusters, t.seed), stats.PairedP(clusters, t.seed)
+	case c.NetSeeds == nil:
+		i, p = stats.Difference(clusters, distinct, t.seed), stats.PairedP(clusters, t.seed)
+	case c.NetSeeds.N < 2: // the other seeds failed, so nothing says how they vary
+		return c
+	case metric == byReward:
+		i, p = stats.SeededMean(clusters, c.NetSeeds.Known(), t.seed)
+	default:
+		i, p = stats.SeededDifference(clusters, distinct, c.NetSeeds.Known(), t.seed)
+	}
+	c.P = &p
+	if metric == byReward {
+		c.Net = &i.Mean
+	}
+	if metric != byReward || len(clusters) > 1 { // a reward has no bounds
+		c.NetInterval = &Range{i.Low, i.High}
+	}
 	return c
 }
 

@@ -20,6 +20,8 @@ type Options struct {
 	Variants, Sweeps []string
 	// Checkpoint is a checkpoint's folder, or a run folder for its last one.
 	Checkpoint string
+	// SeedRuns take its place: such folders of runs that are seeds of one setting.
+	SeedRuns []string
 	// Given are the keys that the user set by name, which the checkpoint does not change.
 	Given []string
 	// Train retrains each variant, if Approve then returns nil.
@@ -44,43 +46,21 @@ func (o Options) plan(c config.Config) (p eval.Plan, err error) {
 	if err != nil {
 		return p, err
 	}
-	var checkpoint *eval.Checkpoint
-	if o.Checkpoint != "" {
-		if o.Train {
-			return p, fault.Inputf("--train makes its own checkpoints; name the starting weights with --model or trainer.model, not --checkpoint")
-		}
-		found, err := eval.Checkpoints([]string{o.Checkpoint})
-		if err != nil {
-			return p, err
-		}
-		checkpoint = found[len(found)-1]
-	}
-	c, p.Notes, err = checkpoint.Settings(c, o.Given)
+	checkpoints, notes, err := o.checkpoints()
 	if err != nil {
 		return p, err
 	}
-	p.Command, p.Config = "ablate", c
-	baseline := reference(variants, c)
-	for _, v := range variants {
-		r := eval.Row{Name: v.name, Checkpoint: checkpoint, Baseline: baseline, Given: slices.Concat(o.Given, v.keys())}
-		r.Config, err = v.apply(c)
+	p = eval.Plan{Command: "ablate", Notes: notes}
+	for _, k := range checkpoints {
+		p.Config, notes, err = k.Settings(c, o.Given)
 		if err != nil {
 			return p, err
 		}
-		names, err := eval.Systems(&r.Config)
+		rows, err := o.rows(variants, p.Config, k)
 		if err != nil {
 			return p, err
-		} else if len(names) > 1 {
-			return p, fault.Inputf("an ablation is of one system; `rollout eval` compares several")
 		}
-		r.System = names[0]
-		if base, _, _ := strings.Cut(r.System, "+"); v.drop != "" && base != "crud" {
-			return p, fault.Inputf("%s has no operations to drop; give --sweep or --variant NAME:key=value", r.System)
-		}
-		if err := cmp.Or(r.Check(), o.mayTrain(r)); err != nil {
-			return p, err
-		}
-		p.Rows = append(p.Rows, r)
+		p.Rows, p.Notes = append(p.Rows, rows...), append(p.Notes, notes...)
 	}
 	if err := effective(variants, p.Rows); err != nil {
 		return p, err
@@ -89,4 +69,53 @@ func (o Options) plan(c config.Config) (p eval.Plan, err error) {
 		return p, fault.Inputf("--train needs the tasks to train on, as --train-tasks FILE, and those to score, as --tasks FILE")
 	}
 	return p, nil
+}
+
+// checkpoints returns the weights of each seed. A nil one is the served model.
+func (o Options) checkpoints() (_ []*eval.Checkpoint, notes []string, _ error) {
+	switch {
+	case o.Checkpoint == "" && len(o.SeedRuns) == 0:
+		return []*eval.Checkpoint{nil}, nil, nil
+	case o.Train:
+		return nil, nil, fault.Inputf("--train makes its own checkpoints; name the starting weights with --model or trainer.model, not --checkpoint")
+	case len(o.SeedRuns) == 0:
+		found, err := eval.Checkpoints([]string{o.Checkpoint})
+		return found[max(len(found)-1, 0):], nil, err
+	}
+	settings, notes, err := eval.SeedCheckpoints(o.SeedRuns)
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(settings) > 1 {
+		return nil, nil, fault.Inputf("an ablation is of one setting, and these runs are of %d; `rollout eval --as-seeds` compares several", len(settings))
+	}
+	versions := settings[0]
+	return versions[len(versions)-1], notes, nil
+}
+
+// rows returns the variants of c with one checkpoint.
+func (o Options) rows(variants []variant, c config.Config, k *eval.Checkpoint) (rows []eval.Row, err error) {
+	baseline := reference(variants, c)
+	for _, v := range variants {
+		r := eval.Row{Name: v.name, Checkpoint: k, Seed: k.Seed(), Baseline: baseline, Given: slices.Concat(o.Given, v.keys())}
+		r.Config, err = v.apply(c)
+		if err != nil {
+			return nil, err
+		}
+		names, err := eval.Systems(&r.Config)
+		if err != nil {
+			return nil, err
+		} else if len(names) > 1 {
+			return nil, fault.Inputf("an ablation is of one system; `rollout eval` compares several")
+		}
+		r.System = names[0]
+		if base, _, _ := strings.Cut(r.System, "+"); v.drop != "" && base != "crud" {
+			return nil, fault.Inputf("%s has no operations to drop; give --sweep or --variant NAME:key=value", r.System)
+		}
+		if err := cmp.Or(r.Check(), o.mayTrain(r)); err != nil {
+			return nil, err
+		}
+		rows = append(rows, r)
+	}
+	return rows, nil
 }

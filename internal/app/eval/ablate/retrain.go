@@ -13,11 +13,12 @@ import (
 
 	"github.com/memroll/memroll/internal/app/eval"
 	"github.com/memroll/memroll/internal/app/train"
+	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/progress"
 )
 
-// trainDir holds a run folder for each variant.
+// trainDir holds a run folder for each variant and seed.
 const trainDir = "train"
 
 // Bill is what retraining will take.
@@ -75,19 +76,29 @@ func (o Options) mayTrain(r eval.Row) error {
 	return nil
 }
 
+func trainingSettings(r eval.Row) config.Config {
+	c := r.Adjusted()
+	c.Seed = r.OwnSeed()
+	return c
+}
+
 // retrain gives each row the last checkpoint of a run under its own settings.
 func retrain(ctx context.Context, rows []eval.Row, approve func(Bill) error, dir string, display *progress.Display) error {
 	var bill Bill
 	folders, checked := make([]string, len(rows)), map[string]bool{}
 	for i, r := range rows {
 		folders[i] = unfitForPath.ReplaceAllString(r.Name, "_")
+		if r.OwnSeed() != r.Config.Seed { // the first seed keeps its folder when more are added
+			folders[i] = eval.SeedName(folders[i], r.Seed)
+		}
 		for earlier := range i {
 			if strings.EqualFold(folders[earlier], folders[i]) {
 				return fault.Inputf("the variants %s and %s would share the folder %s; name them with --variant NAME:key=value", rows[earlier].Name, r.Name, folders[i])
 			}
 		}
 		// The dry run also refuses scored questions that are among the training tasks, which is slow.
-		c, tasks := r.Adjusted(), fmt.Sprint(r.Config.Values("seed", "tasks"))
+		c := trainingSettings(r)
+		tasks := fmt.Sprint(c.Values("seed", "tasks"))
 		if checked[tasks] {
 			c.Eval.Files = nil
 		}
@@ -95,13 +106,13 @@ func retrain(ctx context.Context, rows []eval.Row, approve func(Bill) error, dir
 		if err != nil {
 			return err
 		}
-		checked[tasks], bill.Names, bill.Plans = true, append(bill.Names, r.Name), append(bill.Plans, p)
+		checked[tasks], bill.Names, bill.Plans = true, append(bill.Names, eval.SeedName(r.Name, r.Seed)), append(bill.Plans, p)
 	}
 	if err := approve(bill); err != nil {
 		return err
 	}
 	for i := range rows {
-		r, c := &rows[i], rows[i].Adjusted()
+		r, c, name := &rows[i], trainingSettings(rows[i]), bill.Names[i]
 		c.Eval.Files = nil // the scored tasks have no say in training
 		run := filepath.Join(dir, trainDir, folders[i])
 		if base := c.Train.ServerFolder; base != "" {
@@ -109,12 +120,12 @@ func retrain(ctx context.Context, rows []eval.Row, approve func(Bill) error, dir
 		} else {
 			c.Train.ServerFolder, _ = eval.ServerPath(&c, run) // checked with the row
 		}
-		display.Logger().Info(fmt.Sprintf("training %s (%d of %d) in %s", r.Name, i+1, len(rows), run))
+		display.Logger().Info(fmt.Sprintf("training %s (%d of %d) in %s", name, i+1, len(rows), run))
 		s, err := train.Run(ctx, c, run, display)
 		if _, unlearnt := errors.AsType[*train.NoSignal](err); unlearnt {
-			display.Logger().Warn(fmt.Sprintf("the variant %s is scored as it stands: %s", r.Name, s.NoSignal))
+			display.Logger().Warn(fmt.Sprintf("the variant %s is scored as it stands: %s", name, s.NoSignal))
 		} else if err != nil {
-			return fmt.Errorf("training %s: %w", r.Name, err)
+			return fmt.Errorf("training %s: %w", name, err)
 		}
 		found, err := eval.Checkpoints([]string{filepath.Join(run, s.Checkpoint)})
 		if err != nil {
@@ -122,7 +133,7 @@ func retrain(ctx context.Context, rows []eval.Row, approve func(Bill) error, dir
 		}
 		r.Checkpoint, r.Config.Tasks.Limit = found[0], 0
 		r.NoSignal = s.NoSignal
-		r.Checkpoint.Label = r.Name + "/" + r.Checkpoint.Label
+		r.Checkpoint.Label = name + "/" + r.Checkpoint.Label
 	}
 	return nil
 }

@@ -52,9 +52,11 @@ func Difference(clusters []Cluster, distinct int, seed int64) Interval {
 	if len(s.clusters) < 2 {
 		return Interval{Mean: s.mean, Low: -1, High: 1}
 	}
-	half := student(s.tasks-1) * math.Sqrt(s.variance(seed)+2/math.Pow(float64(distinct+2), 2))
+	half := student(s.tasks-1) * math.Sqrt(s.variance(seed)+oneMoreEachWay(distinct))
 	return Interval{Mean: s.mean, Low: max(s.mean-half, -1), High: min(s.mean+half, 1)}
 }
+
+func oneMoreEachWay(distinct int) float64 { return 2 / math.Pow(float64(distinct+2), 2) }
 
 // Mean returns the interval of scores that may be any number: Student's, on the
 // bootstrap's variance. It has no width for fewer than two tasks.
