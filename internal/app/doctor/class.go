@@ -113,7 +113,7 @@ func (c *classTrial) summary() string {
 			ended++
 		}
 	}
-	return fmt.Sprintf("%d episodes of empty, long, non-ASCII and guessed actions earned %.4g to %.4g, and %d ended within %d moves; %s",
+	return fmt.Sprintf("%d episodes of odd and guessed actions earned %.4g to %.4g, and %d ended within %d moves; %s",
 		len(c.played), slices.Min(returns), slices.Max(returns), ended, c.moves, perCall(c.spent, c.calls))
 }
 
