@@ -36,14 +36,14 @@ func Example() {
 }
 
 func ExampleTerm() {
-	reward.Terms["memory_size"] = func(f reward.Finished) float64 { return -float64(len(f.Memory)) }
+	reward.Terms["entries"] = func(f reward.Finished) float64 { return -float64(len(f.Memory)) }
 
 	m := trajectory.Trajectory{Details: &trajectory.Details{Score: 1, Memory: []trajectory.Entry{{ID: 1}, {ID: 2}}}}
-	if err := (reward.Settings{Terms: "memory_size=0.125"}).AddTerms(task.Task{}, &m); err != nil {
+	if err := (reward.Settings{Terms: "entries=0.125"}).AddTerms(task.Task{}, &m); err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println(m.Reward, m.Details.Terms)
-	// Output: 0.75 map[memory_size:-0.25]
+	// Output: 0.75 map[entries:-0.25]
 }
 
 func ExampleCreditFunc() {

@@ -24,9 +24,10 @@ type Metric string
 
 // The metrics.
 const (
-	MetricEM    Metric = "em"    // 1 for an [ExactMatch]
-	MetricF1    Metric = "f1"    // [F1]
-	MetricJudge Metric = "judge" // 1 for an exact match or an answer that the [Judge] accepts
+	MetricEM       Metric = "em"       // 1 for an [ExactMatch]
+	MetricF1       Metric = "f1"       // [F1]
+	MetricContains Metric = "contains" // 1 if a gold is among the answer's words
+	MetricJudge    Metric = "judge"    // 1 for an exact match or an answer that the [Judge] accepts
 )
 
 // Judge decides whether a prediction answers a question. For an unanswerable
@@ -148,6 +149,8 @@ func (s Scorer) byText(dataset string, q task.Question, prediction string) (scor
 		return min(f1, hedgeLimit(dataset, q, prediction)), true
 	case s.Metric == MetricF1:
 		return f1, true
+	case s.Metric == MetricContains && em < 1 && !q.Unanswerable && dataset != personaMem:
+		return oneIf(containsGold(q, prediction, !s.Official)), true
 	case s.Metric != MetricJudge || em == 1 || dataset == personaMem:
 		return em, true
 	}
@@ -156,13 +159,13 @@ func (s Scorer) byText(dataset string, q task.Question, prediction string) (scor
 
 func (s Scorer) check(t task.Task) error {
 	switch s.Metric {
-	case "", MetricEM, MetricF1:
+	case "", MetricEM, MetricF1, MetricContains:
 	case MetricJudge:
 		if s.Judge == nil {
 			return errors.New(`the metric "judge" needs a judge; name one or choose "em" or "f1"`)
 		}
 	default:
-		return fmt.Errorf(`unknown metric %q; choose "em", "f1" or "judge"`, s.Metric)
+		return fmt.Errorf(`unknown metric %q; choose "em", "f1", "contains" or "judge"`, s.Metric)
 	}
 	if s.Version < 0 || s.Version > Version {
 		return fmt.Errorf("scoring version %d is unknown to this program, whose latest is %d; use a newer release", s.Version, Version)

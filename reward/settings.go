@@ -2,7 +2,7 @@ package reward
 
 // Settings is the section reward. The zero value is the default.
 type Settings struct {
-	Metric    Metric   `yaml:"metric" default:"em" in:"em f1 judge" help:"what scores an answer" v1:""`
+	Metric    Metric   `yaml:"metric" default:"em" in:"em f1 contains judge" help:"what scores an answer" v1:""`
 	Function  string   `yaml:"function" kind:"code" fixed:"no" help:"FILE.py:NAME, a Python function whose result is the reward"`
 	URL       string   `yaml:"url" kind:"address" slash:"kept" fixed:"no" help:"a server that is posted what reward.function would get"`
 	Terms     Weights  `yaml:"terms" help:"reward terms to add to the score, as NAME=WEIGHT,NAME=WEIGHT"`
