@@ -44,10 +44,15 @@ type reader struct {
 	afterReading ops.Memory
 }
 
-func (e *Env) newReader(v task.View) (prompted, error) {
+// HidesQuestions reports whether a task's questions are kept back while it is
+// read. Each then starts from the memory that reading left.
+func (c Config) HidesQuestions(v task.View) bool {
 	conversation := slices.ContainsFunc(v.Passages, func(p task.Passage) bool { return p.Speaker != "" })
-	r := &reader{env: e, questions: v.Questions}
-	r.hidden = e.config.Questions == After || e.config.Questions == Auto && conversation
+	return c.Questions == After || c.Questions == Auto && conversation
+}
+
+func (e *Env) newReader(v task.View) (prompted, error) {
+	r := &reader{env: e, questions: v.Questions, hidden: e.config.HidesQuestions(v)}
 
 	documents := make([]string, len(v.Passages))
 	for i, passage := range v.Passages {

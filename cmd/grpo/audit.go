@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"strings"
 
 	"github.com/urfave/cli/v3"
 
@@ -58,11 +59,13 @@ func scoreCommand() *cli.Command {
 		Usage:     "score a run's stored groups again, and compare",
 		ArgsUsage: "DIR",
 		Description: "Scores the stored answers against the tasks stored with them. DIR is never changed; --out writes\n" +
-			"a new run folder that a trainer can use.\n\n" +
+			"a new run folder that a trainer can use. A function is run only if --set names it.\n\n" +
 			"Example:\n  grpo score runs/hotpot --metric f1 --out runs/hotpot-f1",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "metric", Usage: command.Choices("reward.metric") + " (default: the run's)"},
 			&cli.StringFlag{Name: "advantage", Usage: command.Choices("reward.advantage") + " (default: the run's)"},
+			&cli.StringSliceFlag{Name: "set", Usage: "change a setting under reward, hooks or judge, `key=value`; repeatable"},
+			&cli.StringFlag{Name: "tokenizer", Usage: "the run's tokenizer, `DIR|HUB-ID`, if it is needed and not found"},
 			&cli.StringFlag{Name: "judge", Usage: "the judge's `URL`; makes its verdict the reward"},
 			&cli.StringFlag{Name: "judge-model", Usage: "the judge's `NAME` on the server (default: the one served)"},
 			&cli.StringFlag{Name: "concurrency", Usage: "`N` judge requests in flight"},
@@ -73,25 +76,56 @@ func scoreCommand() *cli.Command {
 	}
 }
 
-func score(ctx context.Context, cmd *cli.Command, dir string) (command.Result, error) {
-	c := config.Default()
-	c.Reward = reward.Settings{} // what no flag gives stays the run's
-	for _, s := range [][2]string{{"metric", "reward.metric"}, {"advantage", "reward.advantage"}, {"concurrency", "judge.concurrency"}} {
-		if cmd.IsSet(s[0]) {
-			if err := c.Set(s[1], cmd.String(s[0])); err != nil {
-				return nil, fault.Inputf("--%s: %w", s[0], err)
-			}
+// scoreSettings returns the settings that the command line gives, and the keys of --set.
+func scoreSettings(cmd *cli.Command) (c config.Config, given []string, _ error) {
+	c = config.Default()
+	c.Reward.Metric, c.Reward.Advantage = "", "" // which stands for the run's
+	c.Judge.URL = os.Getenv("MEMROLL_JUDGE")
+	for _, assignment := range cmd.StringSlice("set") {
+		key, value, ok := strings.Cut(assignment, "=")
+		key = strings.TrimSpace(key)
+		section, _, _ := strings.Cut(key, ".")
+		if !ok || section != "reward" && section != "hooks" && section != "judge" {
+			return c, nil, fault.Inputf("--set %s: write it as key=value, with a key under reward, hooks or judge", key)
+		}
+		if err := c.Set(key, value); err != nil {
+			return c, nil, fault.Inputf("--set: %w", err)
+		}
+		given = append(given, key)
+	}
+	for _, s := range [][2]string{
+		{"metric", "reward.metric"}, {"advantage", "reward.advantage"},
+		{"judge", "judge.url"}, {"judge-model", "judge.model"}, {"concurrency", "judge.concurrency"},
+	} {
+		if !cmd.IsSet(s[0]) {
+			continue
+		}
+		if err := c.Set(s[1], cmd.String(s[0])); err != nil {
+			return c, nil, fault.Inputf("--%s: %w", s[0], err)
 		}
 	}
-	o := audit.ScoreOptions{Metric: c.Reward.Metric, Advantage: c.Reward.Advantage, Out: cmd.String("out")}
+	return c, given, nil
+}
+
+func score(ctx context.Context, cmd *cli.Command, dir string) (command.Result, error) {
+	c, given, err := scoreSettings(cmd)
+	if err != nil {
+		return nil, err
+	}
+	o := audit.ScoreOptions{Metric: c.Reward.Metric, Advantage: c.Reward.Advantage, Config: &c, Given: given, Out: cmd.String("out")}
 	if cmd.IsSet("judge") || cmd.IsSet("judge-model") {
 		o.Metric = cmp.Or(o.Metric, reward.MetricJudge)
 		if o.Metric != reward.MetricJudge {
 			return nil, fault.Inputf("--metric %s uses no judge; leave out --metric, or --judge and --judge-model", o.Metric)
 		}
 	}
-	c.Judge.URL, c.Judge.Model = cmp.Or(cmd.String("judge"), os.Getenv("MEMROLL_JUDGE")), cmd.String("judge-model")
-	return audit.ScoreWithJudge(ctx, c, dir, o)
+	if source := cmd.String("tokenizer"); source != "" {
+		o.Tokenizer, err = tokenizer.Load(ctx, source)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return audit.ScoreWithJudge(ctx, dir, o)
 }
 
 func exportCommand() *cli.Command {

@@ -51,7 +51,6 @@ type argument struct {
 	Memory      []trajectory.Entry `json:"memory"`
 	Scratchpad  string             `json:"scratchpad"`
 	Score       float64            `json:"score"`
-	Scores      map[string]float64 `json:"scores"`
 }
 
 // step has the columns of a batch file, less those that have a value for each
@@ -98,10 +97,7 @@ func (t *Task) Argument(a Attempt) ([]byte, error) {
 	d := a.Details
 	arg := argument{
 		Steps: make([]step, len(a.Steps)), Predictions: a.Predictions(),
-		Memory: list(d.Memory), Scratchpad: d.Scratchpad, Score: d.Score, Scores: d.Scores,
-	}
-	if arg.Scores == nil {
-		arg.Scores = map[string]float64{}
+		Memory: list(d.Memory), Scratchpad: d.Scratchpad, Score: d.Score,
 	}
 	for i := range arg.Steps {
 		arg.Steps[i] = t.step(a, i)

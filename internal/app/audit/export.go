@@ -30,7 +30,7 @@ type ExportOptions struct {
 	// Out is the file to write, or to replace once the export is whole.
 	Out string
 	// MinReward leaves out trajectories below it. If it is nil, sft keeps
-	// those whose reward and score are 1, and the other formats keep all.
+	// those that are [worthImitating], and the other formats keep all.
 	MinReward *float64
 	// Tokenizer, if not nil, adds each prompt as text. It must be the run's.
 	Tokenizer Tokenizer
@@ -177,10 +177,10 @@ func (e *exporter) choose(g trajectory.Group) (rows []selectedRow) {
 	first := 0
 	for i, member := range g.Members {
 		reward := member.Reward
-		if e.options.MinReward == nil { // a term's bonus must not make a wrong answer one to imitate
-			reward = min(reward, member.Score())
-		}
 		before, kept := len(rows), reward >= e.minReward-tolerance
+		if e.options.MinReward == nil && e.Format == "sft" {
+			reward, kept = min(reward, member.Score()), worthImitating(member, g)
+		}
 		for j, s := range member.Steps {
 			switch {
 			case !kept:
@@ -197,6 +197,16 @@ func (e *exporter) choose(g trajectory.Group) (rows []selectedRow) {
 	}
 	e.Steps += len(rows)
 	return rows
+}
+
+// worthImitating asks for a full score, which no bonus makes up for, and a reward
+// of 1. Where charges keep a whole group below that, its best reward will do.
+func worthImitating(m trajectory.Trajectory, g trajectory.Group) bool {
+	best := math.Inf(-1)
+	for _, other := range g.Members {
+		best = max(best, other.Reward)
+	}
+	return m.Score() >= 1-tolerance && m.Reward >= min(1, best)-tolerance
 }
 
 func (e *exporter) whyEmpty() error {

@@ -53,6 +53,9 @@ type fullLine struct {
 	Retrieved       []trajectory.Hit `json:"retrieved"`
 	Logprobs        []float32        `json:"logprobs"`
 	Details         string           `json:"details,omitempty"`
+	// Score and Terms repeat the member's details on each of its lines.
+	Score *float64           `json:"score,omitempty"`
+	Terms map[string]float64 `json:"terms,omitempty"`
 }
 
 type actionLine struct {
@@ -112,6 +115,9 @@ func writeJSONL(w io.Writer, sel selection) error {
 		}
 		for _, a := range r.Actions {
 			line.Actions = append(line.Actions, actionLine{a.Op, lo.EmptyableToPtr(a.ID), a.Text, a.Outcome})
+		}
+		if member.Shaped() {
+			line.Score, line.Terms = &member.Details.Score, member.Details.Terms
 		}
 		if r.step == 0 && member.Details != nil {
 			line.Details, _ = trainer_bridge.EncodeDetails(member) // they were read from JSON

@@ -7,38 +7,19 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"sync"
 	"text/tabwriter"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/memroll/memroll/internal/app/report/trace"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/inference/judge"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/reward"
-	"github.com/memroll/memroll/task"
-	"github.com/memroll/memroll/trajectory"
 )
-
-// ScoreOptions says how to score again. An empty Metric or Advantage is the run's own.
-type ScoreOptions struct {
-	Metric    reward.Metric
-	Advantage reward.Baseline
-	// Judge is needed to score by judge. Without it and without a Metric, a
-	// judged run keeps its rewards and only its advantages are recomputed.
-	Judge reward.Judge
-	// JudgeURL and JudgeModel go into the new folder's settings.
-	JudgeURL, JudgeModel string
-	// Out is a new run folder to write, if it is not empty.
-	Out string
-}
-
-// keepsRewards reports whether the run's own rewards stand, as only a judge could give them again.
-func (o ScoreOptions) keepsRewards(metric reward.Metric) bool {
-	return metric == reward.MetricJudge && o.Judge == nil
-}
 
 // Scoring names a metric, a baseline and the rules.
 type Scoring struct {
@@ -86,11 +67,11 @@ type Scores struct {
 	Out     string `json:"out,omitempty"`
 }
 
-// groupsAtOnce keeps a judge busy, and bounds the groups in memory.
-const groupsAtOnce = 8
+// groupsAtOnce keeps a judge or a function busy, and bounds the groups in memory.
+const groupsAtOnce = 16
 
 // Score scores the groups in dir's batches again, against the tasks stored
-// with them, and with the run's own terms and credit. o.Out appears whole or not at all.
+// with them. It runs no hook but one that o names. o.Out appears whole or not at all.
 func Score(ctx context.Context, dir string, o ScoreOptions) (Scores, error) {
 	f, batches, pending, err := open(dir)
 	if err != nil {
@@ -104,16 +85,30 @@ func Score(ctx context.Context, dir string, o ScoreOptions) (Scores, error) {
 		return Scores{}, err
 	}
 	old := Scoring{rules.Metric, rules.Advantage, versions(f.Scoring())}
-	rules.Metric, rules.Advantage = cmp.Or(o.Metric, rules.Metric), cmp.Or(o.Advantage, rules.Advantage)
+	rules, err = o.over(rules)
+	if err != nil {
+		return Scores{}, err
+	}
 	s := Scores{Old: old, New: Scoring{rules.Metric, rules.Advantage, []int{reward.Version}}, Pending: pending, Out: o.Out}
-	if o.keepsRewards(s.New.Metric) {
+	if o.keepsScores(s.New.Metric) {
 		s.New.Versions = old.Versions
 	} else if old.Versions[0] != reward.Version {
 		slog.Info(fmt.Sprintf("%s has rewards by version %d of the scoring rules, and the new ones are by version %d", dir, old.Versions[0], reward.Version))
 	}
+	if err := checkKeptFunction(f, s, o); err != nil {
+		return Scores{}, err
+	}
+	o.Config = cmp.Or(o.Config, new(config.Default()))
 	r := rescorer{folder: f, ScoreOptions: o, rules: rules}
+	r.run = sync.OnceValues(func() (*trace.Run, error) { return trace.OpenRun(ctx, dir, o.Tokenizer) })
+	r.hooks, err = wire.OpenHooks(ctx, o.Config, slog.Default())
+	if err != nil {
+		return Scores{}, err
+	}
+	defer r.hooks.Close()
+	r.hooks.FailFast()
 	if o.Out != "" {
-		r.out, err = startCopy(f, s.New, o)
+		r.out, err = r.startCopy()
 		if err != nil {
 			return Scores{}, err
 		}
@@ -145,7 +140,10 @@ type rescorer struct {
 	ScoreOptions
 	folder *runfolder.Folder
 	rules  reward.Settings
-	out    *folderCopy
+	hooks  *wire.Hooks
+	// run is opened only if details must be rebuilt, as that loads a tokenizer.
+	run func() (*trace.Run, error)
+	out *folderCopy
 }
 
 func (r rescorer) batch(ctx context.Context, n int) (Comparison, error) {
@@ -185,39 +183,6 @@ func (r rescorer) batch(ctx context.Context, n int) (Comparison, error) {
 	return total, nil
 }
 
-// group replaces the members' rewards and advantages.
-func (r rescorer) group(ctx context.Context, item runfolder.Item) (Comparison, error) {
-	g, t := item.Group, item.Task
-	old := trajectory.Group{Members: slices.Clone(g.Members)}
-	// What an environment paid stands, whatever the metric.
-	if task.BuiltIn(t.Env) && !r.keepsRewards(r.rules.Metric) {
-		scorer := reward.Scorer{Metric: r.rules.Metric, Judge: r.Judge}
-		work, ctx := errgroup.WithContext(ctx)
-		for i := range g.Members {
-			work.Go(func() error { return scorer.Grade(ctx, t, &g.Members[i]) })
-		}
-		if err := work.Wait(); err != nil {
-			return Comparison{}, err
-		}
-	}
-	if err := r.rules.Finish(t, g); err != nil {
-		return Comparison{}, err
-	}
-	c := Comparison{
-		Groups: 1, Trajectories: len(g.Members), OldReward: old.MeanReward(), NewReward: g.MeanReward(),
-		OldNoSignal: oneIf(!old.HasSignal()), NewNoSignal: oneIf(!g.HasSignal()),
-	}
-	for i, m := range g.Members {
-		was, changed := old.Members[i], false
-		for step := range m.Steps {
-			changed = changed || !near(m.StepAdvantage(step), was.StepAdvantage(step))
-		}
-		c.ChangedRewards += oneIf(!near(m.Reward, was.Reward))
-		c.ChangedAdvantages += oneIf(changed)
-	}
-	return c, nil
-}
-
 func oneIf(b bool) int {
 	if b {
 		return 1
@@ -245,18 +210,4 @@ func (s Scores) Print(w io.Writer) error {
 		fmt.Fprintf(t, "wrote %s\n", s.Out)
 	}
 	return t.Flush()
-}
-
-// ScoreWithJudge is [Score] with the judge that c names, if o asks for its verdicts.
-func ScoreWithJudge(ctx context.Context, c config.Config, dir string, o ScoreOptions) (Scores, error) {
-	if c.Judge.URL != "" && o.Metric == reward.MetricJudge {
-		j, err := judge.Open(ctx, c.Judge, wire.Remote(&c, nil))
-		if err != nil {
-			return Scores{}, err
-		}
-		defer j.Close()
-		j.FailFast = true
-		o.Judge, o.JudgeURL, o.JudgeModel = j.Judge, j.Server.URL(), j.Served.ID
-	}
-	return Score(ctx, dir, o)
 }

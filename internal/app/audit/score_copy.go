@@ -8,14 +8,19 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/jsonl"
+	"github.com/memroll/memroll/internal/platform/safeurl"
+	"github.com/memroll/memroll/internal/platform/settings"
 	"github.com/memroll/memroll/internal/runfolder"
+	"github.com/memroll/memroll/internal/wire"
 	"github.com/memroll/memroll/reward"
 )
 
@@ -26,14 +31,15 @@ type folderCopy struct {
 	dir    string
 }
 
-func startCopy(f *runfolder.Folder, scoring Scoring, o ScoreOptions) (*folderCopy, error) {
+func (r rescorer) startCopy() (*folderCopy, error) {
+	f, o := r.folder, r.ScoreOptions
 	if _, inside := within(f.Dir(), o.Out); inside {
 		return nil, fault.Inputf("--out %s is in the folder being scored, which is never changed; choose one outside it", o.Out)
 	}
 	if entries, err := os.ReadDir(o.Out); len(entries) > 0 || (err != nil && !errors.Is(err, fs.ErrNotExist)) {
 		return nil, fault.Inputf("--out %s is already there; choose a new or empty folder", o.Out)
 	}
-	m, err := rescoredManifest(f, scoring, o)
+	m, err := r.manifest()
 	if err != nil {
 		return nil, damaged(f, err)
 	}
@@ -92,35 +98,73 @@ func (c *folderCopy) abandon() {
 	_ = os.RemoveAll(c.run.Dir())
 }
 
-func rescoredManifest(f *runfolder.Folder, scoring Scoring, o ScoreOptions) (runfolder.Manifest, error) {
-	m, err := f.Manifest()
+// manifest returns that of a run which was sampled under the new rules.
+func (r rescorer) manifest() (runfolder.Manifest, error) {
+	m, err := r.folder.Manifest()
 	if err != nil {
 		return m, err
 	}
-	m.Metadata.Reward, m.Metadata.Advantage = string(scoring.Metric), string(scoring.Advantage)
-	settings := [][2]string{{"reward.metric", m.Metadata.Reward}, {"reward.advantage", m.Metadata.Advantage}}
+	m.Metadata.Reward, m.Metadata.Advantage = string(r.rules.Metric), string(r.rules.Advantage)
+	m.Metadata.Terms, m.Metadata.Credit = string(r.rules.Terms), r.rules.Credit.Label()
+	changes := [][2]string{{"reward.metric", m.Metadata.Reward}, {"reward.advantage", m.Metadata.Advantage}}
 	switch {
-	case o.keepsRewards(scoring.Metric):
-		m.Scoring = f.Scoring()
-	case scoring.Metric == reward.MetricJudge:
-		settings = append(settings, [2]string{"judge.url", o.JudgeURL}, [2]string{"judge.model", o.JudgeModel})
+	case r.keepsScores(r.rules.Metric):
+		m.Scoring = r.folder.Scoring()
+	case r.rules.Metric == reward.MetricJudge:
+		changes = append(changes, [2]string{"judge.url", r.JudgeURL}, [2]string{"judge.model", r.JudgeModel})
 	case m.Pinned["judge.model"] != "": // a run pins the judge only if that gives its rewards
 		m.Pinned["judge.model"] = ""
 	}
-	for _, s := range settings {
+	for _, s := range changes {
 		if _, pinned := m.Pinned[s[0]]; pinned {
 			m.Pinned[s[0]] = s[1]
 		}
 	}
-	m.Config, err = setYAML(m.Config, settings)
+	changes = append(changes, r.pinAdded(&m)...)
+	if r.namesFunction() {
+		if err := r.hooks.ReplaceFunction(&m, r.Config); err != nil {
+			return m, err
+		}
+		// A relative path would be looked for from the folder that the run was begun in.
+		code := r.rules.Function
+		if file, name, ok := settings.SplitCode(code); ok {
+			file, _ = filepath.Abs(file) // it was loaded by that path
+			code = file + ":" + name
+		}
+		changes = append(changes, [2]string{wire.FunctionKey, code}, [2]string{wire.URLKey, safeurl.Public(r.rules.URL)})
+	}
+	m.Config, err = setYAML(m.Config, changes)
 	if err != nil {
-		return m, fmt.Errorf("%s: %w", f.Path(runfolder.ConfigFile), err)
+		return m, fmt.Errorf("%s: %w", r.folder.Path(runfolder.ConfigFile), err)
 	}
 	return m, nil
 }
 
+// pinAdded pins the given settings that came after the first release, such as
+// reward.terms, as a run does, and returns them with their values.
+func (r rescorer) pinAdded(m *runfolder.Manifest) (changes [][2]string) {
+	if m.Pinned == nil {
+		m.Pinned = map[string]string{}
+	}
+	pins := r.Config.RunPins()
+	for _, key := range config.Added() {
+		if !strings.HasPrefix(key, "reward.") || !slices.Contains(r.Given, key) {
+			continue
+		}
+		delete(m.Pinned, key)
+		if pin, ok := pins[key]; ok {
+			m.Pinned[key] = pin
+		}
+		if !slices.Contains(m.AddedSettings, key) {
+			m.AddedSettings = append(slices.Clone(m.AddedSettings), key)
+		}
+		changes = append(changes, [2]string{key, r.Config.Values(key)[key]})
+	}
+	return changes
+}
+
 // setYAML sets dotted keys to strings, and keeps all else, unknown keys too.
-func setYAML(text []byte, settings [][2]string) ([]byte, error) {
+func setYAML(text []byte, changes [][2]string) ([]byte, error) {
 	var doc yaml.Node
 	if err := yaml.Unmarshal(text, &doc); err != nil {
 		return nil, err
@@ -129,7 +173,7 @@ func setYAML(text []byte, settings [][2]string) ([]byte, error) {
 	if len(doc.Content) > 0 {
 		root = doc.Content[0]
 	}
-	for _, s := range settings {
+	for _, s := range changes {
 		node := root
 		for key := range strings.SplitSeq(s[0], ".") {
 			if node.Kind != yaml.MappingNode {

@@ -73,6 +73,9 @@ type verifier struct {
 	next  int
 	blind bool
 
+	// noStepRewards says that those of some environment are not stored.
+	noStepRewards bool
+
 	groupSize int
 	groupIDs  map[string]bool
 	// firstSeeds maps the seed of a group's first step to the group's id.
@@ -304,6 +307,15 @@ func (v *verifier) addNotes() {
 	}
 	if m.Reward == "judge" {
 		v.note("a judge gave the rewards, so only their bounds were checked; `grpo score --judge URL` asks one again")
+	}
+	if m.Function != "" {
+		v.note("a function gave the rewards and was not run, so its stored results were taken as they are; name it to `grpo score --set` to run it again")
+	}
+	if m.Environment != "" {
+		v.note("the environment was not run, so its stored step rewards were added up as they are")
+	}
+	if v.noStepRewards {
+		v.note("the environment's step rewards are not stored, so its trajectories' rewards were taken as they are")
 	}
 	if m.API == "chat" {
 		v.note("the run used the chat API, so its batches serve SFT and not GRPO")

@@ -129,7 +129,7 @@ func checkEnds(g trajectory.Group, t task.Task) error {
 
 func (v *verifier) checkRewards(ctx context.Context, g trajectory.Group, t task.Task) error {
 	for i, m := range g.Members {
-		if err := cmp.Or(v.checkScore(ctx, m, t, g.Place), v.checkTerms(m, t)); err != nil {
+		if err := cmp.Or(v.checkScore(ctx, m, t, g.Place), checkMemory(m), v.checkTerms(m, t)); err != nil {
 			return fmt.Errorf("member %d: %w", i, err)
 		}
 	}
@@ -139,7 +139,8 @@ func (v *verifier) checkRewards(ctx context.Context, g trajectory.Group, t task.
 // checkScore can only bound a judge's score: an exact match always counts.
 func (v *verifier) checkScore(ctx context.Context, m trajectory.Trajectory, t task.Task, place int) error {
 	if !task.BuiltIn(t.Env) && m.Details == nil {
-		return nil // what the environment paid for each step is not stored
+		v.noStepRewards = true
+		return nil
 	}
 	scorer := reward.Scorer{Metric: v.reward.Metric, Version: v.folder.Scoring().At(place)}
 	judged := scorer.Metric == reward.MetricJudge && task.BuiltIn(t.Env)
@@ -152,6 +153,8 @@ func (v *verifier) checkScore(ctx context.Context, m trajectory.Trajectory, t ta
 	}
 	check := func(what string, got, want float64) error {
 		switch {
+		case !task.BuiltIn(t.Env) && !near(got, want):
+			return fmt.Errorf("the %s is %v, but its steps' rewards add up to %v", what, got, want)
 		case judged && (got < want-tolerance || got > 1):
 			return fmt.Errorf("the %s is %v, but a judge's lies between its exact match, %v, and 1", what, got, want)
 		case !judged && !near(got, want):
@@ -163,15 +166,36 @@ func (v *verifier) checkScore(ctx context.Context, m trajectory.Trajectory, t ta
 		return check("reward", m.Reward, want.Reward)
 	}
 	err := check("score", m.Details.Score, want.Reward)
+	if judged && m.Details.Scores == nil { // `grpo score` kept a score whose verdicts were not stored
+		return err
+	}
 	for _, q := range t.Questions {
 		err = cmp.Or(err, check("score on question "+q.ID, m.Details.Scores[q.ID], want.Details.Scores[q.ID]))
 	}
 	return err
 }
 
+func checkMemory(m trajectory.Trajectory) error {
+	if m.Details == nil {
+		return nil
+	}
+	want, err := replayEntries(m.Steps)
+	if err == nil && !slices.Equal(m.Details.Memory, want) {
+		return errors.New("its stored memory is not what its actions leave")
+	}
+	return err
+}
+
+// checkTerms takes a function's results as they are stored, and computes all that follows from them.
 func (v *verifier) checkTerms(m trajectory.Trajectory, t task.Task) error {
 	if m.Details == nil {
 		return nil
+	}
+	switch has, due := m.Details.Function != nil, v.folder.Metadata().Function != ""; {
+	case has && !due:
+		return errors.New("it has a function's results, and the run has no function")
+	case due && !has:
+		return errors.New("it lacks the results of the run's function")
 	}
 	want := m
 	want.Reward, want.Details = m.Details.Score, new(*m.Details)
