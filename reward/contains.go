@@ -69,12 +69,12 @@ func commits(q task.Question, gold, prediction string) bool {
 		return false
 	}
 	asides, own := 0, 0
-	for _, part := range parts(clause, thousands.ReplaceAllString(prediction, "$1$2")) {
+	for _, part := range split(clause, prediction) {
 		if len(others(part, known)) == 0 {
 			continue
 		}
 		asides++
-		if slices.ContainsFunc(parts(clause, gold), func(piece string) bool { return occurs(piece, part) }) {
+		if slices.ContainsFunc(split(clause, gold), func(piece string) bool { return occurs(piece, part) }) {
 			own = 1
 		}
 	}
@@ -122,12 +122,17 @@ func formOf(text string) form {
 
 // alike returns the words of text that have a form and are not known.
 func alike(text string, kind form, known []string) (found []string) {
-	for _, item := range parts(listed, thousands.ReplaceAllString(text, "$1$2")) {
+	for _, item := range split(listed, text) {
 		if formOf(item) == kind {
 			found = append(found, others(item, known)...)
 		}
 	}
 	return found
+}
+
+// split is [parts] that leaves a number such as 1,200 whole.
+func split(at *regexp.Regexp, text string) []string {
+	return parts(at, thousands.ReplaceAllString(text, "$1$2"))
 }
 
 func share(a, b []string) bool {

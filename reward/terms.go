@@ -92,6 +92,12 @@ func (Weights) Normalize(text string) (string, error) {
 	return strings.Join(items, ","), err
 }
 
+// Has reports whether a term is switched on.
+func (w Weights) Has(name string) bool {
+	weights, _ := w.byName() // bad weights switch none on
+	return weights[name] != 0
+}
+
 func (w Weights) byName() (map[string]float64, error) {
 	weights := map[string]float64{}
 	if strings.TrimSpace(string(w)) == "" {
