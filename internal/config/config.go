@@ -37,6 +37,7 @@ type Config struct {
 	Rollout  rollout.Settings          `yaml:"rollout"`
 	Train    Train                     `yaml:"train" help:"The loop of grpo train."`
 	Trainer  runfolder.TrainerSettings `yaml:"trainer" help:"Read by memroll-trainer."`
+	Track    Track                     `yaml:"track" help:"The curves of grpo train."`
 	Eval     Eval                      `yaml:"eval"`
 	Systems  systems.Settings          `yaml:"systems" fixed:"eval" help:"The memory systems. Those of crud are under env."`
 	Fleet    Fleet                     `yaml:"fleet" help:"Its token is MEMROLL_FLEET_TOKEN."`

@@ -13,7 +13,7 @@ import pytest
 import memroll_trainer
 from memroll_trainer._cli import main
 
-COMMANDS = ["train", "sft", "serve", "init", "check", "completion"]
+COMMANDS = ["train", "sft", "track", "serve", "init", "check", "completion"]
 
 
 def test_no_module_is_public() -> None:

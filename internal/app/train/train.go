@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/app/sample"
+	"github.com/memroll/memroll/internal/app/track"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/platform/child"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -43,6 +44,9 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 			return Summary{}, err
 		}
 	}
+	if err := track.Check(ctx, c.Track); err != nil {
+		return Summary{}, err
+	}
 	// The servers are touched before the folder is opened, and must be left
 	// alone if another process of this run is using them.
 	if runfolder.InUse(dir) {
@@ -66,6 +70,8 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 			err = context.Cause(ctx)
 		}
 	}()
+	finishTracking := func() {}
+	defer func() { finishTracking() }() // once the GPUs are free
 	engine, err := connect(ctx, fail, c, hooks, dir, log)
 	if err != nil {
 		return Summary{}, err
@@ -95,6 +101,7 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	if err != nil {
 		return Summary{}, err
 	}
+	finishTracking = track.Start(c.Track, sampler.Folder, engine.Spec.Prompts.Tokenizer, log)
 	if err := l.run(ctx); err != nil {
 		return Summary{}, err
 	}

@@ -11,6 +11,7 @@ from memroll_trainer._check import command as check_command
 from memroll_trainer._errors import InputError, RunError, one_line
 from memroll_trainer._init import command as init_command
 from memroll_trainer._serve import command as serve_command
+from memroll_trainer._track import command as track_command
 from memroll_trainer._train import command as train_command
 
 _PROGRAM = "memroll-trainer"
@@ -18,6 +19,7 @@ _PROGRAM = "memroll-trainer"
 _EXAMPLES = {
     "train": f"{_PROGRAM} train runs/first --model Qwen/Qwen3-8B",
     "sft": f"{_PROGRAM} sft --model Qwen/Qwen3-8B --data demos.jsonl --out models/warm",
+    "track": f"{_PROGRAM} track runs/first --wandb my-project",
     "serve": f"{_PROGRAM} serve --model HuggingFaceTB/SmolLM2-135M-Instruct --port 8000",
     "init": f"{_PROGRAM} init --tasks train.jsonl --out models/random",
     "check": f"{_PROGRAM} check --json > check.json",
@@ -57,6 +59,7 @@ def build_parser() -> argparse.ArgumentParser:
     subparsers: argparse._SubParsersAction[argparse.ArgumentParser]
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)  # type: ignore[assignment]
     train_command.register(subparsers)
+    track_command.register(subparsers)
     serve_command.register(subparsers)
     init_command.register(subparsers)
     check_command.register(subparsers)

@@ -217,8 +217,7 @@ def test_a_write_that_finds_no_room_is_named_and_nothing_is_lost(model, run, cap
     assert_identical(optimizer_state(train(run)), optimizer_state(whole))
 
 
-@pytest.mark.parametrize("name", ["trainer.jsonl", "tensorboard/events"])
-def test_metrics_that_find_no_room_are_named(model, run, capsys, monkeypatch, name):
+def no_room_for(name, monkeypatch):
     original = Path.open
 
     def opening(path, mode="r", *arguments, **options):
@@ -227,7 +226,20 @@ def test_metrics_that_find_no_room_are_named(model, run, capsys, monkeypatch, na
         return original(path, mode, *arguments, **options)
 
     monkeypatch.setattr(Path, "open", opening)
-    assert f"cannot write {run / name}" in failure(capsys, make_run(run, model, batches=1))
+
+
+def test_metrics_that_find_no_room_are_named(model, run, capsys, monkeypatch):
+    no_room_for("trainer.jsonl", monkeypatch)
+    assert f"cannot write {run / 'trainer.jsonl'}" in failure(capsys, make_run(run, model, batches=1))
+
+
+def test_curves_that_find_no_room_are_one_warning(model, run, monkeypatch):
+    no_room_for("tensorboard/.events", monkeypatch)
+    train(make_run(run, model, batches=2))
+    assert (run / "checkpoints" / "2").exists()
+    assert (run / "logs" / "trainer.log").read_text().count(
+        f"goes on: cannot write {run / 'tensorboard'}"
+    ) == 1
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")

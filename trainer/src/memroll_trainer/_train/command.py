@@ -1,6 +1,7 @@
 """The `train` and `sft` subcommands: flags and wiring. PyTorch is imported only once they are checked."""
 
 import argparse
+import contextlib
 import json
 from pathlib import Path
 
@@ -59,6 +60,7 @@ def register(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") 
 
 
 def _train(args: argparse.Namespace) -> None:
+    from memroll_trainer._track.follow import feeding_board
     from memroll_trainer._train import launch, settings, status
     from memroll_trainer._train.folder import RunFolder
 
@@ -78,7 +80,8 @@ def _train(args: argparse.Namespace) -> None:
                 report.set_up(ranks.describe())
                 if ranks.leads:
                     print(f"training with {ranks}", flush=True)
-                loop.train(folder, config, ranks, report)
+                with feeding_board(folder) if ranks.leads else contextlib.nullcontext():
+                    loop.train(folder, config, ranks, report)
 
 
 def _sft(args: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""Records each update in trainer.jsonl, TensorBoard and the log, and says when one looks wrong."""
+"""Records each update in trainer.jsonl and the log, and says when one looks wrong."""
 
 import json
 import os
@@ -6,7 +6,6 @@ from pathlib import Path
 
 from memroll_trainer import _disk
 from memroll_trainer._errors import InputError, RunError
-from memroll_trainer._train.board import Board
 from memroll_trainer._train.grpo import NO_SIGNAL, NOT_FINITE, Record
 from memroll_trainer._train.status import log
 
@@ -18,15 +17,15 @@ class Metrics:
 
     def __init__(self, run: Path, published: int) -> None:
         self._path = run / "trainer.jsonl"
-        self._step = self._not_finite = 0
+        self._not_finite = 0
         self._warned: set[str] = set()
         with _disk.writing(self._path), self._path.open("a+b") as file:
             file.seek(0)
             end = 0
-            for line in file:
+            for number, line in enumerate(file, 1):
                 if not line.endswith(b"\n"):
                     break
-                where = f"{self._path}:{self._step + 1}"
+                where = f"{self._path}:{number}"
                 try:
                     record = json.loads(line)
                     _disk.check_format(record["format"], where)
@@ -37,7 +36,6 @@ class Metrics:
                 self._count(record)
                 end += len(line)
             file.truncate(end)
-        self._board = Board(run / "tensorboard", self._step + 1)
 
     def record(self, records: list[Record], incomparable: str) -> None:
         if incomparable and incomparable not in self._warned:
@@ -55,10 +53,6 @@ class Metrics:
                     f"{record['batch']}, and none was applied; check the model, or try precision=fp32"
                 )
             _log(record)
-            figures = {k: v for k, v in record.items() if k not in ("batch", "update", "ranks")}
-            self._board.add(
-                self._step, {f"trainer/{k}": v for k, v in figures.items() if type(v) in (int, float)}
-            )
         with _disk.writing(self._path), self._path.open("a", encoding="utf-8") as file:
             file.write(
                 "".join(
@@ -70,7 +64,6 @@ class Metrics:
             os.fsync(file.fileno())
 
     def _count(self, record: Record) -> None:
-        self._step += 1
         if record.get("skipped") != NO_SIGNAL:
             self._not_finite = self._not_finite + 1 if record.get("skipped") == NOT_FINITE else 0
 

@@ -101,7 +101,7 @@ _Loader.add_implicit_resolver(
 
 def load(path: Path | None, overrides: Sequence[str]) -> Config:
     """Reads the file, if it exists, and applies `key=value` overrides in order."""
-    document = _read(path) if path is not None and path.exists() else {}
+    document = read_yaml(path) if path is not None and path.exists() else {}
     values = {}
     for key, value in _section(document, "trainer", path).items():
         values[key] = _checked(str(key), value, f"{path}: trainer.")
@@ -133,7 +133,7 @@ def _split(override: str) -> tuple[str, str]:
     return key.strip().removeprefix("trainer."), value
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path) -> dict[str, Any]:
     try:
         document = yaml.load(path.read_bytes(), _Loader)
     except yaml.MarkedYAMLError as error:

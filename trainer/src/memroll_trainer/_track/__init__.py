@@ -1,0 +1,1 @@
+"""Feeds TensorBoard and Weights & Biases from a run folder's files. It never imports PyTorch."""
