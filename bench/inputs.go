@@ -33,10 +33,12 @@ type taskFile struct {
 	tasks, documents, questions int
 	// copies repeats the tasks under further ids.
 	copies int
+	// given is the path of one that is not built.
+	given string
 }
 
 func (b *bench) build(f taskFile) (string, error) {
-	path := filepath.Join(b.scratch, fmt.Sprintf("tasks-%d-%d-%d-%d.jsonl", f.tasks, f.documents, f.questions, f.copies))
+	path := cmp.Or(f.given, filepath.Join(b.scratch, fmt.Sprintf("tasks-%d-%d-%d-%d.jsonl", f.tasks, f.documents, f.questions, f.copies)))
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}

@@ -18,6 +18,8 @@ var rows = []row{
 	{"cpu", cpuRow}, {"profile", profileRow}, {"flat", flatRow}, {"wall", wallRow}, {"busy", busyRow}, {"loop", loopRow},
 	{"prefill", prefillRow}, {"real-prefill", realPrefillRow}, {"embedding", embeddingRow},
 	{"memory", memoryRow}, {"documents", documentsRow}, {"trainer", trainerRow},
+	// This comes last, as it raises the peak memory that later clients would inherit.
+	{"hooks", hooksRow},
 }
 
 func rowNames() (names []string) {

@@ -42,6 +42,8 @@ type scenario struct {
 	settings         []string
 	// beside runs while the client does, with its folder.
 	beside func(ctx context.Context, dir string) error
+	// after reads that folder when the client has ended.
+	after func(dir string) error
 }
 
 type result struct {
@@ -110,6 +112,9 @@ func (b *bench) play(s scenario) (r result, err error) {
 	r.wall = time.Since(r.began)
 	cancel(nil)
 	beside.Wait()
+	if err == nil && s.after != nil {
+		err = s.after(dir)
+	}
 	if err != nil {
 		return r, err
 	}
