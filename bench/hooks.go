@@ -68,13 +68,13 @@ func (b *bench) games(fields, name string) scenario {
 	const groups = hooksInFlight / workload.GroupSize
 	var lines strings.Builder
 	for i := range groups {
-		fmt.Fprintf(&lines, "{\"id\": \"g%d\", \"moves\": 3%s}\n", i, fields)
+		fmt.Fprintf(&lines, "{\"id\": \"g%d\", \"moves\": 2%s}\n", i, fields)
 	}
 	file := filepath.Join(b.scratch, name+".jsonl")
 	b.failed(os.WriteFile(file, []byte(lines.String()), 0o666))
 	return scenario{
 		name: name, tasks: taskFile{given: file}, groups: groups, inFlight: hooksInFlight,
-		servers:  servers(workload.Options{Median: 200 * time.Millisecond}),
+		servers:  servers(workload.Options{Median: 2 * time.Second}),
 		settings: []string{"reward.function=" + rewardHook, "env.module=" + gameHook, "env.extra_answer_tries=0"},
 	}
 }
@@ -137,7 +137,7 @@ func (b *bench) waitBeside() (slowestQuick, allWaiting time.Duration) {
 	}
 	defer f.Close()
 	call := func(task string) error {
-		_, err := f.Reward(b.ctx, "", fmt.Appendf(nil, `{"task": %s, "score": 1, "memory": []}`, task))
+		_, err := f.Reward(b.ctx, python.Argument{Task: []byte(task), Rest: []byte(`{"score": 1, "memory": []}`)})
 		return err
 	}
 	var waiting errgroup.Group

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/memroll/memroll/internal/hooks/python"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -89,10 +90,10 @@ type action struct {
 }
 
 // Argument returns the JSON that a function gets for an attempt at t.
-func (t *Task) Argument(a Attempt) ([]byte, error) {
+func (t *Task) Argument(a Attempt) (python.Argument, error) {
 	encoded, err := t.json()
 	if err != nil {
-		return nil, err
+		return python.Argument{}, err
 	}
 	d := a.Details
 	arg := argument{
@@ -103,11 +104,7 @@ func (t *Task) Argument(a Attempt) ([]byte, error) {
 		arg.Steps[i] = t.step(a, i)
 	}
 	rest, err := json.Marshal(arg)
-	if err != nil {
-		return nil, err
-	}
-	// As a json.RawMessage the task would be scanned again for each trajectory.
-	return slices.Concat([]byte(`{"task":`), encoded, []byte(","), rest[1:]), nil
+	return python.Argument{TaskID: t.id, Task: encoded, Rest: rest}, err
 }
 
 func (t *Task) step(a Attempt, index int) step {

@@ -12,7 +12,7 @@ import (
 // Function is a user's reward: in Python, on a server, or on a fleet's coordinator.
 type Function interface {
 	// Reward is [python.Function.Reward].
-	Reward(ctx context.Context, taskID string, trajectory []byte) (json.RawMessage, error)
+	Reward(ctx context.Context, a python.Argument) (json.RawMessage, error)
 }
 
 // Class is a user's environment: in Python, or on a fleet's coordinator.

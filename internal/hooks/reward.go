@@ -30,7 +30,7 @@ func (t *Task) Reward(ctx context.Context, f Function, s reward.Settings, a Atte
 	if err != nil {
 		return err
 	}
-	result, err := f.Reward(ctx, t.id, argument)
+	result, err := f.Reward(ctx, argument)
 	if err != nil {
 		return RewardError{err}
 	}

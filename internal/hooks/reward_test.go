@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/memroll/memroll/internal/hooks"
+	"github.com/memroll/memroll/internal/hooks/python"
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -25,7 +26,7 @@ import (
 // returns is a function with one result.
 type returns string
 
-func (r returns) Reward(context.Context, string, []byte) (json.RawMessage, error) {
+func (r returns) Reward(context.Context, python.Argument) (json.RawMessage, error) {
 	return []byte(r), nil
 }
 
@@ -70,7 +71,8 @@ func TestOnlyTrainableNumbersUnderPlainNamesBecomeAReward(t *testing.T) {
 func TestNoListOrDictIsNull(t *testing.T) {
 	web := task.Task{ID: "w", Env: task.Web, Questions: []task.Question{{ID: "q", Unanswerable: true}}}
 	m := trajectory.Trajectory{Steps: make([]trajectory.Step, 1), Details: &trajectory.Details{}}
-	argument, err := hooks.NewTask(web).Argument(hooks.Attempt{Trajectory: &m})
+	parts, err := hooks.NewTask(web).Argument(hooks.Attempt{Trajectory: &m})
+	argument := parts.JSON()
 	for _, want := range []string{`"documents":[]`, `"answers":[]`, `"actions":[]`, `"retrieved":[]`, `"predictions":{}`, `"memory":[]`} {
 		if err != nil || !json.Valid(argument) || !strings.Contains(string(argument), want) {
 			t.Errorf("want %s in %s, %v", want, argument, err)
@@ -105,7 +107,7 @@ func TestAServerGetsItsExactAddressAndOnlyItsOwnKey(t *testing.T) {
 			}
 			fmt.Fprint(w, r.RequestURI, key)
 		})
-		_, err := s.Reward(ctx, "t", []byte("{}"))
+		_, err := s.Reward(ctx, python.Argument{Rest: []byte("{}")})
 		if text := fmt.Sprint(err); err == nil || strings.Contains(text, "hunter2") || strings.Contains(text, "s3cret") || strings.Contains(text, "its-own") {
 			t.Errorf("the error is %v", err)
 		}
@@ -115,18 +117,18 @@ func TestAServerGetsItsExactAddressAndOnlyItsOwnKey(t *testing.T) {
 func TestAServersOutageIsWaitedOutAndItsFailureOnOneTrajectoryIsNot(t *testing.T) {
 	var down atomic.Int32
 	s, ctx := serve(t, "", time.Minute, func(w http.ResponseWriter, r *http.Request) {
-		if body, _ := io.ReadAll(r.Body); down.Add(-1) >= 0 || string(body) == "bad" {
+		if body, _ := io.ReadAll(r.Body); down.Add(-1) >= 0 || strings.Contains(string(body), "bad") {
 			w.WriteHeader(http.StatusInternalServerError)
 		}
 		fmt.Fprint(w, 1)
 	})
 	for _, failures := range []int32{0, 4} { // a call's attempts, and the first probe
 		down.Store(failures)
-		if result, err := s.Reward(ctx, "t", []byte("good")); string(result) != "1" {
+		if result, err := s.Reward(ctx, python.Argument{Rest: []byte("good")}); string(result) != "1" {
 			t.Errorf("after %d failures: %s, %v", failures, result, err)
 		}
 	}
-	if result, err := s.Reward(ctx, "t", []byte("bad")); !fault.IsTransient(err) {
+	if result, err := s.Reward(ctx, python.Argument{Rest: []byte("bad")}); !fault.IsTransient(err) {
 		t.Errorf("%s, %v", result, err)
 	}
 }
@@ -137,7 +139,7 @@ func TestAServerThatHangsCostsItsTask(t *testing.T) {
 		<-r.Context().Done()
 	})
 	s.FailFast = true // or its probe would hang too, which is an outage
-	if _, err := s.Reward(ctx, "t", []byte("{}")); !fault.IsIsolated(err) || !strings.Contains(err.Error(), "no reply within 20ms") {
+	if _, err := s.Reward(ctx, python.Argument{Rest: []byte("{}")}); !fault.IsIsolated(err) || !strings.Contains(err.Error(), "no reply within 20ms") {
 		t.Error(err)
 	}
 }

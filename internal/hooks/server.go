@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/memroll/memroll/internal/hooks/python"
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -62,7 +63,8 @@ func (s *Server) probe(ctx context.Context) error {
 }
 
 // Reward is [Function.Reward].
-func (s *Server) Reward(ctx context.Context, _ string, trajectory []byte) (result json.RawMessage, err error) {
+func (s *Server) Reward(ctx context.Context, a python.Argument) (result json.RawMessage, err error) {
+	trajectory := a.JSON()
 	var took time.Duration
 	err = s.Do(ctx, func() (err error) {
 		began := time.Now()

@@ -58,6 +58,7 @@ type (
 		TaskID    string
 		// Instance is the number of the call that made it.
 		Instance int64
+		Task     []byte
 		Body     []byte
 	}
 	reply struct {

@@ -30,8 +30,8 @@ func (r relay) Open(ctx context.Context, url string) (env.Page, error) {
 	return got.Page, err
 }
 
-func (r relay) Reward(ctx context.Context, taskID string, trajectory []byte) (json.RawMessage, error) {
-	got, err := r.call(ctx, request{Operation: rewardCall, TaskID: taskID, Body: trajectory})
+func (r relay) Reward(ctx context.Context, a python.Argument) (json.RawMessage, error) {
+	got, err := r.call(ctx, request{Operation: rewardCall, TaskID: a.TaskID, Task: a.Task, Body: a.Rest})
 	return got.Reward, err
 }
 
@@ -46,7 +46,7 @@ func (c relayedClass) About() python.About { return c.about }
 
 func (c relayedClass) Reset(ctx context.Context, taskID string, task []byte) (python.Instance, string, error) {
 	number := c.relay.calls.begin()
-	got, err := c.relay.ask(ctx, number, request{Operation: resetCall, TaskID: taskID, Body: task})
+	got, err := c.relay.ask(ctx, number, request{Operation: resetCall, TaskID: taskID, Task: task})
 	if err != nil {
 		c.relay.calls.end(number)
 		return nil, "", err

@@ -118,11 +118,11 @@ func (c *Coordinator) perform(ctx context.Context, k *call, q request) (r reply,
 	case q.Operation == openCall && c.Web != nil:
 		r.Page, err = c.Web.Open(ctx, string(q.Body))
 	case q.Operation == rewardCall && hooks.Function != nil:
-		r.Reward, err = hooks.Function.Reward(ctx, q.TaskID, q.Body)
+		r.Reward, err = hooks.Function.Reward(ctx, python.Argument{TaskID: q.TaskID, Task: q.Task, Rest: q.Body})
 	case q.Operation == resetCall && hooks.Class != nil:
 		k.mu.Lock()
 		defer k.mu.Unlock()
-		k.instance, r.Outcome.Observation, err = hooks.Class.Reset(ctx, q.TaskID, q.Body)
+		k.instance, r.Outcome.Observation, err = hooks.Class.Reset(ctx, q.TaskID, q.Task)
 	case q.Operation == stepCall:
 		r.Outcome, err = c.resetOf(q).step(ctx, string(q.Body))
 	case q.Operation == closeCall:

@@ -2,6 +2,7 @@ package python
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	_ "embed"
 	"encoding/json"
@@ -10,6 +11,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -28,12 +30,17 @@ const bootstrap = `import os, sys; sys.path[:] = filter(None, sys.path); exec(co
 // grace is how long a process may take to end, or to report a call that is overdue.
 const grace = 5 * time.Second
 
+// keptTasks is how many a process keeps for further rewards: the groups of 2,048 trajectories.
+const keptTasks = 128
+
 // request is one message of the protocol that runner.py describes.
 type request struct {
 	id        int
 	operation string
-	instance  int64
+	key       int64
 	body      []byte
+	// task goes with a reward. The process is sent it only if it lacks it.
+	task []byte
 }
 
 type reply struct {
@@ -116,12 +123,26 @@ func (p *process) write(life context.Context, stdin io.WriteCloser) {
 		}
 	})
 	w := bufio.NewWriterSize(stdin, 64<<10)
+	put := func(r request) {
+		// An error here means that the process has died, which its callers learn anyway.
+		_, _ = fmt.Fprintf(w, "%d %s %d %d\n", r.id, r.operation, r.key, len(r.body))
+		_, _ = w.Write(r.body)
+	}
+	var tasks [keptTasks][]byte
+	oldest := 0
 	for life.Err() == nil || len(p.requests) > 0 {
 		select {
 		case r := <-p.requests:
-			// An error here means that the process has died, which its callers learn anyway.
-			_, _ = fmt.Fprintf(w, "%d %s %d %d\n", r.id, r.operation, r.instance, len(r.body))
-			_, _ = w.Write(r.body)
+			if r.task != nil {
+				i := slices.IndexFunc(tasks[:], func(sent []byte) bool { return bytes.Equal(sent, r.task) })
+				if i < 0 {
+					i, oldest = oldest, (oldest+1)%keptTasks
+					tasks[i] = r.task
+					put(request{operation: "task", key: int64(i), body: r.task})
+				}
+				r.key = int64(i)
+			}
+			put(r)
 			if len(p.requests) == 0 {
 				_ = w.Flush()
 			}

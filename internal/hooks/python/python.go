@@ -7,6 +7,7 @@
 package python
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -15,6 +16,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -40,16 +42,28 @@ func LoadFunction(ctx context.Context, target string, s Settings, log *slog.Logg
 	return &Function{h}, nil
 }
 
-// Reward calls the function on the JSON of a trajectory of the task with that id.
-// The result is a finite number, or an object of them.
-func (f *Function) Reward(ctx context.Context, taskID string, trajectory []byte) (result json.RawMessage, err error) {
+// Argument is the JSON of a trajectory. Its task stands apart, as a whole group shares that.
+type Argument struct {
+	TaskID string
+	Task   []byte
+	// Rest is an object with the other keys.
+	Rest []byte
+}
+
+// JSON returns the whole object.
+func (a Argument) JSON() []byte {
+	return slices.Concat([]byte(`{"task":`), a.Task, []byte(","), bytes.TrimPrefix(a.Rest, []byte("{")))
+}
+
+// Reward calls the function. The result is a finite number, or an object of them.
+func (f *Function) Reward(ctx context.Context, a Argument) (result json.RawMessage, err error) {
 	for again := true; again; again = isLost(err) {
 		var p *process
-		p, err = f.acquire(ctx, taskID)
+		p, err = f.acquire(ctx, a.TaskID)
 		if err != nil {
 			return nil, err
 		}
-		err = f.call(ctx, p, taskID, request{operation: "reward", body: trajectory}, &result)
+		err = f.call(ctx, p, a.TaskID, request{operation: "reward", task: a.Task, body: a.Rest}, &result)
 		f.release(p)
 	}
 	return result, err
@@ -138,12 +152,12 @@ func (i *instance) Close() error {
 	}
 	now, cancel := context.WithCancel(context.Background())
 	cancel()
-	i.process.send(now, request{operation: "close", instance: i.id, body: []byte("null")})
+	i.process.send(now, request{operation: "close", key: i.id, body: []byte("null")})
 	return nil
 }
 
 func (i *instance) call(ctx context.Context, operation string, body []byte, result any) error {
-	err := i.class.call(ctx, i.process, i.taskID, request{operation: operation, instance: i.id, body: body}, result)
+	err := i.class.call(ctx, i.process, i.taskID, request{operation: operation, key: i.id, body: body}, result)
 	i.failed = i.failed || err != nil
 	return err
 }

@@ -46,11 +46,16 @@ func class(t *testing.T, source string) *python.Class {
 	return c
 }
 
-func wantReward(t *testing.T, f *python.Function, task, argument, want string) {
+// argument has x as its task, which is all that these functions look at.
+func argument(taskID, x string) python.Argument {
+	return python.Argument{TaskID: taskID, Task: []byte(x), Rest: []byte("{}")}
+}
+
+func wantReward(t *testing.T, f *python.Function, task, x, want string) {
 	t.Helper()
-	got, err := f.Reward(t.Context(), task, []byte(argument))
+	got, err := f.Reward(t.Context(), argument(task, x))
 	if string(got) != want || err != nil {
-		t.Errorf("the reward of %s is %s, %v; want %s", argument, got, err, want)
+		t.Errorf("the reward of %s is %s, %v; want %s", x, got, err, want)
 	}
 }
 
@@ -68,7 +73,7 @@ func wantFailure(t *testing.T, err error, kind fault.Kind, parts ...string) {
 
 func TestOnlyFiniteNumbersAreRewards(t *testing.T) {
 	t.Parallel()
-	f := function(t, target(t, "import sys, fractions, asyncio\ndef f(code):\n    return eval(code)\n", "f"), patient)
+	f := function(t, target(t, "import sys, fractions, asyncio\ndef f(code):\n    return eval(code['task'])\n", "f"), patient)
 	for code, want := range map[string]string{
 		"0.1 + 0.2": "0.30000000000000004", "1 == 1": "1.0", "fractions.Fraction(1, 4)": "0.25",
 		"dict(a=1, b=-0.5)": `{"a": 1.0, "b": -0.5}`, "asyncio.sleep(0, 3)": "3.0",
@@ -79,15 +84,26 @@ func TestOnlyFiniteNumbersAreRewards(t *testing.T) {
 		"float('nan')": "nan", "dict(a=float('inf'))": "for 'a' the value inf", "None": "None (NoneType)", "'1'": "'1' (str)",
 		"[1]": "(list)", "{1: 1}": "the name 1", "dict(a='1')": "(str)", "10**400": "(int)", "1j": "(complex)",
 	} {
-		_, err := f.Reward(t.Context(), "t", []byte(strconv.Quote(code)))
+		_, err := f.Reward(t.Context(), argument("t", strconv.Quote(code)))
 		wantFailure(t, err, fault.Isolated, "hook.py:f returned", want, "line 2, in f")
 	}
 	for code, want := range map[string]string{
 		"1/0": "ZeroDivisionError", "next(iter([]))": "StopIteration", "sys.exit(0)": "SystemExit", "input()": "EOFError",
 	} {
-		_, err := f.Reward(t.Context(), "t", []byte(strconv.Quote(code)))
-		wantFailure(t, err, fault.Transient, "hook.py:f raised "+want, "Traceback", "return eval(code)")
+		_, err := f.Reward(t.Context(), argument("t", strconv.Quote(code)))
+		wantFailure(t, err, fault.Transient, "hook.py:f raised "+want, "Traceback", "return eval(code[")
 	}
+}
+
+func TestEachCallGetsItsOwnCopyOfTheRightTask(t *testing.T) {
+	t.Parallel()
+	f := function(t, target(t, "def f(x):\n    return x['task']['n'].pop()\n", "f"), patient)
+	var calls sync.WaitGroup
+	for i := range 1000 {
+		n := i / 2 % 200 // more tasks than a process keeps, all with one id
+		calls.Go(func() { wantReward(t, f, "t", fmt.Sprintf(`{"n": [%d]}`, n), fmt.Sprint(n, ".0")) })
+	}
+	calls.Wait()
 }
 
 func TestPrintsAreLoggedAndNeverReplies(t *testing.T) {
@@ -110,12 +126,12 @@ func TestCallsWaitSideBySide(t *testing.T) {
 everyone, begun = threading.Barrier(300), []
 def plain(x):
     everyone.wait()
-    return x
+    return x["task"]
 async def waiting(x):
     begun.append(x)
     while len(begun) < 300:
         await asyncio.sleep(0.01)
-    return x
+    return x["task"]
 `, "")
 	for _, name := range []string{"plain", "waiting"} {
 		f := function(t, hook+name, patient)
@@ -130,15 +146,15 @@ async def waiting(x):
 func TestAHangShowsWhereAndSparesLaterCalls(t *testing.T) {
 	t.Parallel()
 	for name, source := range map[string]string{
-		"sleeping":          "import time\ndef f(x):\n    if x: time.sleep(999)\n    return 1\n",
-		"awaiting":          "import asyncio\nasync def f(x):\n    if x: await asyncio.sleep(999)\n    return 1\n",
-		"blocking the loop": "import time\nasync def f(x):\n    if x: time.sleep(999)\n    return 1\n",
-		"holding the GIL":   "import ctypes\ndef f(x):\n    if x: ctypes.PyDLL(None).sleep(999)\n    return 1\n",
+		"sleeping":          "import time\ndef f(x):\n    if x['task']: time.sleep(999)\n    return 1\n",
+		"awaiting":          "import asyncio\nasync def f(x):\n    if x['task']: await asyncio.sleep(999)\n    return 1\n",
+		"blocking the loop": "import time\nasync def f(x):\n    if x['task']: time.sleep(999)\n    return 1\n",
+		"holding the GIL":   "import ctypes\ndef f(x):\n    if x['task']: ctypes.PyDLL(None).sleep(999)\n    return 1\n",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := function(t, target(t, source, "f"), python.Settings{Timeout: 2 * time.Second, Processes: 1})
-			_, err := f.Reward(t.Context(), "bad", []byte("1"))
+			_, err := f.Reward(t.Context(), argument("bad", "1"))
 			wantFailure(t, err, fault.Isolated, "hook.py:f did not return within hooks.timeout, 2s", `hook.py", line 3`)
 			wantReward(t, f, "good", "0", "1.0")
 		})
@@ -154,17 +170,17 @@ func TestACrashFailsOnlyItsOwnTask(t *testing.T) {
 		f := function(t, target(t, `import ctypes, os, threading, time
 def f(x):
     if first: everyone.wait()
-    if x == 0:
+    if x["task"] == 0:
         `+crash+`
     if first: time.sleep(999)
-    return x
+    return x["task"]
 everyone, first = threading.Barrier(3), not os.path.exists(__file__ + ".seen")
 open(__file__ + ".seen", "w").close()
 `, "f"), patient)
 		var calls sync.WaitGroup
 		calls.Go(func() { wantReward(t, f, "a", "1", "1.0") })
 		calls.Go(func() { wantReward(t, f, "b", "2", "2.0") })
-		_, err := f.Reward(t.Context(), "bad", []byte("0"))
+		_, err := f.Reward(t.Context(), argument("bad", "0"))
 		calls.Wait()
 		wantFailure(t, err, fault.Isolated, "hook.py:f ended its Python process", want)
 	}
@@ -173,7 +189,7 @@ open(__file__ + ".seen", "w").close()
 func TestTheDigestCoversTheCodeThatRuns(t *testing.T) {
 	t.Parallel()
 	sources := files{
-		"hook.py":         "import os\ndef f(crash):\n    if crash: os._exit(1)\n    from lib import rules\n    return rules.PAY\ng = f\n",
+		"hook.py":         "import os\ndef f(crash):\n    if crash['task']: os._exit(1)\n    from lib import rules\n    return rules.PAY\ng = f\n",
 		"lib/__init__.py": "", "lib/rules.py": "from .rates import PAY\n", "lib/rates.py": "PAY = 1\n", "unused.py": "",
 	}
 	dir := testenv.Folder(t, sources)
@@ -192,7 +208,7 @@ func TestTheDigestCoversTheCodeThatRuns(t *testing.T) {
 	}
 	wantReward(t, edited, "t", "0", "2.0")
 	wantReward(t, f, "t", "0", "1.0")
-	_, err := f.Reward(t.Context(), "bad", []byte("1"))
+	_, err := f.Reward(t.Context(), argument("bad", "1"))
 	wantFailure(t, err, fault.Isolated)
 	wantReward(t, f, "t", "0", "1.0") // in a process that started after the edit
 }
@@ -290,7 +306,7 @@ func TestCancellingACallCancelsItsCoroutine(t *testing.T) {
 	f := function(t, target(t, `import asyncio
 state = []
 async def f(x):
-    if isinstance(x, int):
+    if isinstance(x := x["task"], int):
         while len(state) < x: await asyncio.sleep(0.01)
         return len(state)
     state.append("begun")
@@ -299,7 +315,7 @@ async def f(x):
 `, "f"), patient)
 	ctx, cancel := context.WithCancel(t.Context())
 	failed := make(chan error)
-	go func() { _, err := f.Reward(ctx, "t", []byte(`"wait"`)); failed <- err }()
+	go func() { _, err := f.Reward(ctx, argument("t", `"wait"`)); failed <- err }()
 	wantReward(t, f, "t", "1", "1.0")
 	cancel()
 	if err := <-failed; !errors.Is(err, context.Canceled) {
@@ -312,7 +328,7 @@ func TestCloseEndsWhatTheHookStarted(t *testing.T) {
 	t.Parallel()
 	fifo := filepath.Join(t.TempDir(), "fifo")
 	testenv.Must(t, syscall.Mkfifo(fifo, 0o600))
-	f := function(t, target(t, "import subprocess\ndef f(path):\n    return bool(subprocess.Popen(['sleep', '9999'], stdout=open(path, 'w')))\n", "f"), patient)
+	f := function(t, target(t, "import subprocess\ndef f(path):\n    return bool(subprocess.Popen(['sleep', '9999'], stdout=open(path['task'], 'w')))\n", "f"), patient)
 	ended := make(chan error)
 	go func() { _, err := os.ReadFile(fifo); ended <- err }() // until its last writer has gone
 	wantReward(t, f, "t", strconv.Quote(fifo), "1.0")

@@ -1,8 +1,9 @@
 """Runs one hook of a user's for memroll, which embeds this file. It needs only Python 3.9 and its library.
 
-A request is the line "ID OPERATION INSTANCE LENGTH" and that many bytes of JSON. The first one loads the
-hook. A reply is a line of JSON with the "id", and a "value" or a "failure". Any other line is a stack that
-faulthandler wrote as the process died. Whatever the hook prints goes to standard error.
+A request is the line "ID OPERATION KEY LENGTH" and that many bytes of JSON. The key is that of an instance,
+or of a task that was sent before. The first request loads the hook. A reply is a line of JSON with the "id",
+and a "value" or a "failure". Any other line is a stack that faulthandler wrote as the process died. Whatever
+the hook prints goes to standard error.
 
 Plain functions run in threads, and async ones on the event loop, so that no call waits for another.
 """
@@ -19,6 +20,7 @@ import importlib.util
 import inspect
 import json
 import linecache
+import marshal
 import math
 import os
 import reprlib
@@ -219,9 +221,10 @@ def describe(module: Any, name: str, is_class: bool) -> dict[str, object]:
 class Call:
     """A request that is being served."""
 
-    def __init__(self) -> None:
+    def __init__(self, key: int, task: bytes) -> None:
+        self.key, self.task = key, task
         self.began = time.monotonic()
-        self.task: asyncio.Task[None] | None = None
+        self.serving: asyncio.Task[None] | None = None
         # Where the user's code is: in a thread, or in an awaitable.
         self.thread: int | None = None
         self.awaited: Any = None
@@ -288,6 +291,8 @@ class Runner:
         self.timeout = 0.0
         self.calls: dict[int, Call] = {}
         self.threads = ThreadPoolExecutor(sys.maxsize)
+        # Each call gets a copy of its task, which marshal makes six times as fast as JSON would.
+        self.tasks: dict[int, bytes] = {}
         # An instance keeps to one thread, as a SQLite connection or a browser must.
         self.instances: dict[int, tuple[Any, ThreadPoolExecutor]] = {}
 
@@ -315,46 +320,49 @@ class Runner:
             return
         period = min(1, self.timeout / 4)
         faulthandler.dump_traceback_later(self.timeout + 2 * period, exit=True, file=self.replies)
-        for key, call in list(self.calls.items()):
+        for ident, call in list(self.calls.items()):
             if time.monotonic() - call.began > self.timeout:
-                del self.calls[key]
-                self.reply(key, failure=HookError("hung", "", call.stack()).reply)
+                del self.calls[ident]
+                self.reply(ident, failure=HookError("hung", "", call.stack()).reply)
         self.loop.call_later(period, self.watch)
 
-    def begin(self, key: int, operation: str, instance: int, body: bytes) -> None:
-        if operation != "cancel":
-            call = self.calls[key] = Call()
-            call.task = self.loop.create_task(self.serve(key, call, operation, instance, body))
-        elif (old := self.calls.get(key)) and old.task and old.awaited:  # a thread cannot be stopped
-            old.task.cancel()
+    def begin(self, ident: int, operation: str, key: int, body: bytes) -> None:
+        if operation == "task":
+            self.tasks[key] = marshal.dumps(json.loads(body))
+        elif operation != "cancel":
+            call = self.calls[ident] = Call(key, self.tasks.get(key, b""))
+            call.serving = self.loop.create_task(self.serve(ident, call, operation, body))
+        elif (old := self.calls.get(ident)) and old.serving and old.awaited:  # a thread cannot be stopped
+            old.serving.cancel()
 
-    async def serve(self, key: int, call: Call, operation: str, instance: int, body: bytes) -> None:
+    async def serve(self, ident: int, call: Call, operation: str, body: bytes) -> None:
         try:
-            fields = {"value": await getattr(self, operation)(call, instance, json.loads(body))}
+            fields = {"value": await getattr(self, operation)(call, json.loads(body))}
         except Exception as error:
             fields = {"failure": (error if isinstance(error, HookError) else raised(error)).reply}
-        if self.calls.pop(key, None):
-            self.reply(key, **fields)
+        if self.calls.pop(ident, None):
+            self.reply(ident, **fields)
 
-    async def reward(self, call: Call, _: int, trajectory: object) -> object:
+    async def reward(self, call: Call, rest: dict[str, object]) -> object:
+        trajectory = {"task": marshal.loads(call.task), **rest}
         return await call.run(self.threads, self.hook, trajectory, check=as_reward)
 
-    async def reset(self, call: Call, key: int, task: object) -> object:
+    async def reset(self, call: Call, task: object) -> object:
         thread = ThreadPoolExecutor(1)
-        self.instances[key] = (None, thread)
+        self.instances[call.key] = (None, thread)
         # An async class may need the running loop as it is made.
         instance = await call.run(None if inspect.iscoroutinefunction(self.hook.reset) else thread, self.hook)
-        if key not in self.instances:  # it was closed meanwhile
+        if call.key not in self.instances:  # it was closed meanwhile
             return None
-        self.instances[key] = (instance, thread)
+        self.instances[call.key] = (instance, thread)
         return await call.run(thread, instance.reset, task, check=as_observation)
 
-    async def step(self, call: Call, key: int, action: object) -> object:
-        instance, thread = self.instances[key]
+    async def step(self, call: Call, action: object) -> object:
+        instance, thread = self.instances[call.key]
         return await call.run(thread, instance.step, action, check=as_outcome)
 
-    async def close(self, call: Call, key: int, _: object) -> None:
-        instance, thread = self.instances.pop(key)
+    async def close(self, call: Call, _: object) -> None:
+        instance, thread = self.instances.pop(call.key)
         try:
             if hasattr(instance, "close"):
                 await call.run(thread, instance.close)
@@ -388,7 +396,7 @@ class Runner:
         asyncio.set_event_loop(self.loop)  # asyncio.run, in the hook's file, unsets it
         self.watch()
         self.loop.run_until_complete(self.ended)
-        tasks = [call.task for call in self.calls.values() if call.task]
+        tasks = [call.serving for call in self.calls.values() if call.serving]
         if tasks:
             self.loop.run_until_complete(asyncio.wait(tasks, timeout=GRACE))
 
