@@ -18,12 +18,13 @@ func reportCommand() *cli.Command {
 		Usage:     "write an HTML report of runs and evaluations, with their trajectories",
 		ArgsUsage: "DIR…",
 		Description: "The report is one file of under 10 MB that needs no network. Several folders are compared.\n" +
-			"A run may still be going.\n\n" +
+			"Runs that differ only in their seed are drawn as one setting, with the mean and the spread. A run may still be going.\n\n" +
 			"Examples:\n  rollout report runs/first\n  rollout report runs/first runs/second evals/tax --out compared.html\n" +
 			"  rollout report runs/first --group g000012",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "out", Usage: "the `FILE` to write (default: report.html in the first folder)"},
 			&cli.StringSliceFlag{Name: "group", Usage: "show this group in place of a sample; repeatable. " + groupUsage},
+			&cli.BoolFlag{Name: "as-seeds", Usage: "take runs for seeds of one setting even if each has its own tasks and starting model"},
 			promptTokenizerFlag(), command.JSONFlag(),
 		},
 		Action: command.Printing(writeReport),
@@ -41,7 +42,7 @@ func writeReport(ctx context.Context, cmd *cli.Command) (command.Result, error) 
 		return nil, fault.Inputf("name the folder of a run or an evaluation, as in: rollout report runs/first")
 	}
 	w, err := report.Write(ctx, report.Options{
-		Dirs: cmd.Args().Slice(), Out: cmd.String("out"), Groups: cmd.StringSlice("group"), Tokenizer: cmd.String("tokenizer"),
+		Dirs: cmd.Args().Slice(), Out: cmd.String("out"), Groups: cmd.StringSlice("group"), Tokenizer: cmd.String("tokenizer"), AsSeeds: cmd.Bool("as-seeds"),
 	})
 	if err != nil {
 		return nil, err

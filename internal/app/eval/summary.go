@@ -248,5 +248,8 @@ func (s Summary) accuracyMetric() reward.Metric {
 
 // ByReward reports whether the tasks were scored by their environments' rewards, and not by answers.
 func (s Summary) ByReward() bool {
-	return slices.ContainsFunc(s.lines(), func(l line) bool { return l.Headline.Metric == byReward })
+	return slices.ContainsFunc(s.lines(), func(l line) bool { return l.Headline.ByReward() })
 }
+
+// ByReward reports whether the score is an environment's reward, and so no share.
+func (h *Headline) ByReward() bool { return h.Metric == byReward }

@@ -55,16 +55,20 @@ func within(x *float64, r *Range, decimals int, scale float64) string {
 
 func percent(x *float64) string { return within(x, nil, 1, 100) }
 
+// Chance writes a p-value.
+func Chance(p float64) string {
+	if p < 0.001 {
+		return "<0.001"
+	}
+	return fmt.Sprintf("%.3f", p)
+}
+
 func (c *Comparison) cells(against string, metric reward.Metric) [][]string {
 	if c == nil || c.P == nil || c.Net == nil || c.NetInterval == nil {
 		return nil
 	}
-	p := fmt.Sprintf("%.3f", *c.P)
-	if *c.P < 0.001 {
-		p = "<0.001"
-	}
 	net := fmt.Sprintf("%+.1f [%+.1f, %+.1f]", *c.Net*100, c.NetInterval[0]*100, c.NetInterval[1]*100)
-	return [][]string{{against, MetricName(metric), fmt.Sprint(c.Paired), percent(c.Benefit), percent(c.Tax), net, p, c.NetSeeds.Each(1, 100)}}
+	return [][]string{{against, MetricName(metric), fmt.Sprint(c.Paired), percent(c.Benefit), percent(c.Tax), net, Chance(*c.P), c.NetSeeds.Each(1, 100)}}
 }
 
 // byLine makes a table with any number of lines for each row and dataset.
@@ -106,19 +110,23 @@ func (s Summary) Tables() (tables []Table) {
 		all = []Table{s.seedsTable(), s.rewardTable(), s.invalidTable(), s.costTable()}
 	}
 	for _, t := range all {
-		if len(t.Cells) < 2 {
-			continue
+		if len(t.Cells) > 1 {
+			tables = append(tables, t.Trimmed())
 		}
-		for column := len(t.Cells[0]) - 1; column > 0; column-- {
-			if !slices.ContainsFunc(t.Cells[1:], func(cells []string) bool { return cells[column] != none }) {
-				for i := range t.Cells {
-					t.Cells[i] = slices.Delete(t.Cells[i], column, column+1)
-				}
-			}
-		}
-		tables = append(tables, t)
 	}
 	return tables
+}
+
+// Trimmed removes the columns with no figure from t, and returns it.
+func (t Table) Trimmed() Table {
+	for column := len(t.Cells[0]) - 1; column > 0; column-- {
+		if !slices.ContainsFunc(t.Cells[1:], func(cells []string) bool { return cells[column] != none }) {
+			for i := range t.Cells {
+				t.Cells[i] = slices.Delete(t.Cells[i], column, column+1)
+			}
+		}
+	}
+	return t
 }
 
 // metrics returns the metrics that have a column, with the datasets' headlines first.

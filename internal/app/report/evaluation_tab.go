@@ -2,8 +2,11 @@ package report
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/memroll/memroll/internal/app/eval"
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
@@ -42,9 +45,6 @@ func evaluationsTab(folders []*folder) tab {
 				t.Notes = append(t.Notes, fmt.Sprintf("%s%s: %s failed, and no score includes them. The last error: %.500s",
 					lead, name, progress.Count(system.Failed, "answer", "answers"), system.LastError))
 			}
-			if s.ByReward() {
-				continue // the charts are of shares, so rewards have only their table
-			}
 			pooled = append(pooled, row{lead + name, s, system, &system.Scores})
 			for _, d := range s.Datasets {
 				if !slices.Contains(datasets, d.Name) {
@@ -63,7 +63,7 @@ func evaluationsTab(folders []*folder) tab {
 		}
 		// These are the tables and notes of summary.md, so that the two cannot differ.
 		for i, own := range s.Tables() {
-			tables = append(tables, table{lead + own.Title, own.Cells, i > 0})
+			tables = append(tables, table{lead + own.Title, own.Cells, i > 0 && (s.Seeds == 0 || i > 1)})
 		}
 		for _, note := range s.Notes() {
 			t.Notes = append(t.Notes, lead+note)
@@ -76,29 +76,38 @@ func evaluationsTab(folders []*folder) tab {
 		scores.Charts = append(scores.Charts, headlineCharts(name, byDataset[name])...)
 	}
 	t.add(scores)
-	t.add(section{Title: "Benefit against tax", Charts: []chart{
-		pairedChart("Against each row's baseline", pooled, func(r row) (string, *eval.Comparison) { return r.system.Baseline, &r.Headline.Comparison }),
-		pairedChart("Against the first checkpoint", pooled, func(r row) (string, *eval.Comparison) { return r.system.Reference, r.Headline.Versus }),
-	}})
+	byReward, byAnswers := lo.FilterReject(pooled, func(r row, _ int) bool { return r.Headline.ByReward() })
+	t.add(section{Title: "Benefit against tax", Charts: pairedCharts(byAnswers)})
+	t.add(section{Title: "Differences in reward", Charts: pairedCharts(byReward)})
 	t.add(section{Title: "Why answers were wrong", Charts: []chart{whyChart(pooled)}})
 	t.add(section{Title: "Tables", Tables: tables})
 	return t
 }
 
 func evaluationTiles(s *eval.Summary) (tiles []tile) {
-	highest, questions, tasks := -1.0, 0, 0
+	highest, questions, tasks := math.Inf(-1), 0, 0
 	for _, name := range s.Order {
-		if h := s.Systems[name].Headline; h.Value != nil && *h.Value > highest && !s.ByReward() {
+		if h := s.Systems[name].Headline; h.Value != nil && *h.Value > highest {
 			highest = *h.Value
 			tiles = []tile{{"Highest score", fmt.Sprintf("%.1f%%", 100*highest), name + ", " + eval.MetricName(h.Metric)}}
+			if h.ByReward() {
+				tiles = []tile{{"Highest reward", fmt.Sprintf("%.3f", highest), name}}
+			}
 		}
 	}
 	for _, d := range s.Datasets {
 		questions, tasks = questions+d.Questions, tasks+d.Tasks
 	}
-	return append(tiles,
-		tile{"Questions", progress.Short(int64(questions)), "in " + progress.Count(tasks, "task", "tasks") + ", played " + strings.TrimPrefix(progress.Count(s.Repeats, "once", "times"), "1 ")},
-		tile{"Rows", fmt.Sprint(len(s.Order)), "on " + progress.Count(len(s.Datasets), "dataset", "datasets")})
+	played := "played " + strings.TrimPrefix(progress.Count(s.Repeats, "once", "times"), "1 ")
+	if s.ByReward() {
+		tiles = append(tiles, tile{"Tasks", progress.Short(int64(tasks)), played})
+	} else {
+		tiles = append(tiles, tile{"Questions", progress.Short(int64(questions)), "in " + progress.Count(tasks, "task", "tasks") + ", " + played})
+	}
+	if s.Seeds > 0 {
+		tiles = append(tiles, tile{"Seeds", fmt.Sprint(s.Seeds), "which change " + s.Methods["seeds"]})
+	}
+	return append(tiles, tile{"Rows", fmt.Sprint(len(s.Order)), "on " + progress.Count(len(s.Datasets), "dataset", "datasets")})
 }
 
 // distinct joins what the rows say, each thing once.
@@ -128,36 +137,86 @@ func headlineCharts(dataset string, rows []row) (charts []chart) {
 				Title: title, Unit: "%", Top: 100, Wide: true, Parts: []key{{metric, 0}}, Whisker: level(rows), Caption: "Intervals are over tasks.",
 			})
 		}
-		charts[at].Bars = append(charts[at].Bars, headlineBar(r.name, r.Headline))
+		c := &charts[at]
+		if r.Headline.ByReward() {
+			c.Unit, c.Top = "mean reward of an episode", 0
+		}
+		if r.Headline.Seeds != nil {
+			c.Caption = "Intervals are over tasks. The ticks are the seeds, and ± is their standard deviation."
+		}
+		c.Bars = append(c.Bars, headlineBar(r))
 	}
 	return charts
 }
 
-func headlineBar(name string, h *eval.Headline) bar {
-	if h.Value == nil {
-		return bar{Name: name, Text: "nothing scored"}
+// format returns how a row's scores are written: shares as percentages, and rewards as they are.
+func (r row) format() (decimals int, scale float64) {
+	if r.Headline.ByReward() {
+		return 3, 1
 	}
-	b := bar{Name: name, Values: []float64{100 * *h.Value}, Text: fmt.Sprintf("%.1f", 100**h.Value)}
+	return 1, 100
+}
+
+func scaled(scale float64, values ...float64) []float64 {
+	return lo.Map(values, func(v float64, _ int) float64 { return scale * v })
+}
+
+func headlineBar(r row) bar {
+	h := r.Headline
+	if h.Value == nil {
+		return bar{Name: r.name, Text: "nothing scored"}
+	}
+	decimals, scale := r.format()
+	b := bar{Name: r.name, Values: scaled(scale, *h.Value)}
+	b.Text = fmt.Sprintf("%.*f", decimals, b.Values[0])
 	if i := h.Interval; i != nil {
-		b.Interval, b.Text = []float64{b.Values[0], 100 * i[0], 100 * i[1]}, fmt.Sprintf("%s [%.1f, %.1f]", b.Text, 100*i[0], 100*i[1])
+		b.Interval = scaled(scale, *h.Value, i[0], i[1])
+		b.Text += fmt.Sprintf(" [%.*f, %.*f]", decimals, b.Interval[1], decimals, b.Interval[2])
+	}
+	if h.Seeds != nil {
+		b.Seeds, b.Text = scaled(scale, h.Seeds.Known()...), h.Seeds.Text(decimals, scale)+", n = "+h.Seeds.Counted(r.summary.Seeds)
 	}
 	return b
 }
 
+func pairedCharts(rows []row) []chart {
+	return []chart{
+		pairedChart("Against each row's baseline", rows, func(r row) (string, *eval.Comparison) { return r.system.Baseline, &r.Headline.Comparison }),
+		pairedChart("Against the first checkpoint", rows, func(r row) (string, *eval.Comparison) { return r.system.Reference, r.Headline.Versus }),
+	}
+}
+
 // pairedChart takes the title if the rows are not all compared with the same one.
+// They are all scored by rewards, or all by answers.
 func pairedChart(title string, rows []row, of func(row) (string, *eval.Comparison)) chart {
 	c := chart{Unit: "% of paired answers", Wide: true, Parts: []key{{"benefit: scored only by this row", 0}, {"tax: scored only by the other", 1}}}
 	var paired []row
 	for _, r := range rows {
-		if _, p := of(r); p != nil && p.Net != nil && p.Benefit != nil && p.Tax != nil && p.NetInterval != nil {
-			i := []float64{100 * *p.Net, 100 * p.NetInterval[0], 100 * p.NetInterval[1]}
-			c.Bars = append(c.Bars, bar{r.name, []float64{100 * *p.Benefit, -100 * *p.Tax}, i, fmt.Sprintf("%+.1f [%+.1f, %+.1f]", i[0], i[1], i[2])})
-			paired = append(paired, r)
+		_, p := of(r)
+		if p == nil || p.Net == nil || p.NetInterval == nil {
+			continue
 		}
+		decimals, scale := r.format()
+		i := scaled(scale, *p.Net, p.NetInterval[0], p.NetInterval[1])
+		b := bar{Name: r.name, Values: i[:1], Interval: i, Text: fmt.Sprintf("%+.*f [%+.*f, %+.*f]", decimals, i[0], decimals, i[1], decimals, i[2])}
+		if p.Benefit != nil && p.Tax != nil {
+			b.Values = scaled(scale, *p.Benefit, -*p.Tax)
+		}
+		if p.NetSeeds != nil {
+			b.Seeds = scaled(scale, p.NetSeeds.Known()...)
+		}
+		c.Bars, paired = append(c.Bars, b), append(paired, r)
 	}
 	against := func(r row) string { name, _ := of(r); return name }
 	c.Title, c.Whisker = "Against "+distinct(paired, against), "net, with its "+level(paired)
 	c.Caption = "Net is benefit minus tax, which is the difference in score. The metric is " + distinct(paired, row.metric) + ", over all datasets."
+	if len(rows) > 0 && rows[0].Headline.ByReward() {
+		c.Unit, c.Whisker, c.Caption = "difference in mean reward", level(paired), "On the same tasks, over all datasets."
+		c.Parts = []key{{c.Unit, 0}}
+	}
+	if slices.ContainsFunc(c.Bars, func(b bar) bool { return b.Seeds != nil }) {
+		c.Caption += " The ticks are the seeds, and the interval is over tasks and seeds."
+	}
 	if slices.ContainsFunc(paired, func(r row) bool { return against(r) != against(paired[0]) }) {
 		c.Title = title
 		for i, r := range paired {

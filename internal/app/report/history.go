@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/samber/lo"
 
 	"github.com/memroll/memroll/internal/app/report/trace"
 	"github.com/memroll/memroll/internal/platform/jsonl"
@@ -24,6 +26,9 @@ type history struct {
 	total       runfolder.Metrics
 	first, last runfolder.Metrics
 	seconds     map[string]float64
+	// terms are the names in its rewards, and scored says that those have a built-in score beside them.
+	terms  map[string]bool
+	scored bool
 	// heldOut has the scores under the latest setup, by version; others counts the rest.
 	heldOut []runfolder.Evaluation
 	others  int
@@ -36,7 +41,7 @@ type history struct {
 }
 
 func readHistory(ctx context.Context, f *folder) (*history, error) {
-	h := &history{folder: f, curves: map[series]*curve{}, seconds: map[string]float64{}}
+	h := &history{folder: f, curves: map[series]*curve{}, seconds: map[string]float64{}, terms: map[string]bool{}}
 	for l, err := range f.run.Metrics() {
 		h.note(err)
 		if err == nil {
@@ -59,6 +64,9 @@ func readHistory(ctx context.Context, f *folder) (*history, error) {
 		h.heldOut = slices.DeleteFunc(h.heldOut, func(e runfolder.Evaluation) bool { return e.Setup != setup })
 		slices.SortStableFunc(h.heldOut, func(a, b runfolder.Evaluation) int { return a.Version - b.Version })
 		h.others = n - len(h.heldOut)
+	}
+	for _, e := range h.heldOut {
+		h.addNames(e.Score, e.Terms)
 	}
 	status, err := runfolder.ReadTrainerStatus(f.dir)
 	h.note(err)
@@ -89,12 +97,30 @@ type series struct {
 	name  string
 }
 
-func (h *history) plot(c *chart, name string, batch int, y float64) {
-	of := series{c, name}
-	if h.curves[of] == nil {
-		h.curves[of] = &curve{peak: name == largest}
+// curve returns a line so far. A term that has not occurred was 0 in every batch.
+func (h *history) curve(c *chart, name string) *curve {
+	if known := h.curves[series{c, name}]; known != nil {
+		return known
 	}
-	h.curves[of].add(float64(batch), y)
+	if c == terms && (h.terms[name] || len(h.terms) <= mostTerms) {
+		return h.curve(rewards, "").zeros()
+	}
+	return &curve{peak: c == staleness && name == largest}
+}
+
+func (h *history) plot(c *chart, name string, batch int, y float64) {
+	line := h.curve(c, name)
+	line.add(float64(batch), y)
+	h.curves[series{c, name}] = line
+}
+
+func (h *history) addNames(score *float64, terms map[string]float64) {
+	h.scored = h.scored || score != nil
+	for _, name := range slices.Sorted(maps.Keys(terms)) {
+		if len(h.terms) <= mostTerms { // one more shows that there are too many
+			h.terms[name] = true
+		}
+	}
 }
 
 func per[A, B int | int64](a A, b B) float64 { return float64(a) / float64(b) }
@@ -108,17 +134,27 @@ func (h *history) addBatch(l runfolder.MetricsLine) {
 	h.total.Merge(m)
 	plot := func(c *chart, name string, y float64) { h.plot(c, name, m.Batch, y) }
 
+	h.addNames(m.Score, m.Terms)
+	for name := range h.terms { // before the reward, whose curve gives a new term its earlier batches
+		plot(terms, name, m.Terms[name])
+	}
 	plot(rewards, "", m.Reward)
+	if m.Score != nil {
+		plot(rewards, builtInScore, *m.Score)
+	}
+	// What did not occur is plotted as 0, or a mean over seeds would pass over it.
+	for _, op := range lo.Union(allOps, lo.Keys(m.Ops)) {
+		plot(operations, string(op), per(m.Ops[op].Outcomes[trajectory.Applied], m.Trajectories))
+	}
 	actions, outcomes := 0, map[trajectory.Outcome]int{}
-	for op, o := range m.Ops {
-		plot(operations, string(op), per(o.Outcomes[trajectory.Applied], m.Trajectories))
+	for _, o := range m.Ops {
 		for outcome, n := range o.Outcomes {
 			actions, outcomes[outcome] = actions+n, outcomes[outcome]+n
 		}
 	}
-	for outcome, n := range outcomes {
+	for _, outcome := range trajectory.Outcomes() {
 		if outcome != trajectory.Applied {
-			plot(refusals, string(outcome), 100*per(n, actions))
+			plot(refusals, string(outcome), 100*per(outcomes[outcome], max(actions, 1)))
 		}
 	}
 	plot(storeSize, "", m.StoreSize)
@@ -176,58 +212,4 @@ func (h *history) addUpdate(u update) {
 	if u.StalenessMean != nil {
 		h.plot(staleness, "mean", u.Batch, *u.StalenessMean)
 	}
-}
-
-// mostPoints bounds a curve, and must be even.
-const mostPoints = 400
-
-// curve keeps any number of points in bounded memory, by joining neighbours.
-type curve struct {
-	// peak keeps the largest of joined values, and not their mean.
-	peak    bool
-	buckets []bucket
-	width   float64 // the points in a full bucket
-}
-
-// bucket has the sums over n points.
-type bucket struct{ n, x, y, peak float64 }
-
-func (a bucket) plus(b bucket) bucket {
-	return bucket{a.n + b.n, a.x + b.x, a.y + b.y, max(a.peak, b.peak)}
-}
-
-// add passes over a value that is not finite, such as a rate of nothing.
-func (c *curve) add(x, y float64) {
-	if math.IsNaN(y) || math.IsInf(y, 0) {
-		return
-	}
-	point := bucket{1, x, y, y}
-	c.width = max(c.width, 1)
-	if last := len(c.buckets) - 1; last >= 0 && c.buckets[last].n < c.width {
-		c.buckets[last] = c.buckets[last].plus(point)
-		return
-	}
-	if len(c.buckets) == mostPoints {
-		for i := range mostPoints / 2 {
-			c.buckets[i] = c.buckets[2*i].plus(c.buckets[2*i+1])
-		}
-		c.buckets, c.width = c.buckets[:mostPoints/2], 2*c.width
-	}
-	c.buckets = append(c.buckets, point)
-}
-
-func (c *curve) points() (points [][]float64) {
-	for _, b := range c.buckets {
-		y := b.y / b.n
-		if c.peak {
-			y = b.peak
-		}
-		points = append(points, []float64{b.x / b.n, y})
-	}
-	return points
-}
-
-// flat reports whether every value is 0.
-func (c *curve) flat() bool {
-	return !slices.ContainsFunc(c.buckets, func(b bucket) bool { return b.y != 0 })
 }

@@ -26,6 +26,8 @@ type page struct {
 	// Groups lists those in the viewer, and Sampled says how they were chosen.
 	Groups  []listing `json:"groups"`
 	Sampled []string  `json:"sampled"`
+
+	seeds comparison
 }
 
 func (p *page) warn(text string) {
@@ -76,6 +78,8 @@ type chart struct {
 	Wide bool    `json:"wide"`
 
 	Lines []line `json:"lines"`
+	// Seeds are drawn thinly, each with the line of its colour, which is their mean.
+	Seeds []line `json:"seeds"`
 	// Parts name the segments of each bar, and Whisker its interval.
 	Parts   []key  `json:"parts"`
 	Whisker string `json:"whisker"`
@@ -102,6 +106,8 @@ type bar struct {
 	// Interval is an estimate and its two ends, if there is one.
 	Interval []float64 `json:"interval"`
 	Text     string    `json:"text"`
+	// Seeds are the values that the estimate is the mean of.
+	Seeds []float64 `json:"seeds"`
 }
 
 type table struct {

@@ -36,6 +36,8 @@ type Options struct {
 	Groups []string
 	// Tokenizer is a folder or hub id, for runs whose own is not at hand.
 	Tokenizer string
+	// AsSeeds takes runs for seeds of one setting even if each has its own tasks and starting model.
+	AsSeeds bool
 }
 
 // Written describes a report.
@@ -45,11 +47,22 @@ type Written struct {
 	Groups int    `json:"groups"`
 	// Warnings name what could not be read. The report lists them too.
 	Warnings []string `json:"warnings"`
+	// Settings are there if some runs are seeds of each other.
+	Settings []Setting `json:"settings,omitempty"`
+
+	seeds comparison
 }
 
-// Text says in one line what was written.
+// Text compares any seeds, and says in a last line what was written.
 func (w Written) Text() string {
-	return fmt.Sprintf("wrote %s (%.1f MB, %s in its viewer)", trace.Visible(w.Out), max(float64(w.Bytes)/1e6, 0.1), progress.Count(w.Groups, "group", "groups"))
+	text := ""
+	if w.Settings != nil {
+		text = w.seeds.table.Text() + "\n"
+	}
+	for _, note := range w.seeds.notes {
+		text += progress.OneLine(note) + "\n"
+	}
+	return text + fmt.Sprintf("wrote %s (%.1f MB, %s in its viewer)", trace.Visible(w.Out), max(float64(w.Bytes)/1e6, 0.1), progress.Count(w.Groups, "group", "groups"))
 }
 
 // Write writes a report, whole or not at all.
@@ -69,7 +82,7 @@ func write(ctx context.Context, o Options, limit int) (Written, error) {
 		return Written{}, err
 	}
 	p := &page{}
-	if err := p.describe(ctx, folders); err != nil {
+	if err := p.describe(ctx, folders, o.AsSeeds); err != nil {
 		return Written{}, err
 	}
 	bare, err := p.html(nil)
@@ -99,11 +112,11 @@ func write(ctx context.Context, o Options, limit int) (Written, error) {
 	if errors.Is(err, fs.ErrPermission) {
 		err = fault.Inputf("%w; name another file with --out", err)
 	}
-	return Written{out, len(text), len(p.Groups), append([]string{}, p.Warnings...)}, err
+	return Written{out, len(text), len(p.Groups), append([]string{}, p.Warnings...), p.seeds.settings, p.seeds}, err
 }
 
 // describe fills in all but the trajectories.
-func (p *page) describe(ctx context.Context, folders []*folder) error {
+func (p *page) describe(ctx context.Context, folders []*folder, asSeeds bool) error {
 	var runs []*history
 	var evaluations []*folder
 	var names []string
@@ -131,8 +144,19 @@ func (p *page) describe(ctx context.Context, folders []*folder) error {
 	} else if len(names) > 3 {
 		p.Title = fmt.Sprintf("%s and %d more", names[0], len(names)-1)
 	}
+	if asSeeds && len(runs) < 2 {
+		return fault.Inputf("--as-seeds needs the folders of at least two runs")
+	}
 	if len(runs) > 0 {
-		p.Tabs = append(p.Tabs, runsTab(runs))
+		settings, hint, err := groupSeeds(runs, asSeeds)
+		if err != nil {
+			return err
+		}
+		p.seeds = compareSeeds(settings)
+		if hint != "" {
+			p.seeds.notes = append(p.seeds.notes, hint)
+		}
+		p.Tabs = append(p.Tabs, runsTab(settings, p.seeds))
 	}
 	if len(evaluations) > 0 {
 		p.Tabs = append(p.Tabs, evaluationsTab(evaluations))

@@ -5,8 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/platform/timeuse"
-	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/trajectory"
 )
 
@@ -16,6 +17,7 @@ const largest = "largest"
 // The charts that are drawn from a run's curves.
 var (
 	rewards     = &chart{Title: "Reward", Unit: "mean reward", Top: 1, Caption: "Over the trajectories of each batch."}
+	terms       = &chart{Title: "Term", Unit: "mean reward", Caption: "Its part in the reward of each batch."}
 	operations  = &chart{Title: "Operations", Unit: "actions per trajectory", Wide: true, Caption: "How often each operation was applied."}
 	storeSize   = &chart{Title: "Store size", Unit: "entries", Caption: "At the end of a trajectory, on average."}
 	refusals    = &chart{Title: "Refused actions", Unit: "% of actions", Caption: "By the reason for refusing them."}
@@ -32,13 +34,15 @@ var (
 	batchTime   = &chart{Title: "Time for a batch", Unit: "seconds", Caption: "What was waited for. “us” is start-up and writing files."}
 )
 
+var allOps = slices.Concat(trajectory.Ops(), trajectory.WebOps(), []trajectory.Op{trajectory.Act})
+
 // ordered sorts names for a legend. Operations and parts of the time keep their
 // places, and so their colours, whichever of them occur.
 func ordered(c *chart, names []string) (keys []key) {
 	var known []string
 	switch c {
 	case operations:
-		for _, op := range append(trajectory.Ops(), trajectory.WebOps()...) {
+		for _, op := range allOps {
 			known = append(known, string(op))
 		}
 	case batchTime:
@@ -72,69 +76,65 @@ func lineNames(runs []*history, c *chart) (names []string) {
 	return names
 }
 
-// draw gives the charts their lines. With several runs each is a line, so a
-// chart of several lines becomes one chart for each.
-func draw(runs []*history, charts ...*chart) (drawn []chart) {
+func runsOf(settings []setting) []*history {
+	return lo.FlatMap(settings, func(s setting, _ int) []*history { return s.runs })
+}
+
+// draw gives the charts their lines. With several runs each setting is a line,
+// so a chart of several lines becomes one chart for each.
+func draw(settings []setting, charts ...*chart) (drawn []chart) {
+	runs := runsOf(settings)
 	for _, c := range charts {
-		keys, one := ordered(c, lineNames(runs, c)), *c
-		one.X = "batch"
-		if len(runs) == 1 {
-			for _, k := range keys {
-				one.Lines = append(one.Lines, line{k, runs[0].curves[series{c, k.Name}].points()})
-			}
-			drawn = append(drawn, one)
+		keys := ordered(c, lineNames(runs, c))
+		if len(runs) > 1 {
+			drawn = append(drawn, lo.Map(keys, func(k key, _ int) chart { return compared(settings, c, k.Name) })...)
 			continue
 		}
+		one := *c
+		one.X = "batch"
 		for _, k := range keys {
-			one.Title, one.Wide, one.Lines = strings.TrimSuffix(c.Title+": "+k.Name, ": "), false, nil
-			for i, h := range runs {
-				if curve := h.curves[series{c, k.Name}]; curve != nil && len(curve.buckets) > 0 {
-					one.Lines = append(one.Lines, line{key{h.name, i}, curve.points()})
-				}
+			points := runs[0].curves[series{c, k.Name}].points()
+			if len(keys) > 1 && k.Name == "" {
+				k.Name = strings.ToLower(c.Title)
 			}
-			drawn = append(drawn, one)
+			one.Lines = append(one.Lines, line{k, points})
 		}
+		drawn = append(drawn, one)
 	}
 	return drawn
 }
 
-func heldOutChart(runs []*history) chart {
-	c := chart{
-		Title: "Held-out reward", Unit: "mean reward", X: "policy version (batches trained on)", Top: 1,
-		Caption: "On tasks that were never trained on. The band is ±1.96 standard errors.",
+// compared draws one of a chart's lines for each setting.
+func compared(settings []setting, c *chart, name string) chart {
+	one := *c
+	one.X, one.Wide = "batch", false
+	if name != "" {
+		one.Title += ": " + name
 	}
-	for i, h := range runs {
-		l := line{key: key{h.name, i}}
-		every := (len(h.heldOut) + mostPoints - 1) / mostPoints
-		for n, e := range h.heldOut {
-			if n%every == 0 || n == len(h.heldOut)-1 {
-				l.Points = append(l.Points, heldOutPoint(e))
-			}
-		}
-		if every > 1 && !strings.Contains(c.Caption, "Not every") {
-			c.Caption += " Not every evaluation is drawn."
-		}
-		if len(runs) == 1 {
-			l.Name = ""
-		}
-		if l.Points != nil {
-			c.Lines = append(c.Lines, l)
-		} else if h.trained {
-			c.Empty = "No held-out score. grpo train scores the tasks that --eval-tasks names, before it trains and as it goes."
-		}
-	}
-	return c
+	one.addSettings(settings, func(s setting, h *history) [][]float64 {
+		width := lo.Max(lo.Map(s.runs, func(seed *history, _ int) float64 { return seed.curve(c, name).width }))
+		return h.curve(c, name).widened(width).points()
+	})
+	return one
 }
 
-// heldOutPoint keeps the band within 0 and 1 if the rewards are. Terms and environments can take them beyond.
-func heldOutPoint(e runfolder.Evaluation) []float64 {
-	margin := 1.96 * e.StandardError
-	low, high := e.Reward-margin, e.Reward+margin
-	beyond := func(reward *float64) bool { return reward != nil && (*reward < 0 || *reward > 1) }
-	if !beyond(&e.Reward) && !slices.ContainsFunc(e.Rewards, beyond) {
-		low, high = max(low, 0), min(high, 1)
+// addSettings draws each setting from the points of its runs.
+func (c *chart) addSettings(settings []setting, points func(setting, *history) [][]float64) {
+	for i, s := range settings {
+		k := key{s.name, i}
+		if len(settings) == 1 && len(s.runs) == 1 {
+			k.Name = ""
+		}
+		curves := lo.Map(s.runs, func(h *history, _ int) [][]float64 { return points(s, h) })
+		if len(curves) > 1 {
+			c.addSeeds(k, s, curves)
+		} else if len(curves) == 1 && len(curves[0]) > 0 {
+			c.Lines = append(c.Lines, line{k, curves[0]})
+		}
 	}
-	return []float64{float64(e.Version), e.Reward, low, high}
+	if len(c.Seeds) > 0 {
+		c.Caption += " " + seedsCaption
+	}
 }
 
 func timeCharts(runs []*history) []chart {
@@ -161,7 +161,7 @@ func timeCharts(runs []*history) []chart {
 		c.Wide = true
 		return []chart{c}
 	}
-	return append([]chart{c}, draw(runs, batchTime)...)
+	return append([]chart{c}, draw([]setting{{runs: runs}}, batchTime)...)
 }
 
 func (h *history) time() (seconds float64) {

@@ -12,8 +12,8 @@ import (
 	"github.com/memroll/memroll/internal/runfolder"
 )
 
-func runsTab(runs []*history) tab {
-	t, setups := tab{Name: "Rollouts"}, map[string]bool{}
+func runsTab(groups []setting, seeds comparison) tab {
+	t, runs := tab{Name: "Rollouts", Notes: slices.Clone(seeds.notes)}, runsOf(groups)
 	for _, h := range runs {
 		if h.trained {
 			t.Name = "Training"
@@ -24,22 +24,25 @@ func runsTab(runs []*history) tab {
 			}
 			t.Notes = append(t.Notes, note)
 		}
-		if len(h.heldOut) > 0 {
-			setups[h.heldOut[0].Setup] = true
-		}
 	}
-	if len(setups) > 1 {
-		t.Notes = append(t.Notes, "These runs' held-out scores were taken on different tasks or under different settings, so a gap between them may not come from training.")
+	if len(termNames(runs)) > mostTerms {
+		t.Notes = append(t.Notes, fmt.Sprintf("Only %d of the reward's terms are drawn. metrics.jsonl has them all.", mostTerms))
+	}
+	if hasSeeds(groups) {
+		t.add(section{Title: "Seeds", Tables: []table{{Title: seeds.table.Title, Rows: seeds.table.Cells}}})
+	} else if setupsDiffer(groups) {
+		t.Notes = append(t.Notes, setupsNote)
 	}
 	if len(runs) == 1 {
 		t.Tiles = runs[0].tiles()
 	} else {
 		t.add(section{Title: "Runs", Tables: []table{runsTable(runs)}})
 	}
-	t.add(section{Title: "Reward", Charts: append([]chart{heldOutChart(runs)}, draw(runs, rewards)...)})
-	t.add(section{Title: "What the policy does", Charts: draw(runs, operations, storeSize, refusals)})
-	t.add(section{Title: "Tokens", Charts: draw(runs, completions, prompts, steps, wasted)})
-	t.add(section{Title: "Learning signal", Charts: draw(runs, noSignal, entropy, gradient, divergence, staleness, logprobGap)})
+	t.add(section{Title: "Reward", Charts: rewardCharts(groups)})
+	t.add(section{Title: "The reward's terms", Charts: termCharts(groups)})
+	t.add(section{Title: "What the policy does", Charts: draw(groups, operations, storeSize, refusals)})
+	t.add(section{Title: "Tokens", Charts: draw(groups, completions, prompts, steps, wasted)})
+	t.add(section{Title: "Learning signal", Charts: draw(groups, noSignal, entropy, gradient, divergence, staleness, logprobGap)})
 	t.add(section{Title: "Where the time went", Charts: timeCharts(runs)})
 	t.add(section{Title: "Details", Tables: append(failuresTables(runs), settingsTable(runs))})
 	return t
@@ -78,11 +81,14 @@ func (h *history) tiles() (tiles []tile) {
 			t.Value, t.Detail = fmt.Sprintf("%.3f → %.3f", means[0], means[1]), fmt.Sprintf("version %d to %d, on %d tasks", first.Version, last.Version, tasks)
 		}
 		tiles = append(tiles, t)
+		if n > 1 && first.Score != nil && last.Score != nil {
+			tiles = append(tiles, tile{"Held-out " + builtInScore, fmt.Sprintf("%.3f → %.3f", *first.Score, *last.Score), "by " + h.scorer()})
+		}
 	}
 	if h.total.Groups == 0 {
 		return tiles
 	}
-	reward := tile{"Reward", fmt.Sprintf("%.3f", h.total.Reward), "the mean of all batches, by " + strings.Replace(h.run.Metadata().Reward, "em", "exact match", 1)}
+	reward := tile{"Reward", fmt.Sprintf("%.3f", h.total.Reward), "the mean of all batches, by " + h.rewarder()}
 	if h.trained && h.first.Batch != h.last.Batch {
 		reward = tile{"Training reward", fmt.Sprintf("%.3f → %.3f", h.first.Reward, h.last.Reward), fmt.Sprintf("batch %d to %d", h.first.Batch, h.last.Batch)}
 	}
@@ -95,6 +101,26 @@ func (h *history) tiles() (tiles []tile) {
 		tiles = append(tiles, tile{"Time", duration(seconds), fmt.Sprintf("up to the last batch's commit; %.1f steps a second", float64(h.total.Steps)/seconds)})
 	}
 	return tiles
+}
+
+// scorer says what gives the built-in score.
+func (h *history) scorer() string {
+	if h.total.Questions == 0 {
+		return "the environment"
+	}
+	return strings.Replace(h.run.Metadata().Reward, "em", "exact match", 1)
+}
+
+// rewarder says what gives the reward.
+func (h *history) rewarder() string {
+	m, by := h.run.Metadata(), h.scorer()
+	if m.Function != "" {
+		by = "the reward function"
+	}
+	if m.Terms != "" {
+		by += ", with terms"
+	}
+	return by
 }
 
 // runsTable sets the runs' tiles side by side.

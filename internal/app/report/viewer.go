@@ -116,6 +116,8 @@ func (v *viewer) addSamples(ctx context.Context, folders []*folder) {
 		case f.run != nil:
 			v.Sampled = append(v.Sampled, fmt.Sprintf("%s: %s from its %s, spread over the run. Within a batch, groups whose rewards differ come first, so this is no fair sample.%s",
 				f.name, progress.Count(n, "group", "groups"), progress.Count(len(f.run.Numbers), "batch", "batches"), full))
+		case f.evaluation.ByReward():
+			v.Sampled = append(v.Sampled, fmt.Sprintf("%s: %d of %d episodes, with those on which the rows differ first, so this is no fair sample.%s", f.name, n, f.groups, full))
 		default:
 			v.Sampled = append(v.Sampled, fmt.Sprintf("%s: %d of %d questions: in turn, one on which the rows differ, one that none got right and one that all did, so this is no fair sample.%s",
 				f.name, n, f.groups, full))

@@ -37,7 +37,8 @@ function swatch(n) {
 }
 
 function drawLines(chart, lines, width, readout) {
-  const points = lines.flatMap((l) => l.points);
+  const seeds = (chart.seeds ?? []).filter((s) => lines.some((l) => l.color === s.color));
+  const points = [...lines, ...seeds].flatMap((l) => l.points);
   const xs = [...new Set(points.map((p) => p[0]))].sort((a, b) => a - b);
   const values = points.flatMap((p) => p.slice(1));
   const top = values.reduce((a, b) => Math.max(a, b), chart.top);
@@ -55,7 +56,8 @@ function drawLines(chart, lines, width, readout) {
     xTicks.map((t) => [svg("path.axis", { d: `M${x(t)} ${bottom}v4` }), svg("text.middle", { x: x(t), y: bottom + 17 }, figure(t))]),
     svg("text.middle", { x: (left + right) / 2, y: height - 4 }, chart.x),
     svg("text.middle", { transform: `translate(11 ${bottom / 2 + 5}) rotate(-90)` }, chart.unit),
-    lines.map((l, n) => {
+    seeds.map((s) => svg("g." + color(s.color), svg("path.seed", { d: path(s.points) + "h0" }))),
+    lines.filter((l) => l.points.length > 0).map((l, n) => {
       const every = l.points.length <= 16 ? 1 : Math.ceil(l.points.length / 8);
       const marked = l.points.filter((_, i) => every === 1 || (chart.lines.length > 1 && (i + n * 2) % every === 0));
       return svg("g." + color(l.color),
@@ -88,14 +90,17 @@ function drawLines(chart, lines, width, readout) {
   return drawing;
 }
 
+// Of several parts, one that goes to the left is a cost, and its name says so. A single value keeps its sign.
+const partFigure = (chart, value) => figure(chart.parts.length > 1 ? Math.abs(value) : value);
+
 function drawBars(chart, width) {
   const sum = (b, sign) => (b.values ?? []).filter((v) => v * sign > 0).reduce((a, v) => a + v, 0);
-  const ends = chart.bars.flatMap((b) => [sum(b, -1), sum(b, 1), ...(b.interval ?? [])]);
+  const ends = chart.bars.flatMap((b) => [sum(b, -1), sum(b, 1), ...(b.interval ?? []), ...(b.seeds ?? [])]);
   const [names, texts] = [widest(chart.bars.map((b) => b.name)), widest(chart.bars.map((b) => b.text))];
   // Where a bar would be squeezed, its name and figure go on a line above it.
   const stacked = width - names - texts < Math.max(width / 2, 260);
   const [left, right, pitch] = stacked ? [14, width - 14, 44] : [names + 14, width - texts - 22, 28];
-  const marks = ticks(Math.min(0, ...ends), chart.top || Math.max(0, ...ends), Math.min((right - left) / 60, 10));
+  const marks = ticks(Math.min(0, ...ends), Math.max(chart.top, ...ends), Math.min((right - left) / 60, 10));
   const x = scale(marks[0], marks.at(-1), left, right), bottom = chart.bars.length * pitch + 6;
   const shorten = (name) => {
     let text = [...name.slice(0, 300)];
@@ -117,8 +122,9 @@ function drawBars(chart, width) {
           if (!v) return null;
           const from = x(reach[Math.sign(v)]), to = x((reach[Math.sign(v)] += v));
           return svg(`rect.${color(chart.parts[i].color)}`, { x: Math.min(from, to), y: middle - 9, width: Math.max(Math.abs(to - from), 1.5), height: 18 },
-            svg("title", `${chart.parts[i].name}: ${figure(Math.abs(v))} ${chart.unit}`));
+            svg("title", `${chart.parts[i].name}: ${partFigure(chart, v)} ${chart.unit}`));
         }),
+        b.seeds?.map((v) => svg("path.tick", { d: `M${x(v)} ${middle - 11}v6m0 10v6` })),
         b.interval && [svg("path.whisker", { d: `M${x(b.interval[1])} ${middle - 4}v8m0-4H${x(b.interval[2])}m0-4v8` }),
           svg("circle.estimate", { cx: x(b.interval[0]), cy: middle, r: 3 })]);
     }));
@@ -126,17 +132,18 @@ function drawBars(chart, width) {
 
 function numbers(chart) {
   if (chart.bars) {
-    return [["", ...chart.parts.map((p) => p.name), ""], ...chart.bars.map((b) => [b.name, ...chart.parts.map((_, i) => (b.values ? figure(Math.abs(b.values[i])) : "")), b.text])];
+    return [["", ...chart.parts.map((p) => p.name), ""], ...chart.bars.map((b) => [b.name, ...chart.parts.map((_, i) => (b.values ? partFigure(chart, b.values[i]) : "")), b.text])];
   }
-  const byX = chart.lines.map((l) => new Map(l.points.map((p) => [p[0], figure(p[1])])));
+  const lines = [...chart.lines, ...(chart.seeds ?? [])];
+  const byX = lines.map((l) => new Map(l.points.map((p) => [p[0], figure(p[1])])));
   const xs = [...new Set(byX.flatMap((m) => [...m.keys()]))].sort((a, b) => a - b);
-  return [[chart.x, ...chart.lines.map((l) => l.name || chart.unit)], ...xs.map((at) => [figure(at), ...byX.map((m) => m.get(at) ?? "")])];
+  return [[chart.x, ...lines.map((l) => l.name || chart.unit)], ...xs.map((at) => [figure(at), ...byX.map((m) => m.get(at) ?? "")])];
 }
 
 // One batch makes no curve, so each line becomes a bar.
 function asBars(chart) {
   const [first, ...rest] = chart.lines?.flatMap((l) => l.points) ?? [];
-  if (first?.length !== 2 || rest.some((p) => p[0] !== first[0])) return chart;
+  if (chart.seeds || first?.length !== 2 || rest.some((p) => p[0] !== first[0])) return chart;
   const bars = chart.lines.map((l) => ({ name: l.name || `${chart.x} ${figure(first[0])}`, values: [l.points[0][1]], text: figure(l.points[0][1]) }));
   return { ...chart, lines: undefined, parts: [{ name: chart.unit, color: 0 }], bars };
 }

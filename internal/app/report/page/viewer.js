@@ -3,7 +3,7 @@
 const OPS = ["create", "read", "update", "delete", "scratchpad", "answer", "search", "open_url"];
 const MOST_COLUMNS = 4;
 
-const opClass = (op) => (OPS.includes(op) ? color(OPS.indexOf(op)) : "other");
+const opClass = (op) => (op === "action" ? opClass("answer") : OPS.includes(op) ? color(OPS.indexOf(op)) : "other");
 const text = (content) => content && h("div.text", { dir: "auto" }, content);
 const goldMark = (note) => note?.gold && h("span.gold", { title: "By a string heuristic, this text spells a gold answer." }, "★ spells gold");
 const spans = (passage) => (passage.spans ?? []).map((s) => (s.evidence ? h("mark", { title: "Gold evidence, by the task's labels" }, s.text) : s.text));
@@ -11,12 +11,15 @@ const isShort = (passage) => (passage.spans ?? []).reduce((n, s) => n + s.text.l
 const labelled = (label, ...content) => h("div.row", h("span.label", label), h("div", content));
 const passageRow = (p) => labelled(p.label, text(spans(p)));
 
-function verdictSign(score) {
+// A reward that may be any number is neither right nor wrong, so it gets no sign.
+function verdictSign(group, score) {
   if (score === undefined) return h("span.sign.bad", { title: "failed" }, "!");
+  if (group.shaped) return null;
   return h(`span.sign.${score === 1 ? "good" : score === 0 ? "bad" : "partial"}`, score === 1 ? "✓" : score === 0 ? "✗" : "◐");
 }
 
 function taskCard(group) {
+  if (group.played) return h("section.card", h("h3", "Task ", group.task), group.fields && fold("Its fields", () => h("div.raw", text(group.fields))));
   const questions = group.questions ?? [];
   const golds = (q) => q.golds?.join(" | ") ?? "(unanswerable)";
   const evidence = (q) => h("div.evidence", q.evidence?.map(passageRow) ?? h("p.faint", "The task labels no evidence."));
@@ -61,12 +64,13 @@ function stepBlock(group, member, s) {
   const prompt = () => text(s.prompt.length > 1 ? [s.prompt[0], spans(group.chunks[s.chunk]), s.prompt[1]] : s.prompt[0]);
   return h("div.step",
     h("div.faint", h("b", `step ${s.number}`), s.facts && " · " + s.facts),
-    s.seen && fold("What the step observed", () => h("div.chunk", { tabindex: 0 }, text(s.seen)), true),
+    group.played && s.seen?.length < 700 ? labelled("observed", text(s.seen)) : s.seen && fold("What the step observed", () => h("div.chunk", { tabindex: 0 }, text(s.seen)), true),
     found.length > 0 && h("div.found", size < 900 ? found : fold([`Memory in the prompt: ${count(s.retrieved?.length ?? 0, "entry", "entries")}`,
       s.scratchpad?.text && " and the scratchpad", goldMark([s.scratchpad, ...(s.retrieved ?? [])].find((n) => n?.gold))], () => found)),
     s.thinking && h("div.thinking", fold("Thinking", () => text(s.thinking), s.thinking.length < 500)),
     s.actions ? s.actions.map((a) => actionRow(a, s.verdict)) : (s.reply || !s.verdict) && labelled("no action", text(s.reply?.length > 300 ? s.reply.slice(0, 300) + "…" : s.reply)),
     s.verdict && !s.actions?.some((a) => a.op === "answer" && a.outcome === "applied") && labelled("no answer", h("span.verdict", s.verdict)),
+    s.reward !== undefined && labelled("reward", text(figure(s.reward))),
     s.warning && h("p.warning", s.warning),
     h("div.more",
       store?.size > 0 && fold(`Store (${store.size})`, () => [...store].map(([id, e]) => labelled("#" + id, text([e.text, goldMark(e)])))),
@@ -91,7 +95,7 @@ function timeline(group, members) {
     stages.get(name).columns[column].push(s);
   }));
   const sorted = [...stages.values()].sort((a, b) => Number(!!a.asking) - Number(!!b.asking) || a.index - b.index);
-  const head = (m) => [verdictSign(m.score), h("b", m.name), h("span.faint", m.result)];
+  const head = (m) => [verdictSign(group, m.score), h("b", m.name), h("span.faint", m.result)];
   const node = h("div.timeline", h("div.columns.heads", members.map((m) => h("div", head(m)))), sorted.map((stage) => {
     const firsts = stage.columns.map((steps) => steps[0]).filter(Boolean);
     const shared = firsts.every((s) => s.chunk === firsts[0].chunk && s.stage.title === stage.title);
@@ -128,7 +132,7 @@ function groupView(group) {
       chosen = chosen.includes(m) ? (chosen.length > 1 ? chosen.filter((c) => c !== m) : chosen) : [...chosen, m].slice(-MOST_COLUMNS);
       show();
     },
-  }, h("span", verdictSign(m.score), h("b", m.name), m.score % 1 > 0 && h("span.faint", m.score.toFixed(2))), !m.skipped && strip(m, ops, tally)));
+  }, h("span", verdictSign(group, m.score), h("b", m.name), (group.shaped ? m.score !== undefined : m.score % 1 > 0) && h("span.faint", figure(m.score))), !m.skipped && strip(m, ops, tally)));
   const show = () => {
     buttons.forEach((b, i) => b.setAttribute("aria-pressed", chosen.includes(group.members[i])));
     fill(body, timeline(group, chosen));
@@ -138,7 +142,7 @@ function groupView(group) {
     h("section.card", h("h3", "Members"), h("p.faint", `Choose up to ${MOST_COLUMNS} to set side by side. The best and the worst come first. Each shows its ${tally ? "counts of applied actions" : "actions in order"}.`),
       h("div.members", buttons),
       h("div.legend", ops.map((op) => h("span", h("span.strip", square(op)), op)),
-        h("span", h("mark.tag", "gold evidence"), "by the task's labels"), h("span", goldMark({ gold: true }), "by a string heuristic"))),
+        !group.played && [h("span", h("mark.tag", "gold evidence"), "by the task's labels"), h("span", goldMark({ gold: true }), "by a string heuristic")])),
     body];
 }
 

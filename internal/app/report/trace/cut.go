@@ -15,11 +15,12 @@ func (g Group) Cut(members, items, bytes int) Group {
 	g.Questions = each(c, g.Questions, func(q Question) Question {
 		return Question{c.text(q.Text), each(c, q.Golds, c.text), each(c, q.Evidence, c.passage)}
 	})
-	g.Documents = each(c, g.Documents, c.passage)
+	g.Documents, g.Fields = each(c, g.Documents, c.passage), c.text(g.Fields)
 	g.Members = g.extremes(members)
 	chunks, moved := g.Chunks, map[int]*int{}
 	g.Chunks = nil
 	for i, m := range g.Members {
+		m.Result = c.text(m.Result)
 		m.Skipped, m.Steps = m.Skipped || len(m.Steps) > items, each(c, m.Steps, c.step)
 		for j, s := range m.Steps {
 			m.Skipped = m.Skipped || len(s.Actions) >= items

@@ -20,7 +20,7 @@ import (
 )
 
 // Evaluation reads the answers of a finished evaluation. Each question and
-// repeat is a group, whose members are the evaluation's rows.
+// repeat is a group, whose members are the evaluation's rows under each seed.
 type Evaluation struct {
 	eval.Summary
 	dir   string
@@ -75,7 +75,7 @@ func (e *Evaluation) id(r eval.Result) string {
 func grade(r eval.Result) (*float64, string) {
 	switch {
 	case r.Reward != nil:
-		return r.Reward, fmt.Sprintf("reward %.2f", *r.Reward)
+		return r.Reward, fmt.Sprintf("reward %.*f", decimals(*r.Reward), *r.Reward)
 	case r.Correct == nil:
 		return nil, "failed"
 	case *r.Correct:
@@ -162,20 +162,20 @@ func (e *Evaluation) load(ctx context.Context, cases []*evalCase) error {
 			}
 		}
 	})
-	attempts := map[string]bool{}
+	attempts, files := map[string]bool{}, map[string]bool{}
 	for _, c := range cases {
 		for _, r := range c.results {
-			attempts[attemptOf(r.Key)] = true
+			attempts[attemptOf(r.Key)], files[e.answersOf(r)] = true, true
 		}
 	}
 	e.answers = map[string]map[string][2]int64{}
-	for _, row := range e.Systems {
-		if row == nil || e.answers[row.Answers] != nil || !filepath.IsLocal(row.Answers) {
+	for file := range files {
+		if !filepath.IsLocal(file) {
 			continue
 		}
 		spans := map[string][2]int64{}
-		e.answers[row.Answers] = spans
-		for l, err := range jsonl.Lines(filepath.Join(e.dir, row.Answers)) {
+		e.answers[file] = spans
+		for l, err := range jsonl.Lines(filepath.Join(e.dir, file)) {
 			if err != nil || ctx.Err() != nil {
 				break // a file that cannot be read shows as its answers' missing records
 			}
@@ -193,13 +193,24 @@ func (e *Evaluation) load(ctx context.Context, cases []*evalCase) error {
 // attemptOf returns what the keys of a memory and of its answers share.
 func attemptOf(key string) string { return key[:max(strings.LastIndexByte(key, '/'), 0)] }
 
-// record reads into v the value under a key of a row's answers.
-func (e *Evaluation) record(row *eval.System, key string, v any) error {
-	at, ok := e.answers[row.Answers][key]
-	if !ok {
-		return fmt.Errorf("%s has no record %s", row.Answers, key)
+// answersOf returns the file with the records of a result's row and seed.
+func (e *Evaluation) answersOf(r eval.Result) string {
+	row := e.Systems[r.System]
+	for _, seed := range row.Seeds {
+		if r.Seed != nil && *r.Seed == seed.Seed {
+			return seed.Answers
+		}
 	}
-	f, err := os.Open(filepath.Join(e.dir, row.Answers))
+	return row.Answers
+}
+
+// record reads into v the value under a key of a file of answers.
+func (e *Evaluation) record(file, key string, v any) error {
+	at, ok := e.answers[file][key]
+	if !ok {
+		return fmt.Errorf("%s has no record %s", file, key)
+	}
+	f, err := os.Open(filepath.Join(e.dir, file))
 	if err != nil {
 		return err
 	}

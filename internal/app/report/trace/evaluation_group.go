@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/app/eval"
 	"github.com/memroll/memroll/ops"
 	"github.com/memroll/memroll/trajectory"
@@ -17,13 +19,15 @@ func (e *Evaluation) group(c *evalCase) (Group, error) {
 	if c.question.Format == 0 {
 		return g, fmt.Errorf("%s in %s lacks the question %q", eval.QuestionsFile, e.dir, g.ID)
 	}
+	g.Played = e.ByReward()
+	g.Shaped = g.Played
 	evidence, web, counts := map[int]bool{}, false, map[string]int{}
 	for _, i := range slices.Sorted(maps.Keys(c.question.EvidenceDocuments)) {
 		g.Questions[0].Evidence, evidence[i] = append(g.Questions[0].Evidence, document(i, c.question.EvidenceDocuments[i], true)), true
 	}
 	for _, r := range c.results {
 		b := rowBuilder{Group: &g, row: e.Systems[r.System], asked: c.question, evidence: evidence, memory: newReplay(goldsOf(c.question.Question))}
-		m := Member{Name: r.System, Steps: b.steps(e, r)}
+		m := Member{Name: eval.SeedName(r.System, r.Seed), Steps: b.steps(e, r)}
 		m.Score, m.Result = grade(r)
 		counts[m.Result]++
 		if m.Result == "wrong" && r.Why != "" {
@@ -35,6 +39,9 @@ func (e *Evaluation) group(c *evalCase) (Group, error) {
 		g.Members, web = append(g.Members, m), web || slices.ContainsFunc(m.Steps, callsWeb)
 	}
 	g.Title = join(c.id, tally(counts["correct"], counts["wrong"], counts["failed"]))
+	if g.Played {
+		g.Questions, g.Title = nil, join(c.id, rewardRange(g.Members), tally(0, 0, counts["failed"]))
+	}
 	if len(g.Chunks) > 0 {
 		g.Notes = append(g.Notes, "An evaluation keeps no prompts, and no documents but the gold evidence. So a chunk names all of its documents, and shows only that evidence.")
 	}
@@ -42,6 +49,18 @@ func (e *Evaluation) group(c *evalCase) (Group, error) {
 		g.Notes = append(g.Notes, "An evaluation does not keep the results of web calls.")
 	}
 	return g, nil
+}
+
+func rewardRange(members []Member) string {
+	rewards := lo.FilterMap(members, func(m Member, _ int) (float64, bool) { return lo.FromPtr(m.Score), m.Score != nil })
+	low, high := lo.Min(rewards), lo.Max(rewards)
+	switch {
+	case len(rewards) == 0:
+		return ""
+	case low == high:
+		return fmt.Sprintf("reward %.2f", low)
+	}
+	return fmt.Sprintf("rewards %.2f to %.2f", low, high)
 }
 
 // tally keeps failed answers apart, as they are in no score.
@@ -82,10 +101,13 @@ func (b rowBuilder) steps(e *Evaluation, r eval.Result) (steps []Step) {
 	var answer eval.Answer
 	var memory eval.Memory
 	last := Step{Stage: Stage{Asking: true, Title: "Question: " + b.asked.Text}}
+	if b.Played {
+		last.Stage = moveStage(0)
+	}
 	if r.Key != "" {
-		err := e.record(b.row, r.Key, &answer)
+		err := e.record(e.answersOf(r), r.Key, &answer)
 		if err == nil {
-			err = e.record(b.row, answer.Memory, &memory)
+			err = e.record(e.answersOf(r), answer.Memory, &memory)
 		}
 		if err != nil {
 			last.warn(fmt.Sprintf("Steps are missing: %v.", err))
@@ -97,10 +119,13 @@ func (b rowBuilder) steps(e *Evaluation, r eval.Result) (steps []Step) {
 	for _, stored := range answer.Steps {
 		s := b.step(len(steps), stored)
 		s.Stage = last.Stage
+		if b.Played {
+			s.Stage, s.Seen, s.Reward = moveStage(s.Number), stored.Observation, &stored.Reward
+		}
 		steps = append(steps, s)
 	}
 	// The answer is a step of its own if no episode gave it, as when a fixed answerer did.
-	if len(answer.Steps) == 0 || answerOf(steps[len(steps)-1]) != r.Prediction {
+	if len(answer.Steps) == 0 || !b.Played && answerOf(steps[len(steps)-1]) != r.Prediction {
 		for _, u := range answer.Units {
 			last.Retrieved = append(last.Retrieved, Entry{Note: b.memory.golds.note(u.Text), ID: u.Entry})
 		}
@@ -116,7 +141,10 @@ func (b rowBuilder) steps(e *Evaluation, r eval.Result) (steps []Step) {
 	end := &steps[len(steps)-1]
 	end.Warning = last.Warning
 	if answer.Overflowed {
-		end.warn(overflowWarning)
+		end.warn(overflowed(b.Played))
+	}
+	if answer.OutOfMoves {
+		end.warn(outOfMovesWarning)
 	}
 	if score, verdict := grade(r); score == nil {
 		end.warn("Failed, and in no score: " + r.Error)

@@ -64,6 +64,7 @@ func (g Group) Print(w io.Writer, member int, prompts bool) error {
 	m := g.Members[member]
 	p.line("%s · task %s", g.Title, g.TaskID)
 	p.line("%s: %s", m.Name, m.Result)
+	p.field("task", g.Fields)
 	for i, q := range g.Questions {
 		p.field(fmt.Sprint("question ", i+1), q.Text)
 		p.field("gold", strings.Join(q.Golds, "\n"))
@@ -92,15 +93,17 @@ func (g Group) Print(w io.Writer, member int, prompts bool) error {
 		p.did(s, entries)
 	}
 	// A system whose reading left no steps may well have stored something.
-	if len(entries) > 0 || slices.ContainsFunc(m.Steps, func(s Step) bool { return !s.Stage.Asking }) {
+	if len(entries) > 0 || g.Played || slices.ContainsFunc(m.Steps, func(s Step) bool { return !s.Stage.Asking }) {
 		p.line("")
 		p.line("the store ends with %s", progress.Count(len(entries), "entry", "entries"))
 	}
 	for _, id := range slices.Sorted(maps.Keys(entries)) {
 		p.note(fmt.Sprint("#", id), entries[id])
 	}
-	p.line("")
-	p.line("⟦…⟧ is gold evidence, by the task's labels. * spells a gold answer, by a string heuristic.")
+	if !g.Played {
+		p.line("")
+		p.line("⟦…⟧ is gold evidence, by the task's labels. * spells a gold answer, by a string heuristic.")
+	}
 	for _, note := range g.Notes {
 		p.line("%s", note)
 	}
@@ -137,6 +140,9 @@ func (p *printer) did(s Step, entries map[int]Note) {
 				entries[a.ID] = a.Note
 			}
 		}
+	}
+	if s.Reward != nil {
+		p.field("reward", fmt.Sprintf("%.6g", *s.Reward))
 	}
 	p.field("verdict", s.Verdict)
 	p.field("warning", s.Warning)

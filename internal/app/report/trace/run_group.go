@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -30,8 +31,10 @@ func (r *Run) group(ctx context.Context, batch int, item runfolder.Item) (_ Grou
 	stored, b := item.Group, groupBuilder{Run: r, task: item.Task, golds: goldsOf(item.Task.Questions...)}
 	g := Group{
 		ID: stored.ID, TaskID: stored.TaskID, Order: stored.Place,
-		Title: fmt.Sprintf("batch %d · %s · mean reward %.2f", batch, stored.ID, stored.MeanReward()),
+		Title:  fmt.Sprintf("batch %d · %s · mean reward %.2f", batch, stored.ID, stored.MeanReward()),
+		Played: !task.BuiltIn(b.task.Env), Fields: string(b.task.Fields),
 	}
+	g.Shaped = g.Played || slices.ContainsFunc(stored.Members, trajectory.Trajectory.Shaped)
 	for _, q := range b.task.Questions {
 		shown := question(q)
 		for _, i := range diagnose.Evidence(b.task, q) {
@@ -60,14 +63,32 @@ func (r *Run) group(ctx context.Context, batch int, item runfolder.Item) (_ Grou
 }
 
 func result(m trajectory.Trajectory) string {
-	terms := ""
-	if d := m.Details; d != nil && d.Terms != nil {
+	var parts []string
+	if d := m.Details; d != nil {
 		for _, name := range slices.Sorted(maps.Keys(d.Terms)) {
-			terms += fmt.Sprintf(", %s %+.2f", name, d.Terms[name])
+			parts = append(parts, fmt.Sprintf("%s %+.*f", name, decimals(d.Terms[name]), d.Terms[name]))
 		}
-		terms = fmt.Sprintf(" (score %.2f%s)", d.Score, terms)
+		switch {
+		case d.Function != nil:
+			parts = append(parts, fmt.Sprintf("in place of the score %.2f", d.Score))
+		case parts != nil:
+			parts = slices.Insert(parts, 0, fmt.Sprintf("score %.2f", d.Score))
+		}
 	}
-	return fmt.Sprintf("reward %.2f%s, advantage %+.2f", m.Reward, terms, m.Advantage)
+	terms := ""
+	if parts != nil {
+		terms = " (" + strings.Join(parts, ", ") + ")"
+	}
+	return fmt.Sprintf("reward %.*f%s, advantage %+.2f", decimals(m.Reward), m.Reward, terms, m.Advantage)
+}
+
+// decimals are two, or as many more as keep a small reward from reading as 0.
+func decimals(x float64) int {
+	n := 2
+	for x != 0 && n < 6 && math.Abs(x) < math.Pow10(-n) {
+		n++
+	}
+	return n
 }
 
 func question(q task.Question) Question {
@@ -86,7 +107,7 @@ func (b *groupBuilder) findChunks(ctx context.Context, g trajectory.Group) (note
 	if b.tokenizer == nil {
 		missing := "the prompts are"
 		b.chunks = wholeChunks(b.task, b.Config.Env.ChunkDocuments, b.count)
-		if b.chunks == nil {
+		if b.chunks == nil && b.task.Env != task.Module {
 			missing = "the prompts, and the text that each step was given, are"
 		}
 		return []string{fmt.Sprintf("The tokenizer of %s is not at hand, so %s not shown. Give it with --tokenizer DIR|HUB-ID.", b.Metadata().Model, missing)}, nil
@@ -125,6 +146,17 @@ func furthestReading(g trajectory.Group) (steps []trajectory.Step, finished bool
 // overflowWarning goes on the last step of a trajectory that overflowed.
 const overflowWarning = "The memory then filled the context, so the trajectory ended here, and its open questions score 0."
 
+// outOfMovesWarning goes on the last step of an episode that its environment had not ended.
+const outOfMovesWarning = "The limit on moves ended the episode here."
+
+// overflowed returns the warning for the last step of a trajectory that overflowed.
+func overflowed(played bool) string {
+	if played {
+		return "The memory then filled the context, so the moves that were left were empty. This step's reward includes theirs."
+	}
+	return overflowWarning
+}
+
 // usesTools reports whether a step is of a phase with neither chunks nor bare questions.
 func usesTools(s trajectory.Step) bool {
 	return s.Phase != trajectory.PhaseRead && s.Phase != trajectory.PhaseAnswer
@@ -143,7 +175,12 @@ func (b *groupBuilder) steps(m trajectory.Trajectory) (steps []Step) {
 		s := Step{Number: i}
 		b.setStage(&s, stored)
 		b.setMemory(&s, memory, stored.Retrieved)
+		if stored.Phase == trajectory.PhasePlay {
+			s.Reward = &stored.Reward
+		}
 		switch {
+		case stored.Observation != "" || b.task.Env == task.Module:
+			s.Seen = stored.Observation
 		case s.Prompt == nil:
 		case stored.Phase == trajectory.PhasePlay:
 			s.Seen = observation(s)
@@ -174,7 +211,10 @@ func (b *groupBuilder) steps(m trajectory.Trajectory) (steps []Step) {
 			s.warn(fmt.Sprintf("The actions add up to %d entries, but %d were recorded.", len(memory.entries), stored.StoreSize))
 		}
 		if m.Overflowed && i == len(m.Steps)-1 {
-			s.warn(overflowWarning)
+			s.warn(overflowed(s.Reward != nil))
+		}
+		if m.OutOfMoves && i == len(m.Steps)-1 {
+			s.warn(outOfMovesWarning)
 		}
 		steps = append(steps, s)
 	}
@@ -200,7 +240,7 @@ func (b *groupBuilder) setStage(s *Step, stored trajectory.Step) {
 			}
 		}
 	case usesTools(stored):
-		s.Stage = Stage{true, s.Number, fmt.Sprint("Step ", s.Number)}
+		s.Stage = moveStage(s.Number)
 	case asked >= 0:
 		s.Stage = Stage{true, asked, fmt.Sprintf("Question %d: %s", asked+1, b.task.Questions[asked].Text)}
 	default:
@@ -214,6 +254,8 @@ func (b *groupBuilder) setStage(s *Step, stored trajectory.Step) {
 		}
 	}
 }
+
+func moveStage(step int) Stage { return Stage{true, step, fmt.Sprint("Step ", step)} }
 
 // chunkStage takes a count of 0 as unknown.
 func chunkStage(index, count int) Stage {

@@ -23,6 +23,12 @@ type Group struct {
 	// Order sorts the groups of one folder.
 	Order     int        `json:"order"`
 	Questions []Question `json:"questions"`
+	// Played says that an environment gave the rewards, so there are no questions or gold answers.
+	// Fields are then the task's own, as JSON, if they are known.
+	Played bool   `json:"played,omitempty"`
+	Fields string `json:"fields,omitempty"`
+	// Shaped says that a score may be any number, and is no share of right answers.
+	Shaped bool `json:"shaped,omitempty"`
 	// Chunks are what the read steps showed, as far as that is known.
 	Chunks []Passage `json:"chunks,omitempty"`
 	// Documents are the task's, given if the chunks are not known.
@@ -83,6 +89,8 @@ type Step struct {
 	Thinking string   `json:"thinking,omitempty"`
 	Reply    string   `json:"reply,omitempty"`
 	Actions  []Action `json:"actions,omitempty"`
+	// Reward is what the environment paid, if it gives the rewards.
+	Reward *float64 `json:"reward,omitempty"`
 	// Verdict is on the answer that the step gave.
 	Verdict string `json:"verdict,omitempty"`
 	// Facts are short figures, and Warning what a reader must not miss.
