@@ -39,6 +39,9 @@ func Demos(ctx context.Context, c config.Config, out string, log *slog.Logger) (
 	if err := checkOut(out, "tasks", c.Tasks.Files...); err != nil {
 		return d, err
 	}
+	if c.Env.Module != "" {
+		return d, fault.Inputf("the tasks of env.module have no evidence labels to demonstrate from; sample them with a stronger model, and use `grpo export --format sft`")
+	}
 	if c.Policy.Tokenizer == "" {
 		return d, fault.Inputf("name the tokenizer of the model to be trained with --tokenizer DIR|HUB-ID")
 	}
