@@ -143,3 +143,16 @@ func TestExportsOfARunWithATermAndACredit(t *testing.T) {
 	equal(t, "wrong answers to imitate", count(audit.ExportOptions{Format: "sft"}, "Oslo"), 0)
 	equal(t, "those asked for", count(audit.ExportOptions{Format: "sft", MinReward: new(1.0)}, "Oslo"), 4)
 }
+
+func TestAChargeOnEveryTrajectoryLeavesTheBestRightOneToImitate(t *testing.T) {
+	dir, m := t.TempDir(), runtest.Manifest()
+	m.Metadata.Terms = "tokens=1"
+	runtest.Write(t, dir, m, func(g *trajectory.Group) {
+		for i, score := range []float64{1, 1, 0, 0} {
+			charge := -0.25 / float64(i+1)
+			g.Members[i].Reward, g.Members[i].Details = score+charge, &trajectory.Details{Score: score, Terms: map[string]float64{"tokens": charge}}
+		}
+	})
+	text := exportText(t, dir, audit.ExportOptions{Format: "sft"})
+	equal(t, "lines, and those of member 1", []int{strings.Count(text, "\n"), strings.Count(text, `"member":1,`)}, []int{8, 8})
+}

@@ -2,6 +2,7 @@ package sample_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -181,7 +182,7 @@ func TestAPythonFunctionsTermsAreStoredAndKeptWithoutItsCode(t *testing.T) {
 	if err := os.WriteFile(file, []byte(code), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	b := newBench(t, 2, "reward.function="+file+":reward", "reward.terms=invalid_actions=0.5", "env.templates=")
+	b := newBench(t, 2, "reward.function="+file+":reward", "reward.terms=invalid_actions=0.5", builtIn)
 	b.policy(simvllm.Options{Policy: sloppy})
 	s := b.run()
 	var notes, scores float64
@@ -219,13 +220,29 @@ func TestAPythonFunctionsTermsAreStoredAndKeptWithoutItsCode(t *testing.T) {
 	}
 }
 
+// tampered returns a run whose one group is b's first, with a changed member.
+func (b *bench) tampered(change func(*trajectory.Trajectory)) *bench {
+	source, _ := runfolder.Inspect(b.dir) // b.run has verified it
+	manifest, _ := source.Manifest()
+	run, err := runfolder.Open(b.TempDir(), manifest)
+	if err != nil {
+		b.Fatal(err)
+	}
+	for item := range source.Items(1) {
+		change(&item.Group.Members[0])
+		err = run.Add(item.Group, item.Task)
+	}
+	if err := errors.Join(err, run.Close()); err != nil {
+		b.Fatal(err)
+	}
+	return &bench{T: b.T, dir: run.Dir()}
+}
+
 func TestVerifyFindsATamperedFunctionResult(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, 1, rewardServer(t, func(*http.Request, []byte) string { return `{"a": 1, "b": 2}` }))
 	b.policy(simvllm.Options{})
 	b.run()
-	source, _ := runfolder.Inspect(b.dir)
-	manifest, _ := source.Manifest()
 	for _, c := range []struct {
 		tamper func(*trajectory.Trajectory)
 		want   string
@@ -236,19 +253,7 @@ func TestVerifyFindsATamperedFunctionResult(t *testing.T) {
 		{func(m *trajectory.Trajectory) { m.Details.Score += 0.25 }, "the score is"},
 		{func(m *trajectory.Trajectory) { m.Details.Memory = nil }, "its stored memory"},
 	} {
-		b.dir = t.TempDir()
-		run, err := runfolder.Open(b.dir, manifest)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for item := range source.Items(1) {
-			c.tamper(&item.Group.Members[0])
-			err = run.Add(item.Group, item.Task)
-		}
-		if err := run.Close(); err != nil {
-			t.Fatal(err)
-		}
-		b.wantProblem(c.want)
+		b.tampered(c.tamper).wantProblem(c.want)
 	}
 }
 
@@ -286,4 +291,32 @@ func TestWaitingFunctionsDoNotHoldUpThePolicy(t *testing.T) {
 	if s := b.run(); s.Groups != groups || calls.Load() != 4*groups {
 		t.Errorf("%d groups after %d calls", s.Groups, calls.Load())
 	}
+}
+
+func TestAFunctionSeesAClassesStepRewardsAndVerifyAddsThemUp(t *testing.T) {
+	t.Parallel()
+	dir := testenv.Folder(t, map[string][]byte{
+		"tasks.jsonl": []byte(`{"id": "a", "pay": 0.25}` + "\n"),
+		"mine.py": []byte(`
+class Game:
+    max_moves = 2
+    def reset(self, task):
+        self.pay = task["pay"]
+        return "begin"
+    def step(self, action):
+        return "go on", self.pay, False
+
+def reward(t):
+    return {s["observation"]: s["step_reward"] / t["task"]["pay"] + t["score"] for s in t["steps"]}
+`),
+	})
+	b := newBench(t, 1, "env.module="+dir+"/mine.py:Game", builtIn)
+	b.Tasks.Files = []string{dir + "/tasks.jsonl"}
+	b.policy(simvllm.Options{Policy: func(simvllm.Call) string { return "<action>on</action>" }})
+	b.run()
+	m := runtest.Groups(t, b.mustScoreAgain("reward.function="+dir+"/mine.py:reward"))[0].Members[0]
+	if got := fmt.Sprint(m.Reward, m.Details.Terms, m.OutOfMoves); got != "3 map[begin:1.5 go on:1.5] true" {
+		t.Errorf("the reward, its terms and whether the moves ran out: %s", got)
+	}
+	b.tampered(func(m *trajectory.Trajectory) { m.Steps[0].Reward++ }).wantProblem("its steps' rewards add up to 1.5")
 }

@@ -80,6 +80,9 @@ func (s Summary) Text(dir string) string {
 	if s.Questions == 0 && s.Groups > 0 { // the environment gave the rewards
 		over = ""
 	}
+	if s.Score != nil {
+		over = fmt.Sprintf(" and score %.4f%s", *s.Score, over)
+	}
 	return fmt.Sprintf("%s: %d groups (%d trajectories, %d steps) in %d batches\n"+
 		"mean reward %.4f%s; %d groups with no signal; %d tasks set aside",
 		dir, s.Groups, s.Trajectories, s.Steps, s.Batches, s.Reward, over, s.NoSignalGroups, s.SetAsideFailed)
