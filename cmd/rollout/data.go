@@ -168,12 +168,13 @@ func dataSynthCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "synth",
 		Usage: "generate fact-tracking tasks",
-		Description: "Each document states, supersedes or retracts one fact. Questions ask about the present and the past.\n\n" +
+		Description: "Each document states, supersedes or retracts one fact. Questions ask about the present and the past.\n" +
+			"The preset changes lists 3 people of 8. Then one moves and another is withdrawn, and each is asked about.\n\n" +
 			"Example:\n  rollout data synth --facts 400 --filler 1000 --out train.jsonl\n" +
 			"  rollout data synth --facts 400 --filler 1000 --split eval --tasks 200 --out eval.jsonl",
 		Flags: []cli.Flag{
 			dataOutFlag(),
-			&cli.StringFlag{Name: "preset", Value: "default", Usage: "the `NAME` of the other flags' defaults: default or tiny"},
+			&cli.StringFlag{Name: "preset", Value: "default", Usage: "the `NAME` of the other flags' defaults: default, tiny or changes"},
 			&cli.IntFlag{Name: "tasks", Aliases: []string{"limit"}, Value: d.Tasks, Config: decimal, Usage: "write `N` tasks"},
 			&cli.StringFlag{Name: "split", Value: d.Split, Usage: "the `NAME` train or eval; the two never share a task"},
 			&cli.Int64Flag{Name: "seed", Value: d.Seed, Config: decimal, Usage: "the seed `N`"},
@@ -187,6 +188,7 @@ func dataSynthCommand() *cli.Command {
 			count("questions", &o.Questions, d.Questions, tiny.Questions, "`N` questions in a task"),
 			share("past", &o.Past, d.Past, tiny.Past, "the `SHARE` of questions about what a changed fact used to be"),
 			share("changed", &o.Changed, d.Changed, tiny.Changed, "the `SHARE` of questions about what a changed fact is now"),
+			&cli.IntFlag{Name: "events", Usage: "in the preset changes, `N` of its two events", Config: decimal, DefaultText: "2", Action: assign(&o.Events)},
 			&cli.BoolFlag{Name: "plain", Usage: "write lower case without punctuation", DefaultText: defaults(d.Plain, tiny.Plain), Action: assign(&o.Plain)},
 			command.JSONFlag(),
 		},
@@ -196,7 +198,11 @@ func dataSynthCommand() *cli.Command {
 		},
 		Action: command.Printing(func(ctx context.Context, cmd *cli.Command) (command.Result, error) {
 			o.Tasks, o.Split, o.Seed = cmd.Int("tasks"), cmd.String("split"), cmd.Int64("seed")
-			return data.Synth(ctx, o.FitTo(cmd.IsSet), cmd.String("out"))
+			fitted, err := o.FitTo(cmd.IsSet)
+			if err != nil {
+				return nil, err
+			}
+			return data.Synth(ctx, fitted, cmd.String("out"))
 		}),
 	}
 }

@@ -47,10 +47,16 @@ type Options struct {
 	// Plain writes lower case without punctuation, for a model whose vocabulary
 	// is a short list of words. A new value is then worded like a first one.
 	Plain bool
+
+	// Changes tells another story, in which Facts people are listed, Events of
+	// them move or are withdrawn, and all are asked about. It has no use for
+	// Relations, Questions or the shares.
+	Changes bool
+	Events  int
 }
 
-// Preset returns the options named "default" or "tiny". The tiny tasks are
-// small enough for a model of under 100,000 parameters to learn.
+// Preset returns the options named "default", "tiny" or "changes". The last
+// two are small enough for a model of 100,000 parameters to learn.
 func Preset(name string) (Options, error) {
 	switch name {
 	case "default":
@@ -63,13 +69,26 @@ func Preset(name string) (Options, error) {
 			Seed: 42, Tasks: 1000, Split: "train", Facts: 3, Names: 16, Relations: 1, Values: 16,
 			Superseded: 0.1, Questions: 1, Changed: 1, Plain: true,
 		}, nil
+	case "changes":
+		return Options{
+			Seed: 42, Tasks: 1000, Split: "train", Facts: 3, Names: 8, Relations: 1, Values: 16,
+			Questions: 1, Plain: true, Changes: true, Events: 2,
+		}, nil
 	}
-	return Options{}, fault.Inputf(`unknown preset %q; choose "default" or "tiny"`, name)
+	return Options{}, fault.Inputf(`unknown preset %q; choose "default", "tiny" or "changes"`, name)
 }
 
 // FitTo makes a preset's shares and number of questions give way to the options
-// that the user chose, which are known by their flags.
-func (o Options) FitTo(chosen func(flag string) bool) Options {
+// that the user chose, which are known by their flags. It refuses one that
+// would have no effect.
+func (o Options) FitTo(chosen func(flag string) bool) (Options, error) {
+	unused := []string{"events"}
+	if o.Changes {
+		unused = []string{"relations", "superseded", "retracted", "questions", "past", "changed"}
+	}
+	if i := slices.IndexFunc(unused, chosen); i >= 0 {
+		return o, fault.Inputf("--%s has no effect with this preset; leave it out, or choose another --preset", unused[i])
+	}
 	if !chosen("changed") {
 		o.Changed = max(0, min(o.Changed, 1-o.Past))
 	} else if !chosen("past") {
@@ -78,7 +97,7 @@ func (o Options) FitTo(chosen func(flag string) bool) Options {
 	if !chosen("questions") {
 		o.Questions = max(1, min(o.Questions, o.askable()))
 	}
-	return o
+	return o, nil
 }
 
 const (
@@ -117,6 +136,8 @@ func (o Options) check() error {
 	switch {
 	case o.Split != "train" && o.Split != "eval":
 		return fault.Inputf(`--split is %q; choose "train" or "eval"`, o.Split)
+	case o.Changes:
+		return o.checkChanges()
 	case o.Past+o.Changed > 1+1e-9:
 		return fault.Inputf("--past and --changed are shares of the questions, but add up to %.4g; lower one", o.Past+o.Changed)
 	case fewest < max(1, int(math.Ceil(retracted))):
@@ -155,13 +176,17 @@ func Generate(o Options, each func(task.Task) error) error {
 	var seed [32]byte
 	binary.LittleEndian.PutUint64(seed[:], uint64(o.Seed))
 	g := generator{o, rand.New(rand.NewChaCha8(seed))}
+	story := g.story
+	if o.Changes {
+		story = g.changes
+	}
 
 	seen := map[string]bool{}
 	for misses := 0; len(seen) < o.Tasks; misses++ {
 		if misses == maxMisses {
 			return fault.Inputf("these pools gave only %d different tasks for the %s split; raise --names, --values or --facts, or lower --tasks", len(seen), o.Split)
 		}
-		facts, questions := g.story()
+		facts, questions := story()
 		if splitOf(facts) != o.Split {
 			continue
 		}

@@ -150,21 +150,23 @@ func answer(q sentence, told []sentence) task.Question {
 }
 
 func TestSplitsShareNoFactsEvenWhenPoolsAreSmall(t *testing.T) {
-	splits, ids := map[string]string{}, map[string]bool{}
-	for seed, split := range []string{"train", "eval"} {
-		for _, tk := range generate(t, "tiny", func(o *Options) {
-			o.Seed, o.Split, o.Names, o.Values, o.Tasks = int64(seed), split, 4, 4, 400
-		}) {
-			var facts []string
-			for _, d := range tk.Documents {
-				facts = append(facts, d.Text)
+	for preset, values := range map[string]int{"tiny": 4, "changes": 5} {
+		splits, ids := map[string]string{}, map[string]bool{}
+		for seed, split := range []string{"train", "eval"} {
+			for _, tk := range generate(t, preset, func(o *Options) {
+				o.Seed, o.Split, o.Names, o.Values, o.Tasks = int64(seed), split, 4, values, 400
+			}) {
+				var facts []string
+				for _, d := range tk.Documents {
+					facts = append(facts, d.Text)
+				}
+				slices.Sort(facts)
+				key := strings.Join(facts, ";")
+				if other := splits[key]; other != "" && other != split || ids[tk.ID] {
+					t.Fatalf("%s (%s) comes twice", tk.ID, key)
+				}
+				splits[key], ids[tk.ID] = split, true
 			}
-			slices.Sort(facts)
-			key := strings.Join(facts, ";")
-			if other := splits[key]; other != "" && other != split || ids[tk.ID] {
-				t.Fatalf("%s (%s) comes twice", tk.ID, key)
-			}
-			splits[key], ids[tk.ID] = split, true
 		}
 	}
 }
