@@ -113,6 +113,27 @@ func (b *browser) inspect() {
 	})`, "")
 }
 
+func TestInChromiumSeedsTermsAndEpisodesAreDrawnAsText(t *testing.T) {
+	b := newBrowser(t)
+	const hostile = "</script><script>hacked=1</script>"
+	function, _ := hook(t, "reward.function", "pay", `def pay(t): return {"`+hostile+`": -3}`)
+	c := corridor(t, hostile+"\u2028\u202e", function, "eval.seeds=2")
+	dirs := []string{rollOut(t, c), evaluate(t, c)}
+	c.Seed++
+	b.do(chromedp.Navigate("file://" + report(t, Options{Dirs: append(dirs, rollOut(t, c))}).Written.Out))
+	b.expect(`all("figure").filter((f) => f.textContent.includes("Term: `+hostile+`")).map((f) => f.querySelectorAll(".seed").length)`, "2")
+
+	b.do(chromedp.Click(chromedp.CSS(`nav a[href="#evaluation"]`)))
+	b.expect(`all(".tick").length + " " + all(".plot rect title").map((n) => n.textContent)`, "2 reward: -5 mean reward of an episode")
+
+	b.do(chromedp.Click(chromedp.CSS(`nav a[href="#trajectories"]`)))
+	b.expect(`all(".column")[0].textContent.includes("actionleftreward-2.5") + " " + all(".sign, .question, .gold").length`, "true 0")
+	b.inspect()
+	if events := b.taken(); len(events) != 1 {
+		t.Errorf("the page did more than load: %q", events)
+	}
+}
+
 func TestInChromiumTheViewerWorksAndHostileTextStaysText(t *testing.T) {
 	b := newBrowser(t)
 	trap := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s was fetched", r.URL) }))

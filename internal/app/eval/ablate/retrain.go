@@ -114,6 +114,7 @@ func retrain(ctx context.Context, rows []eval.Row, approve func(Bill) error, dir
 	for i := range rows {
 		r, c, name := &rows[i], trainingSettings(rows[i]), bill.Names[i]
 		c.Eval.Files = nil // the scored tasks have no say in training
+		c.Track = c.Track.Part(dir, r.Name, folders[i])
 		run := filepath.Join(dir, trainDir, folders[i])
 		if base := c.Train.ServerFolder; base != "" {
 			c.Train.ServerFolder, r.Config.Eval.ServerPath = path.Join(base, trainDir, folders[i]), dir+"="+base
