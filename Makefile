@@ -23,13 +23,13 @@ help:
 build: ## bin/rollout and bin/grpo
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
 
-trainer: $(VENV)/.trainer ## .venv/bin/memroll-trainer
+trainer: $(VENV)/.trainer ## .venv/bin/memroll-trainer, and the Python package memroll
 
-$(VENV)/.trainer: trainer/pyproject.toml
+$(VENV)/.trainer: trainer/pyproject.toml python/pyproject.toml
 	scripts/install-trainer $(VENV)
 	@touch $@
 
-$(VENV)/.test: trainer/pyproject.toml
+$(VENV)/.test: trainer/pyproject.toml python/pyproject.toml
 	scripts/install-trainer $(VENV) test
 	@touch $@
 
@@ -39,7 +39,7 @@ GO_TEST := go test -vet=off
 RACE = $(if $(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race)
 
 test: $(VENV)/.test ## Go with the race detector, and pytest; downloads no model
-	@$(MAKE) --no-print-directory $(if $(findstring jobserver,$(MAKEFLAGS)),,--jobs=2) test-go test-python
+	@$(MAKE) --no-print-directory $(if $(findstring jobserver,$(MAKEFLAGS)),,--jobs=2) test-go test-python test-client
 
 # The compiler and the linter otherwise spend a fifth of their time collecting garbage.
 test-go lint: export GOGC ?= 300
@@ -54,7 +54,7 @@ test-python: $(VENV)/.test
 # A package has slow tests if one of its files is built only with the tag.
 SLOW = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.?*' '^//go:build slow' .)))
 
-test-slow: test-parts test-trainer test-e2e ## tests with small pretrained models, which they download
+test-slow: test-parts test-trainer test-client-slow test-adapters test-e2e ## tests with small pretrained models, which they download
 
 test-e2e: $(VENV)/.test
 	CGO_ENABLED=0 $(GO_TEST) -tags slow -timeout 40m ./e2e
@@ -70,9 +70,9 @@ test-all: test test-slow ## both
 test-faiss: ## the store's contract on FAISS; needs Debian's libfaiss-dev
 	$(GO_TEST) -race -tags faiss ./store
 
-lint: $(VENV)/.test ## golangci-lint, ruff and mypy
+lint: $(VENV)/.test lint-client ## golangci-lint, ruff and mypy
 	CGO_ENABLED=0 $(GOLANGCI_LINT) run ./...
 	$(GOLANGCI_LINT) run --build-tags faiss ./store
-	$(VENV)/bin/ruff check --config trainer/pyproject.toml .
-	$(VENV)/bin/ruff format --check --config trainer/pyproject.toml .
+	$(VENV)/bin/ruff check --config trainer/pyproject.toml --extend-exclude ./python .
+	$(VENV)/bin/ruff format --check --config trainer/pyproject.toml --extend-exclude ./python .
 	cd trainer && $(MEMROLL_PYTHON) -m mypy

@@ -79,7 +79,7 @@ func newSandbox(t *testing.T) *sandbox {
 	t.Cleanup(outside.Close)
 	b.env = []string{
 		"PATH=" + b.path("bin") + ":" + b.path(".venv/bin") + ":" + os.Getenv("PATH"), "HOME=" + b.dir, "TMPDIR=" + t.TempDir(),
-		"MEMROLL_PYTHON=" + python, "PYTHONPATH=" + filepath.Join(root, "trainer/src"),
+		"MEMROLL_PYTHON=" + python, "PYTHONPATH=" + filepath.Join(root, "trainer/src") + ":" + filepath.Join(root, "python/src"),
 		"HF_HUB_OFFLINE=1", "http_proxy=" + outside.URL, "https_proxy=" + outside.URL, "no_proxy=127.0.0.1",
 		"MEMROLL_GROUP_SIZE=2", "MEMROLL_LIMIT=1", // less work for the same commands
 	}

@@ -24,6 +24,7 @@ var notRun = []struct{ command, unless, because string }{
 	{`^memroll-trainer check\b`, "", "the trainer's tests run it"},
 	{` --config small\.yaml `, "", "needs the real models and LoCoMo conversations that its page names"},
 	{`^grpo train |^rollout ablate .*--train `, "--dry-run", "trains for hours; train_test.go and web_test.go train briefly"},
+	{`^python -m verl\.|^from tinker_cookbook`, "", "needs GPUs or Tinker's service; python/tests/adapters runs it with stand-ins"},
 	{`^rollout data download `, "", "reaches the publishers; its own tests have a mirror"},
 	{`atommem-web|web\.backend=live`, "", "reaches the live web"},
 }
@@ -46,6 +47,10 @@ var given = map[string]string{
 	"docs/guides/fleet.md":      trained,
 	"docs/guides/extend.md":     trained,
 	"docs/reference/results.md": trained,
+	"docs/guides/python.md": `
+		rollout run --tasks tasks.jsonl --policy URL --out runs/quickstart-1/grpo
+		cp train.jsonl runs/quickstart-1/train.jsonl
+		cp -r Qwen/Qwen3-8B runs/quickstart-1/warm`,
 }
 
 // reasonNotToRun is empty if every one of a statement's commands can run here.
@@ -105,7 +110,13 @@ func TestTheManualsCommandsWork(t *testing.T) {
 			for _, block := range blocks {
 				switch block.language {
 				case "python":
-					box.run(fmt.Sprint(page, ":", block.line), "python - <<'END'\n"+block.text+"END\n")
+					var lines [][]string
+					for line := range strings.Lines(block.text) {
+						lines = append(lines, strings.Fields(line))
+					}
+					if reasonNotToRun(lines) == "" {
+						box.run(fmt.Sprint(page, ":", block.line), "python - <<'END'\n"+block.text+"END\n")
+					}
 				case "sh", "bash", "shell":
 					for _, s := range statements(t, block) {
 						where := fmt.Sprint(page, ":", s.line)
