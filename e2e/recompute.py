@@ -31,6 +31,7 @@ temperature = float(metadata["memroll.temperature"]) if processed else 1.0
 
 logprob_gap = score_gap = 0.0
 retrievals = 0
+entries: dict[int, str]
 prompts_equal = True
 for row in rows:
     prompt, completion = row["prompt_ids"], row["completion_ids"]
@@ -40,7 +41,7 @@ for row in rows:
         logprobs = (logits / temperature).log_softmax(-1)[range(len(completion)), completion]
         logprob_gap = max(logprob_gap, (logprobs - torch.tensor(row["logprobs"])).abs().max().item())
 
-    text = tokenizer.decode(prompt).rsplit("<|im_start|>user\n", 1)[1].rsplit("<|im_end|>", 1)[0]
+    text = str(tokenizer.decode(prompt)).rsplit("<|im_start|>user\n", 1)[1].rsplit("<|im_end|>", 1)[0]
     messages = [{"role": "user", "content": text}]
     framed = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
     prompts_equal &= as_written.encode(framed, add_special_tokens=False).ids == prompt

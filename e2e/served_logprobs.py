@@ -26,10 +26,10 @@ ids, served = choice["token_ids"], torch.tensor(choice["logprobs"]["token_logpro
 def gap(model: torch.nn.Module) -> float:
     with torch.no_grad():
         logits = model(torch.tensor([prompt + ids[:-1]])).logits[0, -len(ids) :]
-    return (logits.log_softmax(-1)[range(len(ids)), ids] - served).abs().max().item()
+    return float((logits.log_softmax(-1)[range(len(ids)), ids] - served).abs().max())
 
 
-model = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
+model: torch.nn.Module = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
 from_base = gap(model)
 if (Path(checkpoint) / "adapter_config.json").exists():
     model = PeftModel.from_pretrained(model, checkpoint)
