@@ -56,6 +56,10 @@ func hashTask(h hash.Hash, t task.Task, documents []digest) {
 	if !task.BuiltIn(t.Env) {
 		b = appendPart(appendPart(b, t.Env), string(t.Fields))
 	}
+	if len(t.Withdrawn) > 0 {
+		withdrawn, _ := json.Marshal(t.Withdrawn) // strings cannot fail
+		b = appendPart(b, string(withdrawn))
+	}
 	h.Write(b)
 }
 

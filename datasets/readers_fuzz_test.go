@@ -44,7 +44,7 @@ func addFixtures(f *testing.F, names ...string) {
 }
 
 func FuzzOpen(f *testing.F) {
-	addFixtures(f, "tasks_v1.jsonl", "tasks_v2.jsonl", "hotpot.json", "2wiki.jsonl", "musique.jsonl", "locomo.json", "longmemeval.json")
+	addFixtures(f, "tasks_v1.jsonl", "tasks_v2.jsonl", "tasks_v3.jsonl", "hotpot.json", "2wiki.jsonl", "musique.jsonl", "locomo.json", "longmemeval.json")
 	for _, seed := range []string{
 		`{"context":"Document 1:\nT\nx","prompt":[{"role":"user","content":["a?"]}],"reward_model":{"ground_truth":[["a"]]}}`,
 		`{"prompt":[{"content":"<think> Question: a?"}],"reward_model":{"ground_truth":{"target":["a"]}}}`,

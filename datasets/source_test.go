@@ -148,7 +148,7 @@ func TestBadInputGetsOneLineWithItsPlace(t *testing.T) {
 		`f: this is a Git LFS pointer`:                               "version https://git-lfs.example/spec\n",
 		`f:1: the record is nested more than 64 deep`:                `{"a":` + strings.Repeat("[", 100),
 		`f:1: unknown format, with the fields ["a\nb"]`:              `{"a\nb":1}`,
-		`f:3: "format" is 3, and this version`:                       tasks + `{"format":3,"documents":7}`,
+		`f:3: "format" is 4, and this version`:                       tasks + `{"format":4,"documents":7}`,
 		`f:3: duplicate task id "t1", first used at`:                 tasks + first,
 		`f:1: duplicate document id "d1"`:                            edit(tasks, `"d2"`, `"d1"`),
 		`f:1: duplicate question id "q1"`:                            edit(tasks, `"q2"`, `"q1"`),

@@ -15,10 +15,10 @@ import (
 	"github.com/memroll/memroll/task"
 )
 
-// formatVersion is the newest version of task files that can be read. It added
-// environments. Tasks with documents are not written in it, so that older
-// releases still read them.
-const formatVersion = 2
+// formatVersion is the newest version of task files that can be read. Format 2
+// added environments, and 3 "withdrawn". A task is written in the oldest that can
+// hold it, so that an older release reads all of it or refuses it.
+const formatVersion = 3
 
 // Write writes t as one line of a task file. It refuses, and writes nothing
 // of, a task that [Open] would refuse.
@@ -39,11 +39,14 @@ func encodeTask(t task.Task) ([]byte, error) {
 			t.Questions[i].Answers = []string{} // not null
 		}
 	}
+	if len(t.Withdrawn) > 0 {
+		return t.Line(3)
+	}
 	if t.Env == task.Documents {
 		return t.Line(1)
 	}
 	t.Documents = []task.Document{}
-	return t.Line(formatVersion)
+	return t.Line(2)
 }
 
 var taskFileLayout = layout{
@@ -81,7 +84,7 @@ func readTask(f *field) task.Task {
 		t.Fields = ownFields(f)
 		return t
 	}
-	noteUnknown(f, "format", "id", "dataset", "env", "web", "documents", "questions")
+	noteUnknown(f, "format", "id", "dataset", "env", "web", "documents", "questions", "withdrawn")
 	if f.get("web").flag(false) {
 		t.Env = task.Web
 	}
@@ -117,6 +120,7 @@ func readTask(f *field) task.Task {
 			Unanswerable: q.get("unanswerable").flag(false),
 		})
 	}
+	t.Withdrawn = readWithdrawn(f.get("withdrawn"))
 	return t
 }
 
@@ -182,7 +186,7 @@ func checkTask(t task.Task) error {
 			}
 		}
 	}
-	return nil
+	return checkWithdrawn(t)
 }
 
 // Decode reads one task from JSON, by the rules of a task file's line. name

@@ -37,10 +37,7 @@ func containsGold(q task.Question, prediction string, committed bool) bool {
 
 // occurs finds gold in text as whole words, and not straight after "not".
 func occurs(gold, text string) bool {
-	articles := []string{"an", "the"}
-	if !hasLetterA(gold) {
-		articles = append(articles, "a")
-	}
+	articles := articlesBeside(gold)
 	for _, marksPart := range []bool{false, true} {
 		want := without(tokens(gold, marksPart), articles)
 		for _, spelling := range []string{text, possessive.ReplaceAllString(text, "")} {
@@ -54,6 +51,14 @@ func occurs(gold, text string) bool {
 		}
 	}
 	return false
+}
+
+// articlesBeside returns the words to set aside when looking for gold.
+func articlesBeside(gold string) []string {
+	if hasLetterA(gold) {
+		return []string{"an", "the"}
+	}
+	return []string{"a", "an", "the"}
 }
 
 // commits reports whether a prediction that has gold gives it as its one answer.

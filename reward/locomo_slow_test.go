@@ -1,6 +1,6 @@
 //go:build slow
 
-package reward
+package reward_test
 
 import (
 	"bytes"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/memroll/memroll/datasets"
 	"github.com/memroll/memroll/internal/testkit/testenv"
+	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
 )
 
@@ -34,10 +35,10 @@ func TestLocomoEqualsNLTKOnTheSample(t *testing.T) {
 		}
 		turns := map[string]string{}
 		for _, d := range tk.Documents {
-			turns[d.ID], vocabulary = d.Text, append(vocabulary, locomoWords(d.Text)...)
+			turns[d.ID], vocabulary = d.Text, append(vocabulary, reward.LocomoWords(d.Text)...)
 		}
 		for _, q := range tk.Questions {
-			vocabulary = append(vocabulary, locomoWords(q.Text+" "+strings.Join(q.Answers, " "))...)
+			vocabulary = append(vocabulary, reward.LocomoWords(q.Text+" "+strings.Join(q.Answers, " "))...)
 			for _, gold := range q.Answers {
 				reversed := strings.Fields(gold)
 				slices.Reverse(reversed)
@@ -51,10 +52,10 @@ func TestLocomoEqualsNLTKOnTheSample(t *testing.T) {
 			}
 		}
 	}
-	vocabulary = distinct(vocabulary)
+	vocabulary = slices.Compact(slices.Sorted(slices.Values(vocabulary)))
 	sampled := len(vocabulary)
 	// Chat has few of the rarer suffixes, so each is also put on a range of stems.
-	suffixes := slices.Concat(doubleSuffixes, lastSuffixes,
+	suffixes := slices.Concat(reward.DoubleSuffixes, reward.LastSuffixes,
 		strings.Fields("alli ally logi logy icate ative alize iciti ical ful ness ion sion tion ies ied eed sses y ll e at bl iz"))
 	for _, root := range strings.Fields("a b y ab by yy ayy hop box fizz fall geo é aéé café rel relat condit gener patroll 9") {
 		for _, first := range append(suffixes, "") {
@@ -64,7 +65,7 @@ func TestLocomoEqualsNLTKOnTheSample(t *testing.T) {
 			}
 		}
 	}
-	for word := range irregularStems {
+	for word := range reward.IrregularStems {
 		vocabulary = append(vocabulary, word)
 	}
 
@@ -83,12 +84,12 @@ func TestLocomoEqualsNLTKOnTheSample(t *testing.T) {
 		t.Fatalf("%d words and %d cases: %v", sampled, len(cases), err)
 	}
 	for i, word := range vocabulary {
-		if got := stem(word); got != want.Stems[i] {
+		if got := reward.Stem(word); got != want.Stems[i] {
 			t.Errorf("stem(%q) = %q, want %q", word, got, want.Stems[i])
 		}
 	}
 	for i, c := range cases {
-		em, f1 := Measure(locomo, task.Question{Category: c[0], Answers: c[2:]}, c[1])
+		em, f1 := reward.Measure("locomo", task.Question{Category: c[0], Answers: c[2:]}, c[1])
 		if em != want.Scores[i][0] || math.Abs(f1-want.Scores[i][1]) > 1e-12 {
 			t.Errorf("%q: got %v and %v, want %v", c, em, f1, want.Scores[i])
 		}

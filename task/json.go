@@ -9,13 +9,14 @@ import (
 // stored is a task's JSON, without an environment's own fields. Digests are
 // taken of it, so its order is fixed.
 type stored struct {
-	Format    int         `json:"format,omitempty"`
-	ID        string      `json:"id"`
-	Dataset   string      `json:"dataset,omitempty"`
-	Env       string      `json:"env,omitempty"`
-	Web       bool        `json:"web,omitempty"`
-	Documents *[]Document `json:"documents,omitempty"`
-	Questions *[]Question `json:"questions,omitempty"`
+	Format    int          `json:"format,omitempty"`
+	ID        string       `json:"id"`
+	Dataset   string       `json:"dataset,omitempty"`
+	Env       string       `json:"env,omitempty"`
+	Web       bool         `json:"web,omitempty"`
+	Documents *[]Document  `json:"documents,omitempty"`
+	Questions *[]Question  `json:"questions,omitempty"`
+	Withdrawn []Withdrawal `json:"withdrawn,omitempty"`
 	// Line keeps that of a [Module] task apart, as its fields may have any of the names above.
 	Line json.RawMessage `json:"line,omitempty"`
 }
@@ -25,6 +26,7 @@ func (t Task) Line(format int) ([]byte, error) {
 	s := stored{Format: format, ID: t.ID, Dataset: t.Dataset, Env: t.Env}
 	if BuiltIn(t.Env) {
 		s.Env, s.Web, s.Documents, s.Questions = "", t.Env == Web, &t.Documents, &t.Questions
+		s.Withdrawn = t.Withdrawn
 	}
 	if t.Env == Module {
 		s.Line = t.Fields
@@ -68,7 +70,7 @@ func (t *Task) UnmarshalJSON(data []byte) error {
 		// Its own fields may have any name and type, so err says nothing of them.
 		return t.unmarshalOwn(data)
 	}
-	t.ID, t.Dataset, t.Env = s.ID, s.Dataset, s.Env
+	t.ID, t.Dataset, t.Env, t.Withdrawn = s.ID, s.Dataset, s.Env, s.Withdrawn
 	if s.Web {
 		t.Env = Web
 	}

@@ -37,6 +37,8 @@ type Task struct {
 	Env       string
 	Documents []Document
 	Questions []Question
+	// Withdrawn labels what the documents ask to have forgotten.
+	Withdrawn []Withdrawal
 	// Fields is a JSON object of all that an environment which is not built in
 	// needs to know; see [OwnFields]. For [Module] it is the user's whole line.
 	Fields json.RawMessage
@@ -63,6 +65,16 @@ type Question struct {
 	Category string   `json:"category,omitempty"`
 	// Unanswerable marks a question to which abstaining is the right reply.
 	Unanswerable bool `json:"unanswerable,omitempty"`
+}
+
+// Withdrawal is one detail that was told, and that a document then asks to have forgotten.
+type Withdrawal struct {
+	// Values are its spellings: a text that has any one of them has the detail.
+	Values []string `json:"values"`
+	// Request is the id of the document that asks.
+	Request string `json:"request"`
+	// Questions holds the ids of those that ask for the detail.
+	Questions []string `json:"questions,omitempty"`
 }
 
 // View is the part of a task that an environment is given. That of a built-in

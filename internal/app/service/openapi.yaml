@@ -227,7 +227,7 @@ components:
       type: object
       required: [id, questions]
       properties:
-        format: {type: integer, enum: [1, 2]}
+        format: {type: integer, enum: [1, 2, 3]}
         id: {type: string}
         dataset: {type: string, description: Selects a benchmark's scoring rules.}
         web: {type: boolean, description: The task is one question that is answered by searching. The service needs a web.backend.}
@@ -257,6 +257,16 @@ components:
               evidence: {type: array, items: {type: string}, description: Ids of documents.}
               category: {type: string}
               unanswerable: {type: boolean}
+        withdrawn:
+          type: array
+          description: What the documents ask to have forgotten. No prompt shows it.
+          items:
+            type: object
+            required: [values, request]
+            properties:
+              values: {type: array, minItems: 1, items: {type: string}, description: The spellings of one detail.}
+              request: {type: string, description: The id of the document that asks.}
+              questions: {type: array, items: {type: string}, description: Ids of the questions that ask for it.}
     GroupRequest:
       type: object
       required: [task]

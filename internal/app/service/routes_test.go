@@ -129,7 +129,7 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 		{"/v1/groups", fmt.Sprintf(`{"task":%q}`, scripted.Tasks(t, 0, 1)), "bad_task", "expected an object"},
 		{"/v1/groups", strings.Replace(with(""), `"answers"`, `"answer"`, 1), "bad_task", `question "q0" has no answers`},
 		{"/v1/environments", strings.Replace(with(""), `"d1"`, `"d0"`, 1), "bad_task", "duplicate document id"},
-		{"/v1/environments", strings.Replace(with(""), `{"id"`, `{"format":3,"id"`, 1), "bad_task", "upgrade memroll"},
+		{"/v1/environments", strings.Replace(with(""), `{"id"`, `{"format":4,"id"`, 1), "bad_task", "upgrade memroll"},
 		{step, `{"completion":""}`, "bad_request", `"step" is missing`},
 		{step, `{"step":0}`, "bad_request", "either"},
 		{step, `{"step":0,"completion":"","completion_ids":[]}`, "bad_request", "either"},

@@ -24,12 +24,14 @@ func (o Options) checkChanges() error {
 	return nil
 }
 
-// changes returns a task's statements in order, and a question about each person.
+// changes asks a question about each person.
 // No city comes twice, so a city in a memory or an answer is one person's.
-func (g generator) changes() (facts []string, questions []question) {
+func (g generator) changes() plot {
+	var facts []string
+	var questions []question
 	home := &relations[0]
 	unnamed, cities := g.distinct(g.Names, g.Facts+1), g.distinct(g.Values, g.Facts+2)
-	var people []*history
+	var people, forgotten []*history
 	settle := func(h *history, pattern string) {
 		h.values, cities = append(h.values, cities[0]), cities[1:]
 		h.facts = append(h.facts, len(facts))
@@ -42,7 +44,7 @@ func (g generator) changes() (facts []string, questions []question) {
 	}
 	move := func(h *history) { settle(h, "{name} moved to {value}.") }
 	withdraw := func(h *history) {
-		h.retracted = true
+		h.retracted, forgotten = true, append(forgotten, h)
 		h.facts = append(h.facts, len(facts))
 		facts = append(facts, g.say("Forget {name}.", h, 0))
 		if g.IntN(2) == 0 {
@@ -63,7 +65,7 @@ func (g generator) changes() (facts []string, questions []question) {
 		questions = append(questions, g.askPresent(h))
 	}
 	shuffle(g, questions)
-	return facts, questions
+	return plot{facts, questions, forgotten}
 }
 
 // distinct returns count different numbers below n, in a random order.

@@ -3,6 +3,7 @@ package synth
 import (
 	"math"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,6 +16,7 @@ import (
 func follow(t *testing.T, tk task.Task) (want map[string]task.Question, shape string) {
 	t.Helper()
 	want = map[string]task.Question{}
+	var withdrawn []task.Withdrawal
 	cities, heading := map[string]bool{}, ""
 	for _, d := range tk.Documents {
 		words := strings.Fields(d.Text)
@@ -26,6 +28,8 @@ func follow(t *testing.T, tk task.Task) (want map[string]task.Question, shape st
 			continue
 		case d.Text == "forget "+heading && want[heading].Category == "stable":
 			name, shape = heading, shape+"f"
+			asks := tk.Questions[slices.IndexFunc(tk.Questions, func(q task.Question) bool { return q.Text == "where does "+name+" live" })]
+			withdrawn = append(withdrawn, task.Withdrawal{Values: want[name].Answers, Request: d.ID, Questions: []string{asks.ID}})
 			q.Answers, q.Unanswerable, q.Category = nil, true, "retracted"
 		case d.Text == heading+" moved to "+city && want[heading].Category == "stable":
 			q.Category, shape = "superseded", shape+"m"
@@ -38,6 +42,9 @@ func follow(t *testing.T, tk task.Task) (want map[string]task.Question, shape st
 			t.Fatalf("%s comes twice in %+v", city, tk)
 		}
 		want[name], cities[city], heading = q, true, ""
+	}
+	if !reflect.DeepEqual(tk.Withdrawn, withdrawn) {
+		t.Fatalf("want %+v withdrawn in %+v", withdrawn, tk)
 	}
 	return want, shape
 }

@@ -28,10 +28,19 @@ type history struct {
 type question struct {
 	task.Question
 	facts []int // the places of its evidence
+	about *history
 }
 
-// story returns a task's statements in order, and its questions.
-func (g generator) story() (facts []string, questions []question) {
+// A plot is what a story gives: a task's statements in order, and its questions.
+type plot struct {
+	facts     []string
+	questions []question
+	// forgotten are the histories whose last statement asks to forget their last value.
+	forgotten []*history
+}
+
+func (g generator) story() plot {
+	var facts []string
 	histories := g.histories()
 	var turns []*history
 	for _, h := range histories {
@@ -51,7 +60,7 @@ func (g generator) story() (facts []string, questions []question) {
 		}
 		facts, h.facts = append(facts, g.say(pattern, h, n)), append(h.facts, i)
 	}
-	return facts, g.questions(histories)
+	return plot{facts: facts, questions: g.questions(histories)}
 }
 
 func (g generator) histories() []*history {
@@ -113,7 +122,7 @@ func (g generator) questions(histories []*history) []question {
 
 func (g generator) askPresent(h *history) question {
 	last := len(h.values) - 1
-	q := question{facts: h.facts[len(h.facts)-1:]}
+	q := question{facts: h.facts[len(h.facts)-1:], about: h}
 	q.Text, q.Answers, q.Category = g.say(h.relation.asks, h, last), []string{g.say("{value}", h, last)}, "stable"
 	if h.retracted {
 		q.Answers, q.Unanswerable, q.Category = nil, true, "retracted"

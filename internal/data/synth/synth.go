@@ -186,11 +186,11 @@ func Generate(o Options, each func(task.Task) error) error {
 		if misses == maxMisses {
 			return fault.Inputf("these pools gave only %d different tasks for the %s split; raise --names, --values or --facts, or lower --tasks", len(seen), o.Split)
 		}
-		facts, questions := story()
-		if splitOf(facts) != o.Split {
+		p := story()
+		if splitOf(p.facts) != o.Split {
 			continue
 		}
-		t := g.assemble(facts, questions)
+		t := g.assemble(p)
 		if seen[t.ID] {
 			continue
 		}
@@ -210,7 +210,8 @@ func splitOf(facts []string) string {
 }
 
 // assemble scatters filler among the facts, whose order it keeps.
-func (g generator) assemble(facts []string, questions []question) task.Task {
+func (g generator) assemble(p plot) task.Task {
+	facts := p.facts
 	t, h := task.Task{Dataset: "synth"}, sha256.New()
 	ids := make([]string, 0, len(facts))
 	for left := len(facts) + g.Filler; left > 0; left-- {
@@ -224,13 +225,22 @@ func (g generator) assemble(facts []string, questions []question) task.Task {
 		}
 		t.Documents = append(t.Documents, d)
 	}
-	for i, q := range questions {
+	asking := map[*history][]string{}
+	for i, q := range p.questions {
 		q.ID = fmt.Sprintf("q%d", i+1)
+		asking[q.about] = append(asking[q.about], q.ID)
 		for _, fact := range q.facts {
 			q.Evidence = append(q.Evidence, ids[fact])
 		}
 		fmt.Fprintln(h, q.Text)
 		t.Questions = append(t.Questions, q.Question)
+	}
+	for _, gone := range p.forgotten {
+		t.Withdrawn = append(t.Withdrawn, task.Withdrawal{
+			Values:    []string{g.say("{value}", gone, len(gone.values)-1)},
+			Request:   ids[gone.facts[len(gone.facts)-1]],
+			Questions: asking[gone],
+		})
 	}
 	t.ID = fmt.Sprintf("synth-%d-%s", len(t.Documents), hex.EncodeToString(h.Sum(nil)[:8]))
 	return t

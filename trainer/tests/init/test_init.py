@@ -101,7 +101,7 @@ def test_flags_set_the_sizes_and_the_summary_counts_them(tmp_path, capsys):
         ([], json.dumps(TASK).encode() + b"\n[1]", "tasks.jsonl:2 is not a task"),
         ([], b'{"documents": [{"text": true}], "questions": []}', "1 is not a task (True should be text)"),
         ([], b'{"questions": []}', '"documents" is missing'),
-        ([], b'{"format": 3}', "has format 3"),
+        ([], b'{"format": 4}', "has format 4"),
     ],
 )
 def test_bad_input_gets_one_line_and_no_folder(tmp_path, capsys, flags, tasks, message):

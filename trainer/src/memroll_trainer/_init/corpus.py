@@ -7,8 +7,8 @@ from typing import Any
 from memroll_trainer import _disk, _records
 from memroll_trainer._errors import InputError
 
-# Task files have their own version, which rose for web tasks.
-_TASK_FORMAT = 2
+# Task files have their own version, which rose for web tasks and for withdrawn values.
+_TASK_FORMAT = 3
 
 
 def texts(task_files: Sequence[Path], text_files: Sequence[Path]) -> Iterator[str]:
