@@ -5,9 +5,11 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -108,7 +110,9 @@ func TestAfterKillingEachProcessTheWeightsHoldEveryBatchOnce(t *testing.T) {
 	out := filepath.Join(dir, "run")
 	settings := []string{"--config", "../quickstart/config.yaml", "--set", "env.templates=../quickstart/templates", "--tasks", filepath.Join(dir, "tasks.jsonl"), "--groups-per-batch", "4"}
 	command := append([]string{"train", "--model", warmModel(t, dir, settings), "--batches", fmt.Sprint(batches), "--out", out,
-		"--set", "trainer.optimizer_every=3", "--set", "train.placement=colocated"}, settings...)
+		"--set", "trainer.optimizer_every=3", "--set", "train.placement=colocated", "--wandb", "kills"}, settings...)
+	t.Setenv("WANDB_MODE", "offline")
+	t.Setenv("WANDB_ERROR_REPORTING", "false")
 
 	// Each dies at another point of the cycle, with batches since the last optimizer state.
 	for _, c := range []struct{ victim, once, message string }{
@@ -118,8 +122,8 @@ func TestAfterKillingEachProcessTheWeightsHoldEveryBatchOnce(t *testing.T) {
 	} {
 		p := start(t, "grpo", command...)
 		await(t, c.once, p, func() bool { return count(out, c.once) > 0 })
-		children := map[string]int{"train": childRunning(p, "train"), "serve": childRunning(p, "serve")}
-		if children["train"] == 0 || children["serve"] == 0 {
+		children := map[string]int{"train": childRunning(p, "train"), "serve": childRunning(p, "serve"), "track": childRunning(p, "track")}
+		if children["train"] == 0 || children["serve"] == 0 || children["track"] == 0 {
 			t.Fatalf("children: %v\n%s", children, p)
 		}
 		if c.victim == "grpo" {
@@ -127,7 +131,7 @@ func TestAfterKillingEachProcessTheWeightsHoldEveryBatchOnce(t *testing.T) {
 		} else if _ = syscall.Kill(children[c.victim], syscall.SIGKILL); p.wait() == nil || !strings.Contains(p.String(), c.message) {
 			t.Fatalf("after killing %s:\n%s", c.victim, p)
 		}
-		await(t, "the children to end", p, func() bool { return !alive(children["train"]) && !alive(children["serve"]) })
+		await(t, "the children to end", p, func() bool { return !slices.ContainsFunc(slices.Collect(maps.Values(children)), alive) })
 	}
 	run(t, "grpo", command...)
 	verdict := decode[struct {
@@ -147,8 +151,11 @@ func TestAfterKillingEachProcessTheWeightsHoldEveryBatchOnce(t *testing.T) {
 		t.Errorf("%+v; %d batches moved the weights", verdict, moved)
 	}
 
+	wantEachStepOnce(t, out, batches)
+
 	// The same batches, trained on once each by a trainer that nothing disturbs.
 	calm := filepath.Join(dir, "calm")
+	_ = os.RemoveAll(filepath.Join(out, "wandb")) // it has links to files outside
 	if err := os.CopyFS(calm, os.DirFS(out)); err != nil {
 		t.Fatal(err)
 	}
@@ -160,5 +167,20 @@ func TestAfterKillingEachProcessTheWeightsHoldEveryBatchOnce(t *testing.T) {
 	got, _ := os.ReadFile(filepath.Join(out, weights))
 	if want, _ := os.ReadFile(filepath.Join(calm, weights)); len(got) == 0 || !bytes.Equal(got, want) {
 		t.Errorf("%s differs from an undisturbed trainer's", weights)
+	}
+}
+
+func wantEachStepOnce(t *testing.T, out string, batches int) {
+	var all []int
+	for batch := range batches {
+		all = append(all, batch+1)
+	}
+	steps := decode[map[string][]int](t, run(t, "python", "../trainer/tests/track/tracked_steps.py", out))
+	for _, tracker := range []string{"tensorboard ", "wandb "} {
+		for tag, want := range map[string][]int{"rollout/reward": all, "ops/create/per_step": all, "trainer/rows": all, "samples/best": {1, 10, 20}} {
+			if got := steps[tracker+tag]; !slices.Equal(got, want) {
+				t.Errorf("%s%s has the steps %v, want %v", tracker, tag, got, want)
+			}
+		}
 	}
 }

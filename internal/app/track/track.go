@@ -105,8 +105,7 @@ func upload(c config.Track, dir string, ended <-chan struct{}, log *slog.Logger)
 			log.Info("Weights & Biases: " + line)
 		}
 	}
-	p, err := child.Start("the tracker", announce, "track", dir, "--follow",
-		"--wandb="+c.WandbProject, "--entity="+c.WandbEntity, "--name="+c.WandbName, "--group="+c.WandbGroup)
+	p, err := child.Start("the tracker", announce, "track", dir, "--follow", "--wandb="+c.WandbProject)
 	if err != nil {
 		return err
 	}

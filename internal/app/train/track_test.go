@@ -77,7 +77,7 @@ func TestAMissingWandbIsRefusedBeforeAnyWork(t *testing.T) {
 }
 
 func TestAFailingTrackerIsOneWarningAndLeavesTheOtherAlone(t *testing.T) {
-	w := newWorld(t, simvllm.Options{}, "track.wandb_project=p", "track.wandb_group=-g")
+	w := newWorld(t, simvllm.Options{}, "track.wandb_project=p")
 	calls := w.withTracker(`case "$*" in *--follow*) echo not logged in; exit 1;; esac`)
 	w.onBatch = func(int) { _ = os.Mkdir(w.path(runfolder.BoardDir), 0o777) }
 	w.run()
@@ -85,7 +85,7 @@ func TestAFailingTrackerIsOneWarningAndLeavesTheOtherAlone(t *testing.T) {
 		t.Errorf("the log is\n%s", log)
 	}
 	text, _ := os.ReadFile(calls)
-	for _, want := range []string{"--follow --wandb=p --entity= --name= --group=-g", "track " + w.dir + " --exit-with-stdin"} {
+	for _, want := range []string{"--follow --wandb=p", "track " + w.dir + " --exit-with-stdin"} {
 		if !strings.Contains(string(text), want) {
 			t.Errorf("no %q in\n%s", want, text)
 		}

@@ -63,13 +63,13 @@ def test_an_offline_run_has_each_step_once_after_a_resume(run, monkeypatch, serv
     config = (
         "trainer: {learning_rate: 1e-06}\njudge: {url: 'http://h/secret'}\ntrain: {server_args: [secret]}"
     )
-    (run / "config.yaml").write_text(config)
+    (run / "config.yaml").write_text(config + "\ntrack: {wandb_group: g, wandb_name: ''}")
     track(run)
     first = offline(run, "run")[0]
     grow(run, 3)
     append(run, "eval.jsonl", version=0, reward=0.5)
     append(run, "samples.jsonl", batch=1, best="</pre><b>é</b>")
-    track(run, "--group=g")
+    track(run, "--name=n")
 
     rows = [values(history.item) for history in offline(run, "history")]
     assert curve(rows, "rollout/reward") == rewards(1, 2, 3)
@@ -78,7 +78,7 @@ def test_an_offline_run_has_each_step_once_after_a_resume(run, monkeypatch, serv
     assert ("*", "step") in [(metric.glob_name, metric.step_metric) for metric in offline(run, "metric")]
     last = offline(run, "run")[0]
     assert (last.run_id, last.project, last.entity) == (first.run_id, "p", "lab")
-    assert (last.display_name, last.run_group) == ("run", "g")
+    assert (first.display_name, last.display_name, last.run_group) == ("run", "n", "g")
     settings = {key: value for c in offline(run, "config") for key, value in values(c.update).items()}
     assert settings["trainer"] == {"learning_rate": 1e-6}
     stored = next(run.glob("wandb/offline-*/*.wandb")).read_bytes()

@@ -16,6 +16,7 @@ from memroll_trainer._stdin import when_stdin_closes
 
 # To catch up once the parent has ended. `grpo train` waits a second longer.
 _FINISH_SECONDS = 7
+_NAMES = ("entity", "name", "group")
 
 
 def register(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -23,9 +24,8 @@ def register(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") 
     track = subparsers.add_parser("track", help="bring a run's curves up to date", description=about)
     track.add_argument("folder", type=Path, metavar="DIR", help="the run folder")
     track.add_argument("--wandb", metavar="PROJECT", help="log to this project, in place of TensorBoard")
-    track.add_argument("--entity", help="the project's team or user")
-    track.add_argument("--name", help="the run's name (default: its folder)")
-    track.add_argument("--group", help="shared by the seeds of one setting")
+    for name in _NAMES:
+        track.add_argument(f"--{name}", help=f"in place of the run's track.wandb_{name}")
     track.add_argument("--follow", action="store_true", help="go on as the run grows, until Ctrl-C")
     track.add_argument("--dry-run", action="store_true", help="only check that wandb is installed")
     track.add_argument("--exit-with-stdin", action="store_true", help="finish when standard input closes")
@@ -72,7 +72,9 @@ def _feed(args: argparse.Namespace, stop: threading.Event) -> None:
 
     from memroll_trainer._track import weights_biases
 
-    names = weights_biases.Names(args.wandb, args.entity or None, args.name or None, args.group or None)
+    stored = weights_biases.public_settings(folder.config).get("track", {})
+    given = {name: getattr(args, name) or stored.get(f"wandb_{name}") or None for name in _NAMES}
+    names = weights_biases.Names(args.wandb, **given)
     try:
         follow.feed(folder, functools.partial(weights_biases.Upload, names), "wandb", stop)
     except wandb.Error as error:

@@ -42,7 +42,7 @@ class Upload:
             self._begin_again(f"the run {ledger.id} has steps that are not this folder's")
             self._run = _start(names, folder.parent, ledger.id)
         self._replace_offline_folder()
-        self._run.config.update(_settings(folder.parent / "config.yaml"), allow_val_change=True)
+        self._run.config.update(public_settings(folder.parent / "config.yaml"), allow_val_change=True)
         self._run.define_metric("step", hidden=True)
         self._run.define_metric("*", step_metric="step")
         print(f"logging to {self._run.settings.sync_dir if self._run.offline else self._run.url}", flush=True)
@@ -109,7 +109,7 @@ def _page(text: str) -> wandb.Html:
     return wandb.Html(f'<meta charset="utf-8"><pre>{html.escape(text)}</pre>', inject=False)
 
 
-def _settings(path: Path) -> dict[str, Any]:
+def public_settings(path: Path) -> dict[str, Any]:
     def public(section: dict[str, Any]) -> dict[str, Any]:
         kept = {key: value for key, value in section.items() if key not in _PRIVATE}
         return {key: public(value) if isinstance(value, dict) else value for key, value in kept.items()}
