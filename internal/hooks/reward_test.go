@@ -8,16 +8,20 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/memroll/memroll/internal/hooks"
 	"github.com/memroll/memroll/internal/hooks/python"
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/testkit/testenv"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
@@ -159,5 +163,49 @@ func BenchmarkArgument(b *testing.B) {
 		if err := encoded.Reward(b.Context(), returns(`{"a":1,"b":2}`), reward.Settings{}, hooks.Attempt{Trajectory: &m}); err != nil {
 			b.Fatal(err)
 		}
+	}
+}
+
+// Its queue takes 5 connections, and it closes each after one reply.
+const plainServer = `
+import http.server
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b"1")
+server = http.server.HTTPServer(("127.0.0.1", 0), Handler)
+print(server.server_port, flush=True)
+server.serve_forever()
+`
+
+func TestPythonsPlainServerTakesABurstOfCalls(t *testing.T) {
+	process := exec.CommandContext(t.Context(), testenv.Python(t), "-c", plainServer)
+	out, _ := process.StdoutPipe()
+	if err := process.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = process.Wait() })
+	var port string
+	if _, err := fmt.Fscan(out, &port); err != nil {
+		t.Fatal(err)
+	}
+	s, err := hooks.NewServer("127.0.0.1:"+port, time.Minute, remote.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	s.FailFast = true
+	var calls errgroup.Group
+	for range 512 {
+		calls.Go(func() error {
+			m := trajectory.Trajectory{Details: &trajectory.Details{}}
+			once := client.Limit(t.Context(), client.Options{Attempts: 1})
+			return hooks.NewTask(task.Task{}).Reward(once, s, reward.Settings{}, hooks.Attempt{Trajectory: &m})
+		})
+	}
+	if err := calls.Wait(); err != nil {
+		t.Error(err)
 	}
 }

@@ -108,10 +108,14 @@ func New(rawURL string, o Options) (*Server, error) {
 		return nil, err
 	}
 
+	dial := Dial
+	if o.OneRoute && u.Scheme == "http" { // a user's own small server, with no proxy before it
+		dial = dialInTurn(s.limits.Timeout)
+	}
 	s.http = &http.Client{
 		Transport: &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
-			DialContext:         Dial,
+			DialContext:         dial,
 			TLSHandshakeTimeout: 10 * time.Second,
 			IdleConnTimeout:     idleTimeout,
 			MaxIdleConnsPerHost: idleConnections,
