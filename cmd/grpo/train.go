@@ -16,6 +16,7 @@ import (
 var trainShortcuts = slices.Concat(command.Common, command.Sampling, []command.Shortcut{
 	{Flag: "eval-tasks", Key: "eval.files", Usage: "a `FILE` of held-out tasks, scored before, during and after; repeatable"},
 	{Flag: "batches", Key: "train.batches", Usage: "train until policy version `N`"},
+	{Flag: "stage", Key: "train.stages", Usage: "a `STAGE` that comes before --tasks, such as documents=50,until_reward=0.6 or files=easy.jsonl,until_batch=20; repeatable"},
 	{Flag: "wandb", Key: "track.wandb_project", Usage: "also log to this Weights & Biases `PROJECT`"},
 })
 

@@ -125,7 +125,11 @@ func (r fileReader) section(prefix string, mapping *yaml.Node) error {
 				return err
 			}
 		default:
-			if err := r.value(key, value); err != nil {
+			err := r.value(key, value)
+			if _, placed := errors.AsType[recordError](err); placed {
+				return err
+			}
+			if err != nil {
 				return fmt.Errorf("%s:%d: %w", r.name, name.Line, err)
 			}
 		}
@@ -144,6 +148,8 @@ func (r fileReader) value(key string, value *yaml.Node) error {
 		return s.SetList([]string{value.Value}) // a file's name may hold a comma
 	case value.Kind == yaml.ScalarNode:
 		return s.Set(value.Value)
+	case s.HasRecords():
+		return r.records(s, value)
 	case value.Kind != yaml.SequenceNode:
 		return fmt.Errorf("%s takes a value, not further keys: %s", key, s.Meaning())
 	}
@@ -156,6 +162,26 @@ func (r fileReader) value(key string, value *yaml.Node) error {
 		items[i] = item.Value
 	}
 	return s.SetList(items)
+}
+
+// A recordError names the line within a list of records.
+type recordError struct{ error }
+
+// records takes a list of mappings.
+func (r fileReader) records(s settings.Setting, list *yaml.Node) error {
+	isOther := func(item *yaml.Node) bool { return resolve(item).Kind != yaml.MappingNode }
+	if list.Kind != yaml.SequenceNode || slices.ContainsFunc(list.Content, isOther) {
+		return fmt.Errorf("%s takes a list, each of whose items begins with `- ` and has `key: value` lines", s.Key)
+	}
+	if err := s.SetList(make([]string, len(list.Content))); err != nil {
+		return err
+	}
+	for i, record := range s.Records() {
+		if err := (fileReader{r.name, record, r.seen}).section(s.RecordKey(i)+".", resolve(list.Content[i])); err != nil {
+			return recordError{err}
+		}
+	}
+	return nil
 }
 
 // entries yields a mapping's keys and values.

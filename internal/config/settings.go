@@ -17,6 +17,7 @@ const (
 // Train is the section train.
 type Train struct {
 	Batches        int           `yaml:"batches" min:"0" help:"train until this policy version"`
+	Stages         []Stage       `yaml:"stages" help:"a curriculum: the stages that come before the run's own tasks"`
 	Placement      string        `yaml:"placement" default:"separate" in:"separate colocated" help:"colocated servers sleep while the trainer has their GPUs"`
 	MaxStaleness   int           `yaml:"max_staleness" min:"0" fixed:"train" help:"batches that separate servers may run ahead of the trainer" v1:""`
 	Refill         int           `yaml:"refill" min:"0" help:"most groups with no signal that a batch replaces with new tasks"`

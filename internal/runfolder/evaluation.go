@@ -12,6 +12,8 @@ import (
 type Evaluation struct {
 	Format  int `json:"format"`
 	Version int `json:"version"`
+	// Stage is the one whose own held-out tasks were scored, in a line of [StageEvalFile].
+	Stage int `json:"stage,omitempty"`
 	// Reward is the mean over the tasks that were scored, and StandardError its own.
 	Reward        float64 `json:"reward"`
 	StandardError float64 `json:"standard_error"`
@@ -54,12 +56,12 @@ func CommonMeans(all ...Evaluation) (means []float64, tasks int) {
 	return means, tasks
 }
 
-// Evaluations returns those that the run has recorded, and readies their file for more.
-func (r *Run) Evaluations() (all []Evaluation, err error) {
-	if err := jsonl.Repair(r.Path(EvalFile)); err != nil {
+// Evaluations returns those that the run has recorded in [EvalFile] or [StageEvalFile], and readies that for more.
+func (r *Run) Evaluations(file string) (all []Evaluation, err error) {
+	if err := jsonl.Repair(r.Path(file)); err != nil {
 		return nil, err
 	}
-	for l, err := range jsonl.Lines(r.Path(EvalFile)) {
+	for l, err := range jsonl.Lines(r.Path(file)) {
 		if err != nil {
 			return all, ignoreMissing(err)
 		}
@@ -77,7 +79,7 @@ func (r *Run) Evaluations() (all []Evaluation, err error) {
 }
 
 // AddEvaluation records e.
-func (r *Run) AddEvaluation(e Evaluation) error {
+func (r *Run) AddEvaluation(file string, e Evaluation) error {
 	e.Format = format
-	return jsonl.AppendRecord(r.Path(EvalFile), e)
+	return jsonl.AppendRecord(r.Path(file), e)
 }

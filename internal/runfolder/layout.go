@@ -24,15 +24,17 @@ const format = 1
 
 // The names in a run folder.
 const (
-	ManifestFile = "run.json"
-	ConfigFile   = "config.yaml"
-	MetricsFile  = "metrics.jsonl"
-	AsideFile    = "set_aside.jsonl"
-	SummaryFile  = "summary.json"
-	EvalFile     = "eval.jsonl"
-	SamplesFile  = "samples.jsonl"
-	BoardDir     = "tensorboard"
-	lockFile     = "rollout.lock"
+	ManifestFile  = "run.json"
+	ConfigFile    = "config.yaml"
+	MetricsFile   = "metrics.jsonl"
+	AsideFile     = "set_aside.jsonl"
+	SummaryFile   = "summary.json"
+	EvalFile      = "eval.jsonl"
+	StagesFile    = "stages.json"
+	StageEvalFile = "stage_eval.jsonl"
+	SamplesFile   = "samples.jsonl"
+	BoardDir      = "tensorboard"
+	lockFile      = "rollout.lock"
 )
 
 // A series is a subfolder of numbered files, whose names fit a pattern.
@@ -52,6 +54,7 @@ func reserved(name string) bool {
 	return slices.Contains([]string{
 		".", ManifestFile, ConfigFile, MetricsFile, AsideFile, SummaryFile, EvalFile, lockFile, batchFiles.dir, taskFiles.dir, pendingFiles.dir,
 		controlFile, statusFile, CheckpointsDir, updatesFile, "trainer.lock", "optimizer", "logs", SamplesFile, BoardDir, "wandb",
+		StagesFile, StageEvalFile,
 	}, top)
 }
 

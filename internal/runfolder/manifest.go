@@ -31,6 +31,8 @@ type Manifest struct {
 	AddedSettings []string
 	// Scoring is set only for a folder that will take groups scored by earlier rules.
 	Scoring Scoring
+	// Stages take the starts and ends that the folder has, as long as they agree with those.
+	Stages Stages
 }
 
 // storedManifest is run.json.

@@ -17,7 +17,9 @@ import (
 type Metrics struct {
 	Format int `json:"format"`
 	// Batch is the batch's number; in a total, that of the last.
-	Batch        int `json:"batch"`
+	Batch int `json:"batch"`
+	// Stage is that of the batch, from 1, in a run with a curriculum. A total has none.
+	Stage        int `json:"stage,omitempty"`
 	Groups       int `json:"groups"`
 	Trajectories int `json:"trajectories"`
 	Steps        int `json:"steps"`

@@ -49,11 +49,16 @@ func Open(dir string, m Manifest) (_ *Run, err error) {
 	old, err := readManifest(dir)
 	if err == nil {
 		m.AddedSettings = old.AddedSettings
-		err = r.admit(changes(old, m.stored()))
+		err = r.admit(changes(old, m.stored()), m.Stages)
 	}
 	if ignoreMissing(err) != nil {
 		return nil, err
 	}
+	past, err := r.Stages()
+	if err != nil {
+		return nil, err
+	}
+	r.stages = m.Stages.after(past)
 	if err := r.resume(); err != nil {
 		return nil, err
 	}
@@ -68,6 +73,9 @@ func Open(dir string, m Manifest) (_ *Run, err error) {
 		return nil, err
 	}
 	if err := writeManifest(dir, m, old); err != nil {
+		return nil, err
+	}
+	if err := r.WriteStages(r.stages); err != nil {
 		return nil, err
 	}
 	return r, nil
@@ -94,7 +102,12 @@ func takeLock(dir string) (*flock.Flock, error) {
 
 // admit refuses changed settings if they would mix unlike groups. Otherwise it
 // forgets what was set aside, as the old settings may have been the cause.
-func (r *Run) admit(changed []string) error {
+func (r *Run) admit(changed []string, stages Stages) error {
+	past, err := r.Stages()
+	if err != nil {
+		return err
+	}
+	changed = append(changed, past.changes(stages)...)
 	if len(changed) == 0 {
 		return nil
 	}
@@ -108,7 +121,7 @@ func (r *Run) admit(changed []string) error {
 				r.dir, strings.Join(changed, ", "))
 		}
 	}
-	for _, name := range []string{AsideFile, SummaryFile} {
+	for _, name := range []string{AsideFile, SummaryFile, StagesFile} {
 		if err := ignoreMissing(os.Remove(r.Path(name))); err != nil {
 			return err
 		}

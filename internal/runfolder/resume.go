@@ -110,7 +110,7 @@ func (r *Run) measureBatch(n int) (MetricsLine, error) {
 	if !m.follows(r.frontier) {
 		return MetricsLine{}, fault.Inputf("the batches of %s are not in the order of their places; run `grpo verify` on it", r.dir)
 	}
-	m.Batch = n
+	m.Batch, m.Stage = n, r.stages.Of(n)
 	m.CountAsides(r.aside, r.frontier)
 	text, err := m.line(nil)
 	return MetricsLine{m, bytes.TrimSpace(text)}, err

@@ -92,6 +92,7 @@ type Run struct {
 	aside            map[int]string
 	failed, noSignal int
 	totals           Metrics
+	stages           Stages
 	// stuck is the failure that left a commit's outcome to the next Open.
 	stuck error
 }
@@ -244,6 +245,20 @@ func (r *Run) Uncommitted() (first int, aside map[int]string) {
 	return r.frontier, maps.Clone(r.aside)
 }
 
+// Unused returns the place after the last one that is done.
+func (r *Run) Unused() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	unused := r.frontier
+	for place := range r.pending {
+		unused = max(unused, place+1)
+	}
+	for place := range r.aside {
+		unused = max(unused, place+1)
+	}
+	return unused
+}
+
 // Totals returns the metrics of all batches together. Its counts of places set
 // aside include those after the last batch.
 func (r *Run) Totals() (Metrics, error) {
@@ -326,6 +341,7 @@ func (r *Run) planBatch() (places []int, m Metrics, _ error) {
 		return nil, m, ErrNothing
 	}
 	m.Batch = r.totals.Batch + 1
+	m.Stage = r.stages.Of(m.Batch)
 	m.CountAsides(r.aside, r.frontier)
 	return places, m, nil
 }

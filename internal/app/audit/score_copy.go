@@ -104,6 +104,10 @@ func (r rescorer) manifest() (runfolder.Manifest, error) {
 	if err != nil {
 		return m, err
 	}
+	m.Stages, err = r.folder.Stages()
+	if err != nil {
+		return m, err
+	}
 	m.Metadata.Reward, m.Metadata.Advantage = string(r.rules.Metric), string(r.rules.Advantage)
 	m.Metadata.Terms, m.Metadata.Credit = string(r.rules.Terms), r.rules.Credit.Label()
 	changes := [][2]string{{"reward.metric", m.Metadata.Reward}, {"reward.advantage", m.Metadata.Advantage}}

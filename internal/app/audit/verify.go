@@ -65,6 +65,7 @@ type verifier struct {
 
 	pending []int
 	aside   map[int]string
+	stages  runfolder.Stages
 	// stored holds the lines of metrics.jsonl, by batch, until they are compared.
 	stored map[int][]byte
 
@@ -109,6 +110,7 @@ func Verify(ctx context.Context, dir string) (Verdict, error) {
 		return Verdict{}, err
 	}
 	v.readMetrics()
+	v.readStages()
 	v.readAsides()
 	v.checkConfig()
 
@@ -148,6 +150,14 @@ func (v *verifier) badLine(err error) {
 	if errors.Is(err, jsonl.ErrTorn) {
 		v.note("%v; resuming the run repairs it", err)
 	} else {
+		v.problem("%v", err)
+	}
+}
+
+func (v *verifier) readStages() {
+	var err error
+	v.stages, err = v.folder.Stages()
+	if err != nil {
 		v.problem("%v", err)
 	}
 }
@@ -237,7 +247,7 @@ func (v *verifier) checkBatch(ctx context.Context, n int) {
 	case !ok:
 		v.problem("%s: it has no line for batch %d; resuming the run recomputes it", v.folder.Path(runfolder.MetricsFile), n)
 	case measurable:
-		m.Batch = n
+		m.Batch, m.Stage = n, v.stages.Of(n)
 		m.CountAsides(v.aside, from)
 		if unlike := compareMetrics(line, m); len(unlike) > 0 {
 			v.problem("%s: the line for batch %d disagrees with the batch: %s", v.folder.Path(runfolder.MetricsFile), n, strings.Join(unlike, "; "))

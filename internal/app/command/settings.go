@@ -88,6 +88,8 @@ func (f *ShortcutFlag) apply(c *config.Config, values []string) error {
 	switch {
 	case err != nil || len(values) == 0:
 		return err
+	case s.HasRecords():
+		return s.Set(strings.Join(values, ";"))
 	case s.IsList() && s.Kind() == settings.Path: // a file's name may hold a comma
 		return s.SetList(values)
 	case s.IsList():

@@ -104,4 +104,3 @@ func TestEachSeedOfAnEvaluationIsDrawnAndCanBeRead(t *testing.T) {
 		t.Errorf("%v: %+v", err, g.Members)
 	}
 }
-

@@ -18,20 +18,29 @@ import (
 )
 
 // describe returns the manifest of the run in dir. training is as for [Open].
-func describe(e *wire.Engine, tasks *tasklist.List, dir string, training map[string]string, log *slog.Logger) (runfolder.Manifest, error) {
+func describe(e *wire.Engine, tasks *tasklist.List, dir string, training *Training, log *slog.Logger) (runfolder.Manifest, error) {
 	m, err := e.Spec.Manifest(tasks.Fingerprint())
 	if err != nil {
 		return m, err
 	}
 	// Only the tasks say that an environment written in Go is played.
-	if slices.ContainsFunc(tasks.Environments(), func(name string) bool { return !task.BuiltIn(name) }) {
+	played := tasks.Environments()
+	var earlier []tasklist.Tasks
+	if training != nil {
+		maps.Copy(m.Pinned, training.Pinned)
+		m.Stages = training.Stages
+		for _, list := range training.Earlier {
+			played, earlier = append(played, list.Environments()...), append(earlier, list)
+		}
+	}
+	if slices.ContainsFunc(played, func(name string) bool { return !task.BuiltIn(name) }) {
 		e.Spec.PinTemplate(m, string(trajectory.PhasePlay))
 	}
 	var old runfolder.Manifest
 	if folder, err := runfolder.Inspect(dir); err == nil {
 		old, _ = folder.Manifest() // opening the folder reports any damage
+		old.Stages, _ = folder.Stages()
 	}
-	maps.Copy(m.Pinned, training)
 	pinWeights(&m, old, e.Replicas, dir, log)
 	keepNames(&m, old, tasks)
 	if training == nil {
@@ -39,8 +48,9 @@ func describe(e *wire.Engine, tasks *tasklist.List, dir string, training map[str
 	}
 	// A training run records its tasks, which evaluations must keep clear of.
 	record := old.Files[tasklist.TrainedFile]
-	if record == nil || old.Pinned["tasks"] != m.Pinned["tasks"] || old.Pinned["trainer.model"] != m.Pinned["trainer.model"] {
-		record, err = tasklist.Trained(m.Pinned["trainer.model"], tasks)
+	sameStages := slices.EqualFunc(old.Stages, m.Stages, func(a, b runfolder.Stage) bool { return a.Tasks == b.Tasks })
+	if record == nil || !sameStages || old.Pinned["tasks"] != m.Pinned["tasks"] || old.Pinned["trainer.model"] != m.Pinned["trainer.model"] {
+		record, err = tasklist.Trained(m.Pinned["trainer.model"], tasks, earlier...)
 	}
 	m.Files[tasklist.TrainedFile] = record
 	return m, err

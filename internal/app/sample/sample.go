@@ -41,6 +41,9 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 		return Summary{}, err
 	}
 	defer tasks.Close()
+	if len(c.Train.Stages) > 0 {
+		log.Info("train.stages acts only in training, so this samples the run's own tasks, which are the last stage")
+	}
 	engine, err := wire.OpenEngine(ctx, c, hooks, false, log)
 	if err != nil {
 		return Summary{}, err

@@ -36,10 +36,18 @@ func CheckAddresses(c *config.Config) error {
 	return cmp.Or(fleet.Check(c.Fleet), err)
 }
 
+// Training is what a run has in addition if its weights change.
+type Training struct {
+	// Pinned has the further settings that it must keep.
+	Pinned map[string]string
+	Stages runfolder.Stages
+	// Earlier are the tasks of the stages, where they are not the run's own.
+	Earlier []*tasklist.List
+}
+
 // Open checks the first task against the engine, and only then creates or resumes
-// the run folder. training has the settings that a training run must keep, and
-// is nil for a run whose weights never change.
-func Open(ctx context.Context, e *wire.Engine, tasks *tasklist.List, dir string, training map[string]string, log *slog.Logger) (_ *Sampler, err error) {
+// the run folder. training is nil for a run whose weights never change.
+func Open(ctx context.Context, e *wire.Engine, tasks *tasklist.List, dir string, training *Training, log *slog.Logger) (_ *Sampler, err error) {
 	first, err := tasks.Task(0)
 	if err != nil {
 		return nil, err

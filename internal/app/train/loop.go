@@ -15,7 +15,6 @@ import (
 
 	"github.com/memroll/memroll/internal/app/sample"
 	"github.com/memroll/memroll/internal/config"
-	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/inference/weights"
@@ -31,15 +30,17 @@ import (
 
 type loop struct {
 	*sample.Sampler
-	config    *config.Config
-	pool      *replicas.Pool
-	clock     *timeuse.Clock
-	log       *slog.Logger
-	display   *progress.Display
-	runner    *runner.Runner
-	trainer   *trainer
-	loader    *weights.Loader
-	validator *validator
+	config     *config.Config
+	pool       *replicas.Pool
+	clock      *timeuse.Clock
+	log        *slog.Logger
+	display    *progress.Display
+	runner     *runner.Runner
+	trainer    *trainer
+	loader     *weights.Loader
+	validator  *validator
+	curriculum *curriculum
+	levels     []*validator // by stage; nil for one with no level
 
 	served replicas.Weights // only follow uses it
 	streak streak
@@ -58,7 +59,7 @@ type loop struct {
 	ready int
 }
 
-func newLoop(s *sample.Sampler, e *wire.Engine, heldOut *tasklist.List, display *progress.Display) (*loop, error) {
+func newLoop(s *sample.Sampler, e *wire.Engine, in *inputs, display *progress.Display) (*loop, error) {
 	r, c, folder := e.Replicas, &e.Spec.Config, s.Folder
 	if done := folder.Progress().Batches; done > c.Train.Batches {
 		return nil, fault.Inputf("%s has %d batches already, more than --batches %d", folder.Dir(), done, c.Train.Batches)
@@ -75,11 +76,19 @@ func newLoop(s *sample.Sampler, e *wire.Engine, heldOut *tasklist.List, display 
 	l.loader.Limits = client.Options{Timeout: c.Train.LoadTimeout, Attempts: min(c.Policy.Attempts, 3)}
 	l.last.Store(int64(c.Train.Batches))
 	l.streak.replaced = folder.Progress().NoSignal
-	l.validator, err = newValidator(e.Spec, e.Options, heldOut, folder)
+	l.validator, err = newValidator(e.Spec, e.Options, in.heldOut, folder, runfolder.EvalFile)
 	if err != nil {
 		return nil, err
 	}
+	l.curriculum, err = newCurriculum(folder, in.stages, c.Train.MaxStaleness, l.log)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.openLevels(e); err != nil {
+		return nil, err
+	}
 	o := s.RunnerOptions()
+	o.Task, o.Admits = l.curriculum.task, l.curriculum.admits
 	o.Groups, o.Allowed, o.Refill = c.Train.Batches*c.Rollout.GroupsPerBatch, 0, c.Train.Refill
 	timed, logged := o.BeforeCommit, o.AfterCommit
 	o.AfterCommit = func(m runfolder.Metrics) {
@@ -91,8 +100,7 @@ func newLoop(s *sample.Sampler, e *wire.Engine, heldOut *tasklist.List, display 
 		if err != nil {
 			return nil, err
 		}
-		quiet := l.streak.add(groups, folder.Progress().NoSignal)
-		if limit := c.Train.MaxNoSignal; limit > 0 && quiet >= limit {
+		if l.stalled(batch, groups) {
 			l.last.Store(int64(batch))
 			l.runner.EndAt(batch * c.Rollout.GroupsPerBatch)
 		}
@@ -107,8 +115,6 @@ func newLoop(s *sample.Sampler, e *wire.Engine, heldOut *tasklist.List, display 
 func (l *loop) colocated() bool { return l.config.Train.Placement == config.Colocated }
 
 func (l *loop) lastBatch() int { return int(l.last.Load()) }
-
-func (l *loop) due(version int) bool { return l.validator.due(version, l.lastBatch()) }
 
 func (l *loop) run(ctx context.Context) (err error) {
 	defer func() { l.reclaimGPUs(err) }()
@@ -199,10 +205,8 @@ func (l *loop) serve(ctx context.Context, version int) error {
 	l.mayBeAsleep.Store(false)
 	c := l.config
 	l.runner.Allow(min(version+1+c.Train.MaxStaleness, c.Train.Batches) * c.Rollout.GroupsPerBatch)
-	if l.due(version) {
-		if err := l.validator.evaluate(ctx, version); err != nil {
-			return fmt.Errorf("evaluating policy version %d: %w", version, err)
-		}
+	if err := l.evaluate(ctx, version); err != nil {
+		return err
 	}
 	// Requests in flight may still use the adapter before this one.
 	return l.writeControl(max(version-1, 0), false)

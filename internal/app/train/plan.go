@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"text/tabwriter"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/platform/progress"
@@ -28,6 +30,8 @@ type Plan struct {
 	Rollouts     Cost `json:"rollouts"`
 	Evaluations  int  `json:"evaluations"`
 	Evaluation   Cost `json:"evaluation"` // of all of them
+	// Stages are those of a curriculum. Tasks and Passes then leave out all but the last.
+	Stages []StagePlan `json:"stages,omitempty"`
 }
 
 // Cost bounds the work of some trajectories. The least is for a policy that
@@ -66,8 +70,12 @@ func DryRun(ctx context.Context, c config.Config) (Plan, error) {
 	}
 	prompts.Use(hooks)
 	p := Plan{Batches: c.Train.Batches, Groups: c.Train.Batches * c.Rollout.GroupsPerBatch, Tasks: in.tasks.Len(), MostRefilled: c.Train.Batches * c.Train.Refill}
-	p.Passes = float64(p.Groups) / float64(p.Tasks)
-	p.Rollouts, err = cost(prompts, in.tasks, p.Groups, c.Rollout.GroupSize, c.Sampling.MaxTokens)
+	if len(in.stages) > 1 {
+		err = p.addStages(in, prompts)
+	} else {
+		p.Passes = float64(p.Groups) / float64(p.Tasks)
+		p.Rollouts, err = cost(prompts, in.tasks, p.Groups, c.Rollout.GroupSize, c.Sampling.MaxTokens)
+	}
 	if err != nil || in.heldOut == nil {
 		return p, err
 	}
@@ -122,18 +130,27 @@ func cost(prompts *wire.Prompts, tasks *tasklist.List, places, times, completion
 
 // Print writes the plan as a table.
 func (p Plan) Print(w io.Writer) error {
-	fmt.Fprintf(w, "%d batches, %d groups: %.2f passes over %d tasks\n", p.Batches, p.Groups, p.Passes, p.Tasks)
+	if len(p.Stages) == 0 {
+		fmt.Fprintf(w, "%d batches, %d groups: %.2f passes over %d tasks\n", p.Batches, p.Groups, p.Passes, p.Tasks)
+	} else {
+		fmt.Fprintf(w, "%d batches, %d groups, in %d stages\n", p.Batches, p.Groups, len(p.Stages))
+	}
+	names, costs := []string{"rollouts", fmt.Sprint(p.Evaluations, " evaluations")}, []Cost{p.Rollouts, p.Evaluation}
+	for i, s := range p.Stages {
+		fmt.Fprintf(w, "stage %d: %s\n", i+1, s)
+		names, costs = append(names, fmt.Sprintf("up to %d evaluations of stage %d", s.MostEvaluations, i+1)), append(costs, s.Evaluation)
+	}
 	if p.MostRefilled > 0 {
 		fmt.Fprintf(w, "the refill may sample up to %d more groups\n", p.MostRefilled)
 	}
-	if n := p.Rollouts.MostWebCalls + p.Evaluation.MostWebCalls; n > 0 {
+	if n := lo.SumBy(costs, func(c Cost) int64 { return c.MostWebCalls }); n > 0 {
 		fmt.Fprintf(w, "up to %s web calls; on the live web, those not cached are paid for and count against web.max_paid_calls\n", progress.Short(n))
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "\ttrajectories\tpolicy calls\tprompt tokens\tcompletion tokens\ttasks measured")
-	for i, c := range []Cost{p.Rollouts, p.Evaluation} {
+	for i, c := range costs {
 		if c.Trajectories > 0 {
-			fmt.Fprintf(table, "%s\t%d\t%s to %s\t%s to %s\tup to %s\t%d\n", []string{"rollouts", fmt.Sprint(p.Evaluations, " evaluations")}[i],
+			fmt.Fprintf(table, "%s\t%d\t%s to %s\t%s to %s\tup to %s\t%d\n", names[i],
 				c.Trajectories, progress.Short(c.LeastCalls), progress.Short(c.MostCalls), progress.Short(c.LeastPromptTokens), progress.Short(c.MostPromptTokens), progress.Short(c.MostCompletionTokens), c.Measured)
 		}
 	}

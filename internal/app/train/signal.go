@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -18,6 +19,7 @@ func (e *NoSignal) Error() string { return e.Reason }
 // Until the run ends, only the goroutine that commits batches uses it.
 type streak struct {
 	groups int
+	stage  int // a streak lies within one
 	// replaced is the run's count of groups that the refill replaced, as of the last batch.
 	replaced int
 	// batches totals the batches in a row with no signal at all.
@@ -49,6 +51,25 @@ func (s *streak) measure(m runfolder.Metrics) {
 	}
 }
 
+// stalled takes the groups of a batch that is about to appear, and reports whether
+// the run should stop for lack of signal. A policy that earns something in an early
+// stage may have mastered it, and goes on as long as that stage can still end.
+func (l *loop) stalled(batch int, groups []runfolder.PendingGroup) bool {
+	c, s := l.config, &l.streak
+	stage, end := l.curriculum.of(batch)
+	if stage != s.stage {
+		*s = streak{stage: stage, replaced: s.replaced}
+	}
+	quiet := s.add(groups, l.Folder.Progress().NoSignal)
+	if c.Train.MaxNoSignal == 0 || quiet < c.Train.MaxNoSignal {
+		return false
+	}
+	allWrong := s.batches.Questions > 0 && *cmp.Or(s.batches.Score, &s.batches.Reward) == 0
+	// By then the weights, which no longer change, have been evaluated.
+	missedLevel := end == open && s.batches.Groups/c.Rollout.GroupsPerBatch >= c.Eval.Every+c.Train.MaxStaleness
+	return stage == len(c.Train.Stages) || allWrong || missedLevel
+}
+
 // explainNoSignal says in s why a run ended early or moved no weight. The
 // latter is an error, unless the policy had nothing to learn.
 func (l *loop) explainNoSignal(s *Summary) error {
@@ -63,6 +84,9 @@ func (l *loop) explainNoSignal(s *Summary) error {
 	quiet := l.streak.batches
 	if l.lastBatch() < l.config.Train.Batches {
 		reasons = append(reasons, fmt.Sprintf("training stopped after batch %d, as %d groups in a row had no signal (train.max_no_signal)", s.Batches, l.streak.groups))
+	}
+	if stage, end := l.curriculum.of(l.lastBatch()); len(reasons) > 0 && end == open && stage < len(l.config.Train.Stages) {
+		reasons = append(reasons, fmt.Sprintf("stage %d has not reached its until_reward, which a resume may lower", stage+1))
 	}
 	stuck := s.NoSignalGroups == s.Groups || recorded && moved == 0
 	if stuck {

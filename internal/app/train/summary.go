@@ -19,6 +19,8 @@ type Summary struct {
 	runfolder.Hardware
 	// BatchesMoved counts the batches that changed the weights, by the trainer's record.
 	BatchesMoved *int `json:"batches_moved,omitempty"`
+	// Stages counts those of a curriculum. Stage is then that of the last batch.
+	Stages int `json:"stages,omitempty"`
 	// NoSignal says why the run ended early or moved no weight.
 	NoSignal string `json:"no_signal,omitempty"`
 	// The rest are absent without held-out tasks. The three means are over the same ones.
@@ -37,6 +39,9 @@ func (s Summary) Text(dir string) (text string) {
 	if s.BatchesMoved != nil && *s.BatchesMoved < s.Batches {
 		text += fmt.Sprintf(", of which %d moved the weights", *s.BatchesMoved)
 	}
+	if s.Stage < s.Stages {
+		text += fmt.Sprintf("; the run ended in stage %d of %d, and a higher --batches goes on", s.Stage, s.Stages)
+	}
 	return text + "; the weights are in " + filepath.Join(dir, s.Checkpoint)
 }
 
@@ -45,6 +50,10 @@ func (l *loop) summarize(began time.Time) (Summary, error) {
 	s := Summary{Summary: totals, Checkpoint: runfolder.CheckpointName(l.lastBatch()), ServedAs: l.served.Model}
 	status, _ := runfolder.ReadTrainerStatus(l.trainer.dir) // the trainer's watcher has reported any error
 	s.Hardware = status.Hardware
+	if n := len(l.curriculum.stages); n > 1 {
+		stage, _ := l.curriculum.of(l.lastBatch())
+		s.Stage, s.Stages = stage+1, n
+	}
 	l.validator.summarize(&s, l.lastBatch())
 	return s, err
 }

@@ -91,13 +91,16 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	if rejected > 0 {
 		log.Info(fmt.Sprintf("batch %d is sampled again, since the trainer disagreed with its logprobs", rejected))
 	}
-	pinned := engine.Spec.Config.TrainPins()
-	sampler, err := sample.Open(ctx, engine, in.tasks, dir, pinned, log)
+	training, err := in.training(engine.Spec, log)
+	if err != nil {
+		return Summary{}, err
+	}
+	sampler, err := sample.Open(ctx, engine, in.tasks, dir, training, log)
 	if err != nil {
 		return Summary{}, err
 	}
 	defer func() { err = errors.Join(err, sampler.Close(err == nil)) }()
-	l, err = newLoop(sampler, engine, in.heldOut, display)
+	l, err = newLoop(sampler, engine, in, display)
 	if err != nil {
 		return Summary{}, err
 	}

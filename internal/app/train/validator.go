@@ -45,13 +45,15 @@ type validator struct {
 	tasks   *tasklist.List // nil for none
 	engine  *rollout.Engine
 	folder  *runfolder.Run
+	file    string
+	stage   int // from 1, if the tasks are a stage's own
 	setup   string
 	results map[int]runfolder.Evaluation    // under this setup
 	best    map[string]runfolder.Evaluation // by setup; of equals, the latest
 }
 
-func newValidator(spec *wire.Spec, o rollout.Options, tasks *tasklist.List, folder *runfolder.Run) (*validator, error) {
-	v := &validator{every: spec.Config.Eval.Every, log: o.Log, tasks: tasks, folder: folder, results: map[int]runfolder.Evaluation{}, best: map[string]runfolder.Evaluation{}}
+func newValidator(spec *wire.Spec, o rollout.Options, tasks *tasklist.List, folder *runfolder.Run, file string) (*validator, error) {
+	v := &validator{every: spec.Config.Eval.Every, log: o.Log, tasks: tasks, folder: folder, file: file, results: map[int]runfolder.Evaluation{}, best: map[string]runfolder.Evaluation{}}
 	if tasks != nil {
 		if err := checkStart(&spec.Config, tasks); err != nil {
 			return nil, err
@@ -64,7 +66,7 @@ func newValidator(spec *wire.Spec, o rollout.Options, tasks *tasklist.List, fold
 		digest := fmt.Sprintf("%.4x", sha256.Sum256([]byte(spec.Identity()+spec.Config.Trainer.Model)))
 		v.setup = fmt.Sprintf("%s, temperature %v, %d repeats, settings %s", tasks.Fingerprint(), c.Temperature, c.Repeats, digest)
 	}
-	recorded, err := folder.Evaluations()
+	recorded, err := folder.Evaluations(file)
 	for _, e := range recorded {
 		v.note(e)
 	}
@@ -116,7 +118,7 @@ func (v *validator) evaluate(ctx context.Context, version int) error {
 	if err != nil {
 		return err
 	}
-	e := runfolder.Evaluation{Version: version, Setup: v.setup, Seconds: time.Since(began).Round(time.Millisecond).Seconds()}
+	e := runfolder.Evaluation{Version: version, Stage: v.stage, Setup: v.setup, Seconds: time.Since(began).Round(time.Millisecond).Seconds()}
 	var sum, squares float64
 	var failure error
 	var means runfolder.Metrics
@@ -150,8 +152,12 @@ func (v *validator) evaluate(ctx context.Context, version int) error {
 	if e.Score != nil {
 		over += fmt.Sprintf("; score %.3f", *e.Score)
 	}
-	v.log.Info(fmt.Sprintf("version %d: held-out reward %.3f ± %.3f over %s", version, e.Reward, e.StandardError, over))
-	return v.folder.AddEvaluation(e)
+	whose := ""
+	if v.stage > 0 {
+		whose = fmt.Sprintf("stage %d's ", v.stage)
+	}
+	v.log.Info(fmt.Sprintf("version %d: %sheld-out reward %.3f ± %.3f over %s", version, whose, e.Reward, e.StandardError, over))
+	return v.folder.AddEvaluation(v.file, e)
 }
 
 type outcome struct {

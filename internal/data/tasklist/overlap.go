@@ -3,6 +3,7 @@ package tasklist
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/task"
@@ -52,6 +53,16 @@ func (s *Seen) Add(id string, questions, parts []string) {
 	}
 }
 
+// addNew notes t, and reports true, unless all of its digests are known.
+func (s *Seen) addNew(t TrainedTask) bool {
+	isNew := slices.ContainsFunc(t.Questions, func(digest string) bool { return s.questions[digest] == nil }) ||
+		slices.ContainsFunc(t.Parts, func(digest string) bool { return s.parts[digest] == nil })
+	if isNew {
+		s.Add(t.ID, t.Questions, t.Parts)
+	}
+	return isNew
+}
+
 // AddTask notes a training task.
 func (s *Seen) AddTask(t task.Task) {
 	questions, parts := Digests(t)
@@ -59,12 +70,18 @@ func (s *Seen) AddTask(t task.Task) {
 }
 
 // Disjoint refuses held-out tasks that overlap the training tasks.
-func Disjoint(training, heldOut Tasks) error {
-	var seen Seen
-	if err := each(training, seen.AddTask); err != nil {
-		return err
+func Disjoint(training Tasks, heldOut ...Tasks) error {
+	if len(heldOut) == 0 {
+		return nil
 	}
-	return seen.DisjointAll(heldOut)
+	var seen Seen
+	err := each(training, seen.AddTask)
+	for _, tasks := range heldOut {
+		if err == nil {
+			err = seen.DisjointAll(tasks)
+		}
+	}
+	return err
 }
 
 const overlapAdvice = "take the overlap out of one side, or set eval.allow_overlap"

@@ -119,6 +119,14 @@ func (l *List) Environments() []string {
 	return slices.Compact(names)
 }
 
+// Built reports whether some tasks were built to a number of documents and questions.
+func (l *List) Built() bool { return slices.ContainsFunc(l.sets, (*datasets.Set).Built) }
+
+// Conversations reports whether some file is a conversation benchmark.
+func (l *List) Conversations() bool {
+	return slices.ContainsFunc(l.sets, (*datasets.Set).Conversations)
+}
+
 // Notes returns what the user should be told about the files.
 func (l *List) Notes() []string {
 	var notes []string

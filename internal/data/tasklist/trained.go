@@ -39,7 +39,8 @@ func TrainedOn(t task.Task) *TrainedTask {
 
 // Trained returns the content of [TrainedFile] for a run on tasks. It includes
 // the record of the model that the run starts from, if that is a folder with one.
-func Trained(model string, tasks Tasks) ([]byte, error) {
+// Of further lists it has the tasks that bring something new.
+func Trained(model string, tasks Tasks, further ...Tasks) ([]byte, error) {
 	file, err := readTrained(filepath.Join(model, TrainedFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -49,7 +50,31 @@ func Trained(model string, tasks Tasks) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(further) > 0 {
+		err = file.addNew(further)
+	}
+	if err != nil {
+		return nil, err
+	}
 	return json.Marshal(file)
+}
+
+func (f *trainedFile) addNew(lists []Tasks) error {
+	var seen Seen
+	for _, t := range f.Tasks {
+		seen.Add(t.ID, t.Questions, t.Parts)
+	}
+	for _, list := range lists {
+		err := each(list, func(t task.Task) {
+			if record := TrainedOn(t); seen.addNew(*record) {
+				f.Tasks = append(f.Tasks, *record)
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // AddTrained notes the tasks in a [TrainedFile]. If there is none at path, the

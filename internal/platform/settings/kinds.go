@@ -105,6 +105,11 @@ func trimSlashes(place string) string {
 // Rewrite replaces the text of each setting of one kind. A list is replaced
 // whole, so a copy of the struct keeps its own items.
 func (l List) Rewrite(kind Kind, change func(string) string) {
+	for _, s := range l.Where(Setting.HasRecords) {
+		for _, record := range s.Records() {
+			record.Rewrite(kind, change)
+		}
+	}
 	for _, s := range l.Where(func(s Setting) bool { return s.Kind() == kind }) {
 		if !s.IsList() {
 			s.value.SetString(change(s.value.String()))

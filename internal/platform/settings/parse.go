@@ -45,8 +45,12 @@ func (s Setting) Set(text string) error {
 	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
 		text = text[1 : len(text)-1]
 	}
+	separator := ","
+	if s.HasRecords() {
+		separator = ";"
+	}
 	var items []string
-	for item := range strings.SplitSeq(text, ",") {
+	for item := range strings.SplitSeq(text, separator) {
 		items = append(items, unquote(item))
 	}
 	return s.SetList(slices.DeleteFunc(items, func(item string) bool { return item == "" }))
@@ -56,6 +60,9 @@ func (s Setting) Set(text string) error {
 func (s Setting) SetList(items []string) error {
 	if !s.IsList() {
 		return fmt.Errorf("%s takes one value, not a list: %s", s.Key, s.Meaning())
+	}
+	if s.HasRecords() {
+		return s.setRecords(items)
 	}
 	list := reflect.MakeSlice(s.value.Type(), len(items), len(items))
 	for i, item := range items {
@@ -90,6 +97,10 @@ func (s Setting) refuse(text string, want error) error {
 func (s Setting) parse(v reflect.Value, text string) error {
 	if !utf8.ValidString(text) { // a run folder's config.yaml could not hold it
 		return fmt.Errorf("%s is not UTF-8 text", s.Key)
+	}
+	if v.Kind() == reflect.Pointer {
+		v.Set(reflect.New(v.Type().Elem()))
+		v = v.Elem()
 	}
 	word := unquote(text)
 	var value any

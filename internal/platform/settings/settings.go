@@ -6,7 +6,8 @@
 //	Patience int `yaml:"patience" default:"3" min:"1" help:"steps before a hint"`
 //
 // A field is a string, a bool, a number, a [time.Duration], a list of those, or a
-// struct, which is a section unless it is `yaml:",inline"`. The tags are:
+// struct, which is a section unless it is `yaml:",inline"`. A list of structs holds
+// records, whose fields have no defaults and may be pointers. The tags are:
 //
 //   - yaml: the key within its section.
 //   - help: what it means, for `rollout config` and the reference.
@@ -31,6 +32,7 @@ package settings
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"math"
 	"reflect"
@@ -71,7 +73,8 @@ func (l List) add(section Setting) List {
 			l = l.add(s)
 			continue
 		}
-		s.Key = strings.TrimPrefix(section.Key+"."+field.Tag.Get("yaml"), ".")
+		name := strings.TrimSuffix(field.Tag.Get("yaml"), ",omitempty")
+		s.Key = strings.TrimPrefix(section.Key+"."+name, ".")
 		if value.Kind() == reflect.Struct {
 			s.SectionHelp = append(slices.Clip(s.SectionHelp), field.Tag.Get("help"))
 			l = l.add(s)
@@ -109,7 +112,13 @@ func (s Setting) DefaultText() string {
 func (s Setting) Value() any { return s.value.Interface() }
 
 // String returns the value as text. Stored digests cover this spelling.
-func (s Setting) String() string { return fmt.Sprint(s.Value()) }
+func (s Setting) String() string {
+	if s.HasRecords() && s.value.Len() > 0 {
+		text, _ := json.Marshal(s.Value()) // numbers are finite
+		return string(text)
+	}
+	return fmt.Sprint(s.Value())
+}
 
 // Meaning returns the help, and then the choices if there are some.
 func (s Setting) Meaning() string {

@@ -34,6 +34,9 @@ type Options struct {
 	Folder *runfolder.Run
 	Source Source
 	Task   func(place int) (task.Task, error)
+	// Admits, if set, says whether the group at a position in the run may be begun.
+	// It is asked again whenever a place is done or a batch appears.
+	Admits func(rank int) bool
 	// The run ends when it has Groups groups or has tried Places places.
 	Groups, Places int
 	// Allowed is how many groups may be begun until [Runner.Allow] raises it.
@@ -159,7 +162,7 @@ func (r *Runner) awaitTurn(ctx context.Context, place int) (needed bool, err err
 		if !needed {
 			return r.open == 0 && !r.changed
 		}
-		return rank < r.allowed && rank-p.Committed < r.o.Ahead
+		return rank < r.allowed && rank-p.Committed < r.o.Ahead && (r.o.Admits == nil || r.o.Admits(rank))
 	})
 	return needed, err
 }
