@@ -2,7 +2,7 @@
 
 from typing import Any
 
-PRICE = 0.1  # of each entry that is left in the store; a right answer is worth 1
+PRICE = 0.25  # of each entry that is left in the store; a right answer is worth 1
 
 
 def reward(trajectory: dict[str, Any]) -> dict[str, float]:
