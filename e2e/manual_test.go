@@ -51,6 +51,13 @@ var given = map[string]string{
 		rollout run --tasks tasks.jsonl --policy URL --out runs/quickstart-1/grpo
 		cp train.jsonl runs/quickstart-1/train.jsonl
 		cp -r Qwen/Qwen3-8B runs/quickstart-1/warm`,
+	"docs/guides/reward.md": `
+		rollout run --tasks tasks.jsonl --policy URL --out runs/quickstart-1/grpo
+		rollout run --tasks tasks.jsonl --policy URL --set reward.function=examples/small_memory.py:reward --out runs/small`,
+	"docs/guides/environment.md": `
+		export MEMROLL_POLICY=localhost:8000
+		rollout run --tasks examples/cups/tasks.jsonl --set env.module=examples/cups/cups.py:Cups --groups 1 --out runs/cups
+		mkdir -p runs/cups/checkpoints/40 && echo {} > runs/cups/checkpoints/40/config.json`,
 }
 
 // reasonNotToRun is empty if every one of a statement's commands can run here.

@@ -37,9 +37,9 @@ func processesNaming(text string) (found []string) {
 	return found
 }
 
-// interruptQuickstart presses Ctrl-C once GRPO is under way.
-func interruptQuickstart(t *testing.T, out string) {
-	cmd := makeQuickstart(t, "OUT="+out, "SEED=1")
+// interruptQuickstart presses Ctrl-C once GRPO's tenth version has been evaluated.
+func interruptQuickstart(t *testing.T, out string, variables ...string) {
+	cmd := makeQuickstart(t, append(variables, "OUT="+out, "SEED=1")...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	output, _ := cmd.StdoutPipe()
 	cmd.Stderr = cmd.Stdout
@@ -62,6 +62,27 @@ func interruptQuickstart(t *testing.T, out string) {
 		if time.Now().After(deadline) {
 			t.Fatalf("left behind: %q", processesNaming(out))
 		}
+	}
+}
+
+type heldOut struct {
+	Reward float64
+	Terms  map[string]float64
+}
+
+// firstTenBatches returns the held-out results before and after those of an interrupted run.
+func firstTenBatches(t *testing.T, folder string) (before, after heldOut) {
+	run(t, "grpo", "verify", folder)
+	lines := strings.Split(strings.TrimSpace(contents(filepath.Join(folder, "eval.jsonl"))), "\n")
+	return decode[heldOut](t, []byte(lines[0])), decode[heldOut](t, []byte(lines[1]))
+}
+
+func TestTheGameRaisesHeldOutReward(t *testing.T) {
+	out := filepath.Join(t.TempDir(), "Ada's game")
+	interruptQuickstart(t, out, "TASK=game")
+	before, after := firstTenBatches(t, filepath.Join(out, "grpo"))
+	if before.Reward < 0.2 || after.Reward-before.Reward < 0.15 {
+		t.Errorf("held-out reward went from %v to %v", before.Reward, after.Reward)
 	}
 }
 
@@ -104,6 +125,15 @@ func TestTheQuickstartResumesAndRaisesHeldOutReward(t *testing.T) {
 	if page.Tabs[0].Tiles[0].Value != fmt.Sprintf("%.3f → %.3f", s.Before, s.After) || len(page.Groups) == 0 || page.Warnings != nil {
 		t.Errorf("the report does not show the rise: %+v", page)
 	}
+
+	// Without this reward, the same ten batches more than double the entries.
+	t.Run("a reward for a small memory shrinks the store", func(t *testing.T) {
+		interruptQuickstart(t, out, "REWARD=examples/small_memory.py:reward")
+		before, after := firstTenBatches(t, filepath.Join(out, "grpo-small_memory"))
+		if -after.Terms["entries"] >= -before.Terms["entries"]/2 {
+			t.Errorf("the terms went from %v to %v", before.Terms, after.Terms)
+		}
+	})
 }
 
 func TestTheQuickstartRefusesBadInputAndWritesNothing(t *testing.T) {
@@ -111,6 +141,8 @@ func TestTheQuickstartRefusesBadInputAndWritesNothing(t *testing.T) {
 		"holds other files":            {"train.jsonl", "SEED=1"},
 		"was made with SEED=1":         {"quickstart.seed", "SEED=2"},
 		"choose a whole number":        {"quickstart.seed", "SEED=one"},
+		"choose facts or game":         {"quickstart.seed", "TASK=chess"},
+		"holds other files; choose":    {"quickstart.seed", "TASK=game"},
 		"choose shuffled or no-memory": {"quickstart.seed", "CONTROL=none"},
 	} {
 		out := t.TempDir()

@@ -34,6 +34,7 @@ folder=$out/grpo${control:+-$control}
 if [ -n "$reward" ]; then
   change+=(--set "reward.function=$reward")
   folder+=-$(basename "${reward%:*}" .py)
+  guide=docs/guides/reward.md
 fi
 claim_out
 
