@@ -79,7 +79,11 @@ func NewPlan(c config.Config, paths, given []string) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	return cross(Plan{Command: "eval", Config: c}, checkpoints, given)
+	p := Plan{Command: "eval", Config: c}
+	if _, _, err := SeedCheckpoints(paths); err == nil {
+		p.Notes = []string{"these runs look like seeds, and each gets rows of its own; --as-seeds gives their mean and spread"}
+	}
+	return cross(p, checkpoints, given)
 }
 
 // NewPlanOfSeeds is [NewPlan] for paths whose runs are seeds.

@@ -69,8 +69,13 @@ func (t tally) spread(all []*outcome, of figure) *Spread {
 	if len(t.row.seeds) == 1 {
 		return nil
 	}
-	bySeed := lo.GroupBy(t.shared(all, of), func(o *outcome) int { return o.seed })
-	return NewSpread(lo.Times(len(t.row.seeds), func(seed int) *float64 { return mean(bySeed[seed], of) }))
+	all = t.shared(all, of)
+	bySeed := lo.GroupBy(all, func(o *outcome) int { return o.seed })
+	s := NewSpread(lo.Times(len(t.row.seeds), func(seed int) *float64 { return mean(bySeed[seed], of) }))
+	if s != nil {
+		s.Mean = *mean(all, of) // the same number, but it rounds as in the other tables
+	}
+	return s
 }
 
 // pooled returns the attempts at each task of a set, one seed's repeats after another's.

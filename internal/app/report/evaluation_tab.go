@@ -99,6 +99,9 @@ func evaluationTiles(s *eval.Summary) (tiles []tile) {
 		questions, tasks = questions+d.Questions, tasks+d.Tasks
 	}
 	played := "played " + strings.TrimPrefix(progress.Count(s.Repeats, "once", "times"), "1 ")
+	if s.Seeds > 0 {
+		played += " under each seed"
+	}
 	if s.ByReward() {
 		tiles = append(tiles, tile{"Tasks", progress.Short(int64(tasks)), played})
 	} else {

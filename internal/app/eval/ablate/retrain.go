@@ -29,7 +29,7 @@ type Bill struct {
 
 // Print writes the bill as a table.
 func (b Bill) Print(w io.Writer) error {
-	fmt.Fprintf(w, "Retraining %d variants, one after another, takes this, less what the folder already holds:\n", len(b.Names))
+	fmt.Fprintf(w, "Training %d runs, one after another, takes this, less what the folder already holds:\n", len(b.Names))
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "  variant\tbatches\ttrajectories\tpolicy calls\tprompt tokens\tcompletion tokens")
 	line := func(name string, p train.Plan) {

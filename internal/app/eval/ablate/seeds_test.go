@@ -55,6 +55,9 @@ func TestEachSeedIsTrainedAndOneLuckyRunIsNoDifference(t *testing.T) {
 	// The same runs as folders, in any order.
 	c.Eval.Seeds = 1
 	runs := []string{folder("full.seed43"), folder("full"), folder("no-delete"), folder("no-delete.seed43")}
+	if p, err := eval.NewPlan(c, runs, nil); err != nil || len(p.Rows) != 8 || !strings.Contains(p.Notes[0], "--as-seeds") {
+		t.Errorf("without --as-seeds: %d rows, %q, %v", len(p.Rows), p.Notes, err)
+	}
 	p, err := eval.NewPlanOfSeeds(c, runs, nil)
 	if err != nil {
 		t.Fatal(err)

@@ -132,7 +132,7 @@ function groupView(group) {
       chosen = chosen.includes(m) ? (chosen.length > 1 ? chosen.filter((c) => c !== m) : chosen) : [...chosen, m].slice(-MOST_COLUMNS);
       show();
     },
-  }, h("span", verdictSign(group, m.score), h("b", m.name), (group.shaped ? m.score !== undefined : m.score % 1 > 0) && h("span.faint", figure(m.score))), !m.skipped && strip(m, ops, tally)));
+  }, h("span", verdictSign(group, m.score), h("b", m.name), (group.shaped ? m.score !== undefined : m.score % 1 > 0) && h("span.faint", "· " + figure(m.score))), !m.skipped && strip(m, ops, tally)));
   const show = () => {
     buttons.forEach((b, i) => b.setAttribute("aria-pressed", chosen.includes(group.members[i])));
     fill(body, timeline(group, chosen));
