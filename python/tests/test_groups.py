@@ -59,6 +59,7 @@ def test_groups_come_in_order_from_a_busy_service(policy):
 
 def test_a_class_that_fails_in_a_group_shows_its_traceback(policy):
     settings = {**SETTINGS, "env.module": f"{HOOKS}:Broken", "env.templates": ROOT / "e2e/testdata/cups"}
+    settings["env.chunk_tokens"] = 32
     with (
         memroll.Service(settings, policy=policy) as service,
         pytest.raises(memroll.HookFailed, match="in reset"),

@@ -24,6 +24,13 @@ def test_a_started_service_lets_in_only_its_token(service, monkeypatch):
         assert client.info() == service.info()
 
 
+def test_a_client_that_is_never_closed_goes_quietly(service):
+    code = "import sys, memroll; [memroll.Client(sys.argv[1]).info() for _ in range(3)]"
+    env = {**os.environ, "MEMROLL_SERVE_TOKEN": service.address.token}
+    ended = subprocess.run([sys.executable, "-c", code, service.address.url], env=env, capture_output=True)
+    assert (ended.returncode, ended.stderr) == (0, b"")
+
+
 def test_settings_and_flags_arrive_and_close_stops_it(programs):
     settings = {
         **SETTINGS,

@@ -5,6 +5,7 @@ import functools
 import os
 import threading
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from ._errors import MemrollError
@@ -17,42 +18,39 @@ class Loop:
     def __init__(self) -> None:
         self._pid = os.getpid()
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="memroll", daemon=True)
-        self._thread.start()
+        threading.Thread(target=self._loop.run_forever, name="memroll", daemon=True).start()
 
     @property
-    def usable(self) -> bool:
-        return os.getpid() == self._pid and not self._loop.is_closed()
+    def inherited(self) -> bool:
+        """A fork copies the loop, but not its thread."""
+        return os.getpid() != self._pid
 
     def run(self, call: Callable[[], Awaitable[_T]]) -> _T:
         """Waits for the call. Ctrl-C cancels it."""
-        if os.getpid() != self._pid:
+        if self.inherited:
             raise MemrollError("a client does not survive a fork; make one here, with Client(client.address)")
-        if self._loop.is_closed():
-            raise MemrollError("the client is closed")
-
-        async def wait() -> _T:
-            return await call()
-
-        future = asyncio.run_coroutine_threadsafe(wait(), self._loop)
+        future = self._submit(call)
         try:
             return future.result()
         finally:
             future.cancel()
 
-    def close(self) -> None:
-        """Cancels the calls that other threads wait for."""
-        self.run(_cancel_others)
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
+    def run_later(self, call: Callable[[], Awaitable[object]]) -> None:
+        """Waits for nothing, so the garbage collector may call it on any thread."""
+        if not self.inherited:
+            self._submit(call)
+
+    def _submit(self, call: Callable[[], Awaitable[_T]]) -> Future[_T]:
+        async def wait() -> _T:
+            return await call()
+
+        return asyncio.run_coroutine_threadsafe(wait(), self._loop)
 
 
-async def _cancel_others() -> None:
-    others = asyncio.all_tasks() - {asyncio.current_task()}
-    for task in others:
-        task.cancel()
-    await asyncio.gather(*others, return_exceptions=True)
+@functools.cache
+def loop_of(pid: int) -> Loop:
+    """The clients of one process share a loop."""
+    return Loop()
 
 
 class _Wrapper(Protocol):

@@ -1,13 +1,14 @@
 """The client, for callers that have no event loop."""
 
 import os
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
 from ._address import Address
 from ._async import AsyncClient, AsyncEnvironment, Episode
-from ._loop import Loop, blocking
+from ._loop import Loop, blocking, loop_of
 from ._tasks import Task
 from ._types import State
 
@@ -40,7 +41,8 @@ class Client:
         retry_seconds: float = 30,
     ) -> None:
         self._inner = AsyncClient(service, token=token, ca_file=ca_file, retry_seconds=retry_seconds)
-        self._loop = Loop()
+        self._loop = loop_of(os.getpid())
+        self._unclosed = weakref.finalize(self, self._loop.run_later, self._inner.close)
         self.address = self._inner.address
 
     info = blocking(AsyncClient.info)
@@ -55,13 +57,12 @@ class Client:
         try:
             yield Environment(self._loop, inner)
         finally:
-            if self._loop.usable:
+            if not self._loop.inherited:
                 self._loop.run(lambda: opened.__aexit__(None, None, None))
 
     def close(self) -> None:
-        if self._loop.usable:
+        if self._unclosed.detach() and not self._loop.inherited:
             self._loop.run(self._inner.close)
-            self._loop.close()
 
     def __enter__(self: _Self) -> _Self:
         return self
