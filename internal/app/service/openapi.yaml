@@ -202,7 +202,7 @@ components:
       description: >-
         The policy, embedder, judge or web back end failed, after retries. With the code reward_failed it was
         reward.function or reward.url, and the message has any traceback; a step then stands, and to send it again
-        retries the reward. This is never a reward of 0.
+        retries the reward. With environment_failed it was the class of env.module, in a group. This is never a reward of 0.
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Error"}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/memroll/memroll/internal/hooks"
+	"github.com/memroll/memroll/internal/hooks/python"
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/outage"
@@ -48,6 +49,9 @@ func explain(err error) *problem {
 	}
 	if _, ok := errors.AsType[hooks.RewardError](err); ok && !errors.Is(err, context.Canceled) {
 		return refuse(http.StatusBadGateway, "reward_failed", "there is no reward; send the request again to retry: %v", err)
+	}
+	if _, ok := errors.AsType[*python.Failure](err); ok {
+		return refuse(http.StatusBadGateway, "environment_failed", "the environment failed, so this group has no rewards: %v", err)
 	}
 	_, fromServer := errors.AsType[fault.Error](err)
 	switch {

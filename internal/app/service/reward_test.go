@@ -55,3 +55,21 @@ func TestAFunctionGivesTheRewardAndAFailureCanBeRetried(t *testing.T) {
 	}
 	b.refused(b.do("POST", "/v1/groups", object{"task": scripted.Task(3)}), 502, "reward_failed", "mine.py:reward raised KeyError")
 }
+
+const brokenClass = `
+class Game:
+    def reset(self, task):
+        return task["missing"]
+
+    def step(self, action):
+        return "", 0, True
+`
+
+func TestAClassThatFailsInAGroupIsToldFromAServer(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "mine.py")
+	b := newBench(t, "env.module="+file+":Game")
+	b.must(os.WriteFile(file, []byte(brokenClass), 0o600))
+	b.policy(simvllm.Options{})
+	b.start()
+	b.refused(b.do("POST", "/v1/groups", object{"task": object{"id": 1}}), 502, "environment_failed", `return task["missing"]`)
+}
