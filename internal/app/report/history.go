@@ -32,6 +32,7 @@ type history struct {
 	// heldOut has the scores under the latest setup, by version; others counts the rest.
 	heldOut []runfolder.Evaluation
 	others  int
+	stages  []stage
 	// failures are the first few tasks that were set aside, of failed.
 	failures          []runfolder.Aside
 	failed, skipped   int
@@ -68,6 +69,7 @@ func readHistory(ctx context.Context, f *folder) (*history, error) {
 	for _, e := range h.heldOut {
 		h.addNames(e.Score, e.Terms)
 	}
+	h.readStages(ctx)
 	status, err := runfolder.ReadTrainerStatus(f.dir)
 	h.note(err)
 	if status.Error != "" {

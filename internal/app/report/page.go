@@ -80,6 +80,8 @@ type chart struct {
 	Lines []line `json:"lines"`
 	// Seeds are drawn thinly, each with the line of its colour, which is their mean.
 	Seeds []line `json:"seeds"`
+	// Stages are drawn across the lines.
+	Stages []boundary `json:"stages,omitempty"`
 	// Parts name the segments of each bar, and Whisker its interval.
 	Parts   []key  `json:"parts"`
 	Whisker string `json:"whisker"`

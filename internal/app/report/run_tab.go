@@ -39,12 +39,14 @@ func runsTab(groups []setting, seeds comparison) tab {
 		t.add(section{Title: "Runs", Tables: []table{runsTable(runs)}})
 	}
 	t.add(section{Title: "Reward", Charts: rewardCharts(groups)})
+	t.add(stagesSection(runs))
 	t.add(section{Title: "The reward's terms", Charts: termCharts(groups)})
 	t.add(section{Title: "What the policy does", Charts: draw(groups, operations, storeSize, refusals)})
 	t.add(section{Title: "Tokens", Charts: draw(groups, completions, prompts, steps, wasted)})
 	t.add(section{Title: "Learning signal", Charts: draw(groups, noSignal, entropy, gradient, divergence, staleness, logprobGap)})
 	t.add(section{Title: "Where the time went", Charts: timeCharts(runs)})
 	t.add(section{Title: "Details", Tables: append(failuresTables(runs), settingsTable(runs))})
+	t.markStages(groups)
 	return t
 }
 
@@ -165,7 +167,7 @@ func shownSettings(h *history) settings.List {
 	shown := append(c.Fixed(settings.Run), c.Settings().In("tasks", "env", "web.backend")...)
 	if h.trained {
 		shown = slices.Concat(shown, c.Fixed(settings.Train),
-			c.Settings().In("train.batches", "train.placement", "train.refill", "trainer", "eval.temperature", "eval.repeats", "eval.limit"))
+			c.Settings().In("train.batches", "train.stages", "train.placement", "train.refill", "trainer", "eval.temperature", "eval.repeats", "eval.limit"))
 	}
 	return shown.Where(func(s settings.Setting) bool { return s.Kind() != settings.Address })
 }

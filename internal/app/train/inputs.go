@@ -152,6 +152,7 @@ func (in *inputs) training(spec *wire.Spec, log *slog.Logger) (*sample.Training,
 	if len(in.stages) == 1 {
 		return t, nil
 	}
+	told := in.tasks.Notes()
 	for i, s := range in.stages {
 		t.Stages = append(t.Stages, s.Stage)
 		if last := spec.Config.Train.Batches; s.UntilBatch >= last {
@@ -161,8 +162,9 @@ func (in *inputs) training(spec *wire.Spec, log *slog.Logger) (*sample.Training,
 			continue
 		}
 		t.Earlier = append(t.Earlier, s.tasks)
-		for _, note := range s.tasks.Notes() {
+		for _, note := range lo.Without(s.tasks.Notes(), told...) {
 			log.Info(fmt.Sprintf("stage %d: %s", i+1, note))
+			told = append(told, note)
 		}
 	}
 	return t, in.checkFit(spec.Prompts, spec.ContextTokens)

@@ -29,8 +29,8 @@ func (s Setting) Records() []List {
 // RecordKey returns the section of record i, from 0.
 func (s Setting) RecordKey(i int) string { return fmt.Sprint(s.Key, ".", i+1) }
 
-// SetRecord gives record i, from 0, the values that text spells.
-func (s Setting) SetRecord(i int, text string) error {
+// setRecord gives record i, from 0, the values that text spells.
+func (s Setting) setRecord(i int, text string) error {
 	text = strings.Trim(unquote(text), ", ")
 	record := Of(s.RecordKey(i), s.value.Index(i).Addr().Interface())
 	var given []string
@@ -60,11 +60,31 @@ func (s Setting) SetRecord(i int, text string) error {
 // nextKey matches where a value ends. Any other comma is within a list.
 var nextKey = regexp.MustCompile(`[,\s]+([\w.-]+\s*=)`)
 
+// recordsText returns the records as they would be typed.
+func (s Setting) recordsText() string {
+	var records []string
+	for i := range s.value.Len() {
+		var given []string
+		for _, field := range Of("", s.value.Index(i).Addr().Interface()) {
+			if field.value.IsZero() {
+				continue
+			}
+			text := fmt.Sprint(reflect.Indirect(field.value))
+			if items, ok := field.Value().([]string); ok {
+				text = strings.Join(items, ",")
+			}
+			given = append(given, field.Key+"="+text)
+		}
+		records = append(records, strings.Join(given, ","))
+	}
+	return strings.Join(records, "; ")
+}
+
 // setRecords is [Setting.SetList] for records.
 func (s Setting) setRecords(items []string) error {
 	s.value.Set(reflect.MakeSlice(s.value.Type(), len(items), len(items)))
 	for i, item := range items {
-		if err := s.SetRecord(i, item); err != nil {
+		if err := s.setRecord(i, item); err != nil {
 			return err
 		}
 	}

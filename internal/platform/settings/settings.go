@@ -32,7 +32,6 @@ package settings
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"math"
 	"reflect"
@@ -114,8 +113,7 @@ func (s Setting) Value() any { return s.value.Interface() }
 // String returns the value as text. Stored digests cover this spelling.
 func (s Setting) String() string {
 	if s.HasRecords() && s.value.Len() > 0 {
-		text, _ := json.Marshal(s.Value()) // numbers are finite
-		return string(text)
+		return s.recordsText()
 	}
 	return fmt.Sprint(s.Value())
 }

@@ -28,6 +28,7 @@ def test_every_number_is_a_curve(tmp_path):
     append(tmp_path, "eval.jsonl", version=0, reward=0.25, terms={"size": -1}, rewards=[1], setup="a")
     append(tmp_path, "eval.jsonl", version=0, reward=0.75, setup="b")
     append(tmp_path, "eval.jsonl", version=1, reward=0.5, setup="a")
+    append(tmp_path, "stage_eval.jsonl", version=0, stage=1, reward=0.5, setup="c")
     assert {tag: points for tag, points in track(tmp_path).items() if points != [(1, 0)]} == {
         "rollout/reward": [(1, 0.125)],
         "rollout/steps": [(1, 10)],
@@ -41,6 +42,7 @@ def test_every_number_is_a_curve(tmp_path):
         "held_out/reward": [(0, 0.25), (1, 0.5)],
         "held_out/terms/size": [(0, -1)],
         "held_out_2/reward": [(0, 0.75)],
+        "held_out_stage_1/reward": [(0, 0.5)],
     }
 
 

@@ -4,6 +4,7 @@ package seeds
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -51,15 +52,27 @@ func Read(dir string) (Run, error) {
 	if err != nil {
 		return Run{}, err
 	}
+	stages, err := folder.Stages()
+	if err != nil {
+		return Run{}, err
+	}
+	tasks, files := m.Pinned["tasks"], strings.Join(c.Tasks.Files, "\n")
+	for i, s := range c.Train.Stages {
+		files += fmt.Sprint("\n", s.Files)
+		c.Train.Stages[i].Files, c.Train.Stages[i].EvalFiles = nil, nil
+	}
+	for _, s := range stages {
+		tasks += "\n" + s.Tasks
+	}
 	// A file or a server counts by what it holds, which is among the pins.
-	values := append(c.Fixed(settings.Run), c.Settings().In("tasks", "trainer", "train.batches", "train.refill")...).Where(func(s settings.Setting) bool {
+	values := append(c.Fixed(settings.Run), c.Settings().In("tasks", "trainer", "train.batches", "train.stages", "train.refill")...).Where(func(s settings.Setting) bool {
 		return !slices.Contains([]settings.Kind{settings.Path, settings.Code, settings.Address}, s.Kind()) && !s.In(machinery...)
 	}).Values()
 	maps.Copy(values, m.Metadata.Values())
 	maps.Copy(values, m.Pinned)
 	return Run{
 		Dir: dir, Seed: c.Seed, settings: lo.OmitByKeys(values, append(slices.Clone(inputs), "seed")),
-		tasks: m.Pinned["tasks"], files: strings.Join(c.Tasks.Files, "\n"),
+		tasks: tasks, files: files,
 		model: cmp.Or(m.Pinned["the weights' content"], m.Pinned["trainer.model"], m.Metadata.Model),
 	}, nil
 }

@@ -50,12 +50,23 @@ function drawLines(chart, lines, width, readout) {
   const xTicks = xs.length > 1 ? ticks(first, last, (right - left) / 70, true).filter((t) => t >= first && t <= last) : xs;
   const path = (list) => "M" + list.map(([a, b]) => `${x(a).toFixed(1)} ${y(b).toFixed(1)}`).join("L");
 
+  // A stage begins between two batches, or at a version. A name that would cover another is left out.
+  let taken = -Infinity;
+  const stages = (chart.stages ?? []).filter((s) => s.at >= first && s.at < last).map((s) => {
+    const from = x(chart.x === "batch" ? s.at + 0.5 : s.at), end = from + 6 + widest([s.name]);
+    const named = from >= taken && end <= width;
+    if (named) taken = end;
+    return svg(s.color < 0 ? "g" : "g." + color(s.color), svg("title", `${s.name} begins with batch ${s.at + 1}`),
+      svg("path.stage", { d: `M${from} 0V${bottom}` }), named && svg("text", { x: from + 4, y: 8 }, s.name));
+  });
+
   const cursor = svg("path.cursor");
   const drawing = svg("svg", { width, height, tabindex: 0, role: "img", "aria-label": `${chart.title}: ${chart.unit} by ${chart.x}. The arrow keys read out values.` },
     yTicks.map((t) => [svg(t === 0 ? "path.axis" : "path.grid", { d: `M${left} ${y(t)}H${right}` }), svg("text.end", { x: left - 7, y: y(t) + 4 }, figure(t))]),
     xTicks.map((t) => [svg("path.axis", { d: `M${x(t)} ${bottom}v4` }), svg("text.middle", { x: x(t), y: bottom + 17 }, figure(t))]),
     svg("text.middle", { x: (left + right) / 2, y: height - 4 }, chart.x),
     svg("text.middle", { transform: `translate(11 ${bottom / 2 + 5}) rotate(-90)` }, chart.unit),
+    stages,
     seeds.map((s) => svg("g." + color(s.color), svg("path.seed", { d: path(s.points) + "h0" }))),
     lines.filter((l) => l.points.length > 0).map((l, n) => {
       const every = l.points.length <= 16 ? 1 : Math.ceil(l.points.length / 8);

@@ -17,6 +17,7 @@ _FILES = {
     "samples.jsonl": "batch",
     "trainer.jsonl": "batch",
     "eval.jsonl": "version",
+    "stage_eval.jsonl": "version",
 }
 
 
@@ -65,12 +66,16 @@ class Curves:
         if name == "eval.jsonl":  # only lines of one setup compare, so each setup has its own curves
             number = self._setups.setdefault(str(record.get("setup")), len(self._setups) + 1)
             return "held_out" if number == 1 else f"held_out_{number}", record["version"]
+        if name == "stage_eval.jsonl":
+            return f"held_out_stage_{record.get('stage')}", record["version"]
         return "rollout" if name == "metrics.jsonl" else "samples", record["batch"]
 
 
 def _numbers(section: str, record: dict[str, Any]) -> dict[str, float]:
     identity = (
-        ("format", "version") if section.startswith("held_out") else ("format", "batch", "update", "ranks")
+        ("format", "version", "stage")
+        if section.startswith("held_out")
+        else ("format", "batch", "update", "ranks")
     )
     numbers: dict[str, float] = {}
     for key, value in record.items():
