@@ -74,6 +74,9 @@ func (c *Config) Check() error {
 	if c.Reward.Metric == "judge" && c.Judge.URL == "" {
 		return fault.Inputf("reward.metric is judge, so give the judge's server with --judge URL")
 	}
+	if c.Reward.Terms.Has("tokens") && !c.Policy.API.HasIDs() {
+		return fault.Inputf("the reward term tokens counts ids, which the chat API does not give; use --api tokens, or leave the term out")
+	}
 	if c.Reward.Function != "" && c.Reward.URL != "" {
 		return fault.Inputf("reward.function and reward.url are both set, and a run has one reward; drop one, as with --set reward.url=")
 	}
