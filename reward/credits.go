@@ -15,7 +15,8 @@ import (
 // Credits has every way to give credit, by its name in the setting
 // reward.credit. To add one, copy credit_outcome.go and add a line here.
 var Credits = map[string]CreditFunc{
-	"outcome": outcome,
+	"outcome":  outcome,
+	"question": question,
 }
 
 // A CreditFunc returns the advantage of each step of a group, by member and

@@ -8,6 +8,8 @@ type Settings struct {
 	Terms     Weights  `yaml:"terms" help:"reward terms to add to the score, as NAME=WEIGHT,NAME=WEIGHT"`
 	Advantage Baseline `yaml:"advantage" default:"mean" in:"mean std leave-one-out" help:"mean is the reward minus the group's mean" v1:""`
 	Credit    Credit   `yaml:"credit" default:"outcome" help:"how steps get their advantages; outcome gives each its trajectory's"`
+	// OutcomeShare is 0 in the zero value, and not its default.
+	OutcomeShare float64 `yaml:"outcome_share" default:"0.8" min:"0" max:"1" help:"of a step's advantage under the credit question; the rest comes from its questions"`
 }
 
 // NeedDetails reports whether trajectories must come with their [trajectory.Details].
