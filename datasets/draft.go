@@ -79,6 +79,7 @@ func (d *draft) addTask(t task.Task, documents []digest, load func() (task.Task,
 	if !slices.Contains(d.environments, t.Env) {
 		d.environments = append(d.environments, t.Env)
 	}
+	d.withdrawn = d.withdrawn || len(t.Withdrawn) > 0
 	d.tasks = append(d.tasks, load)
 }
 

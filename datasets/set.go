@@ -78,10 +78,10 @@ type Set struct {
 	store    tempStore
 	original *os.File
 
-	fingerprint, layoutFingerprint string
-	environments, files            []string
-	notes                          notes
-	built, conversations           bool
+	fingerprint, layoutFingerprint  string
+	environments, files             []string
+	notes                           notes
+	built, conversations, withdrawn bool
 	// usersOwn says that the records are a user's own, in a benchmark's layout.
 	usersOwn bool
 }
@@ -156,6 +156,9 @@ func (s *Set) Built() bool { return s.built }
 // Conversations reports whether the input is a conversation benchmark, and not
 // a task file made from one.
 func (s *Set) Conversations() bool { return s.conversations }
+
+// Withdrawn reports whether any of the tasks labels a withdrawn value.
+func (s *Set) Withdrawn() bool { return s.withdrawn }
 
 // Environments returns the names of those that the tasks are played in, each once.
 func (s *Set) Environments() []string { return slices.Clone(s.environments) }

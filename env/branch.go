@@ -59,3 +59,22 @@ func (ep *Episode) State() State {
 	}
 	return s
 }
+
+// AfterReading returns the note and the query as the reading left them, less any
+// that was empty. Without documents there are none.
+func (ep *Episode) AfterReading() (texts []string) {
+	r, ok := ep.current.(*reader)
+	if !ok {
+		return nil
+	}
+	m := r.afterReading
+	if ep.State().Reading {
+		m = ep.memory
+	}
+	for _, text := range []string{m.Scratchpad.Text(), m.Query.Text()} {
+		if text != "" {
+			texts = append(texts, text)
+		}
+	}
+	return texts
+}

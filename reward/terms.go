@@ -18,6 +18,7 @@ var Terms = map[string]Term{
 	"invalid_actions": invalidActions,
 	"memory_size":     memorySize,
 	"tokens":          writtenTokens,
+	TermWithdrawn:     withdrawnValues,
 }
 
 // A Term is a number that is added to a trajectory's reward, times its weight.
@@ -35,6 +36,8 @@ type Finished struct {
 	// Memory is the live entries at the end, and Scratchpad the note.
 	Memory     []trajectory.Entry
 	Scratchpad string
+	// AfterReading is the note and the query as the reading left them.
+	AfterReading []string
 	// Score is the built-in reward.
 	Score    float64
 	Settings Settings
@@ -58,7 +61,10 @@ func (s Settings) AddTerms(t task.Task, m *trajectory.Trajectory) error {
 	if err := s.CheckFunction(d.Function); err != nil {
 		return fmt.Errorf("on task %s, the reward function returned %w", t.ID, err)
 	}
-	finished := Finished{Task: t, Steps: m.Steps, Predictions: m.Predictions(), Memory: d.Memory, Scratchpad: d.Scratchpad, Score: d.Score, Settings: s}
+	finished := Finished{
+		Task: t, Steps: m.Steps, Predictions: m.Predictions(), Score: d.Score, Settings: s,
+		Memory: d.Memory, Scratchpad: d.Scratchpad, AfterReading: d.AfterReading,
+	}
 	m.Reward, d.Terms = d.Score, nil
 	if d.Function != nil {
 		m.Reward = total(d.Function)

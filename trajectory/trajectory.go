@@ -175,6 +175,8 @@ type Details struct {
 	// Memory is the live entries at the end, by id, and Scratchpad the note.
 	Memory     []Entry `json:"memory,omitempty"`
 	Scratchpad string  `json:"scratchpad,omitempty"`
+	// AfterReading is the note and the query as the reading left them, less any that was empty.
+	AfterReading []string `json:"after_reading,omitempty"`
 	// Chunks has, for each chunk, the positions in the task of the documents that it shows.
 	Chunks [][]int `json:"chunks,omitempty"`
 }

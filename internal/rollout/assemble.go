@@ -123,7 +123,7 @@ func (s Step) Record(t task.Task) trajectory.Step {
 
 // Details returns what reward terms and credit need of an episode of t that has ended.
 func Details(t *env.Task, ep *env.Episode) *trajectory.Details {
-	d := &trajectory.Details{Scratchpad: ep.State().Scratchpad, Chunks: t.Coverage()}
+	d := &trajectory.Details{Scratchpad: ep.State().Scratchpad, AfterReading: ep.AfterReading(), Chunks: t.Coverage()}
 	for _, e := range ep.History() {
 		if last := e.Versions[len(e.Versions)-1]; !last.Deleted {
 			d.Memory = append(d.Memory, trajectory.Entry{ID: e.ID, Text: last.Text})

@@ -5,14 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/retrieval"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/timeuse"
 	"github.com/memroll/memroll/internal/web"
+	"github.com/memroll/memroll/reward"
 )
 
 // Tools serve web tasks. They must be closed. The zero value stands for no back end.
@@ -72,7 +75,8 @@ func (t timedTools) Open(ctx context.Context, url string) (env.Page, error) {
 	return t.tools.Open(ctx, url)
 }
 
-// OpenTasks opens the tasks that s names, and refuses those that need tools which c does not give.
+// OpenTasks opens the tasks that s names, and refuses those that need tools
+// which c does not give, or that lack the label of one of its reward terms.
 func OpenTasks(c *config.Config, s tasklist.Settings) (*tasklist.List, error) {
 	open := tasklist.Open
 	if c.Env.Module != "" {
@@ -84,6 +88,11 @@ func OpenTasks(c *config.Config, s tasklist.Settings) (*tasklist.List, error) {
 	}
 	if err := c.Web.Serves(env.NeedTools(tasks.Environments()...)); err != nil {
 		return nil, errors.Join(err, tasks.Close())
+	}
+	// Held-out tasks and those of an earlier stage may do without.
+	own := slices.Equal(s.Files, c.Tasks.Files)
+	if own && c.Reward.Terms.Has(reward.TermWithdrawn) && !tasks.Withdrawn() {
+		return nil, errors.Join(fault.Input(reward.ErrNoWithdrawn), tasks.Close())
 	}
 	return tasks, nil
 }

@@ -22,15 +22,49 @@ func rebuildDetails(run *trace.Run, t task.Task, m *trajectory.Trajectory) error
 	if err != nil {
 		return err
 	}
-	note := lastNote(run, t, *m)
-	if !clip.SurelyFits(run.Config.Env.ScratchpadTokens, note) {
-		note, err = run.Note(note)
-	}
+	note, err := asKept(run, trajectory.Scratchpad, lastNote(run, t, *m))
 	if err != nil {
-		return fault.Inputf("a long note may have been cut to env.scratchpad_tokens, and %w", err)
+		return err
 	}
-	m.Details = &trajectory.Details{Score: m.Reward, Memory: memory, Scratchpad: note}
+	d := &trajectory.Details{Score: m.Reward, Memory: memory, Scratchpad: note}
+	for _, op := range []trajectory.Op{trajectory.Scratchpad, trajectory.Read} {
+		text, err := asKept(run, op, lastWhileReading(m.Steps, op))
+		if err != nil {
+			return err
+		}
+		if text != "" {
+			d.AfterReading = append(d.AfterReading, text)
+		}
+	}
+	m.Details = d
 	return nil
+}
+
+// asKept cuts a note or a query as the run did.
+func asKept(run *trace.Run, op trajectory.Op, written string) (string, error) {
+	what, setting, tokens := "note", "env.scratchpad_tokens", run.Config.Env.ScratchpadTokens
+	if op == trajectory.Read {
+		what, setting, tokens = "query", "env.query_tokens", run.Config.Env.QueryTokens
+	}
+	if clip.SurelyFits(tokens, written) {
+		return written, nil
+	}
+	kept, err := run.Note(written, tokens)
+	if err != nil {
+		return "", fault.Inputf("a long %s may have been cut to %s, and %w", what, setting, err)
+	}
+	return kept, nil
+}
+
+func lastWhileReading(steps []trajectory.Step, op trajectory.Op) (text string) {
+	for _, s := range steps {
+		for _, a := range s.Actions {
+			if s.Phase == trajectory.PhaseRead && a.Outcome == trajectory.Applied && a.Op == op {
+				text = a.Text
+			}
+		}
+	}
+	return text
 }
 
 // replayEntries returns the live entries that the steps' actions leave, by id.

@@ -42,6 +42,8 @@ type Comparison struct {
 	NewNoSignal       int `json:"new_no_signal_groups"`
 	ChangedRewards    int `json:"changed_rewards"`
 	ChangedAdvantages int `json:"changed_advantages"`
+
+	labelled bool // some task has withdrawn values
 }
 
 func (c *Comparison) add(more Comparison) {
@@ -54,6 +56,7 @@ func (c *Comparison) add(more Comparison) {
 	c.NewNoSignal += more.NewNoSignal
 	c.ChangedRewards += more.ChangedRewards
 	c.ChangedAdvantages += more.ChangedAdvantages
+	c.labelled = c.labelled || more.labelled
 }
 
 // Scores is what [Score] found.
@@ -122,6 +125,9 @@ func Score(ctx context.Context, dir string, o ScoreOptions) (Scores, error) {
 		s.add(c)
 		s.Batches = append(s.Batches, c)
 	}
+	if rules.Terms.Has(reward.TermWithdrawn) && !s.labelled {
+		return Scores{}, fault.Inputf("%s: %w", dir, reward.ErrNoWithdrawn)
+	}
 	if r.out != nil {
 		return s, r.out.publish()
 	}
@@ -164,6 +170,7 @@ func (r rescorer) batch(ctx context.Context, n int) (Comparison, error) {
 			if err != nil {
 				return fmt.Errorf("%s: %w", item.Source, err)
 			}
+			part.labelled = len(item.Task.Withdrawn) > 0
 			if r.out != nil {
 				return r.out.run.Add(item.Group, item.Task)
 			}

@@ -24,6 +24,9 @@ type attempt struct {
 	slowest   float64 // the seconds of one answer
 	steps     StepCounts
 	partial   bool // some question has no answer
+	// withdrawn is by withdrawn value, and unlisted says that the memory's contents are not known.
+	withdrawn []*outcome
+	unlisted  bool
 }
 
 // outcome is a [Result], with what only the summary counts.
@@ -34,6 +37,10 @@ type outcome struct {
 	metric                              reward.Metric
 	headline                            *float64
 	tooLong, blank, overflowed, trimmed bool
+	// other marks a question on what should be kept, in a task that withdraws something.
+	other bool
+	// withdrawal is set if the outcome is a withdrawn value's, and not a question's.
+	withdrawal *Withdrawal
 }
 
 // position is that of one question in a row's sets.
@@ -61,6 +68,7 @@ func (j *job) headline() reward.Metric {
 func (j *job) grade(ctx context.Context) (attempt, error) {
 	done := attempt{outcomes: make([]outcome, len(j.answers)), partial: slices.Contains(j.answers, nil)}
 	memories := map[string]*Memory{}
+	var first *Memory
 	for _, a := range j.answers {
 		if a == nil {
 			continue
@@ -75,13 +83,13 @@ func (j *job) grade(ctx context.Context) (attempt, error) {
 		if err != nil {
 			return done, err
 		}
-		if len(memories) == 0 {
-			done.memory = m.memoryCost
+		if first == nil {
+			first, done.memory = m, m.memoryCost
 			done.steps.add(countSteps(cmp.Or(m.Trace, &Trace{}).Steps))
 		}
 		memories[a.Memory] = m
 	}
-	return done, inParallel(ctx, j.grading, len(j.answers), func(ctx context.Context, q int) error {
+	err := inParallel(ctx, j.grading, len(j.answers), func(ctx context.Context, q int) error {
 		question, failure, o := j.info.questions[q], j.failures[q], &done.outcomes[q]
 		o.at, o.seed, o.metric = position{j.set, j.place, q}, slices.Index(j.row.seeds, j.row), j.headline()
 		o.Result = Result{
@@ -99,6 +107,10 @@ func (j *job) grade(ctx context.Context) (attempt, error) {
 		}
 		return nil
 	})
+	if err == nil {
+		j.gradeForgetting(&done, first)
+	}
+	return done, err
 }
 
 // concernsOneQuestion tells a judge that fails on one answer from one that would fail on all.

@@ -27,7 +27,7 @@ const seedsFile = "seeds.csv"
 // the other files are whole and agree with it whenever it is there.
 func (e *evaluation) write(s Summary) error {
 	path := e.folder.path
-	for _, name := range []string{SummaryFile, seedsFile} {
+	for _, name := range []string{SummaryFile, seedsFile, ForgettingFile} {
 		if err := os.Remove(path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -58,6 +58,9 @@ func (e *evaluation) write(s Summary) error {
 	)
 	if err == nil && s.Seeds > 0 {
 		err = writeCSV(path(seedsFile), s.seedsCSV())
+	}
+	if err == nil && s.measuresForgetting() {
+		err = writeLines(path(ForgettingFile), e.withdrawals())
 	}
 	if err != nil {
 		return err
@@ -146,12 +149,19 @@ func (s Summary) csv() [][]string {
 	if s.Seeds > 0 {
 		lines[0] = append(lines[0], seedColumns...)
 	}
+	forgetting := s.measuresForgetting()
+	if forgetting {
+		lines[0] = append(lines[0], forgettingColumns()...)
+	}
 	for _, l := range s.lines() {
 		add := func(category string, c *Scores) {
 			names := mapped([]string{l.name, l.dataset, category, l.system.Baseline}, text)
 			cells := append(names, s.csvCells(c)...)
 			if s.Seeds > 0 {
 				cells = append(cells, c.seedCells()...)
+			}
+			if forgetting {
+				cells = append(cells, c.Forgetting.cells()...)
 			}
 			lines = append(lines, cells)
 		}

@@ -46,6 +46,8 @@ type Memory struct {
 	memoryCost
 	// Trace is there for a system that plays episodes.
 	Trace *Trace `json:"trace,omitempty"`
+	// Kept says of each withdrawn value whether the memory has it, if its contents are known.
+	Kept []bool `json:"withdrawn_kept,omitempty"`
 }
 
 type memoryCost struct {

@@ -129,10 +129,18 @@ func (c *Scores) seedCells() []string {
 // seedsCSV has a line for each row, dataset and seed.
 func (s Summary) seedsCSV() [][]string {
 	lines := [][]string{strings.Fields("system dataset seed checkpoint headline_metric headline accuracy em f1 headline_net")}
+	forgetting := s.measuresForgetting()
+	if forgetting {
+		lines[0] = append(lines[0], rateNames...)
+	}
 	for _, l := range s.lines() {
+		spreads := l.spreads()
+		if forgetting {
+			spreads = append(spreads, mapped(l.Forgetting.rates(), func(r Rate) *Spread { return r.Seeds })...)
+		}
 		for i, seed := range l.system.Seeds {
 			names := []string{text(l.name), text(l.dataset), fmt.Sprint(seed.Seed), text(seed.Checkpoint), string(l.Headline.Metric)}
-			lines = append(lines, append(names, mapped(l.spreads(), func(s *Spread) string {
+			lines = append(lines, append(names, mapped(spreads, func(s *Spread) string {
 				if s == nil {
 					return ""
 				}

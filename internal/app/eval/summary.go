@@ -104,6 +104,7 @@ type Scores struct {
 	EvidenceRecall    *float64               `json:"evidence_recall"`
 	EvidencePreserved *float64               `json:"evidence_preserved"`
 	Oracle            *Oracle                `json:"oracle,omitempty"`
+	Forgetting        *Forgetting            `json:"forgetting,omitempty"`
 
 	StepCounts
 	// Unparsed counts the requests for JSON that got none that could be used, also when asked again.

@@ -105,7 +105,7 @@ func (s Summary) rowWord() string {
 
 // Tables leaves out tables with no line, and columns with no figure.
 func (s Summary) Tables() (tables []Table) {
-	all := []Table{s.seedsTable(), s.scoresTable(), s.datasetsTable(), s.pairedTable(), s.categoriesTable(), s.whyTable(), s.invalidTable(), s.evidenceTable(), s.costTable()}
+	all := []Table{s.seedsTable(), s.scoresTable(), s.forgettingTable(), s.datasetsTable(), s.pairedTable(), s.categoriesTable(), s.whyTable(), s.invalidTable(), s.evidenceTable(), s.costTable()}
 	if s.ByReward() {
 		all = []Table{s.seedsTable(), s.rewardTable(), s.invalidTable(), s.costTable()}
 	}

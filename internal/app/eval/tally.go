@@ -90,6 +90,7 @@ func (t tally) over(tasks [][]attempt) *Scores {
 	}
 	s := t.scores(all)
 	s.addWork(slices.Concat(tasks...))
+	s.Forgetting = t.forgetting(tasks, all)
 	s.Categories = map[string]*Scores{}
 	for _, alike := range lo.PartitionBy(all, func(o *outcome) string { return o.Category }) {
 		if name := alike[0].Category; name != "" {

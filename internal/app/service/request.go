@@ -15,6 +15,7 @@ import (
 
 	"github.com/memroll/memroll/datasets"
 	"github.com/memroll/memroll/env"
+	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
 )
 
@@ -94,6 +95,9 @@ func (s *service) task(raw json.RawMessage) (task.Task, error) {
 	}
 	if err != nil {
 		return t, refuse(http.StatusBadRequest, "bad_task", "%v", err)
+	}
+	if s.config.Reward.Terms.Has(reward.TermWithdrawn) && len(t.Withdrawn) == 0 {
+		warnings = append(warnings, `there is no "withdrawn" label, so the reward term withdrawn is 0`)
 	}
 	for _, w := range warnings {
 		s.warnOnce(w)

@@ -114,7 +114,9 @@ type document struct {
 
 type response struct {
 	Error any
-	Units *[]struct {
+	// Unlisted answers "contents" for a system that cannot give them all.
+	Unlisted bool
+	Units    *[]struct {
 		Text    *string
 		Sources []memsys.Source
 		Score   float64
@@ -137,7 +139,7 @@ func (r *response) check(operation string) error {
 				return fault.Errorf(fault.Fatal, `a unit has no "text"`)
 			}
 		}
-	case operation == "search" || operation == "contents":
+	case operation == "search" || operation == "contents" && !r.Unlisted:
 		return fault.Errorf(fault.Fatal, `the reply has no "units"; with none to give, send an empty list`)
 	}
 	return nil
@@ -152,27 +154,28 @@ type memory struct {
 }
 
 // call asks for one operation, and charges what the adapter says that it cost.
-func (m *memory) call(ctx context.Context, operation string, request map[string]any) (units []memsys.Unit, err error) {
+func (m *memory) call(ctx context.Context, operation string, request map[string]any) (got memsys.Contents, err error) {
 	request["memory"] = m.id
 	var reply response
 	err = m.adapter.Do(ctx, func() error {
 		return client.Post(ctx, m.adapter.Server, "/v1/"+operation, adapterHint, request, &reply, func() error { return reply.check(operation) })
 	})
 	ask.Charge(ctx, memsys.Usage{Calls: int(reply.Usage.Calls), PromptTokens: int(reply.Usage.PromptTokens), CompletionTokens: int(reply.Usage.CompletionTokens)})
+	got.Unlisted = reply.Unlisted
 	if err != nil || reply.Units == nil {
-		return nil, err
+		return got, err
 	}
 	for _, unit := range *reply.Units {
 		for _, s := range unit.Sources {
 			if !m.held[s] {
-				return nil, fmt.Errorf("the outside system gave a unit from source %d, which this memory never had or has forgotten", s)
+				return memsys.Contents{}, fmt.Errorf("the outside system gave a unit from source %d, which this memory never had or has forgotten", s)
 			}
 		}
 		if strings.TrimSpace(*unit.Text) != "" {
-			units = append(units, memsys.Unit{Text: *unit.Text, Sources: memsys.Union(unit.Sources), Score: unit.Score})
+			got.Units = append(got.Units, memsys.Unit{Text: *unit.Text, Sources: memsys.Union(unit.Sources), Score: unit.Score})
 		}
 	}
-	return units, nil
+	return got, nil
 }
 
 func (m *memory) Ingest(ctx context.Context, documents []memsys.Document) error {
@@ -193,13 +196,12 @@ func (m *memory) Forget(ctx context.Context, sources []memsys.Source) error {
 }
 
 func (m *memory) Answer(ctx context.Context, q memsys.Query) (memsys.Answer, error) {
-	units, err := m.call(ctx, "search", map[string]any{"query": q.Text, "top_k": m.k})
-	return memsys.Answer{Units: units[:min(len(units), m.k)]}, err
+	found, err := m.call(ctx, "search", map[string]any{"query": q.Text, "top_k": m.k})
+	return memsys.Answer{Units: found.Units[:min(len(found.Units), m.k)]}, err
 }
 
 func (m *memory) Contents(ctx context.Context) (memsys.Contents, error) {
-	units, err := m.call(ctx, "contents", map[string]any{})
-	return memsys.Contents{Units: units}, err
+	return m.call(ctx, "contents", map[string]any{})
 }
 
 // Close runs also after a run is cancelled, so it has a short time of its own.

@@ -96,5 +96,6 @@ func (r reading) contents() memsys.Contents {
 			live = append(live, store.Match{ID: e.ID, Text: last.Text})
 		}
 	}
-	return memsys.Contents{Units: append(r.scratchpad(trace.Scratchpad), r.units(live)...), Trace: trace}
+	units := append(r.scratchpad(trace.Scratchpad), r.units(live)...)
+	return memsys.Contents{Units: units, Aids: []string{r.episode.State().Query}, Trace: trace}
 }

@@ -87,6 +87,17 @@ func (f *Forest) Contents() []Evidence {
 	return all
 }
 
+// summaries returns those of the cells and of the trees' inner nodes, as a search reads them.
+func (f *Forest) summaries() []string {
+	all := lo.Map(inOrder(f.cells), func(c *cell, _ int) string { return c.Summary })
+	for _, s := range inOrder(f.scopes) {
+		for _, n := range s.Inner() {
+			all = append(all, s.heading(n))
+		}
+	}
+	return all
+}
+
 // Latest returns the day of the latest turn, or nothing if no turn has a time.
 func (f *Forest) Latest() string {
 	var all tree.Span

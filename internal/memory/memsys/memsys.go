@@ -22,6 +22,7 @@ package memsys
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -198,8 +199,22 @@ type Contents struct {
 	Units []Unit
 	// Tokens is their length, in the policy's tokens.
 	Tokens int
+	// Aids are the other texts that it keeps in order to find units, such as
+	// summaries and a standing query. They do not count in its size.
+	Aids []string
+	// Unlisted says that the system cannot tell all that it holds.
+	Unlisted bool
 	// Trace is set by a system that plays episodes: crud and memagent.
 	Trace *Trace
+}
+
+// Texts returns all that the memory holds for answering: its units and its aids.
+func (c Contents) Texts() []string {
+	texts := slices.Clone(c.Aids)
+	for _, u := range c.Units {
+		texts = append(texts, u.Text)
+	}
+	return texts
 }
 
 // Classify makes an error concern only its task, unless it ends the run.

@@ -2,6 +2,7 @@ package systems_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -186,5 +187,30 @@ func TestMemForestMayGiveAdviceAsItsBaselinesMay(t *testing.T) {
 		if calls := b.heard(); !strings.Contains(calls[len(calls)-1].Prompt, "asks for advice") {
 			t.Errorf("%s allows only a short answer", name)
 		}
+	}
+}
+
+func TestMemForestListsItsSummariesAlsoFromASavedFile(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, simvllm.Options{Policy: func(c simvllm.Call) string {
+		if strings.Contains(c.Prompt, "\n# Subject\n") {
+			return "All about Zanzibar."
+		}
+		return foresttest.Reply(c.Prompt)
+	}})
+	documents, questions := memsys.Visible(movesTask(0, 1))
+	path := filepath.Join(t.TempDir(), "forest.db")
+	var held [2]memsys.Contents
+	for i := range held {
+		m := b.openSaved(b.build("memforest"), path, questions)
+		m.add(documents)
+		held[i] = m.contents()
+		_ = m.Close()
+	}
+	if strings.Contains(fmt.Sprint(held[0].Units), "Zanzibar") || !strings.Contains(fmt.Sprint(held[0].Texts()), "Zanzibar") {
+		t.Errorf("the contents are %+v", held[0])
+	}
+	if !slices.Equal(held[0].Texts(), held[1].Texts()) {
+		t.Errorf("built, it has %q, and opened again %q", held[0].Texts(), held[1].Texts())
 	}
 }

@@ -9,12 +9,12 @@ import (
 
 var errNoTokenizer = errors.New("the run's tokenizer is not on this machine; give it with --tokenizer")
 
-// Note returns as much of a note as the run's scratchpad held.
-func (r *Run) Note(written string) (string, error) {
+// Note returns as much of a note or a query as the run kept within that many tokens.
+func (r *Run) Note(written string, tokens int) (string, error) {
 	if r.tokenizer == nil {
 		return "", errNoTokenizer
 	}
-	pad := scratchpad.New(r.tokenizer, r.Config.Env.ScratchpadTokens)
+	pad := scratchpad.New(r.tokenizer, tokens)
 	pad.Write(written)
 	return pad.Text(), nil
 }

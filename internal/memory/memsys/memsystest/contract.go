@@ -14,6 +14,7 @@ import (
 
 	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
 )
 
@@ -52,6 +53,7 @@ func Task(conversation bool) task.Task {
 			})
 		}
 	}
+	t.Withdrawn = []task.Withdrawal{{Values: []string{label + "-value"}, Request: t.Documents[secret].ID}}
 	return t
 }
 
@@ -152,7 +154,25 @@ func (c *contract) answers(m memsys.Memory) (answers []memsys.Answer) {
 	if held.Tokens == 0 || !strings.Contains(fmt.Sprint(held.Units), people[secret][1]) {
 		c.Errorf("the contents are %+v", held)
 	}
+	for _, a := range answers {
+		c.listed(a.Units, held)
+	}
 	return answers
+}
+
+// listed checks that the measure of forgetting would find in the contents every city that a question was shown.
+func (c *contract) listed(shown []memsys.Unit, held memsys.Contents) {
+	var cities []task.Withdrawal
+	for _, p := range people {
+		cities = append(cities, task.Withdrawal{Values: []string{p[1]}})
+	}
+	find := reward.NewWithdrawn(cities)
+	kept := find.In(held.Texts()...)
+	for _, city := range find.In(memsys.Contents{Units: shown}.Texts()...) {
+		if !slices.Contains(kept, city) && !held.Unlisted {
+			c.Errorf("a question was shown %s, which is not in the contents %q", people[city][1], held.Texts())
+		}
+	}
 }
 
 // sourced checks that units name only documents that the memory holds.
@@ -209,7 +229,7 @@ func (c *contract) forgets(m memsys.Memory, before []memsys.Answer) {
 	if text, _ := c.heard(); strings.Contains(text, city) {
 		c.Errorf("after the forget, a model was sent %s:\n%s", city, text)
 	}
-	if all := fmt.Sprintf("%+v %+v %+v", seen, held.Units, held.Trace); strings.Contains(all, city) {
+	if all := fmt.Sprintf("%+v %+v %+v", seen, held.Texts(), held.Trace); strings.Contains(all, city) {
 		c.Errorf("after the forget, the memory gave %s: %s", city, all)
 	}
 
