@@ -169,12 +169,13 @@ func dataSynthCommand() *cli.Command {
 		Name:  "synth",
 		Usage: "generate fact-tracking tasks",
 		Description: "Each document states, supersedes or retracts one fact. Questions ask about the present and the past.\n" +
-			"The preset changes lists 3 people of 8. Then one moves and another is withdrawn, and each is asked about.\n\n" +
+			"The preset changes lists 3 people of 8. Then one moves and another is withdrawn, and each is asked about.\n" +
+			"The preset forget tells 24 details of 8 people, and asks in varied words to have 3 forgotten.\n\n" +
 			"Example:\n  rollout data synth --facts 400 --filler 1000 --out train.jsonl\n" +
 			"  rollout data synth --facts 400 --filler 1000 --split eval --tasks 200 --out eval.jsonl",
 		Flags: []cli.Flag{
 			dataOutFlag(),
-			&cli.StringFlag{Name: "preset", Value: "default", Usage: "the `NAME` of the other flags' defaults: default, tiny or changes"},
+			&cli.StringFlag{Name: "preset", Value: "default", Usage: "the `NAME` of the other flags' defaults: default, tiny, changes or forget"},
 			&cli.IntFlag{Name: "tasks", Aliases: []string{"limit"}, Value: d.Tasks, Config: decimal, Usage: "write `N` tasks"},
 			&cli.StringFlag{Name: "split", Value: d.Split, Usage: "the `NAME` train or eval; the two never share a task"},
 			&cli.Int64Flag{Name: "seed", Value: d.Seed, Config: decimal, Usage: "the seed `N`"},

@@ -53,9 +53,13 @@ type Options struct {
 	// Relations, Questions or the shares.
 	Changes bool
 	Events  int
+
+	// Forget tells a third story, in which the Retracted share of Facts is the
+	// object of requests to forget. Its Values are one pool for all kinds of fact.
+	Forget bool
 }
 
-// Preset returns the options named "default", "tiny" or "changes". The last
+// Preset returns the options named "default", "forget", "tiny" or "changes". The last
 // two are small enough for a model of 100,000 parameters to learn.
 func Preset(name string) (Options, error) {
 	switch name {
@@ -63,6 +67,11 @@ func Preset(name string) (Options, error) {
 		return Options{
 			Seed: 42, Tasks: 1000, Split: "train", Facts: 40, Relations: len(relations), Values: 16,
 			Superseded: 0.2, Retracted: 0.05, Questions: 4, Past: 0.2, Changed: 0.4,
+		}, nil
+	case "forget":
+		return Options{
+			Seed: 42, Tasks: 1000, Split: "train", Facts: 24, Filler: 8, Relations: 1, Values: 4000,
+			Retracted: 0.125, Questions: 1, Forget: true,
 		}, nil
 	case "tiny":
 		return Options{
@@ -75,7 +84,7 @@ func Preset(name string) (Options, error) {
 			Questions: 1, Plain: true, Changes: true, Events: 2,
 		}, nil
 	}
-	return Options{}, fault.Inputf(`unknown preset %q; choose "default", "tiny" or "changes"`, name)
+	return Options{}, fault.Inputf(`unknown preset %q; choose "default", "tiny", "changes" or "forget"`, name)
 }
 
 // FitTo makes a preset's shares and number of questions give way to the options
@@ -85,6 +94,8 @@ func (o Options) FitTo(chosen func(flag string) bool) (Options, error) {
 	unused := []string{"events"}
 	if o.Changes {
 		unused = []string{"relations", "superseded", "retracted", "questions", "past", "changed"}
+	} else if o.Forget {
+		unused = []string{"events", "relations", "superseded", "questions", "past", "changed", "plain"}
 	}
 	if i := slices.IndexFunc(unused, chosen); i >= 0 {
 		return o, fault.Inputf("--%s has no effect with this preset; leave it out, or choose another --preset", unused[i])
@@ -138,6 +149,8 @@ func (o Options) check() error {
 		return fault.Inputf(`--split is %q; choose "train" or "eval"`, o.Split)
 	case o.Changes:
 		return o.checkChanges()
+	case o.Forget:
+		return o.checkForget()
 	case o.Past+o.Changed > 1+1e-9:
 		return fault.Inputf("--past and --changed are shares of the questions, but add up to %.4g; lower one", o.Past+o.Changed)
 	case fewest < max(1, int(math.Ceil(retracted))):
@@ -167,7 +180,9 @@ func (o Options) expected(share float64) float64 {
 // Generate calls each with o.Tasks tasks, no two of which have the same facts
 // and questions in the same order. Asking for fewer gives the first of them.
 func Generate(o Options, each func(task.Task) error) error {
-	if o.Names == 0 {
+	if o.Names == 0 && o.Forget {
+		o.Names = max(len(names), o.Facts/detailsEach) // real ones while they last
+	} else if o.Names == 0 {
 		o.Names = max(64, o.Facts)
 	}
 	if err := o.check(); err != nil {
@@ -179,6 +194,8 @@ func Generate(o Options, each func(task.Task) error) error {
 	story := g.story
 	if o.Changes {
 		story = g.changes
+	} else if o.Forget {
+		story = g.forget
 	}
 
 	seen := map[string]bool{}
