@@ -38,8 +38,9 @@ func runsTab(groups []setting, seeds comparison) tab {
 	} else {
 		t.add(section{Title: "Runs", Tables: []table{runsTable(runs)}})
 	}
-	t.add(section{Title: "Reward", Charts: rewardCharts(groups)})
-	t.add(stagesSection(runs))
+	stageRewards, stages := describeStages(runs)
+	t.add(section{Title: "Reward", Charts: append(rewardCharts(groups), stageRewards)})
+	t.add(section{Title: "Stages", Tables: stages})
 	t.add(section{Title: "The reward's terms", Charts: termCharts(groups)})
 	t.add(section{Title: "What the policy does", Charts: draw(groups, operations, storeSize, refusals)})
 	t.add(section{Title: "Tokens", Charts: draw(groups, completions, prompts, steps, wasted)})

@@ -84,9 +84,9 @@ func (t *tab) markStages(settings []setting) {
 	}
 }
 
-func stagesSection(runs []*history) section {
-	s := section{Title: "Stages"}
-	rows := [][]string{{"run", "stage", "batches", "runs", "level reached"}}
+// describeStages returns the curves of the stages' own held-out tasks, and a table of the stages if there are any.
+func describeStages(runs []*history) (chart, []table) {
+	rows := [][]string{{"run", "stage", "batches", "lasts", "level reached"}}
 	own := chart{Title: "Reward on the stages' own held-out tasks", Unit: "mean reward", X: "policy version (batches trained on)", Top: 1,
 		Caption: "Each stage has other tasks, so its line does not compare with another's."}
 	for _, h := range runs {
@@ -106,8 +106,8 @@ func stagesSection(runs []*history) section {
 			}
 		}
 	}
-	if len(rows) > 1 {
-		s.Charts, s.Tables = []chart{own}, []table{{Rows: rows}}
+	if len(rows) == 1 {
+		return own, nil
 	}
-	return s
+	return own, []table{{Rows: rows}}
 }

@@ -165,6 +165,16 @@ func TestRetrainingShowsItsCostAndScoresEachVariantsOwnWeights(t *testing.T) {
 		t.Errorf("training on the scored tasks: %v", err)
 	}
 
+	staged := c
+	staged.Train.Stages = []config.Stage{{UntilReward: new(0.5)}}
+	if _, err := ablate.Run(t.Context(), staged, o, dir, progress.NewDisplay(io.Discard)); !fault.IsInput(err) {
+		t.Errorf("a level on the scored tasks: %v", err)
+	}
+	staged.Train.Stages[0].EvalFiles = []string{scripted.Tasks(t, 20, 22)}
+	if _, err := ablate.Run(t.Context(), staged, o, dir, progress.NewDisplay(io.Discard)); !errors.Is(err, refused) || len(bill.Plans[5].Stages) != 2 {
+		t.Errorf("a level on tasks of its own: %v", err)
+	}
+
 	ctx, stop := context.WithCancel(t.Context())
 	var training sync.WaitGroup
 	defer training.Wait()

@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -70,6 +71,8 @@ func (o Options) mayTrain(r eval.Row) error {
 		return fault.Inputf("--train is for crud and memagent; %s has no policy to train", r.System)
 	case r.Config.Systems.RandomRetrieval:
 		return fault.Inputf("systems.random_retrieval acts only in evaluation; leave out --train")
+	case slices.ContainsFunc(r.Config.Train.Stages, func(s config.Stage) bool { return s.UntilReward != nil && len(s.EvalFiles) == 0 }):
+		return fault.Inputf("the scored tasks have no say in training, so each stage with until_reward needs eval_files of its own")
 	case r.Config.Trainer.LoRARank == 0:
 		return eval.Apart(&r.Config)
 	}
@@ -98,7 +101,7 @@ func retrain(ctx context.Context, rows []eval.Row, approve func(Bill) error, dir
 		}
 		// The dry run also refuses scored questions that are among the training tasks, which is slow.
 		c := trainingSettings(r)
-		tasks := fmt.Sprint(c.Values("seed", "tasks"))
+		tasks := fmt.Sprint(c.Values("seed", "tasks", "train.stages"))
 		if checked[tasks] {
 			c.Eval.Files = nil
 		}
