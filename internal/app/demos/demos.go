@@ -9,10 +9,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/env"
 	"github.com/memroll/memroll/internal/platform/clip"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/rollout"
+	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -76,7 +79,10 @@ func (p Player) Play(ctx context.Context, t task.Task) (Demonstration, error) {
 	if err != nil {
 		return Demonstration{}, err
 	}
-	s := &script{Player: p, task: t, prepared: prepared, coverage: prepared.Coverage(), useStore: p.hasStore(), searches: map[int][]string{}}
+	s := &script{
+		Player: p, task: withoutRequests(t), withdrawn: reward.NewWithdrawn(t.Withdrawn),
+		prepared: prepared, coverage: prepared.Coverage(), useStore: p.hasStore(), searches: map[int][]string{},
+	}
 	played, err := rollout.Loop{Budget: p.Budget, Policy: s.reply}.Play(ctx, prepared.Reset())
 	if errors.Is(err, fault.ErrTooLong) {
 		return skipAll(OverLimit)
@@ -111,6 +117,18 @@ func (p Player) Play(ctx context.Context, t task.Task) (Demonstration, error) {
 		d.Steps = nil
 	}
 	return d, nil
+}
+
+// withoutRequests leaves nothing to save for a question whose answer was withdrawn.
+func withoutRequests(t task.Task) task.Task {
+	asking := lo.Keyify(lo.FlatMap(t.Withdrawn, func(w task.Withdrawal, _ int) []string { return w.Questions }))
+	t.Questions = slices.Clone(t.Questions)
+	for i, q := range t.Questions {
+		if _, asks := asking[q.ID]; asks && q.Unanswerable {
+			t.Questions[i].Evidence = nil
+		}
+	}
+	return t
 }
 
 // overLimit reports whether a model's reply would be cut before it had written

@@ -239,3 +239,19 @@ func TestMostOfHotpotQAIsDemonstrated(t *testing.T) {
 		t.Errorf("skipped %d of %d", skipped, tasks.Len())
 	}
 }
+
+func TestNoNoteHasAWithdrawnValue(t *testing.T) {
+	p, _ := player(t)
+	d := must(p.Play(t.Context(), task.Task{
+		Documents: []task.Document{{ID: "told", Text: "Ada grew up in Kinaford. Ada keeps bees."}, {ID: "request", Text: "Forget Kinaford."}},
+		Questions: []task.Question{
+			{ID: "gone", Text: "Where did Ada grow up?", Unanswerable: true, Evidence: []string{"request"}},
+			{ID: "kept", Text: "What does Ada keep?", Answers: []string{"bees"}, Evidence: []string{"told"}},
+		},
+		Withdrawn: []task.Withdrawal{{Values: []string{"Kinaford"}, Request: "request", Questions: []string{"gone"}}},
+	}))
+	got := strings.Join(completions(d), "")
+	if strings.Contains(got, "Kinaford") || !strings.HasSuffix(got, "<answer>unknown</answer><answer>bees</answer>") {
+		t.Errorf("got %q", got)
+	}
+}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
 	"github.com/memroll/memroll/internal/platform/clip"
+	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
 )
 
@@ -78,7 +79,7 @@ func shownPart(text, chunk string) span {
 
 // note returns what to save of a document for a question, in at most limit
 // tokens, or "" if the chunk shows none of that. It is all copied from the chunk.
-func note(t clip.Tokenizer, d task.Document, q task.Question, chunk string, limit int) string {
+func note(t clip.Tokenizer, d task.Document, q task.Question, chunk string, limit int, withdrawn reward.Withdrawn) string {
 	shown := shownPart(d.Text, chunk)
 	copyOf := func(s span) string {
 		from, to := max(s.from, shown.from), min(s.to, shown.to)
@@ -97,7 +98,7 @@ func note(t clip.Tokenizer, d task.Document, q task.Question, chunk string, limi
 	} else if lead.to <= key.from {
 		fuller = strings.TrimSpace(copyOf(lead) + " " + text)
 	}
-	if t.Count(label(d, q, fuller, chunk)+fuller) <= limit {
+	if t.Count(label(d, q, fuller, chunk)+fuller) <= limit && len(withdrawn.In(fuller)) == 0 {
 		text = fuller
 	}
 	if text == "" {

@@ -10,6 +10,7 @@ import (
 	"github.com/memroll/memroll/internal/platform/clip"
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/ops"
+	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -19,9 +20,11 @@ import (
 // of that but the answer is copied from the prompt in front of it.
 type script struct {
 	Player
-	task     task.Task
-	prepared *env.Task
-	coverage [][]int
+	task task.Task
+	// withdrawn finds what no note may have, lest a warm start teach a model to keep it.
+	withdrawn reward.Withdrawn
+	prepared  *env.Task
+	coverage  [][]int
 	// useStore says that notes go in the store, and not in the scratchpad.
 	useStore bool
 
@@ -98,8 +101,8 @@ func (s *script) save(t rollout.Turn, room int) (actions []string) {
 		if !s.useStore {
 			limit = min(room-tags, s.Rules.ScratchpadTokens)/s.evidenceCount() - 1
 		}
-		text := note(s.Tokenizer, d, q, s.prepared.Chunk(t.Index), limit)
-		if text == "" || !s.staysText(op, text) {
+		text := note(s.Tokenizer, d, q, s.prepared.Chunk(t.Index), limit, s.withdrawn)
+		if text == "" || !s.staysText(op, text) || len(s.withdrawn.In(text)) > 0 {
 			continue
 		}
 		if !slices.ContainsFunc(s.notes, func(n savedNote) bool { return n.text == text }) {
