@@ -1,4 +1,5 @@
 import asyncio
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -31,6 +32,14 @@ def test_an_episode_is_played_with_ids_or_text(service):
     assert metric(service, "environments") == 0
     with pytest.raises(memroll.NoEnvironment):
         env.step("")
+
+
+def test_the_service_decides_which_formats_of_tasks_it_takes(service, tmp_path):
+    (tmp_path / "t").write_text("".join(json.dumps({**TASK, "format": n}) + "\n" for n in (3, 99)))
+    known, newer = memroll.read_tasks(tmp_path / "t")
+    assert play(service, "Lima", known).reward == 1
+    with pytest.raises(memroll.BadRequest, match="upgrade memroll"):
+        play(service, "Lima", newer)
 
 
 def test_an_error_in_the_block_closes_the_environment(service):

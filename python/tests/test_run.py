@@ -76,14 +76,13 @@ def test_a_term_that_appears_late_is_0_before(folder):
 def test_a_newer_format_is_refused(folder):
     run = memroll.Run(folder)
     batch = pa.ipc.open_file((folder / "batches/000002.arrow").read_bytes()).read_all()
-    batch = batch.replace_schema_metadata({**batch.schema.metadata, b"memroll.format": b"2"})
+    batch = batch.replace_schema_metadata({**batch.schema.metadata, b"memroll.format": b"9"})
     with pa.ipc.new_file(folder / "batches/000002.arrow", batch.schema) as file:
         file.write(batch)
-    for name in ["run.json", "metrics.jsonl", "eval.jsonl", "tasks/000001.jsonl"]:
-        (folder / name).write_text('{"format": 9, "id": "a", "questions": []}\n')
-    reads = [run.steps, run.trajectories, run.metrics, run.evaluations, lambda: list(run.tasks())]
-    for read in [*reads, lambda: memroll.Run(folder)]:
-        with pytest.raises(memroll.FormatError, match=r"has format [29].*upgrade"):
+    for name in ["run.json", "metrics.jsonl", "eval.jsonl"]:
+        (folder / name).write_text('{"format": 9}\n')
+    for read in [run.steps, run.trajectories, run.metrics, run.evaluations, lambda: memroll.Run(folder)]:
+        with pytest.raises(memroll.FormatError, match=r"has format 9.*upgrade"):
             read()
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-from ._errors import FormatError, check_format
+from ._errors import FormatError
 
 Task: TypeAlias = Mapping[str, Any]
 """One line of a task file. The service checks it."""
@@ -31,10 +31,6 @@ def read_tasks(path: str | os.PathLike[str]) -> list[dict[str, Any]]:
                     raise FormatError(f"{path}:{number}: {error.msg}; {advice}") from None
                 if not isinstance(task, dict) or "id" not in task:
                     raise FormatError(f"{path}:{number}: this is not a task; {advice}")
-                if (
-                    isinstance(task.get("format"), int) and "questions" in task
-                ):  # a class's fields are its own
-                    check_format(task["format"], f"{path}:{number}", newest=2)
                 tasks.append(task)
         except UnicodeError:
             raise FormatError(f"{path} is not text in UTF-8 or UTF-16; {advice}") from None
