@@ -103,6 +103,15 @@ def test_a_batch_is_sent_only_once_it_cannot_be_replaced(run, service):
     assert curve(rows, "trainer/loss") == [(1, -1), (2, -2), (3, -3)]
 
 
+def test_folders_that_inherit_one_run_id_get_a_run_each(run, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_RUN_ID", "anothers")
+    folders = [run, grow(run.with_name("seed2"), 1)]
+    for folder in folders:
+        track(folder)
+    assert len({"anothers", *(offline(folder, "run")[0].run_id for folder in folders)}) == 3
+
+
 def test_a_stored_ledger_continues_its_run(run, service):
     (run / "wandb").mkdir()
     (run / "wandb" / "memroll.json").write_text(

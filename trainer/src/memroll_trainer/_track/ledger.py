@@ -4,7 +4,6 @@ Invariant: row N of the run is line N of the ledger, which is on disk before the
 rows that the service has says exactly which are missing.
 """
 
-import os
 import secrets
 from pathlib import Path
 
@@ -17,7 +16,7 @@ class Ledger:
         self._folder = folder
         self._state = folder / "memroll.json"
         if not self._state.exists():
-            self.begin(os.environ.get("WANDB_RUN_ID"))
+            self.begin()
             return
         state = _disk.read_json(self._state)
         self.id: str = state["id"]
@@ -32,9 +31,9 @@ class Ledger:
         self.digests: list[str] = whole[0].split()
         self.save()
 
-    def begin(self, run_id: str | None = None) -> None:
-        """Goes over to a new run."""
-        self.id, self.offline, self.digests = run_id or secrets.token_hex(6), "", []
+    def begin(self) -> None:
+        """Goes over to a new run. WANDB_RUN_ID has no say, as it may name another folder's."""
+        self.id, self.offline, self.digests = secrets.token_hex(6), "", []
         self._state.unlink(missing_ok=True)
         self._rows.unlink(missing_ok=True)
         self.save()
