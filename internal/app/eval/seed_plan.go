@@ -45,13 +45,22 @@ func (p Plan) seededRows() (rows []Row, err error) {
 	return rows, nil
 }
 
-// seedsChange says what differs between the seeds of a row.
+// What the seeds of a row may change.
+const (
+	trainingSeeds = "the whole training run and the sampling"
+	samplingSeeds = "only the sampling"
+)
+
 func (p Plan) seedsChange() string {
 	if p.Retrain != nil || p.Config.Eval.Seeds <= 1 {
-		return "the whole training run and the sampling"
+		return trainingSeeds
 	}
-	return "only the sampling"
+	return samplingSeeds
 }
+
+// SeedsAreRuns reports whether each seed is a training run, whose luck all tasks
+// share. That of sampling is each task's own, so the interval over tasks has it already.
+func (s Summary) SeedsAreRuns() bool { return s.Methods["seeds"] == trainingSeeds }
 
 // greedySeeds reports whether a row's seeds have the same weights and no sampling to change.
 func (p Plan) greedySeeds(r Row) bool {

@@ -71,9 +71,9 @@ func (s Summary) seedsTable() Table {
 	})
 }
 
-// ifSeeds returns the words that a title needs only with several seeds.
-func (s Summary) ifSeeds(words string) string {
-	if s.Seeds == 0 {
+// ifRuns returns the words that a title needs only if the seeds are training runs.
+func (s Summary) ifRuns(words string) string {
+	if !s.SeedsAreRuns() {
 		return ""
 	}
 	return words

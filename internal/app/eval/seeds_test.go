@@ -1,7 +1,10 @@
 package eval_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -11,6 +14,8 @@ import (
 	"testing"
 
 	"github.com/memroll/memroll/internal/app/eval"
+	"github.com/memroll/memroll/internal/app/eval/stats"
+	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 )
@@ -55,6 +60,48 @@ func TestEachSeedIsWhatThatSeedAloneGives(t *testing.T) {
 	}
 }
 
+func TestSeedsOfSamplingNarrowADifferenceAsRepeatsDo(t *testing.T) {
+	b := newBench(t, 6, simvllm.Options{Policy: scripted.Fallible}, "eval.systems=crud,rag", "eval.seeds=2")
+	s := b.run()
+	sums, crud := make([]stats.Cluster, 6), s.Systems["crud"]
+	for _, r := range b.results() {
+		sum := &sums[r.TaskID[1]-'0']
+		sum.N += 0.5
+		if *r.Correct {
+			sum.Sum += map[string]float64{"crud": 1, "rag": -1}[r.System]
+		}
+	}
+	b.want("the interval's low end", &crud.NetInterval[0], stats.Difference(sums, 12, b.Seed).Low)
+	if *crud.NetSeeds.SD == 0 || strings.Contains(s.Text(""), "over tasks and seeds") {
+		t.Error(s.Text(""))
+	}
+}
+
+func TestAnInterruptedCommandGoesOnWithItsSeeds(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	var calls atomic.Int32
+	b := newBench(t, 4, simvllm.Options{Policy: func(c simvllm.Call) string {
+		if calls.Add(1) == 70 {
+			interrupt()
+		}
+		return scripted.Fallible(c)
+	}}, "eval.seeds=3", "policy.concurrency=1")
+	p, err := eval.NewPlan(b.Config, nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := eval.Run(ctx, p, b.dir, progress.NewDisplay(io.Discard)); !errors.Is(err, context.Canceled) {
+		t.Fatal(err)
+	}
+	reused, resumed := b.run().Reused, b.read("seeds.csv")+b.read("results.csv")
+	b.dir = t.TempDir()
+	b.run()
+	if whole := b.read("seeds.csv") + b.read("results.csv"); reused == 0 || reused == 24 || resumed != whole {
+		t.Errorf("%d answers were reused, for\n%s\nand not\n%s", reused, resumed, whole)
+	}
+}
+
 func TestSeedsShareTasksThatAreBuilt(t *testing.T) {
 	b := newBench(t, 0, simvllm.Options{Policy: func(simvllm.Call) string { return "<answer>no</answer>" }},
 		"eval.seeds=2", "tasks.documents=4", "env.chunk_documents=4", "tasks.max_questions=3")
@@ -92,8 +139,8 @@ func TestAFailedSeedIsNotAveragedInSilence(t *testing.T) {
 	refused.Store(new("# Question"))
 	s := b.run()
 	crud := s.Systems["crud"]
-	if spread := crud.Headline.Seeds; spread.N != 1 || spread.SD != nil || spread.Values[1] != nil || crud.P != nil {
-		t.Errorf("%+v, p %v", spread, crud.P)
+	if spread := crud.Headline.Seeds; spread.N != 1 || spread.SD != nil || spread.Values[1] != nil {
+		t.Errorf("%+v", spread)
 	}
 	if text := s.Text(""); !strings.Contains(text, "1 of 2") || !strings.Contains(text, "crud: seed 43 scored nothing") {
 		t.Error(text)

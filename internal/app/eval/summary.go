@@ -162,7 +162,7 @@ type Comparison struct {
 	Net         *float64 `json:"net"`
 	NetInterval *Range   `json:"net_interval"`
 	P           *float64 `json:"p"`
-	// NetSeeds is there with several seeds, whose variation is then in NetInterval and P too.
+	// NetSeeds is there with several seeds. If they are training runs, their variation is in NetInterval and P too.
 	NetSeeds *Spread `json:"net_seeds,omitempty"`
 }
 

@@ -165,7 +165,7 @@ func (c *Scores) scoreCells(metrics []reward.Metric) []string {
 }
 
 func (s Summary) scoresTable() Table {
-	title := fmt.Sprintf("Scores in %%, with %.0f%% intervals over tasks", s.Level*100) + s.ifSeeds(" for the mean of these seeds")
+	title := fmt.Sprintf("Scores in %%, with %.0f%% intervals over tasks", s.Level*100) + s.ifRuns(" for the mean of these seeds")
 	headlines, metrics := s.metrics()
 	if len(headlines) == 1 {
 		title += "; the headline is " + MetricName(headlines[0])
@@ -189,7 +189,7 @@ func (s Summary) scoresTable() Table {
 
 func (s Summary) rewardTable() Table {
 	number := func(x *float64, r *Range) string { return within(x, r, 3, 1) }
-	title := fmt.Sprintf("Mean reward of an episode, with %.0f%% intervals over tasks", s.Level*100) + s.ifSeeds("; those of a difference are over seeds too")
+	title := fmt.Sprintf("Mean reward of an episode, with %.0f%% intervals over tasks", s.Level*100) + s.ifRuns("; those of a difference are over seeds too")
 	return s.byLine(title, []string{"tasks", "failed", "reward", "against", "difference", "p", "difference by seed"}, func(l line) [][]string {
 		h, against := l.Headline, none
 		if h.Net != nil {
@@ -230,7 +230,7 @@ func (s Summary) datasetsTable() Table {
 }
 
 func (s Summary) pairedTable() Table {
-	title := "Paired differences in points: benefit is scored only here, and tax only there" + s.ifSeeds("; intervals and p are over tasks and seeds")
+	title := "Paired differences in points: benefit is scored only here, and tax only there" + s.ifRuns("; intervals and p are over tasks and seeds")
 	return s.byLine(title, []string{"against", "metric", "answers", "benefit", "tax", "net", "p", "net by seed"}, func(l line) [][]string {
 		h := l.Headline
 		return append(h.cells(l.system.Baseline, h.Metric), h.Versus.cells(l.system.Reference, h.Metric)...)

@@ -35,7 +35,7 @@ func (e *evaluation) summarize() Summary {
 	firsts := lo.UniqBy(e.rows, func(r *row) string { return r.Name })
 	named := lo.KeyBy(firsts, func(r *row) string { return r.Name })
 	for _, r := range firsts {
-		t := tally{row: r, baseline: named[r.Baseline], reference: named[r.Reference], seed: c.Seed, repeats: c.Eval.Repeats}
+		t := tally{row: r, baseline: named[r.Baseline], reference: named[r.Reference], seed: c.Seed, repeats: c.Eval.Repeats, seedsAreRuns: s.SeedsAreRuns()}
 		result := &System{
 			System: r.System, Answers: r.file, Settings: r.settings, Differences: r.differences, Memories: r.memories,
 			Baseline: r.Baseline, Reference: r.Reference, NoSignal: r.NoSignal, Datasets: map[string]*Scores{},
@@ -63,6 +63,7 @@ type tally struct {
 	row, baseline, reference *row
 	seed                     int64
 	repeats                  int
+	seedsAreRuns             bool
 }
 
 // A figure picks one of an answer's scores, or nil if the answer has none.
@@ -280,9 +281,9 @@ func (t tally) compare(all []*outcome, other *row, metric reward.Metric, ours, t
 	var i stats.Interval
 	var p float64
 	switch {
-	case c.NetSeeds == nil && metric == byReward:
+	case !t.seedsAreRuns && metric == byReward:
 		i, p = stats.Mean(clusters, t.seed), stats.PairedP(clusters, t.seed)
-	case c.NetSeeds == nil:
+	case !t.seedsAreRuns:
 		i, p = stats.Difference(clusters, distinct, t.seed), stats.PairedP(clusters, t.seed)
 	case c.NetSeeds.N < 2: // the other seeds failed, so nothing says how they vary
 		return c

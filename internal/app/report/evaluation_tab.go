@@ -218,7 +218,7 @@ func pairedChart(title string, rows []row, of func(row) (string, *eval.Compariso
 		c.Parts = []key{{c.Unit, 0}}
 	}
 	if slices.ContainsFunc(c.Bars, func(b bar) bool { return b.Seeds != nil }) {
-		c.Caption += " The ticks are the seeds, and the interval is over tasks and seeds."
+		c.Caption += " The ticks are the seeds. If they are training runs, the interval is over seeds too."
 	}
 	if slices.ContainsFunc(paired, func(r row) bool { return against(r) != against(paired[0]) }) {
 		c.Title = title

@@ -137,9 +137,12 @@ func compareSeeds(settings []setting) (c comparison) {
 			version = fmt.Sprint(*f.Version)
 		}
 		if first := c.settings[0].Reward; i > 0 && first != nil && f.Reward != nil && min(first.N, f.Reward.N) > 1 {
-			d, chance := stats.Welch(f.Reward.Known(), first.Known())
-			difference, p = fmt.Sprintf("%+.3f [%+.3f, %+.3f]", d.Mean, d.Low, d.High), eval.Chance(chance)
-			c.table.Title = what + ": mean ± standard deviation over seeds; a difference has Welch's 95% interval over seeds"
+			d, chance, varies := stats.Welch(f.Reward.Known(), first.Known())
+			difference = fmt.Sprintf("%+.3f", d.Mean)
+			if varies {
+				difference, p = fmt.Sprintf("%s [%+.3f, %+.3f]", difference, d.Low, d.High), eval.Chance(chance)
+				c.table.Title = what + ": mean ± standard deviation over seeds; a difference has Welch's 95% interval over seeds"
+			}
 		}
 		seeds := strings.Join(lo.Map(f.Seeds, func(seed int64, _ int) string { return fmt.Sprint(seed) }), ", ")
 		c.table.Cells = append(c.table.Cells, []string{s.name, f.Reward.Counted(len(s.runs)), version, f.Reward.Text(3, 1), seeds, f.Reward.Each(3, 1), difference, p})

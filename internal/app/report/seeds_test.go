@@ -47,6 +47,16 @@ func TestRunsThatDifferOnlyInTheirSeedAreOneSetting(t *testing.T) {
 	}
 }
 
+func TestSeedsThatTieAreNoCertainty(t *testing.T) {
+	root, wide := t.TempDir(), "env.top_k: 9"
+	text := report(t, Options{Dirs: []string{
+		seedRun(t, root, "a1", 1, "", 0.5), seedRun(t, root, "a2", 2, "", 0.5), seedRun(t, root, "b1", 1, wide, 0.6), seedRun(t, root, "b2", 2, wide, 0.6),
+	}}).Written.Text()
+	if !strings.Contains(text, "+0.100\n") || strings.Contains(text, "Welch") {
+		t.Error(text)
+	}
+}
+
 func TestSeedsWithTheirOwnModelsAreJoinedOnlyOnRequest(t *testing.T) {
 	root := t.TempDir()
 	o := Options{Dirs: []string{

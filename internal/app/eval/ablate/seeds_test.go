@@ -2,7 +2,9 @@ package ablate_test
 
 import (
 	"context"
+	"errors"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,7 +22,13 @@ import (
 )
 
 func TestEachSeedIsTrainedAndOneLuckyRunIsNoDifference(t *testing.T) {
+	interrupted, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	dir, display := t.TempDir(), progress.NewDisplay(io.Discard)
 	c, _ := setUp(t, func(c simvllm.Call) string {
+		if _, err := os.Stat(filepath.Join(dir, "train", "no-delete.seed43")); err == nil {
+			interrupt()
+		}
 		if strings.HasSuffix(c.Weights, "/no-delete/checkpoints/1") {
 			return scripted.Retriever(c)
 		}
@@ -28,7 +36,6 @@ func TestEachSeedIsTrainedAndOneLuckyRunIsNoDifference(t *testing.T) {
 	})
 	c.Tasks.Files = []string{scripted.Tasks(t, 10, 12)}
 	c.Train.Batches, c.Train.StartTrainer, c.Trainer.LoRARank, c.Rollout.GroupSize, c.Rollout.GroupsPerBatch = 1, false, 4, 2, 1
-	dir, display := t.TempDir(), progress.NewDisplay(io.Discard)
 	ctx, stop := context.WithCancel(t.Context())
 	var training sync.WaitGroup
 	defer training.Wait()
@@ -41,6 +48,9 @@ func TestEachSeedIsTrainedAndOneLuckyRunIsNoDifference(t *testing.T) {
 	}
 
 	c.Eval.Seeds = 2
+	if _, err := ablate.Run(interrupted, c, o, dir, display); !errors.Is(err, context.Canceled) {
+		t.Fatalf("interrupted in its last training run: %v", err)
+	}
 	s := run(t, c, o, dir)
 	r := s.Systems["no-delete"]
 	folder := func(name string) string { return filepath.Join(dir, "train", name) }

@@ -24,41 +24,38 @@ func Spread(values []float64) (mean, deviation float64) {
 // noise is one source's part in the variance of a mean, and the degrees of freedom of that estimate.
 type noise struct{ variance, freedom float64 }
 
+// margin is the error that the noise exceeds with that chance.
+func (n noise) margin(chance float64) float64 {
+	return studentAt(chance, n.freedom) * math.Sqrt(n.variance)
+}
+
 func seedNoise(values []float64) noise {
 	_, deviation := Spread(values)
 	n := float64(len(values))
 	return noise{deviation * deviation / n, n - 1}
 }
 
-// against returns Student's interval and two-sided p-value of a difference with
-// two sources of noise, by Welch and Satterthwaite's degrees of freedom.
-func against(difference float64, a, b noise) (Interval, float64) {
-	variance := a.variance + b.variance
+// Welch compares the means of two settings, from the values of at least two seeds
+// of each. It has no interval, and ok is false, if neither varies over its seeds.
+func Welch(ours, theirs []float64) (_ Interval, p float64, ok bool) {
+	x, _ := Spread(ours)
+	y, _ := Spread(theirs)
+	a, b := seedNoise(ours), seedNoise(theirs)
+	difference, variance := x-y, a.variance+b.variance
 	if variance == 0 {
-		p := 0.0
-		if difference == 0 {
-			p = 1
-		}
-		return Interval{difference, difference, difference}, p
+		return Interval{Mean: difference}, 0, false
 	}
 	freedom := 1 / (math.Pow(a.variance/variance, 2)/a.freedom + math.Pow(b.variance/variance, 2)/b.freedom)
 	half := student(freedom) * math.Sqrt(variance)
-	p := mathext.RegIncBeta(freedom/2, 0.5, freedom/(freedom+difference*difference/variance))
-	return Interval{difference, difference - half, difference + half}, p
-}
-
-// Welch compares the means of two settings, from the values of at least two seeds of each.
-func Welch(ours, theirs []float64) (_ Interval, p float64) {
-	a, _ := Spread(ours)
-	b, _ := Spread(theirs)
-	return against(a-b, seedNoise(ours), seedNoise(theirs))
+	p = mathext.RegIncBeta(freedom/2, 0.5, freedom/(freedom+difference*difference/variance))
+	return Interval{difference, difference - half, difference + half}, p, true
 }
 
 // SeededMean is [Mean] and [PairedP] for paired differences under at least two
-// seeds. The clusters pool the seeds, and bySeed has the mean of each.
+// seeds, each a training run. The clusters pool the seeds, and bySeed has the mean of each.
 //
-// It adds the variance over seeds to that over tasks, as Clark's min F' does.
-// The noise of sampling is in both, so it errs towards caution.
+// Student's margins over tasks and over seeds add in squares, as in Banerjee's
+// interval. Pooled degrees of freedom would trust two seeds that happen to agree.
 func SeededMean(clusters []Cluster, bySeed []float64, seed int64) (_ Interval, p float64) {
 	return seeded(clusters, 0, bySeed, seed)
 }
@@ -74,6 +71,17 @@ func seeded(clusters []Cluster, extra float64, bySeed []float64, seed int64) (In
 	if len(s.clusters) < 2 {
 		return Interval{s.mean, math.Inf(-1), math.Inf(1)}, 1
 	}
-	i, p := against(s.mean, noise{s.variance(seed) + extra, s.tasks - 1}, seedNoise(bySeed))
-	return i, max(p, PairedP(clusters, seed)) // more seeds never make up for too few tasks
+	tasks, seeds := noise{s.variance(seed) + extra, s.tasks - 1}, seedNoise(bySeed)
+	margin := func(chance float64) float64 { return math.Hypot(tasks.margin(chance), seeds.margin(chance)) }
+	// p is the chance at which the interval just reaches 0.
+	below, p := 0.0, 1.0
+	for range 30 {
+		if middle := (below + p) / 2; margin(middle) < math.Abs(s.mean) {
+			p = middle
+		} else {
+			below = middle
+		}
+	}
+	half := margin(1 - Level)
+	return Interval{s.mean, s.mean - half, s.mean + half}, max(p, PairedP(clusters, seed)) // more seeds never make up for too few tasks
 }

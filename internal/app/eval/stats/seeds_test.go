@@ -3,6 +3,7 @@ package stats_test
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/memroll/memroll/internal/app/eval/stats"
@@ -18,7 +19,7 @@ func TestSpreadIsTheSampleStandardDeviation(t *testing.T) {
 }
 
 func TestWelchAgreesWithSciPy(t *testing.T) {
-	i, p := stats.Welch([]float64{0.92, 0.88, 0.95}, []float64{0.80, 0.71, 0.85, 0.78})
+	i, p, _ := stats.Welch([]float64{0.92, 0.88, 0.95}, []float64{0.80, 0.71, 0.85, 0.78})
 	if !near(i.Low, 0.0400903, 1e-6) || !near(i.High, 0.2232430, 1e-6) || !near(p, 0.0142506, 1e-6) {
 		t.Errorf("%+v, p %v", i, p)
 	}
@@ -50,9 +51,17 @@ func falseAlarms(trials, seeds int, luck float64) (byTasks, withSeeds float64) {
 }
 
 func TestALuckyTrainingRunIsNotADifference(t *testing.T) {
-	byTasks, withSeeds := falseAlarms(200, 5, 0.5)
-	if byTasks < 0.3 || withSeeds > 0.09 {
+	byTasks, withSeeds := falseAlarms(500, 2, 0.5)
+	if byTasks < 0.3 || withSeeds > 0.05 {
 		t.Errorf("false alarms: %v over tasks alone, and %v with the seeds", byTasks, withSeeds)
+	}
+}
+
+func TestTasksThatAgreeLeaveStudentsTestOverSeeds(t *testing.T) {
+	clusters := slices.Repeat([]stats.Cluster{{Sum: 6, N: 3}}, 16)
+	// As scipy.stats.ttest_1samp gives.
+	if i, p := stats.SeededMean(clusters, []float64{1, 2, 3}, 1); !near(i.Low, -0.4841377, 1e-6) || !near(p, 0.0741799, 1e-6) {
+		t.Errorf("%+v, p %v", i, p)
 	}
 }
 

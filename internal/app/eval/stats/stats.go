@@ -108,8 +108,10 @@ func (s sample) variance(seed int64) float64 {
 }
 
 // student returns the two-sided quantile of Student's distribution at [Level].
-func student(freedom float64) float64 {
-	x := mathext.InvRegIncBeta(freedom/2, 0.5, 1-Level)
+func student(freedom float64) float64 { return studentAt(1-Level, freedom) }
+
+func studentAt(chance, freedom float64) float64 {
+	x := mathext.InvRegIncBeta(freedom/2, 0.5, chance)
 	return math.Sqrt(freedom * (1 - x) / x)
 }
 
