@@ -3,6 +3,7 @@ package python
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/json"
@@ -76,7 +77,9 @@ func (h *hook) start() (*process, error) {
 	p := &process{hook: h, requests: make(chan request, 256), loaded: make(chan reply, 1), dead: make(chan struct{})}
 	p.waiting = map[int]chan reply{0: p.loaded}
 	p.cmd = exec.Command(h.python, "-u", "-c", bootstrap, h.target)
-	p.cmd.Env = append(os.Environ(), "MEMROLL_RUNNER="+runner, "PYTHONIOENCODING=utf-8:backslashreplace")
+	p.cmd.Env = append(os.Environ(), "MEMROLL_RUNNER="+runner, "PYTHONIOENCODING=utf-8:backslashreplace",
+		// So that hash(text), and the order of a set, are the same in every process.
+		"PYTHONHASHSEED="+cmp.Or(os.Getenv("PYTHONHASHSEED"), "0"))
 	p.cmd.WaitDelay = time.Second // a process that the hook started may hold the pipes
 	child.Detach(p.cmd)
 	replies, repliesSink := io.Pipe()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -222,6 +223,8 @@ func TestABadHookIsRefusedAsItLoads(t *testing.T) {
 		{"import os\nos._exit(3)\n", "f", "exit status 3"},
 		{"def reward(x): ...\n", "f", "which has: reward"},
 		{"def f(a, b): ...\n", "f", "must take one argument"},
+		{"\n\n# caf\xe9\n", "f", "hook.py is not UTF-8"},
+		{"\xff\xfed\x00e\x00f\x00", "f", "hook.py is not UTF-8"},
 		{"", "", "must be like FILE.py:NAME"},
 		{"def Game(): ...\n", "Game", "must be a class"},
 		{"class Game:\n    def reset(self): ...\n", "Game", "reset(self, task)"},
@@ -334,4 +337,78 @@ func TestCloseEndsWhatTheHookStarted(t *testing.T) {
 	wantReward(t, f, "t", strconv.Quote(fifo), "1.0")
 	f.Close()
 	testenv.Must(t, <-ended)
+}
+
+// The parent is this test, run again. Every process of the hook's holds the FIFO open.
+func TestNothingOutlivesAKilledParent(t *testing.T) {
+	t.Parallel()
+	if hook := os.Getenv("HOOK_OF_THE_PARENT"); hook != "" {
+		c, err := python.LoadClass(t.Context(), hook, patient, silent)
+		testenv.Must(t, err)
+		i, _, err := c.Reset(t.Context(), "t", []byte("{}"))
+		testenv.Must(t, err)
+		_, err = i.Step(t.Context(), "")
+		t.Fatalf("the parent lives: %v", err)
+	}
+	for name, c := range map[string]struct{ step, want string }{
+		"a pool":         {"self.pool = multiprocessing.get_context('fork').Pool(1); kill(); await asyncio.sleep(0.1)", "closed"},
+		"a blocked loop": {"child = subprocess.Popen(['sleep', '9999'], stdout=fifo); kill(); child.wait()", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			hook := target(t, `import asyncio, multiprocessing, os, subprocess
+fifo = open(__file__ + ".fifo", "wb", 0)
+def kill(): os.kill(os.getppid(), 9)
+class Game:
+    def reset(self, task): return ""
+    async def step(self, action): `+c.step+`
+    async def close(self): fifo.write(b"closed")
+`, "Game")
+			fifo := strings.TrimSuffix(hook, ":Game") + ".fifo"
+			testenv.Must(t, syscall.Mkfifo(fifo, 0o600))
+			parent := exec.Command(os.Args[0], "-test.run=^TestNothingOutlivesAKilledParent$")
+			parent.Env = append(os.Environ(), "HOOK_OF_THE_PARENT="+hook)
+			testenv.Must(t, parent.Start())
+			got, err := os.ReadFile(fifo)
+			if end := parent.Wait(); string(got) != c.want || err != nil || parent.ProcessState.Exited() {
+				t.Errorf("got %q, %v, and the parent ended with %v", got, err, end)
+			}
+		})
+	}
+}
+
+func TestATextHasOneHashInEveryProcess(t *testing.T) {
+	t.Parallel()
+	hook := target(t, "def f(x):\n    return hash(x['task']) % 10**9\n", "f")
+	first, err := function(t, hook, patient).Reward(t.Context(), argument("t", `"id"`))
+	testenv.Must(t, err)
+	wantReward(t, function(t, hook, patient), "t", `"id"`, string(first))
+}
+
+func TestQuietMistakesOfAClassAreLoggedOnce(t *testing.T) {
+	t.Parallel()
+	var log testenv.Transcript
+	c, err := python.LoadClass(t.Context(), target(t, `import functools, random
+class Game:
+    close = 9.5
+    def reset(self, task):
+        random.seed(1)
+        self.instructions = "Guess."
+        return str(random.random() == random.Random(1).random())
+    @functools.cache
+    def step(self, action): ...
+`, "Game"), patient, slog.New(slog.NewTextHandler(&log, nil)))
+	testenv.Must(t, err)
+	for range 2 {
+		i, seeded, err := c.Reset(t.Context(), "t", []byte("{}"))
+		testenv.Must(t, err)
+		testenv.Must(t, i.Close())
+		if seeded != "True" {
+			t.Error("random.seed had no effect")
+		}
+	}
+	c.Close()
+	if got := log.String(); strings.Count(got, "random.seed") != 1 || strings.Count(got, "self.instructions") != 1 {
+		t.Errorf("the log has %s", got)
+	}
 }

@@ -12,8 +12,10 @@ from __future__ import annotations
 
 import ast
 import asyncio
+import atexit
 import contextlib
 import faulthandler
+import functools
 import hashlib
 import importlib.machinery
 import importlib.util
@@ -75,7 +77,10 @@ class Sources:
         if path in self.texts:
             return
         with open(path, "rb") as file:
-            self.texts[path] = importlib.util.decode_source(file.read())
+            try:
+                self.texts[path] = importlib.util.decode_source(file.read())
+            except (SyntaxError, UnicodeError):
+                raise ImportError(f"{path} is not UTF-8 text; save it as UTF-8") from None
         with contextlib.suppress(SyntaxError):  # importing it will say so
             for name in imports(ast.parse(self.texts[path], path), package):
                 self.add(name)
@@ -208,14 +213,37 @@ def describe(module: Any, name: str, is_class: bool) -> dict[str, object]:
     require(hook, 0, "must be made with no arguments; reset gets the task")
     for method, argument in (("reset", "task"), ("step", "action")):
         problem = f"must have the method {method}(self, {argument})"
-        takes_self = inspect.isfunction(inspect.getattr_static(hook, method, None))
+        takes_self = not isinstance(inspect.getattr_static(hook, method, None), (staticmethod, classmethod))
         require(getattr(hook, method, None), 1 + takes_self, problem)
     instructions, max_moves = getattr(hook, "instructions", ""), getattr(hook, "max_moves", None)
     if not isinstance(instructions, str):
         raise HookError("returned", "has instructions that are not a str")
     if max_moves is not None and (not isinstance(max_moves, int) or not 0 < max_moves <= 1_000_000):
         raise HookError("returned", "has a max_moves that is not an int from 1 to 1,000,000")
-    return {"instructions": instructions, "max_moves": max_moves or 0, "closes": hasattr(hook, "close")}
+    closes = callable(getattr(hook, "close", None))
+    return {"instructions": instructions, "max_moves": int(max_moves or 0), "closes": closes}
+
+
+@functools.cache
+def warn(text: str) -> None:
+    """Says each text once."""
+    print("warning: " + text, file=sys.stderr)
+
+
+def warn_of_seeding(name: str) -> None:
+    """A global generator that calls seed is right alone, and wrong only when they happen to overlap."""
+    module: Any = sys.modules.get(name)
+    if not hasattr(module, "seed") or hasattr(module.seed, "__wrapped__"):
+        return
+    seed, pid = module.seed, os.getpid()
+
+    @functools.wraps(seed)
+    def warning(*arguments: Any, **keywords: Any) -> Any:
+        if os.getpid() == pid:
+            warn(f"calls that run side by side share what {name}.seed sets; give each its own generator")
+        return seed(*arguments, **keywords)
+
+    module.seed = warning
 
 
 class Call:
@@ -311,8 +339,10 @@ class Runner:
         while request := self.next_request():
             self.loop.call_soon_threadsafe(self.begin, *request)
         self.ending = True
-        faulthandler.dump_traceback_later(GRACE + 1, exit=True, file=self.replies)
+        faulthandler.dump_traceback_later(GRACE + 2, exit=True, file=self.replies)
         self.loop.call_soon_threadsafe(self.ended.set_result, None)
+        time.sleep(GRACE + 1)
+        end_group(by_force=True)
 
     def watch(self) -> None:
         """Reports calls that are overdue. If the loop itself is stuck, faulthandler ends the process."""
@@ -336,6 +366,8 @@ class Runner:
             old.serving.cancel()
 
     async def serve(self, ident: int, call: Call, operation: str, body: bytes) -> None:
+        warn_of_seeding("random")
+        warn_of_seeding("numpy.random")  # which NumPy loads at its first use
         try:
             fields = {"value": await getattr(self, operation)(call, json.loads(body))}
         except Exception as error:
@@ -355,7 +387,11 @@ class Runner:
         if call.key not in self.instances:  # it was closed meanwhile
             return None
         self.instances[call.key] = (instance, thread)
-        return await call.run(thread, instance.reset, task, check=as_observation)
+        observation = await call.run(thread, instance.reset, task, check=as_observation)
+        for name in ("instructions", "max_moves"):
+            if name in getattr(instance, "__dict__", ()) and not hasattr(self.hook, name):
+                warn(f"self.{name} has no effect on memroll, which reads only the class attribute")
+        return observation
 
     async def step(self, call: Call, action: object) -> object:
         instance, thread = self.instances[call.key]
@@ -364,7 +400,7 @@ class Runner:
     async def close(self, call: Call, _: object) -> None:
         instance, thread = self.instances.pop(call.key)
         try:
-            if hasattr(instance, "close"):
+            if callable(getattr(instance, "close", None)):
                 await call.run(thread, instance.close)
         finally:
             thread.shutdown(wait=False)
@@ -396,9 +432,19 @@ class Runner:
         asyncio.set_event_loop(self.loop)  # asyncio.run, in the hook's file, unsets it
         self.watch()
         self.loop.run_until_complete(self.ended)
+        for key in list(self.instances):  # no request has a negative id
+            self.begin(-key, "close", key, b"null")
         tasks = [call.serving for call in self.calls.values() if call.serving]
         if tasks:
             self.loop.run_until_complete(asyncio.wait(tasks, timeout=GRACE))
+
+
+def end_group(by_force: bool = False) -> None:
+    """Ends what the hook started. memroll does so too, unless it was killed itself."""
+    if os.name == "posix" and os.getpgrp() == os.getpid():
+        if not by_force:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        os.killpg(0, signal.SIGKILL if by_force else signal.SIGTERM)
 
 
 def main() -> None:
@@ -415,13 +461,9 @@ def main() -> None:
         exit_at_once(status)
 
     os._exit = exit_with_stack
-    try:
-        Runner(requests, replies).run()
-    finally:
-        # memroll ends what the hook started, unless it was killed itself.
-        if os.name == "posix" and os.getpgrp() == pid:
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)
-            os.killpg(pid, signal.SIGTERM)
+    # It runs after the hook's own handlers: a multiprocessing pool would replace workers that ended sooner.
+    atexit.register(end_group)
+    Runner(requests, replies).run()
 
 
 main()
