@@ -111,15 +111,8 @@ func (r *Run) admit(changed []string, stages Stages) error {
 	if len(changed) == 0 {
 		return nil
 	}
-	for _, s := range []series{batchFiles, pendingFiles} {
-		numbers, err := s.list(r.dir)
-		if err != nil {
-			return err
-		}
-		if len(numbers) > 0 {
-			return fault.Inputf("%s holds a run with other settings: %s; restore them to resume it, or choose another folder",
-				r.dir, strings.Join(changed, ", "))
-		}
+	if err := refuseIfBegun(r.dir, changed); err != nil {
+		return err
 	}
 	for _, name := range []string{AsideFile, SummaryFile, StagesFile} {
 		if err := ignoreMissing(os.Remove(r.Path(name))); err != nil {
@@ -127,6 +120,39 @@ func (r *Run) admit(changed []string, stages Stages) error {
 		}
 	}
 	return nil
+}
+
+func refuseIfBegun(dir string, changed []string) error {
+	for _, s := range []series{batchFiles, pendingFiles} {
+		numbers, err := s.list(dir)
+		if err != nil {
+			return err
+		}
+		if len(numbers) > 0 {
+			return fault.Inputf("%s holds a run with other settings: %s; restore them to resume it, or choose another folder",
+				dir, strings.Join(changed, ", "))
+		}
+	}
+	return nil
+}
+
+// CheckPins gives [Open]'s refusal for the pins that are known early, before any
+// server is started. pinned has all those whose names are among.
+func CheckPins(dir string, pinned map[string]string, among func(name string) bool) error {
+	old, err := readManifest(dir)
+	if err != nil {
+		return nil //nolint:nilerr // the folder is new, or Open will say what is wrong with it
+	}
+	var changed []string
+	for _, c := range differences(old.Pinned, pinned) {
+		if among(c.name) {
+			changed = append(changed, c.String())
+		}
+	}
+	if len(changed) == 0 {
+		return nil
+	}
+	return refuseIfBegun(dir, changed)
 }
 
 // ownPartial matches what atomicfile leaves behind when it is killed.

@@ -9,6 +9,7 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/hooks"
 	"github.com/memroll/memroll/internal/hooks/python"
+	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/task"
 	"github.com/memroll/memroll/trainer_bridge"
 )
@@ -19,6 +20,9 @@ const (
 	URLKey      = "reward.url"
 	ClassKey    = "env.module"
 )
+
+// A pin's name is one of these, and then its setting's key.
+const codePin, serverPin = "the code of ", "the server of "
 
 // pinnedDigits is how much of a digest a run keeps, and shows when it differs.
 const pinnedDigits = 16
@@ -90,13 +94,20 @@ func (h *Hooks) pins() map[string]string {
 	pins := map[string]string{}
 	for key, digest := range h.Digests {
 		if key == URLKey {
-			pins["the server of "+key] = digest
+			pins[serverPin+key] = digest
 		} else {
-			pins["the code of "+key] = digest[:pinnedDigits]
+			pins[codePin+key] = digest[:pinnedDigits]
 		}
 	}
 	return pins
 }
+
+// CheckResume refuses to go on with the run in dir if a hook has changed, come or gone.
+func (h *Hooks) CheckResume(dir string) error {
+	return runfolder.CheckPins(dir, h.pins(), func(name string) bool { return isFunctionPin(name) || name == codePin+ClassKey })
+}
+
+func isFunctionPin(name string) bool { return name == codePin+FunctionKey || name == serverPin+URLKey }
 
 // Code says which of a user's code a checkpoint was trained with. It is never run.
 type Code struct {

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"strings"
 
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/hooks"
@@ -22,9 +21,7 @@ func (h *Hooks) FailFast() {
 // did. h was opened from c, and has no class: the run's own stays on record.
 func (h *Hooks) ReplaceFunction(m *runfolder.Manifest, c *config.Config) error {
 	m.Metadata.Function = h.FunctionMark()
-	maps.DeleteFunc(m.Pinned, func(name, _ string) bool {
-		return strings.HasSuffix(name, FunctionKey) || strings.HasSuffix(name, URLKey)
-	})
+	maps.DeleteFunc(m.Pinned, func(name, _ string) bool { return isFunctionPin(name) })
 	maps.Copy(m.Pinned, h.pins())
 	if m.Files[TrainedWithFile] == nil {
 		return nil

@@ -57,6 +57,9 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 		return Summary{}, err
 	}
 	defer hooks.Close()
+	if err := hooks.CheckResume(dir); err != nil {
+		return Summary{}, err
+	}
 	in, err := openInputs(&c)
 	if err != nil {
 		return Summary{}, err
