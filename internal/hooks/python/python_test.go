@@ -362,7 +362,7 @@ def kill(): os.kill(os.getppid(), 9)
 class Game:
     def reset(self, task): return ""
     async def step(self, action): `+c.step+`
-    async def close(self): fifo.write(b"closed")
+    async def close(self): print("closing"); fifo.write(b"closed")
 `, "Game")
 			fifo := strings.TrimSuffix(hook, ":Game") + ".fifo"
 			testenv.Must(t, syscall.Mkfifo(fifo, 0o600))

@@ -432,6 +432,11 @@ class Runner:
         asyncio.set_event_loop(self.loop)  # asyncio.run, in the hook's file, unsets it
         self.watch()
         self.loop.run_until_complete(self.ended)
+        try:
+            os.write(2, b"\n")
+        except OSError:  # memroll was killed, and a print must not cut a close short
+            for output in (1, 2):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), output)
         for key in list(self.instances):  # no request has a negative id
             self.begin(-key, "close", key, b"null")
         tasks = [call.serving for call in self.calls.values() if call.serving]
