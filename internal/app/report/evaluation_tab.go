@@ -76,6 +76,7 @@ func evaluationsTab(folders []*folder) tab {
 		scores.Charts = append(scores.Charts, headlineCharts(name, byDataset[name])...)
 	}
 	t.add(scores)
+	t.add(section{Title: "Forgetting", Charts: forgettingCharts(pooled)})
 	byReward, byAnswers := lo.FilterReject(pooled, func(r row, _ int) bool { return r.Headline.ByReward() })
 	t.add(section{Title: "Benefit against tax", Charts: pairedCharts(byAnswers)})
 	t.add(section{Title: "Differences in reward", Charts: pairedCharts(byReward)})
