@@ -130,6 +130,9 @@ func TestAnAblationVariesTheClassAndReusesOnlyTheSameCodesAnswers(t *testing.T) 
 		if got != want {
 			t.Errorf("reused and rewards are %s, not %s", got, want)
 		}
+		if tables := fmt.Sprint(s.Tables()); strings.Contains(tables, "answer") {
+			t.Errorf("the tables of episodes speak of answers: %s", tables)
+		}
 	}
 	if k.calls("reset") != 12 || k.calls("close") != 12 {
 		t.Errorf("%d resets and %d closes", k.calls("reset"), k.calls("close"))

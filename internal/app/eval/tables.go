@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/memroll/memroll/internal/app/eval/diagnose"
@@ -279,11 +280,15 @@ func (s Summary) whyTable() Table {
 
 // invalidTable is for the rows that left a question unanswered or wrote an invalid action.
 func (s Summary) invalidTable() Table {
-	return s.byLine("Missing answers and invalid actions", []string{"unanswered", "steps", "with no action", "invalid actions"}, func(l line) [][]string {
+	title, first := "Missing answers and invalid actions", 0
+	if s.ByReward() { // an episode has no questions
+		title, first = "Invalid actions", 1
+	}
+	return s.byLine(title, []string{"unanswered", "steps", "with no action", "invalid actions"}[first:], func(l line) [][]string {
 		if l.Steps == 0 || l.Unanswered+l.InvalidActions == 0 {
 			return nil
 		}
-		return [][]string{{fmt.Sprint(l.Unanswered), fmt.Sprint(l.Steps), fmt.Sprint(l.NoAction), fmt.Sprint(l.InvalidActions)}}
+		return [][]string{mapped([]int{l.Unanswered, l.Steps, l.NoAction, l.InvalidActions}[first:], strconv.Itoa)}
 	})
 }
 
@@ -311,6 +316,9 @@ func (s Summary) costTable() Table {
 		}
 		cells := strings.Fields(fmt.Sprintf("%.1f %.1f %.1f %.0f %.0f %.1f %.2f %.1f %.0f %.1f",
 			c.Calls, c.ReadingCalls, c.AnsweringCallsPerQuestion, c.PromptTokens, c.CompletionTokens, c.Cut, c.Seconds, c.StoreUnits, c.StoreTokens, c.WebCalls))
+		if l.Headline.ByReward() {
+			cells[1], cells[2] = none, none
+		}
 		if !web {
 			cells[len(cells)-1] = none
 		}
