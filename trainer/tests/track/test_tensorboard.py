@@ -14,6 +14,7 @@ from tracked_runs import append, board, drop_last_line, events, grow, sample, st
 
 from memroll_trainer._cli import main
 from memroll_trainer._track.curves import Curves
+from memroll_trainer._track.follow import feeding_board
 from memroll_trainer._train.folder import RunFolder
 
 
@@ -77,6 +78,14 @@ def test_lines_that_a_resume_replaces_are_replaced_while_following(tmp_path):
     assert follower.returncode == 0
     assert board(tmp_path)["rollout/reward"] == [(1, 0.125), (2, 0.25), (3, 0.375)]
     assert board(tmp_path)["trainer/loss"] == [(1, -1), (2, -2), (3, -3)]
+
+
+def test_a_trainer_that_waits_passes_on_held_out_scores(tmp_path):
+    with feeding_board(RunFolder(grow(tmp_path, 1))):
+        wait_until(lambda: len(events(tmp_path)) == 3)
+        append(tmp_path, "eval.jsonl", version=1, reward=0.5)
+        wait_until(lambda: len(events(tmp_path)) == 4)
+        assert board(tmp_path)["held_out/reward"] == [(1, 0.5)]
 
 
 def test_the_first_releases_events_keep_their_times_and_other_writers_their_files(tmp_path):
