@@ -1,5 +1,5 @@
 // Teacher is the quickstart's scripted stand-in for a chat model. It is no
-// model: it knows the syntax of the actions and how to copy, and no strategy.
+// model: it knows the syntax of the actions and how to copy, and coins choose what it does.
 //
 //	teacher TASK-FILE LESSON | { read -r url; rollout run --api chat --policy "$url" …; }
 //
@@ -11,6 +11,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -35,15 +36,14 @@ func main() {
 }
 
 func run(args []string, out io.Writer) error {
-	if len(args) != 2 || lessons[args[1]].read == nil {
-		return fmt.Errorf("name a task file, and one of %q", slices.Sorted(maps.Keys(lessons)))
+	if len(args) != 2 {
+		return errors.New("name a task file and a lesson")
 	}
-	l := lessons[args[1]]
-	guesses, err := answers(l, args[0])
+	teach, err := teacherOf(args[1], args[0])
 	if err != nil {
 		return err
 	}
-	server := httptest.NewServer(routes(l, guesses))
+	server := httptest.NewServer(routes(teach))
 	defer server.Close()
 
 	// Only a write shows that a pipe's reader has gone.
@@ -53,6 +53,21 @@ func run(args []string, out io.Writer) error {
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
+}
+
+// A teacher replies to a prompt.
+type teacher func(prompt string, coins *rand.Rand) string
+
+func teacherOf(name, taskFile string) (teacher, error) {
+	if name == "changes" {
+		return replyToChanges, nil
+	}
+	l, known := lessons[name]
+	if !known {
+		return nil, fmt.Errorf("there is no lesson %q; choose changes or one of %q", name, slices.Sorted(maps.Keys(lessons)))
+	}
+	guesses, err := answers(l, taskFile)
+	return func(prompt string, coins *rand.Rand) string { return reply(l, prompt, guesses, coins) }, err
 }
 
 // answers returns the distinct answers in a task file, apart from their questions.
@@ -76,7 +91,7 @@ func answers(l lesson, path string) ([]string, error) {
 	return slices.Compact(all), nil
 }
 
-func routes(l lesson, guesses []string) http.Handler {
+func routes(teach teacher) http.Handler {
 	type object = map[string]any
 	send := func(w http.ResponseWriter, body object) {
 		w.Header().Set("Content-Type", "application/json")
@@ -96,7 +111,7 @@ func routes(l lesson, guesses []string) http.Handler {
 			return
 		}
 		coins := rand.New(rand.NewPCG(uint64(request.Seed), 0))
-		text := reply(l, request.Messages[len(request.Messages)-1].Content, guesses, coins)
+		text := teach(request.Messages[len(request.Messages)-1].Content, coins)
 		send(w, object{"model": modelName, "choices": []object{
 			{"message": object{"role": "assistant", "content": text}, "finish_reason": "stop"},
 		}})

@@ -30,51 +30,54 @@ func parse(prompt string) (lines map[string]string, id string) {
 	return lines, id
 }
 
+// actions is a reply. Callers put a space before a word, as the prompt does, so that it is the same token.
+type actions struct{ strings.Builder }
+
+func (a *actions) add(op trajectory.Op, argument string) {
+	tag := ops.Paper.Tag(op)
+	a.WriteString("<" + tag + ">" + argument + "</" + tag + ">")
+}
+
 // reply writes well-formed actions and copies faithfully, but coins choose the
 // actions: it never looks at whether a fact bears on the question.
 func reply(l lesson, prompt string, guesses []string, coins *rand.Rand) string {
 	lines, id := parse(prompt)
 	entry, notes := lines[id], lines["notes"]
 	fact, asked := l.read(lines)
-	var b strings.Builder
-	act := func(op trajectory.Op, argument string) {
-		tag := ops.Paper.Tag(op)
-		b.WriteString("<" + tag + ">" + argument + "</" + tag + ">")
-	}
+	var b actions
 
-	// A word follows a space here as in the prompt, so that it is the same token.
 	if fact == "" {
 		switch {
 		case lines["tries"] != "0" && coins.Float64() < searchChance:
-			act(trajectory.Read, " "+asked)
+			b.add(trajectory.Read, " "+asked)
 		case entry != "":
-			act(l.answer, " "+word(entry, l.value))
+			b.add(l.answer, " "+word(entry, l.value))
 		case notes != "":
-			act(l.answer, " "+word(notes, l.value))
+			b.add(l.answer, " "+word(notes, l.value))
 		default:
-			act(l.answer, " "+guesses[coins.IntN(len(guesses))])
+			b.add(l.answer, " "+guesses[coins.IntN(len(guesses))])
 		}
 		return b.String()
 	}
 	if coins.Float64() < actChance {
-		act(trajectory.Create, " "+fact)
+		b.add(trajectory.Create, " "+fact)
 	}
 	if coins.Float64() < actChance && id != "" {
 		if coins.IntN(2) == 0 {
-			act(trajectory.Update, id+": "+fact)
+			b.add(trajectory.Update, id+": "+fact)
 		} else {
-			act(trajectory.Delete, id)
+			b.add(trajectory.Delete, id)
 		}
 	}
 	if coins.Float64() < actChance {
-		act(trajectory.Scratchpad, " "+fact)
+		b.add(trajectory.Scratchpad, " "+fact)
 	}
 	if coins.Float64() < actChance {
 		subject := word(fact, l.subject)
-		act(trajectory.Read, " "+[]string{cmp.Or(asked, subject), subject}[coins.IntN(2)])
+		b.add(trajectory.Read, " "+[]string{cmp.Or(asked, subject), subject}[coins.IntN(2)])
 	}
 	if l.moveOn != "" {
-		act(trajectory.Act, " "+l.moveOn)
+		b.add(trajectory.Act, " "+l.moveOn)
 	}
 	return b.String()
 }

@@ -21,8 +21,12 @@ import (
 func shares(t *testing.T, lesson, prompt string) map[string]float64 {
 	const n = 4000
 	coins, seen := rand.New(rand.NewPCG(1, 2)), map[string]float64{}
+	teach := replyToChanges
+	if l, known := lessons[lesson]; known {
+		teach = func(prompt string, coins *rand.Rand) string { return reply(l, prompt, []string{"rome", "riga"}, coins) }
+	}
 	for range n {
-		text := reply(lessons[lesson], prompt, []string{"rome", "riga"}, coins)
+		text := teach(prompt, coins)
 		for _, a := range ops.Parse(text, ops.Paper, false, trajectory.Act) {
 			if a.Outcome == trajectory.Malformed {
 				t.Fatalf("%q is malformed", text)
@@ -73,6 +77,31 @@ func TestCoinsChooseTheActionsInTheGameToo(t *testing.T) {
 	wantShares(t, "game", "tries 1\ntext What is under cup 3?\n1 The key goes under cup 2.", map[string]float64{
 		"read 3": 0.5, "action key": 0.5,
 	})
+}
+
+func TestWhatTheTeacherOfChangesKnowsAndWhatItLeavesToCoins(t *testing.T) {
+	const (
+		question = "question where does ada live\n"
+		moved    = "ada moved to lima"
+		ben      = "\n2 ben lives in oslo"
+	)
+	for name, c := range map[string]struct {
+		prompt string
+		want   map[string]float64
+	}{
+		"a first fact calls for no edit": {"text ada lives in lima" + ben, map[string]float64{"create ada lives in lima": 0.5, "read ada": 0.5}},
+		"a heading is never stored":      {"text about ada" + ben, map[string]float64{"read ada": 0.5}},
+		"an edit needs an entry":         {"text " + moved, map[string]float64{"create " + moved: 0.5, "read ada": 0.5}},
+		"a move edits anybody's entry": {"text " + moved + ben, map[string]float64{
+			"create " + moved: 0.5, "update " + moved: 0.25, "delete": 0.25, "read ada": 0.5,
+		}},
+		"so does a withdrawal":       {"text forget ada" + ben, map[string]float64{"delete": 0.25, "read ada": 0.5}},
+		"it searches only by chance": {question + "tries 1\n1 " + moved, map[string]float64{"read ada": 0.5, "answer lima": 0.5}},
+		"it checks the name":         {question + "tries 0" + ben, map[string]float64{"answer unknown": 1}},
+		"it never guesses":           {question + "tries 0", map[string]float64{"answer unknown": 1}},
+	} {
+		t.Run(name, func(t *testing.T) { wantShares(t, "changes", c.prompt, c.want) })
+	}
 }
 
 func TestItServesChatUntilNobodyReadsItsOutput(t *testing.T) {
