@@ -18,7 +18,7 @@ var notRun = []struct{ command, unless, because string }{
 	{`^(docker|kubectl|sbatch) `, "", "needs a cluster; the tests in deploy have stand-ins"},
 	{`^(sudo|pip|go (build|install)|make (build|trainer))\b`, "", "installs software, as .ci/run and install_test.go do"},
 	{`^make (test|lint|quickstart)`, "", "CI runs it already"},
-	{`^make real-text`, "", "trains for hours; the quickstart shares its script for stages"},
+	{`^make (real-text|compare-credit)`, "", "trains for an hour or more; the quickstart shares its script for stages"},
 	{`^(make bench|go (test|run))`, "", "measures for minutes, or is a test itself"},
 	{`^memroll-trainer (serve|train|sft) `, "", "needs a real model; serve_test.go and train_test.go have small ones"},
 	{`^memroll-trainer check\b`, "", "the trainer's tests run it"},

@@ -40,6 +40,7 @@ record() {
   while IFS= read -r line; do
     say "$line" >>"$log"
     case $line in
+      "warning: no-"*" differs from its training: env.drop "*) ;; # as an ablation is meant to
       "mean reward "*) say "    ${line%%;*}" ;;
       *"held-out reward"* | *"the weights are in"* | warning:*) say "    $line" ;;
     esac
@@ -58,6 +59,12 @@ run() {
     say "$target: $1 failed; the whole log is $log" >&2
     exit $status
   fi
+}
+
+# Prints the last table in the log whose title begins with $1.
+show_table() {
+  awk -v title="$1" 'index($0, title) == 1 { table = ""; within = 1 } !/^  / && table != "" { within = 0 }
+    within { table = table "    " $0 "\n" } END { printf "%s", table }' <"$log"
 }
 
 stop() {

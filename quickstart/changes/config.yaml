@@ -33,4 +33,4 @@ trainer:
 
 eval:
   temperature: 1              # as in training: greedy decoding would understate the warm start
-  every: 10
+  every: 5
