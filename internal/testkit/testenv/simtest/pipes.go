@@ -35,12 +35,13 @@ func init() {
 // no process. It must not run beside another test: Arrow pools its zstd decoders,
 // whose channels are of no use outside the test that made them.
 func Simulated(t *testing.T, test func(*testing.T)) {
+	// Two collections empty a pool. They are deferred, as a failed test does not return.
+	defer runtime.GC()
+	defer runtime.GC()
 	synctest.Test(t, func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(time.Second) }) // for loops that poll to see the end
 		test(t)
 	})
-	runtime.GC() // two collections empty a pool
-	runtime.GC()
 }
 
 // InMemory serves h until the test ends, at a URL that only this process's [client] reaches.
