@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"path/filepath"
 	"slices"
 	"sync"
 
@@ -39,11 +40,24 @@ func newCurriculum(folder *runfolder.Run, stages []stage, staleness int, log *sl
 	if len(record) == 0 {
 		record = runfolder.Stages{{Start: new(runfolder.StageStart)}}
 	}
-	p, size := folder.Progress(), folder.GroupsPerBatch()
-	return &curriculum{
-		folder: folder, stages: stages, log: log, record: record,
-		ahead: 1 + staleness, begun: (p.Committed + p.Pending + size - 1) / size,
-	}, err
+	return &curriculum{folder: folder, stages: stages, log: log, record: record, ahead: 1 + staleness, begun: lastBegun(folder)}, err
+}
+
+// lastBegun returns the last batch that has a group. Groups finish in any order,
+// so the places before the last one count too, unless they are set aside.
+func lastBegun(folder *runfolder.Run) int {
+	p, pending := folder.Progress(), folder.Pending()
+	if len(pending) == 0 {
+		return p.Batches
+	}
+	rank := p.Committed
+	place, aside := folder.Uncommitted()
+	for ; place < pending[len(pending)-1].Place; place++ {
+		if aside[place] == "" {
+			rank++
+		}
+	}
+	return 1 + rank/folder.GroupsPerBatch()
 }
 
 // end returns the last batch of stage i, as far as is known.
@@ -125,7 +139,7 @@ func (c *curriculum) begin(i int) error {
 	}
 	c.record[i].Start = start
 	for j, earlier := range c.stages[:i] {
-		if slices.Equal(earlier.files, c.stages[i].files) {
+		if slices.EqualFunc(earlier.files, c.stages[i].files, samePath) {
 			start.Task += c.record[j+1].Start.Place - c.record[j].Start.Place
 		}
 	}
@@ -140,6 +154,13 @@ func (c *curriculum) begin(i int) error {
 		c.log.Info(fmt.Sprintf("stage %d of %d begins with batch %d, on %d tasks, %s", i+1, len(c.stages), first, c.stages[i].tasks.Len(), c.record[i].Until()))
 	}
 	return nil
+}
+
+// samePath goes by the names alone, as either may be a pattern.
+func samePath(a, b string) bool {
+	absA, errA := filepath.Abs(a)
+	absB, errB := filepath.Abs(b)
+	return a == b || errA == nil && errB == nil && absA == absB
 }
 
 // store writes the record, in which every stage before i has ended.

@@ -244,6 +244,46 @@ func TestAResumeMayChangeOnlyWhatIsStillToCome(t *testing.T) {
 	})
 }
 
+func TestALoweredEndLiesAfterEveryGroupThatWasSampled(t *testing.T) {
+	simtest.Simulated(t, func(t *testing.T) {
+		var resumed atomic.Bool
+		firstBatch := regexp.MustCompile(`Ada2[01]`)
+		w := newWorld(t, simvllm.Options{Latency: func(c simvllm.Call) time.Duration {
+			if firstBatch.MatchString(c.Prompt) && !resumed.Load() {
+				return 2 * time.Second
+			}
+			return 0
+		}}, "train.batches=3", "train.max_staleness=1")
+		early := scripted.Tasks(t, 20, 30)
+		w.set("train.stages=until_batch=9,files=" + early)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if _, err := w.try(ctx); !errors.Is(err, context.DeadlineExceeded) {
+			t.Fatal(err)
+		}
+		resumed.Store(true)
+		time.Sleep(2 * time.Second)
+
+		// Only the second batch has groups.
+		w.set("train.stages=until_batch=1,files=" + early)
+		_, batches := w.run()
+		if got := taskIDs(batches) + stagesOf(t, w.dir); got != "t20 t21, t22 t23, t0 t1[1 1 2]" {
+			t.Error(got)
+		}
+	})
+}
+
+func TestAStageGoesOnInAFileHoweverItsPathIsSpelled(t *testing.T) {
+	simtest.Simulated(t, func(t *testing.T) {
+		w := newWorld(t, simvllm.Options{}, "train.batches=2")
+		dir, name := filepath.Split(w.Tasks.Files[0])
+		w.set("train.stages=until_batch=1,limit=2,files=" + dir + "./" + name)
+		if _, batches := w.run(); taskIDs(batches) != "t0 t1, t2 t3" {
+			t.Error(taskIDs(batches))
+		}
+	})
+}
+
 func TestAStageIsRefusedBeforeAnythingIsSampled(t *testing.T) {
 	t.Parallel()
 	held, other := scripted.Tasks(t, 90, 92), scripted.Tasks(t, 20, 30)
@@ -293,8 +333,8 @@ func TestNoSignalStopsAnEarlyStageOnlyIfItIsHopeless(t *testing.T) {
 				return scripted.Fallible(call)
 			}}, "train.batches=5", "train.max_no_signal=2", "rollout.group_size=6", "train.stages="+c.until+",files="+scripted.Tasks(t, 20, 30))
 			w.Eval.Files = []string{scripted.Tasks(t, 90, 92)}
-			if s, err := w.try(t.Context()); s.Batches != c.batches {
-				t.Errorf("%s: %d batches, want %d; %v\n%s", c.name, s.Batches, c.batches, err, &w.stderr)
+			if s, err := w.try(t.Context()); s.Batches != c.batches || strings.Contains(s.Text(w.dir), "--batches") {
+				t.Errorf("%s: %q, want %d batches; %v\n%s", c.name, s.Text(w.dir), c.batches, err, &w.stderr)
 			}
 		})
 	}

@@ -34,11 +34,10 @@ func (p *Plan) addStages(in *inputs, prompts *wire.Prompts) (err error) {
 	if err := in.checkFit(prompts, c.Policy.ContextTokens); err != nil {
 		return err
 	}
-	size, earliestEnd, latestEnd := c.Rollout.GroupsPerBatch, 0, 0
+	size, earliestEnd := c.Rollout.GroupsPerBatch, 0
 	for i, s := range in.stages {
-		latestEnd = max(latestEnd, cmp.Or(s.UntilBatch, open))
-		plan := StagePlan{Tasks: s.tasks.Len(), Until: s.Until(), First: earliestEnd + 1, Last: min(latestEnd, p.Batches)}
 		end := cmp.Or(s.UntilBatch, open)
+		plan := StagePlan{Tasks: s.tasks.Len(), Until: s.Until(), First: earliestEnd + 1, Last: min(end, p.Batches)}
 		if s.UntilReward != nil {
 			every, ahead := c.Eval.Every, 1+c.Train.MaxStaleness
 			firstVersion := (earliestEnd + every - 1) / every * every

@@ -73,4 +73,7 @@ func TestAPlanBoundsTheRunWhereverLevelsAreReached(t *testing.T) {
 	if got.Trajectories != 60 || !near(got.LeastCalls, 6*small.LeastCalls+4*large.LeastCalls) || !near(got.MostCalls, small.MostCalls+9*large.MostCalls) || near(small.LeastCalls, 10*large.LeastCalls) {
 		t.Errorf("%+v, from %+v and %+v", got, small, large)
 	}
+	if s := plan("train.stages=documents=2,until_reward=0.5;documents=4,until_batch=4").Stages[1]; s.First != 2 || s.Last != 4 {
+		t.Errorf("after a stage that may last for ever: %s", s)
+	}
 }

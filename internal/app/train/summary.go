@@ -40,7 +40,10 @@ func (s Summary) Text(dir string) (text string) {
 		text += fmt.Sprintf(", of which %d moved the weights", *s.BatchesMoved)
 	}
 	if s.Stage < s.Stages {
-		text += fmt.Sprintf("; the run ended in stage %d of %d, and a higher --batches goes on", s.Stage, s.Stages)
+		text += fmt.Sprintf("; the run ended in stage %d of %d", s.Stage, s.Stages)
+		if s.NoSignal == "" {
+			text += ", and a higher --batches goes on"
+		}
 	}
 	return text + "; the weights are in " + filepath.Join(dir, s.Checkpoint)
 }
