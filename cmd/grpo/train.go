@@ -54,7 +54,8 @@ func runTrain(ctx context.Context, cmd *cli.Command, c config.Config) (command.R
 }
 
 // checkHeldOutArguments refuses `--eval-tasks A B`, which is what a shell makes
-// of a pattern. B would be trained on, as every argument with no flag is.
+// of a pattern, and `--stage eval_files=A B`. B would be trained on, as every
+// argument with no flag is.
 func checkHeldOutArguments(cmd *cli.Command) error {
 	typed := cmd.Root().Args().Slice()
 	for i, arg := range typed {
@@ -63,8 +64,14 @@ func checkHeldOutArguments(cmd *cli.Command) error {
 		if joined {
 			next--
 		}
-		if (flag == "--eval-tasks" || flag == "-eval-tasks") && next < len(typed) && slices.Contains(cmd.Args().Slice(), typed[next]) {
+		if next >= len(typed) || !slices.Contains(cmd.Args().Slice(), typed[next]) {
+			continue
+		}
+		switch flag {
+		case "--eval-tasks", "-eval-tasks":
 			return fault.Inputf("%s follows the file of --eval-tasks, but would be trained on; put --eval-tasks or --tasks before it, or quotes around a pattern", typed[next])
+		case "--stage", "-stage":
+			return fault.Inputf("%s follows a --stage, but would be trained on in the last stage; join it to the stage with a comma, or put --tasks before it", typed[next])
 		}
 	}
 	return nil

@@ -37,6 +37,7 @@ func TestMistakesInStagesAreNamed(t *testing.T) {
 		"train.stages:\n  documents: 50":                      "c.yaml:1: train.stages takes a list",
 		"train.stages: easy.jsonl":                            `train.stages.1 is "easy.jsonl"; write it as key=value`,
 		"train.stages: files=a,files=b":                       "train.stages.1.files is given twice",
+		"train.stages: files=,until_batch=2":                  "train.stages.1.files has no value",
 		"train.stages: until_reward=60%":                      "it must be a number",
 	} {
 		if _, err := load(t, text); !strings.Contains(fmt.Sprint(err), want) || strings.Count(err.Error(), "c.yaml") != 1 {

@@ -42,6 +42,8 @@ func (s Setting) setRecord(i int, text string) error {
 			return nil
 		case !ok:
 			return fmt.Errorf("%s is %.200q; write it as key=value,key=value", s.RecordKey(i), text)
+		case unquote(value) == "": // as from a shell variable that is not set
+			return fmt.Errorf("%s has no value; give it one, or leave it out", key)
 		case slices.Contains(given, key):
 			return fmt.Errorf("%s is given twice; write a list as key=a,b", key)
 		}
