@@ -19,7 +19,7 @@ rollout:
   groups_per_batch: 8
 
 train:
-  batches: 50
+  batches: 60
   server_args: [--device=cpu, --threads=1, --kv-cache-gb=0.1]
 
 trainer:
