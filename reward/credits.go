@@ -91,8 +91,11 @@ func (s Settings) Finish(t task.Task, g trajectory.Group) error {
 }
 
 // SetAdvantages gives each member of g its advantage, from the rewards, and
-// then each step its own.
+// then each step its own. That of a step outside s.Phase is 0.
 func (s Settings) SetAdvantages(t task.Task, g trajectory.Group) error {
+	if err := s.Phase.Check(t.Env); err != nil {
+		return err
+	}
 	name := cmp.Or(s.Credit, CreditOutcome)
 	credit := Credits[string(name)]
 	if credit == nil {
@@ -117,7 +120,7 @@ func (s Settings) SetAdvantages(t task.Task, g trajectory.Group) error {
 		return fmt.Errorf("the credit %s gave advantages for %d members of %d", name, len(byMember), len(g.Members))
 	}
 	for i, byStep := range byMember {
-		if err := setStepAdvantages(&g.Members[i], byStep); err != nil {
+		if err := setStepAdvantages(&g.Members[i], byStep, s.Phase); err != nil {
 			return fmt.Errorf("the credit %s, on member %d of task %s: %w", name, i, t.ID, err)
 		}
 	}
@@ -137,9 +140,15 @@ func hasDetails(t task.Task, first, m trajectory.Trajectory) bool {
 	return !slices.ContainsFunc(slices.Concat(chunks...), noDocument) && !slices.ContainsFunc(m.Steps, noChunk)
 }
 
-func setStepAdvantages(m *trajectory.Trajectory, values []float64) error {
+func setStepAdvantages(m *trajectory.Trajectory, values []float64, phase Phase) error {
 	if len(values) != len(m.Steps) {
 		return fmt.Errorf("it gave %d advantages for %d steps", len(values), len(m.Steps))
+	}
+	values = slices.Clone(values)
+	for i, step := range m.Steps {
+		if !phase.Trains(step) {
+			values[i] = 0
+		}
 	}
 	if !slices.ContainsFunc(values, func(a float64) bool { return a != m.Advantage }) {
 		return nil

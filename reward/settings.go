@@ -10,9 +10,10 @@ type Settings struct {
 	Credit    Credit   `yaml:"credit" default:"outcome" help:"how steps get their advantages; outcome gives each its trajectory's"`
 	// OutcomeShare is 0 in the zero value, and not its default.
 	OutcomeShare float64 `yaml:"outcome_share" default:"0.8" min:"0" max:"1" help:"of a step's advantage under the credit question; the rest comes from its questions"`
+	Phase        Phase   `yaml:"phase" default:"all" in:"all read answer" help:"the steps that carry loss; with read, any systems.answerer writes the others"`
 }
 
 // NeedDetails reports whether trajectories must come with their [trajectory.Details].
 func (s Settings) NeedDetails() bool {
-	return s.Terms != "" || s.Function != "" || s.URL != "" || s.Credit.Label() != ""
+	return s.Terms != "" || s.Function != "" || s.URL != "" || s.Credit.Label() != "" || s.Phase.Label() != ""
 }

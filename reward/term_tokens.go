@@ -6,7 +6,7 @@ import "math"
 func writtenTokens(f Finished) float64 {
 	n := 0
 	for _, step := range f.Steps {
-		if len(step.CompletionIDs) == 0 && step.Completion != "" {
+		if len(step.CompletionIDs) == 0 && step.Completion != "" && !step.ByAnswerer {
 			return math.NaN() // the chat API gives no ids, and that must not be free
 		}
 		n += len(step.CompletionIDs)

@@ -39,6 +39,9 @@ func checkGroup(g trajectory.Group, m Metadata) error {
 			s := &member.Steps[j]
 			err := checkStep(s, m)
 			if err == nil {
+				err = checkLoss(s, member.StepAdvantage(j), m)
+			}
+			if err == nil {
 				err = prefixes.add(s)
 			}
 			if err != nil {
@@ -57,8 +60,8 @@ func checkMember(t trajectory.Trajectory, m Metadata) error {
 		return fmt.Errorf("reward %v and advantage %v must be finite", t.Reward, t.Advantage)
 	case t.StepAdvantages == nil:
 		return nil
-	case m.Credit == "":
-		return errors.New("its steps have advantages of their own, and the metadata names no credit")
+	case !m.hasStepAdvantages():
+		return errors.New("its steps have advantages of their own, and the metadata names no credit or phase")
 	case len(t.StepAdvantages) != len(t.Steps) || slices.ContainsFunc(t.StepAdvantages, func(a float64) bool { return !finite(a) }):
 		return fmt.Errorf("its %d steps need a finite advantage each, and have %v", len(t.Steps), t.StepAdvantages)
 	}
@@ -86,7 +89,7 @@ func checkStep(s *trajectory.Step, m Metadata) error {
 		return errors.New("it has completion ids, which the chat API does not give")
 	case !chat && len(s.PromptIDs) == 0:
 		return errors.New("it has no prompt ids")
-	case !chat && len(s.CompletionIDs) == 0 && s.Completion != "":
+	case !chat && !s.ByAnswerer && len(s.CompletionIDs) == 0 && s.Completion != "":
 		return errors.New("it has a completion but no completion ids")
 	case s.Phase == "":
 		return errors.New("it has no phase")
@@ -108,6 +111,19 @@ func checkStep(s *trajectory.Step, m Metadata) error {
 		if !finite(float64(hit.Score)) || !fitsInt32(hit.ID) {
 			return fmt.Errorf("retrieved entry %d with score %v cannot be stored", hit.ID, hit.Score)
 		}
+	}
+	return nil
+}
+
+// checkLoss keeps a step that carries no loss from looking like one that does.
+func checkLoss(s *trajectory.Step, advantage float64, m Metadata) error {
+	switch {
+	case s.ByAnswerer != m.byAnswerer(s.Phase):
+		return errors.New("the step and the metadata disagree on whether an answerer wrote it")
+	case s.ByAnswerer && len(s.CompletionIDs) > 0:
+		return errors.New("it has completion ids, though the answerer wrote it")
+	case m.Phase != "" && m.Phase != string(s.Phase) && advantage != 0:
+		return fmt.Errorf("its advantage is %v, though only the phase %s carries loss", advantage, m.Phase)
 	}
 	return nil
 }

@@ -57,7 +57,7 @@ var columns = []column[row]{
 	number[int32]("store_size", func(r *row) *int { return &r.StoreSize }),
 	// The files of older releases end before this one.
 	plain("overflowed", arrow.FixedWidthTypes.Boolean, func(r *row) *bool { return &r.overflowed }, same, same),
-	// Only a file whose metadata has terms, a function, a credit or an environment has this one.
+	// Only a file whose metadata has terms, a function, a credit, a phase or an environment has this one.
 	optionalText("details", func(r *row) *string { return &r.details }),
 }
 

@@ -16,12 +16,18 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/memroll/memroll/trajectory"
 )
 
 const (
-	formatVersion = 1
-	keyPrefix     = "memroll."
-	apiChat       = "chat"
+	// formatWhole is that of a file whose rows all carry loss, and formatPhase that of one with a
+	// [Metadata.Phase]. A reader that knows only the first would train on the wrong rows of the second.
+	formatWhole = "1"
+	formatPhase = "2"
+
+	keyPrefix = "memroll."
+	apiChat   = "chat"
 )
 
 // Metadata says how the groups of a file were sampled and scored.
@@ -41,6 +47,10 @@ type Metadata struct {
 	// which steps got their advantages. Each is empty at its default.
 	Terms  string `json:"terms,omitempty"`
 	Credit string `json:"credit,omitempty"`
+	// Phase, unless empty, is the only one whose rows carry loss: "read" or "answer".
+	// Answerer names the fixed model that wrote the answering rows, if one did.
+	Phase    string `json:"phase,omitempty"`
+	Answerer string `json:"answerer,omitempty"`
 	// Function is set if a user's function gave the rewards: the digest of its
 	// code, or [FunctionOnServer]. Environment is the digest of a user's class.
 	Function    string   `json:"function,omitempty"`
@@ -52,7 +62,22 @@ type Metadata struct {
 const FunctionOnServer = "url"
 
 // hasDetails reports whether the file has the column details.
-func (m Metadata) hasDetails() bool { return m.Terms+m.Credit+m.Function+m.Environment != "" }
+func (m Metadata) hasDetails() bool { return m.Terms+m.Credit+m.Phase+m.Function+m.Environment != "" }
+
+// hasStepAdvantages reports whether the rows of one member may differ in their advantage.
+func (m Metadata) hasStepAdvantages() bool { return m.Credit+m.Phase != "" }
+
+// byAnswerer reports whether the answerer wrote the steps of a phase.
+func (m Metadata) byAnswerer(p trajectory.Phase) bool {
+	return m.Answerer != "" && p == trajectory.PhaseAnswer
+}
+
+func (m Metadata) format() string {
+	if m.Phase == "" {
+		return formatWhole
+	}
+	return formatPhase
+}
 
 // Sampling holds the settings that completions were drawn with.
 type Sampling struct {
@@ -75,7 +100,7 @@ type metadataKey struct {
 
 // optional reports whether k is left out when it is empty.
 func (k metadataKey) optional() bool {
-	return slices.Contains([]string{"terms", "credit", "function", "environment"}, k.name)
+	return slices.Contains([]string{"terms", "credit", "function", "environment", "phase", "answerer"}, k.name)
 }
 
 func (k metadataKey) text() string { return fmt.Sprint(reflect.ValueOf(k.field).Elem()) }
@@ -88,7 +113,7 @@ func (m *Metadata) keys() []metadataKey {
 		{"repetition_penalty", &s.RepetitionPenalty}, {"presence_penalty", &s.PresencePenalty},
 		{"frequency_penalty", &s.FrequencyPenalty}, {"max_tokens", &s.MaxTokens},
 		{"advantage", &m.Advantage}, {"reward", &m.Reward}, {"terms", &m.Terms}, {"credit", &m.Credit},
-		{"function", &m.Function}, {"environment", &m.Environment},
+		{"function", &m.Function}, {"environment", &m.Environment}, {"phase", &m.Phase}, {"answerer", &m.Answerer},
 	}
 }
 
@@ -106,7 +131,7 @@ func (m Metadata) Values() map[string]string {
 }
 
 func (m Metadata) encode() arrow.Metadata {
-	names, values := []string{keyPrefix + "format"}, []string{strconv.Itoa(formatVersion)}
+	names, values := []string{keyPrefix + "format"}, []string{m.format()}
 	for _, k := range m.storedKeys() {
 		names, values = append(names, keyPrefix+k.name), append(values, validText(k.text()))
 	}
@@ -118,8 +143,8 @@ func decodeMetadata(md arrow.Metadata) (Metadata, error) {
 	if !ok {
 		return Metadata{}, fmt.Errorf("not a batch file: its metadata has no %sformat", keyPrefix)
 	}
-	if format != strconv.Itoa(formatVersion) {
-		return Metadata{}, fmt.Errorf("batch format %q is not the one that this memroll reads (%d); upgrade memroll", format, formatVersion)
+	if format != formatWhole && format != formatPhase {
+		return Metadata{}, fmt.Errorf("batch format %q is not one that this memroll reads (up to %s); upgrade memroll", format, formatPhase)
 	}
 	var m Metadata
 	for _, k := range m.keys() {
@@ -140,12 +165,18 @@ func decodeMetadata(md arrow.Metadata) (Metadata, error) {
 			return Metadata{}, fmt.Errorf("%s%s is %q, not a number", keyPrefix, k.name, text)
 		}
 	}
+	if format != m.format() {
+		return Metadata{}, fmt.Errorf("batch format %s does not go with %sphase %q", format, keyPrefix, m.Phase)
+	}
 	return m, m.check()
 }
 
-// check covers the keys that decide how a trainer reads the logprobs.
+// check covers the keys that decide how a trainer reads the rows.
 func (m Metadata) check() error {
-	choices := map[string][]string{"api": {"tokens", apiChat}, "logprob_mode": {"raw", "processed", "unknown", "none"}}
+	if m.Answerer != "" && m.Phase != string(trajectory.PhaseRead) {
+		return fmt.Errorf("%s wrote the answering steps, so only the phase read can be trained", m.Answerer)
+	}
+	choices := map[string][]string{"api": {"tokens", apiChat}, "logprob_mode": {"raw", "processed", "unknown", "none"}, "phase": {"", "read", "answer"}}
 	for _, k := range m.keys() {
 		if allowed, ok := choices[k.name]; ok && !slices.Contains(allowed, k.text()) {
 			return fmt.Errorf("%s%s is %q, not one of %s", keyPrefix, k.name, k.text(), strings.Join(allowed, ", "))

@@ -149,6 +149,7 @@ func decodeGroup(rec arrow.RecordBatch, known []column[row], m Metadata) (g traj
 	for i := range int(rec.NumRows()) {
 		r = row{}
 		read(known, rec.Column, i, &r)
+		r.ByAnswerer = m.byAnswerer(r.Phase)
 		if i == 0 {
 			g = trajectory.Group{ID: r.groupID, TaskID: r.taskID, Place: r.place}
 		}
@@ -186,7 +187,7 @@ func checkRow(g trajectory.Group, r *row, noChunk bool, m Metadata) error {
 	}
 	t := g.Members[r.member]
 	switch {
-	case !sameBits(r.reward, t.Reward) || m.Credit == "" && !sameBits(r.advantage, t.Advantage):
+	case !sameBits(r.reward, t.Reward) || !m.hasStepAdvantages() && !sameBits(r.advantage, t.Advantage):
 		return fmt.Errorf("the reward or advantage differs from that on member %d's first row", r.member)
 	case r.overflowed != t.Overflowed:
 		return fmt.Errorf("overflowed differs from that on member %d's first row", r.member)

@@ -95,15 +95,16 @@ func TestAnotherWritersFileWithAFurtherColumnOpens(t *testing.T) {
 func TestWrongFilesAreNamed(t *testing.T) {
 	p := arrow.PrimitiveTypes
 	for want, edit := range map[string]func(*draft){
-		`batch format "2" is not the one`: func(d *draft) { d.metadata["memroll.format"] = "2" },
-		"not a batch file":                func(d *draft) { d.metadata = nil },
-		"has no memroll.temperature":      func(d *draft) { delete(d.metadata, "memroll.temperature") },
-		`top_k is "many"`:                 func(d *draft) { d.metadata["memroll.top_k"] = "many" },
-		"column 24 is not store_size":     func(d *draft) { d.fields, d.columns = d.fields[:23], d.columns[:23] },
-		"member has type int64":           func(d *draft) { d.set(t, "member", p.Int64, "[0,0,1,1,2,2,3,3]") },
-		"row 2: member 2, step 0 is out":  func(d *draft) { d.set(t, "member", p.Int32, "[0,0,2,2,1,1,3,3]") },
-		"row 3: member 1, step 2 is out":  func(d *draft) { d.set(t, "step", p.Int32, "[0,1,0,2,0,1,0,1]") },
-		"row 1: the reward or advantage":  func(d *draft) { d.set(t, "reward", p.Float64, "[1,0,0,0,0,0,0,0]") },
+		`batch format "3" is not one`:    func(d *draft) { d.metadata["memroll.format"] = "3" },
+		`format 2 does not go with`:      func(d *draft) { d.metadata["memroll.format"] = "2" },
+		"not a batch file":               func(d *draft) { d.metadata = nil },
+		"has no memroll.temperature":     func(d *draft) { delete(d.metadata, "memroll.temperature") },
+		`top_k is "many"`:                func(d *draft) { d.metadata["memroll.top_k"] = "many" },
+		"column 24 is not store_size":    func(d *draft) { d.fields, d.columns = d.fields[:23], d.columns[:23] },
+		"member has type int64":          func(d *draft) { d.set(t, "member", p.Int64, "[0,0,1,1,2,2,3,3]") },
+		"row 2: member 2, step 0 is out": func(d *draft) { d.set(t, "member", p.Int32, "[0,0,2,2,1,1,3,3]") },
+		"row 3: member 1, step 2 is out": func(d *draft) { d.set(t, "step", p.Int32, "[0,1,0,2,0,1,0,1]") },
+		"row 1: the reward or advantage": func(d *draft) { d.set(t, "reward", p.Float64, "[1,0,0,0,0,0,0,0]") },
 		"row 1: overflowed differs": func(d *draft) {
 			d.set(t, "overflowed", arrow.FixedWidthTypes.Boolean, "[true,false,true,true,true,true,true,true]")
 		},

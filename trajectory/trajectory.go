@@ -103,6 +103,9 @@ type Step struct {
 	// Prediction is the answer given in this step; empty if there was none.
 	Prediction string
 
+	// ByAnswerer says that a fixed second model wrote the completion. The step then
+	// has no completion ids or logprobs, and the policy's version and prompt ids.
+	ByAnswerer bool
 	// PolicyVersion is that of the weights that wrote the completion.
 	PolicyVersion int64
 	// Seed and MaxTokens are those of the request.
@@ -141,7 +144,7 @@ type Trajectory struct {
 	// StepAdvantages has a value for each step, or is nil if every step has
 	// Advantage. [Trajectory.StepAdvantage] reads either.
 	StepAdvantages []float64
-	// Details is nil in a run of a built-in environment with the default reward and credit.
+	// Details is nil in a run of a built-in environment with the default reward, credit and phase.
 	Details *Details
 	// Overflowed says that its own memory made the prompt after its last step
 	// fill the context. It ended there, and its open questions score 0. That step's

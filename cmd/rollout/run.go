@@ -63,6 +63,7 @@ func doctorCommand() *cli.Command {
 func serveCommand() *cli.Command {
 	shortcuts := append(
 		command.CommonExcept("tasks", "groups-per-batch"),
+		command.Answerer,
 		command.Shortcut{Flag: "listen", Key: "serve.listen", Usage: "listen on `ADDR` (default: 127.0.0.1:8700); any but loopback needs " + service.TokenVariable},
 	)
 	return &cli.Command{

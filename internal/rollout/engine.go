@@ -35,6 +35,8 @@ type Options struct {
 	Chat func(string) string
 	// ContextTokens bounds prompt plus completion; 0 is no known bound.
 	ContextTokens int
+	// Answerer, unless nil, takes the answering steps from the policy.
+	Answerer *Answerer
 
 	Scorer reward.Scorer
 	// Function, unless nil, gives a reward in place of the Scorer's.
@@ -85,6 +87,9 @@ const awaitingFunction = 4096
 // New returns an engine.
 func New(o Options) *Engine {
 	live := o.Policy.Concurrency + o.Policy.Concurrency/8 + o.GroupSize
+	if o.Answerer != nil {
+		live += o.Answerer.Pool.Concurrency // or those that wait for it would idle the policy
+	}
 	open := 3 * live
 	if o.Function != nil {
 		open += awaitingFunction

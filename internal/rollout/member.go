@@ -58,8 +58,15 @@ func (m member) retry(ctx context.Context, work func(context.Context) error) err
 
 func (m member) episode(ctx context.Context) (attempt, error) {
 	var replies []replicas.Sampled
+	var version int64 // the answerer's steps repeat the policy's, so they change no staleness
 	sample := func(ctx context.Context, t Turn) (string, error) {
+		if m.byAnswerer(t) {
+			reply, err := m.answer(ctx, t)
+			replies = append(replies, replicas.Sampled{Reply: reply, Version: version})
+			return reply.Text, err
+		}
 		reply, err := m.Sample(ctx, m.session, m.request(t))
+		version = reply.Version
 		replies = append(replies, reply)
 		return reply.Text, err
 	}
@@ -73,6 +80,9 @@ func (m member) episode(ctx context.Context) (attempt, error) {
 		step, reply := s.Record(m.job.Task), replies[i]
 		step.PolicyVersion, step.Seed = reply.Version, m.seed(s.Turn)
 		step.CompletionIDs, step.Logprobs, step.FinishReason = reply.IDs, reply.Logprobs, reply.FinishReason
+		if m.byAnswerer(s.Turn) {
+			step.ByAnswerer, step.MaxTokens = true, m.Answerer.Request.Sampling.MaxTokens
+		}
 		a.Steps, a.prompts = append(a.Steps, step), append(a.prompts, s.Observation)
 	}
 	if m.Reward.NeedDetails() || m.Function != nil || !task.BuiltIn(m.job.Task.Env) {
@@ -93,6 +103,10 @@ func (m member) score(ctx context.Context, t *hooks.Task, a *attempt) error {
 		graded.PromptTokens = append(graded.PromptTokens, prompt.Len())
 	}
 	return m.retry(ctx, func(ctx context.Context) error { return t.Reward(ctx, m.Function, m.Reward, graded) })
+}
+
+func (m member) byAnswerer(t Turn) bool {
+	return m.Answerer != nil && t.Phase == trajectory.PhaseAnswer
 }
 
 func (m member) seed(t Turn) int64 { return Seed(m.Seed, m.job.Place, m.index, t.Number) }

@@ -108,8 +108,11 @@ func Measure(g trajectory.Group, t task.Task, maxTokens int) Metrics {
 		squares += (member.Reward - m.Reward) * (member.Reward - m.Reward)
 		for j := range member.Steps {
 			s := &member.Steps[j]
-			m.measureStep(s, maxTokens)
-			prefixes[s.PrefixID] = max(prefixes[s.PrefixID], s.SharedPrefixLen)
+			m.measureStep(s)
+			if !s.ByAnswerer {
+				m.measureTokens(s, maxTokens)
+				prefixes[s.PrefixID] = max(prefixes[s.PrefixID], s.SharedPrefixLen)
+			}
 			if j == len(member.Steps)-1 {
 				entries += s.StoreSize
 			}
@@ -154,7 +157,7 @@ func (m *Metrics) addTerms(terms map[string]float64, weight float64) {
 	}
 }
 
-func (m *Metrics) measureStep(s *trajectory.Step, maxTokens int) {
+func (m *Metrics) measureStep(s *trajectory.Step) {
 	if m.Steps == 0 {
 		m.MinPolicyVersion = s.PolicyVersion
 	}
@@ -162,17 +165,21 @@ func (m *Metrics) measureStep(s *trajectory.Step, maxTokens int) {
 	m.MinPolicyVersion = min(m.MinPolicyVersion, s.PolicyVersion)
 	m.MaxPolicyVersion = max(m.MaxPolicyVersion, s.PolicyVersion)
 	m.MaxStoreSize = max(m.MaxStoreSize, s.StoreSize)
-	m.PromptTokens += int64(len(s.PromptIDs))
-	m.CompletionTokens += int64(len(s.CompletionIDs))
-	m.SharedPrefixTokens += int64(s.SharedPrefixLen)
+	for _, a := range s.Actions {
+		m.count(a.Op, a.Outcome, 1)
+	}
 	if s.FinishReason == trajectory.FinishLength {
 		m.CutCompletions++
 	}
+}
+
+// measureTokens is for the steps that the policy wrote.
+func (m *Metrics) measureTokens(s *trajectory.Step, maxTokens int) {
+	m.PromptTokens += int64(len(s.PromptIDs))
+	m.CompletionTokens += int64(len(s.CompletionIDs))
+	m.SharedPrefixTokens += int64(s.SharedPrefixLen)
 	if s.MaxTokens < maxTokens {
 		m.ClampedSteps++
-	}
-	for _, a := range s.Actions {
-		m.count(a.Op, a.Outcome, 1)
 	}
 }
 

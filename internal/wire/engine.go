@@ -30,6 +30,7 @@ type Engine struct {
 // OpenEngine opens every part that c names, but for the hooks. anyWeights is that of [policy.Options].
 func OpenEngine(ctx context.Context, c config.Config, hooks *Hooks, anyWeights bool, log *slog.Logger) (*Engine, error) {
 	parts := Want{Policy: new(Policy), AnyWeights: anyWeights, Embedder: new(embed.Model), Tools: new(Tools), Judge: new(judge.Model), Hooks: hooks}
+	parts.Answerer = new(Answerer)
 	o := Remote(&c, log)
 	o.Clock = timeuse.Start()
 	if _, err := Open(ctx, &c, o, parts); err != nil {
@@ -47,9 +48,10 @@ func newEngine(parts Want, clock *timeuse.Clock) *Engine {
 	}
 	options := p.EngineOptions(embedder.Embedder, timed)
 	options.Scorer = Scorer(&p.config, *parts.Judge)
+	options.Answerer = parts.Answerer.After(p.Prompts)
 	spec := &Spec{
-		Config: p.config, Prompts: p.Prompts, Metadata: p.Metadata(), Info: p.Info, Embedder: embedder.Name,
-		judge: parts.Judge.Served.ID, web: tools.Name, webAbout: tools.About, embedderURL: embedder.URL,
+		Config: p.config, Prompts: p.Prompts, Metadata: p.Metadata(*parts.Answerer), Info: p.Info, Embedder: embedder.Name,
+		judge: parts.Judge.Served.ID, web: tools.Name, webAbout: tools.About, embedderURL: embedder.URL, answerer: *parts.Answerer,
 	}
 	for _, s := range p.Servers {
 		spec.PolicyURLs = append(spec.PolicyURLs, s.URL())

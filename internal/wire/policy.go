@@ -93,11 +93,12 @@ func (p Policy) EngineOptions(embedder store.Embedder, tools env.Tools) rollout.
 }
 
 // Metadata says how p's groups are sampled and scored.
-func (p Policy) Metadata() trainer_bridge.Metadata {
+func (p Policy) Metadata(a Answerer) trainer_bridge.Metadata {
 	c := &p.config
 	return trainer_bridge.Metadata{
 		Model: p.Model.ID, TokenizerHash: p.Tokenizer.Hash(), API: string(c.Policy.API), LogprobMode: p.LogprobMode,
 		Advantage: string(c.Reward.Advantage), Reward: string(c.Reward.Metric), Terms: string(c.Reward.Terms), Credit: c.Reward.Credit.Label(),
+		Phase: c.Reward.Phase.Label(), Answerer: a.Name(),
 		Function: p.hooks.FunctionMark(), Environment: p.hooks.Digests[ClassKey],
 		Sampling: c.Sampling.Stored(),
 	}

@@ -29,6 +29,7 @@ type Spec struct {
 	PolicyURLs []string
 
 	judge, web, webAbout, embedderURL string
+	answerer                          Answerer
 }
 
 // Announce checks that t fits, and tells the user what they should know of the run.
@@ -52,6 +53,9 @@ func (s *Spec) Announce(t task.Task, log *slog.Logger) error {
 			log.Warn("with no --judge, an answer earns its reward only by its wording; WebWalkerQA's answers are often sentences")
 		}
 		log.Info("web tasks search " + s.webAbout)
+	}
+	if name := s.Metadata.Answerer; name != "" {
+		log.Info(name + " answers the questions, and only the policy's reading steps carry loss")
 	}
 	embed.Announce(log, s.Embedder)
 	return nil
@@ -91,6 +95,7 @@ func (s *Spec) Manifest(tasks string) (runfolder.Manifest, error) {
 		m.Pinned["what is searched"] = s.web
 	}
 	maps.Copy(m.Pinned, s.Prompts.hooks.pins())
+	maps.Copy(m.Pinned, s.answerer.pins(&c))
 	for name := range s.Prompts.usedTemplates(c.Web.On()) {
 		s.PinTemplate(m, name)
 	}

@@ -32,6 +32,8 @@ type Want struct {
 	Tools *Tools
 	// Judge stays zero unless the reward is its verdict.
 	Judge *judge.Model
+	// Answerer stays zero unless one takes part in groups.
+	Answerer *Answerer
 	// Hooks, if set, are open already, and the Policy uses them. They stay the caller's to close.
 	Hooks *Hooks
 }
@@ -39,7 +41,7 @@ type Want struct {
 // Open opens the wanted parts side by side, since the GPUs idle meanwhile.
 // Unless it fails, the caller must call closeAll.
 func Open(ctx context.Context, c *config.Config, o remote.Options, want Want) (closeAll func(), err error) {
-	var policyErr, embedderErr, judgeErr, toolsErr error
+	var policyErr, embedderErr, judgeErr, toolsErr, answererErr error
 	var opening sync.WaitGroup
 	if want.Policy != nil {
 		opening.Go(func() { *want.Policy, policyErr = openPolicy(ctx, c, remote.Policy, want.AnyWeights, o) })
@@ -55,8 +57,11 @@ func Open(ctx context.Context, c *config.Config, o remote.Options, want Want) (c
 	if want.Judge != nil && c.Reward.Metric == reward.MetricJudge {
 		opening.Go(func() { *want.Judge, judgeErr = judge.Open(ctx, c.Judge, o) })
 	}
+	if want.Answerer != nil {
+		opening.Go(func() { *want.Answerer, answererErr = openAnswerer(ctx, c, o) })
+	}
 	opening.Wait()
-	if err := cmp.Or(ctx.Err(), policyErr, embedderErr, judgeErr, toolsErr); err != nil {
+	if err := cmp.Or(ctx.Err(), policyErr, embedderErr, judgeErr, toolsErr, answererErr); err != nil {
 		want.close()
 		return nil, err
 	}
@@ -67,6 +72,9 @@ func Open(ctx context.Context, c *config.Config, o remote.Options, want Want) (c
 }
 
 func (w Want) close() {
+	if w.Answerer != nil {
+		w.Answerer.Close()
+	}
 	if w.Tools != nil {
 		w.Tools.Close()
 	}

@@ -39,6 +39,8 @@ type workerSetup struct {
 	// Digests are those of [Hooks]. The paths and the address in Config are never used.
 	Digests map[string]string `json:"digests,omitempty"`
 	Class   python.About      `json:"class"`
+
+	Answerer *answererSetup `json:"answerer,omitempty"`
 }
 
 // Hooks returns the run's, which a coordinator runs for its workers.
@@ -54,6 +56,7 @@ func (s *Spec) WorkerSetup() ([]byte, error) {
 	}
 	h := s.Hooks()
 	setup := workerSetup{Config: string(text), Assets: s.Prompts.Assets, Info: s.Info, WebName: s.web, Identity: s.Identity(), Digests: h.Digests}
+	setup.Answerer = s.answerer.setup()
 	if h.Class != nil {
 		setup.Class = h.Class.About()
 	}
@@ -114,6 +117,12 @@ func JoinEngine(ctx context.Context, data []byte, concurrency int, own *Hooks, r
 	if err := openWhenUp(ctx, &c, o, parts); err != nil {
 		return nil, err
 	}
+	answerer, err := setup.Answerer.join(&c, o)
+	if err != nil {
+		parts.close()
+		return nil, err
+	}
+	parts.Answerer = &answerer
 	parts.Policy = &Policy{policy.Join(servers, setup.Info, PolicyOptions(&c, prompts, o)), prompts}
 	parts.Tools = &Tools{Web: relay, Name: setup.WebName}
 	e := newEngine(parts, o.Clock)

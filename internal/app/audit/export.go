@@ -46,6 +46,8 @@ type Exported struct {
 	BelowMinReward int `json:"below_min_reward"`
 	CutSteps       int `json:"cut_steps"`
 	Pending        int `json:"pending"`
+	// AnswererSteps were written by a fixed second model, and not by the policy.
+	AnswererSteps int `json:"answerer_steps,omitempty"`
 }
 
 // Summary returns the counts in one line.
@@ -58,6 +60,7 @@ func (e Exported) Summary() string {
 	}{
 		{e.BelowMinReward, "trajectory below --min-reward", "trajectories below --min-reward"},
 		{e.CutSteps, "step cut off at its token budget", "steps cut off at their token budget"},
+		{e.AnswererSteps, "step that the answerer wrote", "steps that the answerer wrote"},
 		{e.Pending, "pending group", "pending groups"},
 	} {
 		if part.n > 0 {
@@ -184,6 +187,8 @@ func (e *exporter) choose(g trajectory.Group) (rows []selectedRow) {
 		for j, s := range member.Steps {
 			switch {
 			case !kept:
+			case e.Format == "sft" && s.ByAnswerer:
+				e.AnswererSteps++
 			case e.Format == "sft" && s.FinishReason == trajectory.FinishLength:
 				e.CutSteps++ // it would teach the student never to stop
 			default:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/trainer_bridge"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -53,6 +54,9 @@ type fullLine struct {
 	Retrieved       []trajectory.Hit `json:"retrieved"`
 	Logprobs        []float32        `json:"logprobs"`
 	Details         string           `json:"details,omitempty"`
+	// NoLoss and ByAnswerer say on a line what a batch file's metadata says of its phase.
+	NoLoss     bool `json:"no_loss,omitempty"`
+	ByAnswerer bool `json:"by_answerer,omitempty"`
 	// Score and Terms repeat the member's details on each of its lines.
 	Score *float64           `json:"score,omitempty"`
 	Terms map[string]float64 `json:"terms,omitempty"`
@@ -108,6 +112,7 @@ func writeJSONL(w io.Writer, sel selection) error {
 			Advantage: member.StepAdvantage(r.step), PolicyVersion: r.PolicyVersion, Seed: r.Seed, MaxTokens: r.MaxTokens,
 			PrefixID: r.PrefixID, SharedPrefixLen: r.SharedPrefixLen, StoreSize: r.StoreSize, Overflowed: member.Overflowed,
 			Actions: []actionLine{}, Retrieved: notNil(r.Retrieved), Logprobs: notNil(r.Logprobs),
+			NoLoss: !reward.Phase(sel.file.Metadata().Phase).Trains(*r.Step), ByAnswerer: r.ByAnswerer,
 		}
 		line.PromptIDs, line.CompletionIDs = notNil(r.PromptIDs), notNil(r.CompletionIDs)
 		if r.Phase == trajectory.PhaseRead {

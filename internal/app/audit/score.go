@@ -92,6 +92,9 @@ func Score(ctx context.Context, dir string, o ScoreOptions) (Scores, error) {
 	if err != nil {
 		return Scores{}, err
 	}
+	if name := f.Metadata().Answerer; name != "" && rules.Phase != reward.PhaseRead {
+		return Scores{}, fault.Inputf("%s wrote the answering steps, which can never be trained on; leave reward.phase at read", name)
+	}
 	s := Scores{Old: old, New: Scoring{rules.Metric, rules.Advantage, []int{reward.Version}}, Pending: pending, Out: o.Out}
 	if o.keepsScores(s.New.Metric) {
 		s.New.Versions = old.Versions

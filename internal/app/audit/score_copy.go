@@ -110,6 +110,7 @@ func (r rescorer) manifest() (runfolder.Manifest, error) {
 	}
 	m.Metadata.Reward, m.Metadata.Advantage = string(r.rules.Metric), string(r.rules.Advantage)
 	m.Metadata.Terms, m.Metadata.Credit = string(r.rules.Terms), r.rules.Credit.Label()
+	m.Metadata.Phase = r.rules.Phase.Label()
 	changes := [][2]string{{"reward.metric", m.Metadata.Reward}, {"reward.advantage", m.Metadata.Advantage}}
 	switch {
 	case r.keepsScores(r.rules.Metric):

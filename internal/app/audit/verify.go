@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -197,7 +198,10 @@ func (v *verifier) checkConfig() {
 		return
 	}
 	var config struct {
-		Reward struct{ Metric, Advantage, Terms, Credit string }
+		Reward struct {
+			Metric, Advantage, Terms, Credit, Phase string
+			OutcomeShare                            string `yaml:"outcome_share"`
+		}
 	}
 	if err := yaml.Unmarshal(m.Config, &config); err != nil {
 		v.problem("%s: %v", v.folder.Path(runfolder.ConfigFile), err)
@@ -207,6 +211,8 @@ func (v *verifier) checkConfig() {
 		{"reward.advantage", config.Reward.Advantage, m.Metadata.Advantage},
 		{"reward.terms", config.Reward.Terms, m.Metadata.Terms},
 		{"reward.credit", config.Reward.Credit, string(v.reward.Credit)},
+		{"reward.outcome_share", config.Reward.OutcomeShare, fmt.Sprint(v.reward.OutcomeShare)},
+		{"reward.phase", config.Reward.Phase, cmp.Or(m.Metadata.Phase, string(reward.PhaseAll))},
 	} {
 		if s[1] != "" && s[1] != s[2] {
 			v.problem("%s: %s is %q, but the batches were scored with %q", v.folder.Path(runfolder.ConfigFile), s[0], s[1], s[2])
@@ -326,6 +332,9 @@ func (v *verifier) addNotes() {
 	}
 	if v.noStepRewards {
 		v.note("the environment's step rewards are not stored, so its trajectories' rewards were taken as they are")
+	}
+	if m.Answerer != "" {
+		v.note("%s wrote the answering steps, which carry no loss", m.Answerer)
 	}
 	if m.API == "chat" {
 		v.note("the run used the chat API, so its batches serve SFT and not GRPO")

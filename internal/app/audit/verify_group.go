@@ -79,7 +79,7 @@ func checkSeeds(g trajectory.Group) error {
 func checkBudgets(g trajectory.Group, maxTokens int) error {
 	return eachStep(g, func(_, _ int, s *trajectory.Step) error {
 		switch {
-		case s.MaxTokens > maxTokens:
+		case s.MaxTokens > maxTokens && !s.ByAnswerer:
 			return fmt.Errorf("its budget of %d tokens is above the run's %d", s.MaxTokens, maxTokens)
 		case len(s.CompletionIDs) > s.MaxTokens:
 			return fmt.Errorf("it has %d completion ids for a budget of %d", len(s.CompletionIDs), s.MaxTokens)

@@ -20,7 +20,12 @@ import (
 
 // Shortcut is a flag that stands for one setting. The environment variable
 // MEMROLL_ plus its name in capitals does the same.
-type Shortcut struct{ Flag, Key, Usage string }
+type Shortcut struct {
+	Flag, Key, Usage string
+	// Needs is a key=value without which the setting has no effect. The flag sets
+	// that too. The variable does not, as it may be meant for another command.
+	Needs string
+}
 
 // Common are the shortcuts of every command that calls models.
 var Common = []Shortcut{
@@ -43,8 +48,15 @@ func CommonExcept(flags ...string) []Shortcut {
 	return slices.DeleteFunc(slices.Clone(Common), func(s Shortcut) bool { return slices.Contains(flags, s.Flag) })
 }
 
+// Answerer is the shortcut of the commands that sample groups.
+var Answerer = Shortcut{
+	Flag: "answerer", Key: "systems.answerer.url", Needs: "reward.phase=read",
+	Usage: "the `URL` of a fixed second model that writes the answering steps; sets reward.phase=read",
+}
+
 // Sampling are the further shortcuts of the commands that fill a run folder.
 var Sampling = []Shortcut{
+	Answerer,
 	{Flag: "fleet", Key: "fleet.address", Usage: "hand groups to workers: `HOST:PORT` embeds a NATS server, nats://… uses a cluster"},
 	{Flag: "metrics", Key: "rollout.metrics", Usage: "serve Prometheus metrics and pprof on `HOST:PORT`"},
 }
@@ -58,7 +70,7 @@ func Choices(key string) string {
 // ShortcutFlag is a [Shortcut] among a command's flags.
 type ShortcutFlag struct {
 	cli.StringSliceFlag
-	Key string
+	Key, Needs string
 }
 
 func shortcutsOf(cmd *cli.Command) (shortcuts []*ShortcutFlag) {
@@ -98,6 +110,23 @@ func (f *ShortcutFlag) apply(c *config.Config, values []string) error {
 	return s.Set(values[len(values)-1])
 }
 
+// needs returns the further setting that a flag on the command line sets, if any.
+func (f *ShortcutFlag) needs(cmd *cli.Command) (key, value string, ok bool) {
+	key, value, ok = strings.Cut(f.Needs, "=")
+	return key, value, ok && strings.Join(cmd.StringSlice(f.Name), "") != ""
+}
+
+func (f *ShortcutFlag) applyNeeds(cmd *cli.Command, c *config.Config) error {
+	key, value, ok := f.needs(cmd)
+	if !ok {
+		return nil
+	}
+	if has := c.Values(key)[key]; has != value && slices.Contains(setKeys(cmd), key) {
+		return fault.Inputf("--%s needs %s, and --set makes that %s; leave one of them out", f.Name, f.Needs, has)
+	}
+	return c.Set(key, value)
+}
+
 // SettingsFlags returns --config, --set, the shortcuts' flags, and then a command's own.
 func SettingsFlags(shortcuts []Shortcut, own ...cli.Flag) []cli.Flag {
 	flags := []cli.Flag{
@@ -108,7 +137,7 @@ func SettingsFlags(shortcuts []Shortcut, own ...cli.Flag) []cli.Flag {
 		&cli.StringSliceFlag{Name: "set", Usage: "change one setting, `key=value`; repeatable"},
 	}
 	for _, s := range shortcuts {
-		flags = append(flags, &ShortcutFlag{cli.StringSliceFlag{Name: s.Flag, Usage: s.Usage}, s.Key})
+		flags = append(flags, &ShortcutFlag{cli.StringSliceFlag{Name: s.Flag, Usage: s.Usage}, s.Key, s.Needs})
 	}
 	return append(flags, own...)
 }
@@ -148,6 +177,9 @@ func Settings(cmd *cli.Command) (config.Config, error) {
 		if err := s.apply(&c, cmd.StringSlice(s.Name)); err != nil {
 			return c, fault.Inputf("--%s: %w", s.Name, err)
 		}
+		if err := s.applyNeeds(cmd, &c); err != nil {
+			return c, err
+		}
 	}
 	keepOlder(&c, cmd.String("out"), Given(cmd), cmd.Root().ErrWriter)
 	return c, c.Check()
@@ -180,13 +212,21 @@ func OnlySets(cmd *cli.Command, keys ...string) (config.Config, error) {
 	return c, c.Check()
 }
 
-// Given returns the keys that were set by name, and not by --config.
-func Given(cmd *cli.Command) (keys []string) {
+func setKeys(cmd *cli.Command) (keys []string) {
 	for _, assignment := range cmd.StringSlice("set") {
 		key, _, _ := strings.Cut(assignment, "=")
 		keys = append(keys, strings.TrimSpace(key))
 	}
+	return keys
+}
+
+// Given returns the keys that were set by name, and not by --config.
+func Given(cmd *cli.Command) []string {
+	keys := setKeys(cmd)
 	for _, s := range shortcutsOf(cmd) {
+		if key, _, ok := s.needs(cmd); ok {
+			keys = append(keys, key)
+		}
 		if isGiven(cmd, s.Name) {
 			keys = append(keys, s.Key)
 		}

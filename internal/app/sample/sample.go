@@ -36,11 +36,17 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 		return Summary{}, err
 	}
 	defer hooks.Close()
+	if err := hooks.CheckResume(dir); err != nil {
+		return Summary{}, err
+	}
 	tasks, err := wire.OpenTasks(&c, c.Tasks)
 	if err != nil {
 		return Summary{}, err
 	}
 	defer tasks.Close()
+	if err := c.Reward.Phase.Check(tasks.Environments()...); err != nil {
+		return Summary{}, err
+	}
 	if len(c.Train.Stages) > 0 {
 		log.Info("train.stages acts only in training, so this samples the run's own tasks, which are the last stage")
 	}

@@ -49,6 +49,9 @@ func (s *service) postGroup(r *http.Request) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
+	if err := s.config.Reward.Phase.Check(t.Env); err != nil {
+		return reply{}, badRequest("%v", err)
+	}
 	m := s.sampler.metadata
 	m.Model = cmp.Or(body.Model, m.Model)
 	pin, err := s.sampler.pin(r.Context(), m.Model, body.PolicyVersion)

@@ -59,10 +59,11 @@ func open(ctx context.Context, c config.Config, log *slog.Logger) (s *service, e
 	var embedder embed.Model
 	var tools wire.Tools
 	var j judge.Model
+	var answerer wire.Answerer
 	want := wire.Want{AnyWeights: true, Embedder: &embedder, Tools: &tools, Judge: &j}
 	switch {
 	case len(c.Policy.URLs) > 0:
-		want.Policy = &policy
+		want.Policy, want.Answerer = &policy, &answerer
 	case c.Policy.Tokenizer != "":
 		policy.Prompts, err = wire.ReadPrompts(ctx, &c, c.Policy.Tokenizer)
 	default:
@@ -95,7 +96,8 @@ func open(ctx context.Context, c config.Config, log *slog.Logger) (s *service, e
 	}
 	o := policy.EngineOptions(embedder.Embedder, tools.Web)
 	o.Scorer, s.budget = s.scorer, o.Budget()
-	s.sampler = &sampler{base: policy.Model, pool: policy.Pool, engine: rollout.New(o), metadata: policy.Metadata(), served: map[versionKey]replicas.Weights{}}
+	o.Answerer = answerer.After(policy.Prompts)
+	s.sampler = &sampler{base: policy.Model, pool: policy.Pool, engine: rollout.New(o), metadata: policy.Metadata(answerer), served: map[versionKey]replicas.Weights{}}
 	log.Info(fmt.Sprintf("serving environments, and groups of %d from %s", c.Rollout.GroupSize, policy.Model.ID))
 	return s, nil
 }

@@ -301,7 +301,7 @@ components:
         rewards: {type: array, items: {type: number}, description: By member.}
         scores: {type: array, items: {type: number}, description: "By member: the built-in reward, without terms or a function."}
         terms: {type: array, items: {$ref: "#/components/schemas/Terms"}, description: By member.}
-        advantages: {type: array, items: {type: number}, description: "By member. Train on the rows', which metadata.credit may make differ."}
+        advantages: {type: array, items: {type: number}, description: "By member. Train on the rows', which metadata.credit and metadata.phase may make differ."}
         rows: {type: array, items: {$ref: "#/components/schemas/Row"}, description: "One for each step, by member and then by step."}
     Metadata:
       type: object
@@ -315,6 +315,8 @@ components:
         reward: {type: string, enum: [em, f1, contains, judge]}
         terms: {type: string, description: "The setting reward.terms, unless it is empty."}
         credit: {type: string, description: "The setting reward.credit, unless it is outcome."}
+        phase: {type: string, enum: [read, answer], description: "The setting reward.phase, unless it is all. Train only on the rows of this phase."}
+        answerer: {type: string, description: "The fixed model that wrote the answering rows, if one did. They have no completion ids."}
         function: {type: string, description: "The digest of reward.function's code, or url for reward.url. Absent with neither."}
         environment: {type: string, description: "The digest of env.module's code, if that is set."}
         sampling:
@@ -361,7 +363,7 @@ components:
         max_tokens: {type: integer}
         store_size: {type: integer}
         overflowed: {type: boolean, description: The member's own memory filled the context after its last step.}
-        details: {type: string, nullable: true, description: "Only with terms, credit, function or environment in the metadata: JSON, on a member's first row, with its score and terms."}
+        details: {type: string, nullable: true, description: "Only with terms, credit, phase, function or environment in the metadata: JSON, on a member's first row, with its score and terms."}
     StepRequest:
       type: object
       description: Has exactly one of completion and completion_ids.

@@ -57,6 +57,11 @@ func openInputs(c *config.Config) (_ *inputs, err error) {
 		}
 	}
 	in.stages = append(in.stages, stage{Stage: runfolder.Stage{Tasks: in.tasks.Fingerprint()}, files: c.Tasks.Files, tasks: in.tasks})
+	for i, s := range in.stages {
+		if err := c.Reward.Phase.Check(s.tasks.Environments()...); err != nil {
+			return nil, in.within(i, err)
+		}
+	}
 	return in, in.checkOverlap()
 }
 

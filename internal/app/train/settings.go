@@ -28,6 +28,11 @@ func checkSettings(c *config.Config) error {
 			return err
 		}
 	}
+	if wire.HasAnswerer(c) && c.Trainer.LoRARank == 0 {
+		if err := wire.Apart(c, "answerer", c.Systems.Answerer.URL); err != nil {
+			return err
+		}
+	}
 	c.Trainer.Offload = c.Trainer.Offload || c.Train.Placement == config.Colocated
 	if len(c.Policy.URLs) == 0 && c.Trainer.Model == "" {
 		if c.Policy.Model == "" {

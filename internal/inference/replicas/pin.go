@@ -23,6 +23,11 @@ func WithPin(ctx context.Context, pin Pin) context.Context {
 	return context.WithValue(ctx, pinKey{}, &pin)
 }
 
+// WithoutPin is for a call to another model, under a context that may pin the policy's weights.
+func WithoutPin(ctx context.Context) context.Context {
+	return context.WithValue(ctx, pinKey{}, (*Pin)(nil))
+}
+
 // serves reports whether r can take the requests of a pin, which may be nil.
 func (r *replica) serves(pin *Pin) bool { return r.up && (pin == nil || r.holds(pin.Weights)) }
 

@@ -37,7 +37,7 @@ type Settings struct {
 
 	Calls    ask.Settings               `yaml:"calls" fixed:"eval memory" help:"How memforest and fluxmem extract, summarise, rank and verify."`
 	Reranker retrieval.RerankerSettings `yaml:"reranker" fixed:"no"`
-	Answerer Answerer                   `yaml:"answerer" help:"A fixed second model that answers from each system's units."`
+	Answerer Answerer                   `yaml:"answerer" help:"A fixed second model that answers from each system's units, or under reward.phase=read writes a group's answering steps."`
 }
 
 // Answerer is a second model that answers from each system's units. Its

@@ -17,7 +17,7 @@ def read_batch(source: Path | bytes, columns: Sequence[str] | None = None) -> pa
     with pa.OSFile(str(source)) if isinstance(source, Path) else pa.BufferReader(source) as file:
         try:
             schema = pa.ipc.open_file(file).schema
-            check_format((schema.metadata or {}).get(b"memroll.format", b"").decode(), where)
+            check_format((schema.metadata or {}).get(b"memroll.format", b"").decode(), where, newest=2)
             known = list(dict.fromkeys([*schema.names, *_OPTIONAL]))
             columns = known if columns is None else columns
             for name in columns:

@@ -65,6 +65,11 @@ class Group:
     def rows(self) -> list[Row]:
         return msgspec.convert(self.table.to_pylist(), list[Row])
 
+    @property
+    def rows_with_loss(self) -> list[Row]:
+        """The rows to train on: all of them, or those of the phase that `reward.phase` names."""
+        return [row for row in self.rows if self.metadata.phase in ("all", row.phase)]
+
     @cached_property
     def trajectories(self) -> list[Trajectory]:
         return trajectories_of(self.table)

@@ -83,6 +83,8 @@ class Metadata(Struct, frozen=True):
     credit: str = "outcome"
     function: str = ""
     environment: str = ""
+    phase: str = "all"
+    answerer: str = ""
 
 
 class Message(Struct, frozen=True):

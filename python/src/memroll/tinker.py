@@ -2,7 +2,7 @@
 
 Tinker samples, so the service needs only the model's tokenizer. An episode's reward comes once, with its
 last step. The cookbook takes the group's baseline over episodes, and makes each step a `Datum` of its own.
-So `reward.advantage` and `reward.credit` do not apply.
+So `reward.advantage`, `reward.credit`, `reward.phase` and an answerer do not apply.
 """
 
 import asyncio

@@ -7,9 +7,10 @@ verl samples, so the service needs only the model's tokenizer. Every node needs 
 `MEMROLL_SERVE_TOKEN`. `+memroll.ca_file` names the certificates to trust for HTTPS.
 
 An episode gives one output for each step. verl's V1 trainer with GRPO takes the baseline over episodes, and
-gives each step its episode's advantage, so `reward.advantage` and `reward.credit` do not apply. Settings
-under which verl would treat a step as an episode are refused. `ppo_mini_batch_size` times `rollout.n`
-counts steps, so a batch makes more updates than it does with single turns.
+gives each step its episode's advantage, so `reward.advantage`, `reward.credit`, `reward.phase` and an
+answerer do not apply. Settings under which verl would treat a step as an episode are refused.
+`ppo_mini_batch_size` times `rollout.n` counts steps, so a batch makes more updates than it does with single
+turns.
 """
 
 import json

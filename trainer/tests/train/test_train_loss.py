@@ -263,3 +263,26 @@ def test_each_step_is_trained_with_its_own_advantage(model, tmp_path):
     lengths = [len(step["completion_ids"]) for step in steps]
     expected = -np.average([step["advantage"] for step in steps], weights=lengths)
     assert trained(model, path)[1][0]["loss"] == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("phase", ["read", "answer"])
+def test_one_phase_trains_as_if_the_other_were_not_there(model, tmp_path, phase):
+    steps = [
+        {**step, "phase": ["read", "answer"][n % 2], "advantage": n / 8 - 1}
+        for n, step in enumerate(make_steps(shared=70, version=3))
+    ]
+    steps = [step if step["phase"] == phase else {**step, "policy_version": 0} for step in steps]
+    own = [step for step in steps if step["phase"] == phase]
+    both = write_batch(tmp_path, 1, steps, format=2, phase=phase)
+    terms = {"kl_coef": 0.1, "entropy_coef": 0.05, "updates_per_batch": 2, "learning_rate": 0.02}
+    got = trained(model, both, **terms)
+    assert_same_updates(got, trained(model, write_batch(tmp_path, 2, own), share_prefixes=False, **terms))
+    assert got[1][0]["tokens"] == sum(len(step["completion_ids"]) for step in own)
+    assert got[1][0]["tokens_computed"] < sum(len(step["prompt_ids"]) for step in own)
+    assert batch.read(both, got[0].source.limits()).staleness(3) == [0, 0, 0]
+
+
+def test_a_batch_with_no_row_of_its_phase_has_no_signal(model, tmp_path):
+    steps = [{**step, "phase": "read"} for step in make_steps()]
+    path = write_batch(tmp_path, 1, steps, format=2, phase="answer")
+    assert trained(model, path)[1][0]["skipped"] == "no signal"

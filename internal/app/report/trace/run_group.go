@@ -197,13 +197,7 @@ func (b *groupBuilder) steps(m trajectory.Trajectory) (steps []Step) {
 			s.Verdict = "left unanswered"
 		}
 		s.setCompletion(stored.Completion)
-		s.Facts += fmt.Sprintf("version %d · %d tokens in", stored.PolicyVersion, len(stored.PromptIDs))
-		if n := len(stored.CompletionIDs); n > 0 {
-			s.Facts += fmt.Sprintf(", %d out", n)
-		}
-		if m.StepAdvantages != nil {
-			s.Facts += fmt.Sprintf(" · advantage %+.2f", m.StepAdvantage(i))
-		}
+		s.Facts += b.facts(m, i)
 		if stored.FinishReason == trajectory.FinishLength {
 			s.warn(fmt.Sprintf("The completion was cut off at %d tokens.", stored.MaxTokens))
 		}
@@ -219,6 +213,24 @@ func (b *groupBuilder) steps(m trajectory.Trajectory) (steps []Step) {
 		steps = append(steps, s)
 	}
 	return steps
+}
+
+// facts says who wrote a step, and how it is trained.
+func (b *groupBuilder) facts(m trajectory.Trajectory, i int) string {
+	stored, run := m.Steps[i], b.Metadata()
+	facts := fmt.Sprintf("version %d · %d tokens in", stored.PolicyVersion, len(stored.PromptIDs))
+	if n := len(stored.CompletionIDs); n > 0 {
+		facts += fmt.Sprintf(", %d out", n)
+	}
+	switch {
+	case stored.ByAnswerer:
+		return "written by the answerer " + run.Answerer + " · no loss"
+	case run.Phase != "" && run.Phase != string(stored.Phase):
+		return facts + " · no loss"
+	case m.StepAdvantages != nil:
+		return facts + fmt.Sprintf(" · advantage %+.2f", m.StepAdvantage(i))
+	}
+	return facts
 }
 
 // setStage sets what the step faced, and the verdict on its answer.

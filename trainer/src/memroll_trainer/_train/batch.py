@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from memroll_trainer import _disk
 from memroll_trainer._errors import InputError, one_line
 from memroll_trainer._train.rows import Limits, Row
 
+_FORMAT = 2  # in which only the rows of one phase carry loss
 _COLUMNS = {
     "group_id": pa.string(),
     "member": pa.int32(),
@@ -83,9 +85,9 @@ def read(path: Path, limits: Limits) -> Batch:
         with pa.OSFile(str(path)) as file:
             reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
             metadata = {k.decode(): v.decode() for k, v in (reader.schema.metadata or {}).items()}
-            _disk.check_format(metadata.get("memroll.format"), str(path))
+            _disk.check_format(metadata.get("memroll.format"), str(path), _FORMAT)
             sampling = _sampling(metadata, limits)
-            return _batch(reader.read_all(), limits, sampling)
+            return _batch(_with_loss(reader.read_all(), metadata), limits, sampling)
     except FileNotFoundError:
         raise InputError(f"{path} is missing and later weights depend on it; restore it") from None
     except _Unfit as error:
@@ -131,6 +133,19 @@ def _sampling(metadata: dict[str, str], limits: Limits) -> dict[str, Any]:
     if filters == ["top_p"] and len(reasons) == 1 and 0 < number("top_p") < 1:
         return {**fields, "logprob_temperature": temperature, "logprob_slack": -math.log(number("top_p"))}
     return fields
+
+
+def _with_loss(table: pa.Table, metadata: dict[str, str]) -> pa.Table:
+    """Leaves out the rows of a phase that is not trained.
+
+    They then count nowhere: not in the loss or its normaliser, the logprob gap or the staleness.
+    """
+    phase = metadata.get("memroll.phase")
+    if phase is None and int(metadata["memroll.format"]) == 1:
+        return table
+    if phase not in ("read", "answer") or "phase" not in table.column_names or table["phase"].null_count:
+        raise _Unfit("it does not say which of its rows carry loss; run `grpo verify`")
+    return table.filter(pc.field("phase") == phase)
 
 
 def _batch(table: pa.Table, limits: Limits, sampling: dict[str, Any]) -> Batch:

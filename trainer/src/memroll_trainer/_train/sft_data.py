@@ -21,7 +21,11 @@ def read(paths: Sequence[Path], source: Source) -> tuple[list[Row], list[Any]]:
     """Returns the examples, and the records of the tasks that the model will then have learnt from."""
     reader, rows = _Reader(source), []
     for path in paths:
-        found = [reader.row(fields, where) for where, fields in _records.records(path)]
+        found = [
+            reader.row(fields, where)
+            for where, fields in _records.records(path)
+            if not (isinstance(fields, dict) and fields.get("by_answerer"))  # the policy did not write it
+        ]
         if not found:
             raise InputError(f"{path} has no examples; let `grpo export` keep more trajectories")
         rows += found
