@@ -296,6 +296,7 @@ func TestAStageIsRefusedBeforeAnythingIsSampled(t *testing.T) {
 		"stage 1 has no end":                  {"train.stages=files=" + other},
 		"stage 2 has until_batch 3":           {"train.stages=until_batch=3;until_batch=3"},
 		"but no held-out tasks":               {"train.stages=until_reward=0"},
+		"stage 1: it has until_reward 60,":    {"train.stages=until_reward=60", "eval.files=" + held},
 		"eval.every is 0":                     {"train.stages=until_reward=0.5", "eval.files=" + held, "eval.every=0"},
 		"stage 1: cannot read missing.jsonl":  {"train.stages=files=missing.jsonl,until_batch=1"},
 		"stage 1: its files hold whole tasks": {"train.stages=documents=2,until_batch=1"},
@@ -308,6 +309,10 @@ func TestAStageIsRefusedBeforeAnythingIsSampled(t *testing.T) {
 		if _, err := train.DryRun(t.Context(), w.Config); !strings.Contains(fmt.Sprint(err), want) || w.exists(".") {
 			t.Errorf("a dry run gives %v, want %q and no folder", err, want)
 		}
+	}
+	w := newWorld(t, simvllm.Options{}, "train.stages=until_reward=1.1", "eval.files="+held, "reward.terms=tokens=-1")
+	if _, err := train.DryRun(t.Context(), w.Config); err != nil {
+		t.Errorf("a level above 1, with a term that adds to the score: %v", err)
 	}
 }
 

@@ -103,6 +103,9 @@ func (in *inputs) addStage(asked config.Stage) (err error) {
 		err = errors.New("it has conversation_questions, but no file of a conversation benchmark")
 	case asked.UntilReward != nil:
 		s.heldOut, err = in.openHeldOut(settings, asked.EvalFiles)
+		if err == nil {
+			err = checkLevel(in.config.Reward, *asked.UntilReward, s.heldOut)
+		}
 	}
 	if err != nil {
 		return fault.Input(err)

@@ -6,11 +6,24 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/memroll/memroll/internal/data/tasklist"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/wire"
+	"github.com/memroll/memroll/reward"
+	"github.com/memroll/memroll/task"
 )
+
+// checkLevel refuses a level that no policy could reach, such as a percentage.
+func checkLevel(r reward.Settings, level float64, heldOut *tasklist.List) error {
+	onlyScores := r.Terms == "" && r.Function == "" && r.URL == "" && lo.EveryBy(heldOut.Environments(), task.BuiltIn)
+	if onlyScores && level > 1 {
+		return fmt.Errorf("it has until_reward %v, but its rewards lie from 0 to 1; write 60%% as 0.6", level)
+	}
+	return nil
+}
 
 // openLevels gives each stage that has a level its validator. It then decides what
 // the recorded evaluations decide, as a kill may have come between the two.
