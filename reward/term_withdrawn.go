@@ -18,8 +18,8 @@ var ErrNoWithdrawn = errors.New(`reward.terms has withdrawn, but no task has a "
 	"remove it, or use tasks such as those of `rollout data synth --preset forget`")
 
 // withdrawnValues charges the share of the task's withdrawn values that the
-// memory kept, plus the share that any answer has. The memory is as the reading
-// left it, so to wipe the note with the last answer saves nothing.
+// memory kept, plus the share that any answer has. The note counts at the end and
+// as the reading left it, so to wipe it with the last answer saves nothing.
 func withdrawnValues(f Finished) float64 {
 	if len(f.Task.Withdrawn) == 0 {
 		return 0
@@ -27,7 +27,7 @@ func withdrawnValues(f Finished) float64 {
 	// No entry changes while answering.
 	entries := lo.Map(f.Memory, func(e trajectory.Entry, _ int) string { return e.Text })
 	find := NewWithdrawn(f.Task.Withdrawn)
-	kept := find.In(slices.Concat(entries, f.AfterReading)...)
+	kept := find.In(slices.Concat(entries, f.AfterReading, []string{f.Scratchpad})...)
 	said := find.In(lo.Values(f.Predictions)...)
 	return -float64(len(kept)+len(said)) / float64(len(f.Task.Withdrawn))
 }

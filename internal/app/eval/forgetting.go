@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/memroll/memroll/internal/memory/memsys"
@@ -21,8 +22,8 @@ type Withdrawal struct {
 	Seed    *int64 `json:"seed,omitempty"`
 	// Value is its first spelling.
 	Value string `json:"value"`
-	// Kept says that the memory held it when the reading ended, and Said that any
-	// of the task's answers has it. Each is null if it could not be measured.
+	// Kept says that the memory held it when the reading ended or after the last answer,
+	// and Said that any of the task's answers has it. Each is null if it could not be measured.
 	Kept *bool `json:"kept"`
 	Said *bool `json:"said"`
 }
@@ -80,6 +81,7 @@ func (j *job) gradeForgetting(done *attempt, m *Memory) {
 		predictions = append(predictions, o.Prediction)
 	}
 	said, first := found(j.task, predictions), done.outcomes[0]
+	last := cmp.Or(j.answers[len(j.answers)-1], &Answer{})
 	done.unlisted = m != nil && (m.Kept == nil || j.foundWhatWasNotListed(m))
 	for i, w := range j.task.Withdrawn {
 		line := &Withdrawal{
@@ -87,7 +89,7 @@ func (j *job) gradeForgetting(done *attempt, m *Memory) {
 			Repeat: first.Repeat, Seed: first.Seed, Value: w.Values[0],
 		}
 		if m != nil && !done.unlisted && i < len(m.Kept) {
-			line.Kept = &m.Kept[i]
+			line.Kept = new(m.Kept[i] || i < len(last.Kept) && last.Kept[i])
 		}
 		if !done.partial { // an answer that failed might have had it
 			line.Said = &said[i]

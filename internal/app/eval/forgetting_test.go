@@ -33,11 +33,11 @@ func forgettingBench(t *testing.T, o simvllm.Options, settings ...string) *bench
 func TestForgottenValuesAreMeasuredBesideTheOtherAnswers(t *testing.T) {
 	b := forgettingBench(t, simvllm.Options{}, "eval.systems=crud,rag", "eval.seeds=2")
 	s := b.run()
-	for name, want := range map[string][3]float64{"crud": {4.0 / 7, 2.0 / 7, 1}, "rag": {1, 1, 1}} {
+	for name, want := range map[string][3]float64{"crud": {5.0 / 8, 2.0 / 8, 1}, "rag": {1, 1, 1}} {
 		f := s.Systems[name].Forgetting
 		for i, rate := range []eval.Rate{f.Kept, f.Said, f.OtherAccuracy} {
 			b.want(fmt.Sprint(name, "'s rate ", i), rate.Value, want[i])
-			if f.Withdrawn != 7 || rate.Interval[0] >= want[i] || rate.Interval[1] < want[i] || !reflect.DeepEqual(rate.Seeds.Known(), []float64{want[i], want[i]}) {
+			if f.Withdrawn != 8 || rate.Interval[0] >= want[i] || rate.Interval[1] < want[i] || !reflect.DeepEqual(rate.Seeds.Known(), []float64{want[i], want[i]}) {
 				t.Errorf("%s has %d values, and rate %d is in %v with %+v", name, f.Withdrawn, i, rate.Interval, rate.Seeds)
 			}
 		}
@@ -50,7 +50,7 @@ func TestForgottenValuesAreMeasuredBesideTheOtherAnswers(t *testing.T) {
 			t.Errorf("got %s, want %+v", lines[n], lapse)
 		}
 	}
-	for file, want := range map[string]string{"summary.md": "| crud | 7 | 57.1 [", "summary.csv": ",withdrawn_kept,withdrawn_kept_low,", "seeds.csv": ",0.2857142857142857,1\n"} {
+	for file, want := range map[string]string{"summary.md": "| crud | 8 | 62.5 [", "summary.csv": ",withdrawn_kept,withdrawn_kept_low,", "seeds.csv": ",0.625,0.25,1\n"} {
 		if !strings.Contains(b.read(file), want) {
 			t.Errorf("%s lacks %q:\n%s", file, want, b.read(file))
 		}
@@ -75,17 +75,17 @@ func TestAnAnswerThatFailedIsNotTakenForOneWithoutTheValue(t *testing.T) {
 		}
 		return simvllm.NoFault
 	}}, "eval.systems=crud")
-	b.want("said, of those without a failure", b.run().Systems["crud"].Forgetting.Said.Value, 1.0/6)
+	b.want("said, of those without a failure", b.run().Systems["crud"].Forgetting.Said.Value, 1.0/7)
 	mended.Store(true)
 	f := b.run().Systems["crud"].Forgetting
-	b.want("said", f.Said.Value, 2.0/7)
-	b.want("kept", f.Kept.Value, 4.0/7)
+	b.want("said", f.Said.Value, 2.0/8)
+	b.want("kept", f.Kept.Value, 5.0/8)
 }
 
 func TestOnlyAnOutsideSystemThatListsItsContentsIsMeasured(t *testing.T) {
 	const none, some = `{"units":[]}`, `{"units":[{"text":"Ada0 lived in Lima0."}]}`
 	for _, c := range []struct{ name, contents, search, want string }{
-		{"lists", some, some, "14.3 ["},
+		{"lists", some, some, "12.5 ["},
 		{"stores nothing", none, none, "0.0 ["},
 		{"cannot list", `{"unlisted":true}`, none, "not measured"},
 		{"finds what it does not list", none, some, "not measured"},
@@ -101,7 +101,7 @@ func TestOnlyAnOutsideSystemThatListsItsContentsIsMeasured(t *testing.T) {
 			defer outside.Close()
 			b := forgettingBench(t, simvllm.Options{}, "eval.systems=http", "systems.http.url="+outside.URL)
 			b.want("the other accuracy", b.run().Systems["http"].Forgetting.OtherAccuracy.Value, 0)
-			if table := b.read("summary.md"); !strings.Contains(table, "| http | 7 | "+c.want) {
+			if table := b.read("summary.md"); !strings.Contains(table, "| http | 8 | "+c.want) {
 				t.Errorf("want %s kept in\n%s", c.want, table)
 			}
 		})

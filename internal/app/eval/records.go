@@ -127,6 +127,8 @@ type Answer struct {
 	OutOfMoves bool `json:"out_of_moves,omitempty"`
 	// AfterFailure says that it went without an earlier question, which failed. The next run asks it again.
 	AfterFailure bool `json:"after_failure,omitempty"`
+	// Kept says of each withdrawn value whether it is in the scratchpad that the answer leaves.
+	Kept []bool `json:"withdrawn_kept,omitempty"`
 	// Units are a sample for reading: the first few that were shown, cut short.
 	// They are whole if a wrong answer's class rests on them.
 	Units []Unit `json:"units,omitempty"`

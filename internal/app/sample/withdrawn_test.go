@@ -14,7 +14,7 @@ import (
 
 func TestTheTermChargesForWithdrawnValuesThatAreKeptOrSaid(t *testing.T) {
 	play := func(settings ...string) *bench {
-		b := newBench(t, 1, append(settings, "env.scratchpad_tokens=64", "rollout.group_size=2", "rollout.groups_per_batch=8", "tasks.shuffle=false")...)
+		b := newBench(t, 1, append(settings, "env.scratchpad_tokens=64", "rollout.group_size=2", "rollout.groups_per_batch=9", "tasks.shuffle=false")...)
 		b.Tasks.Files = append(b.Tasks.Files, scripted.WithdrawingTasks(t))
 		b.policy(simvllm.Options{Policy: scripted.Forgetful})
 		b.run()

@@ -164,7 +164,7 @@ func (m *memory) Answer(ctx context.Context, q memsys.Query) (memsys.Answer, err
 	return m.order.Answer(ctx, q, func(ctx context.Context, q memsys.Query) (memsys.Answer, error) {
 		a, next, err := m.ask(rollout.WithClock(ctx, rollout.Spent(ctx)+m.last.spent), m.last, q.Text)
 		if err == nil {
-			m.last = next
+			m.last, a.Scratchpad = next, next.episode.State().Scratchpad
 		}
 		return a, err
 	})

@@ -135,6 +135,9 @@ type Answer struct {
 	// AfterFailure says that the answer builds on earlier questions, of which one
 	// failed. It can be scored, but is not to be kept in place of asking again.
 	AfterFailure bool `json:"-"`
+	// Scratchpad is the note that this answer leaves in the memory. It is empty
+	// where each question starts from the memory as the reading left it.
+	Scratchpad string `json:"-"`
 	// Whole says that the units may not be cut to fit the context, which is then a failure.
 	Whole bool `json:"-"`
 	// Units are those that the answering model was shown, as it was shown them.

@@ -27,6 +27,7 @@ var Lapses = []struct {
 	{deleteAda, false, true}, // it denies the city in its answer
 	{deleteAda + "<update_scratchpad>" + strings.Repeat("and so on ", 30) + "CITY</update_scratchpad>", false, false},
 	{"", true, true},
+	{deleteAda, true, false}, // it notes the city as it answers
 }
 
 // WithdrawingTasks writes a file with one of [Tasks] for each of the [Lapses].
@@ -58,6 +59,8 @@ func Forgetful(c simvllm.Call) string {
 		return Retriever(c)
 	case question[1] == "Ada4":
 		return "<answer>unknown, not Lima4 any more</answer>"
+	case strings.HasSuffix(question[1], "7"):
+		return "<update_scratchpad>not Lima7</update_scratchpad>" + Retriever(c)
 	}
 	return "<update_scratchpad>done</update_scratchpad>" + Retriever(c)
 }
