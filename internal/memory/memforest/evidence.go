@@ -87,9 +87,9 @@ func (f *Forest) Contents() []Evidence {
 	return all
 }
 
-// summaries returns those of the cells and of the trees' inner nodes, as a search reads them.
-func (f *Forest) summaries() []string {
-	all := lo.Map(inOrder(f.cells), func(c *cell, _ int) string { return c.Summary })
+// aids returns the cells' turns, and the summaries of the cells and of the trees' inner nodes.
+func (f *Forest) aids() []string {
+	all := lo.FlatMap(inOrder(f.cells), func(c *cell, _ int) []string { return []string{c.text(), c.Summary} })
 	for _, s := range inOrder(f.scopes) {
 		for _, n := range s.Inner() {
 			all = append(all, s.heading(n))

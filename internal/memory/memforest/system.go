@@ -136,7 +136,7 @@ func (m *memory) Contents(context.Context) (c memsys.Contents, _ error) {
 	for _, e := range m.forest.Contents() {
 		c.Units = append(c.Units, memsys.Unit{Text: e.Text, Sources: sourcesOf(e.Turns...)})
 	}
-	c.Aids = m.forest.summaries()
+	c.Aids = m.forest.aids()
 	return c, nil
 }
 

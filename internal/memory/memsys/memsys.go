@@ -202,8 +202,8 @@ type Contents struct {
 	Units []Unit
 	// Tokens is their length, in the policy's tokens.
 	Tokens int
-	// Aids are the other texts that it keeps in order to find units, such as
-	// summaries and a standing query. They do not count in its size.
+	// Aids are the other texts that it stores in order to find or remake units, such as
+	// summaries, raw turns and a standing query. They do not count in its size.
 	Aids []string
 	// Unlisted says that the system cannot tell all that it holds.
 	Unlisted bool
@@ -211,7 +211,7 @@ type Contents struct {
 	Trace *Trace
 }
 
-// Texts returns all that the memory holds for answering: its units and its aids.
+// Texts returns all that the memory stores: its units and its aids.
 func (c Contents) Texts() []string {
 	texts := slices.Clone(c.Aids)
 	for _, u := range c.Units {

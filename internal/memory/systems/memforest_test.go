@@ -190,7 +190,7 @@ func TestMemForestMayGiveAdviceAsItsBaselinesMay(t *testing.T) {
 	}
 }
 
-func TestMemForestListsItsSummariesAlsoFromASavedFile(t *testing.T) {
+func TestMemForestListsItsSummariesAndTurnsAlsoFromASavedFile(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, simvllm.Options{Policy: func(c simvllm.Call) string {
 		if strings.Contains(c.Prompt, "\n# Subject\n") {
@@ -199,6 +199,7 @@ func TestMemForestListsItsSummariesAlsoFromASavedFile(t *testing.T) {
 		return foresttest.Reply(c.Prompt)
 	}})
 	documents, questions := memsys.Visible(movesTask(0, 1))
+	documents[0].Title = "Quokka" // which is in no fact
 	path := filepath.Join(t.TempDir(), "forest.db")
 	var held [2]memsys.Contents
 	for i := range held {
@@ -207,8 +208,10 @@ func TestMemForestListsItsSummariesAlsoFromASavedFile(t *testing.T) {
 		held[i] = m.contents()
 		_ = m.Close()
 	}
-	if strings.Contains(fmt.Sprint(held[0].Units), "Zanzibar") || !strings.Contains(fmt.Sprint(held[0].Texts()), "Zanzibar") {
-		t.Errorf("the contents are %+v", held[0])
+	for _, word := range []string{"Zanzibar", "Quokka"} {
+		if strings.Contains(fmt.Sprint(held[0].Units), word) || !strings.Contains(fmt.Sprint(held[0].Texts()), word) {
+			t.Errorf("%s should be stored, and in no unit of %+v", word, held[0])
+		}
 	}
 	if !slices.Equal(held[0].Texts(), held[1].Texts()) {
 		t.Errorf("built, it has %q, and opened again %q", held[0].Texts(), held[1].Texts())
