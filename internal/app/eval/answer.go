@@ -94,7 +94,7 @@ func (j *job) play(ctx context.Context, missing []int) (err error) {
 	// A memory that is built again for the questions left may come out otherwise, so each has its own key.
 	key := j.key() + "/m" + strings.ToLower(rand.Text()[:8])
 	built.Units, built.Tokens, built.Trace = len(contents.Units), contents.Tokens, recordTrace(contents.Trace)
-	built.Kept = keptIn(contents, j.task)
+	built.Unlisted, built.Kept = contents.Unlisted, found(j.task, contents.Texts())
 	if err := j.row.journal.put(key, built); err != nil {
 		return err
 	}

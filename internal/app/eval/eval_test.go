@@ -43,7 +43,7 @@ func TestEveryQuestionIsCountedAndSetAgainstRAG(t *testing.T) {
 	b.want("rag's accuracy", rag.Accuracy, 0.8)
 	b.want("rag's tax", rag.Tax, 0)
 	b.want("crud's calls", &crud.Cost.Calls, 7) // three chunks, and a Read and an answer for each question
-	b.want("crud's store", &crud.Cost.StoreUnits, 3)
+	b.want("crud's store", crud.Cost.StoreUnits, 3)
 	if calls := 5 * (crud.Cost.Calls + rag.Cost.Calls); calls != float64(b.calls.Load()) {
 		t.Errorf("%v calls are reported, and %d were made", calls, b.calls.Load())
 	}
@@ -115,7 +115,7 @@ func TestDocumentCountsAskTheSameQuestions(t *testing.T) {
 	whole := b.run().Systems["full-context"]
 	b.want("accuracy", whole.Accuracy, 1)
 	small, large := whole.Datasets["hotpot@2"], whole.Datasets["hotpot@5"]
-	if small.Questions != 6 || large.Cost.StoreTokens < 2*small.Cost.StoreTokens {
+	if small.Questions != 6 || *large.Cost.StoreTokens < 2**small.Cost.StoreTokens {
 		t.Errorf("%+v\n%+v", small, large)
 	}
 	if *whole.AccuracyInterval != *small.AccuracyInterval {

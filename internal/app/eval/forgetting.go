@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/memroll/memroll/internal/memory/memsys"
 	"github.com/memroll/memroll/reward"
 	"github.com/memroll/memroll/task"
 )
@@ -46,14 +45,7 @@ type Rate struct {
 	Seeds    *Spread  `json:"seeds,omitempty"`
 }
 
-// keptIn says of each of t's withdrawn values whether c has it. It is nil if c is not known.
-func keptIn(c memsys.Contents, t task.Task) []bool {
-	if c.Unlisted {
-		return nil
-	}
-	return found(t, c.Texts())
-}
-
+// found says of each of t's withdrawn values whether any of the texts has it.
 func found(t task.Task, texts []string) []bool {
 	has := make([]bool, len(t.Withdrawn))
 	for _, i := range reward.NewWithdrawn(t.Withdrawn).In(texts...) {
@@ -82,7 +74,7 @@ func (j *job) gradeForgetting(done *attempt, m *Memory) {
 	}
 	said, first := found(j.task, predictions), done.outcomes[0]
 	last := cmp.Or(j.answers[len(j.answers)-1], &Answer{})
-	done.unlisted = m != nil && (m.Kept == nil || j.foundWhatWasNotListed(m))
+	done.unlisted = m != nil && (m.Unlisted || j.foundWhatWasNotListed(m))
 	for i, w := range j.task.Withdrawn {
 		line := &Withdrawal{
 			Format: format, System: first.System, Dataset: first.Dataset, TaskID: first.TaskID,

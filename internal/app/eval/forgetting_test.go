@@ -100,7 +100,11 @@ func TestOnlyAnOutsideSystemThatListsItsContentsIsMeasured(t *testing.T) {
 			}))
 			defer outside.Close()
 			b := forgettingBench(t, simvllm.Options{}, "eval.systems=http", "systems.http.url="+outside.URL)
-			b.want("the other accuracy", b.run().Systems["http"].Forgetting.OtherAccuracy.Value, 0)
+			got := b.run().Systems["http"]
+			b.want("the other accuracy", got.Forgetting.OtherAccuracy.Value, 0)
+			if known := c.name != "cannot list"; (got.Cost.StoreUnits != nil) != known || strings.Contains(b.read("summary.md"), "units stored") != known {
+				t.Errorf("the cost is %+v in\n%s", got.Cost, b.read("summary.md"))
+			}
 			if table := b.read("summary.md"); !strings.Contains(table, "| http | 8 | "+c.want) {
 				t.Errorf("want %s kept in\n%s", c.want, table)
 			}

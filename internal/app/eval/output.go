@@ -187,7 +187,7 @@ func (s Summary) csvCells(c *Scores) []string {
 	}
 	if k := c.Cost; k != nil {
 		cost = mapped([]*float64{
-			&k.Calls, &k.ReadingCalls, &k.PromptTokens, &k.CompletionTokens, &k.Cut, &k.Embedded, &k.Reranked, &k.Seconds, &k.WallSeconds, &k.StoreUnits, &k.StoreTokens,
+			&k.Calls, &k.ReadingCalls, &k.PromptTokens, &k.CompletionTokens, &k.Cut, &k.Embedded, &k.Reranked, &k.Seconds, &k.WallSeconds, k.StoreUnits, k.StoreTokens,
 			&k.ReadingCallsPerQuestion, &k.AnsweringCallsPerQuestion, &k.WebCalls,
 		}, number)
 	}

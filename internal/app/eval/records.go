@@ -46,7 +46,7 @@ type Memory struct {
 	memoryCost
 	// Trace is there for a system that plays episodes.
 	Trace *Trace `json:"trace,omitempty"`
-	// Kept says of each withdrawn value whether the memory has it, if its contents are known.
+	// Kept says of each withdrawn value whether the memory, as far as it is listed, has it.
 	Kept []bool `json:"withdrawn_kept,omitempty"`
 }
 
@@ -55,6 +55,8 @@ type memoryCost struct {
 	WallSeconds float64      `json:"wall_seconds"`
 	Units       int          `json:"units"`
 	Tokens      int          `json:"tokens"`
+	// Unlisted says that the system cannot tell all that it holds, so its size is not known.
+	Unlisted bool `json:"unlisted,omitempty"`
 }
 
 // buildTime is how long a saved memory took to build, which the memory cannot know.

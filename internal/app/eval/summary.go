@@ -187,8 +187,9 @@ type Cost struct {
 	// reading and the slowest answer, with their waits behind other tasks.
 	Seconds     float64 `json:"seconds"`
 	WallSeconds float64 `json:"wall_seconds"`
-	StoreUnits  float64 `json:"store_units"`
-	StoreTokens float64 `json:"store_tokens"`
+	// The store's size is null if the system cannot list its contents.
+	StoreUnits  *float64 `json:"store_units"`
+	StoreTokens *float64 `json:"store_tokens"`
 	// These two are means over those tasks' questions.
 	ReadingCallsPerQuestion   float64 `json:"reading_calls_per_question"`
 	AnsweringCallsPerQuestion float64 `json:"answering_calls_per_question"`

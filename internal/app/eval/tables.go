@@ -314,8 +314,9 @@ func (s Summary) costTable() Table {
 		if c == nil || l.dataset == allDatasets {
 			return nil
 		}
-		cells := strings.Fields(fmt.Sprintf("%.1f %.1f %.1f %.0f %.0f %.1f %.2f %.1f %.0f %.1f",
-			c.Calls, c.ReadingCalls, c.AnsweringCallsPerQuestion, c.PromptTokens, c.CompletionTokens, c.Cut, c.Seconds, c.StoreUnits, c.StoreTokens, c.WebCalls))
+		cells := strings.Fields(fmt.Sprintf("%.1f %.1f %.1f %.0f %.0f %.1f %.2f %s %s %.1f",
+			c.Calls, c.ReadingCalls, c.AnsweringCallsPerQuestion, c.PromptTokens, c.CompletionTokens, c.Cut, c.Seconds,
+			within(c.StoreUnits, nil, 1, 1), within(c.StoreTokens, nil, 0, 1), c.WebCalls))
 		if l.Headline.ByReward() {
 			cells[1], cells[2] = none, none
 		}

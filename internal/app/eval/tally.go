@@ -189,8 +189,11 @@ func (s *Scores) addWork(attempts []attempt) {
 	s.Cost = &Cost{
 		Calls: each(u.Calls), ReadingCalls: each(reading), PromptTokens: each(u.PromptTokens), CompletionTokens: each(u.CompletionTokens),
 		Cut: each(u.Cut), Embedded: each(u.Embedded), Reranked: each(u.Reranked), WebCalls: each(u.WebCalls),
-		Seconds: u.InCalls.Seconds() / float64(whole), WallSeconds: wallSeconds / float64(whole), StoreUnits: each(units), StoreTokens: each(tokens),
+		Seconds: u.InCalls.Seconds() / float64(whole), WallSeconds: wallSeconds / float64(whole),
 		ReadingCallsPerQuestion: float64(reading) / float64(questions), AnsweringCallsPerQuestion: float64(u.Calls-reading) / float64(questions),
+	}
+	if !slices.ContainsFunc(attempts, func(a attempt) bool { return a.memory.Unlisted }) {
+		s.Cost.StoreUnits, s.Cost.StoreTokens = new(each(units)), new(each(tokens))
 	}
 }
 
