@@ -118,7 +118,9 @@ func (j *job) play(ctx context.Context, missing []int) (err error) {
 		a := &Answer{
 			Memory: key, Text: got.Text, Reward: got.Reward, Overflowed: got.Overflowed, OutOfMoves: got.OutOfMoves, AfterFailure: got.AfterFailure,
 			Usage: got.Usage, WallSeconds: time.Since(began).Seconds(), Units: recordUnits(got.Units, wholeUnits), Steps: mapped(got.Steps, recordStep),
-			Kept: found(j.task, []string{got.Scratchpad}),
+		}
+		if q == len(questions)-1 {
+			a.Kept = found(j.task, []string{got.Scratchpad})
 		}
 		if evidence := diagnose.Evidence(j.task, j.task.Questions[q]); traceable && len(evidence) > 0 {
 			units, preserved := diagnose.Gold(contents.Units, j.task, evidence)

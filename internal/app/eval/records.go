@@ -129,7 +129,7 @@ type Answer struct {
 	OutOfMoves bool `json:"out_of_moves,omitempty"`
 	// AfterFailure says that it went without an earlier question, which failed. The next run asks it again.
 	AfterFailure bool `json:"after_failure,omitempty"`
-	// Kept says of each withdrawn value whether it is in the scratchpad that the answer leaves.
+	// Kept is the last answer's, and says of each withdrawn value whether the scratchpad then has it.
 	Kept []bool `json:"withdrawn_kept,omitempty"`
 	// Units are a sample for reading: the first few that were shown, cut short.
 	// They are whole if a wrong answer's class rests on them.
