@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"os"
 	"slices"
 
 	"github.com/urfave/cli/v3"
@@ -33,7 +35,29 @@ var evalShortcuts = slices.Concat(
 func evalFlags(shortcuts []command.Shortcut, own ...cli.Flag) []cli.Flag {
 	oracle := &cli.BoolFlag{Name: "oracle", Usage: "also answer each question from the units made from its evidence"}
 	asSeeds := &cli.BoolFlag{Name: "as-seeds", Usage: "take the runs of several --checkpoint as seeds, and give the mean and the spread"}
-	return command.SettingsFlags(shortcuts, append(own, asSeeds, oracle, command.OutFlag(), command.JSONFlag())...)
+	out := &cli.StringFlag{
+		Name: "out", Usage: "the results' `DIR`, whose answers are reused", DefaultText: "a new temporary folder", Validator: command.MustName("folder"),
+	}
+	return command.SettingsFlags(shortcuts, append(own, asSeeds, oracle, out, command.JSONFlag())...)
+}
+
+// evaluateIn calls run with the folder for the results. One that the user did not
+// name is kept too, unless it stays empty, so that --out can go on from it.
+func evaluateIn(cmd *cli.Command, run func(dir string) (eval.Summary, error)) (_ command.Result, err error) {
+	dir := cmd.String("out")
+	if dir == "" {
+		dir, err = os.MkdirTemp("", "rollout-"+cmd.Name+"-")
+		if err != nil {
+			return nil, fault.Inputf("%w; name a folder for the results with --out", err)
+		}
+		defer os.Remove(dir)
+		fmt.Fprintf(cmd.Root().ErrWriter, "the results go to a temporary folder; to reuse them, add --out %s\n", dir)
+	}
+	s, err := run(dir)
+	if err != nil {
+		return nil, err
+	}
+	return command.Line{Value: s, Text: s.Text(dir)}, nil
 }
 
 func evalCommand() *cli.Command {
@@ -66,11 +90,9 @@ func runEval(ctx context.Context, cmd *cli.Command, c config.Config) (command.Re
 	if err != nil {
 		return nil, err
 	}
-	s, err := eval.Run(ctx, p, cmd.String("out"), command.Display(cmd))
-	if err != nil {
-		return nil, err
-	}
-	return command.Line{Value: s, Text: s.Text(cmd.String("out"))}, nil
+	return evaluateIn(cmd, func(dir string) (eval.Summary, error) {
+		return eval.Run(ctx, p, dir, command.Display(cmd))
+	})
 }
 
 // checkpointPaths takes in what a shell's pattern leaves after --checkpoint.
@@ -125,6 +147,9 @@ func runAblate(ctx context.Context, cmd *cli.Command, c config.Config) (command.
 			return nil, fault.Inputf("--%s is for --train", flag)
 		}
 	}
+	if cmd.Bool("train") && !cmd.IsSet("out") {
+		return nil, fault.Inputf("--train needs a folder to keep its runs in; add --out DIR")
+	}
 	approve := func(b ablate.Bill) error {
 		err := b.Print(cmd.Root().ErrWriter)
 		if err != nil || cmd.Bool("yes") || command.Confirm(ctx, cmd, "Go on?") {
@@ -144,9 +169,7 @@ func runAblate(ctx context.Context, cmd *cli.Command, c config.Config) (command.
 	case len(checkpoints) == 1:
 		o.Checkpoint = checkpoints[0]
 	}
-	s, err := ablate.Run(ctx, withOracle(cmd, c), o, cmd.String("out"), command.Display(cmd))
-	if err != nil {
-		return nil, err
-	}
-	return command.Line{Value: s, Text: s.Text(cmd.String("out"))}, nil
+	return evaluateIn(cmd, func(dir string) (eval.Summary, error) {
+		return ablate.Run(ctx, withOracle(cmd, c), o, dir, command.Display(cmd))
+	})
 }
