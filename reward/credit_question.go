@@ -41,8 +41,8 @@ func question(g Scored) [][]float64 {
 	return values
 }
 
-// questionAdvantages returns each member's advantage on each question, by its id.
-// They have the rewards' baseline, so that the two are mixed on one scale.
+// questionAdvantages returns each member's score on each question, by its id,
+// minus the group's mean there. The rewards' baseline has no say in it.
 func questionAdvantages(g Scored) ([]map[string]float64, error) {
 	byMember := make([]map[string]float64, len(g.Members))
 	for i := range byMember {
@@ -53,7 +53,7 @@ func questionAdvantages(g Scored) ([]map[string]float64, error) {
 		for i, member := range g.Members {
 			scores[i] = member.Details.Scores[q.ID]
 		}
-		advantages, err := Advantages(scores, g.Settings.Advantage)
+		advantages, err := Advantages(scores, BaselineMean)
 		if err != nil {
 			return nil, err
 		}

@@ -79,9 +79,9 @@ func TestQuestionCredit(t *testing.T) {
 		"a function": {apart, members{withFunction(scoredMember(whole, 1, 1), 0), withFunction(scoredMember(whole, 0, 1), 4)}, half,
 			[][]float64{{-0.75, -1, -1, -0.75, -1}}},
 		"leave-one-out": {apart, oneAhead(), reward.Settings{OutcomeShare: 0.5, Advantage: reward.BaselineLeaveOneOut},
-			[][]float64{{0.75, 0.25, 0.25, 0.75, 0.25}}},
+			[][]float64{{0.5, 0.25, 0.25, 0.5, 0.25}}},
 		"std": {apart, oneAhead(), reward.Settings{OutcomeShare: 0.5, Advantage: reward.BaselineStd},
-			[][]float64{{unit, unit / 2, unit / 2, unit, unit / 2}}},
+			[][]float64{{unit/2 + 0.25, unit / 2, unit / 2, unit/2 + 0.25, unit / 2}}},
 		"a web task": {task.Task{Env: task.Web, Questions: []task.Question{{ID: "q1"}}},
 			members{
 				{Steps: asked(trajectory.PhaseAct, "q1", "q1"), Details: &trajectory.Details{Score: 1, Scores: map[string]float64{"q1": 1}}},
