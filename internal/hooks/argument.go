@@ -80,6 +80,7 @@ type step struct {
 	CompletionTokens *int    `json:"completion_tokens"`
 	Observation      *string `json:"observation"`
 	StepReward       float64 `json:"step_reward"`
+	ByAnswerer       bool    `json:"by_answerer"`
 }
 
 type action struct {
@@ -115,8 +116,9 @@ func (t *Task) step(a Attempt, index int) step {
 		Completion: s.Completion, Actions: make([]action, len(s.Actions)), Retrieved: list(s.Retrieved),
 		MaxTokens: s.MaxTokens, StoreSize: s.StoreSize, Overflowed: a.Overflowed,
 		PromptTokens:     len(s.PromptIDs),
-		CompletionTokens: known(len(s.CompletionIDs), len(s.CompletionIDs) > 0 || s.Completion == ""),
+		CompletionTokens: known(len(s.CompletionIDs), len(s.CompletionIDs) > 0 || s.Completion == "" || s.ByAnswerer),
 		Observation:      known(s.Observation, s.Phase == trajectory.PhasePlay), StepReward: s.Reward,
+		ByAnswerer: s.ByAnswerer,
 	}
 	if a.PromptTokens != nil {
 		out.PromptTokens = a.PromptTokens[index]

@@ -72,6 +72,18 @@ func TestOnlyTrainableNumbersUnderPlainNamesBecomeAReward(t *testing.T) {
 	}
 }
 
+func TestAnAnswerersStepIsMarkedAndCostsThePolicyNoTokens(t *testing.T) {
+	step := trajectory.Step{Phase: trajectory.PhaseAnswer, Completion: "<answer>Oslo</answer>", ByAnswerer: true}
+	m := trajectory.Trajectory{Steps: []trajectory.Step{step}, Details: &trajectory.Details{}}
+	parts, err := hooks.NewTask(task.Task{ID: "t"}).Argument(hooks.Attempt{Trajectory: &m})
+	testenv.Must(t, err)
+	for _, want := range []string{`"by_answerer":true`, `"completion_tokens":0`} {
+		if argument := string(parts.JSON()); !strings.Contains(argument, want) {
+			t.Errorf("want %s in %s", want, argument)
+		}
+	}
+}
+
 func TestNoListOrDictIsNull(t *testing.T) {
 	web := task.Task{ID: "w", Env: task.Web, Questions: []task.Question{{ID: "q", Unanswerable: true}}}
 	m := trajectory.Trajectory{Steps: make([]trajectory.Step, 1), Details: &trajectory.Details{}}

@@ -110,7 +110,7 @@ func Measure(g trajectory.Group, t task.Task, maxTokens int) Metrics {
 			s := &member.Steps[j]
 			m.measureStep(s)
 			if !s.ByAnswerer {
-				m.measureTokens(s, maxTokens)
+				m.measurePolicy(s, maxTokens)
 				prefixes[s.PrefixID] = max(prefixes[s.PrefixID], s.SharedPrefixLen)
 			}
 			if j == len(member.Steps)-1 {
@@ -165,21 +165,21 @@ func (m *Metrics) measureStep(s *trajectory.Step) {
 	m.MinPolicyVersion = min(m.MinPolicyVersion, s.PolicyVersion)
 	m.MaxPolicyVersion = max(m.MaxPolicyVersion, s.PolicyVersion)
 	m.MaxStoreSize = max(m.MaxStoreSize, s.StoreSize)
-	for _, a := range s.Actions {
-		m.count(a.Op, a.Outcome, 1)
-	}
 	if s.FinishReason == trajectory.FinishLength {
 		m.CutCompletions++
 	}
 }
 
-// measureTokens is for the steps that the policy wrote.
-func (m *Metrics) measureTokens(s *trajectory.Step, maxTokens int) {
+// measurePolicy is for the steps that the policy wrote.
+func (m *Metrics) measurePolicy(s *trajectory.Step, maxTokens int) {
 	m.PromptTokens += int64(len(s.PromptIDs))
 	m.CompletionTokens += int64(len(s.CompletionIDs))
 	m.SharedPrefixTokens += int64(s.SharedPrefixLen)
 	if s.MaxTokens < maxTokens {
 		m.ClampedSteps++
+	}
+	for _, a := range s.Actions {
+		m.count(a.Op, a.Outcome, 1)
 	}
 }
 

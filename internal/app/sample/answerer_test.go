@@ -71,6 +71,9 @@ func TestAFixedAnswererWritesStepsThatAreNeverTrainedOn(t *testing.T) {
 	if tokens := b.wantMemoryMeasured(); s.NoSignalGroups == s.Groups || s.PromptTokens != tokens {
 		t.Errorf("the policy was sent %d tokens, and the summary is %+v", tokens, s)
 	}
+	if reads := s.Ops[trajectory.Read].Count; reads != 0 {
+		t.Errorf("the policy made no Read, and the metrics count %d", reads)
+	}
 
 	out := filepath.Join(t.TempDir(), "sft.jsonl")
 	exported, err := audit.Export(t.Context(), b.dir, audit.ExportOptions{Format: "sft", Out: out, MinReward: new(-1.0)})

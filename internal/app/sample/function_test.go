@@ -165,7 +165,7 @@ func TestAFunctionGetsTheColumnsOfTheBatchFile(t *testing.T) {
 			t.Errorf("the export has the terms %v and the reward %v", want["terms"], want["reward"])
 		}
 		want["prompt_tokens"], want["completion_tokens"] = len(want["prompt_ids"].([]any)), len(want["completion_ids"].([]any))
-		want["observation"], want["step_reward"] = nil, 0
+		want["observation"], want["step_reward"], want["by_answerer"] = nil, 0, false
 		for key := range strings.FieldsSeq("format batch tokenizer_hash score terms prompt_ids completion_ids logprobs prefix_id shared_prefix_len reward advantage details") {
 			delete(want, key)
 		}
