@@ -1,7 +1,11 @@
 from pathlib import Path
 
-from memroll import Group
+import pytest
+
+from memroll import Group, MemrollError
+from memroll._adapting import check_service
 from memroll._batch import read_batch
+from memroll._types import Info
 
 FIXTURES = Path(__file__).parents[2] / "trainer_bridge" / "testdata"
 
@@ -14,3 +18,10 @@ def test_only_the_rows_of_the_trained_phase_have_a_loss():
 
     whole = Group(read_batch(FIXTURES / "format1.arrow"))
     assert whole.rows_with_loss == whole.rows
+
+
+def test_the_adapters_refuse_a_service_that_trains_one_phase():
+    fields = ("model", 4, "sha256:0", {}, "lexical", "em", 90.0)
+    check_service(Info(*fields), "sha256:0", "model")
+    with pytest.raises(MemrollError, match=r"reward\.phase=read"):
+        check_service(Info(*fields, phase="read"), "sha256:0", "model")

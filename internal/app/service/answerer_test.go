@@ -1,9 +1,14 @@
 package service_test
 
 import (
+	"context"
+	"log/slog"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/memroll/memroll/internal/app/service"
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/testkit/scripted"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 )
@@ -14,6 +19,9 @@ func TestAFixedAnswererAnswersInAGroup(t *testing.T) {
 	second := b.simulate(simvllm.Options{Model: "second", Policy: scripted.Retriever})
 	b.set("systems.answerer.url="+second.URL, "systems.answerer.tokenizer="+b.Policy.Tokenizer)
 	b.start()
+	if info := parse[struct{ Phase string }](b, b.ok("GET", "/v1/info", nil)); info.Phase != "read" {
+		t.Errorf("the info has the phase %q", info.Phase)
+	}
 	g := parse[struct {
 		Metadata struct{ Phase, Answerer string }
 		Rewards  []float64
@@ -29,5 +37,15 @@ func TestAFixedAnswererAnswersInAGroup(t *testing.T) {
 		if (row.Phase == "answer") != (len(row.Logprobs) == 0) {
 			t.Errorf("a row is %+v", row)
 		}
+	}
+}
+
+func TestAPhaseIsRefusedWhereNoGroupIsServed(t *testing.T) {
+	b := newBench(t, "reward.phase=read")
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	err := service.Run(ctx, b.Config, b.token, slog.New(slog.DiscardHandler), func(string) { stop() })
+	if !fault.IsInput(err) || !strings.Contains(err.Error(), "reward.phase") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -64,6 +64,8 @@ func open(ctx context.Context, c config.Config, log *slog.Logger) (s *service, e
 	switch {
 	case len(c.Policy.URLs) > 0:
 		want.Policy, want.Answerer = &policy, &answerer
+	case c.Reward.Phase.Label() != "":
+		err = fault.Inputf("reward.phase and --answerer act on groups, and not on environments; give --policy URL, or leave them out")
 	case c.Policy.Tokenizer != "":
 		policy.Prompts, err = wire.ReadPrompts(ctx, &c, c.Policy.Tokenizer)
 	default:

@@ -443,7 +443,7 @@ components:
           score: {type: number, format: float}
     Info:
       type: object
-      required: [model, group_size, tokenizer_hash, chat_template_kwargs, embedder, reward, idle_seconds]
+      required: [model, group_size, tokenizer_hash, chat_template_kwargs, embedder, reward, phase, idle_seconds]
       properties:
         model: {type: string, nullable: true, description: Null if the service has environments only.}
         group_size: {type: integer}
@@ -451,6 +451,7 @@ components:
         chat_template_kwargs: {type: object, description: What to give the chat template along with messages.}
         embedder: {type: string}
         reward: {type: string, enum: [em, f1, contains, judge]}
+        phase: {type: string, enum: [all, read, answer], description: "The setting reward.phase, which acts on groups alone."}
         idle_seconds: {type: number, description: An environment expires after this long without a request.}
     Error:
       type: object

@@ -170,7 +170,7 @@ func (s *service) info(*http.Request) (reply, error) {
 	c := &s.config
 	info := map[string]any{
 		"model": nil, "group_size": c.Rollout.GroupSize, "tokenizer_hash": s.prompts.Tokenizer.Hash(), "chat_template_kwargs": map[string]any{},
-		"embedder": s.embedder, "reward": c.Reward.Metric, "idle_seconds": c.Serve.IdleTimeout.Seconds(),
+		"embedder": s.embedder, "reward": c.Reward.Metric, "phase": c.Reward.Phase, "idle_seconds": c.Serve.IdleTimeout.Seconds(),
 	}
 	if s.sampler != nil {
 		info["model"] = s.sampler.metadata.Model

@@ -48,7 +48,12 @@ def tokenizer_hash(vocabulary: Mapping[str, int]) -> str:
     return "sha256:" + hashlib.sha256("".join(lines).encode()).hexdigest()
 
 
-def check_tokenizer(info: Info, trainers_hash: str, model: str) -> None:
-    """With another vocabulary, the model would be trained on prompts that mean nothing to it."""
+def check_service(info: Info, trainers_hash: str, model: str) -> None:
+    """Refuses a service whose prompts mean nothing to the model, or that asks for what no adapter does."""
+    if info.phase != "all":
+        raise MemrollError(
+            f"the service has reward.phase={info.phase}, but this trainer writes and trains every step; "
+            "start the service without that setting and --answerer"
+        )
     if info.tokenizer_hash != trainers_hash:
         raise MemrollError(f"the service's tokenizer is not the model's; start it with --tokenizer {model}")

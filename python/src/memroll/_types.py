@@ -144,3 +144,4 @@ class Info(Struct, frozen=True):
     embedder: str
     reward: str
     idle_seconds: float
+    phase: str = "all"

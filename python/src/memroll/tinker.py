@@ -2,7 +2,7 @@
 
 Tinker samples, so the service needs only the model's tokenizer. An episode's reward comes once, with its
 last step. The cookbook takes the group's baseline over episodes, and makes each step a `Datum` of its own.
-So `reward.advantage`, `reward.credit`, `reward.phase` and an answerer do not apply.
+So `reward.advantage` and `reward.credit` do not apply, and a service with a `reward.phase` is refused.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ from tinker_cookbook.rl import types as rl
 from tinker_cookbook.rl.rollout_limits import RolloutLimits
 from tinker_cookbook.tokenizer_utils import get_tokenizer
 
-from ._adapting import check_tokenizer, outcome, shared_client, tokenizer_hash
+from ._adapting import check_service, outcome, shared_client, tokenizer_hash
 from ._address import Address, resolve
 from ._async import AsyncEnvironment
 from ._tasks import Task, read_tasks
@@ -128,7 +128,7 @@ class DatasetBuilder(rl.RLDatasetBuilder):
         address = resolve(self.service)
         tokenizer = get_tokenizer(self.model_name)
         async with shared_client(address) as client:
-            check_tokenizer(await client.info(), tokenizer_hash(tokenizer.get_vocab()), self.model_name)
+            check_service(await client.info(), tokenizer_hash(tokenizer.get_vocab()), self.model_name)
         stop = [token for token in (tokenizer.eos_token_id, *self.stop) if token is not None]
         tasks = read_tasks(self.tasks)
         random.Random(self.seed).shuffle(tasks)

@@ -7,8 +7,8 @@ verl samples, so the service needs only the model's tokenizer. Every node needs 
 `MEMROLL_SERVE_TOKEN`. `+memroll.ca_file` names the certificates to trust for HTTPS.
 
 An episode gives one output for each step. verl's V1 trainer with GRPO takes the baseline over episodes, and
-gives each step its episode's advantage, so `reward.advantage`, `reward.credit`, `reward.phase` and an
-answerer do not apply. Settings under which verl would treat a step as an episode are refused.
+gives each step its episode's advantage, so `reward.advantage` and `reward.credit` do not apply. A service
+with a `reward.phase` is refused, as are settings under which verl would treat a step as an episode.
 `ppo_mini_batch_size` times `rollout.n` counts steps, so a batch makes more updates than it does with single
 turns.
 """
@@ -25,7 +25,7 @@ from uuid import uuid4
 import torch
 from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopMetrics, AgentLoopOutput, register
 
-from ._adapting import check_tokenizer, outcome, shared_client, tokenizer_hash
+from ._adapting import check_service, outcome, shared_client, tokenizer_hash
 from ._address import Address
 from ._errors import MemrollError
 from ._tasks import read_tasks
@@ -132,7 +132,7 @@ class AgentLoop(AgentLoopBase):
             if (self._address.url, model) not in _checked:
                 info = await client.info()
                 if (self._address.url, model) not in _checked:  # by another episode, meanwhile
-                    check_tokenizer(info, tokenizer_hash(self.tokenizer.get_vocab()), model)
+                    check_service(info, tokenizer_hash(self.tokenizer.get_vocab()), model)
                     _checked.add((self._address.url, model))
             async with client.environment(json.loads(kwargs["task"])) as episode:
                 while not episode.done:
