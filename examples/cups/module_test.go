@@ -168,7 +168,8 @@ func serveClass(t *testing.T, c config.Config) (call func(method, path, body str
 	call = func(method, path, body string) string {
 		request := must(http.NewRequest(method, url+path, strings.NewReader(body)))
 		request.Header.Set("Content-Type", "application/json")
-		reply := must(http.DefaultClient.Do(request))
+		reply, err := http.DefaultClient.Do(request)
+		testenv.Must(t, err)
 		defer reply.Body.Close()
 		return fmt.Sprint(reply.StatusCode, " ", string(must(io.ReadAll(reply.Body))))
 	}

@@ -156,7 +156,7 @@ func (s Summary) csv() [][]string {
 	for _, l := range s.lines() {
 		add := func(category string, c *Scores) {
 			names := mapped([]string{l.name, l.dataset, category, l.system.Baseline}, text)
-			cells := append(names, s.csvCells(c)...)
+			cells := slices.Concat(names, s.csvCells(c))
 			if s.Seeds > 0 {
 				cells = append(cells, c.seedCells()...)
 			}

@@ -37,7 +37,7 @@ func TestEachSeedIsWhatThatSeedAloneGives(t *testing.T) {
 		t.Fatalf("%d reused, %+v; the seeds gave %v, and alone %v", s.Reused, crud.Scores, values, alone)
 	}
 	mean := (values[0] + values[1] + values[2]) / 3
-	sd := math.Sqrt((math.Pow(values[0]-mean, 2) + math.Pow(values[1]-mean, 2) + math.Pow(values[2]-mean, 2)) / 2)
+	sd := math.Hypot(math.Hypot(values[0]-mean, values[1]-mean), values[2]-mean) / math.Sqrt2
 	b.want("accuracy", crud.Accuracy, mean)
 	b.want("the spread", crud.EMSeeds.SD, sd)
 	for file, want := range map[string]string{
@@ -116,7 +116,7 @@ func TestSeedsShareTasksThatAreBuilt(t *testing.T) {
 		keys[*r.Seed] = append(keys[*r.Seed], r.Key) // it holds the task's digest
 	}
 	if s.Datasets[0].Documents != 4 || len(keys[42]) == 0 || !slices.Equal(keys[42], keys[43]) {
-		t.Errorf("%+v: %q", s.Datasets, keys)
+		t.Errorf("%+v: %v", s.Datasets, keys)
 	}
 	if !strings.Contains(s.Text(""), "crud: every seed gave the same answers") {
 		t.Error(s.Text(""))

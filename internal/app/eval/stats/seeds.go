@@ -45,7 +45,8 @@ func Welch(ours, theirs []float64) (_ Interval, p float64, ok bool) {
 	if variance == 0 {
 		return Interval{Mean: difference}, 0, false
 	}
-	freedom := 1 / (math.Pow(a.variance/variance, 2)/a.freedom + math.Pow(b.variance/variance, 2)/b.freedom)
+	shareA, shareB := a.variance/variance, b.variance/variance
+	freedom := 1 / (shareA*shareA/a.freedom + shareB*shareB/b.freedom)
 	half := student(freedom) * math.Sqrt(variance)
 	p = mathext.RegIncBeta(freedom/2, 0.5, freedom/(freedom+difference*difference/variance))
 	return Interval{difference, difference - half, difference + half}, p, true
