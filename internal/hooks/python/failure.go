@@ -11,7 +11,7 @@ import (
 	"github.com/memroll/memroll/internal/platform/fault"
 )
 
-// The kinds of [Failure]. The first two, and "returned" for a wrong value, come from runner.py.
+// The kinds of [Failure]. The first two, and "returned" for a wrong value, come from Python.
 const (
 	raised = "raised"
 	hung   = "hung"

@@ -21,12 +21,22 @@ import (
 	"github.com/memroll/memroll/internal/platform/fault"
 )
 
-//go:embed runner.py
-var runner string
+var (
+	//go:embed memroll_sources.py
+	sourcesModule string
+	//go:embed memroll_contract.py
+	contractModule string
+	//go:embed memroll_runner.py
+	runnerModule string
+)
 
-// bootstrap takes the runner from the environment, which keeps `ps` readable. It first
+// bootstrap takes those modules from the environment, which keeps `ps` readable. It first
 // takes the working directory off the path, as nobody named the files there.
-const bootstrap = `import os, sys; sys.path[:] = filter(None, sys.path); exec(compile(os.environ.pop("MEMROLL_RUNNER"), "<memroll>", "exec"))`
+const bootstrap = `import os, sys
+sys.path[:] = filter(None, sys.path)
+for name in "memroll_sources", "memroll_contract", "memroll_runner":
+    module = sys.modules[name] = type(sys)(name)
+    exec(compile(os.environ.pop(name.upper()), "<memroll>", "exec"), vars(module))`
 
 // grace is how long a process may take to end, or to report a call that is overdue.
 const grace = 5 * time.Second
@@ -34,7 +44,7 @@ const grace = 5 * time.Second
 // keptTasks is how many a process keeps for further rewards: the groups of 2,048 trajectories.
 const keptTasks = 128
 
-// request is one message of the protocol that runner.py describes.
+// request is one message of the protocol that memroll_runner.py describes.
 type request struct {
 	id        int
 	operation string
@@ -77,7 +87,8 @@ func (h *hook) start() (*process, error) {
 	p := &process{hook: h, requests: make(chan request, 256), loaded: make(chan reply, 1), dead: make(chan struct{})}
 	p.waiting = map[int]chan reply{0: p.loaded}
 	p.cmd = exec.Command(h.python, "-u", "-c", bootstrap, h.target)
-	p.cmd.Env = append(os.Environ(), "MEMROLL_RUNNER="+runner, "PYTHONIOENCODING=utf-8:backslashreplace",
+	p.cmd.Env = append(os.Environ(), "MEMROLL_SOURCES="+sourcesModule, "MEMROLL_CONTRACT="+contractModule, "MEMROLL_RUNNER="+runnerModule,
+		"PYTHONIOENCODING=utf-8:backslashreplace",
 		// So that hash(text), and the order of a set, are the same in every process.
 		"PYTHONHASHSEED="+cmp.Or(os.Getenv("PYTHONHASHSEED"), "0"))
 	p.cmd.WaitDelay = time.Second // a process that the hook started may hold the pipes

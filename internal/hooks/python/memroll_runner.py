@@ -10,240 +10,39 @@ Plain functions run in threads, and async ones on the event loop, so that no cal
 
 from __future__ import annotations
 
-import ast
 import asyncio
 import atexit
 import contextlib
 import faulthandler
-import functools
-import hashlib
-import importlib.machinery
-import importlib.util
 import inspect
 import json
-import linecache
 import marshal
-import math
 import os
-import reprlib
 import signal
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any, BinaryIO, NoReturn
+
+from memroll_contract import (
+    HookError,
+    as_observation,
+    as_outcome,
+    as_reward,
+    describe,
+    raised,
+    show,
+    warn,
+    warn_of_seeding,
+)
+from memroll_sources import Sources
 
 # Seconds that instances get to close, once memroll has gone.
 GRACE = 2
-
-
-class HookError(Exception):
-    """Its kind is raised, returned or hung. The text goes after the function's name."""
-
-    def __init__(self, kind: str, text: str, stack: str = "") -> None:
-        self.reply = {"kind": kind, "text": text, "traceback": stack}
-
-
-def show(frames: Sequence[traceback.FrameSummary]) -> str:
-    ours = [i for i, frame in enumerate(frames) if frame.filename == "<memroll>"]
-    theirs = frames[ours[-1] + 1 :] if ours else frames
-    return "Traceback (most recent call last):\n" + "".join(traceback.format_list(theirs))
-
-
-def raised(error: BaseException) -> HookError:
-    report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [f for f in report.stack if not f.filename.startswith(("<memroll>", "<frozen"))]
-    text = "".join(report.format())
-    return HookError("raised", f"raised {type(error).__name__}: {error}".split("\n")[0][:300], text)
-
-
-class Sources:
-    """The hook's file and the modules beside it that it imports, as they were at the first load.
-
-    Imports are served from here, so a later process runs the very code that was digested.
-    """
-
-    def __init__(self, path: str, texts: dict[str, str] | None) -> None:
-        self.folder, self.path, self.sealed = os.path.dirname(path), path, texts is not None
-        self.texts = texts or {}
-        if not self.sealed:
-            self.read(path, "")
-
-    def read(self, path: str, package: str) -> None:
-        """Also follows the imports inside functions, which loading alone would not reach."""
-        if path in self.texts:
-            return
-        with open(path, "rb") as file:
-            try:
-                self.texts[path] = importlib.util.decode_source(file.read())
-            except (SyntaxError, UnicodeError):
-                raise ImportError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-        with contextlib.suppress(SyntaxError):  # importing it will say so
-            for name in imports(ast.parse(self.texts[path], path), package):
-                self.add(name)
-
-    def add(self, name: str) -> None:
-        parent = name.rpartition(".")[0]
-        if parent:
-            self.add(parent)
-        path = self.locate(name)
-        if path:
-            self.read(path, name if path.endswith("__init__.py") else parent)
-
-    def locate(self, name: str) -> str | None:
-        base = os.path.join(self.folder, *name.split("."))
-        paths = [os.path.join(base, "__init__.py"), base + ".py"]
-        return next((path for path in paths if path in self.texts or os.path.isfile(path)), None)
-
-    def digest(self, name: str) -> str:
-        """Does not depend on where the folder lies, or on the name of the hook's own file."""
-        others = {os.path.relpath(p, self.folder): text for p, text in self.texts.items() if p != self.path}
-        whole = [name, self.texts[self.path], sorted((p.split(os.sep), text) for p, text in others.items())]
-        return hashlib.sha256(json.dumps(whole).encode()).hexdigest()
-
-    def find_spec(self, name: str, folders: Sequence[str] | None = None, target: object = None) -> Any:
-        path = self.locate(name)
-        home = os.path.join(self.folder, *name.split(".")[:-1])
-        if path is None or (folders is not None and home not in folders):
-            return None
-        if path not in self.texts:
-            if self.sealed:
-                raise ImportError(f"{path} is not in the hook's digest; name it in an import statement")
-            self.add(name)
-        return self.spec(name, path)
-
-    def spec(self, name: str, path: str) -> Any:
-        text = self.texts[path]
-
-        class Loader(importlib.machinery.SourceFileLoader):
-            def get_code(self, fullname: str | None) -> CodeType:
-                linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
-                return compile(text, path, "exec", dont_inherit=True)
-
-        return importlib.util.spec_from_file_location(name, path, loader=Loader(name, path))
-
-    def load(self) -> Any:
-        name = os.path.splitext(os.path.basename(self.path))[0]
-        # A file such as random.py must not take the place of the module that is already loaded.
-        if name in sys.modules or "." in name:
-            name = "memroll_hook"
-        sys.path.insert(0, self.folder)
-        sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), self)
-        spec = self.spec(name, self.path)
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        self.sealed = True
-        return module
-
-
-def imports(tree: ast.AST, package: str) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            with contextlib.suppress(ImportError):  # a relative import outside a package
-                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-                yield from (f"{base}.{alias.name}" for alias in node.names)
-
-
-def wrong(what: str, value: object, want: str) -> HookError:
-    return HookError("returned", f"returned {what}{reprlib.repr(value)} ({type(value).__name__}); {want}")
-
-
-def number(value: Any, what: str, want: str = "it must be a number") -> float:
-    """Takes bools, and NumPy's and PyTorch's scalars, but no text that spells a number."""
-    try:
-        result = None if isinstance(value, (str, bytes, bytearray, complex)) else float(value)
-    except Exception:
-        result = None
-    if result is None or not math.isfinite(result):
-        raise wrong(what, value, want if result is None else "it must be finite")
-    return result
-
-
-def as_reward(value: object) -> float | dict[str, float]:
-    if not isinstance(value, Mapping):
-        return number(value, "", "it must return a number, or a dict of named numbers")
-    for name in value:
-        if not isinstance(name, str):
-            raise wrong("the name ", name, "it must be a str")
-    return {name: number(term, f"for {reprlib.repr(name)} the value ") for name, term in value.items()}
-
-
-def as_observation(value: object) -> str:
-    if not isinstance(value, str):
-        raise wrong("the observation ", value, "it must be a str")
-    return value
-
-
-def as_outcome(value: object) -> dict[str, object]:
-    if not isinstance(value, (tuple, list)) or len(value) != 3:
-        raise wrong("", value, "it must return (observation, reward, done)")
-    observation, reward, done = value
-    # NumPy's bool is no int. A float here most likely means that reward and done are swapped.
-    if not (isinstance(done, int) or type(done).__name__ in ("bool", "bool_")) or done not in (0, 1):
-        raise wrong("as done ", done, "it must be True or False, in (observation, reward, done)")
-    text = "" if done and observation is None else as_observation(observation)
-    return {"observation": text, "reward": number(reward, "the reward "), "done": bool(done)}
-
-
-def require(function: Any, count: int, problem: str) -> None:
-    try:
-        inspect.signature(function).bind(*[None] * count)
-    except TypeError:
-        raise HookError("returned", problem) from None
-    except ValueError:  # compiled code may have no signature
-        pass
-
-
-def describe(module: Any, name: str, is_class: bool) -> dict[str, object]:
-    """Checks what can be checked without a call."""
-    hook = getattr(module, name, None)
-    if not callable(hook):
-        own = [k for k, v in vars(module).items() if getattr(v, "__module__", None) == module.__name__]
-        raise HookError("returned", "is no function or class of the file, which has: " + ", ".join(own))
-    if inspect.isclass(hook) != is_class:
-        raise HookError("returned", "must be a class" if is_class else "must be a function, not a class")
-    if not is_class:
-        require(hook, 1, "must take one argument, the trajectory's dict")
-        return {}
-    require(hook, 0, "must be made with no arguments; reset gets the task")
-    for method, argument in (("reset", "task"), ("step", "action")):
-        problem = f"must have the method {method}(self, {argument})"
-        takes_self = not isinstance(inspect.getattr_static(hook, method, None), (staticmethod, classmethod))
-        require(getattr(hook, method, None), 1 + takes_self, problem)
-    instructions, max_moves = getattr(hook, "instructions", ""), getattr(hook, "max_moves", None)
-    if not isinstance(instructions, str):
-        raise HookError("returned", "has instructions that are not a str")
-    if max_moves is not None and (not isinstance(max_moves, int) or not 0 < max_moves <= 1_000_000):
-        raise HookError("returned", "has a max_moves that is not an int from 1 to 1,000,000")
-    closes = callable(getattr(hook, "close", None))
-    return {"instructions": instructions, "max_moves": int(max_moves or 0), "closes": closes}
-
-
-@functools.cache
-def warn(text: str) -> None:
-    """Says each text once."""
-    print("warning: " + text, file=sys.stderr)
-
-
-def warn_of_seeding(name: str) -> None:
-    """A global generator that calls seed is right alone, and wrong only when they happen to overlap."""
-    module: Any = sys.modules.get(name)
-    if not hasattr(module, "seed") or hasattr(module.seed, "__wrapped__"):
-        return
-    seed, pid = module.seed, os.getpid()
-
-    @functools.wraps(seed)
-    def warning(*arguments: Any, **keywords: Any) -> Any:
-        if os.getpid() == pid:
-            warn(f"calls that run side by side share what {name}.seed sets; give each its own generator")
-        return seed(*arguments, **keywords)
-
-    module.seed = warning
 
 
 class Call:
