@@ -46,6 +46,7 @@ func TestARunInProgressIsDrawnFromItsLogsAndLeftAsItIs(t *testing.T) {
 		"Held-out reward": "[{{ 0} [[0 0.25 0.25 0.25] [2 0.75 0.505 0.995]]}]",
 		rewards.Title:     "[{{ 0} [[1 0.25] [2 0.25]]}]",
 		operations.Title:  "[{{create 0} [[1 1] [2 1]]} {{delete 3} [[1 0] [2 0]]} {{answer 5} [[1 0.75] [2 0.75]]}]",
+		"Edits":           "[{{delete 3} [[1 0] [2 0]]}]",
 		completions.Title: "[{{ 0} [[1 2.5] [2 2.5]]}]",
 		staleness.Title:   "[{{largest 0} [[1 1] [2 1]]}]",
 		entropy.Title:     "[{{ 0} [[1 0.5]]}]",

@@ -104,6 +104,21 @@ func draw(settings []setting, charts ...*chart) (drawn []chart) {
 	return drawn
 }
 
+// operationCharts draws a single run's edits again by themselves, because on the
+// scale of its Reads they would lie flat. Several runs have a chart for each operation.
+func operationCharts(settings []setting) []chart {
+	drawn := draw(settings, operations)
+	if len(runsOf(settings)) != 1 {
+		return drawn
+	}
+	edits := drawn[0]
+	edits.Title, edits.Caption = "Edits", "Update and Delete, on a scale of their own."
+	edits.Lines = lo.Filter(edits.Lines, func(l line, _ int) bool {
+		return l.Name == string(trajectory.Update) || l.Name == string(trajectory.Delete)
+	})
+	return append(drawn, edits)
+}
+
 // compared draws one of a chart's lines for each setting.
 func compared(settings []setting, c *chart, name string) chart {
 	one := *c
