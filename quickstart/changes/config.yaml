@@ -20,6 +20,7 @@ rollout:
 
 train:
   batches: 60
+  max_no_signal: 0            # a policy that makes no more mistakes has not failed
   server_args: [--device=cpu, --threads=1, --kv-cache-gb=0.1]
 
 trainer:

@@ -63,10 +63,13 @@ def trained(folders: list[Path], run: str) -> list[str]:
 
 
 def main(folders: list[Path]) -> None:
+    lengths = {max(curve(folder / run)) for folder in folders for run in RUNS.values()}
+    if len(lengths) > 1:
+        sys.exit(f"the runs differ in length, with {sorted(lengths)} batches; train them all as long")
     table = [list(HEADER), ["warm start", *warm_start(folders)]]
     table += [[name, *trained(folders, run)] for name, run in RUNS.items()]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    print(f"Mean ± standard deviation over {len(folders)} seeds")
+    print(f"Mean ± standard deviation over {len(folders)} seeds, after {lengths.pop()} batches")
     for row in table:
         print("  " + "   ".join(map(str.ljust, row, widths)).rstrip())
 

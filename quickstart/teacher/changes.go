@@ -10,10 +10,10 @@ import (
 // replyToChanges teaches the task changes, whose chunks are "ada lives in oslo",
 // "about ada", "ada moved to lima" and "forget ada".
 //
-// It knows more than syntax: which chunks hold a fact, which call for an edit, and
-// that an entry about somebody else is no answer. Fair coins decide the rest:
-// whether to store, to search and to edit, and which edit. It edits the entry
-// shown whomever that is about.
+// It knows more than syntax: which chunks hold a fact, which call for an edit, which
+// word to search for, and that an entry about somebody else is no answer. Fair coins
+// decide the rest: whether to store, to search and to edit, and which edit. It edits
+// the entry shown whomever that is about.
 func replyToChanges(prompt string, coins *rand.Rand) string {
 	lines, id := parse(prompt)
 	heads := func() bool { return coins.IntN(2) == 0 }
