@@ -33,11 +33,12 @@ var notRun = []struct{ command, unless, because string }{
 // takes the place of the local one, and never opens a checkpoint's weights.
 const trained = `
 	export MEMROLL_POLICY=localhost:8000
-	for run in paper memagent quickstart-1/grpo; do
+	for run in paper memagent quickstart-1/grpo changes-1/grpo; do
 	  mkdir -p runs/$run/checkpoints/1 && echo {} > runs/$run/checkpoints/1/config.json
 	done
-	cp train.jsonl runs/quickstart-1/train.jsonl
-	cp dev.jsonl runs/quickstart-1/eval.jsonl`
+	for out in quickstart-1 changes-1; do
+	  cp train.jsonl runs/$out/train.jsonl && cp dev.jsonl runs/$out/eval.jsonl
+	done`
 
 // given makes what a page's reader has from other pages, beyond the files of newSandbox.
 var given = map[string]string{
