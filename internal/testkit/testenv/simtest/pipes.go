@@ -38,6 +38,8 @@ func Simulated(t *testing.T, test func(*testing.T)) {
 	// Two collections empty a pool. They are deferred, as a failed test does not return.
 	defer runtime.GC()
 	defer runtime.GC()
+	// Simulated timers share one context of the race detector, which aborts if two fire at once (golang/go#78156).
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	synctest.Test(t, func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(time.Second) }) // for loops that poll to see the end
 		test(t)
