@@ -141,7 +141,7 @@ func TestTheQuickstartRefusesBadInputAndWritesNothing(t *testing.T) {
 		"holds other files":          {"train.jsonl", "SEED=1"},
 		"was made with SEED=1":       {"quickstart.seed", "SEED=2"},
 		"choose a whole number":      {"quickstart.seed", "SEED=one"},
-		"choose facts or game":       {"quickstart.seed", "TASK=chess"},
+		"choose facts, game or changes":       {"quickstart.seed", "TASK=chess"},
 		"holds other files; choose":  {"quickstart.seed", "TASK=game"},
 		"no-memory or no-curriculum": {"quickstart.seed", "CONTROL=none"},
 		"only TASK=changes has a":    {"quickstart.seed", "CONTROL=no-curriculum"},
