@@ -22,7 +22,8 @@ def run(*command):
 
 
 @pytest.mark.slow
-def test_it_installs_from_a_wheel_and_from_a_git_url(tmp_path):
+def test_it_installs_from_a_wheel_and_from_a_git_url(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)  # or pip finds the checkout's copy, and installs nothing
     repository = tmp_path / "repository"
     shutil.copytree(
         ROOT / "python", repository / "python", ignore=shutil.ignore_patterns(".*", "*.egg-info", "build")
