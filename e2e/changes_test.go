@@ -99,7 +99,7 @@ func TestTheQuickstartOfChangesTakesItsStagesAndEndsWithAnAblation(t *testing.T)
 			t.Fatal(err)
 		}
 	}
-	table, err := program(t, "python", "../quickstart/changes/table.py", out, out).CombinedOutput()
+	table, err := program(t, "python", "../quickstart/changes/credit_table.py", out, out).CombinedOutput()
 	after := decode[struct {
 		After float64 `json:"eval_after"`
 	}](t, []byte(contents(filepath.Join(folder, "summary.json")))).After

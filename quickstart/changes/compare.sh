@@ -45,5 +45,5 @@ for seed in "${seeds[@]}"; do
   runs+=("$out/changes-$seed"/{grpo,grpo-question,grpo-no-curriculum})
 done
 run rollout report --as-seeds "${runs[@]}" --out "$out/report.html"
-"$python" quickstart/changes/table.py "${folders[@]}"
+"$python" quickstart/changes/credit_table.py "${folders[@]}"
 say "The curves are in $out/report.html"
