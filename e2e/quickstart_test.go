@@ -138,14 +138,14 @@ func TestTheQuickstartResumesAndRaisesHeldOutReward(t *testing.T) {
 
 func TestTheQuickstartRefusesBadInputAndWritesNothing(t *testing.T) {
 	for want, c := range map[string]struct{ file, variable string }{
-		"holds other files":          {"train.jsonl", "SEED=1"},
-		"was made with SEED=1":       {"quickstart.seed", "SEED=2"},
-		"choose a whole number":      {"quickstart.seed", "SEED=one"},
-		"choose facts, game or changes":       {"quickstart.seed", "TASK=chess"},
-		"holds other files; choose":  {"quickstart.seed", "TASK=game"},
-		"no-memory or no-curriculum": {"quickstart.seed", "CONTROL=none"},
-		"only TASK=changes has a":    {"quickstart.seed", "CONTROL=no-curriculum"},
-		"choose outcome or question": {"quickstart.seed", "CREDIT=none"},
+		"holds other files":             {"train.jsonl", "SEED=1"},
+		"was made with SEED=1":          {"quickstart.seed", "SEED=2"},
+		"choose a whole number":         {"quickstart.seed", "SEED=one"},
+		"choose facts, game or changes": {"quickstart.seed", "TASK=chess"},
+		"holds other files; choose":     {"quickstart.seed", "TASK=game"},
+		"no-memory or no-curriculum":    {"quickstart.seed", "CONTROL=none"},
+		"only TASK=changes has a":       {"quickstart.seed", "CONTROL=no-curriculum"},
+		"choose outcome or question":    {"quickstart.seed", "CREDIT=none"},
 	} {
 		out := t.TempDir()
 		if err := os.WriteFile(filepath.Join(out, c.file), []byte("1\n"), 0o644); err != nil {
