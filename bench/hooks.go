@@ -30,9 +30,31 @@ const (
 )
 
 func hooksRow(b *bench) []figure {
-	var item runfolder.Item
+	small, large := b.rewardedGroup(10, 1), b.rewardedGroup(200, even.questions)
+	if b.err != nil {
+		return nil
+	}
+	cost := func(what string, ms float64) figure {
+		return note("CPU of a trivial "+what+", in Go and Python together", "%.2f ms", ms).wants("under 1 ms", ms < 1)
+	}
+	smallCost, largeCost, gameCost := b.rewardCost(small), b.rewardCost(large), b.gameCost()
+	others, waiters := b.waitBeside()
+	prompt, slow := b.run(b.games("", "hooks that return at once")), b.run(b.games(`, "wait": 1`, "hooks that wait"))
+	added := (slow.wall - prompt.wall).Seconds()
+	return []figure{
+		cost("reward on 10 documents", smallCost), cost("reward on 200 documents", largeCost), cost("environment's call", gameCost),
+		note("calls that wait 1 s, 1,023 at once", "%.2f s for all", waiters.Seconds()).wants("under 2 s", waiters < 2*time.Second),
+		note("the slowest quick call meanwhile", "%.3f s", others.Seconds()).wants("under 0.5 s", others < time.Second/2),
+		note("time that a run of 1,024 trajectories gains when each waits 1 s twice", "%.2f s (%.1f against %.1f s)", added, slow.wall.Seconds(), prompt.wall.Seconds()).
+			wants("under 3 s", added < 3),
+	}
+}
+
+// rewardedGroup samples one group, with the details that a function is given.
+func (b *bench) rewardedGroup(documents, questions int) (item runfolder.Item) {
 	b.run(scenario{
-		name: "a group for the reward", tasks: even, groups: 1, inFlight: 16, servers: quick, settings: []string{"reward.function=" + rewardHook},
+		name: fmt.Sprint("a rewarded group of ", documents, " documents"), tasks: taskFile{documents: documents, questions: questions},
+		groups: 1, inFlight: 16, servers: quick, settings: []string{"reward.function=" + rewardHook},
 		after: func(dir string) error {
 			folder, err := runfolder.Inspect(dir)
 			if err != nil {
@@ -44,23 +66,7 @@ func hooksRow(b *bench) []figure {
 			return err
 		},
 	})
-	if b.err != nil {
-		return nil
-	}
-	cost := func(what string, ms float64) figure {
-		return note("CPU of a trivial "+what+", in Go and Python together", "%.2f ms", ms).wants("under 1 ms", ms < 1)
-	}
-	rewardCost, gameCost := b.rewardCost(item), b.gameCost()
-	others, waiters := b.waitBeside()
-	prompt, slow := b.run(b.games("", "hooks that return at once")), b.run(b.games(`, "wait": 1`, "hooks that wait"))
-	added := (slow.wall - prompt.wall).Seconds()
-	return []figure{
-		cost("reward on 200 documents", rewardCost), cost("environment's call", gameCost),
-		note("calls that wait 1 s, 1,023 at once", "%.2f s for all", waiters.Seconds()).wants("under 2 s", waiters < 2*time.Second),
-		note("the slowest quick call meanwhile", "%.3f s", others.Seconds()).wants("under 0.5 s", others < time.Second/2),
-		note("time that a run of 1,024 trajectories gains when each waits 1 s twice", "%.2f s (%.1f against %.1f s)", added, slow.wall.Seconds(), prompt.wall.Seconds()).
-			wants("under 3 s", added < 3),
-	}
+	return item
 }
 
 // games is a run in which both hooks are used, and the tasks have those further fields.

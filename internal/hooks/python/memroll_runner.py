@@ -56,10 +56,10 @@ class Call:
         self.thread: int | None = None
         self.awaited: Any = None
 
-    def in_thread(self, function: Callable[..., Any], arguments: Sequence[object]) -> Any:
+    def in_thread(self, function: Callable[..., Any], arguments: Callable[[], Sequence[object]]) -> Any:
         self.thread = threading.get_ident()
         try:
-            return function(*arguments)
+            return function(*arguments())
         except BaseException as error:  # a future can carry neither StopIteration nor SystemExit
             raise raised(error) from None
         finally:
@@ -69,12 +69,12 @@ class Call:
         self,
         threads: ThreadPoolExecutor | None,
         function: Callable[..., Any],
-        *arguments: object,
+        arguments: Callable[[], Sequence[object]] = tuple,
         check: Callable[[Any], Any] = lambda value: value,
     ) -> Any:
         try:
             if threads is None or inspect.iscoroutinefunction(function):
-                value = function(*arguments)
+                value = function(*arguments())
             else:
                 loop = asyncio.get_running_loop()
                 value = await loop.run_in_executor(threads, self.in_thread, function, arguments)
@@ -168,17 +168,20 @@ class Runner:
         warn_of_seeding("random")
         warn_of_seeding("numpy.random")  # which NumPy loads at its first use
         try:
-            fields = {"value": await getattr(self, operation)(call, json.loads(body))}
+            fields = {"value": await getattr(self, operation)(call, body)}
         except Exception as error:
             fields = {"failure": (error if isinstance(error, HookError) else raised(error)).reply}
         if self.calls.pop(ident, None):
             self.reply(ident, **fields)
 
-    async def reward(self, call: Call, rest: dict[str, object]) -> object:
-        trajectory = {"task": marshal.loads(call.task), **rest}
-        return await call.run(self.threads, self.hook, trajectory, check=as_reward)
+    async def reward(self, call: Call, rest: bytes) -> object:
+        # Decoded only as the call begins: a thousand in a queue would cost more to keep than to make.
+        def arguments() -> list[object]:
+            return [{"task": marshal.loads(call.task), **json.loads(rest)}]
 
-    async def reset(self, call: Call, task: object) -> object:
+        return await call.run(self.threads, self.hook, arguments, check=as_reward)
+
+    async def reset(self, call: Call, task: bytes) -> object:
         thread = ThreadPoolExecutor(1)
         self.instances[call.key] = (None, thread)
         # An async class may need the running loop as it is made.
@@ -186,17 +189,17 @@ class Runner:
         if call.key not in self.instances:  # it was closed meanwhile
             return None
         self.instances[call.key] = (instance, thread)
-        observation = await call.run(thread, instance.reset, task, check=as_observation)
+        observation = await call.run(thread, instance.reset, lambda: [json.loads(task)], check=as_observation)
         for name in ("instructions", "max_moves"):
             if name in getattr(instance, "__dict__", ()) and not hasattr(self.hook, name):
                 warn(f"self.{name} has no effect on memroll, which reads only the class attribute")
         return observation
 
-    async def step(self, call: Call, action: object) -> object:
+    async def step(self, call: Call, action: bytes) -> object:
         instance, thread = self.instances[call.key]
-        return await call.run(thread, instance.step, action, check=as_outcome)
+        return await call.run(thread, instance.step, lambda: [json.loads(action)], check=as_outcome)
 
-    async def close(self, call: Call, _: object) -> None:
+    async def close(self, call: Call, _: bytes) -> None:
         instance, thread = self.instances.pop(call.key)
         try:
             if callable(getattr(instance, "close", None)):
