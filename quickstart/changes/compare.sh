@@ -44,6 +44,6 @@ for seed in "${seeds[@]}"; do
   folders+=("$out/changes-$seed")
   runs+=("$out/changes-$seed"/{grpo,grpo-question,grpo-no-curriculum})
 done
-run rollout report --as-seeds "${runs[@]}" --out "$out/report.html"
+rollout report --as-seeds "${runs[@]}" --out "$out/report.html" >/dev/null
 "$python" quickstart/changes/credit_table.py "${folders[@]}"
 say "The curves are in $out/report.html"
