@@ -2,10 +2,12 @@
 
 import contextlib
 import errno
+import fcntl
 import json
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -101,3 +103,21 @@ def check_format(found: object, where: str, newest: int = FORMAT) -> None:
         raise InputError(
             f"{where} has format {found} and this trainer reads {newest}; upgrade memroll-trainer"
         )
+
+
+@contextlib.contextmanager
+def locked(path: Path, seconds: float, busy: Exception) -> Iterator[None]:
+    """Raises `busy` if another process still holds the file after that long."""
+    deadline = time.monotonic() + seconds
+    with writing(path):
+        file = path.open("a")
+    with file:
+        while True:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise busy from None
+                time.sleep(0.05)
+        yield

@@ -5,9 +5,7 @@ which of them it has, and takes the rest. So it may be killed at any point.
 """
 
 import contextlib
-import fcntl
 import threading
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
@@ -83,19 +81,7 @@ def feeding_board(folder: RunFolder) -> Iterator[None]:
         thread.join(_FINISH_SECONDS)
 
 
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> contextlib.AbstractContextManager[None]:
     with _disk.writing(folder):
         folder.mkdir(exist_ok=True)
-        file = (folder / ".lock").open("a")
-    deadline = time.monotonic() + _LOCK_SECONDS
-    with file:
-        while True:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                if time.monotonic() > deadline:
-                    raise Busy(f"another process keeps {folder} up to date") from None
-                time.sleep(0.05)
-        yield
+    return _disk.locked(folder / ".lock", _LOCK_SECONDS, Busy(f"another process keeps {folder} up to date"))

@@ -1,13 +1,11 @@
 """What the trainer shows of itself: its lock, its heartbeat and its log."""
 
 import contextlib
-import fcntl
 import json
 import logging
 import os
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -131,21 +129,8 @@ class _LogFile(logging.FileHandler):
             super().handleError(record)
 
 
-@contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
-    deadline = time.monotonic() + _LOCK_SECONDS
-    with _disk.writing(path):
-        file = path.open("a")
-    with file:
-        while True:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                if time.monotonic() > deadline:
-                    raise InputError(f"another trainer holds {path}; stop it first") from None
-                time.sleep(0.05)
-        yield
+def locked(path: Path) -> contextlib.AbstractContextManager[None]:
+    return _disk.locked(path, _LOCK_SECONDS, InputError(f"another trainer holds {path}; stop it first"))
 
 
 @contextlib.contextmanager
