@@ -154,7 +154,8 @@ func (h *hook) call(ctx context.Context, p *process, task string, r request, res
 	if errors.Is(err, errDied) {
 		err = h.blame(p, task)
 	}
-	if f, ok := errors.AsType[*Failure](err); ok {
+	// One that has a name is another call's, which ended ctx.
+	if f, ok := errors.AsType[*Failure](err); ok && f.Function == "" {
 		f.Function = h.target
 		if r.operation != "reward" {
 			f.Function += "." + r.operation

@@ -57,7 +57,7 @@ func (a Argument) JSON() []byte {
 
 // Reward calls the function. The result is a finite number, or an object of them.
 func (f *Function) Reward(ctx context.Context, a Argument) (result json.RawMessage, err error) {
-	for again := true; again; again = isLost(err) {
+	for again := true; again; again = isLost(err) && ctx.Err() == nil {
 		var p *process
 		p, err = f.acquire(ctx, a.TaskID)
 		if err != nil {
@@ -114,7 +114,7 @@ type instance struct {
 
 // Reset makes an instance, and returns what its reset gives for the JSON of a task.
 func (c *Class) Reset(ctx context.Context, taskID string, task []byte) (_ Instance, observation string, err error) {
-	for again := true; again; again = isLost(err) {
+	for again := true; again; again = isLost(err) && ctx.Err() == nil {
 		i := &instance{class: c, taskID: taskID, id: c.instances.Add(1)}
 		i.process, err = c.acquire(ctx, taskID)
 		if err != nil {

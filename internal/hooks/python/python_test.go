@@ -327,6 +327,21 @@ async def f(x):
 	wantReward(t, f, "t", "2", "2.0")
 }
 
+// A group is cancelled with its first failure, which every other member's call then returns.
+func TestAnotherCallsFailureIsPassedOnAsItIs(t *testing.T) {
+	t.Parallel()
+	f := function(t, target(t, "import asyncio\nasync def f(x): await asyncio.sleep(999)", "f"), patient)
+	for _, kind := range []string{"raised", "lost"} {
+		first := &python.Failure{Function: "game.py:Game.step", Kind: kind, Text: "failed"}
+		ctx, cancel := context.WithCancelCause(t.Context())
+		cancel(first)
+		_, err := f.Reward(ctx, argument("t", "1"))
+		if !errors.Is(err, first) || first.Function != "game.py:Game.step" {
+			t.Errorf("after a failure of the kind %q, got %v", kind, err)
+		}
+	}
+}
+
 func TestCloseEndsWhatTheHookStarted(t *testing.T) {
 	t.Parallel()
 	fifo := filepath.Join(t.TempDir(), "fifo")
