@@ -13,6 +13,7 @@ import (
 	"github.com/memroll/memroll/internal/inference"
 	"github.com/memroll/memroll/internal/inference/embed"
 	"github.com/memroll/memroll/internal/inference/judge"
+	"github.com/memroll/memroll/internal/inference/launch"
 	"github.com/memroll/memroll/internal/memory/systems"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/settings"
@@ -29,6 +30,7 @@ type Config struct {
 	Tasks    tasklist.Settings         `yaml:"tasks"`
 	Env      env.Settings              `yaml:"env" fixed:"run eval checkpoint"`
 	Policy   inference.PolicySettings  `yaml:"policy"`
+	Launch   launch.Settings           `yaml:"launch" help:"The servers that a command starts when it has --model and no --policy."`
 	Sampling inference.Sampling        `yaml:"sampling" fixed:"run eval checkpoint" help:"All are always sent, so a checkpoint's own defaults never apply."`
 	Embedder embed.Settings            `yaml:"embedder"`
 	Judge    judge.Settings            `yaml:"judge" help:"Used when reward.metric is judge."`
