@@ -13,23 +13,30 @@ VERSION = "0.35.0"
 # What vLLM's request models and routers are made of, within the bounds that the release sets.
 _REAL_DEPENDENCIES = ["cachetools", "fastapi>=0.133,<0.137", "httpx", "openai>=2.25", "prometheus-client"]
 
-_CACHE = Path(__file__).parents[3] / ".tools" / f"vllm-{VERSION}-{sys.implementation.cache_tag}"
-
 
 def fetch():
-    """Returns a folder to put on the import path. It is made once, and appears only when whole."""
-    if _CACHE.is_dir():
-        return _CACHE
-    _CACHE.parent.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=_CACHE.parent) as scratch:
+    """Returns a folder to put on the import path."""
+    return unpack("vllm", VERSION, _REAL_DEPENDENCIES, "--platform", "manylinux_2_28_x86_64")
+
+
+def unpack(name, version, dependencies, *wheel_options, also=()):
+    """Returns a folder with a wheel's Python source, its files named in `also`, and `dependencies`.
+
+    The folder is made once, and appears only when whole.
+    """
+    cache = Path(__file__).parents[3] / ".tools" / f"{name}-{version}-{sys.implementation.cache_tag}"
+    if cache.is_dir():
+        return cache
+    cache.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache.parent) as scratch:
         target = Path(scratch, "packages")
-        wheel_only = ["--no-deps", "--only-binary", ":all:", "--platform", "manylinux_2_28_x86_64"]
-        _pip("download", *wheel_only, "--dest", scratch, f"vllm=={VERSION}")
-        _pip("install", "--no-warn-conflicts", "--no-compile", "--target", target, *_REAL_DEPENDENCIES)
-        with zipfile.ZipFile(next(Path(scratch).glob("vllm-*.whl"))) as wheel:
-            wheel.extractall(target, [name for name in wheel.namelist() if name.endswith(".py")])
-        shutil.move(target, _CACHE)
-    return _CACHE
+        wheel_only = ["--no-deps", "--only-binary", ":all:", *wheel_options]
+        _pip("download", *wheel_only, "--dest", scratch, f"{name}=={version}")
+        _pip("install", "--no-warn-conflicts", "--no-compile", "--target", target, *dependencies)
+        with zipfile.ZipFile(next(Path(scratch).glob(f"{name}-*.whl"))) as wheel:
+            wheel.extractall(target, [file for file in wheel.namelist() if file.endswith((".py", *also))])
+        shutil.move(target, cache)
+    return cache
 
 
 def _pip(*arguments):
