@@ -13,13 +13,15 @@ import (
 
 // engine is the state that the control routes change, under Server.mu.
 type engine struct {
-	weights   string
-	version   string
-	adapters  map[string]string // name → path
-	paused    bool
-	asleep    map[string]bool // by tag
-	discarded bool            // by a level-2 sleep, until a reload
-	open      map[*generation]bool
+	weights  string
+	version  string
+	adapters map[string]string // name → path
+	paused   bool
+	asleep   map[string]bool // by tag
+	unusable string          // what spoilt the weights, until the next load
+	open     map[*generation]bool
+	freeze
+	transfer
 
 	// The weights that each salt was first used with. Requests without one share
 	// a cache by model name, until it is emptied.
@@ -28,7 +30,7 @@ type engine struct {
 
 func newEngine(weights string) engine {
 	return engine{
-		weights: weights, version: "default",
+		weights: weights, version: "default", freeze: newFreeze(), transfer: transfer{source: weights},
 		adapters: map[string]string{}, asleep: map[string]bool{}, open: map[*generation]bool{},
 		salted: map[string]string{}, unsalted: map[string]string{},
 	}
@@ -37,7 +39,8 @@ func newEngine(weights string) engine {
 // A generation is a completion or chat in flight.
 type generation struct {
 	model     string
-	label     string // the server's, when it began
+	labels    []string // the server's, while it ran
+	weights   string   // those that filled its KV cache; "" while it has none
 	ended     chan struct{}
 	abandoned bool // by its client; set before ended closes
 }
@@ -68,33 +71,46 @@ func (s *Server) admit(c *Call) (*generation, reply) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e := &s.engine
-	c.Weights = e.adapters[c.Model]
-	if c.Model == s.o.Model {
-		c.Weights = e.weights
-	}
+	c.Weights = s.weightsOf(c.Model)
 	switch {
 	case c.Weights == "":
 		return nil, unknownModel(c.Model)
 	case len(e.asleep) > 0:
 		return nil, s.violation("generation while asleep")
-	case e.discarded:
-		return nil, s.violation("generation after a level-2 sleep without a reload")
-	case e.paused:
+	case e.paused && !e.frozen:
 		return nil, refuse(http.StatusServiceUnavailable, nil, "generation is paused")
 	}
-	used, key := e.salted, c.CacheSalt
-	if key == "" {
-		used, key = e.unsalted, c.Model
-	}
-	if first := cmp.Or(used[key], c.Weights); first != c.Weights {
-		return nil, s.violation("cache_salt %q was used with the weights %s and now with %s", c.CacheSalt, first, c.Weights)
-	}
-	used[key] = c.Weights
-
-	g := &generation{model: c.Model, label: e.version, ended: make(chan struct{})}
+	g := &generation{model: c.Model, ended: make(chan struct{})}
 	e.open[g] = true
 	s.stats.PeakInFlight = max(s.stats.PeakInFlight, len(e.open))
 	return g, reply{}
+}
+
+func (s *Server) weightsOf(model string) string {
+	if model == s.o.Model {
+		return s.engine.weights
+	}
+	return s.engine.adapters[model]
+}
+
+// step lets a generation write under the present weights and label, or refuses it. It needs s.mu.
+func (s *Server) step(g *generation, salt string) (refusal reply, allowed bool) {
+	e, weights := &s.engine, s.weightsOf(g.model)
+	used, key := e.salted, salt
+	if key == "" {
+		used, key = e.unsalted, g.model
+	}
+	switch first := cmp.Or(used[key], weights); {
+	case e.unusable != "":
+		return s.violation("generation after %s without a reload", e.unusable), false
+	case first != weights:
+		return s.violation("cache_salt %q was used with the weights %s and now with %s", salt, first, weights), false
+	case g.weights != "" && g.weights != weights:
+		return s.violation("a request went on under %s with its KV cache from %s", weights, g.weights), false
+	}
+	used[key], g.weights = weights, weights
+	g.labels = slices.Compact(append(g.labels, e.version))
+	return reply{}, true
 }
 
 func (s *Server) release(g *generation, abandoned bool) {
@@ -189,12 +205,17 @@ func (s *Server) unloadAdapter(_ *exchange, r control) reply {
 }
 
 func (s *Server) pause(x *exchange) reply {
-	if x.URL.Query().Get("mode") != "wait" {
+	mode := x.URL.Query().Get("mode")
+	if mode == "keep" {
+		return s.pauseAndKeep(x)
+	}
+	if mode != "wait" {
 		if open := s.awaited(""); open > 0 {
 			return s.violation("a pause that does not wait for the %d requests in flight", open)
 		}
 	}
 	s.engine.paused = true
+	s.thaw()
 	for g := range s.inFlight("") {
 		select {
 		case <-g.ended:
@@ -208,6 +229,7 @@ func (s *Server) pause(x *exchange) reply {
 
 func (s *Server) resume(*exchange) reply {
 	s.engine.paused = false
+	s.thaw()
 	return ok(fields{"status": "resumed"})
 }
 
@@ -224,7 +246,9 @@ func (s *Server) sleep(x *exchange) reply {
 	e.paused = true
 	if level > 0 && !e.asleep["weights"] {
 		e.asleep["weights"], e.asleep["kv_cache"] = true, true
-		e.discarded = e.discarded || level == 2
+		if level == 2 {
+			e.unusable = "a level-2 sleep"
+		}
 		s.emptyCache()
 	}
 	return ok(fields{"status": "sleeping", "level": level})
@@ -240,27 +264,46 @@ func (s *Server) wake(x *exchange) reply {
 		return ok(fields{"status": "sleeping", "tags": tags})
 	}
 	e.paused = false
+	s.thaw()
 	return ok(fields{"status": "awake", "tags": tags})
 }
 
-func (s *Server) reload(_ *exchange, r control) reply {
+func (s *Server) reload(x *exchange, r control) reply {
 	if r.Method != "reload_weights" {
 		return refuse(http.StatusInternalServerError, nil, "the workers have no method %q", r.Method)
 	}
-	open := s.awaited("")
-	e := &s.engine
-	switch {
-	case open > 0:
-		return s.violation("a reload with %d requests in flight", open)
-	case e.asleep["weights"]:
-		return s.violation("a reload while the weights are asleep")
+	if refusal, allowed := s.beginLoad(x, "a reload"); !allowed {
+		return refusal
 	}
-	e.weights, e.discarded = cmp.Or(r.Kwargs.Path, e.weights), false
+	e := &s.engine
+	e.source = cmp.Or(r.Kwargs.Path, e.source)
+	e.weights, e.tensors, e.unusable = e.source, readTensors(e.source), ""
 	return ok(fields{"results": []any{nil}})
 }
 
+// beginLoad leaves the weights unusable, unless it refuses to touch them.
+func (s *Server) beginLoad(x *exchange, what string) (refusal reply, allowed bool) {
+	e := &s.engine
+	if !e.frozen {
+		if open := s.awaited(""); open > 0 {
+			return s.violation("%s with %d requests in flight", what, open), false
+		}
+	}
+	if e.asleep["weights"] {
+		return s.violation("%s while the weights are asleep", what), false
+	}
+	e.unusable = "half a load"
+	if x.fault == HalfLoad {
+		return refuse(http.StatusInternalServerError, nil, "injected fault"), false
+	}
+	return reply{}, true
+}
+
 func (s *Server) resetCache(*exchange) reply {
-	idle := len(s.engine.open) == 0
+	idle := true
+	for g := range s.engine.open {
+		idle = idle && g.weights == ""
+	}
 	if idle {
 		s.emptyCache()
 	}
@@ -317,5 +360,9 @@ func (s *Server) serverInfo(*exchange) reply {
 	if s.o.OutputCeiling > 0 {
 		override["max_new_tokens"] = s.o.OutputCeiling
 	}
-	return ok(fields{"vllm_config": fields{"model_config": fields{"override_generation_config": override}}, "vllm_env": fields{}, "system_env": fields{}})
+	config := fields{"model_config": fields{"override_generation_config": override}, "weight_transfer_config": nil}
+	if s.o.SparseDisk {
+		config["weight_transfer_config"] = fields{"backend": "sparse_disk"}
+	}
+	return ok(fields{"vllm_config": config, "vllm_env": fields{}, "system_env": fields{}})
 }

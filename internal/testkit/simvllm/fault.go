@@ -23,6 +23,9 @@ const (
 	Reset
 	CutJSON // a 200 with half of its body
 
+	// HalfLoad fails a reload or a patch part-way, which leaves the weights unusable.
+	HalfLoad
+
 	// Abort spoils a completion or a chat, and the rest only a completion.
 	Abort
 	NoIDs

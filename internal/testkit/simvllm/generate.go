@@ -102,31 +102,42 @@ func (s *Server) generate(x *exchange, r *sampling, c Call, render func(*output)
 			return reply{}
 		}
 	}
-	start := time.Now()
-	c.CachedTokens = s.cache.prefill(c)
-	if !s.delay(x, c) {
-		return reply{}
+	first, refusal := s.proceed(x, g, c.CacheSalt)
+	if first == nil {
+		return refusal
+	}
+	c.Weights, c.CachedTokens = first.weights, s.cache.prefill(c)
+	busy, refusal, finished := s.work(x, g, c, first)
+	if !finished {
+		return refusal
 	}
 	o := s.sample(c, r.StopTokenIDs, x.fault)
+	// The policy can take time too, in which the server may have been paused or labelled.
+	if last, refusal := s.proceed(x, g, c.CacheSalt); last == nil {
+		return refusal
+	}
 
 	s.mu.Lock()
 	if r.WeightVersions && !s.o.UnlabelledReplies {
-		o.weightVersions = spans(g.label, s.engine.version, len(o.ids))
+		o.weightVersions = spans(g.labels, len(o.ids))
 	}
 	s.stats.PromptTokens += len(c.PromptIDs)
 	s.stats.CachedTokens += c.CachedTokens
 	s.stats.CompletionTokens += len(o.ids)
-	s.stats.Busy += time.Since(start)
+	s.stats.Busy += busy
 	s.mu.Unlock()
 	return render(o)
 }
 
-// spans gives the last of a reply's tokens to the label that the server had at its end.
-func spans(first, last string, tokens int) []fields {
-	if first == last || tokens < 2 {
-		return []fields{{"version": first, "start": 0, "end": tokens}}
+// spans gives one of a reply's last tokens to each label after the first.
+func spans(labels []string, tokens int) (all []fields) {
+	labels = labels[:min(len(labels), max(tokens, 1))]
+	start := 0
+	for i, label := range labels {
+		end := tokens - (len(labels) - 1 - i)
+		all, start = append(all, fields{"version": label, "start": start, "end": end}), end
 	}
-	return []fields{{"version": first, "start": 0, "end": tokens - 1}, {"version": last, "start": tokens - 1, "end": tokens}}
+	return all
 }
 
 // sample ends the policy's text as vLLM would: the token that stops it is in

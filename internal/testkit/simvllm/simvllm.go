@@ -49,6 +49,10 @@ type Options struct {
 	OutputCeiling int
 	// UnlabelledReplies ignores return_weight_versions, as older releases do.
 	UnlabelledReplies bool
+	// NoKeep refuses a pause that keeps the requests in flight, as older releases do.
+	NoKeep bool
+	// SparseDisk takes patches, as a server started with that weight transfer does.
+	SparseDisk bool
 
 	// EmbedSize is the size of the lexical vectors served; 1,024.
 	EmbedSize int
@@ -59,7 +63,7 @@ type Options struct {
 
 	// Fault picks what goes wrong with a call, on any route.
 	Fault func(Call) Fault
-	// Latency is how long a call takes, on any route.
+	// Latency is how long a call takes, on any route. It stands still for a frozen request.
 	Latency func(Call) time.Duration
 	// Capacity is how many completions run at once, while others queue; 0 for no limit.
 	Capacity int
@@ -83,7 +87,7 @@ type Call struct {
 	CacheSalt   string
 	// Schema is the JSON Schema that the reply is asked to fit, as it was sent.
 	Schema string
-	// Weights is the path of the adapter or weights that serve it.
+	// Weights is the path of the adapter or weights that serve it; of several, the first.
 	Weights string
 	// CachedTokens is how much of the prompt is in the prefix cache. Fault sees 0.
 	CachedTokens int
@@ -96,8 +100,10 @@ type Stats struct {
 
 	PromptTokens, CachedTokens, CompletionTokens int
 	EmbeddedTexts                                int
-	// Busy is the time that completions ran, summed, without their queueing.
+	// Busy is the time that completions ran, summed, without their time queued or frozen.
 	Busy time.Duration
+	// Freezes has the start and end of each pause that kept its requests.
+	Freezes [][2]time.Time
 }
 
 // A Server is an [http.Handler].
@@ -157,6 +163,12 @@ func New(o Options) *Server {
 		"POST /reset_prefix_cache":     s.resetCache,
 		"POST /update_weight_version":  withBody(s.setVersion),
 		"GET /weight_info":             s.state,
+
+		"POST /init_weight_transfer_engine": withBody(s.initPatches),
+		"POST /start_weight_update":         s.startUpdate,
+		"POST /update_weights":              withBody(s.update),
+		"POST /finish_weight_update":        s.finishUpdate,
+		"POST /weight_checker":              s.checksums,
 	} {
 		s.routes[route] = s.control(handle)
 	}
@@ -168,7 +180,7 @@ func (s *Server) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stats := s.stats
-	stats.Requests = maps.Clone(stats.Requests)
+	stats.Requests, stats.Freezes = maps.Clone(stats.Requests), slices.Clone(stats.Freezes)
 	return stats
 }
 
