@@ -2,7 +2,11 @@
 // finds the GPUs and the programs, and knows nothing of what a server is asked.
 package launch
 
-import "time"
+import (
+	"time"
+
+	"github.com/memroll/memroll/internal/inference/placement"
+)
 
 // The values of launch.server.
 const (
@@ -20,4 +24,6 @@ type Settings struct {
 	Embedder     string        `yaml:"embedder" kind:"name" fixed:"run" help:"embedder.model for a command that starts its policy and names no embedder"`
 	StartTimeout time.Duration `yaml:"start_timeout" default:"30m" help:"for a server to download and load its model"`
 	Restarts     int           `yaml:"restarts" default:"3" min:"0" help:"of one server within an hour; one more death stops the command"`
+
+	placement.Settings `yaml:",inline"`
 }

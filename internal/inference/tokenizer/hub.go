@@ -69,6 +69,13 @@ func (h *hub) locate(id string) (repo, snapshot string, cached bool) {
 	return repo, snapshot, err == nil
 }
 
+func (h *hub) checkEndpoint() error {
+	if u, err := url.Parse(h.endpoint); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
+		return fault.Inputf("HF_ENDPOINT is not a URL; set it to the hub's address, beginning with https://")
+	}
+	return nil
+}
+
 func (h *hub) fetch(ctx context.Context, id string) (Files, error) {
 	repo, snapshot, cached := h.locate(id)
 	if h.offline {
@@ -77,8 +84,8 @@ func (h *hub) fetch(ctx context.Context, id string) (Files, error) {
 		}
 		return readFolder(snapshot)
 	}
-	if u, err := url.Parse(h.endpoint); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
-		return Files{}, fault.Inputf("HF_ENDPOINT is not a URL; set it to the hub's address, beginning with https://")
+	if err := h.checkEndpoint(); err != nil {
+		return Files{}, err
 	}
 	tries := uint(hubTries)
 	if cached {

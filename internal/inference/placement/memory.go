@@ -1,0 +1,157 @@
+package placement
+
+// What a process takes besides its tensors. These are allowances, not yet measured on a GPU.
+const (
+	cudaContext = 8 * GB / 10 // with the kernels that it loads
+	ncclBuffers = GB          // in a process that has peers
+	cudaGraphs  = GB          // a server's, which stay while it sleeps
+)
+
+// spare is left free on every card, for the driver and for errors of estimate.
+func spare(g GPU) Bytes { return GB/2 + g.Memory/100 }
+
+// overhead is what one of n cooperating processes takes even when it holds no tensor.
+func overhead(n int) Bytes {
+	if n > 1 {
+		return cudaContext + ncclBuffers
+	}
+	return cudaContext
+}
+
+// served is the bytes of a model's weights in a server, which computes in 16 bits.
+func (m *Model) served() Bytes {
+	return Bytes(float64(m.Parameters-m.embeddings)*m.bits/8) + Bytes(2*(m.embeddings+m.vision))
+}
+
+// splits reports whether a server can spread the model's heads over n GPUs.
+func (m *Model) splits(n int) bool {
+	gpus := int64(n)
+	return m.heads%gpus == 0 && (m.kvHeads%gpus == 0 || gpus%m.kvHeads == 0)
+}
+
+// tokenBytes is what a token takes in the cache, on each of n GPUs. It is an
+// upper bound for layers with a sliding window.
+func (m *Model) tokenBytes(n int) Bytes {
+	if m.latent {
+		n = 1
+	}
+	return max(1, Bytes(2*m.cached/min(int64(n), m.kvHeads)))
+}
+
+// work is a server's graphs, and the activations and logits of its largest step.
+// Both kinds of server take larger steps on a larger card.
+func (m *Model) work(kind Kind, card Bytes, samples bool) Bytes {
+	tokens, sequences := int64(4096), int64(256)
+	if card > 64*GB {
+		tokens, sequences = 8192, 1024
+	}
+	if card > 170*GB {
+		tokens = 16384
+	}
+	work := cudaGraphs + Bytes(tokens*(6*m.mlp+8*m.hidden+4*m.attention))
+	if !samples {
+		return work
+	}
+	work += Bytes(16 * sequences * m.vocabulary)
+	if kind == SGLang { // vLLM measures its work and shrinks the cache to suit; SGLang takes our word
+		work *= 2
+	}
+	return work
+}
+
+// trained is the number of parameters that have a gradient.
+func (t Training) trained(m *Model) int64 {
+	if t.LoRARank > 0 {
+		return int64(min(t.LoRARank, 1<<16)) * m.adapter
+	}
+	return m.Parameters
+}
+
+// width is the bytes of a number that the trainer computes with.
+func (t Training) width() int64 {
+	if t.FP32 {
+		return 4
+	}
+	return 2
+}
+
+// frozen is the bytes of the weights that are not trained: a LoRA's base, or the reference.
+func (t Training) frozen(m *Model) int64 {
+	if t.LoRARank > 0 || t.Reference {
+		return t.width() * m.Parameters
+	}
+	return 0
+}
+
+// withAllocator adds the gaps that PyTorch's allocator leaves between tensors.
+func withAllocator(tensors int64) Bytes { return Bytes(tensors + tensors/10) }
+
+// state is what each of n processes holds, whatever its micro-batch. A trained
+// parameter has an fp32 value, a gradient and two moments.
+func (t Training) state(m *Model, n int) Bytes {
+	w, trained := t.width(), t.trained(m)
+	state := (16*trained + t.frozen(m)) / int64(n)
+	switch {
+	case n == 1 && !t.FP32: // autocast keeps a copy in bf16
+		state += 2 * trained
+	case n == 1:
+	case t.LoRARank > 0: // FSDP gathers the embeddings throughout, and layers in turn
+		state += w * (2*m.embeddings + 3*m.largestLayer)
+	default: // and it reduces their gradients in fp32
+		state += (2*w+4)*m.embeddings + (3*w+8)*m.largestLayer
+		if t.Reference {
+			state += w * m.embeddings
+		}
+	}
+	return withAllocator(state)
+}
+
+// activations is the peak of a forward and backward pass over a micro-batch.
+func (t Training) activations(m *Model, tokens int) Bytes {
+	// Each layer keeps its input and its attention's output, and one at a time is computed again.
+	perToken := 2*m.layers*(m.hidden+m.attention) + 14*m.mlp + 16*(m.hidden+m.attention)
+	if t.KeepActivations {
+		perToken = m.layers * (10*m.mlp + 12*(m.hidden+m.attention))
+	}
+	// The logits are scored in slices of 2^27.
+	logits := 16 * min(1<<27, int64(tokens)*m.vocabulary)
+	if t.LoRARank == 0 {
+		logits += 6 * m.vocabulary * m.hidden
+	}
+	return withAllocator(int64(min(float64(tokens)*float64(perToken*t.width()/2), 1e17)) + logits)
+}
+
+// hostMemory is the most that a plan's processes keep on the host.
+func (r *Request) hostMemory(p *Plan) Bytes {
+	const process = 4 * GB // Python, PyTorch and CUDA's libraries
+	m, t := &r.Policy, r.Training
+	var total Bytes
+	for _, s := range p.Replicas {
+		total += process * Bytes(len(s.GPUs))
+		if s.needs.patches || s.needs.sleep && s.needs.adapterRank > 0 {
+			total += m.served()
+		}
+	}
+	if p.Embedder != nil {
+		total += process
+	}
+	if p.Trainer == nil {
+		return total
+	}
+	// The starting weights, a checkpoint being written, and the one before it.
+	total += process*Bytes(len(p.Trainer.GPUs)) + Bytes(t.width()*(m.Parameters+2*t.trained(m)))
+	// Values and moments wait there during sampling, or to be written. Pinned memory comes in powers of two.
+	waiting := Bytes(12 * t.trained(m))
+	if t.Colocated {
+		waiting = (waiting + Bytes(t.frozen(m))) * 3 / 2
+	}
+	return total + waiting
+}
+
+// disk is the most that checkpoints and two optimizer states take.
+func (t Training) disk(m *Model) Bytes {
+	if !t.On {
+		return 0
+	}
+	return Bytes(min(float64(t.trained(m))*float64(int64(t.Checkpoints)*t.width()+2*12), 1e18))
+}
