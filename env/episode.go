@@ -74,6 +74,10 @@ func (t *Task) start(m ops.Memory) *Episode {
 // Done reports whether the environment has ended the episode, or its moves have run out.
 func (ep *Episode) Done() bool { return ep.ended || ep.movesLeft <= 0 }
 
+// MovesLeft returns the most moves that the episode may still make. With documents,
+// those are its chunks and questions.
+func (ep *Episode) MovesLeft() int { return ep.movesLeft }
+
 // OutOfMoves reports whether the limit on moves ended the episode before the environment did.
 func (ep *Episode) OutOfMoves() bool { return ep.Done() && !ep.ended && !task.BuiltIn(ep.task.name) }
 

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -46,7 +47,9 @@ type Options struct {
 
 	Seed int64
 	// GroupSize may be 1 for an evaluation, which then has no advantages.
-	GroupSize         int
+	GroupSize int
+	// Together is how many trajectories a trainer waits for at once; 0 without one.
+	Together          int
 	MemberAttempts    int
 	TrajectoryTimeout time.Duration
 	Log               *slog.Logger
@@ -63,6 +66,8 @@ type Job struct {
 	Task  task.Task
 	// Replica, unless nil, is the one that a fleet's coordinator chose for it.
 	Replica *int
+	// Batch, unless nil, is that of [replicas.Urgency]: the one for which a trainer needs the group.
+	Batch *atomic.Int64
 }
 
 func (j Job) groupID() string { return fmt.Sprintf("g%06d", j.Place) }
@@ -73,6 +78,8 @@ type Engine struct {
 	// live bounds the unfinished trajectories. There are a few more than the
 	// requests allowed, so that a free slot always finds a request waiting, and
 	// few enough that a group's prefix is still cached when its members come.
+	// For a trainer there is a whole batch: a long task that began last would
+	// end alone, and the order of requests then keeps a group's members together.
 	live *semaphore.Weighted
 	// open bounds the groups that hold memory while they wait for a last member.
 	open *semaphore.Weighted
@@ -84,9 +91,13 @@ type Engine struct {
 // function, which may take far longer than the policy did.
 const awaitingFunction = 4096
 
+// mostTogether bounds the unfinished trajectories, and so the memory, for each request allowed.
+const mostTogether = 4
+
 // New returns an engine.
 func New(o Options) *Engine {
-	live := o.Policy.Concurrency + o.Policy.Concurrency/8 + o.GroupSize
+	slots := o.Policy.Concurrency
+	live := max(slots, min(o.Together, mostTogether*slots)) + slots/8 + o.GroupSize
 	if o.Answerer != nil {
 		live += o.Answerer.Pool.Concurrency // or those that wait for it would idle the policy
 	}

@@ -57,6 +57,7 @@ func (m member) retry(ctx context.Context, work func(context.Context) error) err
 }
 
 func (m member) episode(ctx context.Context) (attempt, error) {
+	ep := m.task.Reset()
 	var replies []replicas.Sampled
 	var version int64 // the answerer's steps repeat the policy's, so they change no staleness
 	sample := func(ctx context.Context, t Turn) (string, error) {
@@ -65,12 +66,14 @@ func (m member) episode(ctx context.Context) (attempt, error) {
 			replies = append(replies, replicas.Sampled{Reply: reply, Version: version})
 			return reply.Text, err
 		}
+		if m.job.Batch != nil {
+			ctx = replicas.WithUrgency(ctx, replicas.Urgency{Batch: m.job.Batch, MovesLeft: ep.MovesLeft()})
+		}
 		reply, err := m.Sample(ctx, m.session, m.request(t))
 		version = reply.Version
 		replies = append(replies, reply)
 		return reply.Text, err
 	}
-	ep := m.task.Reset()
 	played, err := Loop{Budget: m.Budget(), Policy: sample}.Play(ctx, ep)
 	if err := cmp.Or(err, ep.Close()); err != nil {
 		return attempt{}, err

@@ -49,6 +49,9 @@ func newEngine(parts Want, clock *timeuse.Clock) *Engine {
 	options := p.EngineOptions(embedder.Embedder, timed)
 	options.Scorer = Scorer(&p.config, *parts.Judge)
 	options.Answerer = parts.Answerer.After(p.Prompts)
+	if parts.AnyWeights { // a trainer makes them
+		options.Together = p.config.Rollout.GroupsPerBatch * p.config.Rollout.GroupSize
+	}
 	spec := &Spec{
 		Config: p.config, Prompts: p.Prompts, Metadata: p.Metadata(*parts.Answerer), Info: p.Info, Embedder: embedder.Name,
 		judge: parts.Judge.Served.ID, web: tools.Name, webAbout: tools.About, embedderURL: embedder.URL, answerer: *parts.Answerer,

@@ -93,6 +93,7 @@ func (c *Coordinator) wellFormed(b heartbeat) bool {
 // record takes in a worker's state.
 func (c *Coordinator) record(w *workerState, b heartbeat) {
 	c.steps += max(b.Policy.Replies-w.last.Policy.Replies, 0)
+	c.cache = c.cache.Plus(b.Policy.Cache.Since(w.last.Policy.Cache))
 	w.last, w.lastSeen = b, time.Now()
 	w.endCalls(b.Calls.isOver)
 	for lease, o := range b.Outcomes {
@@ -154,7 +155,11 @@ func (c *Coordinator) assignmentFor(w *workerState) assignment {
 		if j.over {
 			delete(w.leases, lease)
 		} else if c.workers[w.last.ID] == w {
-			o.Leases = append(o.Leases, grant{Lease: lease, Place: j.Place, Task: c.taskObject(j), Replica: j.replica})
+			g := grant{Lease: lease, Place: j.Place, Task: c.taskObject(j), Replica: j.replica}
+			if j.Batch != nil {
+				g.Batch = j.Batch.Load()
+			}
+			o.Leases = append(o.Leases, g)
 		}
 	}
 	slices.SortFunc(o.Leases, func(a, b grant) int { return a.Place - b.Place })

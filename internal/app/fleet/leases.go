@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/trajectory"
 )
@@ -23,6 +24,7 @@ type leaseTable struct {
 
 	// For the status.
 	steps                       int64
+	cache                       replicas.Cache
 	delivered, reassigned, lost int
 	refused                     []string
 	history                     []counts

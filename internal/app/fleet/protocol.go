@@ -94,6 +94,8 @@ type grant struct {
 	Place   int    `json:"place"`
 	Task    string `json:"task"` // an object
 	Replica int    `json:"replica"`
+	// Batch is the one for which a trainer needs the group, or 0. It can fall during the lease.
+	Batch int64 `json:"batch,omitempty"`
 }
 
 // owner says that a coordinator owns its fleet's name. Of two, the later takes over.

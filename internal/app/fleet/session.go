@@ -46,6 +46,7 @@ type session struct {
 // lease is a group that this worker holds. The session's lock guards it.
 type lease struct {
 	cancel  context.CancelFunc
+	batch   atomic.Int64
 	started bool
 	outcome *outcome
 }
@@ -130,10 +131,14 @@ func (s *session) apply(o assignment, until time.Time) {
 		}
 	}
 	for _, g := range o.Leases {
-		if s.leases[g.Lease] == nil {
+		l, held := s.leases[g.Lease]
+		if !held {
+			l = new(lease)
+		}
+		l.batch.Store(g.Batch)
+		if !held {
 			ctx, cancel := context.WithCancel(s.life)
-			l := &lease{cancel: cancel}
-			s.leases[g.Lease] = l
+			s.leases[g.Lease], l.cancel = l, cancel
 			s.running.Go(func() { s.serve(ctx, g, l) })
 		}
 	}
@@ -200,6 +205,9 @@ func (s *session) serve(ctx context.Context, g grant, l *lease) {
 // there is none. Its error ends the worker.
 func (s *session) sample(ctx context.Context, g grant, l *lease) (o outcome, file []byte, _ error) {
 	job := rollout.Job{Place: g.Place, Replica: &g.Replica}
+	if g.Batch > 0 {
+		job.Batch = &l.batch
+	}
 	data, err := s.conn.get(ctx, g.Task)
 	if err == nil {
 		err = json.Unmarshal(data, &job.Task)

@@ -76,6 +76,7 @@ func (c *Coordinator) PolicyStatus() replicas.Status {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s.Replies += c.steps
+	s.Cache = s.Cache.Plus(c.cache)
 	for _, w := range c.workers {
 		s.InFlight += w.last.Policy.InFlight
 		s.Unfinished += w.last.Policy.Unfinished

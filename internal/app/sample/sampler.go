@@ -103,7 +103,7 @@ func (s *Sampler) Close(finished bool) error {
 // logs where each batch's time went.
 func (s *Sampler) RunnerOptions() runner.Options {
 	c := &s.engine.Spec.Config
-	var spent fmt.Stringer
+	var spent lap
 	o := runner.Options{
 		Source: s.engine, Folder: s.Folder, Task: s.tasks.Task,
 		Groups: runner.Unlimited, Places: runner.Unlimited, Allowed: runner.Unlimited,
@@ -112,9 +112,8 @@ func (s *Sampler) RunnerOptions() runner.Options {
 		// wait for it are on disk.
 		Ahead: 4096 + c.Rollout.GroupsPerBatch + 16*c.Policy.Concurrency/c.Rollout.GroupSize,
 		BeforeCommit: func(context.Context, int, []runfolder.PendingGroup) (map[string]any, error) {
-			lap := s.engine.Clock.Lap()
-			spent = lap
-			return map[string]any{"seconds": lap.Map()}, nil
+			spent.next(s.engine.Clock, s.policyStatus().Cache)
+			return spent.metrics(), nil
 		},
 		AfterCommit: func(m runfolder.Metrics) {
 			if m.ClampedSteps > 0 {
@@ -128,7 +127,7 @@ func (s *Sampler) RunnerOptions() runner.Options {
 				earned += fmt.Sprintf(", score %.3f", *m.Score)
 			}
 			s.log.Info(fmt.Sprintf("batch %d: %s, %d of %d groups with no signal, %d steps, %d cut off, %v",
-				m.Batch, earned, m.NoSignalGroups, m.Groups, m.Steps, m.CutCompletions, spent))
+				m.Batch, earned, m.NoSignalGroups, m.Groups, m.Steps, m.CutCompletions, &spent))
 		},
 		Log: s.log,
 	}

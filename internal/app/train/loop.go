@@ -74,6 +74,7 @@ func newLoop(s *sample.Sampler, e *wire.Engine, in *inputs, display *progress.Di
 		loader:  weights.New(r.Servers, r.Model, path.Clean(cmp.Or(c.Train.ServerFolder, dir))),
 	}
 	l.loader.Limits = client.Options{Timeout: c.Train.LoadTimeout, Attempts: min(c.Policy.Attempts, 3)}
+	l.trainer.seen = l.timeTrainer
 	l.last.Store(int64(c.Train.Batches))
 	l.streak.replaced = folder.Progress().NoSignal
 	l.validator, err = newValidator(e.Spec, e.Options, in.heldOut, folder, runfolder.EvalFile)
@@ -88,7 +89,7 @@ func newLoop(s *sample.Sampler, e *wire.Engine, in *inputs, display *progress.Di
 		return nil, err
 	}
 	o := s.RunnerOptions()
-	o.Task, o.Admits = l.curriculum.task, l.curriculum.admits
+	o.Task, o.Admits, o.Urgent = l.curriculum.task, l.curriculum.admits, true
 	o.Groups, o.Allowed, o.Refill = c.Train.Batches*c.Rollout.GroupsPerBatch, 0, c.Train.Refill
 	timed, logged := o.BeforeCommit, o.AfterCommit
 	o.AfterCommit = func(m runfolder.Metrics) {
@@ -159,6 +160,13 @@ func (l *loop) run(ctx context.Context) (err error) {
 	g.Go(func() error { return l.trainer.watch(ctx, l.lastBatch) })
 	g.Go(func() error { return l.follow(ctx, first) })
 	return g.Wait()
+}
+
+// timeTrainer tells the clock what the trainer is doing, given its newest version and its state.
+func (l *loop) timeTrainer(newest int, state string) {
+	hasBatch := l.Folder.Progress().Batches > newest
+	l.clock.Set(timeuse.Stepping, hasBatch && state != "publishing")
+	l.clock.Set(timeuse.Publishing, hasBatch && state == "publishing")
 }
 
 // follow serves each new checkpoint, from version first on, until the last.

@@ -26,6 +26,8 @@ type trainer struct {
 	timeout time.Duration
 	log     *slog.Logger
 	process *child.Process // nil if it was started elsewhere
+	// seen, if set, is told what watch finds at each look.
+	seen func(newest int, state string)
 
 	// status is the last one read, and changed is when it was new, by our
 	// own clock: the trainer's machine may have another.
@@ -83,6 +85,9 @@ func (t *trainer) watch(ctx context.Context, last func() int) error {
 		// In this order, work that it finished just before it ended counts.
 		dead := t.check()
 		newest, err := latest(t.dir)
+		if t.seen != nil {
+			t.seen(newest, t.status.State)
+		}
 		if newest >= last() && (t.process == nil || t.process.Succeeded()) {
 			return true, nil
 		}

@@ -19,7 +19,10 @@ type Reply struct {
 	// Alternatives are the logprobs of the likeliest first tokens, in any order,
 	// if the request asked for them and the server shows them.
 	Alternatives []float64
-	CachedTokens int // of the prompt; 0 also if the server does not say
+	// CachedTokens of the prompt were in the prefix cache; nil if the server does not say.
+	CachedTokens *int
+	// PromptTokens is the server's count of a prompt of messages, or 0.
+	PromptTokens int
 	// Labels are those of the weights that wrote it, in order: more than one if
 	// they changed meanwhile, and none if the server does not say.
 	Labels []string

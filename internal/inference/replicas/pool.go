@@ -53,7 +53,6 @@ type Options struct {
 // Pool is the replicas of one model. It is safe for concurrent use.
 type Pool struct {
 	Options
-	slots      *semaphore.Weighted
 	life       context.Context
 	end        context.CancelFunc
 	background sync.WaitGroup
@@ -69,6 +68,7 @@ type Pool struct {
 	suspended bool
 	outage    error       // set once all have been down for too long, or hold other weights
 	allDown   *time.Timer // runs while all are down
+	queue
 	fleet
 }
 
@@ -101,13 +101,14 @@ type replica struct {
 	inFlight   map[*lease]struct{}
 	progress   time.Time // of the last reply, or of the first request after idling
 	replies    int64
+	cache      Cache
 	avoidUntil time.Time // until then it gets new groups only if no other can
 	observation
 }
 
 // New returns a pool of servers. It must be closed.
 func New(servers []Server, o Options) *Pool {
-	p := &Pool{Options: o, slots: semaphore.NewWeighted(int64(o.Concurrency)), salt: rand.Text()[:12], current: o.Weights}
+	p := &Pool{Options: o, salt: rand.Text()[:12], current: o.Weights}
 	p.life, p.end = context.WithCancel(context.Background())
 	for i, s := range servers {
 		r := &replica{
@@ -127,6 +128,7 @@ func New(servers []Server, o Options) *Pool {
 			}
 		}
 	})
+	p.background.Go(p.dispatchOnChange)
 	return p
 }
 
@@ -150,6 +152,8 @@ type Status struct {
 	Oldest time.Duration
 	// Replies counts the steps sampled so far.
 	Replies int64
+	// Cache counts the prompts of those steps, where the server reported its prefix cache.
+	Cache Cache
 }
 
 // Status returns the pool's state.
@@ -162,6 +166,7 @@ func (p *Pool) Status() Status {
 			s.Up++
 		}
 		s.Replies += r.replies
+		s.Cache = s.Cache.Plus(r.cache)
 		s.Unfinished += r.load
 		s.InFlight += len(r.inFlight)
 		for l := range r.inFlight {

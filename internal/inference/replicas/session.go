@@ -16,11 +16,13 @@ import (
 )
 
 // Session keeps a group's requests on one replica, where their shared prefix is
-// cached, for as long as that replica is up. Its members may use it at once.
+// cached, for as long as that replica is up and, under an [Urgency], no other has
+// far less to do. Its members may use it at once.
 type Session struct {
 	pool    *Pool
 	replica *replica
-	members int
+	// members counts the unfinished, of size.
+	members, size int
 }
 
 // NewSession places a group of members on the replica with the fewest unfinished
@@ -28,7 +30,7 @@ type Session struct {
 func (p *Pool) NewSession(members int) *Session {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := &Session{pool: p, members: members, replica: p.leastLoaded(nil)}
+	s := &Session{pool: p, members: members, size: members, replica: p.leastLoaded(nil)}
 	s.replica.load += members
 	return s
 }
@@ -114,7 +116,7 @@ func (s *Session) Sample(ctx context.Context, req llm.Request, limit time.Durati
 		unlink()
 		expired := errors.Is(callCtx.Err(), context.DeadlineExceeded)
 		cancel()
-		p.release(l, err == nil)
+		p.release(l, err == nil, cacheOf(&req, &reply))
 		switch {
 		case err == nil:
 			if failed != nil {
@@ -185,34 +187,6 @@ func (p *Pool) newLease(r *replica, w Weights) *lease {
 	return l
 }
 
-func (s *Session) acquire(ctx context.Context, pin *Pin) (*lease, error) {
-	p := s.pool
-	for {
-		if err := p.slots.Acquire(ctx, 1); err != nil {
-			return nil, context.Cause(ctx)
-		}
-		p.mu.Lock()
-		if s.place(pin) {
-			l := p.newLease(s.replica, s.replica.weights)
-			if pin != nil {
-				l.weights, l.salt = pin.Weights, pin.Salt+"-"+l.salt
-			}
-			p.mu.Unlock()
-			return l, nil
-		}
-		// Waiting with a slot would starve the replicas that can work.
-		p.slots.Release(1)
-		err := p.mu.Await(ctx, func() bool { return s.place(pin) || p.unavailable(pin) != nil })
-		if err == nil {
-			err = p.unavailable(pin)
-		}
-		p.mu.Unlock()
-		if err != nil {
-			return nil, err
-		}
-	}
-}
-
 // place moves the session off a replica that is down or has other weights, and
 // reports whether its replica takes requests.
 func (s *Session) place(pin *Pin) bool {
@@ -222,20 +196,22 @@ func (s *Session) place(pin *Pin) bool {
 	return s.replica.serves(pin) && !s.replica.blocked && !s.pool.viewExpired()
 }
 
-func (p *Pool) release(l *lease, replied bool) {
+func (p *Pool) release(l *lease, replied bool, cache Cache) {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	r := l.replica
 	delete(r.inFlight, l)
 	if replied {
 		r.progress = time.Now()
 		r.replies++
+		r.cache = r.cache.Plus(cache)
 	}
 	// Only a change of weights waits for requests to end.
 	if r.blocked && len(r.inFlight) == 0 || l.version != r.weights.Version {
 		p.mu.Broadcast()
 	}
-	p.mu.Unlock()
-	p.slots.Release(1)
+	p.take(-1)
+	p.dispatch()
 }
 
 // avoidFor is how long a replica gets no new group after it failed a request

@@ -4,6 +4,9 @@
 // by how many trajectories are waiting for each. An instant in which none is
 // waiting goes to loading weights, else to the trainer, else to us. So the parts
 // add up to the wall time.
+//
+// Sampling, training and the hand-off of weights can go on at once, so each of
+// those is also timed on its own, as an [Activity].
 package timeuse
 
 import (
@@ -29,12 +32,22 @@ const (
 	parts
 )
 
+// These are counted like the parts, for the [Activity].
+const (
+	// Requests are those that the policy's servers have.
+	Requests = parts + iota
+	// Stepping and Publishing are the trainer's work on a batch, before and after the end of its step.
+	Stepping
+	Publishing
+	counters
+)
+
 func (p Part) String() string {
 	return [parts]string{"policy", "embedder", "judge", "web", "weights", "trainer", "us"}[p]
 }
 
 // Waiting counts those who wait for each part.
-type Waiting [parts]int
+type Waiting [counters]int
 
 // Seconds is the time given to each part.
 type Seconds [parts]float64
@@ -45,6 +58,7 @@ type Clock struct {
 	last         time.Time
 	here, remote Waiting
 	total, lap   Seconds
+	activity     Activity // since the last lap
 }
 
 // Start returns a running clock.
@@ -59,6 +73,17 @@ func (c *Clock) Add(p Part, n int) {
 	defer c.mu.Unlock()
 	c.advance()
 	c.here[p] += n
+}
+
+// Set counts one, or none, for p.
+func (c *Clock) Set(p Part, on bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.advance()
+	c.here[p] = 0
+	if on {
+		c.here[p] = 1
+	}
 }
 
 // During counts one as waiting for p while f runs.
@@ -87,6 +112,7 @@ func (c *Clock) advance() {
 	now := time.Now()
 	elapsed := now.Sub(c.last).Seconds()
 	c.last = now
+	c.activity.add(elapsed, c.here[Requests]+c.remote[Requests], c.here[Stepping] > 0, c.here[Publishing]+c.here[Weights] > 0)
 	waiting := 0
 	for p := range Weights {
 		waiting += c.here[p] + c.remote[p]
@@ -114,15 +140,15 @@ func (c *Clock) Total() Seconds {
 }
 
 // Lap returns the time since the last Lap.
-func (c *Clock) Lap() (s Seconds) {
+func (c *Clock) Lap() (s Seconds, a Activity) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.advance()
 	for p := range s {
 		s[p] = c.total[p] - c.lap[p]
 	}
-	c.lap = c.total
-	return s
+	a, c.activity, c.lap = c.activity, Activity{}, c.total
+	return s, a
 }
 
 func (s Seconds) wall() (sum float64) {
@@ -134,12 +160,14 @@ func (s Seconds) wall() (sum float64) {
 
 // Map returns the parts and their sum, "wall", by name, to the millisecond.
 func (s Seconds) Map() map[string]float64 {
-	m := map[string]float64{"wall": math.Round(s.wall()*1000) / 1000}
+	m := map[string]float64{"wall": rounded(s.wall())}
 	for p, x := range s {
-		m[Part(p).String()] = math.Round(x*1000) / 1000
+		m[Part(p).String()] = rounded(x)
 	}
 	return m
 }
+
+func rounded(x float64) float64 { return math.Round(x*1000) / 1000 }
 
 // String gives the wall time and each share of it that is worth a percent.
 func (s Seconds) String() string {

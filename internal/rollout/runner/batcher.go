@@ -20,6 +20,7 @@ func (r *Runner) batch(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		r.assignBatches()
 		// A resume that asks for fewer groups leaves the surplus pending.
 		wanted := r.o.Folder.Progress().Committed < r.o.Groups
 		switch {

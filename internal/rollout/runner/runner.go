@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -47,6 +48,8 @@ type Options struct {
 	MaxFailures int
 	// Ahead bounds how far the places begun may run ahead of the last batch.
 	Ahead int
+	// Urgent says that a trainer waits for each batch, so that jobs are told theirs.
+	Urgent bool
 	// BeforeCommit, if set, is called before a batch appears, and returns
 	// further keys for its line of metrics. AfterCommit is called after.
 	BeforeCommit func(ctx context.Context, batch int, groups []runfolder.PendingGroup) (map[string]any, error)
@@ -60,10 +63,11 @@ type Runner struct {
 
 	mu       notify.Mutex
 	allowed  int
-	open     int  // groups begun and not yet on disk
 	changed  bool // the folder changed since the batcher last looked
 	finished bool // every place that the run needs is on disk
 
+	// open has the groups begun and not yet on disk, by place, each with the batch that it is due for.
+	open map[int]*atomic.Int64
 	// failed has the places beyond the last batch that failed in this process.
 	failed map[int]bool
 	// proven says that this process has made a group. Until then failures stay
@@ -74,7 +78,7 @@ type Runner struct {
 
 // New returns a runner that goes on from what the folder holds.
 func New(o Options) *Runner {
-	return &Runner{o: o, allowed: o.Allowed, changed: true, failed: map[int]bool{}}
+	return &Runner{o: o, allowed: o.Allowed, changed: true, open: map[int]*atomic.Int64{}, failed: map[int]bool{}}
 }
 
 // Allow lets the run's first n groups be begun.
@@ -100,7 +104,7 @@ func (r *Runner) Run(ctx context.Context) error {
 		stop(err)
 	}
 	r.mu.Lock()
-	_ = r.mu.Await(context.WithoutCancel(ctx), func() bool { return r.open == 0 })
+	_ = r.mu.Await(context.WithoutCancel(ctx), func() bool { return len(r.open) == 0 })
 	if ctx.Err() == nil {
 		if err := r.recordLastFailures(); err != nil {
 			stop(err)
@@ -128,16 +132,25 @@ func (r *Runner) dispatch(ctx context.Context, stop context.CancelCauseFunc) err
 		if err != nil {
 			return err
 		}
-		job := rollout.Job{Place: place, Task: t}
+		job, batch := rollout.Job{Place: place, Task: t}, new(atomic.Int64)
+		if r.o.Urgent {
+			job.Batch = batch
+		}
 		done := func(g trajectory.Group, err error) {
 			if err := r.record(ctx, job, g, err); err != nil {
 				stop(err)
 			}
-			r.mu.Change(func() { r.open, r.changed = r.open-1, true })
+			r.mu.Change(func() {
+				delete(r.open, place)
+				r.changed = true
+			})
 		}
-		r.mu.Change(func() { r.open++ })
+		r.mu.Change(func() {
+			r.open[place] = batch
+			r.assignBatches()
+		})
 		if err := r.o.Source.Start(ctx, job, done); err != nil {
-			r.mu.Change(func() { r.open-- })
+			r.mu.Change(func() { delete(r.open, place) })
 			return err
 		}
 	}
@@ -150,21 +163,40 @@ func (r *Runner) awaitTurn(ctx context.Context, place int) (needed bool, err err
 	defer r.mu.Unlock()
 	err = r.mu.Await(ctx, func() bool {
 		p := r.o.Folder.Progress()
-		// The group's position in the run, if no place before it fails.
-		rank := place - p.Failed - p.NoSignal - len(r.unrecorded)
-		_, asides := r.o.Folder.Uncommitted()
-		for aside := range asides {
-			if aside > place { // left by an earlier process
-				rank++
-			}
-		}
+		rank := r.ranks(p)(place)
 		needed = rank < r.o.Groups
 		if !needed {
-			return r.open == 0 && !r.changed
+			return len(r.open) == 0 && !r.changed
 		}
 		return rank < r.allowed && rank-p.Committed < r.o.Ahead && (r.o.Admits == nil || r.o.Admits(rank))
 	})
 	return needed, err
+}
+
+// ranks returns a function for a group's position in the run, if no place before it fails.
+func (r *Runner) ranks(p runfolder.Progress) func(place int) int {
+	_, asides := r.o.Folder.Uncommitted()
+	return func(place int) int {
+		rank := place - p.Failed - p.NoSignal - len(r.unrecorded)
+		for aside := range asides {
+			if aside > place {
+				rank++
+			}
+		}
+		return rank
+	}
+}
+
+// assignBatches tells each open group its batch. One that takes the room of a
+// place set aside moves up, as the earlier batch now waits for it.
+func (r *Runner) assignBatches() {
+	if !r.o.Urgent {
+		return
+	}
+	rank := r.ranks(r.o.Folder.Progress())
+	for place, batch := range r.open {
+		batch.Store(int64(rank(place)/r.o.Folder.GroupsPerBatch() + 1))
+	}
 }
 
 // record stores what became of a job. An error ends the run.

@@ -106,7 +106,7 @@ func (c *checker) expected(r llm.Request) llm.Reply {
 }
 
 func same(got, want llm.Reply) bool {
-	got.Labels, got.CachedTokens = nil, 0 // a kind need not know them
+	got.Labels, got.CachedTokens, got.PromptTokens = nil, nil, 0 // a kind need not know them
 	return reflect.DeepEqual(got, want)
 }
 

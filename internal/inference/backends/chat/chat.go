@@ -45,7 +45,7 @@ func (s *sampler) Sample(ctx context.Context, r llm.Request) (llm.Reply, error) 
 		return reply.Reply, err
 	}
 	// The prompt alone filled the context. A judge's empty reply has rules of its own.
-	if reply.Text == "" && reply.read > 0 && reply.written == 0 {
+	if reply.Text == "" && reply.PromptTokens > 0 && reply.written == 0 {
 		return llm.Reply{}, s.conn.At(route, llm.Capped(0, r.Sampling.MaxTokens))
 	}
 	// The reply shows no sign of a block that the server's template opened.

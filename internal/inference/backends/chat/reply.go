@@ -13,10 +13,10 @@ import (
 	"github.com/memroll/memroll/trajectory"
 )
 
-// A countedReply has the server's own counts of tokens, which are 0 if it gives none.
+// A countedReply also has the server's count of the completion's tokens, or 0.
 type countedReply struct {
 	llm.Reply
-	read, written int
+	written int
 }
 
 // A response is go-openai's, with vLLM's labels.
@@ -71,10 +71,10 @@ func decodeReply(data []byte) (reply countedReply, err error) {
 		reply.Labels = append(reply.Labels, w.Version)
 	}
 	if details := r.Usage.PromptTokensDetails; details != nil {
-		reply.CachedTokens = details.CachedTokens
+		reply.CachedTokens = &details.CachedTokens
 	}
 	// Some servers count hidden thinking only in the total.
-	reply.read, reply.written = r.Usage.PromptTokens, max(r.Usage.CompletionTokens, r.Usage.TotalTokens-r.Usage.PromptTokens)
+	reply.PromptTokens, reply.written = r.Usage.PromptTokens, max(r.Usage.CompletionTokens, r.Usage.TotalTokens-r.Usage.PromptTokens)
 	return reply, nil
 }
 

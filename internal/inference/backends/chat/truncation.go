@@ -37,7 +37,7 @@ func (w wholePrompts) suspects(ours, theirs int) bool {
 // checkReadWhole fails if the server dropped a part of r's prompt. In doubt it
 // sends a longer prompt: a server that cuts reads no more of that.
 func (s *sampler) checkReadWhole(ctx context.Context, r llm.Request, reply countedReply) error {
-	if length, ok := s.lengths.Load(r.Model); ok && reply.read+reply.written > length.(int)+1 {
+	if length, ok := s.lengths.Load(r.Model); ok && reply.PromptTokens+reply.written > length.(int)+1 {
 		return s.tooShort("prompt and reply outgrew the server's context of %d tokens, so it dropped a part of the prompt", length)
 	}
 	if models, err := s.conn.KnownModels(ctx); err != nil || models.OwnedBy("vllm") { // vLLM refuses what does not fit
@@ -47,7 +47,7 @@ func (s *sampler) checkReadWhole(ctx context.Context, r llm.Request, reply count
 	if r.CountTokens != nil {
 		ours = r.CountTokens(r.System) + r.CountTokens(r.User)
 	}
-	if !(wholePrompts{}).suspects(ours, reply.read) {
+	if !(wholePrompts{}).suspects(ours, reply.PromptTokens) {
 		return nil
 	}
 	if s.checking.Acquire(ctx, 1) != nil {
@@ -55,23 +55,23 @@ func (s *sampler) checkReadWhole(ctx context.Context, r llm.Request, reply count
 	}
 	defer s.checking.Release(1)
 	w := s.whole[r.Model]
-	if !w.suspects(ours, reply.read) {
+	if !w.suspects(ours, reply.PromptTokens) {
 		return nil
 	}
 	r.User, r.Schema, r.Sampling.MaxTokens = r.User+strings.Repeat(" a", paddingWords), nil, min(r.Sampling.MaxTokens, 16)
 	longer, err := s.negotiate(ctx, r)
-	grown := longer.read - reply.read
+	grown := longer.PromptTokens - reply.PromptTokens
 	switch {
 	case err != nil && !client.Refused(err):
 		return err
 	case err == nil && max(grown, -grown) < paddingWords/4:
 		size := ""
-		if r.CountTokens != nil && ours > reply.read {
+		if r.CountTokens != nil && ours > reply.PromptTokens {
 			size = fmt.Sprintf(", which has about %d", ours)
 		}
-		return s.tooShort("the server's context is too short: it read only %d tokens of the prompt%s", reply.read, size)
+		return s.tooShort("the server's context is too short: it read only %d tokens of the prompt%s", reply.PromptTokens, size)
 	}
-	s.whole[r.Model] = wholePrompts{max(w.tokens, reply.read), max(w.ratio, float64(ours)/float64(reply.read))}
+	s.whole[r.Model] = wholePrompts{max(w.tokens, reply.PromptTokens), max(w.ratio, float64(ours)/float64(reply.PromptTokens))}
 	return nil
 }
 

@@ -30,7 +30,7 @@ type completion struct {
 	} `json:"choices"`
 	Usage struct {
 		Details struct {
-			Cached int `json:"cached_tokens"`
+			Cached *int `json:"cached_tokens"`
 		} `json:"prompt_tokens_details"`
 	} `json:"usage"`
 }

@@ -34,7 +34,7 @@ func TestSampleSendsEveryFieldEvenAtZero(t *testing.T) {
 }
 
 func TestSampleKeepsTheServersIDsAndLogprobs(t *testing.T) {
-	want := llm.Reply{Text: "a\n😀", FinishReason: "stop", IDs: []int32{151643, 2}, Logprobs: []float32{-0.5, -1.25e-7}, CachedTokens: 2}
+	want := llm.Reply{Text: "a\n😀", FinishReason: "stop", IDs: []int32{151643, 2}, Logprobs: []float32{-0.5, -1.25e-7}, CachedTokens: new(2)}
 	for _, body := range []string{goodReply, strings.ReplaceAll(goodReply, ",", " ,\n ")} {
 		s, _ := clienttest.Scripted(t, "", clienttest.Always(200, body))
 		if got, err := s.Tokens.Sample(t.Context(), clienttest.Request()); err != nil || !reflect.DeepEqual(got, want) {
