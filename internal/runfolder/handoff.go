@@ -37,11 +37,13 @@ type Control struct {
 	Format int `json:"format"`
 	// Batches is the version after which the trainer exits.
 	Batches int `json:"batches"`
-	// No checkpoint from KeepFrom on, nor any in Keep, is pruned.
+	// No checkpoint from KeepFrom on, nor any in Keep, is pruned, and no patch after KeepFrom.
 	KeepFrom int   `json:"keep_from"`
 	Keep     []int `json:"keep"`
 	// Hold keeps the trainer from beginning a batch, while awake servers have its GPUs.
 	Hold bool `json:"hold,omitempty"`
+	// Patches says that the servers can take a version as a patch.
+	Patches bool `json:"patches,omitempty"`
 }
 
 // WriteControl replaces control.json.
@@ -75,6 +77,9 @@ type TrainerStatus struct {
 	Version int    `json:"version"`
 	Beat    int64  `json:"beat"`
 	Error   string `json:"error"`
+	// Phase is empty during the step itself. Then it is "publishing" until the version is
+	// published, and "saving" while its other files are written and no batch is there.
+	Phase string `json:"phase,omitempty"`
 	// Hardware is set once the trainer has tried it.
 	Hardware
 	// Rejected is a batch whose logprobs are not those of the trainer's weights.
@@ -126,7 +131,7 @@ func DropRejected(dir string) (int, error) {
 	if err != nil || status.Rejected == 0 {
 		return 0, err
 	}
-	versions, err := Checkpoints(dir)
+	versions, err := Published(dir)
 	if err != nil || slices.Contains(versions, status.Rejected) {
 		return 0, err
 	}

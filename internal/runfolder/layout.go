@@ -54,7 +54,7 @@ func reserved(name string) bool {
 	return slices.Contains([]string{
 		".", ManifestFile, ConfigFile, MetricsFile, AsideFile, SummaryFile, EvalFile, lockFile, batchFiles.dir, taskFiles.dir, pendingFiles.dir,
 		controlFile, statusFile, CheckpointsDir, updatesFile, "trainer.lock", "optimizer", "logs", SamplesFile, BoardDir, "wandb",
-		StagesFile, StageEvalFile,
+		StagesFile, StageEvalFile, PatchesDir,
 	}, top)
 }
 

@@ -40,7 +40,7 @@ func (r *Run) resume() error {
 // countBatches lets batches be missing from the end, where they are simply
 // made again, unless weights were trained on them.
 func (r *Run) countBatches() (int, error) {
-	versions, err := Checkpoints(r.dir)
+	versions, err := Published(r.dir)
 	if err != nil {
 		return 0, err
 	}

@@ -129,14 +129,18 @@ func TestDamageThatNeedsAPersonIsRefused(t *testing.T) {
 	for want, edit := range map[string]func(files){
 		"000001.arrow is missing, though batches/000002.arrow is there": func(f files) { delete(f, batch1) },
 		"though checkpoints/2 was trained on it":                        func(f files) { delete(f, batch2); f["checkpoints/2/memroll.json"] = "{}" },
-		"000002.arrow: the file is cut short":                           func(f files) { f[batch2] = cut(f[batch2], 1) },
-		"set_aside.jsonl:1: not a JSON record":                          func(f files) { f[aside] = "?" + f[aside] },
-		"after top-level value":                                         func(f files) { f[aside] = strings.ReplaceAll(f[aside]+f[aside], "\n", "\r") },
-		"run.json: not a JSON record":                                   func(f files) { f["run.json"] = "" },
-		"run.json: format 2 is newer":                                   func(f files) { f["run.json"] = `{"format": 2, "metadata": []}` },
-		"metrics.jsonl:1: format 2 is newer":                            func(f files) { f[metrics] = newer(f[metrics]) },
-		"set_aside.jsonl:1: format 2 is newer":                          func(f files) { f[aside] = newer(f[aside]) },
-		"000005.group: format 2 is newer":                               func(f files) { f["pending/000005.group"] = newer(before[pending4]) },
+		"though checkpoints/2 was trained on it;": func(f files) {
+			delete(f, batch2)
+			f["checkpoints/1/memroll.json"], f["checkpoints/.2.partial/memroll.json"], f[runfolder.PatchName(2)] = "{}", `{"patch": true}`, ""
+		},
+		"000002.arrow: the file is cut short":  func(f files) { f[batch2] = cut(f[batch2], 1) },
+		"set_aside.jsonl:1: not a JSON record": func(f files) { f[aside] = "?" + f[aside] },
+		"after top-level value":                func(f files) { f[aside] = strings.ReplaceAll(f[aside]+f[aside], "\n", "\r") },
+		"run.json: not a JSON record":          func(f files) { f["run.json"] = "" },
+		"run.json: format 2 is newer":          func(f files) { f["run.json"] = `{"format": 2, "metadata": []}` },
+		"metrics.jsonl:1: format 2 is newer":   func(f files) { f[metrics] = newer(f[metrics]) },
+		"set_aside.jsonl:1: format 2 is newer": func(f files) { f[aside] = newer(f[aside]) },
+		"000005.group: format 2 is newer":      func(f files) { f["pending/000005.group"] = newer(before[pending4]) },
 		"batch 2 ends at place 7, but it ends at 4": func(f files) {
 			f[metrics] = strings.Replace(f[metrics], `"last_place":4`, `"last_place":7`, 1)
 		},

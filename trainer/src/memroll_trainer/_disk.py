@@ -47,6 +47,11 @@ def sync(path: Path) -> None:
             os.close(descriptor)
 
 
+def sync_tree(top: Path) -> None:
+    for path in [*top.rglob("*"), top]:
+        sync(path)
+
+
 def draft_of(final: Path) -> Path:
     """Returns the hidden name under which `final` is written."""
     return final.with_name(f".{final.name}.partial")
@@ -54,8 +59,7 @@ def draft_of(final: Path) -> Path:
 
 def commit(draft: Path, final: Path) -> None:
     """Makes a finished file or folder durable, then gives it its final name."""
-    for path in [*draft.rglob("*"), draft]:
-        sync(path)
+    sync_tree(draft)
     with writing(final):
         os.replace(draft, final)
     sync(final.parent)
@@ -75,7 +79,7 @@ def versions(parent: Path) -> list[int]:
 
 def sweep(parent: Path) -> None:
     """Deletes the numbered folders that were left half written or half removed."""
-    for path in parent.iterdir():
+    for path in parent.glob(".*"):
         if re.fullmatch(r"\.[0-9]+\.(partial|removed)", path.name):
             shutil.rmtree(path, ignore_errors=True)
 

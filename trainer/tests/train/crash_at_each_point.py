@@ -8,7 +8,6 @@ import os
 import shutil
 import signal
 import sys
-import threading
 import traceback
 from pathlib import Path
 
@@ -25,7 +24,7 @@ def die_at(point):
     def fatal(function):
         def call(*arguments, **options):
             # The status file and TensorBoard hold no progress.
-            counted = threading.current_thread() is threading.main_thread() and "status" not in str(arguments)
+            counted = not any(word in str(arguments) for word in ("status", "tensorboard"))
             if counted and next(changes) == point:
                 os.kill(os.getpid(), signal.SIGKILL)
             result = function(*arguments, **options)

@@ -15,6 +15,7 @@ from tiny_runs import (
     make_run,
     make_steps,
     optimizer_state,
+    patches,
     start,
     status,
     train,
@@ -34,7 +35,8 @@ def assert_same_run(run, undisturbed):
         weights(run / "checkpoints" / str(last)), weights(undisturbed / "checkpoints" / str(last))
     )
     assert_identical(optimizer_state(run), optimizer_state(undisturbed))
-    assert [r | {"seconds": 0} for r in lines(run)] == [r | {"seconds": 0} for r in lines(undisturbed)]
+    untimed = {"seconds": 0, "handoff_seconds": 0}
+    assert [r | untimed for r in lines(run)] == [r | untimed for r in lines(undisturbed)]
 
 
 def test_what_a_crash_leaves_is_cleared_and_replayed(model, run):
@@ -49,12 +51,16 @@ def test_what_a_crash_leaves_is_cleared_and_replayed(model, run):
     assert [event.step for event in events] == [1, 2, 3]
 
 
-def test_a_checkpoint_is_synced_before_it_is_named(model, run, monkeypatch):
+def test_each_file_is_synced_before_it_is_named(model, run, monkeypatch):
     events, fsync, replace = [], os.fsync, os.replace
     monkeypatch.setattr(os, "fsync", lambda fd: (events.append(os.fstat(fd).st_ino), fsync(fd)))
     monkeypatch.setattr(os, "replace", lambda old, new: (events.append(Path(new)), replace(old, new)))
-    train(make_run(run, model, batches=1))
-    for folder in (run / "checkpoints" / "1", run / "optimizer" / "1"):
+    write_control(make_run(run, model, batches=2, precision="bf16", learning_rate=1e-6), 2, patches=True)
+    train(run)
+    (patch,) = run.glob("patches/*")
+    vouching = [run / "checkpoints" / "2", run / "checkpoints" / "2" / "memroll.json"]
+    assert {path.stat().st_ino for path in [patch, *vouching]} <= set(events[: events.index(patch)])
+    for folder in (run / "checkpoints" / "1", run / "checkpoints" / "2", run / "optimizer" / "2"):
         named = events.index(folder)
         needed = [run / "trainer.jsonl", folder, *folder.iterdir()]
         assert {path.stat().st_ino for path in needed} <= set(events[:named])
@@ -63,10 +69,12 @@ def test_a_checkpoint_is_synced_before_it_is_named(model, run, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "settings", [{"updates_per_batch": 2}, {"lora_rank": 2, "precision": "bf16", "shuffle_advantages": True}]
+    "settings",
+    [{"updates_per_batch": 2, "learning_rate": 2e-5}, {"lora_rank": 2, "shuffle_advantages": True}],
 )
 def test_kill_9_at_each_point(model, run, tmp_path, settings):
-    make_run(run, model, batches=4, optimizer_every=2, keep_last=2, **settings)
+    make_run(run, model, batches=4, optimizer_every=2, keep_last=2, precision="bf16", **settings)
+    write_control(run, 4, keep_from=3, patches=True)
     write_batch(run, 2, make_steps(advantages=[(0, 0)]))
     script, killed = Path(__file__).with_name("crash_at_each_point.py"), tmp_path / "killed"
     subprocess.run(
@@ -74,10 +82,12 @@ def test_kill_9_at_each_point(model, run, tmp_path, settings):
     )
     train(run)
     assert len(versions(killed)) > 20
+    assert patches(run) == ([] if "lora_rank" in settings else [4])
     for copy in killed.iterdir():
         for folder in copy.glob("checkpoints/[0-9]*"):
             assert json.loads((folder / "memroll.json").read_text())["version"] == int(folder.name)
         assert_same_run(train(copy), run)
+        assert [path.name for path in copy.glob("patches/*")] == [path.name for path in run.glob("patches/*")]
 
 
 @pytest.mark.slow

@@ -34,6 +34,7 @@ from transformers import AutoTokenizer
 from memroll_trainer._cli import main
 from memroll_trainer._train import checkpoint
 from memroll_trainer._train.learner import Learner
+from memroll_trainer._train.publisher import Publisher
 
 
 def test_batches_become_adams_steps_on_the_written_loss(model, run):
@@ -264,17 +265,18 @@ def test_a_failure_lands_in_the_status_and_the_log(model, run, monkeypatch):
 @pytest.mark.parametrize("settings", [{"kl_coef": 0.1}, {"lora_rank": 2, "precision": "bf16"}])
 def test_offload_frees_the_device_before_publishing_and_changes_nothing(model, run, monkeypatch, settings):
     staying = train(make_run(run.with_name("staying"), model, batches=3, optimizer_every=2, **settings))
-    publish, held = checkpoint.publish, []
+    publish, held = Publisher.publish, []
 
-    def measured(learner, *arguments):
+    def measured(publisher, *arguments):
+        learner = publisher._learner
         moments = [t for state in learner.optimizer.state.values() for t in state.values() if t.dim()]
         reference = learner._reference.parameters() if learner._reference else []
         tensors = [*learner.model.parameters(), *moments, *reference]
         held.append(sum(tensor.untyped_storage().nbytes() for tensor in tensors))
         assert all(weight.grad is None for weight in learner.model.parameters())
-        publish(learner, *arguments)
+        publish(publisher, *arguments)
 
-    monkeypatch.setattr(checkpoint, "publish", measured)
+    monkeypatch.setattr(Publisher, "publish", measured)
     train(make_run(run, model, batches=3, optimizer_every=2, offload=True, **settings))
     assert held == [0, 0, 0]
     assert_identical(optimizer_state(run), optimizer_state(staying))

@@ -11,6 +11,8 @@ from safetensors.torch import load_file
 from tiny_runs import (
     HASH,
     assert_identical,
+    assert_patches_lead_to_checkpoints,
+    bits,
     lines,
     make_run,
     make_steps,
@@ -99,7 +101,7 @@ def test_the_number_of_processes_may_change_on_a_resume(model, run):
 def test_a_step_of_1e_6_survives_sharded_bf16_and_the_death_of_either_rank(model, run):
     settings = {"precision": "bf16", "learning_rate": 1e-6, "processes": 2, "optimizer_every": 2}
     make_run(run, model, **settings)
-    write_control(run, 4)
+    write_control(run, 4, patches=True)
     for batches, victim in (1, 1), (3, 0):
         for number in range(1, batches + 1):
             write_batch(run, number, make_steps(shared=64))
@@ -123,6 +125,8 @@ def test_a_step_of_1e_6_survives_sharded_bf16_and_the_death_of_either_rank(model
     moved = optimizer_state(run)[f"weight/{name}"] - weights(model)[name]
     assert moved.abs().median().item() == pytest.approx(4e-6, rel=0.05)
     assert weights(run / "checkpoints" / "4")[name].dtype == torch.bfloat16
+    assert_patches_lead_to_checkpoints(run)
+    assert bits(run / "checkpoints" / "4") == bits(undisturbed / "checkpoints" / "4")
 
 
 def test_two_processes_refuse_in_one_line(model, run):

@@ -1,5 +1,6 @@
 """Tiny models, batch files and run folders for the trainer's tests."""
 
+import collections
 import hashlib
 import json
 import os
@@ -13,6 +14,7 @@ import pyarrow as pa
 import torch
 import transformers
 import yaml
+from safetensors import safe_open
 from safetensors.torch import load_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
@@ -143,9 +145,10 @@ def make_run(run, model, batches=0, shared=0, **settings):
     return run
 
 
-def write_control(run, batches, keep_from=0, keep=()):
+def write_control(run, batches, keep_from=0, keep=(), **fields):
     draft = run / ".control"
-    draft.write_text(json.dumps({"format": 1, "batches": batches, "keep_from": keep_from, "keep": keep}))
+    fields.update(format=1, batches=batches, keep_from=keep_from, keep=keep)
+    draft.write_text(json.dumps(fields))
     draft.rename(run / "control.json")
 
 
@@ -190,6 +193,35 @@ def versions(parent):
 def weights(folder):
     (path,) = folder.glob("*.safetensors")
     return load_file(path)
+
+
+def stored(folder):
+    return {name: tensor for path in folder.glob("*.safetensors") for name, tensor in load_file(path).items()}
+
+
+def bits(folder):
+    return {name: tensor.view(torch.uint8).numpy().tobytes() for name, tensor in stored(folder).items()}
+
+
+def patches(run):
+    return sorted(int(path.stem.removeprefix("patch-")) for path in run.glob("patches/patch-*"))
+
+
+def assert_patches_lead_to_checkpoints(run, first=2):
+    """Applies each patch to the checkpoint before it, without the trainer's own reader."""
+    for version in range(first, patches(run)[-1] + 1):
+        tensors, done = stored(run / "checkpoints" / str(version - 1)), collections.Counter()
+        with safe_open(run / "patches" / f"patch-{version:012d}.safetensors", "pt") as file:
+            for entry in json.loads(file.metadata()["patches"]):
+                group, tensor = entry["group"], tensors[entry["name"]]
+                part = slice(done[group], done[group] + entry["count"])
+                assert entry["shape"] == list(tensor.shape)
+                tensor.view(-1)[file.get_tensor(f"{group}.indices")[part]] = file.get_tensor(
+                    f"{group}.values"
+                )[part]
+                done[group] = part.stop
+        got = {name: tensor.view(torch.uint8).numpy().tobytes() for name, tensor in tensors.items()}
+        assert got == bits(run / "checkpoints" / str(version))
 
 
 def optimizer_state(run):

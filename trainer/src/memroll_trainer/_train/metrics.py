@@ -13,7 +13,7 @@ _NOT_FINITE_IN_A_ROW = 3
 
 
 class Metrics:
-    """A batch's lines are written before its checkpoint. Lines without one go at the next start."""
+    """A batch's lines are written before its version is published. Lines without one go at the next start."""
 
     def __init__(self, run: Path, published: int) -> None:
         self._path = run / "trainer.jsonl"

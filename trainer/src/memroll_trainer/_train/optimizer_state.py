@@ -15,18 +15,33 @@ from safetensors.torch import save_file
 from memroll_trainer import _disk
 from memroll_trainer._errors import InputError, one_line
 from memroll_trainer._train.learner import Learner, local
+from memroll_trainer._train.world import World
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 def save(learner: Learner, final: Path, **fields: Any) -> None:
-    """Every rank must call it. `fields` go into state.json. A learner that sleeps does not use the device."""
-    world, draft = learner.world, _disk.draft_of(final)
+    """Every rank must call it. `fields` go into state.json."""
+    write(on_host(learner), learner.world, final, **fields)
+
+
+def on_host(learner: Learner, lasting: bool = False) -> dict[str, torch.Tensor]:
+    """Returns this rank's state. A learner that sleeps does not use the device.
+
+    A `lasting` state is not changed by further training, until the learner next goes to sleep.
+    """
     tensors = {}
     for name, weight in learner.trained().items():
-        tensors[f"weight/{name}"] = learner.offload.readable(local(weight))
-        for key, tensor in learner.optimizer.state.get(weight, {}).items():
-            tensors[f"{key}/{name}"] = learner.offload.readable(local(tensor))
+        for key, tensor in {"weight": weight, **learner.optimizer.state.get(weight, {})}.items():
+            live = local(tensor)
+            host = learner.offload.readable(live)
+            tensors[f"{key}/{name}"] = host.clone() if lasting and host is live else host
+    return tensors
+
+
+def write(tensors: dict[str, torch.Tensor], world: World, final: Path, **fields: Any) -> None:
+    """Every rank must call it, with its own tensors."""
+    draft = _disk.draft_of(final)
     mine, about = draft / f"{world.rank}.safetensors", draft / "state.json"
     with world.jointly(), _disk.writing(mine):
         draft.mkdir(exist_ok=True)

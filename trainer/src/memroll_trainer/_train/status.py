@@ -29,6 +29,7 @@ class Status:
         self._path = path
         self._guard = threading.Lock()
         self._state, self._version, self._beat, self._error = "loading", version, 0, ""
+        self._phase = ""
         self._facts: dict[str, Any] = {}
 
     @property
@@ -46,13 +47,15 @@ class Status:
         with self._guard:
             self._facts["rejected"] = batch
 
-    def set(self, state: str, version: int | None = None, error: str = "") -> None:
+    def set(self, state: str, version: int | None = None, error: str = "", phase: str = "") -> None:
+        """`phase` names the part of `training` that follows the step."""
         pulse.advance()
         with self._guard:
             version = self._version if version is None else version
-            if self._state in ("done", "failed") or (state, version) == (self._state, self._version):
+            same = (state, version, phase) == (self._state, self._version, self._phase)
+            if same or self._state in ("done", "failed"):
                 return
-            self._state, self._version, self._error = state, version, error
+            self._state, self._version, self._error, self._phase = state, version, error, phase
         self.beat()
 
     def fail(self, message: str) -> None:
@@ -69,6 +72,7 @@ class Status:
                 "version": self._version,
                 "beat": self._beat,
                 "error": self._error,
+                **({"phase": self._phase} if self._phase else {}),
                 **self._facts,
             }
             draft = _disk.draft_of(self._path)

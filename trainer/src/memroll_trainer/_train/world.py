@@ -6,7 +6,7 @@ All of it goes over gloo, on the CPU, so ranks can wait and agree while the GPUs
 import contextlib
 import datetime
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -27,6 +27,7 @@ class World:
     dtype: torch.dtype  # of computation and of published weights
     rank: int = 0
     size: int = 1
+    group: dist.ProcessGroup | None = None  # None for the main thread's
 
     @property
     def leads(self) -> bool:
@@ -40,6 +41,12 @@ class World:
     def __str__(self) -> str:
         return "device {device}, precision {precision}, ranks {ranks}".format_map(self.describe())
 
+    def for_another_thread(self) -> "World":
+        """Returns the same ranks on a link of their own, with its own order. Every rank must call it."""
+        if self.size == 1:
+            return self
+        return replace(self, group=dist.new_group(timeout=_TIMEOUT, backend="gloo"))
+
     def try_out(self) -> None:
         """Tries the device, attention and the link between ranks. Every rank must call it."""
         with self.jointly():
@@ -51,13 +58,13 @@ class World:
     def sum(self, values: Sequence[float]) -> list[float]:
         tensor = torch.tensor(values, dtype=torch.float64)
         if self.size > 1:
-            dist.all_reduce(tensor)
+            dist.all_reduce(tensor, group=self.group)
         return tensor.tolist()
 
     def max(self, value: float) -> float:
         tensor = torch.tensor(value, dtype=torch.float64)
         if self.size > 1:
-            dist.all_reduce(tensor, dist.ReduceOp.MAX)
+            dist.all_reduce(tensor, dist.ReduceOp.MAX, self.group)
         return tensor.item()
 
     def leaders(self, value: int) -> int:
@@ -77,7 +84,7 @@ class World:
             mine = str(error)
         messages = [mine] * self.size
         if self.size > 1:
-            dist.all_gather_object(messages, mine)
+            dist.all_gather_object(messages, mine, self.group)
         if any(messages):
             raise SharedError(next(filter(None, messages)))
 
