@@ -16,8 +16,11 @@ env:
 policy:
   thinking: on                # the paper does not say; the authors' script leaves it on
 
+launch:
+  embedder: Qwen/Qwen3-Embedding-0.6B
+
 sampling:
-  temperature: 0.7            # start vLLM with --logprobs-mode processed_logprobs
+  temperature: 0.7            # a vLLM of your own needs --logprobs-mode processed_logprobs
   top_p: 1
   top_k: 0
 
@@ -33,14 +36,12 @@ eval:
   temperature: 0.7
 
 train:
-  placement: colocated        # on-policy, with vLLM and the trainer on the same GPUs
+  placement: colocated        # on-policy, with the servers and the trainer on every GPU
 
 trainer:
   device: cuda                # training without a GPU is refused
-  processes: 8
   learning_rate: 1.0e-06      # full weights
   clip_low: 0.2
   clip_high: 0.28
   kl_coef: 0
   entropy_coef: 0
-  micro_batch_tokens: 24576   # holds a chunk and all 16 members of a typical step, so it is computed once

@@ -19,6 +19,9 @@ policy:
   thinking: off
   concurrency: 16
 
+launch:
+  server: local
+
 sampling:
   max_tokens: 64
 

@@ -5,7 +5,7 @@ type TrainerSettings struct {
 	Model                 string  `yaml:"model" kind:"path" fixed:"train" help:"starting weights, as a folder or hub id; empty is the served model's" v1:""`
 	Device                string  `yaml:"device" default:"auto" in:"auto cpu cuda" help:"auto takes a GPU if there is one"`
 	Precision             string  `yaml:"precision" default:"auto" in:"auto bf16 fp32" help:"of the computation; auto is bf16 on a GPU; master weights are fp32"`
-	Processes             int     `yaml:"processes" default:"1" min:"1" help:"more than 1 shards the model with FSDP"`
+	Processes             int     `yaml:"processes" min:"0" help:"more than 1 shards the model with FSDP; 0 is the plan's choice"`
 	Threads               int     `yaml:"threads" min:"0" help:"CPU threads; 0 leaves PyTorch's choice"`
 	Offload               bool    `yaml:"offload" help:"leave the GPU between batches; the colocated placement turns it on"`
 	LearningRate          float64 `yaml:"learning_rate" default:"1e-6" above:"0" help:"for full weights"`
@@ -24,7 +24,7 @@ type TrainerSettings struct {
 	KLCoef                float64 `yaml:"kl_coef" min:"0" help:"towards the starting model"`
 	EntropyCoef           float64 `yaml:"entropy_coef" min:"0" help:"weight of the entropy bonus"`
 	UpdatesPerBatch       int     `yaml:"updates_per_batch" default:"1" min:"1" help:"optimizer steps on each batch"`
-	MicroBatchTokens      int     `yaml:"micro_batch_tokens" default:"16384" min:"1" help:"in one forward pass; it changes memory, not the result"`
+	MicroBatchTokens      int     `yaml:"micro_batch_tokens" min:"0" help:"in one forward pass, which changes memory and not the result; 0 is the plan's choice"`
 	GradientCheckpointing bool    `yaml:"gradient_checkpointing" default:"true" help:"recompute activations to save memory"`
 	SharePrefixes         bool    `yaml:"share_prefixes" default:"true" help:"compute a prefix that members share once"`
 	ShuffleAdvantages     bool    `yaml:"shuffle_advantages" help:"a control, under which nothing should be learnt"`

@@ -14,7 +14,7 @@ import (
 
 // Job is what a command asks of the servers that it starts.
 type Job struct {
-	// Model is a folder or a hub id. Name is what it is served as, if not that.
+	// Model is a folder or a hub id, or empty if only the embedder is wanted. Name is what it is served as, if not that.
 	Model, Name string
 	Train       bool
 	// Reload and AdapterRank are for a command that loads checkpoints and does not train.
@@ -29,7 +29,9 @@ func PlanGPUs(ctx context.Context, c *config.Config, job Job, kind placement.Kin
 		Context: c.Policy.ContextTokens, Step: longestStep(c), Reload: job.Reload, AdapterRank: job.AdapterRank,
 	}
 	var err error
-	r.Policy, err = readModel(ctx, job.Model)
+	if job.Model != "" {
+		r.Policy, err = readModel(ctx, job.Model)
+	}
 	if name := LocalEmbedder(c); name != "" && err == nil {
 		r.Embedder = new(placement.Model)
 		*r.Embedder, err = readModel(ctx, name)

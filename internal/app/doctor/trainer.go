@@ -29,8 +29,11 @@ func (r *Report) Trainer(ctx context.Context, c config.Config) {
 		r.add("trainer", probe.Warn, unfit+err.Error())
 		return
 	}
-	cmd := exec.CommandContext(ctx, command[0], append(command[1:], "check", "--quick", "--json",
-		"--device="+c.Trainer.Device, "--precision="+c.Trainer.Precision, fmt.Sprint("--processes=", c.Trainer.Processes))...)
+	args := append(command[1:], "check", "--quick", "--json", "--device="+c.Trainer.Device, "--precision="+c.Trainer.Precision)
+	if c.Trainer.Processes > 0 { // otherwise it tries every GPU
+		args = append(args, fmt.Sprint("--processes=", c.Trainer.Processes))
+	}
+	cmd := exec.CommandContext(ctx, command[0], args...)
 	var log bytes.Buffer
 	cmd.Stderr = &log
 	out, err := cmd.Output()

@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -26,6 +27,9 @@ func Make(r Request) (Plan, error) {
 	if err := r.check(); err != nil {
 		return Plan{}, fault.Input(err)
 	}
+	if r.Policy.Name == "" {
+		return r.embedderAlone()
+	}
 	p, misfit := r.best()
 	if misfit != nil {
 		return Plan{}, fault.Input(r.refuse(misfit))
@@ -39,7 +43,9 @@ func Make(r Request) (Plan, error) {
 func (r *Request) check() error {
 	switch m := &r.Policy; {
 	case len(r.GPUs) == 0:
-		return fmt.Errorf("there is no GPU to place %s on", m.Name)
+		return errors.New("there is no GPU to plan for")
+	case m.Name == "" && r.Embedder == nil:
+		return errors.New("there is no model to plan for; name one with --model DIR|HUB-ID")
 	case r.Training.On && m.quantized != "":
 		return fmt.Errorf("%s is quantized with %s, and cannot be trained; start from its bf16 or fp32 weights", m.Name, m.quantized)
 	case r.Kind == VLLM && r.adapterRank() > slices.Max(vllmRanks):
@@ -155,17 +161,7 @@ func (r *Request) place(l layout) (Plan, *misfit) {
 	}
 	p := Plan{Kind: r.Kind, Model: r.Policy.Name, Parameters: r.Policy.Parameters, Context: r.context()}
 	sleeps := r.Training.Colocated
-	for _, g := range r.GPUs {
-		p.Cards = append(p.Cards, Card{ID: g.ID, Memory: g.Memory})
-		if g.Used >= GB/20 {
-			p.Cards[len(p.Cards)-1].always(Use{otherPrograms, g.Used}, sleeps)
-		}
-		p.Cards[len(p.Cards)-1].always(Use{keptFree, spare(g)}, sleeps)
-	}
-	if r.Embedder != nil {
-		p.Embedder = r.embedder(r.GPUs[n-1])
-		p.Cards[n-1].always(Use{"embedder", cudaContext + Bytes(p.Embedder.Share*float64(r.GPUs[n-1].Memory))}, sleeps)
-	}
+	r.begin(&p, r.GPUs)
 	servers := p.Cards[l.firstServer:][:replicas*size]
 	for i := range servers {
 		if sleeps {
@@ -186,6 +182,34 @@ func (r *Request) place(l layout) (Plan, *misfit) {
 			r.Settings.MemoryShare, s.Share, s.Weights, s.Work, s.Cache), 0}
 	}
 	r.lengthen(&p)
+	return p, nil
+}
+
+// begin gives a plan its cards, with the embedder on the last.
+func (r *Request) begin(p *Plan, gpus []GPU) {
+	for i, g := range gpus {
+		c := Card{ID: g.ID, Memory: g.Memory}
+		if g.Used >= GB/20 {
+			c.always(Use{otherPrograms, g.Used}, r.Training.Colocated)
+		}
+		c.always(Use{keptFree, spare(g)}, r.Training.Colocated)
+		if r.Embedder != nil && i == len(gpus)-1 {
+			p.Embedder = r.embedder(g)
+			c.always(Use{"embedder", cudaContext + Bytes(p.Embedder.Share*float64(g.Memory))}, r.Training.Colocated)
+		}
+		p.Cards = append(p.Cards, c)
+	}
+}
+
+// embedderAlone takes the emptiest GPU, as the policy's servers may be on this machine.
+func (r *Request) embedderAlone() (Plan, error) {
+	emptiest := []GPU{slices.MaxFunc(r.GPUs, func(a, b GPU) int { return cmp.Compare(a.Memory-a.Used, b.Memory-b.Used) })}
+	p := Plan{Kind: r.Kind, Model: r.Embedder.Name, Parameters: r.Embedder.Parameters, Context: embedderContext}
+	r.begin(&p, emptiest)
+	if miss := p.overfull(); miss != nil {
+		return Plan{}, fault.Inputf("%s does not fit: %s; make room, or name its server with --embedder URL", p.Model, miss.why)
+	}
+	p.HostMemory = r.hostMemory(&p)
 	return p, nil
 }
 

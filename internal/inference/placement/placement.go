@@ -58,6 +58,7 @@ type Request struct {
 	HostMemory Bytes
 	Settings   Settings
 
+	// Policy is the zero value if it is served elsewhere, and only the embedder is wanted.
 	Policy Model
 	// ServedAs is the policy's name on its servers, if that is not Policy.Name.
 	ServedAs string

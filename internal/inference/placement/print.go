@@ -45,6 +45,9 @@ func span(ids []string) string {
 // Summary says in one line what runs where.
 func (p Plan) Summary() string {
 	name := map[Kind]string{VLLM: "vLLM", SGLang: "SGLang"}[p.Kind]
+	if len(p.Replicas) == 0 {
+		return "the embedder on " + span(p.Embedder.GPUs)
+	}
 	gpus := lo.FlatMap(p.Replicas, func(s Server, _ int) []string { return s.GPUs })
 	text := fmt.Sprintf("%s on %s, with a context of %d tokens", count(len(p.Replicas), name+" replica"), span(gpus), p.Context)
 	if p.Embedder != nil {

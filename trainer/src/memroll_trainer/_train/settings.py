@@ -14,6 +14,7 @@ from typing import Any
 import yaml
 
 from memroll_trainer._errors import InputError, one_line
+from memroll_trainer._imports import importing_torch
 
 _Rule = tuple[str, Callable[[Any], bool]]
 _POSITIVE: _Rule = ("above 0", lambda v: v > 0)
@@ -37,7 +38,7 @@ class Settings:
     model: str = ""
     device: str = _setting("auto", _one_of("auto", "cpu", "cuda"))
     precision: str = _setting("auto", _one_of("auto", "bf16", "fp32"))
-    processes: int = _setting(1, _POSITIVE)
+    processes: int = 1
     threads: int = 0
     offload: bool = _setting(False, sft=False)
     learning_rate: float = _setting(1e-6, _POSITIVE)
@@ -56,7 +57,7 @@ class Settings:
     kl_coef: float = _setting(0.0, sft=False)
     entropy_coef: float = _setting(0.0, sft=False)
     updates_per_batch: int = _setting(1, _POSITIVE, sft=False)
-    micro_batch_tokens: int = _setting(16384, _POSITIVE)
+    micro_batch_tokens: int = 16384
     gradient_checkpointing: bool = True
     share_prefixes: bool = True
     shuffle_advantages: bool = _setting(False, sft=False)
@@ -112,10 +113,26 @@ def load(path: Path | None, overrides: Sequence[str]) -> Config:
         values[key] = _checked(key, value, "")
     if "model" in values:
         values["model"] = os.path.expanduser(values["model"])
-    trainer = Settings(**values)
+    trainer = _unplanned(Settings(**values))
     if not trainer.model:
         raise InputError("no starting model; pass --model or set trainer.model in config.yaml")
     return Config(trainer, _section(document, "env", path))
+
+
+def _unplanned(trainer: Settings) -> Settings:
+    """Fills in each 0 that was left to a plan. Only servers that `grpo train` starts come with one."""
+    processes, tokens = trainer.processes, trainer.micro_batch_tokens
+    if trainer.device == "cuda":
+        tokens = tokens or 24576  # holds a chunk and 16 typical completions
+        if not processes and "WORLD_SIZE" not in os.environ:
+            with importing_torch():
+                import torch
+            processes = torch.cuda.device_count()
+    return dataclasses.replace(
+        trainer,
+        processes=processes or Settings.processes,
+        micro_batch_tokens=tokens or Settings.micro_batch_tokens,
+    )
 
 
 def refuse_grpo_keys(overrides: Sequence[str]) -> None:
