@@ -1,24 +1,29 @@
-"""The routes that change what is served: adapters, weights, pausing and sleep."""
+"""The routes that change what is served: adapters, weights, patches, pausing and sleep."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 
 from aiohttp import web
 
+from memroll_trainer._errors import InputError, one_line
 from memroll_trainer._serve import protocol
 from memroll_trainer._serve.engine import Engine
 from memroll_trainer._serve.request_error import RequestError
+from memroll_trainer._serve.transfer import Transfer
 from memroll_trainer._serve.wire import read_body, read_query, reply
 
 _Handler = Callable[[web.Request], Awaitable[web.Response]]
 
 _WAKE_TAGS = {"weights", "kv_cache", "scheduling"}
+_FIRST_WORKER = "dp0:pp0:pcp0:tp0:"
 
 
 class ControlRoutes:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self._transfer = Transfer(engine.policy)
         self._turn = asyncio.Lock()
 
     def table(self) -> list[web.RouteDef]:
@@ -31,6 +36,11 @@ class ControlRoutes:
             "/wake_up": self._wake_up,
             "/reset_prefix_cache": self._reset_prefix_cache,
             "/collective_rpc": self._collective_rpc,
+            "/init_weight_transfer_engine": self._init_transfer,
+            "/start_weight_update": self._start_update,
+            "/update_weights": self._update_weights,
+            "/finish_weight_update": self._finish_update,
+            "/weight_checker": self._weight_checker,
             "/update_weight_version": self._update_weight_version,
         }
         return [
@@ -99,8 +109,40 @@ class ControlRoutes:
         # The model given at the start may be a hub id, and a client may need to go back to it.
         if path and path != self._engine.policy.options.source and not Path(path).is_dir():
             raise RequestError(400, f"{path} is not a folder on the server's machine", "weights_path")
-        await self._engine.reload_weights(path or self._engine.policy.source)
+        await self._engine.replace_weights(self._engine.policy.reload, path or self._engine.policy.source)
         return reply({"results": [None]})
+
+    async def _init_transfer(self, request: web.Request) -> web.Response:
+        info = (await read_body(request, protocol.InitTransfer)).init_info
+        with _failing_as_vllm():
+            self._transfer.init(info.patch_dir, info.base_version)
+        return reply({"message": "ready for patches"})
+
+    async def _start_update(self, request: web.Request) -> web.Response:
+        with _failing_as_vllm():
+            self._transfer.start()
+        return reply({"message": "started"})
+
+    async def _update_weights(self, request: web.Request) -> web.Response:
+        version = (await read_body(request, protocol.UpdateWeights)).update_info.version
+        with _failing_as_vllm():
+            await self._engine.replace_weights(self._transfer.update, version)
+        return reply({"message": f"loaded version {version}"})
+
+    async def _finish_update(self, request: web.Request) -> web.Response:
+        label = None
+        if await request.read():
+            label = (await read_body(request, protocol.FinishUpdate)).weight_version
+        with _failing_as_vllm():
+            self._transfer.finish()
+        if label is not None:
+            self._engine.weight_version = label
+        return reply({"message": "finished"})
+
+    async def _weight_checker(self, request: web.Request) -> web.Response:
+        await read_body(request, protocol.CheckWeights)
+        checksums = await self._engine.between_passes(self._engine.policy.checksums)
+        return reply({"checksums": {_FIRST_WORKER + name: digest for name, digest in checksums.items()}})
 
     async def _update_weight_version(self, request: web.Request) -> web.Response:
         self._engine.weight_version = (await read_body(request, protocol.WeightVersion)).new_version
@@ -115,3 +157,12 @@ class ControlRoutes:
 
     async def _weight_info(self, request: web.Request) -> web.Response:
         return reply({"weight_version": self._engine.weight_version})
+
+
+@contextlib.contextmanager
+def _failing_as_vllm() -> Iterator[None]:
+    """vLLM answers 500 to whatever its worker refuses, and clients must be ready for that."""
+    try:
+        yield
+    except InputError as error:
+        raise RequestError(500, one_line(error)) from error

@@ -125,20 +125,22 @@ class Engine:
         if level > 0:
             self.asleep = {"weights", "kv_cache"}
             self._weights_discarded |= level == 2
-            async with self._model_lock:
-                await self._on_worker(self.policy.offload)
+            await self.between_passes(self.policy.offload)
 
     async def wake_up(self, tags: set[str]) -> None:
         if "weights" in tags & self.asleep:
-            async with self._model_lock:
-                await self._on_worker(self.policy.restore)
+            await self.between_passes(self.policy.restore)
         self.asleep -= tags
         self.resume()
 
-    async def reload_weights(self, source: str) -> None:
-        """Replaces the base weights between two passes. As in vLLM, cached prefixes stay."""
+    async def between_passes(self, function: Callable[..., _T], *arguments: object) -> _T:
+        """Runs a function that touches the policy."""
         async with self._model_lock:
-            await self._on_worker(self.policy.reload, source)
+            return await self._on_worker(function, *arguments)
+
+    async def replace_weights(self, function: Callable[..., None], *arguments: object) -> None:
+        """Runs a function that writes all the base weights. As in vLLM, cached prefixes stay."""
+        await self.between_passes(function, *arguments)
         self._weights_discarded = False
         self._has_work.set()
 
@@ -146,8 +148,7 @@ class Engine:
         if len(self.adapters) >= _MAX_ADAPTERS and name not in self.adapters:
             raise InputError(f"{_MAX_ADAPTERS} adapters are loaded already; unload one first")
         key = next(self._adapter_keys)
-        async with self._model_lock:
-            await self._on_worker(self.policy.adapters.load, key, path)
+        await self.between_passes(self.policy.adapters.load, key, path)
         if name in self.adapters:
             self.unload_adapter(name)
         self.adapters[name] = Adapter(key, path)

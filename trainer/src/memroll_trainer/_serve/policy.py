@@ -41,7 +41,7 @@ class Policy:
         torch.backends.cuda.enable_cudnn_sdp(False)
         self.options = options
         self.source = options.source
-        """Where the weights being served came from."""
+        """The checkpoint that was last loaded whole."""
         self._model: Any = load_model(options.source, options.dtype)
         self._model.to(options.device)
         self.tokenizer = _load_tokenizer(options.source)
@@ -80,6 +80,14 @@ class Policy:
         """Replaces the base weights. After an InputError they are as they were."""
         self._weights.write(self._weights.read(source))
         self.source = source
+
+    @torch.no_grad()
+    def replace(self, tensors: dict[str, torch.Tensor]) -> None:
+        """As `reload`, from the tensors of a checkpoint's files."""
+        self._weights.write(self._weights.convert(tensors))
+
+    def checksums(self) -> dict[str, str]:
+        return self._weights.checksums()
 
     def drop_cache(self) -> None:
         self._runner.reset(self.blocks)

@@ -138,6 +138,31 @@ class WeightVersion(_Closed, kw_only=True):
     new_version: str
 
 
+class _PatchFolder(_Closed, kw_only=True):
+    patch_dir: _Name
+    base_version: int = 0
+
+
+class InitTransfer(_Closed, kw_only=True):
+    init_info: _PatchFolder
+
+
+class _PatchVersion(_Closed, kw_only=True):
+    version: int
+
+
+class UpdateWeights(_Closed, kw_only=True):
+    update_info: _PatchVersion
+
+
+class FinishUpdate(_Closed, kw_only=True):
+    weight_version: str | None = None
+
+
+class CheckWeights(_Closed, kw_only=True):
+    action: Literal["checksum"]
+
+
 class PauseQuery(_Closed, kw_only=True):
     mode: PauseMode = "abort"
     clear_cache: bool = True

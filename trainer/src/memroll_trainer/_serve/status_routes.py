@@ -70,6 +70,7 @@ class StatusRoutes:
                 "enable_sleep_mode": True,
             }
             config["cache_config"] = {"enable_prefix_caching": engine.scheduler.cache_prefixes}
+            config["weight_transfer_config"] = {"backend": "sparse_disk"}
         return reply({"vllm_config": config if as_json else str(config), "vllm_env": {}, "system_env": {}})
 
     async def _metrics(self, request: web.Request) -> web.Response:

@@ -1,5 +1,6 @@
 """A causal model's weights: loading them, and replacing them in place."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 from transformers import AutoModelForCausalLM, PreTrainedModel
+from transformers.utils.hub import cached_file
 
 from memroll_trainer._errors import InputError, one_line
 
@@ -31,11 +33,29 @@ def load_model(source: str, dtype: torch.dtype, **options: Any) -> PreTrainedMod
     return model
 
 
+def read_files(source: str) -> dict[str, Tensor]:
+    """Returns a checkpoint's tensors as its files have them. A hub's model must be in the cache."""
+    folder = Path(source)
+    if not folder.is_dir():
+        try:
+            folder = Path(cached_file(source, "config.json", local_files_only=True) or "").parent
+        except (OSError, ValueError) as error:
+            raise InputError(f"{source} is neither a folder nor a model in the hub's cache") from error
+    tensors: dict[str, Tensor] = {}
+    for file in sorted(folder.glob("model*.safetensors")):
+        try:
+            tensors |= load_file(file)
+        except Exception as error:
+            raise InputError(f"cannot read {file}: {one_line(error)}") from error
+    return tensors
+
+
 class Weights:
     """The model's tensors under their checkpoint names, which stay valid when adapters wrap its layers."""
 
     def __init__(self, model: PreTrainedModel) -> None:
         self._dtype = model.dtype
+        self._kind, self._config = type(model), model.config
         self._places: dict[str, tuple[torch.nn.Module, str]] = {}
         for name in model.state_dict():
             owner, _, attribute = name.rpartition(".")
@@ -43,18 +63,31 @@ class Weights:
 
     def read(self, source: str) -> dict[str, Tensor]:
         """Returns a checkpoint's tensors if they replace every weight. The model is not touched."""
-        tensors: dict[str, Tensor] = {}
-        for file in sorted(Path(source).glob("model*.safetensors")):
-            try:
-                tensors |= load_file(file)
-            except Exception as error:
-                raise InputError(f"cannot read {file}: {one_line(error)}") from error
+        tensors = read_files(source)
         if self._mismatch(tensors):
             # Slower, but transformers knows the layouts that differ between file and memory.
             tensors = load_model(source, self._dtype, use_safetensors=True).state_dict()
             if problem := self._mismatch(tensors):
                 raise InputError(f"{source} does not fit the model being served: {problem}")
         return tensors
+
+    def convert(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        """As `read`, for the tensors of a checkpoint's files."""
+        if self._mismatch(tensors):
+            loaded: Any = self._kind.from_pretrained(
+                None, config=self._config, state_dict=tensors, dtype=self._dtype, output_loading_info=True
+            )
+            if missing := loaded[1]["missing_keys"]:
+                raise InputError(f"the checkpoint to be patched lacks {min(missing)}")
+            tensors = loaded[0].state_dict()
+            if problem := self._mismatch(tensors):
+                raise InputError(f"the patched checkpoint does not fit the model being served: {problem}")
+        return tensors
+
+    def checksums(self) -> dict[str, str]:
+        """Returns the SHA-256 of each weight's bytes, in the type that is served."""
+        tensors = ((name, self._tensor(name).detach().cpu().reshape(-1)) for name in self._places)
+        return {name: hashlib.sha256(t.view(torch.uint8).numpy()).hexdigest() for name, t in tensors}
 
     def write(self, tensors: dict[str, Tensor]) -> None:
         for name, tensor in tensors.items():
