@@ -12,8 +12,11 @@ STUBBED = """
 
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def __init__(self, modules):
+        self._modules = modules.split()
+
     def find_spec(self, name, path, target=None):
-        if any(name == stub or name.startswith(stub + ".") for stub in STUBBED.split()):
+        if any(name == stub or name.startswith(stub + ".") for stub in self._modules):
             return importlib.machinery.ModuleSpec(name, self, is_package=True)
         return None
 
@@ -42,5 +45,5 @@ class _Stub(type):
         return _attribute(cls, name)
 
 
-def install():
-    sys.meta_path.insert(0, _Finder())
+def install(modules=STUBBED):
+    sys.meta_path.insert(0, _Finder(modules))
