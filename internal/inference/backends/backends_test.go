@@ -81,7 +81,7 @@ func TestTheContractCatchesRealFaults(t *testing.T) {
 		"no salt":                   {spoiling(func(r *llm.Request) { r.CacheSalt = "" }, nil), wrong},
 		"no checks":                 {spoiling(nil, func(_ *llm.Reply, err *error) { *err = nil }), "lacks logprobs was returned"},
 		"no reload":                 {loading(func(l llm.Loader) llm.Loader { return neverReloads{l} }), "stale weights"},
-		"no label":                  {loading(func(l llm.Loader) llm.Loader { return neverLabels{l} }), "loading /run/1"},
+		"no label":                  {loading(func(l llm.Loader) llm.Loader { return neverLabels{l} }), "loading, step 1"},
 	} {
 		r := &recorder{TB: t}
 		backendtest.Run(r, tc.kind, nil)
@@ -105,7 +105,7 @@ func TestAKindTakesOnlyTheServersThatItOwnsAndOnlyUnderItsAPI(t *testing.T) {
 			}
 			// The owner's loader serves either API, and does not borrow what it lacks.
 			controls, _ := s.Controls(t.Context())
-			if err := controls.CheckSleep(t.Context()); errors.Is(err, client.ErrNoRoute) != (owner == "own") {
+			if err := controls.CheckSleep(t.Context(), false); errors.Is(err, client.ErrNoRoute) != (owner == "own") {
 				t.Errorf("%s under %s: %v", owner, api, err)
 			}
 		}

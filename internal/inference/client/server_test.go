@@ -129,7 +129,7 @@ func TestEveryCallHasADeadline(t *testing.T) {
 		clienttest.Only(s.Tokens.Sample(ctx, clienttest.Request())), clienttest.Only(s.Chat.Sample(ctx, clienttest.Request())), clienttest.Only(s.Embed(ctx, "sim", []string{"a"}, false)),
 		clienttest.Only(s.Models(ctx)), clienttest.Only(s.Tokenize(ctx, "sim", "a")), clienttest.Only(probe.LogprobMode(ctx, s.Tokens, "sim", []int32{1})), s.Health(ctx),
 		s.LoadAdapter(ctx, "a", "/a"), s.UnloadAdapter(ctx, "a"), s.Pause(ctx), s.Resume(ctx), clienttest.Only(s.Paused(ctx)),
-		s.Sleep(ctx, false), s.Wake(ctx, llm.AllMemory), s.CheckSleep(ctx), s.Reload(ctx, "/a"), s.ResetCache(ctx),
+		s.Sleep(ctx, false), s.Wake(ctx, llm.AllMemory), s.CheckSleep(ctx, false), s.Reload(ctx, "/a"), s.ResetCache(ctx),
 		s.SetLabel(ctx, "1"), clienttest.Only(s.Label(ctx)), clienttest.Only(s.OutputLimit(ctx)), s.CheckAdapters(ctx, 8),
 		clienttest.Only(s.Rerank(ctx, "sim", "a", []string{"a"})),
 	} {

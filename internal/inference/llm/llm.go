@@ -5,6 +5,7 @@ package llm
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/memroll/memroll/internal/inference/client"
 )
@@ -83,7 +84,7 @@ type Sleeper interface {
 	// Wake takes back a part of the GPU's memory.
 	Wake(ctx context.Context, part Memory) error
 	// CheckSleep says, without changing anything, why Sleep would not free the GPU.
-	CheckSleep(ctx context.Context) error
+	CheckSleep(ctx context.Context, discard bool) error
 }
 
 // Memory is a part of what a server keeps on its GPU.
@@ -95,6 +96,39 @@ const (
 	WeightMemory Memory = "weights"
 	CacheMemory  Memory = "kv_cache"
 )
+
+// A Freezer is a [Loader] whose requests can outlast a change of weights. It is
+// used only if [Reply.Labels] names all the weights that wrote a reply.
+type Freezer interface {
+	// Freeze is Pause without the wait: requests stop where they are and lose
+	// their KV cache, and go on after Resume. No other call ends or resumes them.
+	// If the error is [client.Refused], nothing has changed.
+	Freeze(ctx context.Context) error
+}
+
+// A Patcher is a [Loader] that also takes only the weights that changed, as
+// files in vLLM's format sparse_disk/1.
+type Patcher interface {
+	// CheckPatches says, without changing anything, why the server takes none.
+	CheckPatches(ctx context.Context) error
+	// StartPatches makes the checkpoint of the last Reload number 0. The patches
+	// that follow it will be in dir, as the server sees it, named by [PatchName].
+	StartPatches(ctx context.Context, dir string) error
+	// Patch is Reload by way of the patches up to number. After an error the
+	// weights are unusable. The error may be a [PatchedAlready].
+	Patch(ctx context.Context, number int64) error
+	// Checksum differs whenever a bit of the weights does.
+	Checksum(ctx context.Context) (string, error)
+}
+
+// PatchName is the name of a patch's file.
+func PatchName(number int64) string { return fmt.Sprintf("patch-%012d.safetensors", number) }
+
+// PatchedAlready is the error of a process that has taken patches up to this
+// number, and takes no lower one even after StartPatches.
+type PatchedAlready int64
+
+func (n PatchedAlready) Error() string { return fmt.Sprintf("it has taken patch %d already", int64(n)) }
 
 // An Inspector is a [Loader] that also answers the checks made before a run.
 type Inspector interface {

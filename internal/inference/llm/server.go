@@ -75,6 +75,8 @@ type Controls struct {
 	Loader
 	AdapterLoader
 	Sleeper
+	Freezer
+	Patcher
 	Inspector
 }
 
@@ -82,7 +84,10 @@ type Controls struct {
 func (s *Server) Controls(ctx context.Context) (Controls, error) {
 	l, err := s.loaders.pick(ctx, s.Server)
 	none := unsupported{s.At("", fault.Errorf(fault.Fatal, "%w that memroll knows for this kind of server", client.ErrNoRoute))}
-	return Controls{l, either[AdapterLoader](l, none), either[Sleeper](l, none), either[Inspector](l, none)}, err
+	return Controls{
+		l, either[AdapterLoader](l, none), either[Sleeper](l, none),
+		either[Freezer](l, none), either[Patcher](l, none), either[Inspector](l, none),
+	}, err
 }
 
 // Label is [Loader.Label].
@@ -108,6 +113,11 @@ func (u unsupported) UnloadAdapter(context.Context, string) error               
 func (u unsupported) CheckAdapters(context.Context, int) error                  { return u.err }
 func (u unsupported) Sleep(context.Context, bool) error                         { return u.err }
 func (u unsupported) Wake(context.Context, Memory) error                        { return u.err }
-func (u unsupported) CheckSleep(context.Context) error                          { return u.err }
+func (u unsupported) CheckSleep(context.Context, bool) error                    { return u.err }
+func (u unsupported) Freeze(context.Context) error                              { return u.err }
+func (u unsupported) CheckPatches(context.Context) error                        { return u.err }
+func (u unsupported) StartPatches(context.Context, string) error                { return u.err }
+func (u unsupported) Patch(context.Context, int64) error                        { return u.err }
+func (u unsupported) Checksum(context.Context) (string, error)                  { return "", u.err }
 func (u unsupported) Tokenize(context.Context, string, string) ([]int32, error) { return nil, u.err }
 func (u unsupported) OutputLimit(context.Context) (int, error)                  { return 0, u.err }

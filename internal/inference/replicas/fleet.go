@@ -32,6 +32,7 @@ type View struct {
 type ReplicaView struct {
 	Up      bool    `json:"up"`
 	Held    bool    `json:"held"`
+	Frozen  bool    `json:"frozen,omitempty"`
 	Epoch   int     `json:"epoch"`
 	Weights Weights `json:"weights"`
 }
@@ -52,7 +53,7 @@ func (p *Pool) View() View {
 func (p *Pool) presentView() View {
 	now := make([]ReplicaView, len(p.replicas))
 	for i, r := range p.replicas {
-		now[i] = ReplicaView{Up: r.up, Held: r.blocked, Epoch: r.epoch, Weights: r.weights}
+		now[i] = ReplicaView{Up: r.up, Held: r.blocked, Frozen: r.frozen, Epoch: r.epoch, Weights: r.weights}
 	}
 	if !slices.Equal(now, p.view.Replicas) {
 		p.view = View{Seq: p.view.Seq + 1, Salt: p.salt, Replicas: now}
@@ -103,6 +104,7 @@ func (p *Pool) ApplyView(v View, until time.Time) {
 			if seen.Held || seen.Weights != r.weights {
 				r.stopReconnecting()
 			}
+			p.followFreeze(r, seen)
 			r.observed = r.observed && seen.Weights == r.weights
 			r.weights, r.blocked, r.epoch, r.downInView = seen.Weights, seen.Held, seen.Epoch, !seen.Up
 			if r.downInView {

@@ -25,7 +25,7 @@ func (p *Pool) checkHealth(ctx context.Context, r *replica) bool {
 
 func (p *Pool) runProbe(r *replica) (passed bool) {
 	p.mu.Lock()
-	if !r.up || r.blocked && len(r.inFlight) == 0 || p.viewExpired() { // out already, or in its loader's hands
+	if !r.up || r.frozen || r.blocked && len(r.inFlight) == 0 || p.viewExpired() { // out already, or in its loader's hands
 		p.mu.Unlock()
 		return false
 	}
@@ -36,8 +36,8 @@ func (p *Pool) runProbe(r *replica) (passed bool) {
 	err := p.probe(l.life, l)
 	p.mu.Change(func() {
 		delete(r.inFlight, l)
-		// A probe can time out in the queue of a replica that is only busy.
-		passed = err == nil || r.replies > replies && fault.IsTransient(err)
+		// A probe can time out in the queue of a replica that is only busy, or frozen.
+		passed = err == nil || (r.replies > replies || l.wasFrozen) && fault.IsTransient(err)
 		if passed {
 			r.progress = time.Now()
 		} else if l.life.Err() == nil {
@@ -92,6 +92,7 @@ func (p *Pool) markDown(r *replica, cause error) {
 	if !r.up || p.life.Err() != nil {
 		return
 	}
+	p.dropFrozen(r)
 	r.up, r.lastErr = false, cause
 	r.end()
 	r.epoch++

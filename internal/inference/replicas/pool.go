@@ -2,7 +2,7 @@
 //
 // Its invariants: no more than the allowed requests are in flight; a request
 // goes only to a replica that is up and holds known weights; and a reply is
-// returned only if those weights wrote it, and carries their version.
+// returned only if known weights wrote it, and carries the oldest one's version.
 package replicas
 
 import (
@@ -104,6 +104,7 @@ type replica struct {
 	cache      Cache
 	avoidUntil time.Time // until then it gets new groups only if no other can
 	observation
+	freeze
 }
 
 // New returns a pool of servers. It must be closed.

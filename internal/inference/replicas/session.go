@@ -86,8 +86,9 @@ func (s *Session) Leave() {
 // Sampled is a reply and where it came from.
 type Sampled struct {
 	llm.Reply
+	// Version is that of the oldest weights that wrote any of it.
 	Version int64
-	// Took is the time of the call, without waits for a slot or a replica.
+	// Took is the time of the call, without waits for a slot, a replica or a load.
 	Took time.Duration
 }
 
@@ -110,19 +111,19 @@ func (s *Session) Sample(ctx context.Context, req llm.Request, limit time.Durati
 		if err != nil {
 			return Sampled{}, err
 		}
-		callCtx, cancel := context.WithTimeout(ctx, limit)
+		callCtx, cancel := p.within(ctx, l, limit)
 		unlink := context.AfterFunc(l.life, cancel)
 		reply, err := p.send(callCtx, l, req, false)
 		unlink()
-		expired := errors.Is(callCtx.Err(), context.DeadlineExceeded)
+		expired := errors.Is(context.Cause(callCtx), ErrOutOfTime)
 		cancel()
-		p.release(l, err == nil, cacheOf(&req, &reply))
+		p.release(l, err == nil, cacheOf(&req, &reply.Reply))
 		switch {
 		case err == nil:
 			if failed != nil {
 				p.avoid(failed, l.replica)
 			}
-			return Sampled{Reply: reply, Version: l.weights.Version, Took: time.Since(l.since)}, nil
+			return reply, nil
 		case ctx.Err() != nil:
 			return Sampled{}, context.Cause(ctx)
 		case expired:
@@ -130,6 +131,8 @@ func (s *Session) Sample(ctx context.Context, req llm.Request, limit time.Durati
 		case repeats == outage.MostRepeats:
 			return Sampled{}, err
 		case l.life.Err() != nil: // marked down under us
+			continue
+		case l.wasFrozen && fault.IsTransient(err): // its attempts may have timed out in the load
 			continue
 		case pin != nil && p.lostPin(ctx, l, err):
 			continue
@@ -173,6 +176,7 @@ type lease struct {
 	// version is the replica's at that time, which a pin's weights may not have.
 	version int64
 	since   time.Time
+	passage
 }
 
 // newLease counts a request for w as in flight. The salt changes with the version

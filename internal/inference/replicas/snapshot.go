@@ -55,6 +55,7 @@ type observation struct {
 	label         string
 	models        client.Models
 	route         labelRoute
+	sampled       bool // so that labelsReplies is known
 	labelsReplies bool
 	everLabelled  bool // a reply has named other weights than the starting ones
 	// changes counts the observations that found another label than the one before,
@@ -87,6 +88,7 @@ func (p *Pool) observe(ctx context.Context, r *replica) error {
 		return nil
 	}
 	r.begun++
+	freezes := r.freezes
 	askLabel, askModels := r.route != absent, p.LikeVLLM || p.current.Any
 	p.mu.Unlock()
 
@@ -103,6 +105,9 @@ func (p *Pool) observe(ctx context.Context, r *replica) error {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if r.frozen || r.freezes != freezes { // it may show our own load half done
+		return ctx.Err()
+	}
 	// Other makers' servers answer a route that they lack in any way.
 	strict := p.LikeVLLM || r.route == present
 	for _, err := range []error{labelErr, modelsErr} {

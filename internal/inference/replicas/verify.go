@@ -16,7 +16,8 @@ import (
 var ErrOtherWeights = errors.New("no replica holds the weights")
 
 // send is the only way from a lease to a reply, and returns one only if the
-// lease's weights wrote it. The evidence is the best that the server has:
+// lease's weights wrote it, or those that were loaded while it was frozen. The
+// evidence is the best that the server has:
 //
 //   - the labels in the reply;
 //   - else the server's label just after the reply, if no other was seen since
@@ -27,11 +28,11 @@ var ErrOtherWeights = errors.New("no replica holds the weights")
 // A restart can also put another model under the same name and label, so a
 // reply that came over a new connection is held to the server's list of models.
 // So is every reply of an adapter, which its owner can replace at any time.
-func (p *Pool) send(ctx context.Context, l *lease, req llm.Request, probe bool) (llm.Reply, error) {
+func (p *Pool) send(ctx context.Context, l *lease, req llm.Request, probe bool) (Sampled, error) {
 	r, w := l.replica, l.weights
 	// The server's kind is found first, since the trace below must count only the sampling's requests.
 	if _, err := r.KnownModels(ctx); err != nil {
-		return llm.Reply{}, err
+		return Sampled{}, err
 	}
 	var attempts atomic.Int32
 	var dialled atomic.Bool
@@ -42,42 +43,68 @@ func (p *Pool) send(ctx context.Context, l *lease, req llm.Request, probe bool) 
 	req.Model, req.CacheSalt, req.Hints = w.Model, l.salt, p.Hints
 	reply, err := r.Sample(traced, req)
 	if err != nil {
-		return llm.Reply{}, err
+		return Sampled{}, err
 	}
-	foreign := slices.IndexFunc(reply.Labels, func(label string) bool { return Label(label) != w.Label })
-
-	p.mu.Lock()
-	r.labelsReplies = len(reply.Labels) > 0
-	onlyByRoute := !r.labelsReplies && r.route != absent
-	doubt := probe || !r.observed || dialled.Load() || attempts.Load() > 1
-	ask := doubt || !w.Any && (onlyByRoute || w.Adapter || foreign >= 0 && !r.unlabelled(w))
-	p.mu.Unlock()
-	if ask {
-		if err := p.observe(ctx, r); err != nil {
-			return llm.Reply{}, err
+	retried := attempts.Load() > 1
+	for {
+		freezes, err := p.look(ctx, l, reply.Labels, probe || retried || dialled.Load())
+		p.mu.Lock()
+		sampled := Sampled{Reply: reply, Took: l.ran()}
+		overtaken := r.freezes != freezes // what was seen is from before a load, or in it
+		if overtaken {
+			err = ctx.Err()
+		} else if err == nil {
+			sampled.Version, err = l.judge(reply.Labels, retried)
+		}
+		p.mu.Unlock()
+		if !overtaken || err != nil {
+			return sampled, err
 		}
 	}
-	if err := p.checkHeartbeat(ctx, r, w); err != nil {
-		return llm.Reply{}, err
-	}
+}
 
+// look waits out a freeze, and asks the replica whatever a reply's labels leave
+// open. It returns the replica's count of freezes from before it asked.
+func (p *Pool) look(ctx context.Context, l *lease, labels []string, doubt bool) (freezes int, err error) {
+	r := l.replica
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if n := len(reply.Labels); n > 0 && r.route == absent {
-		r.label = reply.Labels[n-1]
+	err = p.mu.Await(ctx, func() bool { return !r.frozen })
+	r.sampled, r.labelsReplies = true, len(labels) > 0
+	w, freezes := l.newest(), r.freezes
+	_, foreign := l.oldestOf(labels)
+	onlyByRoute := !r.labelsReplies && r.route != absent
+	ask := doubt || !r.observed || !w.Any && (onlyByRoute || w.Adapter || foreign && !r.unlabelled(w))
+	p.mu.Unlock()
+	if err == nil && ask {
+		err = p.observe(ctx, r)
+	}
+	if err == nil {
+		err = p.checkHeartbeat(ctx, r, w)
+	}
+	return freezes, err
+}
+
+// judge returns the version of a reply, or why it cannot be trusted. It needs the pool's lock.
+func (l *lease) judge(labels []string, retried bool) (int64, error) {
+	r, w := l.replica, l.newest()
+	if n := len(labels); n > 0 && r.route == absent {
+		r.label = labels[n-1]
 		r.everLabelled = r.everLabelled || Label(r.label) != ""
 	}
+	version, foreign := l.oldestOf(labels)
 	switch {
-	case w.Any, r.unlabelled(w) && attempts.Load() <= 1 && r.changes == l.changes:
-		return reply, nil
+	case l.dropped:
+		return 0, mismatch("a load failed on %s while it wrote a reply", r.URL())
+	case w.Any, r.unlabelled(w) && !retried && r.changes == l.changes:
+		return version, nil
 	case r.unlabelled(w):
-		return llm.Reply{}, mismatch("%s may have restarted, which would lose policy version %d", r.URL(), w.Version)
+		return 0, mismatch("%s may have restarted, which would lose policy version %d", r.URL(), w.Version)
 	case !r.holds(w):
-		return llm.Reply{}, mismatch("%s now serves %v, not %v", r.URL(), r.snapshot().Weights(w.Model), w)
-	case foreign >= 0, len(reply.Labels) == 0 && r.changes != l.changes:
-		return llm.Reply{}, mismatch("the weights of %s changed while it wrote a reply", r.URL())
+		return 0, mismatch("%s now serves %v, not %v", r.URL(), r.snapshot().Weights(w.Model), w)
+	case foreign, len(labels) == 0 && (r.changes != l.changes || l.later != nil):
+		return 0, mismatch("the weights of %s changed while it wrote a reply", r.URL())
 	}
-	return reply, nil
+	return version, nil
 }
 
 // mismatchError is a reply that was dropped because other weights may have written it.

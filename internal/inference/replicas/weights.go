@@ -90,8 +90,12 @@ type Gate struct {
 }
 
 // Drain stops new requests until the load is over, and waits for those in flight.
+// It takes back a [Gate.Freeze] after which the server was left as it was.
 func (g Gate) Drain(ctx context.Context) error {
-	g.pool.mu.Change(func() { g.replica.blocked = true })
+	g.pool.mu.Change(func() {
+		g.replica.thaw()
+		g.replica.blocked = true
+	})
 	_, err := g.DrainOlder(ctx)
 	return err
 }
@@ -110,8 +114,11 @@ func (g Gate) DrainOlder(ctx context.Context) (Weights, error) {
 	return w, err
 }
 
-// drained reports whether every request in flight could be sent now.
+// drained reports whether every request in flight could be sent now, or may stay.
 func (r *replica) drained() bool {
+	if r.frozen {
+		return true
+	}
 	for l := range r.inFlight {
 		if r.blocked || l.version != r.weights.Version {
 			return false
@@ -170,6 +177,7 @@ func (p *Pool) load(ctx context.Context, r *replica, w Weights, loader Loader) e
 	_ = p.checkHeartbeat(whileUp, r, w) // if that is cancelled, so is the load
 	err := loader.Load(whileUp, r.index, w, Gate{p, r})
 	if ctx.Err() != nil || err != nil && life.Err() == nil && fault.KindOf(err) != fault.Transient {
+		p.mu.Change(func() { p.dropFrozen(r) })
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	p.mu.Change(func() {
@@ -178,6 +186,7 @@ func (p *Pool) load(ctx context.Context, r *replica, w Weights, loader Loader) e
 		case err != nil:
 			p.markDown(r, err)
 		default:
+			r.carryOver(w)
 			r.weights, r.blocked, r.observed = w, false, false
 		}
 	})

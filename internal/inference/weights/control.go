@@ -21,6 +21,8 @@ type target struct {
 	asleep bool // or paused
 	// reloads says that it has the routes with which weights are replaced.
 	reloads bool
+	// frozen says that it holds requests which are to go on under the next weights.
+	frozen bool
 }
 
 func optional(err error) error {
@@ -52,14 +54,33 @@ func (t target) wake(ctx context.Context) error {
 	return t.Resume(ctx)
 }
 
-// replace loads the full weights at path into a server with no request of ours
-// in flight. It has the label loading meanwhile.
-func (t target) replace(ctx context.Context, path, loading, label string) error {
+// halt freezes the server's requests, if that is wanted and possible, or else waits for ours to end.
+func (t *target) halt(ctx context.Context, g replicas.Gate, freeze bool) error {
+	if freeze && !t.asleep && t.label != "" {
+		held, err := g.Freeze(ctx)
+		if held && err == nil {
+			// This comes before the label changes, so that each token has the label of its weights.
+			err = t.Freeze(ctx)
+			t.frozen = err == nil
+		}
+		if t.frozen || optional(err) != nil && !client.Refused(err) {
+			return err
+		}
+	}
+	return g.Drain(ctx)
+}
+
+// replace has load put full weights into a server that runs no request of
+// ours. It has the label loading meanwhile.
+func (t target) replace(ctx context.Context, load func() error, loading, label string) error {
 	// The cache wakes last, so that loading has its memory to work in.
 	before := func() error { return optional(t.Wake(ctx, llm.WeightMemory)) }
 	after := func() error { return optional(t.Wake(ctx, llm.CacheMemory)) }
 	if !t.asleep {
 		before, after = func() error { return t.Pause(ctx) }, func() error { return nil }
+	}
+	if t.frozen { // again, in case another process got the label
+		before = func() error { return t.Freeze(ctx) }
 	}
 	for _, step := range []func() error{
 		// If we die from here on, whoever comes next must not trust these weights.
@@ -67,7 +88,7 @@ func (t target) replace(ctx context.Context, path, loading, label string) error 
 		before,
 		// The pause can be long, and another process may have begun a load.
 		func() error { return t.expect(ctx, loading) },
-		func() error { return t.Reload(ctx, path) },
+		load,
 		after,
 		func() error { return t.ResetCache(ctx) },
 		// Any call above may have been repeated on a server that had restarted.
@@ -105,7 +126,7 @@ func Recover(ctx context.Context, s *llm.Server, model string) error {
 		if err != nil {
 			return err
 		}
-		return t.replace(ctx, ownPath(base), replicas.LoadingLabel(), replicas.RestoredLabel())
+		return t.replace(ctx, func() error { return t.Reload(ctx, ownPath(base)) }, replicas.LoadingLabel(), replicas.RestoredLabel())
 	case t.asleep:
 		return t.wake(ctx)
 	}
@@ -131,7 +152,7 @@ func Check(ctx context.Context, s *llm.Server, needs Needs) (warning string, err
 		return "", err
 	}
 	if needs.Sleep {
-		if err := c.CheckSleep(ctx); err != nil {
+		if err := c.CheckSleep(ctx, !needs.Adapters); err != nil {
 			return "", missing(err, "the colocated placement puts the servers to sleep")
 		}
 	}

@@ -1,5 +1,5 @@
 // Package weights puts checkpoints on servers of any kind: an adapter under a
-// new name for each version, full weights by drain and reload.
+// new name for each version, full weights by a reload or a patch.
 //
 // It asks a server what state it is in, so it also recovers one that a crash left
 // asleep, paused or half loaded. Full weights carry a label on the server,
@@ -41,6 +41,12 @@ type Loader struct {
 	Within string
 	// Limits replace the servers' own for the calls of a load.
 	Limits client.Options
+	// InFlight lets requests go on under the next full weights, where a server can do that.
+	InFlight bool
+	// FullWeights says that full weights follow each Sleep, so that none need be parked.
+	FullWeights bool
+	// Patches, if not nil, stand in for whole checkpoints where a server takes them.
+	Patches *Patches
 
 	servers []*llm.Server
 	base    client.Model
@@ -51,6 +57,7 @@ type Loader struct {
 	// By replica:
 	contents []content
 	forced   []atomic.Bool
+	chains   []chain
 }
 
 // New returns a loader for servers that were started with the model base.
@@ -58,7 +65,7 @@ func New(servers []*llm.Server, base client.Model, within string) *Loader {
 	return &Loader{
 		Within: within, servers: servers, base: base,
 		id: ours + strings.ToLower(rand.Text()[:6]), loading: replicas.LoadingLabel(),
-		contents: make([]content, len(servers)), forced: make([]atomic.Bool, len(servers)),
+		contents: make([]content, len(servers)), forced: make([]atomic.Bool, len(servers)), chains: make([]chain, len(servers)),
 	}
 }
 
@@ -82,7 +89,8 @@ func (l *Loader) Start() replicas.Weights {
 }
 
 // Checkpoint describes the checkpoint in dir, which the servers see at path, or
-// refuses one that lacks tensors. No two checkpoints may be given one version.
+// refuses one that lacks tensors. With [Loader.Patches], the folder may be
+// yet to come. No two checkpoints may be given one version.
 func (l *Loader) Checkpoint(version int64, dir, path string) (replicas.Weights, error) {
 	name := fmt.Sprintf("%s-v%d", l.id, version)
 	if IsAdapter(dir) {
@@ -115,14 +123,22 @@ func (l *Loader) Load(ctx context.Context, replica int, w replicas.Weights, g re
 		path, label = w.Path, w.Label
 		reload = t.label != label || t.asleep
 	}
+	load := func() error { return t.Reload(ctx, path) }
+	if reload && w.Reloaded && l.Patches != nil {
+		if load, err = l.prepare(ctx, t, &l.chains[replica], w); err != nil {
+			return err
+		}
+	}
 	if reload || t.asleep {
-		if err := g.Drain(ctx); err != nil {
+		if err := t.halt(ctx, g, l.InFlight && w.Reloaded); err != nil {
 			return err
 		}
 	}
 	if reload {
-		*content = other
-		err = t.replace(ctx, path, l.loading, label)
+		*content, l.chains[replica].label = other, ""
+		if err = t.replace(ctx, load, l.loading, label); err == nil && w.Reloaded {
+			l.chains[replica].label = label
+		}
 	} else if t.asleep {
 		err = t.wake(ctx)
 	}
@@ -161,20 +177,24 @@ func (l *Loader) Sleep(ctx context.Context, replica int) error {
 	if s.Gone(ctx) {
 		return nil
 	}
-	if err := l.sleep(ctx, s); err != nil && !s.Gone(ctx) {
+	if err := l.sleep(ctx, s, &l.chains[replica]); err != nil && !s.Gone(ctx) {
 		return err
 	}
 	return nil
 }
 
-func (l *Loader) sleep(ctx context.Context, s *llm.Server) error {
+func (l *Loader) sleep(ctx context.Context, s *llm.Server, c *chain) error {
 	ctx = client.Limit(ctx, l.Limits)
 	t, err := open(ctx, s)
 	if err != nil {
 		return err
 	}
-	discard := IsOurs(t.label)
+	// With no label, nothing would tell the next process that the weights are gone.
+	discard := IsOurs(t.label) || l.FullWeights && t.label != ""
 	if discard {
+		if c.label == t.label {
+			c.label = l.loading
+		}
 		if err := t.SetLabel(ctx, l.loading); err != nil {
 			return err
 		}

@@ -119,10 +119,13 @@ func (s *Server) update(x *exchange, r patchRequest) reply {
 
 // successor names patched weights. Patch N, as named at the end of any links,
 // makes the folder N of the folder N-1, and a name that no folder has of any other.
+// An empty patch that is no link only fills a number.
 func successor(weights, patch string) string {
 	target, _ := filepath.EvalSymlinks(patch) // it was just read
+	_, metadata, _ := readSafetensors(patch)
+	_, noLink := os.Readlink(patch)
 	var n int
-	if _, err := fmt.Sscanf(filepath.Base(target), patchName, &n); err != nil {
+	if _, err := fmt.Sscanf(filepath.Base(target), patchName, &n); err != nil || noLink != nil && metadata["patches"] == "[]" {
 		return weights
 	}
 	if filepath.Base(weights) != strconv.Itoa(n-1) {

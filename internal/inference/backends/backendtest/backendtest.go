@@ -8,23 +8,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/client/clienttest"
 	"github.com/memroll/memroll/internal/inference/llm"
-	"github.com/memroll/memroll/internal/inference/replicas"
-	"github.com/memroll/memroll/internal/inference/weights"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 	"github.com/memroll/memroll/trainer_bridge"
 )
@@ -36,13 +30,15 @@ import (
 //   - A reply that was aborted, cut, capped, or lacks ids or logprobs is never returned.
 //   - After each load, every reply is from the new weights, and the server has their label.
 //     This includes adapters and loads after sleep, if the kind has them.
+//   - With an [llm.Freezer], a request outlasts a load, and has the version that began it.
+//   - With an [llm.Patcher], patches give the checkpoint's bytes, also after sleep.
 //
 // The simulated server speaks vLLM's protocol and OpenAI's. For another, front
 // returns a handler that translates it into those; otherwise it may be nil.
 func Run(t testing.TB, kind llm.Kind, front func(sim http.Handler) http.Handler) {
 	t.Helper()
 	c := &checker{}
-	c.sim = simvllm.New(simvllm.Options{Owner: kind.Owner, Weights: "/start", OutputCeiling: 200, Policy: describe, Fault: c.fault})
+	c.sim = simvllm.New(simvllm.Options{Owner: kind.Owner, Weights: "/start", OutputCeiling: 200, SparseDisk: true, Policy: c.describe, Fault: c.fault})
 	var handler http.Handler = c.sim
 	if front != nil {
 		handler = front(c.sim)
@@ -51,7 +47,7 @@ func Run(t testing.TB, kind llm.Kind, front func(sim http.Handler) http.Handler)
 	c.server = llm.NewServer(conn, kind.API, []llm.Kind{kind})
 	err := errors.Join(c.sampling(t.Context()), c.faults(t.Context()))
 	if err == nil && kind.NewLoader != nil {
-		err = c.loading(t.Context(), kind.NewLoader(conn), t.TempDir())
+		err = c.loading(t, kind.NewLoader(conn))
 	}
 	if err != nil {
 		t.Error(err)
@@ -65,13 +61,18 @@ type checker struct {
 	server   *llm.Server
 	sim      *simvllm.Server
 	injected atomic.Int64 // the fault of every completion
+	// meanwhile, if set, is called once in the middle of a completion.
+	meanwhile atomic.Pointer[func()]
 }
 
 func (c *checker) fault(simvllm.Call) simvllm.Fault { return simvllm.Fault(c.injected.Load()) }
 
 // describe writes a completion that shows what the server was asked, and which weights answered.
-func describe(c simvllm.Call) string {
-	return fmt.Sprintln(c.Prompt, c.Seed, c.Temperature, c.MaxTokens, c.CacheSalt, c.Weights)
+func (c *checker) describe(call simvllm.Call) string {
+	if do := c.meanwhile.Swap(nil); do != nil {
+		(*do)()
+	}
+	return fmt.Sprintln(call.Prompt, call.Seed, call.Temperature, call.MaxTokens, call.CacheSalt, filepath.Base(call.Weights))
 }
 
 func request(prompt string, maxTokens int) llm.Request {
@@ -137,52 +138,4 @@ func (c *checker) faults(ctx context.Context) (problems error) {
 		problems = errors.Join(problems, errors.New("a reply that the server's own cap ended was returned"))
 	}
 	return problems
-}
-
-// loading publishes weights through a pool, as training does.
-func (c *checker) loading(ctx context.Context, l llm.Loader, dir string) error {
-	base, err := c.server.Model(ctx, "")
-	if err != nil {
-		return err
-	}
-	loader := weights.New([]*llm.Server{c.server}, base, "/run")
-	pool := replicas.New([]replicas.Server{{Server: c.server}}, replicas.Options{
-		Weights: loader.Start(), Concurrency: 1, Probe: request("probe", 1), StallTimeout: time.Minute, Log: slog.New(slog.DiscardHandler),
-	})
-	defer pool.Close()
-
-	steps := []string{"full", "full", "own"}
-	if _, ok := l.(llm.Sleeper); ok {
-		steps = append(steps, "sleep", "full", "sleep", "full")
-	}
-	if _, ok := l.(llm.AdapterLoader); ok {
-		steps = append(steps, "adapter", "adapter", "adapter")
-	}
-	for i, step := range steps {
-		w, path := loader.Start(), base.Root
-		switch step {
-		case "sleep":
-			if err := pool.Suspend(ctx, loader); err != nil {
-				return fmt.Errorf("sleeping: %w", err)
-			}
-			continue
-		case "adapter":
-			err = os.WriteFile(filepath.Join(dir, "adapter_config.json"), nil, 0o666)
-			fallthrough
-		case "full":
-			path = fmt.Sprint("/run/", i+1)
-			w, _ = loader.Checkpoint(int64(i+1), dir, path) // a folder with no tensors is not refused
-		}
-		if err := errors.Join(err, pool.Publish(ctx, w, loader)); err != nil {
-			return fmt.Errorf("loading %s: %w", path, err)
-		}
-		got, err := pool.NewSession(1).Sample(ctx, request("who?", 100), time.Minute)
-		if err != nil || !slices.Contains(strings.Fields(got.Text), path) {
-			return errors.Join(err, fmt.Errorf("after loading %s, the reply is from stale weights: %q", path, got.Text))
-		}
-		if label, err := l.Label(ctx); err != nil || replicas.Label(label) != w.Label || len(c.sim.Adapters()) > 2 {
-			return errors.Join(err, fmt.Errorf("after loading %s, the server has the label %q and the adapters %v", path, label, c.sim.Adapters()))
-		}
-	}
-	return nil
 }

@@ -18,6 +18,9 @@ type flags struct {
 	LoRA struct {
 		MaxRank int `json:"max_lora_rank"`
 	} `json:"lora_config"`
+	Transfer struct {
+		Backend string `json:"backend"`
+	} `json:"weight_transfer_config"`
 }
 
 // flags asks a server in development mode. The first answer can take vLLM seconds.

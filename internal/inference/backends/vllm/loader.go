@@ -20,6 +20,8 @@ type loader struct{ conn *client.Server }
 var _ interface {
 	llm.AdapterLoader
 	llm.Sleeper
+	llm.Freezer
+	llm.Patcher
 	llm.Inspector
 } = loader{}
 
@@ -45,6 +47,11 @@ func (l loader) SetLabel(ctx context.Context, label string) error {
 
 func (l loader) Pause(ctx context.Context) error {
 	return l.conn.Do(ctx, client.Call{Route: "/pause?mode=wait", Post: true, Hint: devHint})
+}
+
+// Freeze clears the cache, for which vLLM takes back the blocks of the running requests.
+func (l loader) Freeze(ctx context.Context) error {
+	return l.conn.Do(ctx, client.Call{Route: "/pause?mode=keep&clear_cache=true", Post: true, Hint: devHint})
 }
 
 func (l loader) Paused(ctx context.Context) (bool, error) {
@@ -115,7 +122,7 @@ func (l loader) Wake(ctx context.Context, part llm.Memory) error {
 	return l.conn.Do(ctx, client.Call{Route: route, Post: true, Hint: sleepHint})
 }
 
-func (l loader) CheckSleep(ctx context.Context) error {
+func (l loader) CheckSleep(ctx context.Context, _ bool) error {
 	if _, err := l.flag(ctx, "is_sleeping"); err != nil {
 		return err
 	}

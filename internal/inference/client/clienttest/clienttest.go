@@ -41,7 +41,10 @@ func Connect(t testing.TB, url string, o client.Options) Server {
 	testenv.Must(t, err)
 	t.Cleanup(s.Close)
 	l := vllm.Kind.NewLoader(s)
-	controls := llm.Controls{Loader: l, AdapterLoader: l.(llm.AdapterLoader), Sleeper: l.(llm.Sleeper), Inspector: l.(llm.Inspector)}
+	controls := llm.Controls{
+		Loader: l, AdapterLoader: l.(llm.AdapterLoader), Sleeper: l.(llm.Sleeper),
+		Freezer: l.(llm.Freezer), Patcher: l.(llm.Patcher), Inspector: l.(llm.Inspector),
+	}
 	return Server{s, controls, backends.Open(s, llm.Tokens), backends.Open(s, llm.Chat)}
 }
 
