@@ -177,6 +177,7 @@ func TestAFaultAtAnyCallOfALoadSpoilsNoReply(t *testing.T) {
 				rounds := int32(0)
 				for ; left.Load() <= 0 && !t.Failed(); rounds++ {
 					left.Store(1000)
+					w.restart()
 					w.published.Store(0)
 					w.publish(0)
 					left.Store(rounds)

@@ -52,6 +52,7 @@ type chain struct {
 	folder  string // of its links; "" if the server has not been told of one
 	version int64  // the policy's, at the chain's end
 	number  int64  // the server's for its last patch; 0 before the first
+	highest int64  // the last number that the server was given, in any chain
 
 	failures atomic.Int32
 }
@@ -120,6 +121,9 @@ func (h *handoff) reload(ctx context.Context) error {
 		_ = os.RemoveAll(filepath.Join(links, c.folder))
 	}
 	c.folder, c.version, c.number = "", h.w.Version, 0
+	if replicas.Label(h.target.label) == "" { // most likely a new process
+		c.highest = 0
+	}
 	if err := h.target.Reload(ctx, h.w.Path); err != nil || c.failures.Load() >= mostFailures {
 		return err
 	}
@@ -140,9 +144,10 @@ func (h *handoff) reload(ctx context.Context) error {
 func (h *handoff) patch(ctx context.Context) error {
 	c := h.chain
 	first := c.number == 0
-	err := h.send(ctx, c.number)
-	if taken, ok := errors.AsType[llm.PatchedAlready](err); ok && first {
-		err = h.send(ctx, int64(taken))
+	err := h.send(ctx)
+	if taken, ok := errors.AsType[llm.PatchedAlready](err); ok && first { // from an earlier command
+		c.highest = int64(taken)
+		err = h.send(ctx)
 	}
 	if err == nil && first {
 		err = h.compare(ctx)
@@ -176,9 +181,10 @@ func (h *handoff) failed(ctx context.Context, cause error) error {
 // noChange is the header of a patch with no entries, which is all of its file but for the length.
 const noChange = `{"__metadata__":{"format":"sparse_disk/1","patches":"[]"}}      `
 
-// send gives the server the chain's next patches under the numbers that follow after.
-func (h *handoff) send(ctx context.Context, after int64) error {
-	c := h.chain
+// send gives the server the chain's next patches, under numbers that it has not had.
+// It reads every number from the chain's start, so those of earlier chains are empty patches.
+func (h *handoff) send(ctx context.Context) error {
+	c, after := h.chain, h.chain.highest
 	folder := filepath.Join(h.loader.Patches.Dir, linksDir, c.folder)
 	var made []string
 	defer func() {
@@ -200,6 +206,7 @@ func (h *handoff) send(ctx context.Context, after int64) error {
 			return err
 		}
 	}
+	c.highest = last
 	if err := h.target.Patch(ctx, last); err != nil {
 		return err
 	}

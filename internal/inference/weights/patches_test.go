@@ -35,12 +35,13 @@ func TestPatchesGoOnAfterWhateverBreaksTheChain(t *testing.T) {
 	for name, tc := range map[string]struct {
 		meddle         func(*world)
 		whole, patches int
+		refused        int
 	}{
-		"a restart":       {(*world).restart, 2, 2},
-		"a resume":        {(*world).resume, 4, 5},
-		"a missing patch": {func(w *world) { testenv.Must(w.T, os.Remove(w.patch(5))) }, 4, 5},
-		"a damaged patch": {func(w *world) { testenv.Must(w.T, os.Truncate(w.patch(5), 20)) }, 4, 5},
-		"a rollback":      {func(w *world) { w.published.Store(0); w.publish(2) }, 4, 6},
+		"a restart":       {(*world).restart, 2, 2, 0},
+		"a resume":        {(*world).resume, 4, 5, 1},
+		"a missing patch": {func(w *world) { testenv.Must(w.T, os.Remove(w.patch(5))) }, 4, 5, 0},
+		"a damaged patch": {func(w *world) { testenv.Must(w.T, os.Truncate(w.patch(5), 20)) }, 4, 5, 2},
+		"a rollback":      {func(w *world) { w.published.Store(0); w.publish(2) }, 4, 6, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, 7, simvllm.Options{}, func(w *world) {
@@ -48,6 +49,9 @@ func TestPatchesGoOnAfterWhateverBreaksTheChain(t *testing.T) {
 				tc.meddle(w)
 				w.publish(5, 6, 7)
 				w.expectLoads(tc.whole, tc.patches)
+				if refused := w.sim().Requests("/update_weights") - tc.patches; refused != tc.refused {
+					w.Errorf("the server refused %d patches", refused)
+				}
 				if folders, _ := filepath.Glob(w.dir + "/patches/served/*"); len(folders) != 1 || !w.loader.TakesPatches() {
 					w.Errorf("folders of links: %q\n%s", folders, &w.log)
 				}

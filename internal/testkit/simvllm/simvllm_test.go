@@ -217,8 +217,8 @@ func TestThePrefixCacheMatchesWholeBlocksUnderOneSalt(t *testing.T) {
 		{a + b + "x", "1", 0}, {a + b + "y", "1", 32}, {a + b, "1", 16}, {a + a + "x", "1", 16},
 		{b + "x", "1", 0}, {a + b + a + b + "x", "2", 0}, {a + b + "x", "1", 0},
 	} {
-		if reply, err := r.Tokens.Sample(r.ctx, request("sim", tc.prompt, tc.salt)); err != nil || reply.CachedTokens != tc.want {
-			t.Errorf("call %d: %d cached tokens, %v", i, reply.CachedTokens, err)
+		if reply, err := r.Tokens.Sample(r.ctx, request("sim", tc.prompt, tc.salt)); err != nil || *reply.CachedTokens != tc.want {
+			t.Errorf("call %d: %+v, %v", i, reply, err)
 		}
 	}
 }
