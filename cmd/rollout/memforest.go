@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -93,7 +92,7 @@ func forestCommand(c *cli.Command, action func(context.Context, *cli.Command, *f
 	c.Action = command.WithSettings(func(ctx context.Context, cmd *cli.Command, settings config.Config) (command.Result, error) {
 		f := &forest.File{Path: cmd.String("forest"), Config: settings, Log: command.Display(cmd).Logger()}
 		result, err := action(ctx, cmd, f)
-		return result, errors.Join(err, f.Close())
+		return result, f.Close(err)
 	})
 	return c
 }
@@ -115,8 +114,8 @@ func forestShowCommand() *cli.Command {
 				tree = new(cmd.Int("tree"))
 			}
 			f := &forest.File{Path: cmd.String("forest")}
-			defer f.Close()
-			return f.Show(ctx, tree)
+			result, err := f.Show(ctx, tree)
+			return result, f.Close(err)
 		}),
 	}
 }

@@ -45,6 +45,8 @@ type Config struct {
 	Fleet    Fleet                     `yaml:"fleet" help:"Its token is MEMROLL_FLEET_TOKEN."`
 	Serve    Serve                     `yaml:"serve" help:"For rollout serve."`
 	Web      web.Settings              `yaml:"web" help:"The tools of web tasks."`
+
+	Launched Launched `yaml:"-"`
 }
 
 // Default returns the settings with their defaults.
@@ -82,7 +84,7 @@ func (c *Config) Check() error {
 	if c.Reward.Function != "" && c.Reward.URL != "" {
 		return fault.Inputf("reward.function and reward.url are both set, and a run has one reward; drop one, as with --set reward.url=")
 	}
-	return cmp.Or(c.Tasks.Check(), c.Train.check(), c.Sampling.Check(), c.Web.Check())
+	return cmp.Or(c.Tasks.Check(), c.Launch.Check(), c.Train.check(), c.Sampling.Check(), c.Web.Check())
 }
 
 // QueryInstruction returns env.query_instruction, or nothing for the lexical

@@ -28,7 +28,7 @@ func (c *Config) YAML() ([]byte, error) {
 // also names the working directory, so that the file works from any other. The
 // paths themselves stay relative, so that it works after a project is moved too.
 func (c *Config) FolderYAML() ([]byte, error) {
-	text, err := c.YAML()
+	text, err := c.withoutLaunched().YAML()
 	if err != nil {
 		return nil, err
 	}

@@ -182,3 +182,12 @@ func checkClaimable(dir string) error {
 	}
 	return nil
 }
+
+// CheckFree refuses a folder that is another's, or in use, before any server is
+// touched or started for it. [Open] checks again.
+func CheckFree(dir string) error {
+	if InUse(dir) {
+		return fault.Inputf("%s is in use by another run; wait for it, or choose another --out", dir)
+	}
+	return checkClaimable(dir)
+}

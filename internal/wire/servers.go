@@ -2,7 +2,6 @@ package wire
 
 import (
 	"context"
-	"log/slog"
 	"net/url"
 
 	"github.com/memroll/memroll/internal/config"
@@ -10,46 +9,9 @@ import (
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/policy"
 	"github.com/memroll/memroll/internal/inference/remote"
-	"github.com/memroll/memroll/internal/platform/child"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/listen"
 )
-
-// LocalEmbedder returns the embedding model that the local server must load, if any.
-func LocalEmbedder(c *config.Config) string {
-	if c.Embedder.URL != "" {
-		return ""
-	}
-	return c.Embedder.Model
-}
-
-// StartLocal runs the local server with model and flags, and points c at it.
-// If the server dies before stop is called, fail is told why.
-func StartLocal(ctx context.Context, fail context.CancelCauseFunc, c *config.Config, log *slog.Logger, model string, flags ...string) (stop func(), err error) {
-	args, embedder := append([]string{"serve", "--model=" + model, "--port=0"}, flags...), LocalEmbedder(c)
-	if embedder != "" {
-		args = append(args, "--embedding-model="+embedder)
-	}
-	log.Info("starting the local server with " + model)
-	server, err := child.Start("the local server", nil, append(args, c.Train.ServerArgs...)...)
-	if err != nil {
-		return nil, err
-	}
-	url, err := server.URL(ctx)
-	if err != nil {
-		server.Stop()
-		return nil, err
-	}
-	c.Policy.URLs = []string{url}
-	if embedder != "" {
-		c.Embedder.URL = url
-	}
-	unwatch := context.AfterFunc(server.Life, func() { fail(server.Death()) })
-	return func() {
-		unwatch()
-		server.Stop()
-	}, nil
-}
 
 // DialPolicy returns the clients of the policy's replicas. It makes no request.
 func DialPolicy(c *config.Config) ([]*llm.Server, error) {

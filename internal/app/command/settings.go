@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -31,7 +32,7 @@ type Shortcut struct {
 var Common = []Shortcut{
 	{Flag: "tasks", Key: "tasks.files", Usage: "a task `FILE` or a raw benchmark file; repeat to mix several"},
 	{Flag: "policy", Key: "policy.urls", Usage: "the policy's servers, `URL[,URL…]`"},
-	{Flag: "model", Key: "policy.model", Usage: "the policy's `NAME` on the server (default: the one served)"},
+	{Flag: "model", Key: "policy.model", Usage: "the `MODEL` to start servers for, a folder or hub id; with --policy, its name there"},
 	{Flag: "api", Key: "policy.api", Usage: Choices("policy.api") + "; only tokens can be trained on with GRPO"},
 	{Flag: "tokenizer", Key: "policy.tokenizer", Usage: "the policy's tokenizer, `DIR|HUB-ID` (default: the served model's)"},
 	{Flag: "embedder", Key: "embedder.url", Usage: "the embedding server's `URL` (default: a built-in lexical embedder)"},
@@ -181,7 +182,14 @@ func Settings(cmd *cli.Command) (config.Config, error) {
 			return c, err
 		}
 	}
+	// launch.embedder is only a default for embedder.model, which is what gets stored.
+	hasModel := c.Policy.Model+c.Trainer.Model != "" || cmd.IsSet("checkpoint")
+	choseEmbedder := c.Embedder.URL+c.Embedder.Model != "" || slices.ContainsFunc(Given(cmd), func(key string) bool { return key == "embedder.url" || key == "embedder.model" })
+	if len(c.Policy.URLs) > 0 || !hasModel || choseEmbedder {
+		c.Launch.Embedder = ""
+	}
 	keepOlder(&c, cmd.String("out"), Given(cmd), cmd.Root().ErrWriter)
+	c.Embedder.Model, c.Launch.Embedder = cmp.Or(c.Embedder.Model, c.Launch.Embedder), ""
 	return c, c.Check()
 }
 

@@ -68,6 +68,11 @@ func Run(ctx context.Context, c config.Config, path string, display *progress.Di
 	if err := w.readTasks(ctx); err != nil {
 		return s, err
 	}
+	ctx, launched, err := wire.Launch(ctx, &c, wire.LaunchOptions{Job: wire.PolicyJob(&c)}, w.log)
+	if err != nil {
+		return s, err
+	}
+	defer launched.Close(&err)
 	servers, err := wire.OpenSystems(ctx, c, w.log, wire.Want{Judge: &w.judge})
 	if err != nil {
 		return s, err

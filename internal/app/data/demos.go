@@ -34,7 +34,7 @@ func (d Demonstrated) Print(w io.Writer) error {
 }
 
 // Demos writes demonstrations of c's tasks to out.
-func Demos(ctx context.Context, c config.Config, out string, log *slog.Logger) (Demonstrated, error) {
+func Demos(ctx context.Context, c config.Config, out string, log *slog.Logger) (_ Demonstrated, err error) {
 	d := Demonstrated{out: out}
 	if err := checkOut(out, "tasks", c.Tasks.Files...); err != nil {
 		return d, err
@@ -52,6 +52,11 @@ func Demos(ctx context.Context, c config.Config, out string, log *slog.Logger) (
 	defer tasks.Close()
 	logNotes(log, tasks.Notes())
 
+	ctx, servers, err := wire.Launch(ctx, &c, wire.LaunchOptions{}, log)
+	if err != nil {
+		return d, err
+	}
+	defer servers.Close(&err)
 	embedder, err := embed.Open(ctx, c.Embedder, wire.Remote(&c, log))
 	if err != nil {
 		return d, err

@@ -53,14 +53,18 @@ func (r *Report) failed(name string, err error) bool {
 }
 
 // Run makes the checks. The error is for settings that allow none.
-func Run(ctx context.Context, c config.Config) (Report, error) {
-	var r Report
-	if hasHook(&c) && len(c.Policy.URLs) == 0 {
+func Run(ctx context.Context, c config.Config) (r Report, err error) {
+	if hasHook(&c) && len(c.Policy.URLs) == 0 && !c.LaunchesPolicy() {
 		r.onlyHooks = true
 		r.offline(ctx, &c, nil)
 		r.add("servers", probe.Skip, "no --policy is given")
 		return r, ctx.Err()
 	}
+	ctx, launched, err := wire.Launch(ctx, &c, wire.LaunchOptions{Job: wire.PolicyJob(&c)}, slog.Default())
+	if err != nil {
+		return r, err
+	}
+	defer launched.Close(&err)
 	servers, err := wire.DialPolicy(&c)
 	if err != nil {
 		return r, err

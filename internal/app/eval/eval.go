@@ -157,22 +157,19 @@ func (e *evaluation) status() progress.Status {
 
 // runOnServers evaluates rows that share servers, one checkpoint after another.
 func (e *evaluation) runOnServers(ctx context.Context, rows []*row) (err error) {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	s, err := connect(ctx, fail, rows, e.folder.dir, e.log)
+	s := &servers{Log: e.log}
+	defer s.close(ctx, &err)
+	ctx, err = s.launch(ctx, rows, e.folder.dir)
 	if err != nil {
+		return err
+	}
+	if err := s.connect(ctx, rows, e.folder.dir); err != nil {
 		return err
 	}
 	e.current.Store(s)
 	defer func() {
-		if err != nil && ctx.Err() != nil { // the local server's death explains the errors that follow from it
-			err = context.Cause(ctx)
-		}
 		e.current.Store(nil)
 		e.replies.Add(s.Pool.Status().Replies)
-		if err := s.close(ctx); err != nil {
-			e.log.Warn(err.Error())
-		}
 	}()
 	if e.model == "" {
 		e.model, e.embedder, e.judge = s.Model.ID, s.registry.Embedder.Name, s.judge.Served.ID
@@ -213,7 +210,7 @@ func (e *evaluation) runOnServers(ctx context.Context, rows []*row) (err error) 
 // Addresses, paths, time limits and concurrency are not among them.
 func (r *row) build(ctx context.Context, s *servers) (err error) {
 	c := r.Config
-	if s.stopLocal != nil && wire.LocalEmbedder(&c) != "" {
+	if s.Config.Launched.Embedder && wire.LocalEmbedder(&c) != "" {
 		c.Embedder.URL = s.Config.Embedder.URL
 	}
 	c.Policy.URLs, c.Policy.Model = s.Config.Policy.URLs, s.Config.Policy.Model

@@ -3,9 +3,11 @@ package eval
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -29,16 +31,16 @@ const restoreTimeout = 10 * time.Minute
 // servers are those of an evaluation, whose replicas are given one checkpoint after another.
 type servers struct {
 	wire.Policy
-	judge     judging.Model
-	Config    config.Config
-	Log       *slog.Logger
-	registry  *wire.Systems
-	classes   map[string]*wire.Hooks // by env.module
-	stopLocal func()                 // nil if the user named the servers
-	loader    *weights.Loader        // nil if no row has a checkpoint
-	loads     int64                  // the number of versions published
-	reloads   bool                   // some checkpoint has full weights
-	own       string                 // names the servers' own weights
+	judge    judging.Model
+	Config   config.Config
+	Log      *slog.Logger
+	registry *wire.Systems
+	classes  map[string]*wire.Hooks // by env.module
+	launched *wire.Servers
+	loader   *weights.Loader // nil if no row has a checkpoint
+	loads    int64           // the number of versions published
+	reloads  bool            // some checkpoint has full weights
+	own      string          // names the servers' own weights
 }
 
 // connectionKey is alike for rows that can share servers.
@@ -46,12 +48,12 @@ func connectionKey(r *row) string {
 	c := r.Config
 	c.Policy.Thinking, c.Policy.ChatTemplate = "", ""
 	if len(c.Policy.URLs) > 0 {
-		return digest([]any{c.Policy, c.Judge, c.Web})
+		return digest([]any{c.Policy, c.Judge, c.Web, wire.LocalEmbedder(&c)})
 	}
-	return digest([]any{c.Policy, c.Judge, c.Web, c.Train.ServerArgs, wire.LocalEmbedder(&c), localModel(r)})
+	return digest([]any{c.Policy, c.Judge, c.Web, c.Train.ServerArgs, c.Launch, wire.LocalEmbedder(&c), localModel(r)})
 }
 
-// localModel returns what the local server is started with for a row.
+// localModel returns what servers are started with for a row.
 func localModel(r *row) string {
 	named, k := cmp.Or(r.Config.Trainer.Model, r.Config.Policy.Model), r.Checkpoint
 	switch {
@@ -63,17 +65,49 @@ func localModel(r *row) string {
 	return k.base
 }
 
-// connect readies the servers of rows that share them. If the local server dies, it calls fail.
-func connect(ctx context.Context, fail context.CancelCauseFunc, rows []*row, dir string, log *slog.Logger) (_ *servers, err error) {
-	s, c := &servers{Log: log}, rows[0].Config
-	defer func() {
-		if err != nil {
-			_ = s.close(ctx)
-		}
-	}()
-	if err := s.openClasses(ctx, rows); err != nil {
-		return nil, err
+// serversJob returns what the servers that are started for rows must be able to do.
+func serversJob(rows []*row) (j wire.Job, err error) {
+	if len(rows[0].Config.Policy.URLs) > 0 {
+		return j, nil
 	}
+	j.Model = localModel(rows[0])
+	if j.Model == "" {
+		return j, fault.Inputf("name a model to start servers for with --model DIR|HUB-ID, or running servers with --policy URL")
+	}
+	for _, r := range rows {
+		k := r.Checkpoint
+		// A version 0 is loaded too if it is not the served model.
+		j.Reload = j.Reload || k != nil && !k.adapter
+		if k != nil && k.adapter && k.Dir != "" {
+			var adapter struct{ R int }
+			text, _ := os.ReadFile(filepath.Join(k.Dir, "adapter_config.json")) // the server says what is wrong with it
+			_ = json.Unmarshal(text, &adapter)
+			j.AdapterRank = max(j.AdapterRank, adapter.R, 1)
+		}
+	}
+	return j, nil
+}
+
+// launch starts the servers that rows lack, and returns the context for the calls to them.
+func (s *servers) launch(ctx context.Context, rows []*row, dir string) (context.Context, error) {
+	s.Config = rows[0].Config
+	j, err := serversJob(rows)
+	if err != nil {
+		return ctx, err
+	}
+	if err := s.openClasses(ctx, rows); err != nil {
+		return ctx, err
+	}
+	if j.Model != "" {
+		s.Config.Policy.Model = ""
+	}
+	ctx, s.launched, err = wire.Launch(ctx, &s.Config, wire.LaunchOptions{Job: j, Dir: dir}, s.Log)
+	return ctx, err
+}
+
+// connect readies the servers of rows that share them.
+func (s *servers) connect(ctx context.Context, rows []*row, dir string) (err error) {
+	c, log := s.Config, s.Log
 	// Each row has its own prompts and sampling; these would only draw warnings meant for training.
 	c.Env.Templates, c.Sampling.Temperature = "", 1
 	c.Reward.Metric = reward.MetricEM
@@ -81,39 +115,31 @@ func connect(ctx context.Context, fail context.CancelCauseFunc, rows []*row, dir
 		c.Reward.Metric = reward.MetricJudge
 	}
 	loads := slices.ContainsFunc(rows, func(r *row) bool { return r.Checkpoint != nil })
-	if len(c.Policy.URLs) == 0 {
-		model := localModel(rows[0])
-		if model == "" {
-			return nil, fault.Inputf("name vLLM's servers with --policy URL, or a model for the local server with --model DIR|HUB-ID")
+	if loads && !c.Launched.Policy {
+		if err := wire.RecoverPolicy(ctx, &c, true); err != nil {
+			return err
 		}
-		s.stopLocal, err = wire.StartLocal(ctx, fail, &c, log, model)
-		c.Policy.Model = ""
-	} else if loads {
-		err = wire.RecoverPolicy(ctx, &c, true)
-	}
-	if err != nil {
-		return nil, err
 	}
 	s.Config = c
 	s.registry, err = wire.OpenSystems(ctx, c, log, wire.Want{AnyWeights: loads, Judge: &s.judge})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	s.Policy, s.registry.Classes = s.registry.Policy, s.classes
 	embed.Announce(log, s.registry.Embedder.Name)
 	if loads {
 		within, err := ServerPath(&c, dir)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if err := s.checkCheckpoints(ctx, rows); err != nil {
-			return nil, err
+			return err
 		}
 		s.loader = weights.New(s.Servers, s.Model, within)
 		s.reloads = slices.ContainsFunc(rows, func(r *row) bool { return r.Checkpoint.isFull() })
 	}
 	s.own, err = s.ownWeights(ctx)
-	return s, err
+	return err
 }
 
 // checkCheckpoints finds out, before any work, whether the servers can take the rows' checkpoints.
@@ -262,7 +288,7 @@ func (s *servers) load(ctx context.Context, k *Checkpoint) error {
 		return nil
 	}
 	w := s.loader.Start()
-	if k != nil && k.Dir == "" && s.reloads && s.stopLocal == nil {
+	if k != nil && k.Dir == "" && s.reloads && !s.Config.Launched.Policy {
 		s.loader.ForceReload()
 	}
 	if k != nil && k.Dir != "" {
@@ -316,21 +342,18 @@ func (s *servers) restore(ctx context.Context) error {
 	return s.loader.UnloadAdapters(ctx)
 }
 
-func (s *servers) close(ctx context.Context) (err error) {
-	if s.loader != nil && s.stopLocal == nil {
-		err = s.restore(ctx)
-		if err != nil {
-			err = fmt.Errorf("the servers may still hold a checkpoint, as their own model could not be loaded again: %w", err)
+// close is given the outcome of the work, as [wire.Servers.Close] is.
+func (s *servers) close(ctx context.Context, outcome *error) {
+	if s.loader != nil && !s.Config.Launched.Policy {
+		if err := s.restore(ctx); err != nil {
+			s.Log.Warn(fmt.Sprintf("the servers may still hold a checkpoint, as their own model could not be loaded again: %v", err))
 		}
 	}
 	if s.registry != nil {
 		s.registry.Close()
 	}
-	if s.stopLocal != nil {
-		s.stopLocal()
-	}
+	s.launched.Close(outcome)
 	for _, class := range s.classes {
 		class.Close()
 	}
-	return err
 }

@@ -218,7 +218,7 @@ func (e *evaluation) useServedTraining(r *row, s *servers) error {
 
 func (r *row) wrongEmbedder(used string) error {
 	return fault.Inputf("%s was trained with the embedder %s, and this evaluation has %s; give its server with --embedder URL, "+
-		"or --set embedder.model=%[2]s for the local server. To score it with another, name that in the same way, or --set embedder.url= for the built-in one",
+		"or --set embedder.model=%[2]s to start one. To score it with another, name that in the same way, or --set embedder.url= for the built-in one",
 		r.training.dir, r.training.embedder, used)
 }
 

@@ -28,19 +28,21 @@ type File struct {
 	Log    *slog.Logger
 
 	forest  *memforest.Forest
+	servers *wire.Servers
 	systems *wire.Systems
 	models  *memforest.Answerer
 }
 
-// Close frees whatever the command has opened.
-func (f *File) Close() error {
+// Close frees whatever the command has opened, and returns its outcome, which was err.
+func (f *File) Close(err error) error {
 	if f.systems != nil {
 		f.systems.Close()
 	}
+	f.servers.Close(&err)
 	if f.forest == nil {
-		return nil
+		return err
 	}
-	return f.forest.Close()
+	return errors.Join(err, f.forest.Close())
 }
 
 func (f *File) open(ctx context.Context) (err error) {
@@ -48,26 +50,31 @@ func (f *File) open(ctx context.Context) (err error) {
 	return err
 }
 
-func (f *File) connect(ctx context.Context) (err error) {
+// connect returns the context for the calls to models.
+func (f *File) connect(ctx context.Context) (_ context.Context, err error) {
 	// Nothing is trained, scored or searched on the web, so no server or warning for that applies.
 	c := f.Config
 	c.Sampling.Temperature, c.Reward.Metric, c.Web, c.Systems.Answerer.URL = 1, reward.MetricEM, config.Default().Web, ""
+	ctx, f.servers, err = wire.Launch(ctx, &c, wire.LaunchOptions{Job: wire.PolicyJob(&c)}, f.Log)
+	if err != nil {
+		return ctx, err
+	}
 	f.systems, err = wire.OpenSystems(ctx, c, f.Log, wire.Want{})
 	if err != nil {
-		return err
+		return ctx, err
 	}
 	c.Sampling.Temperature = c.Eval.Temperature
 	system, err := f.systems.Build(ctx, "memforest", c)
 	if err != nil {
-		return err
+		return ctx, err
 	}
 	f.models = memforest.NewAnswerer(system.Parts, memsys.Attempt{})
-	return nil
+	return ctx, nil
 }
 
-func (f *File) openAndConnect(ctx context.Context) error {
+func (f *File) openAndConnect(ctx context.Context) (context.Context, error) {
 	if err := f.open(ctx); err != nil {
-		return err
+		return ctx, err
 	}
 	return f.connect(ctx)
 }
@@ -104,7 +111,8 @@ func (f *File) Ingest(ctx context.Context, tasks, id string, restore bool) (Chan
 		return Change{}, err
 	}
 	// The servers come first, so that a wrong address leaves no file.
-	if err := f.connect(ctx); err != nil {
+	ctx, err = f.connect(ctx)
+	if err != nil {
 		return Change{}, err
 	}
 	f.forest, err = memforest.Create(ctx, f.Path, f.Config.Systems.MemForest)
@@ -151,7 +159,8 @@ func (f *File) Ask(ctx context.Context, question string, mode memforest.Mode) (A
 	if strings.TrimSpace(question) == "" {
 		return Answer{}, fault.Inputf("give the question, in quotes, after the flags")
 	}
-	if err := f.openAndConnect(ctx); err != nil {
+	ctx, err := f.openAndConnect(ctx)
+	if err != nil {
 		return Answer{}, err
 	}
 	if _, err := f.process(ctx); err != nil {
@@ -188,8 +197,8 @@ func (f *File) Forget(ctx context.Context, session string, turns []string) (c Ch
 	if err != nil {
 		return c, err
 	}
-	if len(f.Config.Policy.URLs) > 0 {
-		err = f.connect(ctx)
+	if len(f.Config.Policy.URLs) > 0 || f.Config.LaunchesPolicy() {
+		ctx, err = f.connect(ctx)
 	}
 	if err == nil {
 		c, err = f.finish(ctx, Change{Forgotten: &forgotten})
@@ -236,7 +245,8 @@ func (f *File) Merge(ctx context.Context, from string) (Change, error) {
 		return Change{}, err
 	}
 	defer other.Close()
-	if err := f.openAndConnect(ctx); err != nil {
+	ctx, err = f.openAndConnect(ctx)
+	if err != nil {
 		return Change{}, err
 	}
 	if err := f.forest.CheckEmbedder(f.models.Models); err != nil {
@@ -251,7 +261,8 @@ func (f *File) Merge(ctx context.Context, from string) (Change, error) {
 
 // Rebuild makes all summaries and embeddings anew.
 func (f *File) Rebuild(ctx context.Context) (Change, error) {
-	if err := f.openAndConnect(ctx); err != nil {
+	ctx, err := f.openAndConnect(ctx)
+	if err != nil {
 		return Change{}, err
 	}
 	if err := f.forest.Rebuild(ctx, f.models.EmbedderName); err != nil {

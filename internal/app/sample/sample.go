@@ -50,6 +50,14 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	if len(c.Train.Stages) > 0 {
 		log.Info("train.stages acts only in training, so this samples the run's own tasks, which are the last stage")
 	}
+	if err := runfolder.CheckFree(dir); err != nil {
+		return Summary{}, err
+	}
+	ctx, servers, err := wire.Launch(ctx, &c, wire.LaunchOptions{Job: wire.PolicyJob(&c), Dir: dir}, log)
+	if err != nil {
+		return Summary{}, err
+	}
+	defer servers.Close(&err)
 	engine, err := wire.OpenEngine(ctx, c, hooks, false, log)
 	if err != nil {
 		return Summary{}, err

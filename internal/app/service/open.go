@@ -69,7 +69,7 @@ func open(ctx context.Context, c config.Config, log *slog.Logger) (s *service, e
 	case c.Policy.Tokenizer != "":
 		policy.Prompts, err = wire.ReadPrompts(ctx, &c, c.Policy.Tokenizer)
 	default:
-		err = fault.Inputf("give --policy URL to serve groups and environments, or --tokenizer DIR|HUB-ID for environments alone")
+		err = fault.Inputf("give --model or --policy to serve groups and environments, or --tokenizer DIR|HUB-ID for environments alone")
 	}
 	if err != nil {
 		return nil, err

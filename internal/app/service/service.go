@@ -17,6 +17,7 @@ import (
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/listen"
+	"github.com/memroll/memroll/internal/wire"
 )
 
 // TokenVariable is the environment variable that holds the service's token.
@@ -27,13 +28,18 @@ const grace = 3 * time.Second
 
 // Run serves until ctx ends, which is no error. It calls ready with the
 // service's URL once requests are answered.
-func Run(ctx context.Context, c config.Config, token string, log *slog.Logger, ready func(url string)) error {
+func Run(ctx context.Context, c config.Config, token string, log *slog.Logger, ready func(url string)) (err error) {
 	socket, url, err := bind(c.Serve, token, log)
 	if err != nil {
 		return err
 	}
 	defer socket.Close()
-	s, err := open(ctx, c, log)
+	var s *service
+	serving, servers, err := wire.Launch(ctx, &c, wire.LaunchOptions{Job: wire.PolicyJob(&c)}, log)
+	defer servers.Close(&err)
+	if err == nil {
+		s, err = open(serving, c, log)
+	}
 	if ctx.Err() != nil && err != nil {
 		return nil //nolint:nilerr // stopped while starting
 	}
@@ -62,7 +68,10 @@ func Run(ctx context.Context, c config.Config, token string, log *slog.Logger, r
 	ready(url)
 	select {
 	case err = <-failed:
-	case <-ctx.Done():
+	case <-serving.Done():
+		if ctx.Err() == nil {
+			err = context.Cause(serving)
+		}
 	}
 	stop(refuse(http.StatusServiceUnavailable, "stopping", "the service is stopping"))
 	limited, cancel := context.WithTimeout(context.Background(), grace)

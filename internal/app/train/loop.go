@@ -32,6 +32,7 @@ type loop struct {
 	*sample.Sampler
 	config     *config.Config
 	pool       *replicas.Pool
+	servers    *wire.Servers
 	clock      *timeuse.Clock
 	log        *slog.Logger
 	display    *progress.Display
@@ -131,7 +132,7 @@ func (l *loop) run(ctx context.Context) (err error) {
 	switch {
 	case newest == c.Train.Batches:
 	case c.Train.StartTrainer:
-		if err := l.trainer.start(); err != nil {
+		if err := l.trainer.start(l.servers.Trainer()); err != nil {
 			return err
 		}
 		defer l.trainer.process.Stop()
@@ -206,6 +207,7 @@ func (l *loop) serve(ctx context.Context, version int) error {
 		}
 		l.served = w
 	}
+	l.servers.Release()
 	l.mayBeAsleep.Store(true)
 	if err := l.clock.During(timeuse.Weights, func() error { return l.pool.Publish(ctx, l.served, l.loader) }); err != nil {
 		return fmt.Errorf("loading policy version %d: %w", version, err)
@@ -246,6 +248,9 @@ func (l *loop) handOver(ctx context.Context, batch int, groups []runfolder.Pendi
 }
 
 func (l *loop) suspend(ctx context.Context) error {
+	if err := l.clock.During(timeuse.Weights, func() error { return l.servers.Hold(ctx) }); err != nil {
+		return err
+	}
 	l.mayBeAsleep.Store(true)
 	if err := l.clock.During(timeuse.Weights, func() error { return l.pool.Suspend(ctx, l.loader) }); err != nil {
 		return fmt.Errorf("putting the servers to sleep: %w", err)

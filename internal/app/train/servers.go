@@ -16,31 +16,29 @@ import (
 	"github.com/memroll/memroll/internal/wire"
 )
 
-// connect starts the local server, or readies the ones that were named. Closing
-// the engine stops the local server.
-func connect(ctx context.Context, fail context.CancelCauseFunc, c config.Config, hooks *wire.Hooks, dir string, log *slog.Logger) (_ *wire.Engine, err error) {
-	asked, stop := c, func() {}
+// launch starts the servers that c lacks, and readies those that it names. It
+// returns the context for the calls to them.
+func launch(ctx context.Context, c *config.Config, dir string, log *slog.Logger) (context.Context, *wire.Servers, error) {
+	if err := awaitOutsideTrainer(ctx, c, dir, log); err != nil {
+		return ctx, nil, err
+	}
+	o := wire.LaunchOptions{Dir: dir}
 	if len(c.Policy.URLs) == 0 {
-		stop, err = startServer(ctx, fail, &c, log)
-	} else {
-		err = recoverServers(ctx, &c, dir, log)
+		o.Job = wire.Job{Model: c.Trainer.Model, Name: c.Policy.Model, Train: true}
+		o.Approve = func(s *wire.Servers) error { return tryGPUs(ctx, c, s, dir, log) }
+	} else if err := wire.RecoverPolicy(ctx, c, false); err != nil { // an earlier process may have left them asleep
+		return ctx, nil, err
 	}
-	if err != nil {
-		return nil, err
-	}
+	return wire.Launch(ctx, c, o, log)
+}
+
+// connect opens the engine, on servers that can be trained with.
+func connect(ctx context.Context, c config.Config, hooks *wire.Hooks, log *slog.Logger) (*wire.Engine, error) {
 	e, err := wire.OpenEngine(ctx, c, hooks, true, log)
 	if err != nil {
-		stop()
 		return nil, err
 	}
-	closeParts := e.Close
-	e.Close = func() {
-		closeParts()
-		stop()
-	}
-	// config.yaml must be able to resume the run, so it has no passing port.
 	stored := &e.Spec.Config
-	stored.Policy.URLs, stored.Embedder.URL = asked.Policy.URLs, asked.Embedder.URL
 	stored.Trainer.Model = strings.TrimRight(cmp.Or(c.Trainer.Model, e.Spec.Model.Root, e.Spec.Model.ID), "/")
 	if err := checkServers(ctx, stored, e.Replicas, log); err != nil {
 		e.Close()
@@ -72,26 +70,22 @@ func checkServers(ctx context.Context, c *config.Config, r *policy.Replicas, log
 	return nil
 }
 
-// startServer runs the local server and points c at it. If it dies, so does the run.
-func startServer(ctx context.Context, fail context.CancelCauseFunc, c *config.Config, log *slog.Logger) (stop func(), err error) {
-	if err := tryGPUs(ctx, c); err != nil {
-		return nil, err
+// tryGPUs does the trainer's trials ahead of it, so that no server loads a large
+// model on a machine that cannot train it. A trainer that is not ours is told its place.
+func tryGPUs(ctx context.Context, c *config.Config, s *wire.Servers, dir string, log *slog.Logger) error {
+	args, variables := s.Trainer()
+	if !c.Train.StartTrainer && args != nil {
+		log.Info(fmt.Sprintf("the plan leaves room for: %s memroll-trainer train %s %s", strings.Join(variables, " "), dir, strings.Join(args, " ")))
 	}
-	flags := []string{"--logprobs-mode=processed_logprobs"}
-	if c.Policy.Model != "" {
-		flags = append(flags, "--served-model-name="+c.Policy.Model)
-	}
-	return wire.StartLocal(ctx, fail, c, log, c.Trainer.Model, flags...)
-}
-
-// tryGPUs does the trainer's trials ahead of it, so that the local server does
-// not load a large model on a machine that cannot train it.
-func tryGPUs(ctx context.Context, c *config.Config) error {
 	if !c.Train.StartTrainer || c.Trainer.Device != "cuda" {
 		return nil
 	}
-	trial, err := child.Start("the trial of the trainer's GPUs", nil,
-		"check", "--quick", "--device=cuda", "--precision="+c.Trainer.Precision, fmt.Sprint("--processes=", c.Trainer.Processes))
+	processes := max(c.Trainer.Processes, 1)
+	if planned := s.Plan.Trainer; planned != nil {
+		processes = len(planned.GPUs)
+	}
+	trial, err := child.StartWith(variables, "the trial of the trainer's GPUs", nil,
+		"check", "--quick", "--device=cuda", "--precision="+c.Trainer.Precision, fmt.Sprint("--processes=", processes))
 	if err != nil {
 		return err
 	}
@@ -107,22 +101,24 @@ func tryGPUs(ctx context.Context, c *config.Config) error {
 	return nil
 }
 
-// recoverServers wakes servers that an earlier process left asleep or paused.
-func recoverServers(ctx context.Context, c *config.Config, dir string, log *slog.Logger) error {
-	// A trainer that we did not start may be using their GPUs at this moment.
-	if folder, err := runfolder.Inspect(dir); err == nil && c.Train.Placement == config.Colocated && !c.Train.StartTrainer && !runfolder.Held(dir) {
-		batches, err := folder.Batches()
-		if err != nil {
-			return err
-		}
-		if newest, _ := latest(dir); newest < len(batches) {
-			log.Info(fmt.Sprintf("waiting for the trainer to publish version %d before the servers are woken", len(batches)))
-		}
-		if err := newTrainer(dir, c.Train.TrainerTimeout, log).watch(ctx, func() int { return len(batches) }); err != nil {
-			return err
-		}
+// awaitOutsideTrainer waits for a trainer that we did not start, if it may be
+// using the servers' GPUs at this moment.
+func awaitOutsideTrainer(ctx context.Context, c *config.Config, dir string, log *slog.Logger) error {
+	if c.Train.Placement != config.Colocated || c.Train.StartTrainer || runfolder.Held(dir) {
+		return nil
 	}
-	return wire.RecoverPolicy(ctx, c, false)
+	folder, err := runfolder.Inspect(dir)
+	if err != nil {
+		return nil //nolint:nilerr // the folder is new, or opening it will say what is wrong
+	}
+	batches, err := folder.Batches()
+	if err != nil {
+		return err
+	}
+	if newest, _ := latest(dir); newest < len(batches) {
+		log.Info(fmt.Sprintf("waiting for the trainer to publish version %d before the servers are woken", len(batches)))
+	}
+	return newTrainer(dir, c.Train.TrainerTimeout, log).watch(ctx, func() int { return len(batches) })
 }
 
 // leaveAwake wakes the servers of a run that has failed or was interrupted.

@@ -36,7 +36,7 @@ func checkSettings(c *config.Config) error {
 	c.Trainer.Offload = c.Trainer.Offload || c.Train.Placement == config.Colocated
 	if len(c.Policy.URLs) == 0 && c.Trainer.Model == "" {
 		if c.Policy.Model == "" {
-			return fault.Inputf("name vLLM's servers with --policy URL, or a model for the local server with --model DIR|HUB-ID")
+			return fault.Inputf("name a model to start servers for with --model DIR|HUB-ID, or running servers with --policy URL")
 		}
 		c.Trainer.Model, c.Policy.Model = c.Policy.Model, ""
 	}

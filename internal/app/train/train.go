@@ -17,7 +17,6 @@ import (
 	"github.com/memroll/memroll/internal/app/track"
 	"github.com/memroll/memroll/internal/config"
 	"github.com/memroll/memroll/internal/platform/child"
-	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/progress"
 	"github.com/memroll/memroll/internal/runfolder"
 	"github.com/memroll/memroll/internal/wire"
@@ -49,8 +48,8 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	}
 	// The servers are touched before the folder is opened, and must be left
 	// alone if another process of this run is using them.
-	if runfolder.InUse(dir) {
-		return Summary{}, fault.Inputf("%s is in use by another run; wait for it, or choose another --out", dir)
+	if err := runfolder.CheckFree(dir); err != nil {
+		return Summary{}, err
 	}
 	hooks, err := wire.OpenHooks(ctx, &c, log)
 	if err != nil {
@@ -66,22 +65,20 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	}
 	defer in.close()
 
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	defer func() { // the death of a child explains the errors that follow from it
-		if err != nil && ctx.Err() != nil {
-			err = context.Cause(ctx)
-		}
-	}()
 	finishTracking := func() {}
 	defer func() { finishTracking() }() // once the GPUs are free
-	engine, err := connect(ctx, fail, c, hooks, dir, log)
+	ctx, servers, err := launch(ctx, &c, dir, log)
+	if err != nil {
+		return Summary{}, err
+	}
+	defer servers.Close(&err)
+	engine, err := connect(ctx, c, hooks, log)
 	if err != nil {
 		return Summary{}, err
 	}
 	var l *loop
 	defer func() { // last, when nothing else of ours calls the servers
-		if l != nil && l.mustWake && len(c.Policy.URLs) > 0 {
+		if l != nil && l.mustWake && !c.Launched.Policy {
 			leaveAwake(ctx, &c, log)
 		}
 	}()
@@ -107,6 +104,7 @@ func Run(ctx context.Context, c config.Config, dir string, display *progress.Dis
 	if err != nil {
 		return Summary{}, err
 	}
+	l.servers = servers
 	finishTracking = track.Start(c.Track, sampler.Folder, engine.Spec.Prompts.Tokenizer, log)
 	if err := l.run(ctx); err != nil {
 		return Summary{}, err

@@ -43,12 +43,12 @@ func newTrainer(dir string, timeout time.Duration, log *slog.Logger) *trainer {
 	return t
 }
 
-func (t *trainer) start() (err error) {
-	t.process, err = child.Start("the trainer", func(line string) {
+func (t *trainer) start(args, variables []string) (err error) {
+	t.process, err = child.StartWith(variables, "the trainer", func(line string) {
 		if _, warning, ok := strings.Cut(line, "WARNING "); ok {
 			t.log.Warn("the trainer: " + warning)
 		}
-	}, "train", t.dir)
+	}, append([]string{"train", t.dir}, args...)...)
 	return err
 }
 

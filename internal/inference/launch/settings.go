@@ -3,9 +3,12 @@
 package launch
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/memroll/memroll/internal/inference/placement"
+	"github.com/memroll/memroll/internal/platform/fault"
 )
 
 // The values of launch.server.
@@ -26,4 +29,19 @@ type Settings struct {
 	Restarts     int           `yaml:"restarts" default:"3" min:"0" help:"of one server within an hour; one more death stops the command"`
 
 	placement.Settings `yaml:",inline"`
+}
+
+// Check refuses arguments that would move a server, or show a secret to every
+// user of the machine and to every reader of config.yaml.
+func (s Settings) Check() error {
+	for _, arg := range s.Args {
+		flag, _, _ := strings.Cut(strings.ReplaceAll(arg, "_", "-"), "=")
+		switch {
+		case slices.Contains([]string{"--host", "--port", "--uds"}, flag):
+			return fault.Inputf("launch.args has %s, but each server gets a free port on loopback; to choose the address, start it yourself and name it with --policy", flag)
+		case slices.Contains([]string{"--api-key", "--admin-api-key", "--hf-token"}, flag):
+			return fault.Inputf("launch.args has %s, which other users could read; servers inherit variables such as HF_TOKEN, and need no key on loopback", flag)
+		}
+	}
+	return nil
 }

@@ -52,7 +52,7 @@ type Replicas struct {
 // Dial returns a client for each replica, with the key of the policy or the answerer.
 func Dial(role remote.Role, s inference.PolicySettings, o remote.Options) ([]*llm.Server, error) {
 	if len(s.URLs) == 0 {
-		return nil, fault.Inputf("name the policy's server with --policy URL; `memroll-trainer serve` is one for a machine without vLLM")
+		return nil, fault.Inputf("name a model to start servers for with --model DIR|HUB-ID, or running servers with --policy URL")
 	}
 	var all []*llm.Server
 	seen := map[string]bool{}

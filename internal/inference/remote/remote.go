@@ -26,6 +26,8 @@ type Options struct {
 	OutageTimeout time.Duration
 	Clock         *timeuse.Clock // may be nil
 	Log           *slog.Logger
+	// PolicyKey, unless empty, is used in place of MEMROLL_POLICY_KEY.
+	PolicyKey string
 }
 
 // StartUp makes a server that is down fail in seconds, while a user is watching.
@@ -52,6 +54,9 @@ func (role Role) Dial(url string, timeout time.Duration, attempts int, o Options
 	limits := client.Options{
 		Timeout: timeout, Attempts: attempts, Patience: o.OutageTimeout,
 		APIKey: os.Getenv(variable + "_KEY"), KeyVariable: variable + "_KEY", SharedKey: os.Getenv(client.SharedKeyVariable),
+	}
+	if role == Policy && o.PolicyKey != "" {
+		limits.APIKey = o.PolicyKey
 	}
 	if role == Reward {
 		limits.OneRoute, limits.SharedKey = true, ""

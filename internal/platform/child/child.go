@@ -1,5 +1,6 @@
-// Package child runs memroll-trainer as a supervised process, which never
-// outlives its parent: it exits when its standard input closes.
+// Package child runs processes that never outlive their parent, however it dies.
+// memroll-trainer exits when its standard input closes, and any other program
+// gets a guard that watches for it.
 package child
 
 import (
@@ -46,6 +47,7 @@ type Process struct {
 	name  string
 	cmd   *exec.Cmd
 	stdin io.Closer
+	guard *guard      // nil for a process that needs none
 	first chan string // the first JSON line of standard output
 
 	mu   sync.Mutex
@@ -55,13 +57,37 @@ type Process struct {
 // Start runs a subcommand of memroll-trainer. name is what errors call it.
 // Each line that it logs is passed to onLine, if that is not nil.
 func Start(name string, onLine func(string), args ...string) (*Process, error) {
+	return StartWith(nil, name, onLine, args...)
+}
+
+// StartWith is [Start] with further variables, each as NAME=VALUE.
+func StartWith(variables []string, name string, onLine func(string), args ...string) (*Process, error) {
 	command, err := Find()
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{name: name, first: make(chan string, 1)}
-	p.cmd = exec.Command(command[0], append(append(command[1:], args...), "--exit-with-stdin")...)
-	Detach(p.cmd)
+	cmd := exec.Command(command[0], slices.Concat(command[1:], args, []string{"--exit-with-stdin"})...)
+	cmd.Env = append(os.Environ(), variables...)
+	Detach(cmd)
+	return start(name, onLine, cmd, nil)
+}
+
+// StartGuarded is [Start] for any program. Neither it nor the processes that it
+// starts need watch their standard input.
+func StartGuarded(name string, onLine func(string), cmd *exec.Cmd) (*Process, error) {
+	g, err := newGuard(cmd)
+	if err != nil {
+		return nil, fmt.Errorf("cannot start the guard of %s: %w", name, err)
+	}
+	p, err := start(name, onLine, cmd, g)
+	if err != nil {
+		g.end()
+	}
+	return p, err
+}
+
+func start(name string, onLine func(string), cmd *exec.Cmd, g *guard) (*Process, error) {
+	p := &Process{name: name, cmd: cmd, guard: g, first: make(chan string, 1)}
 	// Our own pipe, so that Wait does not wait for a grandchild that holds it.
 	output, sink, err := os.Pipe()
 	if err != nil {
@@ -88,6 +114,7 @@ func Start(name string, onLine func(string), args ...string) (*Process, error) {
 	go func() {
 		_ = p.cmd.Wait() // the outcome is in ProcessState
 		Kill(p.cmd)      // a rank that hangs would keep its GPU
+		p.guard.end()
 		select {
 		case <-read:
 		case <-time.After(2 * time.Second):
@@ -160,6 +187,7 @@ const stopGrace = 5 * time.Second
 
 // StopWithin is [Process.Stop] for a process that may take this long to go.
 func (p *Process) StopWithin(grace time.Duration) {
+	p.guard.interrupt(p.cmd)
 	p.stdin.Close()
 	if !p.endsWithin(grace) {
 		Kill(p.cmd)

@@ -9,7 +9,7 @@
 // struct, which is a section unless it is `yaml:",inline"`. A list of structs holds
 // records, whose fields have no defaults and may be pointers. The tags are:
 //
-//   - yaml: the key within its section.
+//   - yaml: the key within its section, or "-" for a field that is no setting.
 //   - help: what it means, for `rollout config` and the reference.
 //   - default: as it would be typed after --set. With none, it is the zero value.
 //     It must be what happened before the setting existed, and can never change;
@@ -68,7 +68,10 @@ func (l List) add(section Setting) List {
 			Key: section.Key, Tag: field.Tag, SectionHelp: section.SectionHelp,
 			fixed: cmp.Or(field.Tag.Get("fixed"), section.fixed), value: value,
 		}
-		if field.Tag.Get("yaml") == ",inline" {
+		switch field.Tag.Get("yaml") {
+		case "-":
+			continue
+		case ",inline":
 			l = l.add(s)
 			continue
 		}
