@@ -6,13 +6,13 @@ import (
 	"time"
 )
 
-// While a replica is frozen, its weights change under its requests. Until the load
-// is over, it is not probed, their clocks stand still, and no reply is judged.
+// A freeze is the state of a replica whose weights change under its requests. Until
+// the load is over, it is not probed, their clocks stand still, and no reply is judged.
 // If the load fails, nothing shows which weights they have met, so all are sent again.
 type freeze struct {
 	frozen      bool
 	frozenSince time.Time
-	freezes     int // how many have begun
+	freezes     int // goes up at each start and each end
 }
 
 // A passage is what a request has been through while in flight.
@@ -63,6 +63,7 @@ func (r *replica) thaw() {
 		return
 	}
 	r.frozen, r.progress = false, time.Now()
+	r.freezes++
 	for l := range r.inFlight {
 		l.stood += time.Since(r.frozenSince)
 	}

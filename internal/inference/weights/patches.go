@@ -87,6 +87,8 @@ func (l *Loader) prepare(ctx context.Context, t target, c *chain, w replicas.Wei
 		err := t.CheckPatches(ctx)
 		if t.label == "" {
 			err = fault.Errorf(fault.Fatal, "it cannot label its weights")
+		} else if errors.Is(err, client.ErrNoRoute) {
+			err = fault.Errorf(fault.Fatal, "it takes no patches")
 		}
 		if err != nil && !fault.IsTransient(err) { // a server that does not tell is tried
 			c.failures.Store(mostFailures)
