@@ -75,6 +75,7 @@ func newLoop(s *sample.Sampler, e *wire.Engine, in *inputs, display *progress.Di
 		loader:  weights.New(r.Servers, r.Model, path.Clean(cmp.Or(c.Train.ServerFolder, dir))),
 	}
 	l.loader.Limits = client.Options{Timeout: c.Train.LoadTimeout, Attempts: min(c.Policy.Attempts, 3)}
+	l.loader.InFlight, l.loader.FullWeights = c.Train.MaxStaleness > 0, c.Trainer.LoRARank == 0
 	l.trainer.seen = l.timeTrainer
 	l.last.Store(int64(c.Train.Batches))
 	l.streak.replaced = folder.Progress().NoSignal
