@@ -2,7 +2,6 @@ package sample_test
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -14,6 +13,7 @@ import (
 	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/testkit/scripted"
+	"github.com/memroll/memroll/internal/testkit/simsglang"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 	"github.com/memroll/memroll/internal/testkit/testenv/simtest"
 )
@@ -112,13 +112,9 @@ func TestFoldersOfOneNameAreToldApartByTheirContent(t *testing.T) {
 func TestSGLangsLabelIsRecorded(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, 1)
-	sim, _ := b.serve(simtest.NoLabels.Apply(simvllm.Options{}))
-	routes := http.NewServeMux()
-	routes.Handle("/", sim)
-	routes.HandleFunc("GET /model_info", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprint(w, `{"model_path": "sim", "weight_version": "step-7"}`)
-	})
-	server := httptest.NewServer(routes)
+	sim, _ := b.serve(simvllm.Options{})
+	sim.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/update_weight_version", strings.NewReader(`{"new_version": "step-7"}`)))
+	server := httptest.NewServer(simsglang.New(sim, simsglang.Options{}))
 	defer server.Close()
 	b.Policy.URLs = []string{server.URL}
 	b.run()

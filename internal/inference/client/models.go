@@ -41,6 +41,21 @@ func (models Models) OwnedBy(owner string) bool {
 	return slices.ContainsFunc(models, func(m Model) bool { return m.Owner == owner })
 }
 
+// A Lister corrects the list of a server that does not keep to the meanings of [Model].
+type Lister interface {
+	// List must not call [Server.Models]. listed is not empty.
+	List(ctx context.Context, listed Models) (Models, error)
+}
+
+// ListWith has l correct every list that begins with a model of that
+// [Model.Owner]. It must not be called while another call is under way.
+func (s *Server) ListWith(owner string, l Lister) {
+	s.listers.Store(owner, l)
+	if known := s.models.Load(); known != nil && known.OwnedBy(owner) {
+		s.models.Store(nil)
+	}
+}
+
 // Models asks what the server serves. An adapter has its parent's MaxLen.
 func (s *Server) Models(ctx context.Context) (Models, error) {
 	var list struct {
@@ -65,6 +80,14 @@ func (s *Server) Models(ctx context.Context) (Models, error) {
 	for i, m := range list.Data {
 		parent, _ := models.Find(m.Parent)
 		models[i].MaxLen = cmp.Or(m.MaxLen, parent.MaxLen, m.Meta.Context)
+	}
+	if len(models) > 0 {
+		if l, ok := s.listers.Load(models[0].Owner); ok {
+			models, err = l.(Lister).List(ctx, models)
+		}
+	}
+	if err != nil {
+		return nil, err
 	}
 	s.models.Store(&models)
 	return models, nil
@@ -152,7 +175,7 @@ func (s *Server) EmbeddingModel(ctx context.Context, name string) (string, error
 	}
 	switch len(embedders) {
 	case 0:
-		return "", s.choiceError("no model here gives embeddings (vLLM needs --runner pooling)", models)
+		return "", s.choiceError("no model here gives embeddings (vLLM needs --runner pooling, and SGLang --is-embedding)", models)
 	case 1:
 		return embedders[0].ID, nil
 	}

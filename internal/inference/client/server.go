@@ -67,6 +67,7 @@ type Server struct {
 
 	models    atomic.Pointer[Models] // the last list seen
 	listing   *semaphore.Weighted    // held while the first list is asked for
+	listers   sync.Map               // owner → Lister
 	fields    knownFields
 	throttled sync.Once // the warning of a rate limit
 }

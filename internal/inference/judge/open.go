@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/memroll/memroll/internal/inference/backends"
 	"github.com/memroll/memroll/internal/inference/backends/chat"
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/inference/remote"
 	"github.com/memroll/memroll/internal/platform/timeuse"
 )
@@ -37,11 +39,12 @@ func Open(ctx context.Context, s Settings, o remote.Options) (_ Model, err error
 			err = fmt.Errorf("the judge: %w", err)
 		}
 	}()
-	served, err := server.Model(client.Limit(ctx, remote.StartUp), s.Model)
+	model := backends.Open(server, llm.Chat)
+	served, err := model.Model(client.Limit(ctx, remote.StartUp), s.Model)
 	if err != nil {
 		return Model{}, err
 	}
-	askOnce, err := chat.Asker(ctx, server, served.ID)
+	askOnce, err := chat.Asker(ctx, model, served.ID)
 	if err != nil {
 		return Model{}, err
 	}

@@ -17,9 +17,10 @@ type Kind struct {
 	// Owner is the owned_by under which a server of this kind lists its models.
 	// A kind with no Owner takes the servers that no other kind recognises.
 	Owner string
-	// NewSampler and NewLoader make no request. NewLoader may be nil.
+	// These make no request. NewLoader may be nil, and so may NewLister, which needs an Owner.
 	NewSampler func(*client.Server) Sampler
 	NewLoader  func(*client.Server) Loader
+	NewLister  func(*client.Server) client.Lister
 }
 
 // An API is the form in which prompts and completions travel.
@@ -53,7 +54,8 @@ type Loader interface {
 	Label(ctx context.Context) (string, error)
 	SetLabel(ctx context.Context, label string) error
 
-	// Pause waits for the requests in flight, and admits no others until Resume.
+	// Pause returns once no request runs, and lets none run until Resume. The
+	// caller has none in flight.
 	Pause(ctx context.Context) error
 	// Paused is also true of a server that sleeps.
 	Paused(ctx context.Context) (bool, error)

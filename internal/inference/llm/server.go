@@ -46,6 +46,9 @@ func NewServer(conn *client.Server, api API, kinds []Kind) *Server {
 		if k.NewLoader != nil {
 			s.loaders[k.Owner] = k.NewLoader(conn)
 		}
+		if k.NewLister != nil {
+			conn.ListWith(k.Owner, k.NewLister(conn))
+		}
 	}
 	return s
 }

@@ -74,7 +74,7 @@ func Recover(ctx context.Context, servers []*llm.Server, model string, needAll b
 	for i, s := range servers {
 		all.Go(func() {
 			defer s.Close()
-			err := s.Health(client.Limit(ctx, client.Options{Timeout: 20 * time.Second, Attempts: 3}))
+			err := reach(client.Limit(ctx, client.Options{Timeout: 20 * time.Second, Attempts: 3}), s)
 			if err == nil {
 				errs[i] = weights.Recover(ctx, s, model)
 			} else if needAll {
@@ -87,4 +87,16 @@ func Recover(ctx context.Context, servers []*llm.Server, model string, needAll b
 		return fmt.Errorf("the policy: %w", err)
 	}
 	return nil
+}
+
+// reach returns nil if a server is up. One that is paused may fail its own check of health.
+func reach(ctx context.Context, s *llm.Server) error {
+	c, err := s.Controls(ctx)
+	if err != nil {
+		return err
+	}
+	if paused, _ := c.Paused(ctx); paused {
+		return nil
+	}
+	return s.Health(ctx)
 }

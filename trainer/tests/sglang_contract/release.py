@@ -10,4 +10,4 @@ _REAL_DEPENDENCIES = ["fastapi", "meteorjson>=3.13,<4", "openai==2.8.0", "pybase
 def fetch():
     """Returns a folder to put on the import path."""
     wheel = ["--platform", "manylinux_2_34_x86_64", "--python-version", "3.12"]
-    return unpack("sglang", VERSION, _REAL_DEPENDENCIES, *wheel, also=["auth_levels.json"])
+    return unpack("sglang", VERSION, _REAL_DEPENDENCIES, *wheel, also=[".json"])

@@ -33,12 +33,19 @@ def _attribute(module, name):
     if name.startswith("__"):
         raise AttributeError(name)
     # A class, so that it can be subclassed and annotate a field. No JSON value is valid for such a field.
-    value = _Stub(name, (), {})
+    value = _Stub(name, (), {"_stubbed": True})
     setattr(module, name, value)
     return value
 
 
 class _Stub(type):
+    def __call__(cls, *arguments, **keywords):
+        # It may stand for a decorator. A real subclass still makes instances.
+        return cls if "_stubbed" in vars(cls) else super().__call__(*arguments, **keywords)
+
+    def __iter__(cls):
+        return iter(())
+
     def __getattr__(cls, name):
         if name == "__get_pydantic_core_schema__":
             return lambda source, handler: {"type": "is-instance", "cls": cls}

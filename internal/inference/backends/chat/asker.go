@@ -21,16 +21,21 @@ const (
 
 // Asker returns a function that puts one question to a chat model, greedily,
 // and returns its answer without any thinking. Model "" is the one served.
-func Asker(ctx context.Context, conn *client.Server, model string) (func(ctx context.Context, prompt string) (string, error), error) {
-	m, err := conn.Model(ctx, model)
+func Asker(ctx context.Context, s *llm.Server, model string) (func(ctx context.Context, prompt string) (string, error), error) {
+	m, err := s.Model(ctx, model)
 	if err != nil {
 		return nil, err
 	}
-	models, err := conn.KnownModels(ctx)
+	models, err := s.KnownModels(ctx)
 	if err != nil {
 		return nil, err
 	}
-	a := &asker{sampler: newSampler(conn), request: llm.Request{Model: m.ID, AnyTemperature: true}, most: mostJudgeTokens}
+	chosen, _ := s.Sampler(ctx) // the kind is known by now
+	own, ok := chosen.(*sampler)
+	if !ok {
+		return nil, fault.Errorf(fault.Fatal, "%s does not speak OpenAI's chat protocol", s)
+	}
+	a := &asker{sampler: own, request: llm.Request{Model: m.ID, AnyTemperature: true}, most: mostJudgeTokens}
 	if m.MaxLen > 0 {
 		a.most = min(mostJudgeTokens, max(m.MaxLen/4, 1))
 	}

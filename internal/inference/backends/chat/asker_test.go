@@ -19,7 +19,7 @@ func TestAskerIsGreedyAndLeavesOutThinking(t *testing.T) {
 			}
 			return fmt.Sprintf("<think>no</think>\n%v %d", c.Temperature, c.MaxTokens)
 		}})
-		ask, err := chat.Asker(t.Context(), s.Server, "")
+		ask, err := chat.Asker(t.Context(), s.Chat, "")
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -49,7 +49,7 @@ func TestTheJudgesBudgetIsSmallAndGrowsOnlyWhileItIsNeeded(t *testing.T) {
 			}
 			return 200, counted("length", 9, int(budget), 0)
 		})
-		ask, _ := chat.Asker(t.Context(), s.Server, "")
+		ask, _ := chat.Asker(t.Context(), s.Chat, "")
 		asked := func(times int) string {
 			for range times {
 				budgets = nil

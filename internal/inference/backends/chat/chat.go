@@ -22,20 +22,22 @@ import (
 )
 
 // Kind has no loader, since OpenAI's protocol has no routes for weights.
-var Kind = llm.Kind{API: llm.Chat, NewSampler: func(conn *client.Server) llm.Sampler { return newSampler(conn) }}
+var Kind = llm.Kind{API: llm.Chat, NewSampler: func(conn *client.Server) llm.Sampler { return NewSampler(conn, llm.Dialect{Fields: fieldsOf}) }}
 
 const route = "/v1/chat/completions"
 
 type sampler struct {
-	conn *client.Server
+	conn    *client.Server
+	dialect llm.Dialect
 
 	lengths  sync.Map            // model → its context length, where only FindContext tells
 	checking *semaphore.Weighted // guards whole
 	whole    map[string]wholePrompts
 }
 
-func newSampler(conn *client.Server) *sampler {
-	return &sampler{conn: conn, checking: semaphore.NewWeighted(1), whole: map[string]wholePrompts{}}
+// NewSampler makes no request.
+func NewSampler(conn *client.Server, dialect llm.Dialect) llm.Sampler {
+	return &sampler{conn: conn, dialect: dialect, checking: semaphore.NewWeighted(1), whole: map[string]wholePrompts{}}
 }
 
 // Sample puts reasoning that the server returns apart first in the text, as a closed <think> block.
@@ -72,11 +74,10 @@ func (s *sampler) sampleWhole(ctx context.Context, r llm.Request) (countedReply,
 	return reply, nil
 }
 
-// likeVLLM reports whether a server takes vLLM's own request fields. SGLang
-// lists its models as vLLM does, but refuses a top_k of 0.
+// likeVLLM reports whether a server takes vLLM's own request fields.
 func likeVLLM(models client.Models) bool {
 	return slices.ContainsFunc(models, func(m client.Model) bool {
-		return m.Owner == "vllm" || m.Owner == "llamacpp" || m.MaxLen > 0 && m.Owner != "sglang"
+		return m.Owner == "vllm" || m.Owner == "llamacpp" || m.MaxLen > 0
 	})
 }
 
@@ -86,19 +87,35 @@ func (s *sampler) negotiate(ctx context.Context, r llm.Request) (countedReply, e
 	if err != nil {
 		return countedReply{}, err
 	}
-	vllm := likeVLLM(models)
-	return client.Negotiate(ctx, s.conn, offer(&r, fieldsOf(&r, vllm)), func(without []string, probe bool) (countedReply, error) {
+	reply, err := client.Negotiate(ctx, s.conn, offer(&r, s.fields(&r, models)), func(without []string, probe bool) (countedReply, error) {
 		r := r
 		if probe {
 			r.System, r.User, r.Schema, r.Sampling.MaxTokens = "", "Say OK.", nil, min(r.Sampling.MaxTokens, 64)
 		}
-		fields := fieldsOf(&r, vllm)
+		fields := s.fields(&r, models)
 		if slices.Contains(without, "max_tokens") {
 			fields["max_completion_tokens"] = r.Sampling.MaxTokens
 		}
 		fields["messages"], fields["stream"] = messages(&r), false
-		return client.Fetch(ctx, s.conn, client.Call{Route: route, Body: client.Object(fields, without...)}, decodeReply)
+		return client.Fetch(ctx, s.conn, client.Call{Route: route, Body: client.Object(fields, without...)}, s.decode)
 	})
+	return reply, s.dialect.Explain(ctx, s.conn, r.Model, err)
+}
+
+func (s *sampler) fields(r *llm.Request, models client.Models) map[string]any {
+	fields := s.dialect.Fields(r, models)
+	if len(r.TemplateArgs) > 0 {
+		fields["chat_template_kwargs"] = r.TemplateArgs
+	}
+	return fields
+}
+
+func (s *sampler) decode(data []byte) (countedReply, error) {
+	reply, err := decodeReply(data)
+	if err == nil {
+		reply.Reply, err = s.dialect.Finish(data, reply.Reply)
+	}
+	return reply, err
 }
 
 // offer sorts fields. A sampling setting is needed, unless it is neutral.
@@ -123,12 +140,9 @@ func offer(r *llm.Request, fields map[string]any) client.Offer {
 // fieldsOf leaves neutral values out unless the server is like vLLM: other
 // servers refuse fields that they do not know. go-openai's own request type
 // cannot say a temperature of 0, or any field of vLLM's.
-func fieldsOf(r *llm.Request, vllm bool) map[string]any {
+func fieldsOf(r *llm.Request, models client.Models) map[string]any {
 	fields := r.Fields()
-	if len(r.TemplateArgs) > 0 {
-		fields["chat_template_kwargs"] = r.TemplateArgs
-	}
-	if vllm {
+	if likeVLLM(models) {
 		return fields
 	}
 	for _, p := range r.Params() {

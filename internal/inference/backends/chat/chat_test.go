@@ -31,7 +31,6 @@ func TestChatSendsVLLMsFieldsOnlyWhereTheyAreWanted(t *testing.T) {
 	}{
 		{clienttest.OpenAIModels, 0, ``},
 		{`{}`, 20, `,"top_k":20`},
-		{`{"data":[{"id":"sim","owned_by":"sglang","max_model_len":9}]}`, 0, ``},
 		{`{"data":[{"id":"sim","max_model_len":9}]}`, 0, `,"top_p":1,"top_k":0,"min_p":0,"repetition_penalty":1,"presence_penalty":0,
 			"frequency_penalty":0,"skip_special_tokens":false,"return_weight_versions":true,"cache_salt":"v1"`},
 	} {

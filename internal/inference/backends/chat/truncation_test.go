@@ -25,7 +25,7 @@ func TestAReplyThatTheServersOwnCapEndedIsAFailure(t *testing.T) {
 		t.Error("a reply that used all of max_tokens failed")
 	}
 	r.Sampling.MaxTokens = 50
-	ask, _ := chat.Asker(t.Context(), s.Server, "")
+	ask, _ := chat.Asker(t.Context(), s.Chat, "")
 	for _, err := range []error{clienttest.Only(s.Tokens.Sample(t.Context(), r)), clienttest.Only(s.Chat.Sample(t.Context(), r)), clienttest.Only(ask(t.Context(), "well?"))} {
 		clienttest.ExpectError(t, err, fault.Isolated, "cap ended the reply at 20 tokens")
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/memroll/memroll/internal/inference/client"
+	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/platform/fault"
 )
 
@@ -14,47 +15,13 @@ func loadCall(name, path string) client.Call {
 	return client.Call{Route: "/v1/load_lora_adapter", Hint: loraHint, Body: client.Object(map[string]any{"lora_name": name, "lora_path": path})}
 }
 
-// LoadAdapter refuses a name that another path has taken, because vLLM's prefix cache goes by the name.
 func (l loader) LoadAdapter(ctx context.Context, name, path string) error {
-	return l.changeAdapters(ctx, loadCall(name, path), func(models client.Models) error {
-		m, listed := models.Find(name)
-		switch {
-		case !listed:
-			return fault.Errorf(fault.Transient, "the adapter %q is not in the list of models after loading", name)
-		case m.Root != path:
-			return fault.Errorf(fault.Fatal, "the name %q is already served from %s, not %s; unload it or restart the server", name, m.Root, path)
-		}
-		return nil
-	})
+	return llm.LoadAdapter(ctx, l.conn, loadCall(name, path), name, path)
 }
 
 func (l loader) UnloadAdapter(ctx context.Context, name string) error {
 	c := client.Call{Route: "/v1/unload_lora_adapter", Hint: loraHint, Body: client.Object(map[string]any{"lora_name": name})}
-	return l.changeAdapters(ctx, c, func(models client.Models) error {
-		if _, listed := models.Find(name); listed {
-			return fault.Errorf(fault.Transient, "the adapter %q is still in the list of models after unloading", name)
-		}
-		return nil
-	})
-}
-
-// changeAdapters lets the list of models decide, since vLLM refuses a change that it has already made.
-func (l loader) changeAdapters(ctx context.Context, c client.Call, check func(client.Models) error) error {
-	return l.conn.Retry(ctx, c.Route, func(ctx context.Context) error {
-		sendErr := l.conn.Do(ctx, c)
-		if fault.IsTransient(sendErr) {
-			return sendErr
-		}
-		models, err := l.conn.Models(ctx)
-		if err != nil {
-			return err
-		}
-		err = check(models)
-		if fault.IsTransient(err) && sendErr != nil {
-			return sendErr
-		}
-		return err
-	})
+	return llm.UnloadAdapter(ctx, l.conn, c, name)
 }
 
 // CheckAdapters asks to load an adapter with no name, which a server that has the route refuses.

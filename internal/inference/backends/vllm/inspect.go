@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/memroll/memroll/internal/inference/client"
-	"github.com/memroll/memroll/internal/platform/fault"
+	"github.com/memroll/memroll/internal/inference/llm"
 )
 
 // flags are how a server was started. What it does not tell is nil or 0.
@@ -38,14 +38,5 @@ func (l loader) OutputLimit(ctx context.Context) (int, error) {
 }
 
 func (l loader) Tokenize(ctx context.Context, model, text string) ([]int32, error) {
-	var result struct{ Tokens []int32 }
-	body := client.Object(map[string]any{"model": model, "prompt": text, "add_special_tokens": false})
-	err := l.conn.Do(ctx, client.Call{Route: "/tokenize", Body: body, Lookup: true, Read: client.Into(&result, func() error {
-		// llama.cpp has a route of this name that reads another field, and so finds no text.
-		if len(result.Tokens) == 0 && text != "" {
-			return fault.Errorf(fault.Fatal, "the reply has no tokens, so %w", client.ErrNoRoute)
-		}
-		return nil
-	})})
-	return result.Tokens, err
+	return llm.Tokenize(ctx, l.conn, model, text)
 }

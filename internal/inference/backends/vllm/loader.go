@@ -25,18 +25,11 @@ var _ interface {
 	llm.Inspector
 } = loader{}
 
-// Label also finds the label of SGLang, which has it among other facts under another route.
 func (l loader) Label(ctx context.Context) (string, error) {
 	var info struct {
 		Version string `json:"weight_version"`
 	}
 	err := l.conn.Do(ctx, client.Call{Route: "/weight_info", Lookup: true, Hint: devHint, Read: client.Into(&info)})
-	if errors.Is(err, client.ErrNoRoute) {
-		other := l.conn.Do(ctx, client.Call{Route: "/model_info", Lookup: true, Read: client.Into(&info)})
-		if info.Version != "" || other != nil && fault.KindOf(other) == fault.Transient {
-			return info.Version, other
-		}
-	}
 	return info.Version, err
 }
 

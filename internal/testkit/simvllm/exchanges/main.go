@@ -1,10 +1,11 @@
 // Exchanges drives the model client against the simulated vLLM on loopback, on
 // every route. It prints each request and reply as a line of JSON, so that both
-// can be validated against the models in vLLM's source.
+// can be validated against the models in vLLM's source. With the argument
+// sglang, it does so for SGLang.
 //
-// A line has "method", "path" (with its query), "request", "status" and
-// "response". A body is its JSON value, a string if it is not JSON, or null if
-// it is empty.
+// A line has "method", "path" (with its query), "authorization", "request",
+// "status" and "response". A body is its JSON value, a string if it is not JSON,
+// or null if it is empty.
 package main
 
 import (
@@ -18,6 +19,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 
@@ -31,7 +33,11 @@ import (
 )
 
 func main() {
-	if err := run(context.Background(), os.Stdout); err != nil {
+	play := run
+	if slices.Contains(os.Args[1:], "sglang") {
+		play = runSGLang
+	}
+	if err := play(context.Background(), os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "exchanges:", err)
 		os.Exit(1)
 	}
@@ -51,23 +57,13 @@ func run(ctx context.Context, w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	request := func(model, prompt string, maxTokens int) llm.Request {
-		return llm.Request{
-			Model: model, Seed: -1 << 63, CacheSalt: "run/" + model,
-			Sampling:  trainer_bridge.Sampling{Temperature: 0.7, TopP: 1, RepetitionPenalty: 1, MaxTokens: maxTokens},
-			PromptIDs: simvllm.Bytes{}.Encode(nil, prompt, nil), StopTokenIDs: []int32{2},
-			System: "Be brief.", User: prompt, TemplateArgs: map[string]any{"enable_thinking": true},
-		}
-	}
-	const question = "Where does Ada live?"
-	bySchema := request("sim", question, 64)
-	bySchema.Schema = json.RawMessage(`{"type":"object","properties":{"city":{"type":"string"}},"required":["city"],"additionalProperties":false}`)
+	bySchema := schemaRequest()
 	tokens, messages := backends.Open(s, llm.Tokens), backends.Open(s, llm.Chat)
 	c, err := tokens.Controls(ctx)
 	if err != nil {
 		return err
 	}
-	ask, err := chat.Asker(ctx, s, "")
+	ask, err := chat.Asker(ctx, messages, "")
 	if err != nil {
 		return err
 	}
@@ -113,9 +109,26 @@ func run(ctx context.Context, w io.Writer) error {
 	)
 }
 
+const question = "Where does Ada live?"
+
+func request(model, prompt string, maxTokens int) llm.Request {
+	return llm.Request{
+		Model: model, Seed: -1 << 63, CacheSalt: "run/" + model,
+		Sampling:  trainer_bridge.Sampling{Temperature: 0.7, TopP: 1, RepetitionPenalty: 1, MaxTokens: maxTokens},
+		PromptIDs: simvllm.Bytes{}.Encode(nil, prompt, nil), StopTokenIDs: []int32{2},
+		System: "Be brief.", User: prompt, TemplateArgs: map[string]any{"enable_thinking": true},
+	}
+}
+
+func schemaRequest() llm.Request {
+	r := request("sim", question, 64)
+	r.Schema = json.RawMessage(`{"type":"object","properties":{"city":{"type":"string"}},"required":["city"],"additionalProperties":false}`)
+	return r
+}
+
 func only[T any](_ T, err error) error { return err }
 
-func refused(_ llm.Reply, err error) error {
+func refused[T any](_ T, err error) error {
 	if err == nil {
 		return errors.New("a call that should have failed succeeded")
 	}
@@ -133,7 +146,7 @@ func record(h http.Handler, out io.Writer) http.Handler {
 		mu.Lock()
 		defer mu.Unlock()
 		if err := json.NewEncoder(out).Encode(map[string]any{
-			"method": r.Method, "path": r.URL.RequestURI(), "request": value(request),
+			"method": r.Method, "path": r.URL.RequestURI(), "authorization": r.Header.Get("Authorization"), "request": value(request),
 			"status": response.Code, "response": value(response.Body.Bytes()),
 		}); err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)

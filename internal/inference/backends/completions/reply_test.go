@@ -1,18 +1,14 @@
-package vllm
+package completions
 
 import (
 	"bytes"
 	"encoding/json"
-	"math/rand/v2"
-	"net/http"
-	"net/http/httptest"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/memroll/memroll/internal/inference/llm"
-	"github.com/memroll/memroll/internal/testkit/simvllm"
 	"github.com/memroll/memroll/trainer_bridge"
 )
 
@@ -27,7 +23,7 @@ var smallRequest = llm.Request{PromptIDs: []int32{7, 8}, Sampling: trainer_bridg
 // the fields that are cut out goes unseen, and must then do no harm.
 func cutsChangeNothing(t *testing.T, data []byte) (llm.Reply, error) {
 	want, wantErr := parseReply(slices.Clone(data), &smallRequest, smallRequest.PromptIDs)
-	got, err := decodeReply(slices.Clone(data), &smallRequest, []byte("[7,8]"))
+	got, err := decodeReply(slices.Clone(data), &smallRequest, []byte("[7,8]"), llm.Dialect{})
 	if json.Valid(data) && ((err == nil) != (wantErr == nil) || !reflect.DeepEqual(got, want)) {
 		t.Fatalf("%q\n got %+v, %v\nwant %+v, %v", data, got, err, want, wantErr)
 	}
@@ -68,31 +64,4 @@ func FuzzDecodeReply(f *testing.F) {
 	f.Add([]byte(smallReply))
 	f.Add([]byte(`{"choices":[{"prompt_token_ids":[7, 8],"text":"a","text":null,"logprobs":null},null],"usage":null}`))
 	f.Fuzz(func(t *testing.T, data []byte) { _, _ = cutsChangeNothing(t, data) })
-}
-
-// BenchmarkDecode reads a step's reply: 5,500 ids echoed, and 500 sampled.
-func BenchmarkDecode(b *testing.B) {
-	random := rand.New(rand.NewPCG(1, 2))
-	r := &llm.Request{Sampling: trainer_bridge.Sampling{Temperature: 1, MaxTokens: 4096}}
-	for range 5500 {
-		r.PromptIDs = append(r.PromptIDs, random.Int32N(1<<(7+random.IntN(11))))
-	}
-	body, prompt := encodeRequest(nil, r, nil, true)
-	sent := httptest.NewRecorder()
-	sim := simvllm.New(simvllm.Options{Policy: func(simvllm.Call) string { return strings.Repeat("word\n", 100) }})
-	sim.ServeHTTP(sent, httptest.NewRequest(http.MethodPost, completionsRoute, bytes.NewReader(body)))
-	for name, decode := range map[string]func([]byte) (llm.Reply, error){
-		"cut":   func(data []byte) (llm.Reply, error) { return decodeReply(data, r, prompt) },
-		"whole": func(data []byte) (llm.Reply, error) { return parseReply(data, r, r.PromptIDs) },
-	} {
-		b.Run(name, func(b *testing.B) {
-			var data []byte
-			for b.Loop() {
-				data = append(data[:0], sent.Body.Bytes()...)
-				if _, err := decode(data); err != nil {
-					b.Fatal(err)
-				}
-			}
-		})
-	}
 }

@@ -1,8 +1,7 @@
-package vllm
+package completions
 
 import (
 	"bytes"
-	"maps"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -42,15 +41,19 @@ type completion struct {
 // tokens. Cutting them out first makes decoding 6 times as fast (BenchmarkDecode).
 // No mark that the cuts look for can lie within a JSON string, which would escape
 // its quotes. A reply in another layout is left whole.
-func decodeReply(data []byte, r *llm.Request, prompt []byte) (llm.Reply, error) {
+func decodeReply(data []byte, r *llm.Request, prompt []byte, dialect llm.Dialect) (llm.Reply, error) {
 	if r.Alternatives == 0 {
 		data = cutUnread(data)
 	}
 	data, echo := cutEcho(data, prompt, r.PromptIDs)
-	return parseReply(data, r, echo)
+	reply, err := parseReply(data, r, echo)
+	if err != nil {
+		return reply, err
+	}
+	return dialect.Finish(data, reply)
 }
 
-// cutUnread keeps only token_logprobs of the arrays in vLLM's logprobs.
+// cutUnread keeps only token_logprobs of the arrays in logprobs.
 func cutUnread(data []byte) []byte {
 	head, rest, _ := bytes.Cut(data, []byte(`{"text_offset":[`))
 	_, rest, _ = bytes.Cut(rest, []byte(`],`))
@@ -100,10 +103,14 @@ func parseReply(data []byte, r *llm.Request, echo []int32) (llm.Reply, error) {
 	for _, w := range choice.Weights {
 		reply.Labels = append(reply.Labels, w.Label)
 	}
-	var top []map[string]float64
+	var top []map[string]*float64
 	// Alternatives in another shape count as none.
 	if r.Alternatives > 0 && json.Unmarshal(choice.Logprobs.Top, &top, client.Lenient) == nil && len(top) > 0 {
-		reply.Alternatives = slices.Collect(maps.Values(top[0]))
+		for _, p := range top[0] {
+			if p != nil { // null stands for no chance
+				reply.Alternatives = append(reply.Alternatives, *p)
+			}
+		}
 	}
 	return reply, nil
 }

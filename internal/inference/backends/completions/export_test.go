@@ -1,0 +1,3 @@
+package completions
+
+var EncodeRequest, DecodeReply, ParseReply = encodeRequest, decodeReply, parseReply
