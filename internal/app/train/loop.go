@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"path"
 	"path/filepath"
-	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -76,6 +75,9 @@ func newLoop(s *sample.Sampler, e *wire.Engine, in *inputs, display *progress.Di
 	}
 	l.loader.Limits = client.Options{Timeout: c.Train.LoadTimeout, Attempts: min(c.Policy.Attempts, 3)}
 	l.loader.InFlight, l.loader.FullWeights = c.Train.MaxStaleness > 0, c.Trainer.LoRARank == 0
+	if l.loader.FullWeights {
+		l.loader.Patches = l.patches()
+	}
 	l.trainer.seen = l.timeTrainer
 	l.last.Store(int64(c.Train.Batches))
 	l.streak.replaced = folder.Progress().NoSignal
@@ -126,12 +128,16 @@ func (l *loop) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	whole, err := lastWhole(l.trainer.dir)
+	if err != nil {
+		return err
+	}
 	untrained := l.colocated() && batches > newest
 	if err := l.writeControl(0, untrained); err != nil {
 		return err
 	}
 	switch {
-	case newest == c.Train.Batches:
+	case whole == c.Train.Batches:
 	case c.Train.StartTrainer:
 		if err := l.trainer.start(l.servers.Trainer()); err != nil {
 			return err
@@ -164,67 +170,11 @@ func (l *loop) run(ctx context.Context) (err error) {
 	return g.Wait()
 }
 
-// timeTrainer tells the clock what the trainer is doing, given its newest version and its state.
-func (l *loop) timeTrainer(newest int, state string) {
+// timeTrainer tells the clock what the trainer is doing, given its newest version and its phase.
+func (l *loop) timeTrainer(newest int, phase string) {
 	hasBatch := l.Folder.Progress().Batches > newest
-	l.clock.Set(timeuse.Stepping, hasBatch && state != "publishing")
-	l.clock.Set(timeuse.Publishing, hasBatch && state == "publishing")
-}
-
-// follow serves each new checkpoint, from version first on, until the last.
-func (l *loop) follow(ctx context.Context, first int) error {
-	for served := -1; served < l.lastBatch(); {
-		if err := l.clock.During(timeuse.Trainer, func() error { return awaitVersion(ctx, l.trainer.dir, max(served+1, first)) }); err != nil {
-			return err
-		}
-		stored, err := runfolder.Checkpoints(l.trainer.dir)
-		if err != nil {
-			return err
-		}
-		// Go to the newest, but past no version that is to be evaluated.
-		stored = slices.Insert(stored, 0, 0)
-		next := stored[len(stored)-1]
-		if i := slices.IndexFunc(stored, func(v int) bool { return v > served && l.due(v) }); i >= 0 {
-			next = stored[i]
-		}
-		if err := l.serve(ctx, next); err != nil {
-			return err
-		}
-		served = next
-		l.mu.Change(func() { l.ready = served })
-	}
-	return nil
-}
-
-// serve gives the replicas a version, and lets the rollouts go on beside its
-// evaluation, if one is due.
-func (l *loop) serve(ctx context.Context, version int) error {
-	l.served = l.loader.Start()
-	if version > 0 {
-		name := runfolder.CheckpointName(version)
-		w, err := l.loader.Checkpoint(int64(version), filepath.Join(l.trainer.dir, name), path.Join(l.loader.Within, name))
-		if err != nil {
-			return err
-		}
-		l.served = w
-	}
-	l.servers.Release()
-	l.mayBeAsleep.Store(true)
-	if err := l.clock.During(timeuse.Weights, func() error { return l.pool.Publish(ctx, l.served, l.loader) }); err != nil {
-		return fmt.Errorf("loading policy version %d: %w", version, err)
-	}
-	l.mayBeAsleep.Store(false)
-	c := l.config
-	l.runner.Allow(min(version+1+c.Train.MaxStaleness, c.Train.Batches) * c.Rollout.GroupsPerBatch)
-	if err := l.evaluate(ctx, version); err != nil {
-		return err
-	}
-	// Requests in flight may still use the adapter before this one.
-	return l.writeControl(max(version-1, 0), false)
-}
-
-func (l *loop) writeControl(keepFrom int, hold bool) error {
-	return l.Folder.WriteControl(runfolder.Control{Batches: l.lastBatch(), KeepFrom: keepFrom, Keep: l.validator.keep(), Hold: hold})
+	l.clock.Set(timeuse.Stepping, hasBatch && phase != "publishing")
+	l.clock.Set(timeuse.Publishing, hasBatch && phase == "publishing")
 }
 
 // handOver checks a batch's staleness and, where the trainer needs the

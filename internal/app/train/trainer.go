@@ -27,7 +27,7 @@ type trainer struct {
 	log     *slog.Logger
 	process *child.Process // nil if it was started elsewhere
 	// seen, if set, is told what watch finds at each look.
-	seen func(newest int, state string)
+	seen func(newest int, phase string)
 
 	// status is the last one read, and changed is when it was new, by our
 	// own clock: the trainer's machine may have another.
@@ -61,34 +61,38 @@ func (t *trainer) awaitTrials(ctx context.Context) error {
 	})
 }
 
-// latest returns the newest checkpoint's version, or 0.
-func latest(dir string) (int, error) {
-	versions, err := runfolder.Checkpoints(dir)
+// latest returns the newest version that is published, by its checkpoint or its patch, or 0.
+func latest(dir string) (int, error) { return lastOf(runfolder.Published(dir)) }
+
+// lastWhole returns the newest checkpoint's version, or 0.
+func lastWhole(dir string) (int, error) { return lastOf(runfolder.Checkpoints(dir)) }
+
+func lastOf(versions []int, err error) (int, error) {
 	if len(versions) == 0 {
 		return 0, err
 	}
 	return versions[len(versions)-1], err
 }
 
-// awaitVersion returns once the given version, or a later one, is published.
-func awaitVersion(ctx context.Context, dir string, version int) error {
+// awaitVersion returns once newest gives that version, or a later one.
+func awaitVersion(ctx context.Context, newest func(dir string) (int, error), dir string, version int) error {
 	return poll(ctx, pollEvery, func() (bool, error) {
-		newest, err := latest(dir)
-		return newest >= version, err
+		found, err := newest(dir)
+		return found >= version, err
 	})
 }
 
-// watch returns when the trainer has published the last version and, if it is
+// watch returns when the trainer has written the last checkpoint and, if it is
 // ours, has saved its last state and exited; or as soon as it cannot any more.
 func (t *trainer) watch(ctx context.Context, last func() int) error {
 	return poll(ctx, 5*pollEvery, func() (bool, error) {
 		// In this order, work that it finished just before it ended counts.
 		dead := t.check()
-		newest, err := latest(t.dir)
-		if t.seen != nil {
-			t.seen(newest, t.status.State)
+		if newest, err := latest(t.dir); err == nil && t.seen != nil {
+			t.seen(newest, t.status.Phase)
 		}
-		if newest >= last() && (t.process == nil || t.process.Succeeded()) {
+		whole, err := lastWhole(t.dir)
+		if whole >= last() && (t.process == nil || t.process.Succeeded()) {
 			return true, nil
 		}
 		return false, cmp.Or(err, dead)
