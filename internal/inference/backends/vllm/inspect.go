@@ -18,6 +18,10 @@ type flags struct {
 	LoRA struct {
 		MaxRank int `json:"max_lora_rank"`
 	} `json:"lora_config"`
+	Parallel struct {
+		Tensor   int `json:"tensor_parallel_size"`
+		Pipeline int `json:"pipeline_parallel_size"`
+	} `json:"parallel_config"`
 	Transfer struct {
 		Backend string `json:"backend"`
 	} `json:"weight_transfer_config"`

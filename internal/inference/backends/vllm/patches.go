@@ -17,10 +17,16 @@ const patchHint = `start vLLM with VLLM_RELOAD_MODE=direct and --weight-transfer
 
 func (l loader) CheckPatches(ctx context.Context) error {
 	flags, err := l.flags(ctx)
-	if err == nil && flags.Transfer.Backend != "sparse_disk" {
-		return fault.Errorf(fault.Fatal, "%s was not started to take patches; %s", l.conn, patchHint)
+	switch {
+	case err != nil:
+		return err
+	case max(flags.Parallel.Tensor, flags.Parallel.Pipeline) > 1:
+		// Once one worker has refused a patch, vLLM reads the others' answers one call late, and so can miss a failed load.
+		return fault.Errorf(fault.Fatal, "it splits the model over several GPUs")
+	case flags.Transfer.Backend != "sparse_disk":
+		return fault.Errorf(fault.Fatal, "it was not started to take patches; %s", patchHint)
 	}
-	return err
+	return nil
 }
 
 // StartPatches always gives the base 0, since a process refuses any other than
