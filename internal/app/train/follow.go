@@ -88,4 +88,3 @@ func (l *loop) writeControl(keepFrom int, hold bool) error {
 		Batches: l.lastBatch(), KeepFrom: keepFrom, Keep: l.validator.keep(), Hold: hold, Patches: l.loader.TakesPatches(),
 	})
 }
-

@@ -45,6 +45,8 @@ type world struct {
 	replicas []*replica
 	// onBatch is called by the trainer between reading a batch and publishing.
 	onBatch func(batch int)
+	// publish, if set, stands in for the trainer's writing of a checkpoint.
+	publish func(ctx context.Context, version int)
 	stderr  testenv.Transcript
 }
 
@@ -124,6 +126,10 @@ func (w *world) trainer(ctx context.Context) {
 			}
 			if ctx.Err() != nil {
 				return
+			}
+			if w.publish != nil {
+				w.publish(ctx, version)
+				continue
 			}
 			partial := w.path("checkpoints/.partial")
 			_ = os.MkdirAll(partial, 0o777)
