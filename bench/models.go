@@ -1,12 +1,14 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
 	"os"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/memroll/memroll/bench/internal/workload"
 	"github.com/memroll/memroll/internal/platform/child"
@@ -76,24 +78,53 @@ func number(text string) float64 {
 	return n
 }
 
-var trainerOutput = regexp.MustCompile(`(?s)loss (\S+).*loss (\S+).*ratio (\S+); gradients differ by (\S+)`)
+// A trainerStep is what trainer/benchmarks/step.py prints.
+type trainerStep struct {
+	Seconds       float64 `json:"seconds"`
+	TRLSeconds    float64 `json:"trl_seconds"`
+	LossError     float64 `json:"loss_error"`
+	GradientError float64 `json:"gradient_error"`
+}
+
+func (s trainerStep) ratio() float64 { return s.TRLSeconds / s.Seconds }
+
+func (s trainerStep) figure(what string) figure {
+	return note(what, "%.2f × faster (%.1f against %.1f s)", s.ratio(), s.Seconds, s.TRLSeconds)
+}
+
+func (b *bench) trainerStep(args ...string) (step trainerStep) {
+	// A micro-batch holds the whole group.
+	args = append([]string{"trainer/benchmarks/step.py", "--set=micro_batch_tokens=24576"}, args...)
+	fmt.Fprintln(os.Stderr, strings.Join(args, " "))
+	output, _, err := execute(b.ctx, append([]string{b.python}, args...)...)
+	if b.failed(err) {
+		return step
+	}
+	if err := json.Unmarshal([]byte(resultLine.FindString(output)), &step); err != nil {
+		b.err = fmt.Errorf("%s printed no result: %w", args[0], err)
+	}
+	return step
+}
+
+var resultLine = regexp.MustCompile(`(?m)^\{"seconds".*\}$`)
 
 func trainerRow(b *bench) []figure {
-	const script = "trainer/benchmarks/shared_prefix.py"
-	fmt.Fprintln(os.Stderr, script)
-	output, _, err := execute(b.ctx, b.python, script, "--set", "micro_batch_tokens=24576")
-	if b.failed(err) {
-		return nil
+	// Layers are alike, so one gives the ratio of many. The model is an eighth as wide as Qwen3-8B, so rows
+	// of an eighth the length give attention the share of the work that it has there.
+	long := b.trainerStep("--layers=1")
+	reading, answering := b.trainerStep("--shorten=8"), b.trainerStep("--shorten=8", "--phase=answering")
+	// The paper's episode reads seven chunks, and its Table 6 counts 10.9 steps in all.
+	episode := trainerStep{
+		Seconds:    7*reading.Seconds + 4*answering.Seconds,
+		TRLSeconds: 7*reading.TRLSeconds + 4*answering.TRLSeconds,
 	}
-	fmt.Fprint(os.Stderr, output)
-	m := trainerOutput.FindStringSubmatch(output)
-	if m == nil {
-		b.err = fmt.Errorf("%s printed no result", script)
-		return nil
-	}
-	loss, ratio, gradient := math.Abs(number(m[1])-number(m[2])), number(m[3]), number(m[4])
+	loss := max(long.LossError, reading.LossError, answering.LossError)
+	gradient := max(long.GradientError, reading.GradientError, answering.GradientError)
 	return []figure{
-		note("trainer step, shared prefixes against plain rows", "%.2f × faster", ratio).wants("at least 2.5 ×", ratio >= 2.5),
+		long.figure("trainer step on a group that reads a chunk, against TRL's").wants("at least 3.5 ×", long.ratio() >= 3.5),
+		reading.figure("the same, with the rows scaled down as the model is").wants("at least 3.5 ×", reading.ratio() >= 3.5),
+		answering.figure("scaled, on a group that answers and so shares little"),
+		note("scaled, for an episode of 7 reading and 4 answering steps", "%.2f × faster", episode.ratio()),
 		note("difference in loss, and in gradients relative to their norm", "%.0e and %.0e", loss, gradient).wants("rounding: under 1e-04", max(loss, gradient) < 1e-4),
 	}
 }

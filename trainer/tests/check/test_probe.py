@@ -1,5 +1,6 @@
 """The trials with which a trainer starts: each passes here, and fails with its remedy when it should."""
 
+import math
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -7,13 +8,19 @@ from typing import Any
 import pytest
 import torch
 import torch.distributed as dist
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.bias import causal_upper_left
 
 from memroll_trainer._check import probe
 from memroll_trainer._errors import RunError
-from memroll_trainer._train import attention
+from memroll_trainer._train import attention, flash
 
 CPU = torch.device("cpu")
+
+
+@pytest.fixture(autouse=True)
+def flash_comes_back(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(flash, "enabled", True)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -21,6 +28,7 @@ def test_a_sound_device_passes_and_the_random_state_stays(dtype: torch.dtype) ->
     state = torch.get_rng_state()
     probe.try_device(CPU, dtype)
     assert torch.equal(state, torch.get_rng_state())
+    assert flash.enabled
     assert 0 < probe.attention_error(CPU, dtype) < (1e-5 if dtype == torch.float32 else 0.01)
 
 
@@ -46,8 +54,22 @@ def test_a_gpu_that_cannot_start_names_the_remedy(
 
 def test_a_kernel_that_aligns_its_mask_wrongly_fails(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(attention, "causal_lower_right", causal_upper_left)
-    with pytest.raises(RunError, match=r"attention in torch.bfloat16 on cpu failed.*off by"):
+    with sdpa_kernel(SDPBackend.MATH), pytest.raises(RunError, match=r"attention in .* failed.*off by"):
         probe.try_device(CPU, torch.bfloat16)
+
+
+def test_a_kernel_that_gives_other_logarithms_is_done_without(monkeypatch: pytest.MonkeyPatch) -> None:
+    right = flash._aten._scaled_dot_product_flash_attention_for_cpu
+
+    def in_base_two(*args: Any, **options: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        output, log_sums = right(*args, **options)
+        return output, log_sums / math.log(2)
+
+    monkeypatch.setattr(flash._aten, "_scaled_dot_product_flash_attention_for_cpu", in_base_two)
+    with pytest.raises(RunError, match=r"attention in torch.bfloat16 on cpu failed.*off by"):
+        probe.attention_error(CPU, torch.bfloat16)
+    probe.try_device(CPU, torch.bfloat16)
+    assert probe.attention_error(CPU, torch.bfloat16) < 0.01
 
 
 def test_a_product_of_nans_fails(monkeypatch: pytest.MonkeyPatch) -> None:

@@ -1,6 +1,7 @@
 """The loss and its gradient, against TRL's and across ways of computing them."""
 
 import copy
+import weakref
 
 import numpy as np
 import pytest
@@ -9,8 +10,9 @@ from tiny_runs import Recording, load, make_model, make_run, make_steps, refusal
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoTokenizer
 
-from memroll_trainer._train import attention, batch, packing, scorer
+from memroll_trainer._train import attention, batch, flash, packing, scorer
 from memroll_trainer._train.grpo import train_on
+from memroll_trainer._train.rows import Row
 
 
 def trained(model, path, **settings):
@@ -135,12 +137,23 @@ def test_logits_come_in_slices_and_only_for_completions(model, tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("checkpointing", [False, True])
-def test_checkpointing_computes_each_layer_again(model, tmp_path, checkpointing):
+def test_checkpointing_computes_each_layer_again_but_for_its_attention(
+    model, tmp_path, monkeypatch, checkpointing
+):
     learner, calls = Recording(model, gradient_checkpointing=checkpointing), []
+    attend, outputs = flash._forward, []
+
+    def watched(*arguments):
+        result = attend(*arguments)
+        outputs.append(weakref.ref(result.output))
+        return result
+
+    monkeypatch.setattr(flash, "_forward", watched)
     learner.model.model.layers[1].self_attn.register_forward_hook(lambda *_: calls.append(1))
     path = write_batch(tmp_path, 1, make_steps())
     train_on(learner, batch.read(path, learner.source.limits()), 1, learner.settings)
     assert len(calls) == 1 + checkpointing
+    assert [output() for output in outputs] == [None, None]  # once for each layer, and since freed
 
 
 ODD_MODELS = {
@@ -164,6 +177,15 @@ def test_logprobs_are_the_models_own_and_sharing_changes_nothing(tmp_path, kind)
     assert_same_updates(shared, plain)
     saving = shared[1][0]["tokens_computed"] / plain[1][0]["tokens_computed"]
     assert saving == 1 if kind == "gemma2" else saving < 0.5
+
+    for step in (step for step in steps if step["advantage"]):
+        logprobs = step_logprobs(own, step, 0.7)[0]
+        (-step["advantage"] * logprobs.sum() / shared[1][0]["tokens"]).backward()
+    expected = {name: weight.grad for name, weight in own.named_parameters()}
+    torch.testing.assert_close(shared[0].gradients[0], expected, rtol=1e-3, atol=1e-5)
+    half = trained(model, path, precision="bf16")[0].gradients[0]
+    off = torch.nn.utils.get_total_norm([half[name] - expected[name] for name in expected])
+    assert 1e-4 < off / shared[1][0]["grad_norm"] < 0.15
 
 
 def test_a_model_with_an_unknown_logit_transform_is_refused(run, tmp_path, capsys):
@@ -191,11 +213,20 @@ def test_shared_prefixes_equal_plain_rows(model, tmp_path, settings):
     assert shared[1][0]["tokens_computed"] < 0.9 * plain[1][0]["tokens_computed"]
 
 
-def test_shared_prefixes_in_bf16_stay_near_fp32(model, tmp_path):
+def test_in_bf16_the_first_step_has_no_distance_from_the_starting_model(model, tmp_path):
     path = write_batch(tmp_path, 1, make_steps(shared=64))
-    half, full = trained(model, path, precision="bf16"), trained(model, path, share_prefixes=False)
-    flat = [torch.cat([g.flatten() for g in learner.gradients[0].values()]) for learner, _ in (half, full)]
-    assert 1e-4 < (flat[0] - flat[1]).norm() / flat[1].norm() < 0.1
+    assert trained(model, path, precision="bf16", kl_coef=0.1)[1][0]["kl"] == 0
+
+
+@pytest.mark.parametrize("lora_rank", [0, 2])
+def test_in_bf16_no_projection_is_fed_fp32(model, tmp_path, lora_rank):
+    learner, fed = Recording(model, precision="bf16", lora_rank=lora_rank), set()
+    for module in learner.model.modules():
+        if isinstance(module, torch.nn.Linear):
+            module.register_forward_pre_hook(lambda _, inputs: fed.add(inputs[0].dtype))
+    path = write_batch(tmp_path, 1, make_steps(shared=64))
+    train_on(learner, batch.read(path, learner.source.limits()), 1, learner.settings)
+    assert fed == {torch.bfloat16}
 
 
 def test_each_prefix_is_computed_once(model, tmp_path):
@@ -234,6 +265,20 @@ def test_a_plan_holds_every_token_once_and_keeps_ranks_in_step(model, tmp_path, 
     assert all(m.rows for m in everything) or all(len(m.rows) <= 1 for m in everything)
     tokens = torch.cat([m.inputs(torch.device("cpu")).tokens for m in everything])
     assert sorted(tokens.tolist()) == list(range(len(read.sampler_logprobs)))
+
+
+def test_ranks_get_like_work_in_a_pass():
+    """Every micro-batch is of one size, and half of them have long rows."""
+    ids = np.zeros(8000, np.int32)
+    shapes = [(7000, 2), (100, 79)] * 2
+    rows = [
+        Row(ids[: shared + 1], ids[: (8000 - shared) // members], 0, (str(n), 0), shared)
+        for n, (shared, members) in enumerate(shapes)
+        for _ in range(members)
+    ]
+    for rank in (0, 1):
+        plan = packing.plan(rows, 8000, True, rank, 2)
+        assert [(m.size, len(m.rows)) for m in plan.mine] == [(8000, 2), (8000, 79)]
 
 
 def test_shuffling_deals_a_groups_advantages_among_its_members(model, tmp_path):

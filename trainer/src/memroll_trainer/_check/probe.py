@@ -14,7 +14,8 @@ import torch.distributed as dist
 from transformers import AttentionInterface
 
 from memroll_trainer._errors import RunError, one_line
-from memroll_trainer._train import attention
+from memroll_trainer._train import attention, flash
+from memroll_trainer._train.status import log
 
 # As a share of the result's norm. Rounding in bf16 gives under 0.01, and a wrong kernel about 1.
 _TOLERANCE = 0.03
@@ -26,7 +27,12 @@ _LINK_SECONDS = 120.0
 def try_device(device: torch.device, dtype: torch.dtype) -> None:
     """Tries a matrix product and attention. It comes before NCCL's set-up, whose errors hide the cause."""
     product_error(device, dtype)
-    attention_error(device, dtype)
+    try:
+        attention_error(device, dtype)
+    except RunError as error:
+        flash.enabled = False
+        attention_error(device, dtype)
+        log.warning("using slower attention, which passed its trial: %s", error)
     if device.type == "cuda":
         torch.cuda.empty_cache()
 

@@ -38,7 +38,7 @@ class Shape(NamedTuple):
     def needs(self, ranks: int, width: int) -> Room:
         """Estimates the room that a check takes, with `width` bytes to a number. Sharding is not counted."""
         weights = self.layer_weights + self.head_weights
-        # Each layer's input is kept in fp32, and one layer at a time is computed again.
+        # Each layer's input and attention are kept, and one layer at a time is computed again.
         activations = self.tokens * (4 * self.layers * self.hidden + 32 * (self.mlp + self.hidden))
         logits = 8 * 4 * min(2**27, self.tokens * self.vocabulary)
         # fp32 weights, gradients and two moments; a copy to compute with, and one of the starting model.

@@ -145,6 +145,7 @@ class Learner:
 def _add_lora(model: PreTrainedModel, settings: Settings) -> Any:
     """Adds adapters to the model in place, and returns PEFT's wrapper of it."""
     from peft import LoraConfig, get_peft_model
+    from peft.tuners.lora import LoraLayer
 
     alpha: Any = int(settings.lora_alpha) if settings.lora_alpha.is_integer() else settings.lora_alpha
     config = LoraConfig(
@@ -153,7 +154,12 @@ def _add_lora(model: PreTrainedModel, settings: Settings) -> Any:
     torch.manual_seed(settings.seed)  # every rank, and every replay, starts from the same adapter
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="fan_in_fan_out")
-        return get_peft_model(model, config).eval()
+        adapter = get_peft_model(model, config).eval()
+    for module in model.modules():
+        if isinstance(module, LoraLayer):
+            # Each input would be copied to the adapter's fp32, and by autocast back again.
+            module.cast_input_dtype_enabled = False
+    return adapter
 
 
 def _place(scorer: Scorer, world: World) -> None:

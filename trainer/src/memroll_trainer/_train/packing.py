@@ -17,6 +17,8 @@ MIN_SHARED = 64
 # A plain micro-batch of some size is closed before it takes a row that would be this much padding.
 _MAX_PADDING = 0.2
 _WORTH_A_PASS = 1024
+# About this many pairs of a query and a key take as long as the rest of a position, in a model of 8B weights.
+_PAIRS_TO_A_POSITION = 12_000
 
 # For each prefix in a packed line: its length, and those of the suffixes after it.
 Layout = tuple[tuple[int, tuple[int, ...]], ...]
@@ -63,6 +65,15 @@ class MicroBatch:
         if self.packed:
             return sum(n + sum(row.length - n for row in rows) for n, rows in self.families())
         return len(self.rows) * max((row.length for row, _ in self.rows), default=0)
+
+    @property
+    def work(self) -> float:
+        """Estimates the time to compute it, in positions. Long rows take longer for their size."""
+        if self.packed:
+            squares = sum(n**2 + sum(row.length**2 - n**2 for row in rows) for n, rows in self.families())
+        else:
+            squares = self.size**2 // max(len(self.rows), 1)
+        return self.size + squares / 2 / _PAIRS_TO_A_POSITION
 
     def inputs(self, device: torch.device) -> Inputs:
         rows = [row for row, _ in self.rows]
@@ -112,13 +123,13 @@ def plan(rows: Sequence[Row], budget: int, share: bool, rank: int = 0, ranks: in
     batches = _cut_packed(sharing, budget) + _cut_plain(plain, budget)
 
     while len(batches) % ranks:
-        batches.sort(key=lambda batch: (len(batch.rows) > 1, batch.size))
+        batches.sort(key=lambda batch: (len(batch.rows) > 1, batch.work))
         if (half := len(batches[-1].rows) // 2) == 0:
             batches.append(MicroBatch([]))
         else:
             batches[-1:] = [MicroBatch(batches[-1].rows[:half]), MicroBatch(batches[-1].rows[half:])]
-    # Ranks wait for each other in every pass, so each pass takes micro-batches of like size.
-    batches.sort(key=lambda batch: -batch.size)
+    # Ranks wait for each other at every layer, so each pass takes micro-batches of like work.
+    batches.sort(key=lambda batch: -batch.work)
     return Plan(batches[rank::ranks], sum(batch.size for batch in batches), false_prefixes)
 
 

@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from memroll_trainer._errors import InputError
-from memroll_trainer._train import attention
+from memroll_trainer._train import activations, attention
 from memroll_trainer._train.packing import Inputs
 
 # Logits alive at a time: 512 MB in fp32, or about 880 positions of a 152K vocabulary.
@@ -28,6 +28,8 @@ class Scorer(nn.Module):
         self._finish = _logit_transform(model, name)
         self._vocabulary = model.get_output_embeddings().weight.shape[0]
         self.shares = share_prefixes and attention.obstacle(model.config) is None
+        if model.config.model_type in attention.ARCHITECTURES:
+            activations.narrow(model)
         if self.shares:
             model.set_attn_implementation(attention.NAME)
         if checkpointing:
@@ -70,6 +72,8 @@ def _recomputed(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Calls the function, and again in the backward pass in place of keeping its activations."""
     if not torch.is_grad_enabled():
         return function(*args, **kwargs)
+    if "memroll_layout" in kwargs:
+        kwargs["memroll_kept"] = []  # attention's output is small for what it costs
     return checkpoint(
         functools.partial(function, **kwargs), *args, use_reentrant=False, preserve_rng_state=False
     )
