@@ -118,7 +118,7 @@ func TestAfterKillingEachProcessTheWeightsHoldEveryBatchOnce(t *testing.T) {
 	for _, c := range []struct{ victim, once, message string }{
 		{"grpo", "checkpoints/2", ""},
 		{"train", "batches/000006.arrow", "grpo: the trainer ended (signal: killed)"},
-		{"serve", "checkpoints/11", "grpo: the local server ended (signal: killed)"},
+		{"serve", "checkpoints/11", "restart 1 of 3: the server local ended (signal: killed)"},
 	} {
 		p := start(t, "grpo", command...)
 		await(t, c.once, p, func() bool { return count(out, c.once) > 0 })
@@ -126,22 +126,22 @@ func TestAfterKillingEachProcessTheWeightsHoldEveryBatchOnce(t *testing.T) {
 		if children["train"] == 0 || children["serve"] == 0 || children["track"] == 0 {
 			t.Fatalf("children: %v\n%s", children, p)
 		}
+		// The run outlives only its server. If that came back with old weights, their logprobs would show below.
 		if c.victim == "grpo" {
 			p.kill()
-		} else if _ = syscall.Kill(children[c.victim], syscall.SIGKILL); p.wait() == nil || !strings.Contains(p.String(), c.message) {
+		} else if _ = syscall.Kill(children[c.victim], syscall.SIGKILL); (p.wait() == nil) != (c.victim == "serve") || !strings.Contains(p.String(), c.message) {
 			t.Fatalf("after killing %s:\n%s", c.victim, p)
 		}
 		await(t, "the children to end", p, func() bool { return !slices.ContainsFunc(slices.Collect(maps.Values(children)), alive) })
 	}
-	run(t, "grpo", command...)
 	verdict := decode[struct {
 		Groups   int
 		SetAside int `json:"set_aside"`
 	}](t, run(t, "grpo", "verify", out, "--json"))
 	moved := 0
 	for i, u := range updates(t, out) {
-		if u.Batch != i+1 {
-			t.Errorf("line %d of trainer.jsonl is for batch %d", i+1, u.Batch)
+		if u.Batch != i+1 || u.LogprobGap > 1e-3 {
+			t.Errorf("line %d of trainer.jsonl is %+v", i+1, u)
 		}
 		if u.Skipped == "" {
 			moved++

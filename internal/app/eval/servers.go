@@ -76,9 +76,8 @@ func serversJob(rows []*row) (j wire.Job, err error) {
 	}
 	for _, r := range rows {
 		k := r.Checkpoint
-		// A version 0 is loaded too if it is not the served model.
-		j.Reload = j.Reload || k != nil && !k.adapter
-		if k != nil && k.adapter && k.Dir != "" {
+		j.Reload = j.Reload || k.isFull()
+		if k != nil && k.adapter {
 			var adapter struct{ R int }
 			text, _ := os.ReadFile(filepath.Join(k.Dir, "adapter_config.json")) // the server says what is wrong with it
 			_ = json.Unmarshal(text, &adapter)

@@ -34,8 +34,10 @@ func Run(ctx context.Context, c config.Config, token string, log *slog.Logger, r
 		return err
 	}
 	defer socket.Close()
+	job := wire.PolicyJob(&c) // the client's trainer loads its weights on these servers
+	job.Reload, job.AdapterRank = c.Trainer.LoRARank == 0, c.Trainer.LoRARank
 	var s *service
-	serving, servers, err := wire.Launch(ctx, &c, wire.LaunchOptions{Job: wire.PolicyJob(&c)}, log)
+	serving, servers, err := wire.Launch(ctx, &c, wire.LaunchOptions{Job: job}, log)
 	defer servers.Close(&err)
 	if err == nil {
 		s, err = open(serving, c, log)

@@ -190,9 +190,11 @@ func (s *server) died(cause error) error {
 	return f
 }
 
-// describe returns a command line, with the variables that it does not inherit, but for keys.
+// describe returns a command line, with the variables that were set for it, but for keys and the long PATH.
 func describe(cmd *exec.Cmd) string {
 	inherited := os.Environ()
-	own := slices.DeleteFunc(slices.Clone(cmd.Env), func(v string) bool { return slices.Contains(inherited, v) || strings.Contains(v, "_KEY=") })
+	own := slices.DeleteFunc(slices.Clone(cmd.Env), func(v string) bool {
+		return slices.Contains(inherited, v) || strings.Contains(v, "_KEY=") || strings.HasPrefix(v, "PATH=")
+	})
 	return strings.Join(append(own, cmd.Args...), " ")
 }
