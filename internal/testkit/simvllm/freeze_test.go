@@ -25,7 +25,9 @@ func TestAFrozenRequestGoesOnOnlyUnderSoundWeightsAndAnEmptyCache(t *testing.T) 
 				Latency: func(c simvllm.Call) time.Duration {
 					return map[string]time.Duration{"/v1/completions": 10 * time.Second, "/collective_rpc": time.Minute}[c.Path]
 				},
-				Fault: func(c simvllm.Call) simvllm.Fault { return map[string]simvllm.Fault{"/collective_rpc": tc.load}[c.Path] },
+				Fault: func(c simvllm.Call) simvllm.Fault {
+					return map[string]simvllm.Fault{"/collective_rpc": tc.load}[c.Path]
+				},
 			})
 			start, status := time.Now(), make(chan int)
 			go func() { status <- post(sim, "/v1/completions", `{"prompt":[1]}`) }()
