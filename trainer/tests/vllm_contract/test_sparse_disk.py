@@ -131,6 +131,7 @@ def test_the_local_server_takes_and_refuses_what_vllm_does(vllm, tmp_path):
             yield call("/finish_weight_update", weight_version=f"v{version}")
             yield client.get("/weight_info")
 
+        yield client.get("/server_info?config_format=json")["vllm_config"]["weight_transfer_config"]
         yield from steps(1)  # before any init
         yield begin(tmp_path)
         yield call("/update_weights", update_info={"version": 1})  # without a start

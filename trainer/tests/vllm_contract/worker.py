@@ -31,6 +31,7 @@ from vllm import config, distributed  # noqa: E402
 from vllm.distributed.weight_transfer import WeightTransferEngineFactory  # noqa: E402
 from vllm.entrypoints.rl.online import api_router as rl  # noqa: E402
 from vllm.entrypoints.serve.dev.rpc import api_router as rpc  # noqa: E402
+from vllm.entrypoints.serve.dev.server_info import api_router as info  # noqa: E402
 from vllm.entrypoints.serve.exception_handling.error_response import create_error_response  # noqa: E402
 from vllm.model_executor.layers import utils as layers  # noqa: E402
 from vllm.model_executor.model_loader import get_model  # noqa: E402
@@ -47,6 +48,7 @@ Worker._validate_triton = lambda worker: None
 layers.dispatch_cpu_unquantized_gemm = lambda layer, remove_weight: None
 # vLLM inspects a model's class in another process, which would lack the stubs.
 registry._run_in_subprocess = lambda function: function()
+info._get_system_env_info_cached = dict  # it takes seconds
 
 
 def new_worker(folder):
@@ -83,11 +85,11 @@ class Engine:
     finish_weight_update = AsyncLLM.finish_weight_update
 
     def __init__(self, folder):
-        self._worker, self._label = new_worker(folder), "default"
+        self.worker, self._label = new_worker(folder), "default"
 
     async def collective_rpc(self, method, timeout=None, args=(), kwargs=None):
         try:
-            return [getattr(self._worker, method)(*args, **kwargs or {})]
+            return [getattr(self.worker, method)(*args, **kwargs or {})]
         except Exception as error:
             # Only the text of a failure crosses from the engine's process.
             raise Exception(f"Call to collective_rpc method failed: {error}") from error
@@ -104,13 +106,14 @@ class Engine:
 
 SCRATCH = tempfile.TemporaryDirectory()
 APP = FastAPI()
-APP.include_router(rl.router)
-APP.include_router(rpc.router)
+for module in (rl, rpc, info):
+    APP.include_router(module.router)
 
 
 @APP.post("/restart")
 async def restart(body: dict):
-    APP.state.engine_client = Engine(body["model"])
+    APP.state.engine_client = engine = Engine(body["model"])
+    APP.state.vllm_config = engine.worker.vllm_config
 
 
 class Bridge(BaseHTTPRequestHandler):
