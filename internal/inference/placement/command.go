@@ -70,11 +70,15 @@ func (s Server) vllmFlags() words {
 	return f
 }
 
+// staticFraction is the part that SGLang gives to weights and cache, of whatever is
+// free when it starts. It suits a card whose other processes are all there, and
+// --max-total-tokens holds the cache back on an emptier one.
+func (s Server) staticFraction() float64 {
+	return math.Floor(1000*float64(s.Weights+s.Cache)/float64(s.Weights+s.Cache+s.Work)) / 1000
+}
+
 func (s Server) sglangFlags() words {
-	// Its fraction is of whatever is free when it starts, and leaves out its work.
-	// This one suits a card whose other processes are all there, and the count of tokens holds it back on an emptier one.
-	fraction := math.Floor(1000*float64(s.Weights+s.Cache)/float64(s.Weights+s.Cache+s.Work)) / 1000
-	f := words{"--model-path=" + s.Model, fmt.Sprint("--mem-fraction-static=", fraction), fmt.Sprint("--max-total-tokens=", s.CacheTokens), "--log-level-http=warning"}
+	f := words{"--model-path=" + s.Model, fmt.Sprint("--mem-fraction-static=", s.staticFraction()), fmt.Sprint("--max-total-tokens=", s.CacheTokens), "--log-level-http=warning"}
 	f.add(s.Context > 0, fmt.Sprint("--context-length=", s.Context))
 	if s.needs.embed {
 		return append(f, "--is-embedding", "--allow-auto-truncate")

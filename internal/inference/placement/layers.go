@@ -96,10 +96,14 @@ func (m *Model) feedForward(l *layer, c modelConfig, family string, i int64) {
 	}
 	width = cmp.Or(c.size("moe_intermediate_size"), width)
 	shared := cmp.Or(c.size("shared_expert_intermediate_size"), c.size("n_shared_experts")*width)
-	l.linear(matrices*experts, m.hidden, width)
-	l.linear(1, m.hidden, experts)
+	l.parameters += float64(matrices*experts) * float64(m.hidden*width)
+	if family != "gpt_oss" && family != "qwen3_5_moe_text" { // PEFT leaves their experts alone
+		l.adapter += float64(experts * (3*m.hidden + 5*width)) // it adapts the fused gate and up at twice the rank
+	}
+	l.linear(1, m.hidden, experts+1) // the router, and any gate of the shared expert
 	if shared > 0 {
 		l.linear(matrices, m.hidden, shared)
 	}
-	m.mlp = max(m.mlp, min(cmp.Or(c.size("num_experts_per_tok", "experts_per_token"), 1), experts)*width+shared)
+	// Each of a token's experts gets a copy of it.
+	m.mlp = max(m.mlp, min(cmp.Or(c.size("num_experts_per_tok", "experts_per_token"), 1), experts)*(width+m.hidden)+shared)
 }

@@ -189,7 +189,7 @@ func (r *Request) place(l layout) (Plan, *misfit) {
 func (r *Request) begin(p *Plan, gpus []GPU) {
 	for i, g := range gpus {
 		c := Card{ID: g.ID, Memory: g.Memory}
-		if g.Used >= GB/20 {
+		if g.Used >= GB/20 { // less is the driver's own
 			c.always(Use{otherPrograms, g.Used}, r.Training.Colocated)
 		}
 		c.always(Use{keptFree, spare(g)}, r.Training.Colocated)
@@ -259,13 +259,13 @@ func (r *Request) trainer(cards []Card, besideReplicas bool) *Trainer {
 	}
 	tokens := cmp.Or(t.MicroBatchTokens, r.context())
 	for more := mostMicroBatch; t.MicroBatchTokens == 0 && !besideReplicas && more > tokens; more -= 1024 {
-		if t.activations(m, more) <= room {
+		if t.activations(m, more, r.context()) <= room*9/10 { // a little speed is not worth a run's death
 			tokens = more
 		}
 	}
 	for i := range cards {
 		// A row is never split, so the longest is a micro-batch whatever the setting.
-		*phase(&cards[i]) = append(*phase(&cards[i]), Use{"trainer: activations", t.activations(m, max(tokens, r.context()))})
+		*phase(&cards[i]) = append(*phase(&cards[i]), Use{"trainer: activations", t.activations(m, max(tokens, r.context()), r.context())})
 	}
 	return &Trainer{GPUs: ids(cards), MicroBatchTokens: tokens}
 }
@@ -275,7 +275,7 @@ func (r *Request) replica(cards []Card) Server {
 	m, t, n := &r.Policy, r.Training, len(cards)
 	full := t.On && t.LoRARank == 0
 	s := Server{Model: m.Name, GPUs: ids(cards), Context: r.context(), kind: r.Kind, needs: needs{
-		reload: r.Reload || full, patches: full && r.Kind == VLLM, sleep: t.Colocated, bf16: t.On && !t.FP32,
+		reload: r.Reload || full, patches: full && r.Kind == VLLM && n == 1, sleep: t.Colocated, bf16: t.On && !t.FP32,
 		adapterRank: r.adapterRank(), servedAs: r.ServedAs,
 	}}
 	if r.Kind == VLLM {

@@ -8,7 +8,7 @@ const (
 )
 
 // spare is left free on every card, for the driver and for errors of estimate.
-func spare(g GPU) Bytes { return GB/2 + g.Memory/100 }
+func spare(g GPU) Bytes { return GB/2 + g.Memory/33 }
 
 // overhead is what one of n cooperating processes takes even when it holds no tensor.
 func overhead(n int) Bytes {
@@ -95,10 +95,10 @@ func (t Training) state(m *Model, n int) Bytes {
 	case n == 1 && !t.FP32: // autocast keeps a copy in bf16
 		state += 2 * trained
 	case n == 1:
-	case t.LoRARank > 0: // FSDP gathers the embeddings throughout, and layers in turn
-		state += w * (2*m.embeddings + 3*m.largestLayer)
-	default: // and it reduces their gradients in fp32
-		state += (2*w+4)*m.embeddings + (3*w+8)*m.largestLayer
+	case t.LoRARank > 0: // FSDP gathers the embeddings throughout, and the layers in turn
+		state += w * (m.embeddings + 3*m.largestLayer)
+	default: // and their gradients wait to be summed in fp32
+		state += w*(m.embeddings+m.vocabulary*m.hidden) + (3*w+8)*m.largestLayer
 		if t.Reference {
 			state += w * m.embeddings
 		}
@@ -106,19 +106,23 @@ func (t Training) state(m *Model, n int) Bytes {
 	return withAllocator(state)
 }
 
-// activations is the peak of a forward and backward pass over a micro-batch.
-func (t Training) activations(m *Model, tokens int) Bytes {
+// activations is the peak of a pass over a micro-batch, none of whose rows is longer than the context.
+func (t Training) activations(m *Model, tokens, context int) Bytes {
 	// Each layer keeps its input and its attention's output, and one at a time is computed again.
-	perToken := 2*m.layers*(m.hidden+m.attention) + 14*m.mlp + 16*(m.hidden+m.attention)
-	if t.KeepActivations {
-		perToken = m.layers * (10*m.mlp + 12*(m.hidden+m.attention))
+	kept, layer := 2*m.layers*(m.hidden+max(m.hidden, m.attention)), 12*m.mlp+8*(m.hidden+m.attention)
+	if m.keepsScores {
+		layer += 16 * m.heads * int64(context)
 	}
-	// The logits are scored in slices of 2^27.
+	if t.KeepActivations {
+		kept, layer = m.layers*(layer+4*m.hidden), 0
+	}
+	// The logits are scored in slices of 2^27, and are gone before the layers' turn.
 	logits := 16 * min(1<<27, int64(tokens)*m.vocabulary)
 	if t.LoRARank == 0 {
-		logits += 6 * m.vocabulary * m.hidden
+		logits += t.width() * m.vocabulary * m.hidden
 	}
-	return withAllocator(int64(min(float64(tokens)*float64(perToken*t.width()/2), 1e17)) + logits)
+	all := func(perToken int64) int64 { return int64(min(float64(tokens)*float64(perToken*t.width()/2), 1e17)) }
+	return withAllocator(all(kept) + max(all(layer), all(6*m.hidden)+logits))
 }
 
 // hostMemory is the most that a plan's processes keep on the host.

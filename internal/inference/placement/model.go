@@ -29,6 +29,8 @@ type Model struct {
 	// cached is the numbers that a token leaves in the cache, and latent says that GPUs cannot split them.
 	cached int64
 	latent bool
+	// keepsScores says that the trainer has no fused attention for it.
+	keepsScores bool
 	// quantized is the method, and bits is what it keeps of a layer's parameter.
 	quantized string
 	bits      float64
@@ -108,6 +110,7 @@ func ParseModel(name string, configJSON []byte) (Model, error) {
 		return Model{}, errors.New("its layers are larger than any model's; copy or download it again")
 	}
 	m.countEmbeddings(top, c, family)
+	m.keepsScores = c.size("attn_logit_softcapping") > 0 || family == "gpt_oss"
 	m.vision = top.section("vision_config").encoder()
 	m.quantized, m.bits = cmp.Or(top.quantization(), c.quantization()).unpack()
 	return m, nil

@@ -69,7 +69,7 @@ func (p Plan) Print(w io.Writer) error {
 		heads, phases = append(heads, span(ids(cards))), append(phases, "sampling")
 		columns, sizes = append(columns, cards[0].Sampling), append(sizes, cards[0].Memory)
 		if cards[0].Training != nil {
-			heads, phases = append(heads, ""), append(phases, "training")
+			heads, phases = append(heads, span(ids(cards))), append(phases, "training")
 			columns, sizes = append(columns, cards[0].Training), append(sizes, cards[0].Memory)
 		}
 	}
@@ -83,7 +83,9 @@ func (p Plan) Print(w io.Writer) error {
 	slices.SortStableFunc(rows, func(a, b string) int { return order(a) - order(b) })
 
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
-	line := func(name string, cells []string) { fmt.Fprintln(table, name+"\t"+strings.Join(cells, "\t")) }
+	line := func(name string, cells []string) {
+		fmt.Fprintln(table, strings.TrimRight(name+"\t"+strings.Join(cells, "\t"), "\t"))
+	}
 	line("GB on each GPU", heads)
 	if slices.Contains(phases, "training") {
 		line("", phases)
@@ -99,8 +101,11 @@ func (p Plan) Print(w io.Writer) error {
 	if err := table.Flush(); err != nil {
 		return err
 	}
-	fmt.Fprintf(w, "\nthe replicas' caches hold %d tokens, or %d of the longest steps\nthe host needs about %.0f GB of memory",
-		p.cacheTokens(), p.cacheTokens()/p.Context, float64(p.HostMemory)/float64(GB))
+	fmt.Fprintln(w)
+	if len(p.Replicas) > 0 {
+		fmt.Fprintf(w, "the replicas' caches hold %d tokens, or %s\n", p.cacheTokens(), count(p.cacheTokens()/p.Context, "full context"))
+	}
+	fmt.Fprintf(w, "the host needs about %.0f GB of memory", float64(p.HostMemory)/float64(GB))
 	if p.Disk > 0 {
 		fmt.Fprintf(w, ", and %v GB of disk for checkpoints and optimizer state", p.Disk)
 	}
