@@ -66,6 +66,8 @@ type Size struct {
 	LongestFull int
 	// WebCalls is the most searches and parts of pages.
 	WebCalls int
+	// Answering is the part of the first four that the answering steps take.
+	Answering struct{ FewestSteps, MostSteps, Tokens, MostTokens int }
 }
 
 // Size measures the task's prompts.
@@ -95,6 +97,10 @@ func (t *Task) measure() (Size, error) {
 		s.Tokens += o.Len()
 		s.MostTokens += steps * (longest + memory)
 		s.Longest = max(s.Longest, longest)
+		if a := &s.Answering; rules.phase == trajectory.PhaseAnswer {
+			a.FewestSteps, a.MostSteps = a.FewestSteps+1, a.MostSteps+steps
+			a.Tokens, a.MostTokens = a.Tokens+o.Len(), a.MostTokens+steps*(longest+memory)
+		}
 		if !rules.shared {
 			break
 		}

@@ -25,15 +25,15 @@ func trainCommand() *cli.Command {
 		Name:      "train",
 		Usage:     "train a memory policy with GRPO",
 		ArgsUsage: "[MORE-TASK-FILES…]",
-		Description: `It starts the trainer and, without --policy, a local server for --model.
-Running the same command again resumes. Examples:
+		Description: `It starts the trainer and, without --policy, servers for --model. Running the same
+command again resumes. --dry-run also counts the run's calls and tokens. Examples:
 
    grpo train --config cpu --model HuggingFaceTB/SmolLM2-135M-Instruct \
      --tasks train.jsonl --eval-tasks dev.jsonl --batches 2 --out runs/small
-   grpo train --config atommem --policy localhost:8000 --embedder localhost:8100 \
-     --tasks train.jsonl --eval-tasks dev.jsonl --batches 200 --out runs/paper`,
-		Flags: command.SettingsFlags(trainShortcuts, command.OutFlag(), command.JSONFlag(),
-			&cli.BoolFlag{Name: "dry-run", Usage: "print the batches, calls and tokens that the run will take, and do nothing"}),
+   grpo train --config atommem --model Qwen/Qwen3-8B \
+     --tasks train.jsonl --eval-tasks dev.jsonl --batches 200 --out runs/paper
+   grpo train --config one-gpu --model Qwen/Qwen3-1.7B --dry-run --gpus 1 --gpu-memory 24`,
+		Flags:  command.SettingsFlags(trainShortcuts, append([]cli.Flag{command.OutUnlessDryRun(), command.JSONFlag()}, command.DryRunFlags()...)...),
 		Action: command.WithSettings(runTrain),
 	}
 }
@@ -43,8 +43,12 @@ func runTrain(ctx context.Context, cmd *cli.Command, c config.Config) (command.R
 		return nil, err
 	}
 	c.Tasks.Files = append(c.Tasks.Files, cmd.Args().Slice()...)
-	if cmd.Bool("dry-run") {
-		return train.DryRun(ctx, c)
+	dry, elsewhere, err := command.DryRun(cmd, true)
+	if err != nil {
+		return nil, err
+	}
+	if dry {
+		return train.NewPreview(ctx, c, elsewhere)
 	}
 	s, err := train.Run(ctx, c, cmd.String("out"), command.Display(cmd))
 	if err != nil {

@@ -71,8 +71,8 @@ reuses every answer whose weights and settings are the same. Examples:
    rollout eval --tasks dev.jsonl --checkpoint runs/first --out evals/first
    rollout eval --config atommem --tasks data/hotpotqa/validation-00000-of-00001.parquet \
      --docs 200,800 --system crud,rag --policy localhost:8000 --embedder localhost:8100 --out evals/tax`,
-		Flags: evalFlags(evalShortcuts,
-			&cli.StringSliceFlag{Name: "checkpoint", Usage: "a checkpoint's `DIR`, or a run's for all of its checkpoints; repeatable"}),
+		Flags: evalFlags(evalShortcuts, append(command.DryRunFlags(),
+			&cli.StringSliceFlag{Name: "checkpoint", Usage: "a checkpoint's `DIR`, or a run's for all of its checkpoints; repeatable"})...),
 		Action: command.WithSettings(runEval),
 	}
 }
@@ -89,6 +89,13 @@ func runEval(ctx context.Context, cmd *cli.Command, c config.Config) (command.Re
 	p, err := newPlan(withOracle(cmd, c), checkpoints, command.Given(cmd))
 	if err != nil {
 		return nil, err
+	}
+	dry, elsewhere, err := command.DryRun(cmd, false)
+	if err != nil {
+		return nil, err
+	}
+	if dry {
+		return eval.Preview(ctx, p, elsewhere)
 	}
 	return evaluateIn(cmd, func(dir string) (eval.Summary, error) {
 		return eval.Run(ctx, p, dir, command.Display(cmd))

@@ -29,14 +29,14 @@ func runCommand() *cli.Command {
 
    rollout run --config atommem --tasks 'data/hotpotqa/train-*.parquet' --groups 32 \
      --policy localhost:8000 --embedder localhost:8100 --out runs/first`,
-		Flags: command.SettingsFlags(runShortcuts, command.OutFlag(), command.JSONFlag()),
-		Action: command.WithSettings(func(ctx context.Context, cmd *cli.Command, c config.Config) (command.Result, error) {
+		Flags: command.SettingsFlags(runShortcuts, append([]cli.Flag{command.OutUnlessDryRun(), command.JSONFlag()}, command.DryRunFlags()...)...),
+		Action: command.WithSettings(command.OrDryRun(true, func(ctx context.Context, cmd *cli.Command, c config.Config) (command.Result, error) {
 			s, err := sample.Run(ctx, c, cmd.String("out"), command.Display(cmd))
 			if err != nil {
 				return nil, err
 			}
 			return command.Line{Value: s, Text: s.Text(cmd.String("out"))}, nil
-		}),
+		})),
 	}
 }
 
@@ -73,9 +73,9 @@ func serveCommand() *cli.Command {
 
    rollout serve --config atommem --policy localhost:8000 --embedder localhost:8100
    rollout serve --tokenizer Qwen/Qwen3-8B      # environments only: you sample`,
-		Flags: command.SettingsFlags(shortcuts, command.JSONFlag(),
-			&cli.BoolFlag{Name: "exit-with-stdin", Usage: "stop when standard input closes, as a pipe does however its writer dies"}),
-		Action: command.WithSettings(func(ctx context.Context, cmd *cli.Command, c config.Config) (command.Result, error) {
+		Flags: command.SettingsFlags(shortcuts, append(command.DryRunFlags(), command.JSONFlag(),
+			&cli.BoolFlag{Name: "exit-with-stdin", Usage: "stop when standard input closes, as a pipe does however its writer dies"})...),
+		Action: command.WithSettings(command.OrDryRun(false, func(ctx context.Context, cmd *cli.Command, c config.Config) (command.Result, error) {
 			if cmd.Bool("exit-with-stdin") {
 				var stop context.CancelFunc
 				ctx, stop = context.WithCancel(ctx)
@@ -90,6 +90,6 @@ func serveCommand() *cli.Command {
 				}
 				fmt.Fprintln(cmd.Root().Writer, url)
 			})
-		}),
+		})),
 	}
 }

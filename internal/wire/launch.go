@@ -36,11 +36,16 @@ func PolicyJob(c *config.Config) Job {
 
 // FindServer returns the server that this machine would run for c.
 func FindServer(ctx context.Context, c *config.Config, log *slog.Logger) (launch.Program, error) {
+	return launch.Find(ctx, ServerSettings(c), c.Trainer.Device == "cuda", log)
+}
+
+// ServerSettings returns the section launch, with the server that other settings imply.
+func ServerSettings(c *config.Config) launch.Settings {
 	s := c.Launch
 	if s.Server == launch.Auto && len(c.Train.ServerArgs) > 0 { // no other server takes them
 		s.Server = launch.Local
 	}
-	return launch.Find(ctx, s, c.Trainer.Device == "cuda", log)
+	return s
 }
 
 // LaunchOptions are those of [Launch].

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 
@@ -22,10 +23,22 @@ type Job struct {
 	AdapterRank int
 }
 
-// PlanGPUs places a job on GPUs. It reads only each model's config.json.
+// PlanGPUs places a job on this machine's GPUs. It reads only each model's config.json.
 func PlanGPUs(ctx context.Context, c *config.Config, job Job, kind placement.Kind, gpus []placement.GPU) (placement.Plan, error) {
+	var kibibytes placement.Bytes
+	text, _ := os.ReadFile("/proc/meminfo") // where there is none, the host's memory is unknown
+	_, _ = fmt.Sscanf(string(text), "MemTotal: %d", &kibibytes)
+	return plan(ctx, c, job, kind, gpus, 1024*kibibytes)
+}
+
+// PlanElsewhere is [PlanGPUs] for another machine.
+func PlanElsewhere(ctx context.Context, c *config.Config, job Job, kind placement.Kind, gpus []placement.GPU) (placement.Plan, error) {
+	return plan(ctx, c, job, kind, gpus, 0)
+}
+
+func plan(ctx context.Context, c *config.Config, job Job, kind placement.Kind, gpus []placement.GPU, host placement.Bytes) (placement.Plan, error) {
 	r := placement.Request{
-		Kind: kind, GPUs: gpus, Settings: c.Launch.Settings, ServedAs: job.Name,
+		Kind: kind, GPUs: gpus, HostMemory: host, Settings: c.Launch.Settings, ServedAs: job.Name,
 		Context: c.Policy.ContextTokens, Step: longestStep(c), Reload: job.Reload, AdapterRank: job.AdapterRank,
 	}
 	var err error

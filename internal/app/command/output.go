@@ -17,7 +17,7 @@ import (
 )
 
 // OutFlag is --out, the folder of a run.
-func OutFlag() cli.Flag {
+func OutFlag() *cli.StringFlag {
 	return &cli.StringFlag{Name: "out", Usage: "the run's `DIR`; one that holds this run is resumed", Required: true, Validator: MustName("folder")}
 }
 

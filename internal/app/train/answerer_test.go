@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/memroll/memroll/internal/app/train"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/runfolder/runtest"
 	"github.com/memroll/memroll/internal/testkit/scripted"
@@ -39,5 +40,22 @@ func TestOnlyUnderLoRACanThePolicysServerBeTheAnswerer(t *testing.T) {
 		if !strings.HasSuffix(step.Completion, writer) || step.PolicyVersion != 1 {
 			t.Errorf("the second batch has a step marked version %d: %q", step.PolicyVersion, step.Completion)
 		}
+	}
+}
+
+func TestADryRunCountsTheAnswerersCallsApart(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, simvllm.Options{}, "reward.phase=read", "trainer.lora_rank=8")
+	alone, err := train.DryRun(t.Context(), w.Config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	w.set("systems.answerer.url=" + w.Policy.URLs[0])
+	plan, err := train.DryRun(t.Context(), w.Config)
+	// Each trajectory has one chunk, and two questions of up to four tries.
+	c := plan.Rollouts
+	if err != nil || c.LeastCalls != 24 || c.MostCalls != 24 || c.LeastAnswererCalls != 24*2 || c.MostAnswererCalls != 24*8 ||
+		c.MostCompletionTokens != 24*int64(w.Sampling.MaxTokens) || c.LeastPromptTokens >= alone.Rollouts.LeastPromptTokens || alone.Rollouts.MostAnswererCalls > 0 {
+		t.Errorf("%+v, %v; without it, %+v", c, err, alone.Rollouts)
 	}
 }

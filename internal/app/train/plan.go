@@ -46,6 +46,9 @@ type Cost struct {
 	MostPromptTokens     int64 `json:"most_prompt_tokens"`
 	MostCompletionTokens int64 `json:"most_completion_tokens"`
 	MostWebCalls         int64 `json:"most_web_calls,omitempty"`
+	// An answerer's calls count in none of the figures above.
+	LeastAnswererCalls int64 `json:"least_answerer_calls,omitempty"`
+	MostAnswererCalls  int64 `json:"most_answerer_calls,omitempty"`
 }
 
 // DryRun checks the tasks, loads the hooks and works out a run's size. It calls no model,
@@ -74,7 +77,7 @@ func DryRun(ctx context.Context, c config.Config) (Plan, error) {
 		err = p.addStages(in, prompts)
 	} else {
 		p.Passes = float64(p.Groups) / float64(p.Tasks)
-		p.Rollouts, err = cost(prompts, in.tasks, p.Groups, c.Rollout.GroupSize, c.Sampling.MaxTokens)
+		p.Rollouts, err = in.cost(prompts, in.tasks, p.Groups, c.Rollout.GroupSize)
 	}
 	if err != nil || in.heldOut == nil {
 		return p, err
@@ -83,7 +86,7 @@ func DryRun(ctx context.Context, c config.Config) (Plan, error) {
 	if c.Eval.Every > 0 {
 		p.Evaluations += (p.Batches - 1) / c.Eval.Every
 	}
-	p.Evaluation, err = cost(prompts, in.heldOut, in.heldOut.Len(), p.Evaluations*c.Eval.Repeats, c.Sampling.MaxTokens)
+	p.Evaluation, err = in.cost(prompts, in.heldOut, in.heldOut.Len(), p.Evaluations*c.Eval.Repeats)
 	return p, err
 }
 
@@ -104,7 +107,7 @@ func offlinePrompts(ctx context.Context, c *config.Config) (*wire.Prompts, error
 }
 
 // cost is that of playing each of a list's first places the given number of times.
-func cost(prompts *wire.Prompts, tasks *tasklist.List, places, times, completion int) (Cost, error) {
+func (in *inputs) cost(prompts *wire.Prompts, tasks *tasklist.List, places, times int) (Cost, error) {
 	c := Cost{Trajectories: int64(places) * int64(times), Measured: min(places, planned)}
 	for i := range c.Measured {
 		t, err := tasks.Task(i * places / c.Measured)
@@ -115,16 +118,22 @@ func cost(prompts *wire.Prompts, tasks *tasklist.List, places, times, completion
 		if err != nil {
 			return c, err
 		}
+		if a := size.Answering; wire.HasAnswerer(in.config) {
+			size.FewestSteps, size.MostSteps = size.FewestSteps-a.FewestSteps, size.MostSteps-a.MostSteps
+			size.Tokens, size.MostTokens = size.Tokens-a.Tokens, size.MostTokens-a.MostTokens
+			c.LeastAnswererCalls += int64(a.FewestSteps)
+			c.MostAnswererCalls += int64(a.MostSteps)
+		}
 		c.LeastCalls += int64(size.FewestSteps)
 		c.MostCalls += int64(size.MostSteps)
 		c.LeastPromptTokens += int64(size.Tokens)
 		c.MostPromptTokens += int64(size.MostTokens)
 		c.MostWebCalls += int64(size.WebCalls)
 	}
-	for _, n := range []*int64{&c.LeastCalls, &c.MostCalls, &c.LeastPromptTokens, &c.MostPromptTokens, &c.MostWebCalls} {
+	for _, n := range []*int64{&c.LeastCalls, &c.MostCalls, &c.LeastPromptTokens, &c.MostPromptTokens, &c.MostWebCalls, &c.LeastAnswererCalls, &c.MostAnswererCalls} {
 		*n = int64(float64(*n)*float64(c.Trajectories)/float64(c.Measured) + 0.5)
 	}
-	c.MostCompletionTokens = c.MostCalls * int64(completion)
+	c.MostCompletionTokens = c.MostCalls * int64(in.config.Sampling.MaxTokens)
 	return c, nil
 }
 
@@ -145,6 +154,10 @@ func (p Plan) Print(w io.Writer) error {
 	}
 	if n := lo.SumBy(costs, func(c Cost) int64 { return c.MostWebCalls }); n > 0 {
 		fmt.Fprintf(w, "up to %s web calls; on the live web, those not cached are paid for and count against web.max_paid_calls\n", progress.Short(n))
+	}
+	if most := lo.SumBy(costs, func(c Cost) int64 { return c.MostAnswererCalls }); most > 0 {
+		least := lo.SumBy(costs, func(c Cost) int64 { return c.LeastAnswererCalls })
+		fmt.Fprintf(w, "%s to %s calls to the answerer, besides these\n", progress.Short(least), progress.Short(most))
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "\ttrajectories\tpolicy calls\tprompt tokens\tcompletion tokens\ttasks measured")

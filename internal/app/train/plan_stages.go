@@ -43,13 +43,13 @@ func (p *Plan) addStages(in *inputs, prompts *wire.Prompts) (err error) {
 			firstVersion := (earliestEnd + every - 1) / every * every
 			if lastVersion := min(end-ahead-1, p.Batches); s.heldOut != in.heldOut && firstVersion <= lastVersion {
 				plan.MostEvaluations = 1 + (lastVersion-firstVersion)/every
-				plan.Evaluation, err = cost(prompts, s.heldOut, s.heldOut.Len(), plan.MostEvaluations*c.Eval.Repeats, c.Sampling.MaxTokens)
+				plan.Evaluation, err = in.cost(prompts, s.heldOut, s.heldOut.Len(), plan.MostEvaluations*c.Eval.Repeats)
 			}
 			end = min(end, firstVersion+ahead)
 		}
 		earliestEnd = max(earliestEnd, end)
 		batches := max(1, plan.Last-plan.First+1)
-		all, costErr := cost(prompts, s.tasks, batches*size, c.Rollout.GroupSize, c.Sampling.MaxTokens)
+		all, costErr := in.cost(prompts, s.tasks, batches*size, c.Rollout.GroupSize)
 		if err := cmp.Or(err, costErr); err != nil {
 			return in.within(i, err)
 		}
@@ -92,5 +92,7 @@ func (c Cost) combine(o Cost, least, most func(a, b int64) int64) Cost {
 	c.MostPromptTokens = most(c.MostPromptTokens, o.MostPromptTokens)
 	c.MostCompletionTokens = most(c.MostCompletionTokens, o.MostCompletionTokens)
 	c.MostWebCalls = most(c.MostWebCalls, o.MostWebCalls)
+	c.LeastAnswererCalls = least(c.LeastAnswererCalls, o.LeastAnswererCalls)
+	c.MostAnswererCalls = most(c.MostAnswererCalls, o.MostAnswererCalls)
 	return c
 }

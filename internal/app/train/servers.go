@@ -24,12 +24,16 @@ func launch(ctx context.Context, c *config.Config, dir string, log *slog.Logger)
 	}
 	o := wire.LaunchOptions{Dir: dir}
 	if len(c.Policy.URLs) == 0 {
-		o.Job = wire.Job{Model: c.Trainer.Model, Name: c.Policy.Model, Train: true}
+		o.Job = serversJob(c)
 		o.Approve = func(s *wire.Servers) error { return tryGPUs(ctx, c, s, dir, log) }
 	} else if err := wire.RecoverPolicy(ctx, c, false); err != nil { // an earlier process may have left them asleep
 		return ctx, nil, err
 	}
 	return wire.Launch(ctx, c, o, log)
+}
+
+func serversJob(c *config.Config) wire.Job {
+	return wire.Job{Model: c.Trainer.Model, Name: c.Policy.Model, Train: true}
 }
 
 // connect opens the engine, on servers that can be trained with.

@@ -140,7 +140,7 @@ func TestTheWarningAboutImportanceWeightsNamesThem(t *testing.T) {
 }
 
 func TestEveryPresetForGPUsAsksForOne(t *testing.T) {
-	for _, preset := range []string{"atommem", "atommem-released", "atommem-web", "memagent"} {
+	for _, preset := range []string{"atommem", "atommem-released", "atommem-web", "memagent", "one-gpu"} {
 		if c, err := config.Load(preset); err != nil || c.Trainer.Device != "cuda" {
 			t.Errorf("%s: device %q, %v", preset, c.Trainer.Device, err)
 		}

@@ -208,3 +208,22 @@ func TestAStalledHubIsGivenUpOn(t *testing.T) {
 		}
 	})
 }
+
+func TestAModelsConfigComesFromTheCacheOrElseTheHub(t *testing.T) {
+	m, h := startHub(t)
+	m.change(func() { m.files[modelConfigFile] = `{"hub": 1}` })
+	if text, err := ModelConfig(t.Context(), "org/model", true); string(text) != `{"hub": 1}` {
+		t.Errorf("got %s, %v", text, err)
+	}
+	for model, download := range map[string]bool{"org/model": false, "org/absent": true, "no such/thing": true, t.TempDir(): true} {
+		if _, err := ModelConfig(t.Context(), model, download); !fault.IsInput(err) {
+			t.Errorf("%s: %v", model, err)
+		}
+	}
+	repo, _, _ := h.locate("org/model")
+	store(filepath.Join(repo, "refs", "main"), []byte(m.commit))
+	store(filepath.Join(repo, "snapshots", m.commit, modelConfigFile), []byte(`{"cache": 1}`))
+	if text, err := ModelConfig(t.Context(), "org/model", true); string(text) != `{"cache": 1}` {
+		t.Errorf("got %s, %v", text, err)
+	}
+}

@@ -220,3 +220,19 @@ def test_it_reads_the_batch_file_that_go_writes():
         assert (row.prompt.tolist(), row.completion.tolist()) == (step["prompt_ids"], step["completion_ids"])
         assert (*row.family, row.shared) == (step["group_id"], step["prefix_id"], step["shared_prefix_len"])
         assert read.sampler_logprobs[row.start :][: len(row.completion)].tolist() == step["logprobs"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        ([], (1, 16384)),
+        (["device=cuda"], (8, 24576)),
+        (["device=cuda", "processes=2", "micro_batch_tokens=9"], (2, 9)),
+    ],
+)
+def test_what_is_left_to_a_plan_has_a_value_without_one(tmp_path, monkeypatch, overrides, expected):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 8)
+    path = tmp_path / "config.yaml"
+    path.write_text("trainer: {model: m, processes: 0, micro_batch_tokens: 0}")
+    trainer = settings.load(path, overrides).trainer
+    assert (trainer.processes, trainer.micro_batch_tokens) == expected
