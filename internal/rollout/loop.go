@@ -126,7 +126,7 @@ func (l Loop) Play(ctx context.Context, ep *env.Episode) (Played, error) {
 }
 
 // LongerContext is the remedy for an input that does not fit.
-const LongerContext = "give the server a longer context (vLLM's --max-model-len, Ollama's OLLAMA_CONTEXT_LENGTH)"
+const LongerContext = "give the server a longer context (vLLM's --max-model-len, SGLang's --context-length, Ollama's OLLAMA_CONTEXT_LENGTH)"
 
 // OutOfMovesNote is for the first episode of a command that the limit on moves ends.
 func OutOfMovesNote(taskID string) string {

@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/memroll/memroll/internal/data/tasklist"
+	"github.com/memroll/memroll/internal/inference/backends/sglang"
 	"github.com/memroll/memroll/internal/inference/policy"
 	"github.com/memroll/memroll/internal/inference/weights"
 	"github.com/memroll/memroll/internal/runfolder"
@@ -79,6 +81,11 @@ func pinWeights(m *runfolder.Manifest, old runfolder.Manifest, r *policy.Replica
 			log.Info(fmt.Sprintf(`%s was begun by a release that recorded no label; if these weights wrote its groups, add %q: %q under "pinned" in its %s`,
 				dir, label, is, runfolder.ManifestFile))
 		}
+	}
+	// Runs on SGLang were once pinned to the served name, which it lists in place of a path.
+	const origin = "the served weights"
+	if r.Model.Owner == sglang.Kind.Owner && old.Pinned[content] == "" && old.Pinned[origin] == path.Base(r.Model.ID) {
+		m.Pinned[origin] = old.Pinned[origin]
 	}
 	was, is := old.Pinned[content], weights.Fingerprint(r.Model.Root)
 	switch {

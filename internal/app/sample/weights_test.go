@@ -123,6 +123,18 @@ func TestSGLangsLabelIsRecorded(t *testing.T) {
 	}
 }
 
+func TestARunThatKnowsSGLangOnlyByItsServedNameResumes(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, 1)
+	for _, path := range []string{"sim", "/models/a"} { // the first pins the name
+		sim, _ := b.serve(simvllm.Options{Weights: path})
+		server := httptest.NewServer(simsglang.New(sim, simsglang.Options{}))
+		defer server.Close()
+		b.Policy.URLs = []string{server.URL}
+		b.run()
+	}
+}
+
 func TestReplicasMustAgreeAndBeWhole(t *testing.T) {
 	t.Parallel()
 	for label, want := range map[string]string{"step-7": "replicas must hold the same weights", "memroll-loading": "part-way through loading"} {

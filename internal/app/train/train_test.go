@@ -124,7 +124,7 @@ func TestAResumeRepairsWhateverStateTheServersWereLeftIn(t *testing.T) {
 		}}, settings...)
 		for i := range w.replicas { // a killed process would not wake them on its way out
 			w.intercept(i, func(rw http.ResponseWriter, q *http.Request) bool {
-				killed := cutOff.Load() && q.URL.Path == "/health"
+				killed := cutOff.Load()
 				if killed {
 					rw.WriteHeader(http.StatusBadRequest)
 				}

@@ -31,9 +31,9 @@ type Reply struct {
 }
 
 const (
-	needsIDs = "training needs vLLM or `memroll-trainer serve`; for evaluation, use --api chat"
+	needsIDs = "training needs vLLM, SGLang or `memroll-trainer serve`; for evaluation, use --api chat"
 	// NeedsContext is the advice for a server whose context is too short.
-	NeedsContext = "give the server a longer context (vLLM's --max-model-len, llama.cpp's --ctx-size, Ollama's OLLAMA_CONTEXT_LENGTH)"
+	NeedsContext = "give the server a longer context (vLLM's --max-model-len, SGLang's --context-length, llama.cpp's --ctx-size, Ollama's OLLAMA_CONTEXT_LENGTH)"
 
 	// vLLM writes this for a token that had no chance.
 	logprobFloor = -9999
@@ -87,5 +87,5 @@ func Unfinished(reason string) error {
 // Scoring it would blame the model for them.
 func Capped(written, allowed int) error {
 	return fault.Errorf(fault.Isolated, "the server's own cap ended the reply at %d tokens, short of the %d that max_tokens allows; "+
-		"lift its limit on output (vLLM's --generation-config vllm, llama.cpp's --n-predict), or %s", written, allowed, NeedsContext)
+		"lift its limit on output (vLLM's --generation-config vllm, SGLang's SGLANG_MAX_NEW_TOKENS_LIMIT, llama.cpp's --n-predict), or %s", written, allowed, NeedsContext)
 }

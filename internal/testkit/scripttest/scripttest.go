@@ -3,6 +3,7 @@ package scripttest
 
 import (
 	"errors"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/memroll/memroll/internal/inference/tokenizer/tokenizertest"
 	"github.com/memroll/memroll/internal/testkit/scripted"
+	"github.com/memroll/memroll/internal/testkit/simsglang"
 	"github.com/memroll/memroll/internal/testkit/simvllm"
 	"github.com/memroll/memroll/internal/testkit/testenv"
 )
@@ -24,6 +26,7 @@ import (
 //
 //	exits N PROGRAM ARGS…   run a program that must end with status N
 //	serve VAR [FAULT]       start a simulated vLLM with a scripted policy; $VAR is its URL
+//	serve VAR sglang        the same with a simulated SGLang
 //	$TOKENIZER, $TASKS      that server's tokenizer, and four tasks that it can play
 //	$REPO                   the repository's root
 //	[data] and $DATA        whether there are benchmark samples, and where
@@ -84,6 +87,8 @@ func serve(ts *testscript.TestScript, o simvllm.Options, args []string) {
 	}
 	switch fault {
 	case "", "down":
+	case "sglang":
+		o.LogprobMode = "processed"
 	case "no-ids":
 		o.Fault = func(simvllm.Call) simvllm.Fault { return simvllm.NoIDs }
 	case "short":
@@ -95,7 +100,11 @@ func serve(ts *testscript.TestScript, o simvllm.Options, args []string) {
 	default:
 		ts.Fatalf("unknown fault %q", fault)
 	}
-	server := httptest.NewServer(simvllm.New(o))
+	var handler http.Handler = simvllm.New(o)
+	if fault == "sglang" {
+		handler = simsglang.New(handler, simsglang.Options{Embedding: true})
+	}
+	server := httptest.NewServer(handler)
 	ts.Setenv(args[0], server.URL)
 	ts.Defer(server.Close)
 	if fault == "down" {

@@ -6,19 +6,25 @@ It must be imported in a process of its own, with the release on the import path
 import array
 import asyncio
 
+from transformers.utils import is_sentencepiece_available, is_torchvision_available
 from vllm_contract import stubs
+
+# transformers keeps these answers, and so does not take the stubs for the packages.
+is_sentencepiece_available()
+is_torchvision_available()
 
 # The engine, kernels, media and tool calls. None of them is on the path of a request of memroll's.
 stubs.install("""
     sglang.kernels sglang.srt.configs.all_configs sglang.srt.disaggregation.encoder sglang.srt.distributed
     sglang.srt.entrypoints.engine sglang.srt.layers sglang.srt.managers.multimodal_processor
-    sglang.srt.managers.scheduler sglang.srt.mem_cache sglang.srt.models
+    sglang.srt.managers.scheduler sglang.srt.models
     blake3 einops json_repair jsonschema mistral_common partial_json_parser pillow_heif pynvml referencing
     sentencepiece setproctitle soundfile torchcodec torchvision uvicorn xgrammar
 """)
 
 import msgspec  # noqa: E402
 from sglang.srt import runtime_context, server_args  # noqa: E402
+from sglang.srt.arg_groups import validation_hook  # noqa: E402
 from sglang.srt.entrypoints import http_server  # noqa: E402
 from sglang.srt.managers import io_struct as io  # noqa: E402
 from sglang.srt.managers import tokenizer_manager  # noqa: E402
@@ -107,6 +113,7 @@ class Manager(tokenizer_manager.TokenizerManager):
 def start(flags):
     """Returns the application and its manager."""
     tokenizer_manager.async_sock_recv = asyncio.Queue.get
+    validation_hook.validate_training_free_loop = lambda _: None  # it asks the stubbed layers
     arguments = server_args.prepare_server_args(flags)
     arguments.resolve_once()
     runtime_context.publish(arguments, role="tokenizer")
@@ -119,6 +126,7 @@ def start(flags):
     state = http_server.app.state
     state.openai_serving_completion = http_server.OpenAIServingCompletion(manager, templates)
     state.openai_serving_chat = manager.serving_chat_class(manager, templates)
+    state.openai_serving_chat._doc_splitter = None  # a stubbed model's, which other models lack
     state.openai_serving_embedding = http_server.OpenAIServingEmbedding(manager, templates)
     state.openai_serving_tokenize = http_server.OpenAIServingTokenize(manager, templates)
     return http_server.app, manager

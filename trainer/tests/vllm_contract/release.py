@@ -9,6 +9,9 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+import pytest
+
+_ROOT = Path(__file__).parents[3]
 VERSION = "0.35.0"
 # What vLLM's request models and routers are made of, within the bounds that the release sets.
 _REAL_DEPENDENCIES = ["cachetools", "fastapi>=0.133,<0.137", "httpx", "openai>=2.25", "prometheus-client"]
@@ -24,7 +27,7 @@ def unpack(name, version, dependencies, *wheel_options, also=()):
 
     The folder is made once, and appears only when whole.
     """
-    cache = Path(__file__).parents[3] / ".tools" / f"{name}-{version}-{sys.implementation.cache_tag}"
+    cache = _ROOT / ".tools" / f"{name}-{version}-{sys.implementation.cache_tag}"
     if cache.is_dir():
         return cache
     cache.parent.mkdir(exist_ok=True)
@@ -41,6 +44,14 @@ def unpack(name, version, dependencies, *wheel_options, also=()):
 
 def _pip(*arguments):
     subprocess.run([sys.executable, "-m", "pip", "--quiet", *map(str, arguments)], check=True)
+
+
+def record_go(*arguments):
+    """Returns the Go client's exchanges with a simulated server."""
+    if not shutil.which("go"):
+        pytest.skip("needs Go, to record the client's requests")
+    output = subprocess.check_output(["go", "run", "./internal/testkit/simvllm/exchanges", *arguments], cwd=_ROOT)
+    return [json.loads(line) for line in output.splitlines()]
 
 
 def problems(exchanges):

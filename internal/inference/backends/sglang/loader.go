@@ -54,7 +54,7 @@ func (l loader) checkKey(ctx context.Context) error {
 	case http.StatusMethodNotAllowed:
 		return nil
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return l.conn.At("", fault.Errorf(fault.Fatal, "%w open to this key; start SGLang with --admin-api-key, and set MEMROLL_POLICY_KEY "+
+		return l.conn.At("", fault.Errorf(fault.Fatal, "%w that is open to memroll; start SGLang with --admin-api-key, and set MEMROLL_POLICY_KEY "+
 			"to that key; any --api-key must be the same", client.ErrNoRoute))
 	}
 	return err

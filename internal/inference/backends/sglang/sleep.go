@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/memroll/memroll/internal/inference/llm"
+	"github.com/memroll/memroll/internal/inference/replicas"
 	"github.com/memroll/memroll/internal/platform/fault"
 )
 
@@ -71,7 +72,7 @@ func (l loader) wakeWeights(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if now.Label != unlabelled { // these need not have come from a folder
+	if replicas.Label(now.Label) != "" { // these need not have come from a folder
 		return fault.Inputf("%s is paused, and has lost the weights labelled %.100q if it also sleeps; "+
 			"restart it, or POST /continue_generation if it does not", l.conn, now.Label)
 	}

@@ -82,7 +82,7 @@ def require(gap: Gap, batch: Batch, number: int, limit: float) -> None:
             raise Disagreement(
                 f"sampler and trainer disagree: in {where} their logprobs differ by {mean:.3f} a token, and "
                 f"trainer.max_logprob_gap allows {allowed:.2f}, so the batch was not trained on; check that "
-                "each server holds the trainer's weights and runs with --generation-config vllm"
+                "each server holds the trainer's weights, and that vLLM runs with --generation-config vllm"
             )
     expected = _EXPECTED + batch.logprob_slack + _EXPECTED_PER_VERSION * staleness
     if found > expected:
