@@ -57,7 +57,9 @@ async def play(flags, exchanges):
         if path.endswith("/completions"):
             manager.scheduler.completion = completion(recorded)
         headers = {"Authorization": exchange["authorization"]}
-        reply = await asyncio.wait_for(client.request(exchange["method"], path, json=body, headers=headers), 120)
+        reply = await asyncio.wait_for(
+            client.request(exchange["method"], path, json=body, headers=headers), 120
+        )
         is_json = reply.headers.get("content-type") == "application/json"
         yield {
             "status": reply.status_code,

@@ -52,7 +52,9 @@ class Scheduler:
                 return self.generate(message, **self.completion)
             case io.TokenizedEmbeddingReqInput():
                 row = {"finished_reasons": [{"type": "stop"}], "embeddings": [[0.6, 0.8]]}
-                return build(io.BatchEmbeddingOutput, rids=[message.rid], request_stats=[stats(message)], **row)
+                return build(
+                    io.BatchEmbeddingOutput, rids=[message.rid], request_stats=[stats(message)], **row
+                )
             case io.LoadLoRAAdapterReqInput() if message.lora_name in self.adapters:
                 return io.LoRAUpdateOutput(success=False, error_message="already loaded")
             case io.LoadLoRAAdapterReqInput() | io.UnloadLoRAAdapterReqInput():
@@ -122,7 +124,9 @@ def start(flags):
     manager.max_req_len = manager.model_config.context_len
     manager.max_req_input_len = manager.max_req_len - 6
     manager.server_status = tokenizer_manager.ServerStatus.Up
-    http_server.set_global_state(http_server._GlobalState(manager, templates, {"max_req_len": manager.max_req_len}))
+    http_server.set_global_state(
+        http_server._GlobalState(manager, templates, {"max_req_len": manager.max_req_len})
+    )
     state = http_server.app.state
     state.openai_serving_completion = http_server.OpenAIServingCompletion(manager, templates)
     state.openai_serving_chat = manager.serving_chat_class(manager, templates)

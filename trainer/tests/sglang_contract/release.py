@@ -4,7 +4,14 @@ from vllm_contract.release import unpack
 
 VERSION = "1.0.1"
 # What SGLang's HTTP server is made of, beside the trainer's own dependencies.
-_REAL_DEPENDENCIES = ["fastapi", "meteorjson>=3.13,<4", "openai==2.8.0", "pybase64", "python-multipart", "pyzmq"]
+_REAL_DEPENDENCIES = [
+    "fastapi",
+    "meteorjson>=3.13,<4",
+    "openai==2.8.0",
+    "pybase64",
+    "python-multipart",
+    "pyzmq",
+]
 
 
 def fetch():

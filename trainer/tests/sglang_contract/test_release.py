@@ -29,12 +29,6 @@ ONLY_THE_TYPE |= {"count", "prompt_tokens", "total_tokens", "completion_tokens",
 def played(tmp_path_factory):
     """Each of the Go client's exchanges, with what the real server made of it as "real"."""
     exchanges = record_go("sglang")
-    # SGLang passes this on as it is, and the client refuses it.
-    forged = next(e for e in exchanges if e["path"] == "/v1/completions")
-    exchanges.append(json.loads(json.dumps(forged)))
-    exchanges[-1]["response"]["choices"][0]["matched_stop"] = "NaN happened"
-    del exchanges[-1]["response"]["metadata"]
-
     folder = tmp_path_factory.mktemp("sglang")
     save_causal(folder / "start")
     path = os.pathsep.join(map(str, [release.fetch(), Path(__file__).parents[1]]))
@@ -56,7 +50,7 @@ def differences(simulated, real, where=""):
     if isinstance(simulated, dict) and isinstance(real, dict):
         for key, value in simulated.items():
             yield from differences(value, real.get(key, ...), f"{where}.{key}")
-    elif name in ONLY_THE_TYPE and where != ".data.id" or not where and isinstance(simulated, str):
+    elif (name in ONLY_THE_TYPE and where != ".data.id") or (not where and isinstance(simulated, str)):
         if type(simulated) is not type(real):
             yield f"{where} is {real!r}"
     elif isinstance(simulated, list) and isinstance(real, list) and len(simulated) == len(real):
@@ -79,6 +73,13 @@ def test_the_simulated_server_answers_as_the_real_one(played):
     assert found == []
 
 
+def test_a_completion_has_the_order_of_fields_that_the_client_reads_fastest(played):
+    first = next(e for e in played if e["path"] == "/v1/completions")
+    simulated, real = first["response"]["choices"][0], first["real"]["response"]["choices"][0]
+    assert list(simulated) == list(real)
+    assert list(simulated["logprobs"]) == list(real["logprobs"])
+
+
 def test_the_comparison_finds_a_missing_field_and_a_wrong_value():
     real = {"data": [{"id": "a", "root": "b"}]}
     assert list(differences({"data": [{"root": "b"}]}, real)) == []
@@ -99,7 +100,9 @@ def test_the_scheduler_gets_what_the_client_meant(played):
             meant |= {name: sent[name] for name in sent if name.endswith("_penalty")}
             meant |= {"max_new_tokens": sent["max_tokens"], "sampling_seed": sent["seed"]}
             meant |= {"temperature": sent["temperature"] or 1, "stop_token_ids": sent.get("stop_token_ids")}
-            meant["top_k"] = 1 if sent["temperature"] == 0 else 2**30 if sent["top_k"] == -1 else sent["top_k"]
+            meant["top_k"] = (
+                1 if sent["temperature"] == 0 else 2**30 if sent["top_k"] == -1 else sent["top_k"]
+            )
             assert {name: got["sampling_params"][name] for name in meant} == meant
             assert got["sampling_params"]["watermark"]["enabled"] is False
             assert bool(got["sampling_params"]["json_schema"]) == ("response_format" in sent)

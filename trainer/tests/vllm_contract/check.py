@@ -18,7 +18,7 @@ stubs.install()
 import vllm  # noqa: E402
 from fastapi import FastAPI  # noqa: E402
 from fastapi.testclient import TestClient  # noqa: E402
-from pydantic import BaseModel, TypeAdapter  # noqa: E402
+from fields import validate  # noqa: E402
 from vllm.entrypoints.openai.chat_completion import protocol as chat  # noqa: E402
 from vllm.entrypoints.openai.completion import protocol as completion  # noqa: E402
 from vllm.entrypoints.pooling.embed import protocol as embed  # noqa: E402
@@ -92,30 +92,6 @@ def control_server():
 
 ROUTES = find_routes()
 CONTROL, CONTROL_PATHS = control_server()
-
-
-def undeclared(parsed, given, where):
-    """Yields the fields of `given` that its model does not declare, which vLLM would ignore in silence."""
-    if isinstance(parsed, BaseModel) and isinstance(given, dict):
-        declared = {field.alias or name: name for name, field in type(parsed).model_fields.items()}
-        for name, value in given.items():
-            if name in declared:
-                yield from undeclared(getattr(parsed, declared[name]), value, f"{where}.{name}")
-            else:
-                yield f"{where}.{name} is not declared"
-    elif isinstance(parsed, list) and isinstance(given, list):
-        for item, value in zip(parsed, given, strict=True):
-            yield from undeclared(item, value, f"{where}[]")
-
-
-def validate(model, body, where):
-    try:
-        # vLLM's validators change their input, so they get a copy.
-        parsed = TypeAdapter(model).validate_json(json.dumps(body))
-    except Exception as error:
-        yield f"{where} is invalid: {error}"
-    else:
-        yield from undeclared(parsed, body, where)
 
 
 def shape(body):

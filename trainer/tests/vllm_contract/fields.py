@@ -6,7 +6,7 @@ from pydantic import BaseModel, TypeAdapter
 
 
 def undeclared(parsed, given, where):
-    """Yields the fields of `given` that its model does not declare, which a server would ignore in silence."""
+    """Yields the fields of `given` that its model does not declare, and so ignores in silence."""
     if isinstance(parsed, BaseModel) and isinstance(given, dict):
         declared = {field.alias or name: name for name, field in type(parsed).model_fields.items()}
         for name, value in given.items():

@@ -50,7 +50,9 @@ def record_go(*arguments):
     """Returns the Go client's exchanges with a simulated server."""
     if not shutil.which("go"):
         pytest.skip("needs Go, to record the client's requests")
-    output = subprocess.check_output(["go", "run", "./internal/testkit/simvllm/exchanges", *arguments], cwd=_ROOT)
+    output = subprocess.check_output(
+        ["go", "run", "./internal/testkit/simvllm/exchanges", *arguments], cwd=_ROOT
+    )
     return [json.loads(line) for line in output.splitlines()]
 
 

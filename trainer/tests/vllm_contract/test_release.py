@@ -1,10 +1,6 @@
 """The Go client, the simulated server and the local server against the released vLLM's source."""
 
-import json
 import re
-import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 from serve.harness import server
@@ -14,15 +10,10 @@ from vllm_contract import release
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parents[3]
-
 
 @pytest.fixture(scope="module")
 def go_exchanges():
-    if not shutil.which("go"):
-        pytest.skip("needs Go, to record the client's requests")
-    output = subprocess.check_output(["go", "run", "./internal/testkit/simvllm/exchanges"], cwd=ROOT)
-    return [json.loads(line) for line in output.splitlines()]
+    return release.record_go()
 
 
 @pytest.fixture
