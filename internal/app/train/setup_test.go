@@ -57,7 +57,12 @@ type replica struct {
 	client  clienttest.Server
 }
 
-func (r *replica) restart()                                         { r.Store(simvllm.New(r.options)) }
+func (r *replica) restart() {
+	if old := r.Swap(simvllm.New(r.options)); old != nil {
+		old.Stop()
+	}
+}
+
 func (r *replica) ServeHTTP(w http.ResponseWriter, q *http.Request) { r.Load().ServeHTTP(w, q) }
 
 // signed signs each completion with the weights that wrote it.

@@ -52,7 +52,7 @@ def between(
 
     pieces = [(name, start) for name in sorted(new) for start in range(0, new[name].numel(), _CHUNK)]
     changes, size = [], 0
-    pool = ThreadPoolExecutor(torch.get_num_threads())
+    pool = ThreadPoolExecutor()  # not only this rank's share of the cores: every GPU may be waiting
     try:
         for name, compared in itertools.groupby(pool.map(compare, pieces), key=lambda piece: piece[0]):
             indices, values = [], []
