@@ -15,6 +15,8 @@ import (
 // notRun are the manual's commands that are only checked. Every other one is run.
 var notRun = []struct{ command, unless, because string }{
 	{`^vllm |^curl .*/health$`, "", "needs a GPU, or waits for a server that is not started"},
+	{`^python -m venv `, "", "installs a server for GPUs"},
+	{` embedder\.model=Qwen/`, "", "downloads and starts a real embedding model"},
 	{`^(docker|kubectl|sbatch) `, "", "needs a cluster; the tests in deploy have stand-ins"},
 	{`^(sudo|pip|go (build|install)|make (build|trainer))\b`, "", "installs software, as .ci/run and install_test.go do"},
 	{`^make (test|lint|quickstart)`, "", "CI runs it already"},

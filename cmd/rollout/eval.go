@@ -65,7 +65,7 @@ func evalCommand() *cli.Command {
 		Name:      "eval",
 		Usage:     "score memory systems and checkpoints",
 		ArgsUsage: "[MORE-CHECKPOINTS…]",
-		Description: `Without --policy it starts a local server. Running it again in the same folder
+		Description: `Without --policy it starts its own servers. Running it again in the same folder
 reuses every answer whose weights and settings are the same. Examples:
 
    rollout eval --tasks dev.jsonl --checkpoint runs/first --out evals/first

@@ -76,7 +76,7 @@ func training(c *config.Config) placement.Training {
 		On: true, Colocated: colocated, Staleness: c.Train.MaxStaleness,
 		// A colocated trainer shares these GPUs, whoever starts it.
 		Elsewhere: t.Device == "cpu" || !c.Train.StartTrainer && !colocated,
-		Processes: t.Processes, MicroBatchTokens: t.MicroBatchTokens, LoRARank: t.LoRARank,
+		Processes: t.Processes, MicroBatchTokens: min(t.MicroBatchTokens, 1<<30), LoRARank: t.LoRARank,
 		FP32: t.Precision == "fp32", KeepActivations: !t.GradientCheckpointing, Reference: t.KLCoef > 0, Checkpoints: checkpoints,
 	}
 }

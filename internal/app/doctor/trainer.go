@@ -30,8 +30,8 @@ func (r *Report) Trainer(ctx context.Context, c config.Config) {
 		return
 	}
 	args := append(command[1:], "check", "--quick", "--json", "--device="+c.Trainer.Device, "--precision="+c.Trainer.Precision)
-	if c.Trainer.Processes > 0 { // otherwise it tries every GPU
-		args = append(args, fmt.Sprint("--processes=", c.Trainer.Processes))
+	if c.Trainer.Processes > 0 || c.Trainer.Device != "cuda" { // otherwise it takes every GPU, as the trainer would
+		args = append(args, fmt.Sprint("--processes=", max(1, c.Trainer.Processes)))
 	}
 	cmd := exec.CommandContext(ctx, command[0], args...)
 	var log bytes.Buffer

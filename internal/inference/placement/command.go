@@ -30,6 +30,8 @@ func (s Server) Env() []string {
 	}
 	adapters := s.needs.adapterRank > 0
 	env = append(env, "VLLM_HOST_IP=127.0.0.1") // for the sockets between its own processes
+	// A sentence-transformers folder may name a shorter length than its model has.
+	env.add(s.needs.embed && s.Context > 0, "VLLM_ALLOW_LONG_MAX_MODEL_LEN=1")
 	env.add(s.needs.reload || adapters, "VLLM_SERVER_DEV_MODE=1")
 	env.add(s.needs.reload && !adapters, "VLLM_RELOAD_MODE=direct")
 	env.add(adapters, "VLLM_ALLOW_RUNTIME_LORA_UPDATING=1")

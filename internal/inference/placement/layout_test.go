@@ -139,6 +139,7 @@ func TestARefusalHasTheSumsAndTheNearestSetting(t *testing.T) {
 		{paper("4B", 1, 28, lora), []string{"with --set sampling.max_tokens="}},
 		{paper("8B", 8, 80, busy), []string{"70.0 (other programs)", "with CUDA_VISIBLE_DEVICES=0,2,3,4,5,6,7,"}},
 		{paper("8B", 8, 80, func(r *Request) { r.Policy.quantized = "awq" }), []string{"quantized with awq"}},
+		{paper("8B", 8, 80, sglang, func(r *Request) { r.ServedAs = "a:b" }), []string{"a colon"}},
 		{paper("8B", 8, 80, set("trainer.lora_rank=600")), []string{"up to rank 512"}},
 	} {
 		_, err := Make(c.r)

@@ -88,7 +88,8 @@ func ParseModel(name string, configJSON []byte) (Model, error) {
 	}
 	m := Model{
 		Name: name, layers: c.size("num_hidden_layers", "n_layer", "num_layers"), hidden: c.size("hidden_size", "n_embd", "d_model"),
-		heads: c.size("num_attention_heads", "n_head"), vocabulary: cmp.Or(c.size("vocab_size"), top.size("vocab_size")), positions: c.positions(),
+		heads: c.size("num_attention_heads", "n_head"), vocabulary: cmp.Or(c.size("vocab_size"), top.size("vocab_size")),
+		positions: int(c.size("model_max_length", "max_position_embeddings", "n_positions", "max_seq_len", "seq_length")),
 	}
 	family := c.text("model_type")
 	if family == "gemma3_text" { // its files leave out what equals the class's defaults
@@ -112,18 +113,11 @@ func ParseModel(name string, configJSON []byte) (Model, error) {
 	m.countEmbeddings(top, c, family)
 	m.keepsScores = c.size("attn_logit_softcapping") > 0 || family == "gpt_oss"
 	m.vision = top.section("vision_config").encoder()
-	m.quantized, m.bits = cmp.Or(top.quantization(), c.quantization()).unpack()
-	return m, nil
-}
-
-// positions is the longest context, which YaRN may extend.
-func (c modelConfig) positions() int {
-	rope := c.section("rope_parameters", "rope_scaling")
-	if factor, _ := rope["factor"].(float64); cmp.Or(rope.text("rope_type"), rope.text("type")) == "yarn" && factor > 1 {
-		original := cmp.Or(rope.size("original_max_position_embeddings"), c.size("max_position_embeddings"))
-		return int(min(float64(original)*factor, maxSize))
+	m.quantized, m.bits = top.quantization()
+	if m.quantized == "" {
+		m.quantized, m.bits = c.quantization()
 	}
-	return int(c.size("max_position_embeddings", "n_positions"))
+	return m, nil
 }
 
 func (m *Model) countEmbeddings(top, c modelConfig, family string) {
@@ -147,16 +141,11 @@ func (c modelConfig) encoder() int64 {
 	return min(c.size("num_hidden_layers", "depth"), 1<<10) * width * (4*width + 2*cmp.Or(c.size("intermediate_size"), 4*width))
 }
 
-type quantization struct {
-	method string
-	bits   float64
-}
-
-// quantization returns 16 bits for a method that it does not know.
-func (c modelConfig) quantization() quantization {
+// quantization returns the method, and the bits of a parameter. Those of an unknown method are 16.
+func (c modelConfig) quantization() (string, float64) {
 	q := c.section("quantization_config")
 	if len(q) == 0 {
-		return quantization{}
+		return "", 16
 	}
 	method, bits := cmp.Or(q.text("quant_method"), "an unnamed method"), q.size("bits", "w_bit")
 	for name := range q.section("config_groups") {
@@ -172,41 +161,5 @@ func (c modelConfig) quantization() quantization {
 		bits = 16
 	}
 	const scales = 0.5
-	return quantization{method, min(float64(bits)+scales, 16)}
-}
-
-func (q quantization) unpack() (string, float64) { return q.method, cmp.Or(q.bits, 16) }
-
-// Known returns a model that the presets or the manual name, so that it can be planned for offline.
-func Known(name string) (Model, bool) {
-	i := slices.IndexFunc(qwen3, func(q qwen3Size) bool { return q.name == name })
-	if i < 0 {
-		return Model{}, false
-	}
-	return qwen3[i].model(), true
-}
-
-type qwen3Size struct {
-	name                                             string
-	layers, hidden, mlp, heads, vocabulary, position int
-	tied                                             bool
-}
-
-// qwen3 is the embedder, and then the language models from the largest.
-var qwen3 = []qwen3Size{
-	{"Qwen/Qwen3-Embedding-0.6B", 28, 1024, 3072, 16, 151669, 32768, true},
-	{"Qwen/Qwen3-32B", 64, 5120, 25600, 64, 151936, 40960, false},
-	{"Qwen/Qwen3-14B", 40, 5120, 17408, 40, 151936, 40960, false},
-	{"Qwen/Qwen3-8B", 36, 4096, 12288, 32, 151936, 40960, false},
-	{"Qwen/Qwen3-4B", 36, 2560, 9728, 32, 151936, 40960, true},
-	{"Qwen/Qwen3-1.7B", 28, 2048, 6144, 16, 151936, 40960, true},
-	{"Qwen/Qwen3-0.6B", 28, 1024, 3072, 16, 151936, 40960, true},
-}
-
-func (q qwen3Size) model() Model {
-	m, _ := ParseModel(q.name, fmt.Appendf(nil, `{"model_type": "qwen3", "head_dim": 128, "num_key_value_heads": 8,
-		"num_hidden_layers": %d, "hidden_size": %d, "intermediate_size": %d, "num_attention_heads": %d,
-		"vocab_size": %d, "max_position_embeddings": %d, "tie_word_embeddings": %t}`,
-		q.layers, q.hidden, q.mlp, q.heads, q.vocabulary, q.position, q.tied)) // a test holds these to the published counts
-	return m
+	return method, min(float64(bits)+scales, 16)
 }

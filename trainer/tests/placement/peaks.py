@@ -71,9 +71,10 @@ def peak(config, tokens, processes=1, **settings):
     """Returns the bytes at the peak of a micro-batch that follows another, with AdamW's moments."""
     cpu, ids = torch.device("cpu"), np.zeros(tokens, np.int32)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.object(scorer, "_explains", lambda *_: True))
-        stack.enter_context(mock.patch.object(learner, "fingerprint", lambda _: ""))
-        stack.enter_context(mock.patch.object(flash, "usable", lambda *_: True))
+        stack.enter_context(mock.patch.object(scorer, "_explains", return_value=True))
+        stack.enter_context(mock.patch.object(learner, "fingerprint", return_value=""))
+        # Not a Mock, which would keep its arguments alive.
+        stack.enter_context(mock.patch.object(flash, "usable", lambda *tensors: bool(tensors)))
         stack.enter_context(
             mock.patch("torch.nn.functional.rms_norm", lambda x, _, w, e: _FusedNorm.apply(x, w))
         )
@@ -81,7 +82,9 @@ def peak(config, tokens, processes=1, **settings):
             dist.init_process_group("fake", rank=0, world_size=processes, store=FakeStore())
             stack.callback(dist.destroy_process_group)
             mesh = dist.device_mesh.init_device_mesh("cpu", (processes,))
-            stack.enter_context(mock.patch("torch.distributed.device_mesh.init_device_mesh", lambda *_: mesh))
+            stack.enter_context(
+                mock.patch("torch.distributed.device_mesh.init_device_mesh", return_value=mesh)
+            )
         source = types.SimpleNamespace(name="model", load=lambda _: _fake_model(config))
         trainer = learner.Learner(source, Settings(**settings), World(cpu, torch.bfloat16, 0, processes))
         # Nearly all of it is completions, each of whose tokens is scored.
