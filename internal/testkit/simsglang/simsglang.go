@@ -24,6 +24,7 @@ type Options struct {
 	MemorySaver   bool   // --enable-memory-saver
 	WeightsBackup bool   // --enable-weights-cpu-backup
 	LoRARank      int    // --max-lora-rank, with --enable-lora unless it is 0
+	Workers       int    // --tokenizer-worker-num, which it only reports
 	Embedding     bool   // --is-embedding
 	AutoTruncate  bool   // --allow-auto-truncate, for embeddings
 	PassiveHealth bool   // SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION=0

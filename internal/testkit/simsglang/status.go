@@ -50,7 +50,7 @@ func (s *Server) serverInfo(*request) reply {
 	info := fields{
 		"served_model_name": s.start.ID, "model_path": s.start.Root, "tokenizer_path": s.start.Root, "max_req_len": s.start.MaxLen,
 		"enable_memory_saver": s.o.MemorySaver, "enable_weights_cpu_backup": s.o.WeightsBackup,
-		"enable_lora": nil, "max_lora_rank": nil, "dp_size": 1,
+		"enable_lora": nil, "max_lora_rank": nil, "dp_size": 1, "tokenizer_worker_num": max(s.o.Workers, 1),
 	}
 	if s.o.LoRARank > 0 {
 		info["enable_lora"], info["max_lora_rank"] = true, s.o.LoRARank

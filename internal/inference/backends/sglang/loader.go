@@ -46,18 +46,23 @@ func (l loader) whenIdle(ctx context.Context, c client.Call) error {
 	})
 }
 
-// checkKey finds out whether the control routes are open to us. SGLang checks
-// the key before the method, so a GET of one shows that, and changes nothing.
-func (l loader) checkKey(ctx context.Context) error {
-	err := l.conn.Do(ctx, client.Call{Route: "/pause_generation", Lookup: true, Hint: routeHint})
-	switch status(err) {
-	case http.StatusMethodNotAllowed:
-		return nil
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return l.conn.At("", fault.Errorf(fault.Fatal, "%w that is open to memroll; start SGLang with --admin-api-key, and set MEMROLL_POLICY_KEY "+
-			"to that key; any --api-key must be the same", client.ErrNoRoute))
+// usable returns the server's flags, or why its weights cannot be changed.
+func (l loader) usable(ctx context.Context) (flags, error) {
+	closed := func(why string) error {
+		return l.conn.At("", fault.Errorf(fault.Fatal, "%w %s", client.ErrNoRoute, why))
 	}
-	return err
+	// SGLang checks the key before the method, so a GET shows whether it fits, and changes nothing.
+	err := l.conn.Do(ctx, client.Call{Route: "/pause_generation", Lookup: true, Hint: routeHint})
+	if code := status(err); code == http.StatusUnauthorized || code == http.StatusForbidden {
+		return flags{}, closed("that is open to memroll; start SGLang with --admin-api-key, and put that key in MEMROLL_POLICY_KEY and in any --api-key")
+	} else if err != nil && code != http.StatusMethodNotAllowed {
+		return flags{}, err
+	}
+	started, err := askFlags(ctx, l.conn)
+	if started.Workers > 1 { // each has a label and a list of adapters of its own
+		return started, closed("that reaches all of its workers; start SGLang without --tokenizer-worker-num")
+	}
+	return started, err
 }
 
 func (l loader) Label(ctx context.Context) (string, error) {
@@ -78,7 +83,7 @@ func (l loader) Freeze(ctx context.Context) error {
 
 // Paused is also true of a server that is still warming up.
 func (l loader) Paused(ctx context.Context) (paused bool, err error) {
-	if err := l.checkKey(ctx); err != nil {
+	if _, err := l.usable(ctx); err != nil {
 		return false, err
 	}
 	err = l.conn.Retry(ctx, "/ready", func(ctx context.Context) error {
@@ -119,10 +124,7 @@ func (l loader) UnloadAdapter(ctx context.Context, name string) error {
 }
 
 func (l loader) CheckAdapters(ctx context.Context, rank int) error {
-	if err := l.checkKey(ctx); err != nil {
-		return err
-	}
-	started, err := askFlags(ctx, l.conn)
+	started, err := l.usable(ctx)
 	switch {
 	case err != nil:
 		return err

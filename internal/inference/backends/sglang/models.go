@@ -41,6 +41,7 @@ type flags struct {
 	LoRA         bool  `json:"enable_lora"`
 	MaxRank      int   `json:"max_lora_rank"`
 	DataParallel int   `json:"dp_size"`
+	Workers      int   `json:"tokenizer_worker_num"`
 }
 
 // askFlags waits for the scheduler, and so for any load of weights that is under way.

@@ -121,7 +121,7 @@ func TestTheModelKeepsItsNameAndPathThroughReloads(t *testing.T) {
 
 func TestAnAdapterIsNeverAnsweredForByTheBaseModel(t *testing.T) {
 	s := serve(t, everyFlag)
-	testenv.Must(t, s.Controls.LoadAdapter(t.Context(), "a", "/a"))
+	testenv.Must(t, s.LoadAdapter(t.Context(), "a", "/a"))
 	ask, err := chat.Asker(t.Context(), s.Chat, "a")
 	testenv.Must(t, err)
 	if answer, err := ask(t.Context(), "who?"); answer != "/a" {
@@ -203,6 +203,7 @@ func TestAMissingFlagIsNamedBeforeAnyWork(t *testing.T) {
 		{simsglang.Options{AdminKey: "another", LoRARank: 8}, lora, "MEMROLL_POLICY_KEY"},
 		{simsglang.Options{MemorySaver: true}, colocated, "--admin-api-key"},
 		{simsglang.Options{AdminKey: key}, weights.Needs{}, ""},
+		{simsglang.Options{AdminKey: key, Workers: 2}, weights.Needs{}, "--tokenizer-worker-num"},
 		{simsglang.Options{AdminKey: key}, lora, "--enable-lora"},
 		{simsglang.Options{AdminKey: key, LoRARank: 4}, lora, "--max-lora-rank 4"},
 		{simsglang.Options{AdminKey: key}, colocated, "--enable-memory-saver"},
@@ -222,7 +223,7 @@ func TestAMissingFlagIsNamedBeforeAnyWork(t *testing.T) {
 func TestWeightsThatSleepLosesAreNeverSampledFrom(t *testing.T) {
 	s := serve(t, simsglang.Options{AdminKey: key, MemorySaver: true})
 	wake := func() error { return policy.Recover(t.Context(), []*llm.Server{s.Tokens}, "", true) }
-	if err := s.Controls.Sleep(t.Context(), false); !fault.IsInput(err) {
+	if err := s.Sleep(t.Context(), false); !fault.IsInput(err) {
 		t.Errorf("parking the weights: %v", err)
 	}
 	s.wantWriter("sim", "/models/start")

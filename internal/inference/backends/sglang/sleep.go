@@ -13,10 +13,7 @@ import (
 func (f flags) losesWeights() bool { return f.MemorySaver != nil && *f.MemorySaver && !f.Backup }
 
 func (l loader) CheckSleep(ctx context.Context, discard bool) error {
-	if err := l.checkKey(ctx); err != nil {
-		return err
-	}
-	started, err := askFlags(ctx, l.conn)
+	started, err := l.usable(ctx)
 	switch {
 	case err != nil:
 		return err
