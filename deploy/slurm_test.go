@@ -78,7 +78,7 @@ func TestSlurmStartsEverythingAndEndsWithTheCoordinator(t *testing.T) {
 	}
 	for want, n := range map[string]int{
 		"--policy http://b:8000,http://b:8001,http://c:8000,http://c:8001 --embedder http://b:8100": 1,
-		"grpo train --fleet a:4222": 1, "rollout worker --fleet tls://a:4222": 2, "--out runs/a #": 1,
+		"9090 --fleet a:4222": 1, "sparse_disk": 4, "rollout worker --fleet tls://a:4222": 2, "--out runs/a #": 1,
 		"token=48": 8, "vllm stopped": 5, "rollout stopped": 2, "requeue": 0,
 	} {
 		if strings.Count(calls, want) != n {
@@ -86,6 +86,18 @@ func TestSlurmStartsEverythingAndEndsWithTheCoordinator(t *testing.T) {
 		}
 	}
 	checkSettings(t, "atommem", j.commands())
+}
+
+func TestSlurmLeavesTheServersOfOneNodeToTheCommand(t *testing.T) {
+	j := submit(t, "SLURM_JOB_NODELIST=a", "GRPO_STATUS=3", "MODEL=my/model", "VLLM_ARGS=--seed 1")
+	if j.status() != 3 || strings.Count(j.calls(), "\n") != 1 {
+		t.Fatalf("%s%s", j.calls(), &j.stderr)
+	}
+	for _, want := range []string{"grpo train ", "--model my/model ", "launch.python=" + j.dir + " ", "launch.args=--seed,1 ", "--out runs/a #"} {
+		if !strings.Contains(j.calls(), want) {
+			t.Errorf("want %q in %s", want, j.calls())
+		}
+	}
 }
 
 func TestSlurmKeepsItsOwnCallsFromTheProxy(t *testing.T) {

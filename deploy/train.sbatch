@@ -10,8 +10,9 @@
 #SBATCH --signal=B:USR1@180
 #SBATCH --open-mode=append
 #
-# Trains on two or more nodes. The first has the coordinator and the trainer; each other has
-# a vLLM replica on every GPU, and a worker. The arguments go to `grpo train`:
+# On one node, `grpo train` starts its own servers. On more, the first has the coordinator and
+# the trainer; each other has a vLLM replica on every GPU, and a worker. The arguments
+# go to `grpo train`:
 #
 #   sbatch --nodes=4 deploy/train.sbatch --tasks train.jsonl --eval-tasks dev.jsonl --batches 200 --out runs/first
 #
@@ -24,6 +25,8 @@ vllm=${VLLM:-vllm}
 read -ra vllm_args <<<"${VLLM_ARGS:-}"
 # A direct reload fails if it lacks tensors, but does not suit a server with adapters.
 reload_mode=${VLLM_RELOAD_MODE:-$([[ ${VLLM_ARGS:-} == *--enable-lora* ]] && echo layerwise || echo direct)}
+patches=()
+[[ $reload_mode != direct ]] || patches=(--weight-transfer-config '{"backend":"sparse_disk"}')
 per_replica=${REQUESTS_PER_REPLICA:-128}
 start_seconds=${START_SECONDS:-1800}
 export MEMROLL_CONFIG=${MEMROLL_CONFIG:-atommem}
@@ -39,9 +42,7 @@ done
 head=$SLURMD_NODENAME
 gpus=${SLURM_GPUS_PER_NODE##*:} # it may be TYPE:COUNT
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST" | grep -vxF "$head")
-((${#nodes[@]} > 0)) || refuse "it needs at least 2 nodes; on one, run grpo train without a fleet"
 logs=$PWD/memroll-$SLURM_JOB_ID
-mkdir -p "$logs"
 
 # A site's proxy serves the hub, and must not get the calls between the job's own nodes.
 # Programs differ in which spelling they read, and some know "*" only when it stands alone.
@@ -94,34 +95,45 @@ await() {
   done
 }
 
-# The embedder shares a GPU with a replica, and each measures the free memory as it starts.
-embedder=http://${nodes[0]}:8100
-keep embedder "${nodes[0]}" "${on_gpu[@]}" 0 "$vllm" serve "$embedding_model" --host "${nodes[0]}" --port 8100 \
-  --runner pooling --max-model-len 2048 --gpu-memory-utilization 0.05
-await "$embedder" "${steps[-1]}" || exit 1
+start_fleet() {
+  mkdir -p "$logs"
+  # The embedder shares a GPU with a replica, and each measures the free memory as it starts.
+  embedder=http://${nodes[0]}:8100
+  keep embedder "${nodes[0]}" "${on_gpu[@]}" 0 "$vllm" serve "$embedding_model" --host "${nodes[0]}" --port 8100 \
+    --runner pooling --max-model-len 2048 --gpu-memory-utilization 0.05
+  await "$embedder" "${steps[-1]}" || exit 1
 
-declare -A replica_step
-replicas=()
-for node in "${nodes[@]}"; do
-  for ((gpu = 0; gpu < gpus; gpu++)); do
-    port=$((8000 + gpu))
-    keep "policy-$node-$gpu" "$node" "${on_gpu[@]}" "$gpu" env VLLM_SERVER_DEV_MODE=1 VLLM_RELOAD_MODE="$reload_mode" "$vllm" serve "$model" \
-      --host "$node" --port "$port" --max-model-len 16384 --gpu-memory-utilization 0.85 --generation-config vllm \
-      --logprobs-mode processed_logprobs --enable-prompt-tokens-details "${vllm_args[@]}"
-    replicas+=("http://$node:$port")
-    replica_step[${replicas[-1]}]=${steps[-1]}
+  declare -A replica_step
+  replicas=()
+  for node in "${nodes[@]}"; do
+    for ((gpu = 0; gpu < gpus; gpu++)); do
+      port=$((8000 + gpu))
+      keep "policy-$node-$gpu" "$node" "${on_gpu[@]}" "$gpu" env VLLM_SERVER_DEV_MODE=1 VLLM_RELOAD_MODE="$reload_mode" "$vllm" serve "$model" \
+        --host "$node" --port "$port" --max-model-len 16384 --gpu-memory-utilization 0.85 --generation-config vllm \
+        --logprobs-mode processed_logprobs --enable-prompt-tokens-details "${patches[@]}" "${vllm_args[@]}"
+      replicas+=("http://$node:$port")
+      replica_step[${replicas[-1]}]=${steps[-1]}
+    done
+    keep "worker-$node" "$node" rollout worker --fleet "tls://$head:4222" --concurrency $((per_replica * gpus))
   done
-  keep "worker-$node" "$node" rollout worker --fleet "tls://$head:4222" --concurrency $((per_replica * gpus))
-done
-# One bad GPU must not idle the rest: the run takes in a replica that comes up later.
-serving=false
-for url in "${replicas[@]}"; do
-  if await "$url" "${replica_step[$url]}"; then serving=true; fi
-done
-$serving || exit 1
+  # One bad GPU must not idle the rest: the run takes in a replica that comes up later.
+  serving=false
+  for url in "${replicas[@]}"; do
+    if await "$url" "${replica_step[$url]}"; then serving=true; fi
+  done
+  $serving || exit 1
+  servers=(--fleet "$head:4222" --policy "$(IFS=,; echo "${replicas[*]}")" --embedder "$embedder"
+    --set train.placement=separate --set train.max_staleness=1 --set trainer.processes="$gpus")
+}
 
-grpo train --fleet "$head:4222" --metrics 127.0.0.1:9090 --policy "$(IFS=,; echo "${replicas[*]}")" --embedder "$embedder" \
-  --set train.placement=separate --set train.max_staleness=1 --set trainer.processes="$gpus" "$@" &
+if ((${#nodes[@]} > 0)); then
+  start_fleet
+else
+  servers=(--model "$model" --set embedder.model="$embedding_model" --set launch.server=vllm
+    --set launch.python="$(dirname "$(command -v "$vllm")")" --set launch.start_timeout="${start_seconds}s"
+    --set launch.args="$(IFS=,; echo "${vllm_args[*]}")")
+fi
+grpo train --metrics 127.0.0.1:9090 "${servers[@]}" "$@" &
 coordinator=$!
 
 # USR1 comes three minutes before the time limit: stop in order, and go on in a new allocation.

@@ -215,8 +215,12 @@ func TestARestartedServerGetsTheCurrentWeights(t *testing.T) {
 			if want := "grpo: the server policy-0 ended (signal: killed); see run/logs/policy-0.log, whose last line is: loading the model"; !strings.Contains(p.String(), want) {
 				t.Errorf("want %q in\n%s", want, p)
 			}
-			// Its checkpoints are evaluated on servers that can load them.
-			m.ends(m.start("rollout eval --checkpoint run --out eval", "--model", m.model, "--tasks", scripted.Tasks(t, 30, 31)), 0)
+			// Its checkpoints are evaluated on servers that can load them, with the embedder of their training.
+			before := len(m.started())
+			m.ends(m.start("rollout eval --checkpoint run", "--set", "launch.embedder=", "--tasks", scripted.Tasks(t, 30, 31), "--model", m.model), 0)
+			if got, want := m.placed(before), "embedder 3; serve 2; serve 3"; got != want {
+				t.Errorf("the evaluation started %s, want %s", got, want)
+			}
 		})
 	}
 }

@@ -171,11 +171,13 @@ func (s standIn) train() {
 			s.note("trained", fmt.Sprint(version))
 			s.waitWhile(fmt.Sprint("training-", version))
 			giveBack()
+			_ = os.MkdirAll(in("checkpoints/.partial"), 0o777)
+			_ = os.WriteFile(in("checkpoints/.partial/trained_with.json"), []byte(contents(in("trained_with.json"))), 0o666)
+			_ = os.CopyFS(in("checkpoints/.partial/templates"), os.DirFS(in("templates")))
 			config := "config.json"
 			if !strings.Contains(contents(in("config.yaml")), "lora_rank: 0") {
 				config = "adapter_config.json"
 			}
-			_ = os.MkdirAll(in("checkpoints/.partial"), 0o777)
 			_ = os.WriteFile(in("checkpoints/.partial/"+config), fmt.Appendf(nil, `{"r": 8, "step": %d}`, version), 0o666)
 			_ = os.Rename(in("checkpoints/.partial"), in(runfolder.CheckpointName(version)))
 		}

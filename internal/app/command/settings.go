@@ -1,7 +1,6 @@
 package command
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -182,14 +181,15 @@ func Settings(cmd *cli.Command) (config.Config, error) {
 			return c, err
 		}
 	}
-	// launch.embedder is only a default for embedder.model, which is what gets stored.
-	hasModel := c.Policy.Model+c.Trainer.Model != "" || cmd.IsSet("checkpoint")
-	choseEmbedder := c.Embedder.URL+c.Embedder.Model != "" || slices.ContainsFunc(Given(cmd), func(key string) bool { return key == "embedder.url" || key == "embedder.model" })
-	if len(c.Policy.URLs) > 0 || !hasModel || choseEmbedder {
+	given := Given(cmd)
+	if len(c.Policy.URLs) > 0 || c.Embedder.URL+c.Embedder.Model != "" || slices.Contains(given, "embedder.url") || slices.Contains(given, "embedder.model") {
 		c.Launch.Embedder = ""
 	}
-	keepOlder(&c, cmd.String("out"), Given(cmd), cmd.Root().ErrWriter)
-	c.Embedder.Model, c.Launch.Embedder = cmp.Or(c.Embedder.Model, c.Launch.Embedder), ""
+	keepOlder(&c, cmd.String("out"), given, cmd.Root().ErrWriter)
+	// launch.embedder is only a default for embedder.model, which is what gets stored.
+	if c.Launch.Embedder != "" && (c.Policy.Model+c.Trainer.Model != "" || cmd.IsSet("checkpoint")) {
+		c.Embedder.Model, c.Launch.Embedder = c.Launch.Embedder, ""
+	}
 	return c, c.Check()
 }
 

@@ -187,6 +187,8 @@ func (e *evaluation) useTraining(r *row, t *training) error {
 	trained := r.trainedEmbedder()
 	switch {
 	case trained == "" || r.choseEmbedder():
+	case trained != embed.LexicalName && !named && r.Checkpoint != nil && len(c.Policy.URLs) == 0:
+		c.Embedder.Model = trained // it is started with the policy
 	case trained != embed.LexicalName && !named:
 		return r.wrongEmbedder("none")
 	case trained == embed.LexicalName && named:

@@ -38,7 +38,12 @@ func (f *File) Close(err error) error {
 	if f.systems != nil {
 		f.systems.Close()
 	}
-	f.servers.Close(&err)
+	// After an interrupt, err says best what was done.
+	explained := err
+	f.servers.Close(&explained)
+	if !errors.Is(explained, context.Canceled) {
+		err = explained
+	}
 	if f.forest == nil {
 		return err
 	}
