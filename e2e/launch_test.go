@@ -182,14 +182,21 @@ func TestColocatedServersRestartAroundTheTrainerAndEndWithAKilledCommand(t *test
 	// It resumes on other GPUs, with a batch that is not yet trained on.
 	before := len(m.started())
 	m.visible = "0"
-	p = m.start("grpo train --config run/config.yaml --out run")
-	m.ends(p, 0)
+	m.ends(m.start("grpo train --config run/config.yaml --out run"), 0)
 	if got, want := m.placed(before), "check 0; embedder 0; serve 0; train 0"; got != want {
 		t.Errorf("started %s, want %s", got, want)
 	}
 	m.wantOnPolicy(5)
 	if stored := contents(m.path("run/config.yaml")); strings.Contains(stored, "http://") || count(m.path("run/logs"), "*.log") != 3 {
 		t.Errorf("%d logs, and the settings\n%s", count(m.path("run/logs"), "*.log"), stored)
+	}
+}
+
+func TestAModelThatTheSettingsOverrideIsNotIgnoredInSilence(t *testing.T) {
+	m := newMachine(t, "vllm", "0")
+	p := m.start("rollout eval --model other", "--set", "trainer.model="+m.model, "--tasks", scripted.Tasks(t, 0, 1))
+	if m.ends(p, 0); !strings.Contains(p.String(), "to load other, add --set trainer.model=") {
+		t.Errorf("%s", p)
 	}
 }
 

@@ -76,6 +76,9 @@ func Launch(ctx context.Context, c *config.Config, o LaunchOptions, log *slog.Lo
 	if o.Model+LocalEmbedder(c) == "" {
 		return s.life, s, nil
 	}
+	if o.Model != "" && c.Policy.Model != "" && c.Policy.Model != o.Model {
+		log.Warn(fmt.Sprintf("the servers load trainer.model, which is %s; to load %s, add --set trainer.model=", o.Model, c.Policy.Model))
+	}
 	if err := s.start(c, o, log); err != nil {
 		s.end(nil)
 		return ctx, nil, err

@@ -97,10 +97,10 @@ func (s *servers) launch(ctx context.Context, rows []*row, dir string) (context.
 	if err := s.openClasses(ctx, rows); err != nil {
 		return ctx, err
 	}
+	ctx, s.launched, err = wire.Launch(ctx, &s.Config, wire.LaunchOptions{Job: j, Dir: dir}, s.Log)
 	if j.Model != "" {
 		s.Config.Policy.Model = ""
 	}
-	ctx, s.launched, err = wire.Launch(ctx, &s.Config, wire.LaunchOptions{Job: j, Dir: dir}, s.Log)
 	return ctx, err
 }
 
