@@ -170,6 +170,10 @@ def test_logprobs_are_the_models_own_and_sharing_changes_nothing(tmp_path, kind)
     model = make_model(tmp_path / "model", kind, **ODD_MODELS.get(kind, {}))
     steps, own = make_steps(shared=64), load(model, attn_implementation="eager")
     with torch.no_grad():
+        for name, weight in own.named_parameters():
+            if "norm" in name:  # weights of 1 would hide a mistake in their use
+                weight += 0.2 * torch.randn_like(weight)
+        own.save_pretrained(model)
         steps = [{**step, "logprobs": step_logprobs(own, step, 0.7)[0].tolist()} for step in steps]
     path = write_batch(tmp_path, 1, steps, temperature=0.7)
     shared, plain = trained(model, path), trained(model, path, share_prefixes=False)

@@ -25,8 +25,30 @@ def _narrowed(_: nn.Module, __: Any, embedded: torch.Tensor) -> torch.Tensor:
     return embedded.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else embedded
 
 
-def _rms_norm(module: Any, hidden: torch.Tensor) -> torch.Tensor:
-    """One kernel on a GPU, which sums in fp32. transformers' eight keep fp32 copies for the backward pass."""
+def _rms_norm(module: Any, hidden: torch.Tensor) -> Any:
+    """One kernel on a GPU, which sums in fp32. transformers' several keep fp32 copies for the backward pass."""
     weight = module.weight.to(hidden.dtype)  # the kernel takes no mixed types
     with torch.autocast(hidden.device.type, enabled=False):
+        if hidden.is_cpu and hidden.dtype == torch.float32:
+            return _RMSNorm.apply(hidden, weight, module.variance_epsilon)
         return nn.functional.rms_norm(hidden, weight.shape, weight, module.variance_epsilon)
+
+
+class _RMSNorm(torch.autograd.Function):
+    """PyTorch has no such kernel for a CPU. This makes one tensor of the input's size in each direction."""
+
+    @staticmethod
+    def forward(ctx: Any, hidden: torch.Tensor, weight: torch.Tensor, epsilon: float) -> torch.Tensor:
+        length: torch.Tensor = torch.linalg.vector_norm(hidden, dim=-1, keepdim=True)
+        scale = (length.square() / len(weight) + epsilon).rsqrt()
+        ctx.save_for_backward(hidden, weight, scale)
+        return (hidden * scale).mul_(weight)
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, None]:
+        hidden, weight, scale = ctx.saved_tensors
+        room = (upstream[0] * hidden).mul_(scale)
+        of_weight = room.flatten(0, -2).sum(0)
+        along = (room @ weight)[..., None] * scale / len(weight)  # what the scaling takes back
+        of_hidden = torch.mul(upstream[0], weight, out=room).addcmul_(hidden, along, value=-1).mul_(scale)
+        return of_hidden, of_weight, None
