@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,6 +19,23 @@ func TestCoveredCountsOverlapsOnceAndNothingOutsideTheWindow(t *testing.T) {
 	spans := []workload.Span{span(18, 30), span(0, 12), span(11, 14), span(12, 13), span(40, 50)}
 	if got := covered(span(10, 20), spans); got != 0.6 {
 		t.Errorf("covered = %v, want 0.6", got)
+	}
+}
+
+func TestAFrozenRequestDoesNotUseItsSlot(t *testing.T) {
+	at := func(s int64) time.Time { return time.Unix(s, 0) }
+	held := []workload.Span{{From: at(0), To: at(10)}, {From: at(3), To: at(4)}, {From: at(3), To: at(6)}}
+	got := workload.Without(held, [][2]time.Time{{at(2), at(5)}, {at(8), at(9)}})
+	want := []workload.Span{{From: at(0), To: at(2)}, {From: at(5), To: at(8)}, {From: at(9), To: at(10)}, {From: at(5), To: at(6)}}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestAnEarlierFigureGoesBesideItsOwn(t *testing.T) {
+	got := beside([]figure{note("x", "1"), note("y", "2")}, []figure{note("y", "3")})
+	if got[0].value != "1" || got[1].value != "2<br>before: 3" {
+		t.Errorf("got %v", got)
 	}
 }
 

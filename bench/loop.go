@@ -15,42 +15,83 @@ import (
 	"github.com/memroll/memroll/internal/runfolder"
 )
 
-const loopGroups, loopCapacity = 8, 64
+const (
+	loopGroups, loopCapacity = 8, 64
+	// loopReload is a fiftieth of the servers' work on a batch, as 6 s is of 5 minutes.
+	loopReload = 60 * time.Millisecond
+	// loopCycles is how many versions the slots are measured over. It is even, as
+	// under max_staleness 1 long and short ones can take turns.
+	loopCycles = 6
+)
+
+var loopServer = workload.Options{Median: 100 * time.Millisecond, Capacity: loopCapacity}
+
+func loopScenario(name string, staleness, batches, inFlight int, server workload.Options, t *simulatedTrainer) scenario {
+	return scenario{
+		name: fmt.Sprintf("the loop, max_staleness %d%s", staleness, name), client: grpoTrain, beside: t.run,
+		tasks: even, groups: batches * loopGroups, inFlight: inFlight, servers: servers(server),
+		settings: []string{"train.start_trainer=false", fmt.Sprint("train.max_staleness=", staleness), fmt.Sprint("rollout.groups_per_batch=", loopGroups)},
+	}
+}
 
 func loopRow(b *bench) []figure {
-	play := func(staleness, batches int, t *simulatedTrainer) result {
-		return b.run(scenario{
-			name: fmt.Sprint("the loop, max_staleness ", staleness), client: grpoTrain, beside: t.run,
-			tasks: even, groups: batches * loopGroups, inFlight: 128,
-			servers:  servers(workload.Options{Median: 100 * time.Millisecond, Capacity: loopCapacity}),
-			settings: []string{"train.start_trainer=false", fmt.Sprint("train.max_staleness=", staleness), fmt.Sprint("rollout.groups_per_batch=", loopGroups)},
-		})
-	}
+	const batches = 3
 	var inTurn simulatedTrainer
-	strict := play(0, 4, &inTurn)
+	strict := b.run(loopScenario("", 0, batches, 2*loopCapacity, loopServer, &inTurn))
 	if b.err != nil {
 		return nil
 	}
 	whole := workload.Span{From: strict.Working[0].From, To: inTurn.work[len(inTurn.work)-1].To}
 	idle := 100 - 100*covered(whole, slices.Concat(strict.Working, inTurn.work))
+	figures := []figure{note("time in which neither the servers nor the trainer work", "%.1f%%", idle).wants("under 3%", idle < 3)}
 
-	alongside := simulatedTrainer{takes: time.Duration(covered(whole, inTurn.work) * float64(whole.To.Sub(whole.From)) / float64(len(inTurn.work)))}
-	stale := play(1, 9, &alongside)
+	// This is what the servers would take for a batch if no slot ever stood empty.
+	work := strict.Busy / (batches * loopCapacity)
+	var ours, theirs overlap
+	for _, c := range []struct {
+		trainer   string
+		takes     time.Duration
+		staleness int
+	}{{"as slow as the servers", work, 1}, {"as slow as the servers", work, 2}, {"that takes 3/4 of their time", work * 3 / 4, 1}} {
+		ours, theirs = b.overlap(c.trainer, c.takes, c.staleness, false), b.overlap(c.trainer, c.takes, c.staleness, true)
+		what := fmt.Sprintf("slots in use with `max_staleness` %d and a trainer %s, against draining", c.staleness, c.trainer)
+		figures = append(figures, note(what, "%.1f%% against %.1f%%", ours.slots, theirs.slots).wants("at least 95%", ours.slots >= 95))
+	}
+	prefilled := func(o overlap) float64 { return float64(o.Read.Prefilled+o.Answer.Prefilled) / float64(o.Steps) }
+	return append(figures,
+		note("the last two runs, from their first request to their last", "%.1f%% against %.1f%%", ours.throughout, theirs.throughout),
+		note("their client's CPU and prefilled tokens per step, and its peak memory", "%.2f against %.2f ms; %.0f against %.0f; %.0f against %.0f MB",
+			ours.msPerStep(), theirs.msPerStep(), prefilled(ours), prefilled(theirs), ours.peakMB, theirs.peakMB))
+}
+
+// An overlap is a run whose servers work beside the trainer, with the percentage of their slots in use.
+type overlap struct {
+	result
+	// slots is over whole cycles, from the first checkpoint to the one that lets
+	// the last batch begin. throughout includes the run's start and end.
+	slots, throughout float64
+}
+
+// overlap plays such a run. The baseline drains for each reload, and its requests
+// queue in the server, in the order in which they come. Otherwise they wait in the client.
+func (b *bench) overlap(trainer string, takes time.Duration, staleness int, baseline bool) overlap {
+	server, inFlight := loopServer, loopCapacity+loopCapacity/8
+	server.Reload, server.CacheTokens = loopReload, workload.CacheTokens
+	if baseline {
+		trainer, server.Drains, inFlight = trainer+", draining", true, 2*loopCapacity
+	}
+	t := simulatedTrainer{takes: takes}
+	r := b.run(loopScenario(", a trainer "+trainer, staleness, loopCycles+staleness+2, inFlight, server, &t))
 	if b.err != nil {
-		return nil
+		return overlap{}
 	}
-	// The two sides fall into step at the first checkpoint, and after the last batch the servers have nothing to do.
-	steady := workload.Span{From: alongside.work[0].To, To: stale.Working[len(stale.Working)-1].To}
-	policy, trainer := 100*covered(steady, stale.Working), 100*covered(steady, alongside.work)
-	slots := 0.0
-	for _, held := range stale.Held {
-		slots += 100 * covered(steady, []workload.Span{held}) / loopCapacity
+	inUse := func(from, to time.Time) (percent float64) {
+		for _, held := range r.Held {
+			percent += 100 * covered(workload.Span{From: from, To: to}, []workload.Span{held}) / loopCapacity
+		}
+		return percent
 	}
-	return []figure{
-		note("time in which neither the servers nor the trainer work", "%.1f%%", idle).wants("under 3%", idle < 3),
-		note("with `max_staleness` 1, time in which each has work", "servers %.1f%%, trainer %.1f%%", policy, trainer).wants("at least 90% each", min(policy, trainer) >= 90),
-		note("the servers' slots in use in that time", "%.1f%%", slots),
-	}
+	return overlap{r, inUse(t.work[0].To, t.work[loopCycles].To), inUse(r.Working[0].From, r.Working[len(r.Working)-1].To)}
 }
 
 // covered returns the share of window that lies in any of spans.

@@ -24,6 +24,7 @@ type bench struct {
 	scratch                string
 	usual                  string // the task file whose words the servers reply with
 	results                map[string]result
+	ranClient              bool  // in the row being measured
 	err                    error // the first failure of the row being measured
 }
 
@@ -43,6 +44,7 @@ func main() {
 			text("hotpot", "", "a HotpotQA `FILE` of at least 375 records"),
 			text("tokenizer", "", "Qwen3's tokenizer, `DIR|HUB-ID`"),
 			text("bin", "bin", "the `DIR` that holds rollout and grpo"),
+			text("before", "", "also run the rollout and grpo of this `DIR`, such as an earlier release's, and show their figures"),
 			text("baseline-python", ".tools/bench/bin/python", "a `PYTHON` with the baseline's requirements"),
 			text("python", ".venv/bin/python", "a `PYTHON` with the trainer"),
 			text("doc", "", "also write the table between the markers of this `FILE`"),
@@ -92,12 +94,20 @@ func measure(ctx context.Context, cmd *cli.Command) error {
 
 	// One row's failure, such as a model that cannot be downloaded, does not cost the others.
 	t := newTable()
+	before := *b
+	before.bin, before.results = cmd.String("before"), map[string]result{}
 	var failure error
 	for _, r := range rows {
 		if len(chosen) > 0 && !slices.Contains(chosen, r.name) {
 			continue
 		}
+		b.ranClient = false
 		figures := r.measure(b)
+		if before.bin != "" && b.ranClient && b.err == nil {
+			fmt.Fprintln(os.Stderr, "with the programs of", before.bin)
+			figures = beside(figures, r.measure(&before))
+			b.err, before.err = before.err, nil
+		}
 		if ctx.Err() != nil {
 			return fmt.Errorf("interrupted in the row %s", r.name)
 		} else if b.err != nil {

@@ -102,17 +102,30 @@ func flatRow(b *bench) []figure {
 	}
 }
 
-func wallRow(b *bench) []figure {
-	r := b.run(paced)
-	if b.err != nil {
-		return nil
+func wallRow(b *bench) (figures []figure) {
+	latency := paced.servers.Median
+	for _, c := range []struct {
+		what          string
+		probe, lookup time.Duration
+	}{
+		{"start-up probes that take no time", 0, 0},
+		{"start-up completions that take 500 ms", latency, 0},
+		{"every start-up request, even the list of models, at 500 ms", latency, latency},
+	} {
+		s := paced
+		if c.probe > 0 {
+			s.name, s.servers.Probe, s.servers.Lookup = c.what, c.probe, c.lookup
+		}
+		r := b.run(s)
+		if b.err != nil {
+			return nil
+		}
+		ratio := r.wall.Seconds() / r.Longest.Seconds()
+		f := note("wall time against the slowest trajectory's latencies, with "+c.what, "%.3f × (%.1f against %.1f s; first step at %.2f s)",
+			ratio, r.wall.Seconds(), r.Longest.Seconds(), r.Working[0].From.Sub(r.began).Seconds())
+		figures = append(figures, f.wants("at most 1.07 ×", ratio <= 1.07))
 	}
-	ratio := r.wall.Seconds() / r.Longest.Seconds()
-	return []figure{
-		note("wall time against the slowest trajectory's latencies", "%.3f × (%.1f against %.1f s)", ratio, r.wall.Seconds(), r.Longest.Seconds()).
-			wants("at most 1.1 ×", ratio <= 1.1),
-		note("of which before the first step", "%.2f s", r.Working[0].From.Sub(r.began).Seconds()),
-	}
+	return figures
 }
 
 func busyRow(b *bench) []figure {

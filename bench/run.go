@@ -59,6 +59,7 @@ func (r result) msPerStep() float64 { return r.cpu.Seconds() * 1000 / float64(r.
 // run plays a scenario, unless one of that name has been played. After a
 // failure, which b.err keeps, it does nothing.
 func (b *bench) run(s scenario) result {
+	b.ranClient = true
 	if _, done := b.results[s.name]; !done && b.err == nil {
 		fmt.Fprintf(os.Stderr, "%s: ", s.name)
 		r, err := b.play(s)

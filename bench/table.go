@@ -5,6 +5,7 @@ import (
 	"os"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,6 +28,16 @@ func note(what, format string, args ...any) figure {
 func (f figure) wants(target string, met bool) figure {
 	f.target, f.met = target, met
 	return f
+}
+
+// beside adds to each figure what earlier programs gave for it.
+func beside(figures, earlier []figure) []figure {
+	for i, f := range figures {
+		if j := slices.IndexFunc(earlier, func(e figure) bool { return e.what == f.what }); j >= 0 {
+			figures[i].value += "<br>before: " + earlier[j].value
+		}
+	}
+	return figures
 }
 
 type table struct {

@@ -32,6 +32,13 @@ type Options struct {
 	// Median is that of a completion's log-normal latency. An embedding call
 	// takes EmbedLatency, whatever its size.
 	Median, EmbedLatency time.Duration
+	// Probe is the time of a client's one-token completion, and Lookup that of any
+	// other request that is no completion, if it comes before the first step.
+	Probe, Lookup time.Duration
+	// Reload is the time for which loading weights stops a replica. With Drains,
+	// it cannot keep the requests that are in flight meanwhile.
+	Reload time.Duration
+	Drains bool
 	// Capacity and CacheTokens are each replica's; 0 is no limit and no cache.
 	Capacity, CacheTokens int
 	// Traced is the number of groups whose prompts and latencies are kept.
@@ -57,6 +64,7 @@ type Report struct {
 	Busy    time.Duration
 	Working []Span
 	// Held has each completion's time in its slot, if the capacity is limited.
+	// A reload that freezes it does not count, and splits its span.
 	Held []Span
 	// Longest is the largest sum of latencies in a traced trajectory.
 	Longest time.Duration
@@ -82,6 +90,8 @@ type Cluster struct {
 	report    Report
 	running   int
 	latencies map[int]time.Duration // by trajectory
+	held      [][]Span              // by replica
+	began     map[int64]time.Time   // by the seed of a step that has a slot
 	awaited   map[string]*trips     // by text not yet embedded
 }
 
@@ -94,6 +104,7 @@ type trips struct {
 // New returns a cluster whose replies are made of words.
 func New(tokenizer simvllm.Tokenizer, words []string, o Options) *Cluster {
 	c := &Cluster{o: o, words: words, trajectory: map[int64]int{}, latencies: map[int]time.Duration{}, awaited: map[string]*trips{}}
+	c.held, c.began = make([][]Span, max(o.Replicas, 1)), map[int64]time.Time{}
 	c.report = Report{Prompts: map[int64]uint64{}, StepsByReplica: make([]int, max(o.Replicas, 1))}
 	for n := range o.Traced * GroupSize {
 		for step := range mostSteps {
@@ -103,7 +114,8 @@ func New(tokenizer simvllm.Tokenizer, words []string, o Options) *Cluster {
 	end := tokenizer.Encode(nil, "<|im_end|>", nil)[0]
 	for i := range c.report.StepsByReplica {
 		s := simvllm.New(simvllm.Options{
-			Tokenizer: tokenizer, EOS: end, Capacity: o.Capacity, CacheTokens: o.CacheTokens, Policy: c.finish,
+			Tokenizer: tokenizer, EOS: end, Capacity: o.Capacity, CacheTokens: o.CacheTokens, NoKeep: o.Drains,
+			Policy:  func(call simvllm.Call) string { return c.finish(i, call) },
 			Latency: func(call simvllm.Call) time.Duration { return c.begin(i, call) },
 		})
 		c.replicas, c.Policy = append(c.replicas, s), append(c.Policy, s)
@@ -118,7 +130,7 @@ func isStep(call simvllm.Call) bool { return call.Path == "/v1/completions" && c
 // begin is called when a completion gets its slot.
 func (c *Cluster) begin(replica int, call simvllm.Call) time.Duration {
 	if !isStep(call) {
-		return 0
+		return c.otherLatency(call.Path)
 	}
 	took, phase := latency(c.o.Median, call.Seed), &c.report.Read
 	if answering(call.Prompt) {
@@ -143,8 +155,8 @@ func (c *Cluster) begin(replica int, call simvllm.Call) time.Duration {
 	if c.running == 1 {
 		r.Working = append(r.Working, Span{From: time.Now()})
 	}
-	if now := time.Now(); c.o.Capacity > 0 {
-		r.Held = append(r.Held, Span{now, now.Add(took)})
+	if c.o.Capacity > 0 {
+		c.began[call.Seed] = time.Now()
 	}
 	if traced {
 		c.latencies[trajectory] += took
@@ -153,8 +165,22 @@ func (c *Cluster) begin(replica int, call simvllm.Call) time.Duration {
 	return took
 }
 
+func (c *Cluster) otherLatency(path string) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case path == "/v1/completions":
+		return c.o.Probe
+	case path == "/collective_rpc":
+		return c.o.Reload
+	case c.report.Steps == 0:
+		return c.o.Lookup
+	}
+	return 0
+}
+
 // finish is called when a completion's latency is over.
-func (c *Cluster) finish(call simvllm.Call) string {
+func (c *Cluster) finish(replica int, call simvllm.Call) string {
 	if !isStep(call) {
 		return "ok"
 	}
@@ -163,6 +189,10 @@ func (c *Cluster) finish(call simvllm.Call) string {
 	defer c.mu.Unlock()
 	c.running--
 	c.report.Working[len(c.report.Working)-1].To = time.Now()
+	if began, limited := c.began[call.Seed]; limited {
+		c.held[replica] = append(c.held[replica], Span{began, time.Now()})
+		delete(c.began, call.Seed)
+	}
 	for _, text := range r.embedded {
 		c.awaited[text] = t
 	}
@@ -196,11 +226,30 @@ func (c *Cluster) Report() Report {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	r := c.report
-	for _, s := range c.replicas {
+	for i, s := range c.replicas {
 		stats := s.Stats()
+		r.Held = append(r.Held, Without(c.held[i], stats.Freezes)...)
 		r.Busy, r.PeakInFlight = r.Busy+stats.Busy, r.PeakInFlight+stats.PeakInFlight
 	}
 	return r
+}
+
+// Without returns what is left of spans outside the gaps, which are in order.
+func Without(spans []Span, gaps [][2]time.Time) (left []Span) {
+	for _, s := range spans {
+		for _, gap := range gaps {
+			if gap[0].Before(s.To) && gap[1].After(s.From) {
+				if gap[0].After(s.From) {
+					left = append(left, Span{s.From, gap[0]})
+				}
+				s.From = gap[1]
+			}
+		}
+		if s.From.Before(s.To) {
+			left = append(left, s)
+		}
+	}
+	return left
 }
 
 // denseVector has no zeros and gives no ties, as a real embedder's.

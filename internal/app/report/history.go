@@ -26,6 +26,9 @@ type history struct {
 	total       runfolder.Metrics
 	first, last runfolder.Metrics
 	seconds     map[string]float64
+	// activity covers activityWall seconds, as the lines of earlier releases have none.
+	activity     map[string]float64
+	activityWall float64
 	// terms are the names in its rewards, and scored says that those have a built-in score beside them.
 	terms  map[string]bool
 	scored bool
@@ -42,7 +45,7 @@ type history struct {
 }
 
 func readHistory(ctx context.Context, f *folder) (*history, error) {
-	h := &history{folder: f, curves: map[series]*curve{}, seconds: map[string]float64{}, terms: map[string]bool{}}
+	h := &history{folder: f, curves: map[series]*curve{}, seconds: map[string]float64{}, activity: map[string]float64{}, terms: map[string]bool{}}
 	for l, err := range f.run.Metrics() {
 		h.note(err)
 		if err == nil {
@@ -174,10 +177,26 @@ func (h *history) addBatch(l runfolder.MetricsLine) {
 
 	// These keys are the runner's, and a line that was recomputed lacks them.
 	var extra struct {
-		Seconds   map[string]float64
-		Staleness *float64
+		Seconds, Activity map[string]float64
+		Staleness         *float64
+		InFlight          *float64 `json:"requests_in_flight"`
+		CacheHitRate      *float64 `json:"cache_hit_rate"`
 	}
 	_ = json.Unmarshal(l.Text, &extra)
+	if extra.Activity != nil {
+		h.activityWall += extra.Seconds["wall"]
+	}
+	for name, seconds := range extra.Activity {
+		plot(batchWork, name, seconds)
+		h.activity[name] += seconds
+	}
+	if extra.InFlight != nil {
+		plot(inFlight, "", *extra.InFlight)
+	}
+	if extra.CacheHitRate != nil {
+		plot(cacheHits, "hits", 100**extra.CacheHitRate)
+		plot(cacheHits, "shared prefixes", 100-100*per(m.DistinctPromptTokens, m.PromptTokens))
+	}
 	delete(extra.Seconds, "wall") // the sum of the parts
 	for part, seconds := range extra.Seconds {
 		plot(batchTime, part, seconds)

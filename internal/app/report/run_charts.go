@@ -1,7 +1,6 @@
 package report
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -31,7 +30,10 @@ var (
 	divergence  = &chart{Title: "KL from the starting model", Unit: "nats per token", Caption: "As the trainer estimates it."}
 	staleness   = &chart{Title: "Staleness", Unit: "policy versions", Caption: "How far a group's oldest step is behind the trainer."}
 	logprobGap  = &chart{Title: "Sampler against trainer", Unit: "mean |Δ logprob|", Caption: "With fresh samples, more than 0.05 suggests a fault."}
-	batchTime   = &chart{Title: "Time for a batch", Unit: "seconds", Caption: "What was waited for. “us” is start-up and writing files."}
+	cacheHits   = &chart{Title: "Prefix cache", Unit: "% of prompt tokens", Top: 100, Caption: "What the servers found cached, and what a group's shared prefixes alone allow."}
+	batchWork   = &chart{Title: "Work for a batch", Unit: "seconds", Caption: "Since the batch before, which is the one trained on in that time."}
+	inFlight    = &chart{Title: "Requests in flight", Unit: "requests", Caption: "The mean while sampling. Far below policy.concurrency, the servers have room to spare."}
+	batchTime   = &chart{Title: "Waits for a batch", Unit: "seconds", Caption: "“us” is start-up and writing files."}
 )
 
 var allOps = slices.Concat(trajectory.Ops(), trajectory.WebOps(), []trajectory.Op{trajectory.Act})
@@ -45,6 +47,8 @@ func ordered(c *chart, names []string) (keys []key) {
 		for _, op := range allOps {
 			known = append(known, string(op))
 		}
+	case batchWork:
+		known = slices.Clone(timeuse.Activities)
 	case batchTime:
 		for part := range len(timeuse.Seconds{}) {
 			known = append(known, timeuse.Part(part).String())
@@ -67,7 +71,7 @@ func ordered(c *chart, names []string) (keys []key) {
 func lineNames(runs []*history, c *chart) (names []string) {
 	for _, h := range runs {
 		for of, curve := range h.curves {
-			news := c == rewards || c == staleness || c == noSignal || c == operations && h.total.Ops[trajectory.Op(of.name)].Count > 0
+			news := c == rewards || c == staleness || c == noSignal || c == cacheHits || c == operations && h.total.Ops[trajectory.Op(of.name)].Count > 0
 			if of.chart == c && (news || !curve.flat()) {
 				names = append(names, of.name)
 			}
@@ -150,38 +154,4 @@ func (c *chart) addSettings(settings []setting, points func(setting, *history) [
 	if len(c.Seeds) > 0 {
 		c.Caption += " " + seedsCaption
 	}
-}
-
-func timeCharts(runs []*history) []chart {
-	c := chart{Title: "Time in all", Unit: "% of the time", Top: 100, Caption: "Summed over batches, up to the last one's commit. Idle servers show as trainer, weights or us."}
-	var spent []string
-	for _, h := range runs {
-		for part, seconds := range h.seconds {
-			if seconds > 0 {
-				spent = append(spent, part)
-			}
-		}
-	}
-	c.Parts = ordered(batchTime, spent)
-	for _, h := range runs {
-		if total := h.time(); total > 0 {
-			b := bar{Name: h.name, Text: duration(total)}
-			for _, part := range c.Parts {
-				b.Values = append(b.Values, 100*h.seconds[part.Name]/total)
-			}
-			c.Bars = append(c.Bars, b)
-		}
-	}
-	if len(runs) > 1 { // the totals compare runs better than curves do
-		c.Wide = true
-		return []chart{c}
-	}
-	return append([]chart{c}, draw([]setting{{runs: runs}}, batchTime)...)
-}
-
-func (h *history) time() (seconds float64) {
-	for _, part := range slices.Sorted(maps.Keys(h.seconds)) {
-		seconds += h.seconds[part]
-	}
-	return seconds
 }

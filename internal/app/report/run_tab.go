@@ -43,7 +43,7 @@ func runsTab(groups []setting, seeds comparison) tab {
 	t.add(section{Title: "Stages", Tables: stages})
 	t.add(section{Title: "The reward's terms", Charts: termCharts(groups)})
 	t.add(section{Title: "What the policy does", Charts: append(operationCharts(groups), draw(groups, storeSize, refusals)...)})
-	t.add(section{Title: "Tokens", Charts: draw(groups, completions, prompts, steps, wasted)})
+	t.add(section{Title: "Tokens", Charts: draw(groups, completions, prompts, cacheHits, steps, wasted)})
 	t.add(section{Title: "Learning signal", Charts: draw(groups, noSignal, entropy, gradient, divergence, staleness, logprobGap)})
 	t.add(section{Title: "Where the time went", Charts: timeCharts(runs)})
 	t.add(section{Title: "Details", Tables: append(failuresTables(runs), settingsTable(runs))})
