@@ -28,13 +28,15 @@ func openPolicy(ctx context.Context, c *config.Config, role remote.Role, anyWeig
 	if err != nil {
 		return Policy{}, err
 	}
-	prompts, err := ServedPrompts(ctx, c, servers)
-	if err != nil {
-		return Policy{}, err
-	}
-	options := PolicyOptions(c, prompts, o)
-	options.AnyWeights = anyWeights
-	replicas, err := policy.Open(ctx, servers, options)
+	var prompts *Prompts
+	early := PolicyOptions(c, nil, o)
+	early.Request.TemplateArgs = llm.ThinkingArgs(c.Policy.Thinking)
+	replicas, err := policy.Open(ctx, servers, early, func() (_ policy.Options, err error) {
+		prompts, err = ServedPrompts(ctx, c, servers)
+		options := PolicyOptions(c, prompts, o)
+		options.AnyWeights = anyWeights
+		return options, err
+	})
 	return Policy{replicas, prompts}, err
 }
 

@@ -34,6 +34,28 @@ func trained(t *testing.T, dir string) string {
 	return dir
 }
 
+// The first line is an earlier release's, and the second a resume's.
+func TestWorkAndCacheHitsAreDrawnForTheBatchesThatHaveThem(t *testing.T) {
+	dir := trained(t, t.TempDir())
+	if page := fmt.Sprint(report(t, Options{Dirs: []string{dir}}).Tabs); strings.Contains(page, "Work in all") || strings.Contains(page, cacheHits.Title) {
+		t.Error("what no line records is drawn")
+	}
+	metrics := filepath.Join(dir, runfolder.MetricsFile)
+	first, rest, _ := strings.Cut(string(must(os.ReadFile(metrics))), "\n")
+	writeFile(t, metrics, first+"\n"+strings.Replace(rest, `"staleness"`,
+		`"activity":{"sampling":3,"training":4,"handoff":1,"idle":0},"requests_in_flight":7,"cache_hit_rate":0,"staleness"`, 1))
+	w := report(t, Options{Dirs: []string{dir}})
+	const want = "[{sampling [75 0 0 0] [] 3 s []} {training [0 100 0 0] [] 4 s []} {handoff [0 0 25 0] [] 1 s []}]"
+	if got := fmt.Sprint(w.chart("Work in all").Bars); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	for c, want := range map[*chart]string{batchWork: "{{sampling 0} [[2 3]]}", inFlight: "{{ 0} [[2 7]]}", cacheHits: "{{hits 0} [[2 0]]}"} {
+		if got := fmt.Sprint(w.chart(c.Title).Lines[0]); got != want {
+			t.Errorf("%s: got %s, want %s", c.Title, got, want)
+		}
+	}
+}
+
 func TestARunInProgressIsDrawnFromItsLogsAndLeftAsItIs(t *testing.T) {
 	dir := trained(t, t.TempDir())
 	before := runtest.Snapshot(t, dir)
@@ -55,12 +77,12 @@ func TestARunInProgressIsDrawnFromItsLogsAndLeftAsItIs(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", title, got, want)
 		}
 	}
-	if b := w.chart("Time in all").Bars[0]; fmt.Sprint(b.Values, b.Text) != "[75 25]8 s" {
+	if b := w.chart("Waits in all").Bars[0]; fmt.Sprint(b.Values, b.Text) != "[75 25]8 s" {
 		t.Errorf("%+v", b)
 	}
 	mentions(t, append(w.Tabs[0].Notes, fmt.Sprint(w.Tabs[0])),
 		"still going", "1 finished group in no batch", "1 task failed", "the prompt cannot fit", "1 held-out score under other", "0.250 → 0.750",
-		"up to the last batch's commit", "up to the last one's commit")
+		"up to the last batch's commit")
 	for id, want := range map[string]string{"1": "set aside: the prompt cannot fit", "6": "in no batch yet", "5": "none of its 2 batches", "x": "neither an id"} {
 		if _, err := Write(t.Context(), Options{Dirs: []string{dir}, Groups: []string{id}}); !fault.IsInput(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("--group %s: got %v, want %q", id, err, want)

@@ -123,6 +123,11 @@ func (s *Server) Model(ctx context.Context, name string) (Model, error) {
 	if err != nil {
 		return Model{}, err
 	}
+	return s.Choose(ctx, models, name)
+}
+
+// Choose is [Server.Model] for a list that the server has just given.
+func (s *Server) Choose(ctx context.Context, models Models, name string) (Model, error) {
 	if name != "" {
 		return s.named(models, name)
 	}

@@ -21,35 +21,68 @@ func (o Options) Probes() probe.PolicyOptions {
 	return probe.PolicyOptions{Request: o.Request, Tokenizer: o.Tokenizer}
 }
 
-// check probes each replica and requires them to be alike. Some may be down, as
-// after a resume on a cluster that has lost a node, but not all.
-func (r *Replicas) check(ctx context.Context, o Options) (err error) {
-	reports, checks := make([]probe.PolicyReport, len(r.Servers)), make([][]probe.Check, len(r.Servers))
-	var probes sync.WaitGroup
-	for i, s := range r.Servers {
-		probes.Go(func() {
-			reports[i], checks[i] = probe.Policy(ctx, s, o.Probes())
-			r.Down[i] = reports[i].Err
+// probes are the checks of all replicas, under way side by side.
+type probes struct {
+	servers []*llm.Server
+	// listed is done once each server has named its model or failed, and done once it has a report.
+	listed, done sync.WaitGroup
+	models       []*client.Model
+	reports      []probe.PolicyReport
+	checks       [][]probe.Check
+}
+
+func startProbes(ctx context.Context, servers []*llm.Server, o probe.PolicyOptions) *probes {
+	n := len(servers)
+	p := &probes{servers: servers, models: make([]*client.Model, n), reports: make([]probe.PolicyReport, n), checks: make([][]probe.Check, n)}
+	p.listed.Add(n)
+	for i, s := range servers {
+		p.done.Go(func() {
+			o, listed := o, sync.OnceFunc(p.listed.Done)
+			defer listed()
+			o.Listed = func(m client.Model) {
+				p.models[i] = &m
+				listed()
+			}
+			p.reports[i], p.checks[i] = probe.Policy(ctx, s, o)
 		})
 	}
-	probes.Wait()
+	return p
+}
+
+// model returns the first server's, as soon as all have named theirs; nil if one has not.
+func (p *probes) model() *client.Model {
+	p.listed.Wait()
+	if slices.Contains(p.models, nil) {
+		return nil
+	}
+	return p.models[0]
+}
+
+// result waits for the probes and requires the replicas to be alike. Some may be
+// down, as after a resume on a cluster that has lost a node, but not all.
+func (p *probes) result(o Options) (_ *Replicas, err error) {
+	p.done.Wait()
+	r := &Replicas{Servers: p.servers}
+	for _, report := range p.reports {
+		r.Down = append(r.Down, report.Err)
+	}
 	first := slices.Index(r.Down, nil)
 	for _, err := range r.Down {
 		if err != nil && (first < 0 || !remote.IsDown(err)) {
-			return fmt.Errorf("the policy: %w", err)
+			return nil, fmt.Errorf("the policy: %w", err)
 		}
 	}
-	reports = slices.DeleteFunc(reports, func(report probe.PolicyReport) bool { return report.Err != nil })
-	r.Info, err = Agree(r.Up(), reports, o.Settings.ContextTokens)
+	passed := slices.DeleteFunc(p.reports, func(report probe.PolicyReport) bool { return report.Err != nil })
+	r.Info, err = Agree(r.Up(), passed, o.Settings.ContextTokens)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for _, check := range checks[first] {
+	for _, check := range p.checks[first] {
 		if check.Status == probe.Warn {
 			o.Log.Warn(check.Detail)
 		}
 	}
-	return nil
+	return r, nil
 }
 
 // checkLate holds a replica that was down at the start to what the others gave.

@@ -70,20 +70,6 @@ func Dial(role remote.Role, s inference.PolicySettings, o remote.Options) ([]*ll
 	return all, nil
 }
 
-// Open probes the servers and pools them.
-func Open(ctx context.Context, servers []*llm.Server, o Options) (*Replicas, error) {
-	r := &Replicas{Servers: servers, Down: make([]error, len(servers))}
-	if err := r.check(ctx, o); err != nil {
-		return nil, err
-	}
-	r.openPool(o)
-	if err := r.checkWeights(ctx, o); err != nil {
-		r.Close()
-		return nil, err
-	}
-	return r, nil
-}
-
 // Join pools servers that another process has probed. It makes no request, as
 // they may be asleep.
 func Join(servers []*llm.Server, info Info, o Options) *Replicas {

@@ -55,7 +55,7 @@ func (r *Replicas) holdWeights(ctx context.Context, seen []replicas.Snapshot, o 
 	if r.Weights.Label != "" {
 		o.Log.Info(fmt.Sprintf("%s holds weights labelled %.100q in place of those that it was started with", seen[0].URL, r.Weights.Label))
 	}
-	if r.Model.Root != "" {
+	if r.Model.Root != "" && seen[0].Label == "" {
 		// A server that lacks the routes keeps its weights, which is no fault here.
 		if warning, _ := weights.Check(client.Limit(ctx, remote.StartUp), r.Up()[0], weights.Needs{}); warning != "" {
 			o.Log.Warn(warning)

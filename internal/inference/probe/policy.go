@@ -20,6 +20,10 @@ import (
 // PolicyOptions describe the run that a policy server is to serve.
 type PolicyOptions struct {
 	Tokenizer *tokenizer.Tokenizer // nil skips the comparison
+	// Loading, if set, waits for a Tokenizer that is not ready yet, so that no request has to.
+	Loading func() *tokenizer.Tokenizer
+	// Listed, if set, is told the model before the other requests are sent.
+	Listed func(client.Model)
 	// Request has the fields that all of the run's requests share. Its Model is "" for the one served.
 	llm.Request
 	// Uses are tried too if Thorough is set.
@@ -56,12 +60,19 @@ func (p *policy) run(ctx context.Context) {
 	ctx, cancel := withProbeLimits(ctx)
 	defer cancel()
 	var err error
-	p.model, err = p.server.Model(ctx, p.Model)
+	if p.models != nil {
+		p.model, err = p.server.Choose(ctx, p.models, p.Model)
+	} else {
+		p.model, err = p.server.Model(ctx, p.Model)
+	}
 	if err == nil {
 		p.controls, err = p.server.Controls(ctx)
 	}
 	if !p.add("model", result(OK, "%q", p.model.ID), err) {
 		return
+	}
+	if p.Listed != nil {
+		p.Listed(p.model)
 	}
 
 	// In the order of causes: with the wrong tokenizer, a completion may fail too.
@@ -140,7 +151,7 @@ const (
 )
 
 func (p *policy) tokenizer(ctx context.Context) (Check, error) {
-	if p.Tokenizer == nil {
+	if p.Tokenizer == nil && p.Loading == nil {
 		return result(Skip, "no tokenizer to compare"), nil
 	}
 	theirs, err := p.controls.Tokenize(ctx, p.model.ID, commonText+rareText)
@@ -149,7 +160,14 @@ func (p *policy) tokenizer(ctx context.Context) (Check, error) {
 	} else if err != nil {
 		return result(Warn, "the tokenizer was not compared with that of %s: %v", p.server.URL(), err), nil
 	}
-	ours := p.Tokenizer.Encode(nil, commonText+rareText, nil)
+	own := p.Tokenizer
+	if own == nil {
+		own = p.Loading()
+	}
+	if own == nil {
+		return result(Skip, "the tokenizer did not load"), nil
+	}
+	ours := own.Encode(nil, commonText+rareText, nil)
 	if slices.Equal(ours, theirs) {
 		return result(OK, "equal to the server's on %d probe tokens", len(ours)), nil
 	}
@@ -158,8 +176,8 @@ func (p *policy) tokenizer(ctx context.Context) (Check, error) {
 		same++
 	}
 	next := func(ids []int32) []int32 { return ids[same:min(same+4, len(ids))] }
-	at := p.Tokenizer.Decode(next(ours))
-	if same >= len(p.Tokenizer.Encode(nil, commonText, nil)) && norm.NFC.String(p.Tokenizer.Decode(ours)) == norm.NFC.String(p.Tokenizer.Decode(theirs)) {
+	at := own.Decode(next(ours))
+	if same >= len(own.Encode(nil, commonText, nil)) && norm.NFC.String(own.Decode(ours)) == norm.NFC.String(own.Decode(theirs)) {
 		return result(OK, "equal to the server's on common text; the server splits %q into other tokens of the same vocabulary", at), nil
 	}
 	difference := fmt.Sprintf("the tokenizer is not that of %s: at %q it gives %v, and the server %v", p.server.URL(), at, next(ours), next(theirs))

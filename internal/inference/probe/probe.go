@@ -40,6 +40,8 @@ type list struct {
 	role   string
 	checks []Check
 	err    error
+	// models is the list that reach got, if it got one.
+	models client.Models
 }
 
 // add takes the result of a probe, and reports whether it passed.
@@ -82,7 +84,8 @@ func (l *list) reach(ctx context.Context, s *client.Server) bool {
 	defer cancel()
 	// The list of models is the one route that every kind of server has. A first
 	// attempt that hangs leaves time for a second.
-	_, err := s.Models(client.Limit(ctx, client.Options{Timeout: reachTimeout / 2}))
+	models, err := s.Models(client.Limit(ctx, client.Options{Timeout: reachTimeout / 2}))
+	l.models = models
 	if fault.IsTransient(err) {
 		return l.add("server", Check{}, fmt.Errorf("%w; check that the server is up and has loaded its model", err))
 	}

@@ -96,12 +96,14 @@ func (p *Pool) observe(ctx context.Context, r *replica) error {
 	var models client.Models
 	var labelErr, modelsErr error
 	limited := client.Limit(ctx, observeLimits)
+	var asking sync.WaitGroup
 	if askLabel {
-		label, labelErr = r.Label(limited)
+		asking.Go(func() { label, labelErr = r.Label(limited) })
 	}
 	if askModels {
 		models, modelsErr = r.Models(limited)
 	}
+	asking.Wait()
 
 	p.mu.Lock()
 	defer p.mu.Unlock()

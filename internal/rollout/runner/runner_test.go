@@ -8,6 +8,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/rollout"
 	"github.com/memroll/memroll/internal/rollout/runner"
 	"github.com/memroll/memroll/internal/runfolder"
@@ -58,4 +59,54 @@ func TestNoMoreIsBegunThanIsAllowedOrFitsAheadOfTheLastBatch(t *testing.T) {
 			}
 		})
 	}
+}
+
+// held keeps each job until the test ends it.
+type held chan heldJob
+
+type heldJob struct {
+	rollout.Job
+	end func(error)
+}
+
+func (h held) Start(ctx context.Context, job rollout.Job, done func(trajectory.Group, error)) error {
+	unwatch := context.AfterFunc(ctx, func() { done(trajectory.Group{}, ctx.Err()) })
+	h <- heldJob{job, func(err error) {
+		unwatch()
+		done(trajectory.Group{}, err)
+	}}
+	return nil
+}
+
+func TestAGroupThatReplacesAFailedOneBecomesAsUrgent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		folder, err := runfolder.Open(t.TempDir(), runtest.Manifest())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer folder.Close()
+		size := folder.GroupsPerBatch()
+		source := make(held, 2*size+1)
+		r := runner.New(runner.Options{
+			Folder: folder, Source: source, Task: func(n int) (task.Task, error) { return runtest.Task(n), nil }, Urgent: true,
+			Groups: 100, Places: 100, Allowed: 2 * size, Ahead: 100, MaxFailures: 2, Log: slog.New(slog.DiscardHandler),
+		})
+		ctx, cancel := context.WithCancel(t.Context())
+		ended := make(chan error)
+		go func() { ended <- r.Run(ctx) }()
+		var jobs []heldJob
+		for place := range 2 * size {
+			jobs = append(jobs, <-source)
+			if got := jobs[place].Batch.Load(); got != int64(place/size+1) {
+				t.Errorf("place %d is due for batch %d", place, got)
+			}
+		}
+		jobs[0].end(fault.Errorf(fault.Isolated, "it does not fit"))
+		synctest.Wait()
+		if moved, next, added := jobs[size].Batch.Load(), jobs[size+1].Batch.Load(), (<-source).Batch.Load(); moved != 1 || next != 2 || added != 2 {
+			t.Errorf("after a failure the batches are %d, %d and %d, want 1, 2 and 2", moved, next, added)
+		}
+		cancel()
+		<-ended
+	})
 }

@@ -38,6 +38,8 @@ def test_every_number_is_a_curve(tmp_path):
         "terms/a/b <c>": [(2, 0.5)],
         "ops/create/per_step": [(1, 0.5)],
         "seconds/wall": [(1, 4)],
+        "activity/sampling": [(1, 3)],
+        "rollout/cache_hit_rate": [(1, 0.75)],
         "speed/steps_per_second": [(1, 2.5)],
         "trainer/loss": [(1, -1)],
         "held_out/reward": [(0, 0.25), (1, 0.5)],

@@ -19,7 +19,8 @@ def append(run, name, **record):
 def sample(run, batch, reward=None):
     reward = batch / 8 if reward is None else reward
     ops = {"create": {"per_step": 0.5}}
-    append(run, "metrics.jsonl", batch=batch, reward=reward, steps=10, ops=ops, seconds={"wall": 4})
+    spent = {"seconds": {"wall": 4}, "activity": {"sampling": 3}, "cache_hit_rate": 0.75}
+    append(run, "metrics.jsonl", batch=batch, reward=reward, steps=10, ops=ops, **spent)
 
 
 def update(run, batch, loss=None):
