@@ -8,7 +8,7 @@ BASELINE := .tools/bench
 
 # Each Python environment is installed only for the rows that use it.
 bench_needs = $(if $(and $(HOTPOT),$(TOKENIZER)),$(if $(if $(ROWS),$(filter $(1),$(ROWS)),all),$(2)))
-BENCH_NEEDS = build $(call bench_needs,cpu,$(BASELINE)/.installed) $(call bench_needs,real-prefill trainer,trainer)
+BENCH_NEEDS = build $(call bench_needs,cpu,$(BASELINE)/.installed) $(call bench_needs,real-prefill trainer patch,trainer)
 BENCH = CGO_ENABLED=0 go build -o .tools/bin/bench ./bench && MEMROLL_HOOK_PYTHON=$(PYTHON) .tools/bin/bench --hotpot '$(HOTPOT)' --tokenizer '$(TOKENIZER)' --before '$(BEFORE)'
 
 .PHONY: bench bench-doc lint-bench

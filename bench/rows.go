@@ -17,7 +17,7 @@ type row struct {
 var rows = []row{
 	{"cpu", cpuRow}, {"profile", profileRow}, {"flat", flatRow}, {"wall", wallRow}, {"busy", busyRow}, {"loop", loopRow},
 	{"prefill", prefillRow}, {"real-prefill", realPrefillRow}, {"embedding", embeddingRow},
-	{"memory", memoryRow}, {"documents", documentsRow}, {"trainer", trainerRow},
+	{"memory", memoryRow}, {"documents", documentsRow}, {"trainer", trainerRow}, {"patch", patchRow},
 	// This comes last, as it raises the peak memory that later clients would inherit.
 	{"hooks", hooksRow},
 }

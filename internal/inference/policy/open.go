@@ -10,19 +10,19 @@ import (
 
 // Open probes the servers and pools them, and returns only when every check has
 // passed. The GPUs idle meanwhile, so all runs side by side: o has no tokenizer
-// yet, and load, which is called once, returns the options that have it.
+// yet, and load returns the options that have it.
 func Open(ctx context.Context, servers []*llm.Server, o Options, load func() (Options, error)) (*Replicas, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	load = sync.OnceValues(load)
-	asked := o.Probes()
+	asked, loaded := o.Probes(), make(chan struct{})
 	asked.Loading = func() *tokenizer.Tokenizer {
-		loaded, _ := load() // reported below
-		return loaded.Tokenizer
+		<-loaded
+		return o.Tokenizer
 	}
 	probing := startProbes(ctx, servers, asked)
 	defer probing.done.Wait()
 	defer cancel()
 	o, err := load()
+	close(loaded)
 	if err != nil {
 		return nil, err
 	}
