@@ -56,8 +56,8 @@ func Policy(ctx context.Context, s *llm.Server, o PolicyOptions) (PolicyReport, 
 	return PolicyReport{Model: p.model, LogprobMode: p.mode, Err: p.err}, p.checks
 }
 
-func (p *policy) run(ctx context.Context) {
-	ctx, cancel := withProbeLimits(ctx)
+func (p *policy) run(whole context.Context) {
+	ctx, cancel := withProbeLimits(whole)
 	defer cancel()
 	var err error
 	if p.models != nil {
@@ -92,6 +92,8 @@ func (p *policy) run(ctx context.Context) {
 		running.Go(func() { probes[i].check, probes[i].err = probes[i].run(ctx) })
 	}
 	running.Wait()
+	ctx, cancel = withProbeLimits(whole) // anew, as a tokenizer's download may have used up the time
+	defer cancel()
 	passed := true
 	for _, probe := range probes {
 		if probe.name == "logprobs" && probe.err != nil && !passed {
