@@ -26,7 +26,7 @@ def _narrowed(_: nn.Module, __: Any, embedded: torch.Tensor) -> torch.Tensor:
 
 
 def _rms_norm(module: Any, hidden: torch.Tensor) -> Any:
-    """One kernel on a GPU, which sums in fp32. transformers' several keep fp32 copies for the backward pass."""
+    """One kernel on a GPU, which sums in fp32. transformers' own runs several, and keeps fp32 copies."""
     weight = module.weight.to(hidden.dtype)  # the kernel takes no mixed types
     with torch.autocast(hidden.device.type, enabled=False):
         if hidden.is_cpu and hidden.dtype == torch.float32:
