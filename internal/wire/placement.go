@@ -2,7 +2,9 @@ package wire
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -55,7 +57,11 @@ func plan(ctx context.Context, c *config.Config, job Job, kind placement.Kind, g
 	if job.Train {
 		r.Training = training(c)
 	}
-	return placement.Make(r)
+	p, err := placement.Make(r)
+	if err == nil && job.Train && p.Context <= c.Sampling.MaxTokens {
+		err = fault.Inputf("a context of %d tokens leaves no room for a prompt beside sampling.max_tokens %d; lower that, or raise policy.context_tokens if the model allows", p.Context, c.Sampling.MaxTokens)
+	}
+	return p, err
 }
 
 // longestStep bounds a step from the settings alone, so that a plan needs no tasks or tokenizer.
@@ -63,7 +69,7 @@ func longestStep(c *config.Config) placement.Step {
 	const templateAndQuestions, entryHeading = 2048, 8
 	e := &c.Env
 	memory := e.ScratchpadTokens + e.QueryTokens + e.RetrievedTokens + entryHeading*min(e.TopK, e.RetrievedTokens)
-	return placement.Step{Chunk: e.ChunkTokens, RestOfPrompt: templateAndQuestions + 2*e.ChunkOverlap + memory, Completion: min(c.Sampling.MaxTokens, 1<<30)}
+	return placement.Step{Chunk: e.ChunkTokens, RestOfPrompt: templateAndQuestions + 2*e.ChunkOverlap + memory, Completion: c.Sampling.MaxTokens}
 }
 
 func training(c *config.Config) placement.Training {
@@ -76,7 +82,7 @@ func training(c *config.Config) placement.Training {
 		On: true, Colocated: colocated, Staleness: c.Train.MaxStaleness,
 		// A colocated trainer shares these GPUs, whoever starts it.
 		Elsewhere: t.Device == "cpu" || !c.Train.StartTrainer && !colocated,
-		Processes: t.Processes, MicroBatchTokens: min(t.MicroBatchTokens, 1<<30), LoRARank: t.LoRARank,
+		Processes: t.Processes, MicroBatchTokens: t.MicroBatchTokens, LoRARank: t.LoRARank,
 		FP32: t.Precision == "fp32", KeepActivations: !t.GradientCheckpointing, Reference: t.KLCoef > 0, Checkpoints: checkpoints,
 	}
 }
@@ -84,7 +90,7 @@ func training(c *config.Config) placement.Training {
 func readModel(ctx context.Context, name string) (placement.Model, error) {
 	known, isKnown := placement.Known(name)
 	text, err := tokenizer.ModelConfig(ctx, name, !isKnown)
-	if _, absent := os.Stat(name); err != nil && isKnown && absent != nil {
+	if _, statErr := os.Stat(name); text == nil && isKnown && errors.Is(statErr, fs.ErrNotExist) {
 		return known, nil
 	}
 	if err != nil {

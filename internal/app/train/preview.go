@@ -44,11 +44,11 @@ func NewPreview(ctx context.Context, c config.Config, elsewhere []placement.GPU)
 	if err != nil {
 		return p, err
 	}
-	if job.Model != "" && p.Servers.Plan != nil {
+	if job.Model != "" && p.Plan != nil {
 		if p.LeftOut = unmeasurable(ctx, &asked, job.Model, elsewhere != nil); p.LeftOut != "" {
 			return p, context.Cause(ctx)
 		}
-		asked.Policy.ContextTokens = p.Servers.Plan.Context
+		asked.Policy.ContextTokens = p.Plan.Context
 	}
 	work, err := DryRun(ctx, asked)
 	p.Work = &work

@@ -80,7 +80,7 @@ func (c modelConfig) section(keys ...string) modelConfig {
 func ParseModel(name string, configJSON []byte) (Model, error) {
 	var top modelConfig
 	if err := json.Unmarshal(configJSON, &top); err != nil {
-		return Model{}, errors.New("it is not a JSON object; copy or download it again")
+		return Model{}, fmt.Errorf("it is not a JSON object (%w); download it again, or start the servers yourself and name them with --policy", err)
 	}
 	c := top.section("text_config", "llm_config")
 	if c == nil {
