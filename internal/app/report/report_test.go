@@ -45,7 +45,7 @@ func TestWorkAndCacheHitsAreDrawnForTheBatchesThatHaveThem(t *testing.T) {
 	writeFile(t, metrics, first+"\n"+strings.Replace(rest, `"staleness"`,
 		`"activity":{"sampling":3,"training":4,"handoff":1,"idle":0},"requests_in_flight":7,"cache_hit_rate":0,"staleness"`, 1))
 	w := report(t, Options{Dirs: []string{dir}})
-	const want = "[{sampling [75 0 0 0] [] 3 s []} {training [0 100 0 0] [] 4 s []} {handoff [0 0 25 0] [] 1 s []}]"
+	const want = "[{sampling [75 0 0 0] [] 3 s []} {training [0 100 0 0] [] 4 s []} {handoff [0 0 25 0] [] 1 s []} {idle [0 0 0 0] [] 0 s []}]"
 	if got := fmt.Sprint(w.chart("Work in all").Bars); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

@@ -26,7 +26,7 @@ func workInAll(runs []*history) chart {
 	}
 	for _, h := range runs {
 		for i, name := range timeuse.Activities {
-			if h.activity[name] <= 0 || h.activityWall <= 0 {
+			if h.activityWall <= 0 || h.activity[name] <= 0 && !h.trained {
 				continue
 			}
 			b := bar{Name: name, Values: make([]float64, len(c.Parts)), Text: duration(h.activity[name])}
