@@ -110,7 +110,7 @@ func Agree(servers []*llm.Server, reports []probe.PolicyReport, contextTokens in
 		case Origin(other.Model) != Origin(first.Model):
 			return Info{}, fault.Inputf("%s loaded %s but %s loaded %s; replicas must hold the same weights, from folders of one name", servers[0], first.Model.Root, servers[i], other.Model.Root)
 		case other.LogprobMode != first.LogprobMode:
-			return Info{}, fault.Inputf("%s gives %s logprobs but %s gives %s ones; start them with the same --logprobs-mode", servers[0], first.LogprobMode, servers[i], other.LogprobMode)
+			return Info{}, fault.Inputf("%s gives %s logprobs but %s gives %s ones; start them with the same --logprobs-mode, or SGLANG_RETURN_ORIGINAL_LOGPROB", servers[0], first.LogprobMode, servers[i], other.LogprobMode)
 		}
 		contextTokens = Shorter(contextTokens, other.Model.MaxLen)
 	}

@@ -246,7 +246,8 @@ func (p *policy) importanceWeights() Check {
 	case len(filters) > 0:
 		return result(Warn, "%s: the trainer does not apply %s; use neutral values to train", off, strings.Join(filters, ", "))
 	case s.Temperature != 1 && p.mode != ProcessedLogprobs:
-		return result(Warn, "%s: the temperature is %v and the logprob mode %s; use temperature 1, or start the server with --logprobs-mode processed_logprobs",
+		return result(Warn, "%s: the temperature is %v and the logprob mode %s; use temperature 1, or start the server with --logprobs-mode processed_logprobs, "+
+			"or SGLang without SGLANG_RETURN_ORIGINAL_LOGPROB",
 			off, s.Temperature, p.mode)
 	}
 	return result(OK, "valid at temperature %v", s.Temperature)
