@@ -201,6 +201,7 @@ func TestAModelThatTheSettingsOverrideIsNotIgnoredInSilence(t *testing.T) {
 }
 
 func TestARestartedServerGetsTheCurrentWeights(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct{ server, rank string }{{"vllm", "0"}, {"vllm", "8"}, {"sglang", "0"}, {"sglang", "8"}} {
 		t.Run(c.server+" with rank "+c.rank, func(t *testing.T) {
 			m := newMachine(t, c.server, "2,3")
@@ -233,6 +234,7 @@ func TestARestartedServerGetsTheCurrentWeights(t *testing.T) {
 }
 
 func TestEveryCommandStartsItsServersAndStopsThem(t *testing.T) {
+	t.Parallel()
 	for command, want := range map[string]string{
 		"rollout run --groups 2 --group-size 2 --out run":  "embedder 2; serve 1; serve 2",
 		"rollout eval --out run":                           "embedder 2; serve 1; serve 2",

@@ -3,8 +3,14 @@
 package child
 
 import (
+	"bytes"
 	"cmp"
+	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -57,10 +63,22 @@ func (g *guard) end() {
 	}
 	Kill(g.shell)
 	_ = g.shell.Wait() // which closes the pipe
-	// A killed process that nobody reaps stays in the group, hence the limit.
-	for limit := time.Now().Add(3 * time.Second); time.Now().Before(limit); time.Sleep(10 * time.Millisecond) {
-		if syscall.Kill(-g.shell.Process.Pid, 0) != nil {
-			return
-		}
+	for limit := time.Now().Add(10 * time.Second); isDying(g.shell.Process.Pid) && time.Now().Before(limit); {
+		time.Sleep(20 * time.Millisecond)
 	}
+}
+
+// isDying reports whether a killed group has a process that still holds memory.
+// One that only waits to be reaped holds none, and in a container may wait for ever.
+func isDying(group int) bool {
+	if syscall.Kill(-group, 0) != nil {
+		return false
+	}
+	paths, _ := filepath.Glob("/proc/[0-9]*/stat")
+	return slices.ContainsFunc(paths, func(path string) bool {
+		const state, processGroup, threads = 0, 2, 17 // among the fields after the name
+		stat, _ := os.ReadFile(path)
+		f := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+		return len(f) > threads && f[processGroup] == strconv.Itoa(group) && (f[state] != "Z" || f[threads] > "1")
+	})
 }
