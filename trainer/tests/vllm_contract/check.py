@@ -5,6 +5,7 @@ of its own, with the release on the import path, because importing vLLM changes 
 """
 
 import ast
+import importlib
 import json
 import sys
 from pathlib import Path
@@ -14,6 +15,8 @@ from urllib.parse import parse_qs, urlsplit
 import stubs
 
 stubs.install()
+# A stub would refuse every update. `TRANSFER` has the fields of ours.
+importlib.import_module("vllm.distributed.weight_transfer.base").WeightTransferUpdatePayload = dict
 
 import vllm  # noqa: E402
 from fastapi import FastAPI  # noqa: E402
@@ -78,6 +81,12 @@ def inputs(handler):
     return names
 
 
+def transfer_fields(name):
+    module = ast.parse((SOURCE / "distributed/weight_transfer/sparse_disk_engine.py").read_text())
+    [found] = [node for node in module.body if isinstance(node, ast.ClassDef) and node.name == name]
+    return {node.target.id for node in found.body if isinstance(node, ast.AnnAssign)}
+
+
 def control_server():
     """Returns vLLM's control routers, in front of an engine that does nothing."""
     app = FastAPI()
@@ -86,12 +95,18 @@ def control_server():
     app.state.engine_client = engine = AsyncMock()
     engine.is_paused.return_value = engine.is_sleeping.return_value = False
     engine.get_weight_version.return_value = "default"
+    engine.compute_weight_checksums.return_value = [{}]
     engine.collective_rpc.return_value = [None]
     return TestClient(app), {route.path for route in app.routes}
 
 
 ROUTES = find_routes()
 CONTROL, CONTROL_PATHS = control_server()
+# The routers pass these objects on unread, to the back end.
+TRANSFER = {
+    "init_info": transfer_fields("SparseDiskWeightTransferInitInfo"),
+    "update_info": transfer_fields("SparseDiskWeightTransferUpdateInfo"),
+}
 
 
 def shape(body):
@@ -108,6 +123,8 @@ def control_problems(exchange, path, handler):
         else:
             accepted = {argument.arg for argument in worker[body["method"]].args.args}
             yield from (f"the method takes no {name}" for name in body.get("kwargs", {}).keys() - accepted)
+    for name in body.keys() & TRANSFER.keys():
+        yield from (f"request.{name}.{key} is not declared" for key in body[name].keys() - TRANSFER[name])
     real = CONTROL.request(exchange["method"], exchange["path"], json=exchange["request"])
     if real.status_code != 200:
         yield f"vLLM's router answers {real.status_code}: {real.text}"

@@ -28,7 +28,7 @@ def local(tmp_path, monkeypatch):
 def test_the_go_client_and_the_simulated_server(go_exchanges):
     used = {exchange["path"].partition("?")[0] for exchange in go_exchanges}
     assert used >= {"/v1/completions", "/v1/chat/completions", "/v1/embeddings"}
-    assert used >= {"/rerank", "/collective_rpc", "/sleep"}
+    assert used >= {"/rerank", "/collective_rpc", "/sleep", "/update_weights", "/weight_checker"}
     by_schema = {e["path"] for e in go_exchanges if "response_format" in (e["request"] or {})}
     assert by_schema == {"/v1/completions", "/v1/chat/completions"}
     assert release.departures(go_exchanges) == []
@@ -88,6 +88,7 @@ def test_the_check_finds_each_kind_of_departure():
         ("POST /pause?mode=drain", None, 200, {"status": "paused"}, "answers 422"),
         ("POST /reset_prefix_cache", None, 200, None, "success"),
         ("POST /collective_rpc", rpc, 200, {"results": [None]}, "takes no path"),
+        ("POST /update_weights", {"update_info": {"number": 1}}, 500, error, "update_info.number"),
         ("GET /version", None, 200, {"release": "1"}, "reply.release"),
     ]
     exchanges = [

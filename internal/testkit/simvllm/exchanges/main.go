@@ -45,7 +45,7 @@ func main() {
 
 func run(ctx context.Context, w io.Writer) error {
 	sim := simvllm.New(simvllm.Options{
-		MaxLen: 256, EmbedSize: 8, EmbedModel: "embedder", Reasoning: true, CacheTokens: 1024,
+		MaxLen: 256, EmbedSize: 8, EmbedModel: "embedder", Reasoning: true, CacheTokens: 1024, SparseDisk: true,
 		Policy: func(simvllm.Call) string { return "<think>hm</think><answer>Lima</answer>" },
 		Fault: func(c simvllm.Call) simvllm.Fault {
 			return map[string]simvllm.Fault{"abort": simvllm.Abort, "fail": simvllm.Status500}[c.Prompt]
@@ -98,6 +98,13 @@ func run(ctx context.Context, w io.Writer) error {
 		c.ResetCache(ctx),
 		c.SetLabel(ctx, "2"),
 		only(c.Label(ctx)),
+		c.Resume(ctx),
+		c.CheckPatches(ctx),
+		c.Freeze(ctx),
+		c.Reload(ctx, "."),
+		c.StartPatches(ctx, "/run/patches"),
+		c.Patch(ctx, 0), // the checkpoint itself, so no file is read
+		only(c.Checksum(ctx)),
 		c.Resume(ctx),
 		c.Sleep(ctx, true),
 		only(c.Paused(ctx)),

@@ -24,7 +24,7 @@ func TestEveryRouteIsExercised(t *testing.T) {
 			succeeded[path] = true
 		}
 	}
-	if len(succeeded) != 20 {
+	if len(succeeded) != 25 {
 		t.Errorf("routes: %v", succeeded)
 	}
 }
