@@ -54,7 +54,7 @@ def gap(model: Any, choice: dict[str, Any], span: dict[str, Any]) -> float:
 
 
 def key(prompt: list[int], completion: list[int], logprobs: list[float]) -> str:
-    return repr((prompt, completion, np.float32(logprobs).tobytes()))
+    return repr((prompt, completion, np.array(logprobs, np.float32).tobytes()))
 
 
 def findings(run: Path, notes: dict[str, Any]) -> dict[str, Any]:

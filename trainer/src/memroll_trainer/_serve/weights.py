@@ -87,7 +87,7 @@ class Weights:
     def checksums(self) -> dict[str, str]:
         """Returns the SHA-256 of each weight's bytes, in the type that is served."""
         tensors = ((name, self._tensor(name).detach().cpu().reshape(-1)) for name in self._places)
-        return {name: hashlib.sha256(t.view(torch.uint8).numpy()).hexdigest() for name, t in tensors}
+        return {name: hashlib.sha256(t.view(torch.uint8).numpy().data).hexdigest() for name, t in tensors}
 
     def write(self, tensors: dict[str, Tensor]) -> None:
         for name, tensor in tensors.items():
