@@ -75,7 +75,8 @@ type overlap struct {
 // overlap plays such a run. The baseline drains for each reload, and its requests
 // queue in the server, in the order in which they come. Otherwise they wait in the client.
 func (b *bench) overlap(trainer string, takes time.Duration, staleness int, baseline bool) overlap {
-	server, inFlight := loopServer, loopCapacity+loopCapacity/8
+	// With only an eighth more than its slots, the server runs dry whenever the client is busy.
+	server, inFlight := loopServer, loopCapacity+loopCapacity/4
 	server.Reload, server.CacheTokens = loopReload, workload.CacheTokens
 	if baseline {
 		trainer, server.Drains, inFlight = trainer+", draining", true, 2*loopCapacity
