@@ -59,8 +59,15 @@ func (l loader) usable(ctx context.Context) (flags, error) {
 		return flags{}, err
 	}
 	started, err := askFlags(ctx, l.conn)
+	if err != nil {
+		return started, err
+	}
 	if started.Workers > 1 { // each has a label and a list of adapters of its own
 		return started, closed("that reaches all of its workers; start SGLang without --tokenizer-worker-num")
+	}
+	now, err := askPresent(ctx, l.conn)
+	if now.Label == unlabelled && now.Path != started.Path { // it would be listed as another model once it had a label
+		return started, fault.Inputf("%s was started with %s, and has since been given %s; restart it with the model to begin from", l.conn, started.Path, now.Path)
 	}
 	return started, err
 }

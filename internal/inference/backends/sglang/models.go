@@ -1,6 +1,7 @@
 package sglang
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -26,9 +27,19 @@ type present struct {
 	Label string `json:"weight_version"`
 }
 
-func askPresent(ctx context.Context, conn *client.Server) (now present, err error) {
-	err = conn.Do(ctx, client.Call{Route: "/model_info", Lookup: true, Read: client.Into(&now)})
-	return now, err
+// ask takes a web page for a missing route, since a proxy may answer every unknown path with one.
+func ask[T any](ctx context.Context, conn *client.Server, route string) (answer T, err error) {
+	err = conn.Do(ctx, client.Call{Route: route, Lookup: true, Read: func(reply []byte) error {
+		if bytes.HasPrefix(bytes.TrimSpace(reply), []byte("<")) {
+			return fault.Errorf(fault.Fatal, "the reply is a web page, so %w", client.ErrNoRoute)
+		}
+		return client.Into(&answer)(reply)
+	}})
+	return answer, err
+}
+
+func askPresent(ctx context.Context, conn *client.Server) (present, error) {
+	return ask[present](ctx, conn, "/model_info")
 }
 
 // flags are how a server was started. What it does not tell is nil or 0.
@@ -45,9 +56,8 @@ type flags struct {
 }
 
 // askFlags waits for the scheduler, and so for any load of weights that is under way.
-func askFlags(ctx context.Context, conn *client.Server) (started flags, err error) {
-	err = conn.Do(ctx, client.Call{Route: "/server_info", Lookup: true, Read: client.Into(&started)})
-	return started, err
+func askFlags(ctx context.Context, conn *client.Server) (flags, error) {
+	return ask[flags](ctx, conn, "/server_info")
 }
 
 // baseOf returns the one model that is no adapter, which SGLang lists first.
@@ -56,6 +66,11 @@ func baseOf(models client.Models) client.Model {
 		return client.Model{}
 	}
 	return models[0]
+}
+
+// severalBases reports whether the list is that of a gateway, which routes by the names in it.
+func severalBases(models client.Models) bool {
+	return len(models) > 1 && slices.ContainsFunc(models[1:], func(m client.Model) bool { return m.Parent == "" })
 }
 
 // A lister lists the base model under the name and path that the server was
@@ -73,6 +88,9 @@ type knownFlags struct {
 }
 
 func (l *lister) List(ctx context.Context, listed client.Models) (client.Models, error) {
+	if severalBases(listed) {
+		return listed, nil
+	}
 	now, err := askPresent(ctx, l.conn)
 	known := l.last.Load()
 	if err == nil && (known == nil || known.at != now.place) {

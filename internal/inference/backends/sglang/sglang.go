@@ -50,7 +50,11 @@ func fields(r *llm.Request, models client.Models) map[string]any {
 // what follows a colon for an adapter, and answers every other name, known or
 // not, from the base weights.
 func modelField(name string, models client.Models) string {
-	base, _, _ := strings.Cut(baseOf(models).ID, ":")
+	if severalBases(models) {
+		return name
+	}
+	// SGLang allows a colon only in a URI, and reads that as an adapter once a reload has renamed the model.
+	base, _, _ := strings.Cut(baseOf(models).ID, "://")
 	if name == baseOf(models).ID {
 		return base
 	}

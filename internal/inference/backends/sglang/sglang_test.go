@@ -117,6 +117,39 @@ func TestTheModelKeepsItsNameAndPathThroughReloads(t *testing.T) {
 	s.wantList(client.Model{ID: "sim", Root: "/models/other"})
 	s.post("/update_weights_from_disk", `{"model_path": "/unlabelled"}`)
 	s.wantList(client.Model{ID: "sim", Root: "/unlabelled"})
+	s.wantWriter("sim", "/unlabelled")
+	for _, needs := range []weights.Needs{{}, {Adapters: true}} {
+		if _, err := weights.Check(t.Context(), s.Tokens, needs); !fault.IsInput(err) || !strings.Contains(err.Error(), "restart it") {
+			t.Errorf("%+v on weights that were loaded by hand: %v", needs, err)
+		}
+	}
+}
+
+func TestAProxyIsAskedForItsModelsByTheirOwnNames(t *testing.T) {
+	const others = `{"id":"a","owned_by":"sglang"},{"id":"b","owned_by":"vllm"},`
+	for _, tc := range []struct{ others, name, unknownRoute, sent string }{
+		{others, "c", `{"served_model_name":"a","model_path":"/a"}`, "c"},
+		{"", "qwen3:8b", "\n<!DOCTYPE html>", "qwen3:8b"},
+		{"", "s3://bucket/model", `{}`, "s3"}, // only SGLang itself has such a name
+	} {
+		list := `{"data":[` + tc.others + `{"id":"` + tc.name + `","owned_by":"sglang"}]}`
+		s, script := clienttest.Scripted(t, list, func(body string) (int, string) {
+			if body == "" {
+				return http.StatusOK, tc.unknownRoute
+			}
+			return http.StatusOK, goodReply
+		})
+		m, err := s.Model(t.Context(), tc.name)
+		if err != nil || m.Parent != "" {
+			t.Fatalf("%s: got %+v, %v", tc.name, m, err)
+		}
+		r := clienttest.Request()
+		r.Model = m.ID
+		testenv.Must(t, clienttest.Only(s.Chat.Sample(t.Context(), r)))
+		if sent := script.Sent(); !strings.Contains(sent[len(sent)-1], `"model":"`+tc.sent+`"`) {
+			t.Errorf("%s: sent %s", tc.name, sent)
+		}
+	}
 }
 
 func TestAnAdapterIsNeverAnsweredForByTheBaseModel(t *testing.T) {
