@@ -207,14 +207,19 @@ func TestARestartedServerGetsTheCurrentWeights(t *testing.T) {
 			m := newMachine(t, c.server, "2,3")
 			m.touch("training-2")
 			m.touch("training-3")
-			args := []string{"--batches", "4", "--set", "trainer.lora_rank=" + c.rank, "--set", "launch.restarts=1"}
+			args := []string{"--batches", "4", "--set", "trainer.lora_rank=" + c.rank, "--set", "launch.restarts=1", "--set", "rollout.outage_timeout=1s"}
 			p := m.train(args...)
 			m.awaitTraining(p, 2)
 			if got, want := m.placed(0), "embedder 3; serve 3; train 2"; got != want {
 				t.Fatalf("started %s, want %s", got, want)
 			}
+			// The restart outlasts the outage timeout.
+			m.touch("slow")
 			m.killReplica("3")
 			m.remove("training-2")
+			m.awaitText(p, "the policy is down")
+			time.Sleep(1500 * time.Millisecond)
+			m.remove("slow")
 			m.awaitTraining(p, 3)
 			m.wantOnPolicy(3)
 
@@ -260,6 +265,27 @@ func TestEveryCommandStartsItsServersAndStopsThem(t *testing.T) {
 				t.Errorf("temporary logs are left, or an address is stored")
 			}
 		})
+	}
+}
+
+func TestDemonstrationsStartOnlyTheEmbedder(t *testing.T) {
+	m := newMachine(t, "vllm", "1,2")
+	p := m.start("rollout data demos --out demos.parquet", "--tasks", scripted.Tasks(t, 0, 2), "--tokenizer", m.model, "--set", "embedder.model="+m.path("embedder"))
+	if m.ends(p, 0); m.placed(0) != "embedder 2" {
+		t.Errorf("started %s\n%s", m.placed(0), p)
+	}
+}
+
+// SGLang's key stays with the coordinator.
+func TestAWorkerOnTheSameMachineSamplesFromTheCoordinatorsServers(t *testing.T) {
+	m := newMachine(t, "sglang", "2,3")
+	address := freeAddress(t)
+	p := m.train("--batches", "2", "--fleet", address)
+	worker := start(t, "rollout", "worker", "--fleet", "nats://"+address)
+	m.ends(p, 0)
+	m.wantOnPolicy(2)
+	if got, want := m.placed(0), "embedder 3; serve 3; train 2"; got != want {
+		t.Errorf("started %s, want %s\n%s%s", got, want, p, worker)
 	}
 }
 

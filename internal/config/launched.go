@@ -1,6 +1,6 @@
 package config
 
-import "time"
+import "github.com/memroll/memroll/internal/platform/outage"
 
 // Launched describes the servers that this process started. It holds no setting,
 // and is never stored.
@@ -9,12 +9,9 @@ type Launched struct {
 	Policy, Embedder bool
 	// PolicyKey, unless empty, is what the policy's servers were told to accept.
 	PolicyKey string
-	// Reload is how long a restart may take.
-	Reload time.Duration
+	// Restart has each of them, by URL.
+	Restart map[string]outage.Restart `json:"-"`
 }
-
-// OutageTimeout is rollout.outage_timeout, and the time for a launched server to come back.
-func (c *Config) OutageTimeout() time.Duration { return c.Rollout.OutageTimeout + c.Launched.Reload }
 
 // LaunchesPolicy reports whether policy.model is a model to start servers for.
 func (c *Config) LaunchesPolicy() bool { return len(c.Policy.URLs) == 0 && c.Policy.Model != "" }

@@ -127,8 +127,7 @@ func (s *Servers) start(c *config.Config, o LaunchOptions, log *slog.Logger) err
 	if err != nil {
 		return err
 	}
-	// A restart finds the model downloaded and its kernels compiled, but a busier machine.
-	c.Launched = config.Launched{Policy: replicas > 0, Embedder: embedder != "", PolicyKey: key, Reload: 2 * s.group.Took}
+	c.Launched = config.Launched{Policy: replicas > 0, Embedder: embedder != "", PolicyKey: key, Restart: s.group.Restarts()}
 	for i := len(servers) - replicas; i < len(servers); i++ {
 		c.Policy.URLs = append(slices.Clip(c.Policy.URLs), s.group.URL(i))
 	}

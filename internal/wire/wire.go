@@ -19,7 +19,7 @@ import (
 
 // Remote returns the options that c gives every server.
 func Remote(c *config.Config, log *slog.Logger) remote.Options {
-	return remote.Options{OutageTimeout: c.OutageTimeout(), Log: log, PolicyKey: c.Launched.PolicyKey}
+	return remote.Options{OutageTimeout: c.Rollout.OutageTimeout, Log: log, PolicyKey: c.Launched.PolicyKey, Restart: c.Launched.Restart}
 }
 
 // Want says where [Open] is to put each part. A part with no place is not opened.

@@ -49,7 +49,10 @@ func (s *Spec) Hooks() *Hooks { return &s.Prompts.hooks }
 // WorkerSetup returns what [JoinEngine] reads.
 func (s *Spec) WorkerSetup() ([]byte, error) {
 	c := s.Config
-	c.Policy.URLs, c.Embedder.URL, c.Rollout.OutageTimeout = s.PolicyURLs, s.embedderURL, c.OutageTimeout()
+	c.Policy.URLs, c.Embedder.URL = s.PolicyURLs, s.embedderURL
+	if c.Launched.Restart != nil { // a worker cannot see that a server is loading
+		c.Rollout.OutageTimeout += c.Launch.StartTimeout
+	}
 	text, err := c.YAML()
 	if err != nil {
 		return nil, err

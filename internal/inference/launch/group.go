@@ -30,9 +30,6 @@ type Options struct {
 // Its invariant: a server loads only while nothing else claims memory on its GPUs.
 // A loading server sizes its cache by what is free, and it cannot be put to sleep.
 type Group struct {
-	// Took is how long the servers needed to start.
-	Took time.Duration
-
 	o         Options
 	temporary bool
 	servers   []*server
@@ -75,12 +72,10 @@ func Start(ctx context.Context, servers []Server, o Options) (_ *Group, err erro
 		}
 		g.servers = append(g.servers, s)
 	}
-	began := time.Now()
 	o.Log.Info("the servers' logs are in " + g.o.Logs)
-	if err := g.loadAll(ctx, began); err != nil {
+	if err := g.loadAll(ctx); err != nil {
 		return nil, err
 	}
-	g.Took = time.Since(began)
 	for _, s := range g.servers {
 		g.running.Go(func() { g.supervise(life, s) })
 	}
@@ -88,8 +83,8 @@ func Start(ctx context.Context, servers []Server, o Options) (_ *Group, err erro
 }
 
 // loadAll starts the servers that load alone, and then the others side by side.
-func (g *Group) loadAll(ctx context.Context, began time.Time) error {
-	done := make(chan error, 1)
+func (g *Group) loadAll(ctx context.Context) error {
+	began, done := time.Now(), make(chan error, 1)
 	go func() {
 		var together []*server
 		for _, s := range g.servers {

@@ -154,6 +154,25 @@ func TestAServerIsRestartedAtItsAddressUntilItHasDiedTooOften(t *testing.T) {
 	}
 }
 
+func TestAServerThatHangsIsEndedOnceAndCountsAsDead(t *testing.T) {
+	m := newMachine(t)
+	m.Restarts = 1
+	g := m.start(m.server("a", ""))
+	restart, since := g.Restarts()[g.URL(0)], time.Now()
+	restart(since, errors.New("no token"))
+	if alive(m.starts("a")[0]) {
+		t.Error("it is not gone")
+	}
+	m.awaitLog("the server a is ready", 2)
+	if restart(since, errors.New("old news")); !answers(g.URL(0)) {
+		t.Fatalf("the new process was ended for the old one's fault\n%s", &m.stderr)
+	}
+	restart(time.Now(), errors.New("no token"))
+	if err := <-m.failed; !strings.Contains(err.Error(), "the server a hung (no token)") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestNoServerLoadsWhileTheGPUsAreHeld(t *testing.T) {
 	m := newMachine(t)
 	g := m.start(m.server("a", "while [ -e slow ]; do sleep 0.01; done"))

@@ -42,13 +42,23 @@ type server struct {
 	url         string
 	releasePort func()
 	log         *os.File
-	process     *child.Process // the last that was started
-	deaths      []time.Time
+	process     *child.Process  // the last that was started
+	uptime      time.Duration   // of the processes that have ended
+	deaths      []time.Duration // the uptime at each
 
-	mu     sync.Mutex
-	up     bool
-	last   string   // the process's last line
-	raised []string // and its latest that name an exception
+	mu      sync.Mutex
+	running *running // nil while it loads
+	last    string   // the process's last line
+	raised  []string // and its latest that name an exception
+}
+
+// running is a process that has loaded.
+type running struct {
+	*child.Process
+	ready time.Time
+	// working ends with the process, or earlier with the cause for which it is ended.
+	working context.Context
+	end     context.CancelCauseFunc
 }
 
 func newServer(described Server, logPath string, o *Options) (s *server, err error) {
@@ -96,7 +106,7 @@ func (s *server) loadFirst(ctx context.Context) error {
 func (s *server) load(ctx context.Context) error {
 	began, cmd := time.Now(), s.Command(s.port)
 	s.mu.Lock()
-	s.up, s.last, s.raised = false, "", nil
+	s.running, s.last, s.raised = nil, "", nil
 	s.mu.Unlock()
 	fmt.Fprintf(s.log, "--- %s: %s\n", began.Format(time.RFC3339), describe(cmd))
 	process, err := child.StartGuarded("the server "+s.Name, s.record, cmd)
@@ -110,8 +120,9 @@ func (s *server) load(ctx context.Context) error {
 	defer context.AfterFunc(process.Life, cancel)()
 	for range notify.Ticks(waiting, 100*time.Millisecond) {
 		if s.answers(waiting) {
+			working, end := context.WithCancelCause(process.Life)
 			s.mu.Lock()
-			s.up = true
+			s.running = &running{process, time.Now(), working, end}
 			s.mu.Unlock()
 			s.o.Log.Info(fmt.Sprintf("the server %s is ready at %s after %v", s.Name, s.url, time.Since(began).Round(time.Second)))
 			return nil
@@ -128,7 +139,7 @@ func (s *server) load(ctx context.Context) error {
 	return s.died(&child.Death{Summary: fmt.Sprintf("the server %s was not ready after %v (launch.start_timeout)", s.Name, s.o.StartTimeout), Lines: lines})
 }
 
-// direct uses no proxy, and keeps no connection. SGLang generates a token before it answers.
+// direct uses no proxy, and keeps no connection.
 var direct = http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: time.Minute}
 
 func (s *server) answers(ctx context.Context) bool {
@@ -157,7 +168,7 @@ func (s *server) record(line string) {
 func (s *server) state() (up bool, lastLine string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.up, s.last
+	return s.running != nil, s.last
 }
 
 // A failure is the death of a server, with the lines that may explain it.
@@ -171,7 +182,7 @@ func (f *failure) Error() string { return f.message }
 // died counts a death and describes it. vLLM ends with a long traceback that only
 // points to an earlier one, so the exceptions before the last lines are shown too.
 func (s *server) died(cause error) error {
-	s.deaths = append(s.deaths, time.Now())
+	s.deaths = append(s.deaths, s.uptime)
 	death, ok := errors.AsType[*child.Death](cause)
 	if !ok {
 		return cause

@@ -102,7 +102,7 @@ func (r *Replicas) Up() (up []*llm.Server) {
 func (r *Replicas) openPool(o Options) {
 	all := make([]replicas.Server, len(r.Servers))
 	for i, s := range r.Servers {
-		all[i] = replicas.Server{Server: s, Down: r.Down[i]}
+		all[i] = replicas.Server{Server: s, Down: r.Down[i], Restart: o.Restart[s.URL()]}
 		if r.Down[i] != nil {
 			all[i].Check = func(ctx context.Context) error { return r.checkLate(ctx, s, o) }
 		}

@@ -28,6 +28,8 @@ type Options struct {
 	Log           *slog.Logger
 	// PolicyKey, unless empty, is used in place of MEMROLL_POLICY_KEY.
 	PolicyKey string
+	// Restart has the servers that this process started, by URL.
+	Restart map[string]outage.Restart
 }
 
 // StartUp makes a server that is down fail in seconds, while a user is watching.
@@ -100,7 +102,7 @@ type Service struct {
 // and probe is a small call that the server answers if it works.
 func NewService(name string, server *client.Server, concurrency int, probe func(context.Context) error, o Options) *Service {
 	life, end := context.WithCancel(context.Background())
-	guard := &outage.Guard{Service: name, Probe: probe, Limit: o.OutageTimeout, Log: o.Log, Life: life}
+	guard := &outage.Guard{Service: name, Probe: probe, Limit: o.OutageTimeout, Restart: o.Restart[server.URL()], Log: o.Log, Life: life}
 	return &Service{Server: server, slots: semaphore.NewWeighted(int64(concurrency)), guard: guard, end: end}
 }
 

@@ -3,6 +3,7 @@ package replicas
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -44,8 +45,24 @@ func (p *Pool) runProbe(r *replica) (passed bool) {
 			p.markDown(r, err)
 		}
 	})
+	if !passed {
+		p.restartIfHung(r, l.since, err)
+	}
 	return passed
 }
+
+// restartIfHung restarts a replica of our own, and reports so, if it has failed
+// for the stall timeout. The caller holds no lock.
+func (p *Pool) restartIfHung(r *replica, failingSince time.Time, err error) bool {
+	hung := r.Restart != nil && time.Since(failingSince) >= p.StallTimeout && fault.IsTransient(err) && !errors.Is(err, context.Canceled)
+	if hung {
+		r.Restart(time.Now().Add(-p.StallTimeout), err)
+	}
+	return hung
+}
+
+// comesBack reports whether r is ours, and out for a cause that a restart mends.
+func (r *replica) comesBack() bool { return r.Restart != nil && fault.IsTransient(r.lastErr) }
 
 func (p *Pool) probe(ctx context.Context, l *lease) error {
 	limited, cancel := context.WithTimeout(ctx, p.StallTimeout)
@@ -108,7 +125,11 @@ func (p *Pool) markDown(r *replica, cause error) {
 		p.Log.Warn(fmt.Sprintf("the replica at %s is out until it answers again, with the right weights: %v", r.URL(), cause))
 		return
 	}
-	p.Log.Warn(fmt.Sprintf("the policy is down; waiting up to %v for it: %v", p.OutageTimeout, cause))
+	limit := fmt.Sprint(" up to ", p.OutageTimeout)
+	if r.Restart != nil {
+		limit = ""
+	}
+	p.Log.Warn(fmt.Sprintf("the policy is down; waiting%s for it: %v", limit, cause))
 	p.startOutageClock(r)
 }
 
@@ -118,7 +139,11 @@ func (p *Pool) startOutageClock(last *replica) {
 	var clock *time.Timer
 	clock = time.AfterFunc(p.OutageTimeout, func() {
 		p.mu.Change(func() {
-			if p.allDown == clock && !p.suspended && p.outage == nil {
+			switch {
+			case p.allDown != clock || p.suspended || p.outage != nil || p.life.Err() != nil:
+			case slices.ContainsFunc(p.replicas, (*replica).comesBack):
+				p.startOutageClock(last)
+			default:
 				p.outage = &outage.Error{Service: "the policy", Waited: p.OutageTimeout, Last: last.lastErr}
 			}
 		})
@@ -128,21 +153,26 @@ func (p *Pool) startOutageClock(last *replica) {
 
 // reconnect brings a replica back once it has the current weights and answers.
 func (p *Pool) reconnect(r *replica) {
-	for n := 0; outage.Pause(p.life, n); n++ {
+	for n, since := 0, time.Now(); outage.Pause(p.life, n); n++ {
 		p.mu.Lock()
+		waits := !p.mayReconnect(r)
 		err := p.mu.Await(p.life, func() bool { return r.up || p.mayReconnect(r) })
 		p.mu.Unlock()
+		if waits {
+			since = time.Now()
+		}
 		if err != nil || r.admin.Acquire(p.life, 1) != nil {
 			return
 		}
-		back, answers := p.tryReconnecting(r)
+		back, err := p.tryReconnecting(r)
 		r.admin.Release(1)
 		if back {
 			return
 		}
-		if answers { // only the weights moved on, so the next pause is the shortest
-			n = -1
+		if err == nil { // only the weights moved on, so the next pause is the shortest
+			n, since = -1, time.Now()
 		}
+		p.restartIfHung(r, since, err)
 	}
 }
 
@@ -161,7 +191,7 @@ func (p *Pool) mayReconnect(r *replica) bool {
 	return !p.suspended
 }
 
-func (p *Pool) tryReconnecting(r *replica) (back, answers bool) {
+func (p *Pool) tryReconnecting(r *replica) (back bool, err error) {
 	ctx, cancel := context.WithCancel(p.life)
 	defer cancel()
 	p.mu.Lock()
@@ -170,9 +200,8 @@ func (p *Pool) tryReconnecting(r *replica) (back, answers bool) {
 		w, loader := p.targetOf(r), p.loader
 		r.stopReconnecting = cancel
 		p.mu.Unlock()
-		err := p.restore(ctx, r, w, loader)
+		err = p.restore(ctx, r, w, loader)
 		p.mu.Lock()
-		answers = err == nil
 		switch {
 		case err != nil:
 			r.lastErr = err
@@ -191,7 +220,7 @@ func (p *Pool) tryReconnecting(r *replica) (back, answers bool) {
 		p.mu.Broadcast()
 	}
 	r.reconnecting = !r.up
-	return r.up, answers
+	return r.up, err
 }
 
 // restore gives a replica w, if there is a loader, and probes it. The caller holds no lock.

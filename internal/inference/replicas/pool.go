@@ -18,6 +18,7 @@ import (
 	"github.com/memroll/memroll/internal/inference/client"
 	"github.com/memroll/memroll/internal/inference/llm"
 	"github.com/memroll/memroll/internal/platform/notify"
+	"github.com/memroll/memroll/internal/platform/outage"
 	"github.com/memroll/memroll/internal/platform/timeuse"
 )
 
@@ -28,6 +29,8 @@ type Server struct {
 	Down error
 	// Check, if not nil, must pass once before a replica that was Down is sent any request.
 	Check func(context.Context) error
+	// Restart is nil unless this process started the replica.
+	Restart outage.Restart
 }
 
 // Options configure a [Pool].

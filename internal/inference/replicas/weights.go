@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -175,6 +176,7 @@ func (p *Pool) load(ctx context.Context, r *replica, w Weights, loader Loader) e
 	}
 	defer r.admin.Release(1)
 	_ = p.checkHeartbeat(whileUp, r, w) // if that is cancelled, so is the load
+	began := time.Now()
 	err := loader.Load(whileUp, r.index, w, Gate{p, r})
 	if ctx.Err() != nil || err != nil && life.Err() == nil && fault.KindOf(err) != fault.Transient {
 		p.mu.Change(func() { p.dropFrozen(r) })
@@ -190,6 +192,7 @@ func (p *Pool) load(ctx context.Context, r *replica, w Weights, loader Loader) e
 			r.weights, r.blocked, r.observed = w, false, false
 		}
 	})
+	p.restartIfHung(r, began, err)
 	return nil
 }
 
@@ -213,7 +216,12 @@ func (p *Pool) Suspend(ctx context.Context, loader Loader) error {
 			if err := (Gate{p, r}).Drain(ctx); err != nil {
 				return err
 			}
-			return loader.Sleep(ctx, r.index)
+			began := time.Now()
+			err := loader.Sleep(ctx, r.index)
+			if p.restartIfHung(r, began, err) { // one that is gone holds no GPU
+				err = loader.Sleep(ctx, r.index)
+			}
+			return err
 		})
 	}
 	return g.Wait()

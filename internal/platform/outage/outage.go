@@ -43,13 +43,20 @@ func Pause(ctx context.Context, n int) bool {
 	}
 }
 
+// A Restart ends a server that has failed ever since a time, and returns once it
+// is gone. It leaves one alone that has started since then, or is starting. Whoever
+// offers it brings the server back or ends the run, so an outage needs no other limit.
+type Restart func(since time.Time, cause error)
+
 // Guard watches one service.
 type Guard struct {
 	Service string
 	// Probe is a small call that a working service answers.
 	Probe func(context.Context) error
 	Limit time.Duration
-	Log   *slog.Logger
+	// Restart, if not nil, is called at the limit, and the wait goes on.
+	Restart Restart
+	Log     *slog.Logger
 	// Life ends the probing. It is apart from any one caller's context, as all
 	// callers share one probe.
 	Life context.Context
@@ -80,6 +87,18 @@ func (g *Guard) Do(ctx context.Context, call func() error) error {
 }
 
 func (g *Guard) await() (wasDown bool, _ error) {
+	for {
+		began := time.Now()
+		down, err := g.awaitLimit()
+		wasDown = wasDown || down
+		if err == nil || g.Restart == nil || g.Life.Err() != nil {
+			return wasDown, err
+		}
+		g.Restart(began, fmt.Errorf("%s has been down for %v", g.Service, g.Limit))
+	}
+}
+
+func (g *Guard) awaitLimit() (wasDown bool, _ error) {
 	ctx, cancel := context.WithTimeout(g.Life, g.Limit)
 	defer cancel()
 	last := g.Probe(ctx)
