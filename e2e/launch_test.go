@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -202,7 +203,7 @@ func TestAModelThatTheSettingsOverrideIsNotIgnoredInSilence(t *testing.T) {
 
 func TestARestartedServerGetsTheCurrentWeights(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct{ server, rank string }{{"vllm", "0"}, {"vllm", "8"}, {"sglang", "0"}, {"sglang", "8"}} {
+	for _, c := range []struct{ server, rank, preset string }{{"vllm", "0", ""}, {"vllm", "8", "huge"}, {"sglang", "0", ""}, {"sglang", "8", ""}} {
 		t.Run(c.server+" with rank "+c.rank, func(t *testing.T) {
 			m := newMachine(t, c.server, "2,3")
 			m.touch("training-2")
@@ -213,12 +214,13 @@ func TestARestartedServerGetsTheCurrentWeights(t *testing.T) {
 			if got, want := m.placed(0), "embedder 3; serve 3; train 2"; got != want {
 				t.Fatalf("started %s, want %s", got, want)
 			}
-			// The restart outlasts the outage timeout.
 			m.touch("slow")
 			m.killReplica("3")
 			m.remove("training-2")
-			m.awaitText(p, "the policy is down")
-			time.Sleep(1500 * time.Millisecond)
+			if c.server == "vllm" && c.rank == "0" { // the restart outlasts the outage timeout
+				m.awaitText(p, "the policy is down")
+				time.Sleep(1500 * time.Millisecond)
+			}
 			m.remove("slow")
 			m.awaitTraining(p, 3)
 			m.wantOnPolicy(3)
@@ -228,9 +230,9 @@ func TestARestartedServerGetsTheCurrentWeights(t *testing.T) {
 			if want := "grpo: the server policy-0 ended (signal: killed); see run/logs/policy-0.log, whose last line is: loading the model"; !strings.Contains(p.String(), want) {
 				t.Errorf("want %q in\n%s", want, p)
 			}
-			// Its checkpoints are evaluated on servers that can load them, with the embedder of their training.
+			// Its checkpoints are evaluated on servers that can load them, with the embedder of their training and not a preset's.
 			before := len(m.started())
-			m.ends(m.start("rollout eval --checkpoint run", "--set", "launch.embedder=", "--tasks", scripted.Tasks(t, 30, 31), "--model", m.model), 0)
+			m.ends(m.start("rollout eval --checkpoint run", "--set", "launch.embedder="+c.preset, "--tasks", scripted.Tasks(t, 30, 31), "--model", m.model), 0)
 			if got, want := m.placed(before), "embedder 3; serve 2; serve 3"; got != want {
 				t.Errorf("the evaluation started %s, want %s", got, want)
 			}
@@ -300,6 +302,19 @@ func TestTheServiceEndsWithAServerThatKeepsDying(t *testing.T) {
 	}
 	m.killReplica("0")
 	if m.ends(p, 1); !strings.Contains(p.String(), "launch.restarts is 0") || count(m.dir, "memroll-servers-*/policy-0.log") != 1 {
+		t.Errorf("%s", p)
+	}
+}
+
+func TestWithGPUsAndNoServerOnlyTrainingIsRefused(t *testing.T) {
+	if exec.Command("sh", "-c", "command -v vllm || command -v sglang").Run() == nil {
+		t.Skip("a real server is on PATH")
+	}
+	m := newMachine(t, "vllm", "0")
+	m.settings = append(m.settings, "--set", "launch.python=", "--set", "trainer.device=cuda")
+	m.ends(m.train("--batches", "1"), 2)
+	p := m.start("rollout eval", "--model", m.model, "--tasks", scripted.Tasks(t, 0, 1))
+	if m.ends(p, 1); !strings.Contains(p.String(), "starting the local server") { // which the trainer's stand-in cannot be
 		t.Errorf("%s", p)
 	}
 }

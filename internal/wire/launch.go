@@ -34,7 +34,7 @@ func PolicyJob(c *config.Config) Job {
 	return Job{Model: c.Policy.Model}
 }
 
-// FindServer returns the server that this machine would run for c.
+// FindServer returns the server that this machine would train with.
 func FindServer(ctx context.Context, c *config.Config, log *slog.Logger) (launch.Program, error) {
 	return launch.Find(ctx, ServerSettings(c), c.Trainer.Device == "cuda", log)
 }
@@ -87,7 +87,7 @@ func Launch(ctx context.Context, c *config.Config, o LaunchOptions, log *slog.Lo
 }
 
 func (s *Servers) start(c *config.Config, o LaunchOptions, log *slog.Logger) error {
-	program, err := FindServer(s.life, c, log)
+	program, err := launch.Find(s.life, ServerSettings(c), o.Train && c.Trainer.Device == "cuda", log)
 	if err != nil {
 		return err
 	}

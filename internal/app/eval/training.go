@@ -187,8 +187,10 @@ func (e *evaluation) useTraining(r *row, t *training) error {
 	trained := r.trainedEmbedder()
 	switch {
 	case trained == "" || r.choseEmbedder():
-	case trained != embed.LexicalName && !named && r.Checkpoint != nil && len(c.Policy.URLs) == 0:
-		c.Embedder.Model = trained // it is started with the policy
+	case trained != embed.LexicalName && c.Embedder.URL == "" && r.Checkpoint != nil && len(c.Policy.URLs) == 0:
+		if path.Base(c.Embedder.Model) != path.Base(trained) { // a preset may name another
+			c.Embedder.Model = trained // it is started with the policy
+		}
 	case trained != embed.LexicalName && !named:
 		return r.wrongEmbedder("none")
 	case trained == embed.LexicalName && named:

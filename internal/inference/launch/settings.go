@@ -40,7 +40,7 @@ func (s Settings) Check() error {
 		case slices.Contains([]string{"--host", "--port", "--uds"}, flag):
 			return fault.Inputf("launch.args has %s, but each server gets a free port on loopback; to choose the address, start it yourself and name it with --policy", flag)
 		case slices.Contains([]string{"--api-key", "--admin-api-key", "--hf-token"}, flag):
-			return fault.Inputf("launch.args has %s, which other users could read; servers inherit variables such as HF_TOKEN, and need no key on loopback", flag)
+			return fault.Inputf("launch.args has %s, which other users could read; servers inherit variables such as HF_TOKEN; for one with a key, start it yourself and name it with --policy", flag)
 		}
 	}
 	return nil

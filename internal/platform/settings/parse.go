@@ -51,7 +51,12 @@ func (s Setting) Set(text string) error {
 	}
 	var items []string
 	for item := range strings.SplitSeq(text, separator) {
-		items = append(items, unquote(item))
+		// A server's flag may take JSON, whose commas are its own.
+		if last := len(items) - 1; last >= 0 && strings.Count(items[last], "{") > strings.Count(items[last], "}") {
+			items[last] += separator + strings.TrimSpace(item)
+		} else {
+			items = append(items, unquote(item))
+		}
 	}
 	return s.SetList(slices.DeleteFunc(items, func(item string) bool { return item == "" }))
 }

@@ -81,6 +81,16 @@ func TestAPinGivesItsValueBack(t *testing.T) {
 	}
 }
 
+func TestCommasWithinBracesDoNotSplitAList(t *testing.T) {
+	var v struct {
+		Args []string `yaml:"args"`
+	}
+	want := []string{"--config", `{"a":{"b":1,"c":2},"d":["e","f","g"]}`, "--eager"}
+	if err := settings.Of("", &v)[0].Set(strings.Join(want, ",")); err != nil || !reflect.DeepEqual(v.Args, want) {
+		t.Errorf("got %q, %v", v.Args, err)
+	}
+}
+
 func TestChoicesComeFromTheType(t *testing.T) {
 	p := settings.Default[paint]()
 	if err := set(&p, "coat.others", "Green, red"); err != nil || fmt.Sprint(p.Coat.Others) != "[green red]" {
