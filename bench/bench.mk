@@ -16,7 +16,7 @@ BENCH = CGO_ENABLED=0 go build -o .tools/bin/bench ./bench && MEMROLL_HOOK_PYTHO
 bench: $(BENCH_NEEDS) ## speed and memory against their targets; ROWS="cpu wall" picks rows
 	@$(BENCH) $(ROWS)
 
-bench-doc: $(BENCH_NEEDS) ## the same, and writes the table into docs/reference/performance.md
+bench-doc: $(BENCH_NEEDS) ## the same, and rewrites those rows in docs/reference/performance.md
 	@$(BENCH) --doc docs/reference/performance.md $(ROWS)
 
 lint-bench: $(BASELINE)/.installed $(VENV)/.test ## mypy on the benchmark's Python baseline

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -39,32 +40,35 @@ func TestAnEarlierFigureGoesBesideItsOwn(t *testing.T) {
 	}
 }
 
-func TestWritingTheTableKeepsTheRestOfThePage(t *testing.T) {
+func TestWritingTheTableKeepsTheOtherRowsAndTheRestOfThePage(t *testing.T) {
+	const head = "above\n" + beginMarker + "| row | what | measured | target | |\n| --- | --- | --- | --- | --- |\n| `cpu` | old | 1 |  |  |\n"
+	const kept = "| `real-prefill` | old | 3 |  |  |\n\n"
 	path := filepath.Join(t.TempDir(), "page.md")
-	if err := os.WriteFile(path, []byte("above\n"+beginMarker+"old\n"+endMarker+"below\n"), 0o666); err != nil {
-		t.Fatal(err)
-	}
-	tab := &table{}
-	tab.add("a", []figure{note("x", "1").wants("2", false), note("y", "2").wants("2", true), note("z", "3")})
-	if err := writeTable(path, tab.String()); err != nil {
-		t.Fatal(err)
-	}
-	want := "above\n" + beginMarker + "| `a` | x | 1 | 2 | **missed** |\n| `a` | y | 2 | 2 | met |\n| `a` | z | 3 |  |  |\n" + endMarker + "below\n"
-	if got, _ := os.ReadFile(path); string(got) != want {
+	page := head + "| `loop` | old | 2 |  |  |\n| `prefill` | old | 2 |  |  |\n" + kept + "- `cpu`, `prefill`, `real-prefill`: first.\n- `loop`: second.\n" + endMarker + "below\n"
+	testenv.Must(t, os.WriteFile(path, []byte(page), 0o666))
+	tab := newTable()
+	tab.add("loop", []figure{note("x", "1").wants("2", false), note("y", "2").wants("2", true)})
+	testenv.Must(t, tab.writeInto(path))
+	tab.add("prefill", []figure{note("z", "3")})
+	testenv.Must(t, tab.writeInto(path))
+	want := head + "| `loop` | x | 1 | 2 | **missed** |\n| `loop` | y | 2 | 2 | met |\n| `prefill` | z | 3 |  |  |\n" + kept +
+		"- `cpu`, `real-prefill`: first.\n- `loop`, `prefill`: one run\n" + endMarker + "below\n"
+	text, _ := os.ReadFile(path)
+	if got := regexp.MustCompile(`one run.*`).ReplaceAllString(string(text), "one run"); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if _, err := withTable("bench.mk", ""); err == nil {
+	if _, _, _, err := readPage("bench.mk"); err == nil {
 		t.Error("a file with no markers was accepted")
 	}
 }
 
 func TestTheManualTakesTheTableAndExplainsEachRow(t *testing.T) {
-	page, err := withTable(filepath.Join(testenv.Root(t), "docs/reference/performance.md"), "")
+	_, _, method, err := readPage(filepath.Join(testenv.Root(t), "docs/reference/performance.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, name := range rowNames() {
-		if !strings.Contains(string(page), "| `"+name+"` |") {
+		if !strings.Contains(method, "| `"+name+"` |") {
 			t.Errorf("the row %s is not explained", name)
 		}
 	}

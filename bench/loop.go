@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/bench/internal/workload"
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/runfolder"
@@ -21,7 +23,7 @@ const (
 	loopReload = 60 * time.Millisecond
 	// loopCycles is how many versions the slots are measured over. It is even, as
 	// under max_staleness 1 long and short ones can take turns.
-	loopCycles = 6
+	loopCycles = 4
 )
 
 var loopServer = workload.Options{Median: 100 * time.Millisecond, Capacity: loopCapacity}
@@ -47,52 +49,92 @@ func loopRow(b *bench) []figure {
 
 	// This is what the servers would take for a batch if no slot ever stood empty.
 	work := strict.Busy / (batches * loopCapacity)
+	slow := simulatedTrainer{takes: lo.MeanBy(inTurn.work, func(s workload.Span) time.Duration { return s.To.Sub(s.From) })}
+	behind := b.run(loopScenario(", a slow trainer", 1, 9, 2*loopCapacity, loopServer, &slow))
+	if b.err != nil {
+		return nil
+	}
+	const slotsWith = "slots in use with `max_staleness` %d and a trainer %s"
+	figures = append(figures, note(fmt.Sprintf(slotsWith, 1, "as slow as a batch sampled alone, its tail included; no reload time"),
+		"%.1f%% (the trainer's pace allows about %.0f%%)", inUse(behind, slow.work[0].To, behind.Working[len(behind.Working)-1].To), 100*work.Seconds()/slow.takes.Seconds()))
+
+	slots := func(o overlap, what, value string) figure {
+		return note(fmt.Sprintf(slotsWith, o.staleness, what), "%.1f%%%s", o.slots, value).wants("at least 95%", o.slots >= 95)
+	}
 	var ours, theirs overlap
-	for _, c := range []struct {
-		trainer   string
-		takes     time.Duration
-		staleness int
-	}{{"as slow as the servers", work, 1}, {"as slow as the servers", work, 2}, {"that takes 3/4 of their time", work * 3 / 4, 1}} {
-		ours, theirs = b.overlap(c.trainer, c.takes, c.staleness, false), b.overlap(c.trainer, c.takes, c.staleness, true)
-		what := fmt.Sprintf("slots in use with `max_staleness` %d and a trainer %s, against draining", c.staleness, c.trainer)
-		figures = append(figures, note(what, "%.1f%% against %.1f%%", ours.slots, theirs.slots).wants("at least 95%", ours.slots >= 95))
+	for _, staleness := range []int{1, 2} {
+		ours, theirs = b.overlap(overlap{staleness: staleness, takes: work}), b.overlap(overlap{staleness: staleness, takes: work, drains: true})
+		figures = append(figures, slots(ours, "as slow as full servers, against draining", fmt.Sprintf(" against %.1f%%", theirs.slots)))
 	}
 	prefilled := func(o overlap) float64 { return float64(o.Read.Prefilled+o.Answer.Prefilled) / float64(o.Steps) }
-	return append(figures,
-		note("the last two runs, from their first request to their last", "%.1f%% against %.1f%%", ours.throughout, theirs.throughout),
-		note("their client's CPU and prefilled tokens per step, and its peak memory", "%.2f against %.2f ms; %.0f against %.0f; %.0f against %.0f MB",
-			ours.msPerStep(), theirs.msPerStep(), prefilled(ours), prefilled(theirs), ours.peakMB, theirs.peakMB))
+	figures = append(figures, note("the last two runs' client CPU and prefilled tokens per step, and peak memory", "%.2f against %.2f ms; %.0f against %.0f; %.0f against %.0f MB",
+		ours.msPerStep(), theirs.msPerStep(), prefilled(ours), prefilled(theirs), ours.peakMB, theirs.peakMB))
+
+	for i, what := range []string{"that takes 3/4 of their time", "that takes 3/4, with the servers and the trainer three times as slow"} {
+		o := b.overlap(overlap{staleness: 1, takes: work * 3 / 4, stretch: time.Duration(1 + 2*i)})
+		figures = append(figures, slots(o, what, ""), o.path(work))
+	}
+	return figures
 }
 
-// An overlap is a run whose servers work beside the trainer, with the percentage of their slots in use.
+// An overlap is a run whose servers work beside the trainer.
 type overlap struct {
+	staleness int
+	// stretch, unless 0, multiplies takes, which is the trainer's time, and the times of the policy's server.
+	takes, stretch time.Duration
+	// drains is the baseline: it drains for each reload, and its requests queue
+	// in the server, in the order in which they come. Otherwise they wait in the client.
+	drains bool
+
 	result
-	// slots is over whole cycles, from the first checkpoint to the one that lets
-	// the last batch begin. throughout includes the run's start and end.
-	slots, throughout float64
+	steps []workload.Span // the trainer's
+	// slots is the percentage in use from the first checkpoint to the one that lets the last batch begin.
+	slots float64
 }
 
-// overlap plays such a run. The baseline drains for each reload, and its requests
-// queue in the server, in the order in which they come. Otherwise they wait in the client.
-func (b *bench) overlap(trainer string, takes time.Duration, staleness int, baseline bool) overlap {
+func (b *bench) overlap(o overlap) overlap {
+	o.stretch = max(o.stretch, 1)
+	batches := loopCycles + o.staleness + 2
 	// With only an eighth more than its slots, the server runs dry whenever the client is busy.
 	server, inFlight := loopServer, loopCapacity+loopCapacity/4
-	server.Reload, server.CacheTokens = loopReload, workload.CacheTokens
-	if baseline {
-		trainer, server.Drains, inFlight = trainer+", draining", true, 2*loopCapacity
+	server.Median, server.Reload, server.Drains = o.stretch*server.Median, o.stretch*loopReload, o.drains
+	server.CacheTokens, server.Traced = workload.CacheTokens, batches*loopGroups
+	t := simulatedTrainer{takes: o.stretch * o.takes}
+	name := fmt.Sprintf(", a trainer of %.1f s", t.takes.Seconds())
+	if o.drains {
+		name, inFlight = name+", draining", 2*loopCapacity
 	}
-	t := simulatedTrainer{takes: takes}
-	r := b.run(loopScenario(", a trainer "+trainer, staleness, loopCycles+staleness+2, inFlight, server, &t))
-	if b.err != nil {
-		return overlap{}
+	o.result = b.run(loopScenario(name, o.staleness, batches, inFlight, server, &t))
+	if b.err == nil {
+		o.steps, o.slots = t.work, inUse(o.result, t.work[0].To, t.work[loopCycles].To)
 	}
-	inUse := func(from, to time.Time) (percent float64) {
-		for _, held := range r.Held {
-			percent += 100 * covered(workload.Span{From: from, To: to}, []workload.Span{held}) / loopCapacity
+	return o
+}
+
+// path divides the time from one checkpoint to the next but one, under max_staleness 1.
+// The first lets a batch begin, and the other is made from that batch.
+func (o overlap) path(work time.Duration) figure {
+	var parts [5]float64
+	for i := range min(loopCycles, len(o.steps)) {
+		groups := o.Groups[(i+2)*loopGroups:][:loopGroups]
+		first := slices.MinFunc(groups, func(a, b workload.Span) int { return a.From.Compare(b.From) }).From
+		last := slices.MaxFunc(groups, func(a, b workload.Span) int { return a.To.Compare(b.To) }).To
+		free := lo.Latest(last, o.steps[i+1].To)
+		at := []time.Time{o.steps[i].To, first, last, free, o.steps[i+2].From, o.steps[i+2].To}
+		for k := range parts {
+			parts[k] += at[k+1].Sub(at[k]).Seconds() / loopCycles
 		}
-		return percent
 	}
-	return overlap{r, inUse(t.work[0].To, t.work[loopCycles].To), inUse(r.Working[0].From, r.Working[len(r.Working)-1].To)}
+	return note(fmt.Sprintf("in that run, what must fit in the %.1f s of two batches' work", (2*o.stretch*work).Seconds()),
+		"hand-off %.2f s, sampling %.2f s, a busy trainer %.2f s, storing %.2f s, training %.2f s", parts[0], parts[1], parts[2], parts[3], parts[4])
+}
+
+// inUse returns the percentage of the slots that were held between two times.
+func inUse(r result, from, to time.Time) (percent float64) {
+	for _, held := range r.Held {
+		percent += 100 * covered(workload.Span{From: from, To: to}, []workload.Span{held}) / loopCapacity
+	}
+	return percent
 }
 
 // covered returns the share of window that lies in any of spans.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v3"
 
@@ -47,7 +48,7 @@ func main() {
 			text("before", "", "also run the rollout and grpo of this `DIR`, such as an earlier release's, and show their figures"),
 			text("baseline-python", ".tools/bench/bin/python", "a `PYTHON` with the baseline's requirements"),
 			text("python", ".venv/bin/python", "a `PYTHON` with the trainer"),
-			text("doc", "", "also write the table between the markers of this `FILE`"),
+			text("doc", "", "also replace the measured rows in the table of this `FILE`"),
 		},
 		Action: func(ctx context.Context, cmd *cli.Command) error {
 			if spec := os.Getenv(serverVariable); spec != "" {
@@ -68,10 +69,8 @@ func measure(ctx context.Context, cmd *cli.Command) error {
 	switch {
 	case cmd.String("hotpot") == "" || cmd.String("tokenizer") == "":
 		return fault.Inputf("name the inputs: make bench HOTPOT=data/hotpotqa/validation-00000-of-00001.parquet TOKENIZER=Qwen/Qwen3-8B; docs/reference/performance.md says where to get them")
-	case doc != "" && len(chosen) > 0:
-		return fault.Inputf("the table in %s comes from one run of every row, so choose none", doc)
 	case doc != "":
-		if _, err := withTable(doc, ""); err != nil {
+		if _, _, _, err := readPage(doc); err != nil {
 			return err
 		}
 	}
@@ -102,6 +101,7 @@ func measure(ctx context.Context, cmd *cli.Command) error {
 			continue
 		}
 		b.ranClient = false
+		began := time.Now()
 		figures := r.measure(b)
 		if before.bin != "" && b.ranClient && b.err == nil {
 			fmt.Fprintln(os.Stderr, "with the programs of", before.bin)
@@ -111,16 +111,18 @@ func measure(ctx context.Context, cmd *cli.Command) error {
 		if ctx.Err() != nil {
 			return fmt.Errorf("interrupted in the row %s", r.name)
 		} else if b.err != nil {
-			figures, failure = []figure{{what: "not measured", value: "failed"}}, cmp.Or(failure, b.err)
-			fmt.Fprintln(os.Stderr, b.err)
-			b.err = nil
+			fmt.Fprintf(os.Stderr, "the row %s failed: %v\n", r.name, b.err)
+			failure, b.err = cmp.Or(failure, b.err), nil
+			continue
 		}
+		fmt.Fprintf(os.Stderr, "the row %s took %.0f s\n", r.name, time.Since(began).Seconds())
 		t.add(r.name, figures)
+		if doc != "" {
+			failure = cmp.Or(failure, t.writeInto(doc))
+		}
 	}
-	text := t.finish()
-	fmt.Fprint(cmd.Writer, text)
-	if failure != nil || doc == "" {
-		return failure
+	if len(t.lines) > 0 {
+		fmt.Fprint(cmd.Writer, t.over(""))
 	}
-	return writeTable(doc, text)
+	return failure
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/internal/platform/atomicfile"
 	"github.com/memroll/memroll/internal/platform/fault"
 )
@@ -40,16 +42,15 @@ func beside(figures, earlier []figure) []figure {
 	return figures
 }
 
+// A table has the lines of the rows that were measured in this run.
 type table struct {
-	strings.Builder
+	lines map[string]string // by row
 	began time.Time
 	load  string
 }
 
 func newTable() *table {
-	t := &table{began: time.Now(), load: systemFact("/proc/loadavg", `^(\S+)`)}
-	t.WriteString("| row | what | measured | target | |\n| --- | --- | --- | --- | --- |\n")
-	return t
+	return &table{lines: map[string]string{}, began: time.Now(), load: systemFact("/proc/loadavg", `^(\S+)`)}
 }
 
 func (t *table) add(row string, figures []figure) {
@@ -60,16 +61,36 @@ func (t *table) add(row string, figures []figure) {
 		} else if f.target != "" {
 			verdict = "**missed**"
 		}
-		fmt.Fprintf(t, "| `%s` | %s | %s | %s | %s |\n", row, f.what, f.value, f.target, verdict)
+		t.lines[row] += fmt.Sprintf("| `%s` | %s | %s | %s | %s |\n", row, f.what, f.value, f.target, verdict)
 	}
 }
 
-func (t *table) finish() string {
-	fmt.Fprintf(t, "\nOne run of %.1f minutes on %s, %d cores, %s/%s, %s. Load average before it: %s.\n",
-		time.Since(t.began).Minutes(), systemFact("/proc/cpuinfo", `model name\s*: (.*)`), runtime.NumCPU(),
+// over returns the table, with the other rows of an earlier one. Below it, a line for each run names that run's rows.
+func (t *table) over(earlier string) string {
+	text, ours := "| row | what | measured | target | |\n| --- | --- | --- | --- | --- |\n", []string(nil)
+	for _, row := range rowNames() {
+		if t.lines[row] != "" {
+			text, ours = text+t.lines[row], append(ours, "`"+row+"`")
+			continue
+		}
+		for line := range strings.Lines(earlier) {
+			if strings.HasPrefix(line, "| `"+row+"` |") {
+				text += line
+			}
+		}
+	}
+	text += "\n"
+	for _, run := range runLine.FindAllStringSubmatch(earlier, -1) {
+		if left, _ := lo.Difference(strings.Split(run[1], ", "), ours); len(left) > 0 {
+			text += "- " + strings.Join(left, ", ") + run[2]
+		}
+	}
+	return text + fmt.Sprintf("- %s: one run of %.1f minutes on %s, %d cores, %s/%s, %s. Load average before it: %s.\n",
+		strings.Join(ours, ", "), time.Since(t.began).Minutes(), systemFact("/proc/cpuinfo", `model name\s*: (.*)`), runtime.NumCPU(),
 		runtime.GOOS, runtime.GOARCH, runtime.Version(), t.load)
-	return t.String()
 }
+
+var runLine = regexp.MustCompile(`(?m)^- ([^:\n]+)(:.*\n)`)
 
 func systemFact(path, pattern string) string {
 	text, _ := os.ReadFile(path) // only Linux has it
@@ -79,24 +100,25 @@ func systemFact(path, pattern string) string {
 	return "(unknown)"
 }
 
-// withTable returns a page with the table between its markers.
-func withTable(path, table string) ([]byte, error) {
+// readPage cuts a page at the markers around its table.
+func readPage(path string) (before, table, after string, _ error) {
 	page, err := os.ReadFile(path)
 	if err != nil {
-		return nil, fault.Input(err)
+		return "", "", "", fault.Input(err)
 	}
 	before, rest, _ := strings.Cut(string(page), beginMarker)
-	_, after, found := strings.Cut(rest, endMarker)
+	table, after, found := strings.Cut(rest, endMarker)
 	if !found {
-		return nil, fault.Inputf("%s needs the lines %s and %s around the table", path, strings.TrimSpace(beginMarker), strings.TrimSpace(endMarker))
+		return "", "", "", fault.Inputf("%s needs the lines %s and %s around the table", path, strings.TrimSpace(beginMarker), strings.TrimSpace(endMarker))
 	}
-	return []byte(before + beginMarker + table + endMarker + after), nil
+	return before, table, after, nil
 }
 
-func writeTable(path, table string) error {
-	page, err := withTable(path, table)
+// writeInto replaces the rows of a page's table that were measured.
+func (t *table) writeInto(path string) error {
+	before, earlier, after, err := readPage(path)
 	if err != nil {
 		return err
 	}
-	return atomicfile.WriteBytes(path, page)
+	return atomicfile.WriteBytes(path, []byte(before+beginMarker+t.over(earlier)+endMarker+after))
 }

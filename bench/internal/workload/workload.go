@@ -66,6 +66,8 @@ type Report struct {
 	// Held has each completion's time in its slot, if the capacity is limited.
 	// A reload that freezes it does not count, and splits its span.
 	Held []Span
+	// Groups has each traced group's time from its first request to its last reply.
+	Groups []Span
 	// Longest is the largest sum of latencies in a traced trajectory.
 	Longest time.Duration
 	// Prompts has the hash of each traced step's ids, by seed.
@@ -105,7 +107,7 @@ type trips struct {
 func New(tokenizer simvllm.Tokenizer, words []string, o Options) *Cluster {
 	c := &Cluster{o: o, words: words, trajectory: map[int64]int{}, latencies: map[int]time.Duration{}, awaited: map[string]*trips{}}
 	c.held, c.began = make([][]Span, max(o.Replicas, 1)), map[int64]time.Time{}
-	c.report = Report{Prompts: map[int64]uint64{}, StepsByReplica: make([]int, max(o.Replicas, 1))}
+	c.report = Report{Prompts: map[int64]uint64{}, Groups: make([]Span, o.Traced), StepsByReplica: make([]int, max(o.Replicas, 1))}
 	for n := range o.Traced * GroupSize {
 		for step := range mostSteps {
 			c.trajectory[rollout.Seed(Seed, n/GroupSize, n%GroupSize, step)] = n
@@ -159,6 +161,9 @@ func (c *Cluster) begin(replica int, call simvllm.Call) time.Duration {
 		c.began[call.Seed] = time.Now()
 	}
 	if traced {
+		if g := &r.Groups[trajectory/GroupSize]; g.From.IsZero() {
+			g.From = time.Now()
+		}
 		c.latencies[trajectory] += took
 		r.Longest, r.Prompts[call.Seed] = max(r.Longest, c.latencies[trajectory]), hash
 	}
@@ -189,6 +194,9 @@ func (c *Cluster) finish(replica int, call simvllm.Call) string {
 	defer c.mu.Unlock()
 	c.running--
 	c.report.Working[len(c.report.Working)-1].To = time.Now()
+	if trajectory, traced := c.trajectory[call.Seed]; traced {
+		c.report.Groups[trajectory/GroupSize].To = time.Now()
+	}
 	if began, limited := c.began[call.Seed]; limited {
 		c.held[replica] = append(c.held[replica], Span{began, time.Now()})
 		delete(c.began, call.Seed)
