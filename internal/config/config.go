@@ -87,6 +87,16 @@ func (c *Config) Check() error {
 	return cmp.Or(c.Tasks.Check(), c.Launch.Check(), c.Train.check(), c.Sampling.Check(), c.Web.Check())
 }
 
+// Concurrency returns policy.concurrency, or the number that 0 stands for. An
+// 8B model's cache on 80 GB holds about 77 steps, and a quarter more keep it full.
+func (c *Config) Concurrency() int {
+	const least, perReplica = 256, 96
+	if c.Fleet.Address != "" { // each worker sends that many
+		return cmp.Or(c.Policy.Concurrency, least)
+	}
+	return cmp.Or(c.Policy.Concurrency, max(least, perReplica*len(c.Policy.URLs)))
+}
+
 // QueryInstruction returns env.query_instruction, or nothing for the lexical
 // embedder, to which an instruction is only more words to match.
 func (c *Config) QueryInstruction() string {

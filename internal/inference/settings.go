@@ -20,7 +20,7 @@ type PolicySettings struct {
 	Thinking      string        `yaml:"thinking" default:"auto" in:"on off auto" fixed:"run eval checkpoint" help:"auto is the chat template's own choice" v1:""`
 	StopTokenIDs  []int32       `yaml:"stop_token_ids" min:"0" fixed:"run eval checkpoint memory" help:"besides the model's own end tokens" v1:""`
 	ContextTokens int           `yaml:"context_tokens" min:"0" help:"prompt plus completion; 0 asks the server"`
-	Concurrency   int           `yaml:"concurrency" default:"256" min:"1" max:"1000000" help:"requests in flight, over all replicas"`
+	Concurrency   int           `yaml:"concurrency" min:"0" max:"1000000" help:"requests in flight, over all replicas; 0 is 96 for each and at least 256, or 256 for each of a fleet's workers"`
 	Timeout       time.Duration `yaml:"timeout" default:"15m" help:"for one attempt"`
 	Attempts      int           `yaml:"attempts" default:"5" min:"1" help:"at one request"`
 	StallTimeout  time.Duration `yaml:"stall_timeout" default:"3m" help:"probe a replica that finishes nothing for this long; the probe gets as long"`

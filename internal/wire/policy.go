@@ -69,6 +69,7 @@ func PolicyOptions(c *config.Config, prompts *Prompts, o remote.Options) policy.
 		Options: o, Settings: c.Policy,
 		Request: llm.Request{Sampling: c.Sampling.Stored(), StopTokenIDs: c.Policy.StopTokenIDs},
 	}
+	options.Settings.Concurrency = c.Concurrency()
 	if prompts != nil {
 		options.Tokenizer = prompts.Tokenizer
 		options.Request.TemplateArgs = llm.ThinkingArgs(c.Policy.Thinking)

@@ -29,7 +29,7 @@ func (w *consolidation) play(ctx context.Context) (reused, failed int, _ error) 
 	total := lo.SumBy(w.tasks, func(k *known) int { return len(k.golds.Questions) })
 	defer w.display.Follow("questions", func() progress.Status { return w.status(int(done.Load()), total) })()
 	jobs, jobsCtx := errgroup.WithContext(ctx)
-	jobs.SetLimit(w.Policy.Concurrency)
+	jobs.SetLimit(w.policy.Pool.Concurrency)
 	for _, k := range w.tasks {
 		memory := sync.OnceValues(func() (*fluxmem.Memory, error) { return w.ingest(jobsCtx, k) })
 		for i := range k.golds.Questions {
@@ -130,7 +130,7 @@ func (w *consolidation) induce(ctx context.Context) (clusters int, _ error) {
 	var done, total atomic.Int64
 	defer w.display.Follow("skills", func() progress.Status { return w.status(int(done.Load()), int(total.Load())) })()
 	return w.graph.Consolidate(ctx, fluxmem.Consolidation{
-		Options: w.options(memsys.Attempt{}), Seed: w.Seed, Tokens: w.policy.Tokenizer.Count, Concurrency: w.Policy.Concurrency,
+		Options: w.options(memsys.Attempt{}), Seed: w.Seed, Tokens: w.policy.Tokenizer.Count, Concurrency: w.policy.Pool.Concurrency,
 		TooLong: func() { w.tooLong.Add(1) },
 		Finished: func(all int) {
 			done.Add(1)

@@ -79,7 +79,7 @@ func (s *session) setUp(ctx context.Context, w *Worker) error {
 	}
 	e.Replicas.Pool.Follow()
 	s.ready.Store(e)
-	s.log.Info(fmt.Sprintf("joined the fleet at %s: %s on %d replicas, up to %d requests in flight", s.conn.where, e.Spec.Model.ID, len(e.Spec.PolicyURLs), e.Spec.Config.Policy.Concurrency))
+	s.log.Info(fmt.Sprintf("joined the fleet at %s: %s on %d replicas, up to %d requests in flight", s.conn.where, e.Spec.Model.ID, len(e.Spec.PolicyURLs), e.Replicas.Pool.Concurrency))
 	return nil
 }
 
@@ -107,7 +107,7 @@ func (s *session) describe(b *heartbeat) {
 		}
 	}
 	// Only as many groups as can start now: another worker may be idle.
-	size, slots := e.Spec.Config.Rollout.GroupSize, e.Spec.Config.Policy.Concurrency
+	size, slots := e.Spec.Config.Rollout.GroupSize, e.Replicas.Pool.Concurrency
 	room := max(slots+slots/8-b.Policy.Unfinished+size-1, 0) / size
 	if b.Policy.Up > 0 {
 		b.Capacity = held + max(room-waiting, 0)

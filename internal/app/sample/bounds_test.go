@@ -70,6 +70,22 @@ func TestAReplicaThatPassesItsProbeAndFailsEveryStepCostsNoTask(t *testing.T) {
 	})
 }
 
+func TestTheDefaultConcurrencyGrowsWithTheReplicas(t *testing.T) {
+	simtest.Simulated(t, func(t *testing.T) {
+		b := newBench(t, 5, "rollout.group_size=60")
+		ctx, interrupt := context.WithTimeout(t.Context(), time.Minute)
+		defer interrupt()
+		var sent atomic.Int64
+		for range 3 {
+			b.policy(simvllm.Options{Fault: when(simvllm.Hang, func(c simvllm.Call) bool { return isStep(c) && sent.Add(1) > 0 })})
+		}
+		// The number depends on this machine's replicas, so the folder must not keep it.
+		if _, err := b.try(ctx); sent.Load() != 3*96 || !strings.Contains(b.read("config.yaml"), "  concurrency: 0\n") {
+			t.Errorf("%d requests were sent, and then: %v", sent.Load(), err)
+		}
+	})
+}
+
 // No judgement ever comes, so no group ends, while the policy is free for more.
 func TestGroupsThatWaitAreBounded(t *testing.T) {
 	simtest.Simulated(t, func(t *testing.T) {

@@ -110,7 +110,7 @@ func (s *Sampler) RunnerOptions() runner.Options {
 		MaxFailures: c.Rollout.MaxFailures,
 		// Far enough that one slow group never idles the policy; groups that
 		// wait for it are on disk.
-		Ahead: 4096 + c.Rollout.GroupsPerBatch + 16*c.Policy.Concurrency/c.Rollout.GroupSize,
+		Ahead: 4096 + c.Rollout.GroupsPerBatch + 16*c.Concurrency()/c.Rollout.GroupSize,
 		BeforeCommit: func(context.Context, int, []runfolder.PendingGroup) (map[string]any, error) {
 			spent.next(s.engine.Clock, s.policyStatus().Cache)
 			return spent.metrics(), nil

@@ -20,6 +20,7 @@ import (
 )
 
 // queued is a pool whose requests each take a second, and are known by their seeds.
+// Their limit is far below their waits, which must not count.
 type queued struct {
 	*testing.T
 	*replicas.Pool
@@ -62,7 +63,7 @@ func (q *queued) send(ctx context.Context, s *replicas.Session, seed, batch int6
 	request := llm.Request{PromptIDs: []int32{1}, Seed: seed}
 	request.Sampling.MaxTokens = 8
 	q.calls.Go(func() {
-		if _, err := s.Sample(ctx, request, time.Minute); !errors.Is(err, ctx.Err()) {
+		if _, err := s.Sample(ctx, request, 2*time.Second); !errors.Is(err, ctx.Err()) {
 			q.Errorf("request %d: %v", seed, err)
 		}
 	})
