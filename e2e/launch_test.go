@@ -271,7 +271,7 @@ func TestEveryCommandStartsItsServersAndStopsThem(t *testing.T) {
 }
 
 func TestDemonstrationsStartOnlyTheEmbedder(t *testing.T) {
-	m := newMachine(t, "vllm", "1,2")
+	m := newMachine(t, "vllm", "2")
 	p := m.start("rollout data demos --out demos.jsonl", "--tasks", scripted.Tasks(t, 0, 2), "--tokenizer", m.model, "--set", "embedder.model="+m.path("embedder"))
 	if m.ends(p, 0); m.placed(0) != "embedder 2" {
 		t.Errorf("started %s\n%s", m.placed(0), p)
