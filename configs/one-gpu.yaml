@@ -12,3 +12,4 @@ rollout:
 
 trainer:
   lora_rank: 32
+  lora_learning_rate: 1.0e-05 # ten times that of full weights; learning_rate has no effect here

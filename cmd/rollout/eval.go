@@ -38,7 +38,7 @@ func evalFlags(shortcuts []command.Shortcut, own ...cli.Flag) []cli.Flag {
 	out := &cli.StringFlag{
 		Name: "out", Usage: "the results' `DIR`, whose answers are reused", DefaultText: "a new temporary folder", Validator: command.MustName("folder"),
 	}
-	return command.SettingsFlags(shortcuts, append(own, asSeeds, oracle, out, command.JSONFlag())...)
+	return command.SettingsFlags(shortcuts, slices.Concat(command.DryRunFlags(), own, []cli.Flag{asSeeds, oracle, out, command.JSONFlag()})...)
 }
 
 // evaluateIn calls run with the folder for the results. One that the user did not
@@ -71,8 +71,8 @@ reuses every answer whose weights and settings are the same. Examples:
    rollout eval --tasks dev.jsonl --checkpoint runs/first --out evals/first
    rollout eval --config atommem --tasks data/hotpotqa/validation-00000-of-00001.parquet \
      --docs 200,800 --system crud,rag --policy localhost:8000 --embedder localhost:8100 --out evals/tax`,
-		Flags: evalFlags(evalShortcuts, append(command.DryRunFlags(),
-			&cli.StringSliceFlag{Name: "checkpoint", Usage: "a checkpoint's `DIR`, or a run's for all of its checkpoints; repeatable"})...),
+		Flags: evalFlags(evalShortcuts,
+			&cli.StringSliceFlag{Name: "checkpoint", Usage: "a checkpoint's `DIR`, or a run's for all of its checkpoints; repeatable"}),
 		Action: command.WithSettings(runEval),
 	}
 }
@@ -154,7 +154,11 @@ func runAblate(ctx context.Context, cmd *cli.Command, c config.Config) (command.
 			return nil, fault.Inputf("--%s is for --train", flag)
 		}
 	}
-	if cmd.Bool("train") && !cmd.IsSet("out") {
+	dry, elsewhere, err := command.DryRun(cmd, false)
+	if err != nil {
+		return nil, err
+	}
+	if cmd.Bool("train") && !dry && !cmd.IsSet("out") {
 		return nil, fault.Inputf("--train needs a folder to keep its runs in; add --out DIR")
 	}
 	approve := func(b ablate.Bill) error {
@@ -175,6 +179,9 @@ func runAblate(ctx context.Context, cmd *cli.Command, c config.Config) (command.
 		return nil, fault.Inputf("an ablation takes one --checkpoint; add --as-seeds if these runs are seeds of one setting")
 	case len(checkpoints) == 1:
 		o.Checkpoint = checkpoints[0]
+	}
+	if dry {
+		return ablate.Preview(ctx, withOracle(cmd, c), o, elsewhere)
 	}
 	return evaluateIn(cmd, func(dir string) (eval.Summary, error) {
 		return ablate.Run(ctx, withOracle(cmd, c), o, dir, command.Display(cmd))

@@ -3,12 +3,12 @@ package wire
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/inference/launch"
 	"github.com/memroll/memroll/internal/inference/placement"
 	"github.com/memroll/memroll/internal/inference/tokenizer"
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -27,10 +27,7 @@ type Job struct {
 
 // PlanGPUs places a job on this machine's GPUs. It reads only each model's config.json.
 func PlanGPUs(ctx context.Context, c *config.Config, job Job, kind placement.Kind, gpus []placement.GPU) (placement.Plan, error) {
-	var kibibytes placement.Bytes
-	text, _ := os.ReadFile("/proc/meminfo") // where there is none, the host's memory is unknown
-	_, _ = fmt.Sscanf(string(text), "MemTotal: %d", &kibibytes)
-	return plan(ctx, c, job, kind, gpus, 1024*kibibytes)
+	return plan(ctx, c, job, kind, gpus, launch.HostMemory(os.DirFS("/")))
 }
 
 // PlanElsewhere is [PlanGPUs] for another machine.

@@ -48,6 +48,9 @@ func Plan(ctx context.Context, c *config.Config, job wire.Job, elsewhere []place
 		return Servers{NoPlan: "no server would be started"}, nil
 	}
 	if wire.ServerSettings(c).Server == launch.Local {
+		if elsewhere != nil {
+			return Servers{}, fault.Inputf("--gpus plans for vLLM or SGLang, and these settings choose the local server; add --set launch.server=vllm")
+		}
 		return Servers{NoPlan: "the local server would be started, which takes no plan; launch.server chooses another"}, nil
 	}
 	if elsewhere == nil {
@@ -75,6 +78,18 @@ func Plan(ctx context.Context, c *config.Config, job wire.Job, elsewhere []place
 		p.Notes = append(p.Notes, unready.Error())
 	}
 	return Servers{Plan: &p, Commands: commands(c, &p)}, nil
+}
+
+// Check refuses a job that would be refused when its servers are started. It is for work that has to wait its turn.
+func Check(ctx context.Context, c *config.Config, job wire.Job) error {
+	if job.Model+wire.LocalEmbedder(c) == "" {
+		return nil
+	}
+	program, err := wire.FindServer(ctx, c, slog.New(slog.DiscardHandler))
+	if err == nil && program.Kind != launch.Local {
+		_, err = wire.PlanGPUs(ctx, c, job, placement.Kind(program.Kind), program.GPUs)
+	}
+	return err
 }
 
 func commands(c *config.Config, p *placement.Plan) (all []Command) {

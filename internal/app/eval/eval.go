@@ -96,9 +96,13 @@ func Run(ctx context.Context, p Plan, dir string, display *progress.Display) (_ 
 	if err := e.checkOverlap(ctx); err != nil {
 		return Summary{}, err
 	}
+	turns := lo.PartitionBy(e.rows, connectionKey)
+	if err := checkLaterServers(ctx, turns); err != nil {
+		return Summary{}, err
+	}
 	stop := display.Follow("answers", e.status)
 	defer stop()
-	for _, rows := range lo.PartitionBy(e.rows, connectionKey) {
+	for _, rows := range turns {
 		if err := e.runOnServers(ctx, rows); err != nil {
 			return Summary{}, err
 		}

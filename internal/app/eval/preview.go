@@ -2,6 +2,7 @@ package eval
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/samber/lo"
 
@@ -27,4 +28,18 @@ func Preview(ctx context.Context, p Plan, elsewhere []placement.GPU) (first dryr
 		}
 	}
 	return first, nil
+}
+
+// checkLaterServers refuses, before the first servers load, those that would not fit after them.
+func checkLaterServers(ctx context.Context, turns [][]*row) error {
+	for _, rows := range lo.Drop(turns, 1) {
+		job, err := serversJob(rows)
+		if err == nil {
+			err = dryrun.Check(ctx, &rows[0].Config, job)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", rows[0].Name, err)
+		}
+	}
+	return nil
 }

@@ -32,19 +32,15 @@ type Work = Plan
 // this one. A plan for GPUs is given even if the work cannot be measured yet.
 func NewPreview(ctx context.Context, c config.Config, elsewhere []placement.GPU) (p Preview, err error) {
 	asked := c
-	c.Train.Batches = cmp.Or(c.Train.Batches, c.Trainer.KeepLast) // which fill the disk
-	if err := checkSettings(&c); err != nil {
+	job, err := Job(&c)
+	if err != nil {
 		return p, err
-	}
-	var job wire.Job
-	if len(c.Policy.URLs) == 0 {
-		job = serversJob(&c)
 	}
 	p.Servers, err = dryrun.Plan(ctx, &c, job, elsewhere)
 	if err != nil {
 		return p, err
 	}
-	if job.Model != "" && p.Plan != nil {
+	if job.Model != "" && (p.Plan != nil || len(asked.Tasks.Files)+asked.Train.Batches == 0) {
 		if p.LeftOut = unmeasurable(ctx, &asked, job.Model, elsewhere != nil); p.LeftOut != "" {
 			return p, context.Cause(ctx)
 		}
@@ -53,6 +49,15 @@ func NewPreview(ctx context.Context, c config.Config, elsewhere []placement.GPU)
 	work, err := DryRun(ctx, asked)
 	p.Work = &work
 	return p, err
+}
+
+// Job completes c for a plan of its GPUs, and returns what the run asks of the servers that it starts.
+func Job(c *config.Config) (wire.Job, error) {
+	c.Train.Batches = cmp.Or(c.Train.Batches, c.Trainer.KeepLast) // which fill the disk
+	if err := checkSettings(c); err != nil || len(c.Policy.URLs) > 0 {
+		return wire.Job{}, err
+	}
+	return serversJob(c), nil
 }
 
 // unmeasurable says what the work cannot be measured without. A machine elsewhere may have files that this one lacks.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/memroll/memroll/internal/platform/fault"
@@ -21,15 +22,15 @@ const keptFree, otherPrograms = "kept free", "other programs"
 
 // place puts each process on its cards at its least, and then gives away what is left.
 func (r *Request) place(l layout) (Plan, *misfit) {
-	n, size := len(r.GPUs), l.tensorParallel
-	replicas := cmp.Or(r.Settings.Replicas, max(1, (n-l.firstServer)/size))
+	left, size := len(r.GPUs)-l.firstServer-l.spared, l.tensorParallel
+	replicas := cmp.Or(r.Settings.Replicas, max(1, left/size))
 	switch {
-	case l.trainers > n:
+	case l.trainers > len(r.GPUs):
 		return Plan{}, impossible("trainer.processes is %d, and each process needs a GPU of its own", l.trainers)
 	case !r.Policy.splits(size):
 		return Plan{}, impossible("launch.tensor_parallel is %d, which does not divide the model's %d heads and %d key heads", size, r.Policy.heads, r.Policy.kvHeads)
-	case l.firstServer+replicas*size > n:
-		return Plan{}, impossible("the replicas need %d GPUs, and %d are left for them", replicas*size, n-l.firstServer)
+	case replicas*size > left:
+		return Plan{}, impossible("the replicas need %d GPUs, and %d are left for them", replicas*size, left)
 	}
 	p := Plan{Kind: r.Kind, Model: r.Policy.Name, Parameters: r.Policy.Parameters, Context: r.context()}
 	sleeps := r.Training.Colocated
@@ -37,7 +38,7 @@ func (r *Request) place(l layout) (Plan, *misfit) {
 	servers := p.Cards[l.firstServer:][:replicas*size]
 	for i := range servers {
 		if sleeps {
-			servers[i].Training = append(servers[i].Training, Use{"policy, asleep", overhead(size) + cudaGraphs})
+			servers[i].Training = append(servers[i].Training, Use{"policy, asleep", r.Policy.asleep(r.Kind, servers[i].Memory, size)})
 		}
 	}
 	if l.trainers > 0 {
@@ -54,7 +55,8 @@ func (r *Request) place(l layout) (Plan, *misfit) {
 			r.Settings.MemoryShare, s.Share, s.Weights, s.Work, s.Cache), 0}
 	}
 	r.lengthen(&p)
-	return p, nil
+	miss := r.fitHost(&p)
+	return p, miss
 }
 
 // begin gives a plan its cards, with the embedder on the last.
@@ -176,13 +178,17 @@ func (r *Request) replica(cards []Card) Server {
 
 // lengthen gives a command that does not train the longest context that the
 // caches safely hold, as some memory systems have longer prompts than a step's.
+// Saved answers are reused only under the same context, so it is the model's or
+// a power of two, and does not follow each change in a card's free memory.
 func (r *Request) lengthen(p *Plan) {
 	if r.Training.On || r.Context > 0 {
 		return
 	}
 	longest := r.Policy.positions
 	for _, s := range p.Replicas {
-		longest = min(longest, s.CacheTokens/2/1024*1024)
+		if s.CacheTokens/2 < longest {
+			longest = 1 << bits.Len(uint(s.CacheTokens)) / 4
+		}
 	}
 	p.Context = max(p.Context, longest)
 	for i := range p.Replicas {

@@ -12,6 +12,7 @@ import (
 )
 
 // A replica whose cache holds fewer contexts than this is spread over more GPUs, if there are some.
+// That gains little, and costs speed and patches, unless its weights take more room than its cache.
 const enoughContexts = 8
 
 // Make plans a request. If it cannot fit, the error is a [*Refusal].
@@ -26,8 +27,7 @@ func Make(r Request) (Plan, error) {
 	if misfit != nil {
 		return Plan{}, fault.Input(r.refuse(misfit))
 	}
-	p.HostMemory, p.Disk = r.hostMemory(&p), r.Training.disk(&r.Policy)
-	p.Notes = r.notes(&p)
+	p.Disk, p.Notes = r.Training.disk(&r.Policy), append(p.Notes, r.notes(&p)...)
 	return p, nil
 }
 
@@ -61,7 +61,8 @@ func (r *Request) context() int {
 }
 
 // A layout gives the first GPUs to the trainer, and those from firstServer on to replicas of equal size.
-type layout struct{ trainers, firstServer, tensorParallel int }
+// The replicas leave out the last GPUs, as many as spared.
+type layout struct{ trainers, firstServer, spared, tensorParallel int }
 
 // divisions returns the ways to divide the GPUs between trainer and servers, best first.
 func (r *Request) divisions() (all []layout) {
@@ -97,12 +98,12 @@ func (r *Request) best() (Plan, *misfit) {
 		var found *Plan
 		for _, size := range r.replicaSizes(len(r.GPUs) - l.firstServer) {
 			l.tensorParallel = size
-			p, miss := r.place(l)
+			p, miss := r.placeAroundEmbedder(l)
 			switch {
 			case miss != nil && (nearest == nil || miss.over < nearest.over):
 				nearest = miss
 			case miss != nil:
-			case p.Replicas[0].CacheTokens >= enoughContexts*r.context():
+			case p.Replicas[0].CacheTokens >= enoughContexts*r.context(), p.Replicas[0].Cache >= p.Replicas[0].Weights:
 				return p, nil
 			case found == nil || p.cacheTokens() > found.cacheTokens():
 				found = &p
@@ -113,6 +114,21 @@ func (r *Request) best() (Plan, *misfit) {
 		}
 	}
 	return Plan{}, nearest
+}
+
+// placeAroundEmbedder keeps the replicas off the embedder's GPU, if that is the only one too full.
+func (r *Request) placeAroundEmbedder(l layout) (Plan, *misfit) {
+	p, miss := r.place(l)
+	if miss == nil || miss.over == 0 || r.Embedder == nil {
+		return p, miss
+	}
+	l.spared = 1
+	p, still := r.place(l)
+	if still != nil {
+		return Plan{}, miss
+	}
+	p.Notes = append(p.Notes, "no replica fits beside the embedder on "+span(p.Embedder.GPUs))
+	return p, nil
 }
 
 func (r *Request) replicaSizes(gpus int) []int {
@@ -133,7 +149,7 @@ func (p *Plan) cacheTokens() (total int) {
 // A misfit is why a layout cannot be had.
 type misfit struct {
 	why string
-	// over is by how much a card is too small, or the most there is if memory is not the matter.
+	// over is by how much a card is too small. It is 0 if none is, and the most there is if the layout makes no sense.
 	over Bytes
 }
 

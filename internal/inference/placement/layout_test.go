@@ -98,6 +98,8 @@ func TestWhatGoesWhere(t *testing.T) {
 		"a trainer elsewhere":         {paper("8B", 2, 80, separate, func(r *Request) { r.Training.Elsewhere = true }), "0 1"},
 		"one card is too small":       {paper("32B", 4, 48, sampling), "0123"},
 		"one card has little cache":   {paper("32B", 4, 80, sampling), "01 23"},
+		"small weights are not split": {paper("0.6B", 4, 16, lora), "0 1 2 3 | 0123"},
+		"the embedder's card is full": {paper("8B", 3, 80), "0 1 | 012"},
 	} {
 		if p, err := Make(c.r); err != nil || sketch(p) != c.want {
 			t.Errorf("%s: %s, %v; want %s", name, sketch(p), err, c.want)
@@ -123,6 +125,35 @@ func TestTheContext(t *testing.T) {
 	}
 }
 
+func TestAnEvaluationsContextDoesNotFollowACardsFreeMemory(t *testing.T) {
+	for used := range Bytes(3) {
+		if p := mustMake(t, paper("8B", 1, 40, sampling, func(r *Request) { r.GPUs[0].Used = 3*GB + used*GB/2 })); p.Context != 32768 {
+			t.Errorf("a context of %d with %d in the cache", p.Context, p.cacheTokens())
+		}
+	}
+}
+
+func host(memory Bytes) func(*Request) { return func(r *Request) { r.HostMemory = memory * GB } }
+
+func TestAHostThatIsShortOfMemoryGoesWithoutPatches(t *testing.T) {
+	for memory, want := range map[Bytes]bool{0: true, 512: true, 320: false} {
+		p := mustMake(t, paper("8B", 8, 80, host(memory)))
+		patches := slices.ContainsFunc(p.Replicas, func(s Server) bool { return strings.Contains(fmt.Sprint(s.Flags(1)), "sparse_disk") })
+		if patches != want || memory > 0 && p.HostMemory > memory*GB {
+			t.Errorf("on %d GB: patches %v, and a sum of %v", memory, patches, p.HostMemory)
+		}
+	}
+}
+
+// Left alone, SGLang 1.0.1 keeps at least this many MiB beside its weights and cache.
+func TestSGLangHasTheRoomForWorkThatItWouldLeaveItself(t *testing.T) {
+	for card, want := range map[Bytes]Bytes{16: 3728, 24: 7040, 80: 13440} {
+		if s := mustMake(t, paper("0.6B", 1, card, sampling, sglang)).Replicas[0]; s.Work < want*MiB {
+			t.Errorf("%v GB on a card of %d", s.Work, card)
+		}
+	}
+}
+
 func TestARefusalHasTheSumsAndTheNearestSetting(t *testing.T) {
 	busy := func(r *Request) { r.GPUs[1].Used = 70 * GB }
 	for _, c := range []struct {
@@ -137,6 +168,7 @@ func TestARefusalHasTheSumsAndTheNearestSetting(t *testing.T) {
 		{paper("8B", 1, 80, lora, set("launch.memory_share=0.1")), []string{"launch.memory_share is 0.1, and a replica needs 0.", "with --set launch.memory_share=0"}},
 		{paper("8B", 1, 56, lora, separate), []string{"with --set train.placement=colocated --set train.max_staleness=0,"}},
 		{paper("4B", 1, 28, lora), []string{"with --set sampling.max_tokens="}},
+		{paper("8B", 4, 80, host(100)), []string{"the host needs at least 98.3 (the trainer's weights and optimizer) + 16.4 (a checkpoint) = 114.7 GB and has 100.0", "trainer.lora_rank=32"}},
 		{paper("8B", 8, 80, busy), []string{"70.0 (other programs)", "with CUDA_VISIBLE_DEVICES=0,2,3,4,5,6,7,"}},
 		{paper("8B", 8, 80, func(r *Request) { r.Policy.quantized = "awq" }), []string{"quantized with awq"}},
 		{paper("8B", 8, 80, sglang, func(r *Request) { r.ServedAs = "a:b" }), []string{"a colon"}},
@@ -169,7 +201,9 @@ func TestNotes(t *testing.T) {
 		"the type novel":               paper("8B", 1, 80, sampling, func(r *Request) { r.Policy = parse(t, "{"+llama+`, "model_type": "novel"}`) }),
 		"nothing runs on GPUs 2-6":     paper("8B", 8, 80, sampling, set("launch.replicas=2")),
 		"train.max_staleness=1":        paper("8B", 8, 80, set("train.placement=separate")),
-		"the host has 64.0 GB":         paper("8B", 8, 80, func(r *Request) { r.HostMemory = 64 * GB }),
+		"the host has 64.0 GB":         paper("8B", 1, 80, lora, host(64)),
+		"reload whole checkpoints":     paper("8B", 8, 80, host(320)),
+		"beside the embedder on GPU 2": paper("8B", 3, 80),
 		"the model's context is 40960": paper("8B", 1, 80, sampling, set("policy.context_tokens=50000")),
 	} {
 		if notes := mustMake(t, r).Notes; len(notes) != 1 || !strings.Contains(notes[0], want) {
@@ -184,7 +218,8 @@ func randomRequest(rng *rand.Rand, models []Model) Request {
 	r := Request{
 		Kind: []Kind{VLLM, SGLang}[rng.IntN(2)], GPUs: Alike(one(1, 1, 2, 3, 4, 7, 8), Bytes(one(8, 16, 24, 40, 80, 80, 141))*GB),
 		Policy: models[rng.IntN(len(models))], Context: rarely(1000, 32768), Step: Step{one(512, 4096), 3000, one(64, 4096, 16384)},
-		Settings: Settings{Replicas: rarely(1, 2), TensorParallel: rarely(1, 2, 3), MemoryShare: float64(rarely(30, 70, 95)) / 100},
+		HostMemory: Bytes(rarely(32, 256)) * GB,
+		Settings:   Settings{Replicas: rarely(1, 2), TensorParallel: rarely(1, 2, 3), MemoryShare: float64(rarely(30, 70, 95)) / 100},
 	}
 	for i := range r.GPUs {
 		r.GPUs[i].Memory += Bytes(rarely(1, 5000)) * MiB

@@ -4,7 +4,7 @@ package placement
 const (
 	cudaContext = 8 * GB / 10 // with the kernels that it loads
 	ncclBuffers = GB          // in a process that has peers
-	cudaGraphs  = GB          // a server's, which stay while it sleeps
+	cudaGraphs  = GB          // a server's, with its kernels' workspaces
 )
 
 // spare is left free on every card, for the driver and for errors of estimate.
@@ -54,9 +54,20 @@ func (m *Model) work(kind Kind, card Bytes, samples bool) Bytes {
 	}
 	work += Bytes(16 * sequences * m.vocabulary)
 	if kind == SGLang { // vLLM measures its work and shrinks the cache to suit; SGLang takes our word
-		work *= 2
+		if card < 20<<30 {
+			tokens = 2048
+		}
+		work = max(2*work, Bytes(1536+3*tokens/2)*MiB) // which is what it leaves free by itself
 	}
 	return work
+}
+
+// asleep is what a sleeping replica keeps on each of its n GPUs.
+func (m *Model) asleep(kind Kind, card Bytes, n int) Bytes {
+	if kind == SGLang { // its graphs stay, and hold the activations of a prefill
+		return overhead(n) + m.work(kind, card, false)
+	}
+	return overhead(n) + cudaGraphs
 }
 
 // trained is the number of parameters that have a gradient.
@@ -123,33 +134,6 @@ func (t Training) activations(m *Model, tokens, context int) Bytes {
 	}
 	all := func(perToken int64) int64 { return int64(min(float64(tokens)*float64(perToken*t.width()/2), 1e17)) }
 	return withAllocator(all(kept) + max(all(layer), all(6*m.hidden)+logits))
-}
-
-// hostMemory is the most that a plan's processes keep on the host.
-func (r *Request) hostMemory(p *Plan) Bytes {
-	const process = 4 * GB // Python, PyTorch and CUDA's libraries
-	m, t := &r.Policy, r.Training
-	var total Bytes
-	for _, s := range p.Replicas {
-		total += process * Bytes(len(s.GPUs))
-		if s.needs.patches || s.needs.sleep && s.needs.adapterRank > 0 {
-			total += m.served()
-		}
-	}
-	if p.Embedder != nil {
-		total += process
-	}
-	if p.Trainer == nil {
-		return total
-	}
-	// The starting weights, a checkpoint being written, and the one before it.
-	total += process*Bytes(len(p.Trainer.GPUs)) + Bytes(t.width()*(m.Parameters+2*t.trained(m)))
-	// Values and moments wait there during sampling, or to be written. Pinned memory comes in powers of two.
-	waiting := Bytes(12 * t.trained(m))
-	if t.Colocated {
-		waiting = (waiting + Bytes(t.frozen(m))) * 3 / 2
-	}
-	return total + waiting
 }
 
 // disk is the most that checkpoints and two optimizer states take.

@@ -105,7 +105,7 @@ func (p Plan) Print(w io.Writer) error {
 	if len(p.Replicas) > 0 {
 		fmt.Fprintf(w, "the replicas' caches hold %d tokens, or %s\n", p.cacheTokens(), count(p.cacheTokens()/p.Context, "full context"))
 	}
-	fmt.Fprintf(w, "the host needs about %.0f GB of memory", float64(p.HostMemory)/float64(GB))
+	fmt.Fprintf(w, "the host needs up to %.0f GB of memory", float64(p.HostMemory)/float64(GB))
 	if p.Disk > 0 {
 		fmt.Fprintf(w, ", and %v GB of disk for checkpoints and optimizer state", p.Disk)
 	}
@@ -137,6 +137,5 @@ func (r *Request) notes(p *Plan) (notes []string) {
 	if len(idle) > 0 {
 		notes = append(notes, "nothing runs on "+span(idle))
 	}
-	note(r.HostMemory > 0 && r.HostMemory < p.HostMemory, "the host has %v GB of memory, and may run out: the plan counts %v", r.HostMemory, p.HostMemory)
 	return notes
 }

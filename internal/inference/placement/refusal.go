@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -61,12 +62,16 @@ func (p *Plan) overfull() *misfit {
 	if worst == nil {
 		return nil
 	}
+	return &misfit{fmt.Sprintf("%s needs %v and has %v, at a context of %d tokens", where, worst, worst.Total()-over, p.Context), over}
+}
+
+// String writes the sum out, from its largest term.
+func (u Uses) String() string {
 	var terms []string
-	for _, u := range slices.Backward(worst) {
-		terms = append(terms, fmt.Sprintf("%v (%s)", u.Amount, u.By))
+	for _, use := range slices.SortedStableFunc(slices.Values(u), func(a, b Use) int { return cmp.Compare(b.Amount, a.Amount) }) {
+		terms = append(terms, fmt.Sprintf("%v (%s)", use.Amount, use.By))
 	}
-	return &misfit{fmt.Sprintf("%s needs %s = %v GB and has %v, at a context of %d tokens",
-		where, strings.Join(terms, " + "), worst.Total(), worst.Total()-over, p.Context), over}
+	return fmt.Sprintf("%s = %v GB", strings.Join(terms, " + "), u.Total())
 }
 
 func (r *Request) fits() bool {

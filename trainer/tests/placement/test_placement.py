@@ -100,13 +100,13 @@ def test_sglang_reads_its_command_lines_as_they_are_meant():
     for case in ("full", "lora", "parallel", "sampling", "both"):
         holds(got[case], sampling_defaults="openai", enable_cache_report=True, allow_auto_truncate=False)
         holds(got[case], constrained_json_disable_any_whitespace=True)
-        holds(got[case], SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION=False)
+        holds(got[case], SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION=False, SGLANG_LOGPROB_CHUNK_SIZE=256)
         assert got[case]["max_total_tokens"] > got[case]["context_length"]
         assert 0.5 < got[case]["mem_fraction_static"] < 1
     holds(got["full"], model_path="Qwen/Qwen3-8B", context_length=16384, dtype="bfloat16")
     holds(got["full"], enable_memory_saver=True, enable_weights_cpu_backup=False)
     holds(got["lora"], enable_memory_saver=True, enable_weights_cpu_backup=True)
     holds(got["lora"], enable_lora=True, max_lora_rank=20, max_device_loras=3, lora_target_modules=["all"])
-    holds(got["parallel"], tp_size=2, enable_memory_saver=False)
+    holds(got["parallel"], tp_size=2, enable_memory_saver=False, SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK=False)
     holds(got["parallel"], model_path="/models/a b=c.d", served_model_name="-my.policy")
     holds(got["embedder"], is_embedding=True, allow_auto_truncate=True, context_length=4096)

@@ -5,11 +5,15 @@ package ablate
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/memroll/memroll/internal/app/dryrun"
 	"github.com/memroll/memroll/internal/app/eval"
+	"github.com/memroll/memroll/internal/app/train"
 	"github.com/memroll/memroll/internal/config"
+	"github.com/memroll/memroll/internal/inference/placement"
 	"github.com/memroll/memroll/internal/platform/fault"
 	"github.com/memroll/memroll/internal/platform/progress"
 )
@@ -39,6 +43,32 @@ func Run(ctx context.Context, c config.Config, o Options, dir string, display *p
 		p.Retrain = func(ctx context.Context, rows []eval.Row) error { return retrain(ctx, rows, o.Approve, dir, display) }
 	}
 	return eval.Run(ctx, p, dir, display)
+}
+
+// Preview is [dryrun.Plan] for an ablation's first servers, and checks that each variant's fit.
+func Preview(ctx context.Context, c config.Config, o Options, elsewhere []placement.GPU) (first dryrun.Servers, _ error) {
+	p, err := o.plan(c)
+	if err != nil {
+		return first, err
+	}
+	if !o.Train {
+		return eval.Preview(ctx, p, elsewhere)
+	}
+	for i, r := range p.Rows {
+		c := trainingSettings(r)
+		job, err := train.Job(&c)
+		if err != nil {
+			return first, err
+		}
+		servers, err := dryrun.Plan(ctx, &c, job, elsewhere)
+		if err != nil {
+			return first, fmt.Errorf("training %s: %w", r.Name, err)
+		}
+		if i == 0 {
+			first = servers
+		}
+	}
+	return first, nil
 }
 
 func (o Options) plan(c config.Config) (p eval.Plan, err error) {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/memroll/memroll/internal/app/dryrun"
 	"github.com/memroll/memroll/internal/app/eval"
 	"github.com/memroll/memroll/internal/app/train"
 	"github.com/memroll/memroll/internal/config"
@@ -108,6 +109,13 @@ func retrain(ctx context.Context, rows []eval.Row, approve func(Bill) error, dir
 		p, err := train.DryRun(ctx, c)
 		if err != nil {
 			return err
+		}
+		job, err := train.Job(&c)
+		if err == nil {
+			err = dryrun.Check(ctx, &c, job) // now, and not after days of the other variants
+		}
+		if err != nil {
+			return fmt.Errorf("training %s: %w", r.Name, err)
 		}
 		checked[tasks], bill.Names, bill.Plans = true, append(bill.Names, eval.SeedName(r.Name, r.Seed)), append(bill.Plans, p)
 	}
