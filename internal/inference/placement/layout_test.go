@@ -169,6 +169,7 @@ func TestARefusalHasTheSumsAndTheNearestSetting(t *testing.T) {
 		{paper("8B", 1, 56, lora, separate), []string{"with --set train.placement=colocated --set train.max_staleness=0,"}},
 		{paper("4B", 1, 28, lora), []string{"with --set sampling.max_tokens="}},
 		{paper("8B", 4, 80, host(100)), []string{"the host needs at least 98.3 (the trainer's weights and optimizer) + 16.4 (a checkpoint) = 114.7 GB and has 100.0", "trainer.lora_rank=32"}},
+		{paper("8B", 1, 80, func(r *Request) { r.Policy.guessed = "novel" }), []string{"its type novel is counted as Llama", "--policy"}},
 		{paper("8B", 8, 80, busy), []string{"70.0 (other programs)", "with CUDA_VISIBLE_DEVICES=0,2,3,4,5,6,7,"}},
 		{paper("8B", 8, 80, func(r *Request) { r.Policy.quantized = "awq" }), []string{"quantized with awq"}},
 		{paper("8B", 8, 80, sglang, func(r *Request) { r.ServedAs = "a:b" }), []string{"a colon"}},

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -76,10 +77,13 @@ func (c modelConfig) section(keys ...string) modelConfig {
 	return nil
 }
 
+// notFinite are the numbers that Python writes and JSON lacks. Mamba's layers have a limit of Infinity.
+var notFinite = regexp.MustCompile(`-?\b(Infinity|NaN)\b`)
+
 // ParseModel reads a model's config.json.
 func ParseModel(name string, configJSON []byte) (Model, error) {
 	var top modelConfig
-	if err := json.Unmarshal(configJSON, &top); err != nil {
+	if err := json.Unmarshal(notFinite.ReplaceAll(configJSON, []byte("null")), &top); err != nil {
 		return Model{}, fmt.Errorf("it is not a JSON object (%w); download it again, or start the servers yourself and name them with --policy", err)
 	}
 	c := top.section("text_config", "llm_config")

@@ -107,6 +107,12 @@ func TestQuantizedWeights(t *testing.T) {
 	}
 }
 
+func TestAConfigMayHavePythonsInfinity(t *testing.T) {
+	if m := parse(t, "{"+llama+`, "time_step_limit": [-Infinity, Infinity], "loss": NaN}`); m != parse(t, "{"+llama+"}") {
+		t.Errorf("%+v", m)
+	}
+}
+
 func TestAConfigThatCannotBeCountedSaysWhy(t *testing.T) {
 	for config, want := range map[string]string{
 		``:                                     "not a JSON object",

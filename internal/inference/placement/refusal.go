@@ -81,6 +81,9 @@ func (r *Request) fits() bool {
 
 func (r *Request) refuse(miss *misfit) *Refusal {
 	refusal := &Refusal{Model: r.Policy.Name, Machine: describeGPUs(r.GPUs), Why: miss.why, Settings: r.nearestSettings()}
+	if r.Policy.guessed != "" {
+		refusal.Why += fmt.Sprintf(" (its type %s is counted as Llama; if that is wrong, start the servers yourself and name them with --policy)", r.Policy.guessed)
+	}
 	fitsOn := func(gpus []GPU) bool {
 		other := *r
 		other.GPUs = gpus

@@ -72,6 +72,10 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a subcommand. Returns 0, 2 for bad usage or input, or 1 for a failure at run time."""
+    # With fixed segments, micro-batches of many lengths leave gaps that a plan does not allow for, and one
+    # small tensor can keep gigabytes from the servers. PyTorch reads this once, so it comes first.
+    if "PYTORCH_CUDA_ALLOC_CONF" not in os.environ:
+        os.environ.setdefault("PYTORCH_ALLOC_CONF", "expandable_segments:True")
     parser = build_parser()
     _completion.answer_if_asked(parser)
     try:
