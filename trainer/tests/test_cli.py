@@ -26,7 +26,9 @@ def test_version(capsys: pytest.CaptureFixture[str]) -> None:
     assert capsys.readouterr().out == f"memroll-trainer {memroll_trainer.__version__}\n"
 
 
-@pytest.mark.parametrize("own", [{}, {"PYTORCH_ALLOC_CONF": ""}, {"PYTORCH_CUDA_ALLOC_CONF": "backend:native"}])
+@pytest.mark.parametrize(
+    "own", [{}, {"PYTORCH_ALLOC_CONF": ""}, {"PYTORCH_CUDA_ALLOC_CONF": "backend:native"}]
+)
 def test_the_allocators_segments_expand_unless_the_user_chooses(
     own: dict[str, str], monkeypatch: pytest.MonkeyPatch
 ) -> None:

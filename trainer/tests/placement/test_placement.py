@@ -107,6 +107,8 @@ def test_sglang_reads_its_command_lines_as_they_are_meant():
     holds(got["full"], enable_memory_saver=True, enable_weights_cpu_backup=False)
     holds(got["lora"], enable_memory_saver=True, enable_weights_cpu_backup=True)
     holds(got["lora"], enable_lora=True, max_lora_rank=20, max_device_loras=3, lora_target_modules=["all"])
-    holds(got["parallel"], tp_size=2, enable_memory_saver=False, SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK=False)
+    holds(
+        got["parallel"], tp_size=2, enable_memory_saver=False, SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK=False
+    )
     holds(got["parallel"], model_path="/models/a b=c.d", served_model_name="-my.policy")
     holds(got["embedder"], is_embedding=True, allow_auto_truncate=True, context_length=4096)
