@@ -36,6 +36,7 @@ func init() {
 		return
 	}
 	s := standIn{Program: filepath.Base(os.Args[0]), ID: os.Getpid(), Args: os.Args[1:], GPUs: os.Getenv("CUDA_VISIBLE_DEVICES")}
+	s.AdminKey = os.Getenv("SGLANG_ADMIN_API_KEY")
 	// Like vLLM's engine core, this one watches neither its parent nor its input.
 	engine := exec.Command("sh", "-c", "trap '' TERM; exec sleep 999")
 	if s.Program != "memroll-trainer" && engine.Start() == nil {
@@ -50,6 +51,7 @@ func init() {
 // A standIn is one process, and a line of the machine's file "started".
 type standIn struct {
 	Program, GPUs string
+	AdminKey      string
 	ID, Engine    int
 	Args          []string
 }
@@ -121,7 +123,7 @@ func (s standIn) serve() {
 	if s.Program == "sglang" {
 		rank, _ := strconv.Atoi(s.value("--max-lora-rank"))
 		server = simsglang.New(simvllm.New(o), simsglang.Options{
-			AdminKey: os.Getenv("SGLANG_ADMIN_API_KEY"), PassiveHealth: os.Getenv("SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION") == "0", LoRARank: rank,
+			AdminKey: s.AdminKey, PassiveHealth: os.Getenv("SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION") == "0", LoRARank: rank,
 			MemorySaver: s.has("--enable-memory-saver"), WeightsBackup: s.has("--enable-weights-cpu-backup"), Embedding: s.embeds(), AutoTruncate: s.has("--allow-auto-truncate"),
 		})
 	} else {
