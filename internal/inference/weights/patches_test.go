@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 
 	"github.com/memroll/memroll/internal/testkit/simvllm"
@@ -104,5 +105,34 @@ func TestFullWeightsAreNeverParkedAndArePatchedFromSleep(t *testing.T) {
 			w.publish(version)
 		}
 		w.expectLoads(2, 3) // the first puts back the starting weights
+	})
+}
+
+func TestAServerThatRestartsAsItFallsAsleepIsNotWokenWithoutWeights(t *testing.T) {
+	var w *world
+	var restarted atomic.Bool
+	inWorld(t, 0, simvllm.Options{Fault: func(c simvllm.Call) simvllm.Fault {
+		if c.Path != "/sleep" || restarted.Swap(true) {
+			return simvllm.NoFault
+		}
+		w.restart()
+		return simvllm.Hang
+	}}, func(made *world) {
+		w = made
+		w.publish(0)
+		testenv.Must(w.T, w.pool.Suspend(w.Context(), w.loader))
+		w.publish(0)
+		w.expectLoads(1, 0)
+	})
+}
+
+func TestAServerThatRestartsBetweenTwoSleepsGetsNoPatch(t *testing.T) {
+	inWorld(t, 3, simvllm.Options{}, func(w *world) {
+		w.publish(1, 2)
+		testenv.Must(w.T, w.pool.Suspend(w.Context(), w.loader))
+		w.restart()
+		testenv.Must(w.T, w.pool.Suspend(w.Context(), w.loader))
+		w.publish(3)
+		w.expectLog("patches failed", 0)
 	})
 }

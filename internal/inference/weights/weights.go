@@ -190,16 +190,19 @@ func (l *Loader) sleep(ctx context.Context, s *llm.Server, c *chain) error {
 		return err
 	}
 	// With no label, nothing would tell the next process that the weights are gone.
-	discard := IsOurs(t.label) || l.FullWeights && t.label != ""
-	if discard {
-		if c.label == t.label {
-			c.label = l.loading
-		}
-		if err := t.SetLabel(ctx, l.loading); err != nil {
-			return err
-		}
+	if discard := IsOurs(t.label) || l.FullWeights && t.label != ""; !discard {
+		return t.Sleep(ctx, false)
 	}
-	return t.Sleep(ctx, discard)
+	if c.label == t.label {
+		c.label = l.loading
+	} else {
+		c.label = ""
+	}
+	if err := t.SetLabel(ctx, l.loading); err != nil {
+		return err
+	}
+	// Again, since the sleep may have been repeated on a server that had restarted.
+	return cmp.Or(t.Sleep(ctx, true), t.SetLabel(ctx, l.loading))
 }
 
 // UnloadAdapters removes from every server the adapters that this Loader
