@@ -71,9 +71,10 @@ func (s series) list(root string) ([]int, error) {
 	if err != nil {
 		return nil, ignoreMissing(err)
 	}
+	prefix, _, _ := strings.Cut(s.pattern, "%")
 	var numbers []int
 	for _, e := range entries {
-		n, err := strconv.Atoi(strings.TrimSuffix(e.Name(), filepath.Ext(s.pattern)))
+		n, err := strconv.Atoi(strings.TrimSuffix(strings.TrimPrefix(e.Name(), prefix), filepath.Ext(s.pattern)))
 		if err == nil && n >= 0 && filepath.Base(s.name(n)) == e.Name() {
 			numbers = append(numbers, n)
 		}

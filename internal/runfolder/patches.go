@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // PatchesDir holds, for some versions, the values that changed since the version before.
@@ -22,16 +23,15 @@ func Patched(dir string, version int) bool {
 	if _, err := os.Stat(patchFiles.path(dir, version)); err != nil {
 		return false
 	}
-	// The draft comes first, as it may take its final name at any moment.
-	for _, checkpoint := range []string{fmt.Sprintf("%s/.%d.partial", CheckpointsDir, version), CheckpointName(version)} {
-		var about struct {
-			Patch bool `json:"patch"`
-		}
-		if text, err := os.ReadFile(filepath.Join(dir, checkpoint, "memroll.json")); err == nil {
-			return json.Unmarshal(text, &about) == nil && about.Patch
-		}
+	// The draft is read first, as it may take its final name at any moment.
+	text, _ := os.ReadFile(filepath.Join(dir, CheckpointsDir, fmt.Sprintf(".%d.partial", version), "memroll.json"))
+	if _, err := os.Stat(checkpointFiles.path(dir, version)); err == nil { // another trainer may have passed the draft by
+		text, _ = os.ReadFile(filepath.Join(checkpointFiles.path(dir, version), "memroll.json"))
 	}
-	return false
+	var about struct {
+		Patch bool `json:"patch"`
+	}
+	return json.Unmarshal(text, &about) == nil && about.Patch
 }
 
 // Published returns the versions that servers can be given, ascending: those of
@@ -43,4 +43,14 @@ func Published(dir string) ([]int, error) {
 		versions = append(versions, versions[n-1]+1)
 	}
 	return versions, err
+}
+
+// dropRolledBackPatches removes the patches beyond the published versions, which
+// would otherwise count again once a trainer had caught up with them.
+func dropRolledBackPatches(dir string) error {
+	versions, err := Published(dir)
+	if err != nil {
+		return err
+	}
+	return ignoreMissing(patchFiles.removeFrom(dir, slices.Max(append(versions, 0))+1))
 }

@@ -22,6 +22,7 @@ func TestAPatchPublishesAVersionOnlyIfItsCheckpointVouchesForIt(t *testing.T) {
 		"the patch is being written":      {func(r *os.Root) error { return r.Remove(runfolder.PatchName(3)) }, []int{2}, false},
 		"a rollback by one":               {func(r *os.Root) error { return r.RemoveAll(draft) }, []int{2}, false},
 		"a rollback by two":               {func(r *os.Root) error { return r.Rename("checkpoints/2", "checkpoints/1") }, []int{1}, true},
+		"another trainer's checkpoint":    {func(r *os.Root) error { return r.Mkdir("checkpoints/3", 0o777) }, []int{2, 3}, false},
 		"another trainer's draft":         {func(r *os.Root) error { return r.WriteFile(draft+"/memroll.json", []byte(`{"version": 3}`), 0o666) }, []int{2}, false},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -34,6 +34,9 @@ func (r *Run) resume() error {
 	if err := taskFiles.removeFrom(r.dir, batches+1); err != nil {
 		return err
 	}
+	if err := dropRolledBackPatches(r.dir); err != nil {
+		return err
+	}
 	return r.loadPending()
 }
 

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/zeebo/xxh3"
@@ -90,6 +91,9 @@ func checkpointsAt(path string) (found []*Checkpoint, err error) {
 	dir, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
+	}
+	if version, err := strconv.Atoi(filepath.Base(dir)); err == nil && !isDir(dir) && runfolder.Patched(filepath.Join(dir, "..", ".."), version) {
+		return nil, fault.Inputf("--checkpoint %s is stored only as a patch so far; wait for the run to write it, or resume the run", path)
 	}
 	if !isDir(dir) || strings.TrimSpace(path) == "" {
 		return nil, fault.Inputf("--checkpoint %s is not a folder; a model on the hub is named with --model", path)

@@ -24,10 +24,16 @@ func (l *loop) patches() *weights.Patches {
 	}
 }
 
-// follow serves each new version, from version first on, until the last.
+// follow waits for the checkpoint of version first, and then serves each new version until the last.
 func (l *loop) follow(ctx context.Context, first int) error {
+	await := func(newest func(dir string) (int, error), version int) error {
+		return l.clock.During(timeuse.Trainer, func() error { return awaitVersion(ctx, newest, l.trainer.dir, version) })
+	}
+	if err := await(lastWhole, first); err != nil {
+		return err
+	}
 	for served := -1; served < l.lastBatch(); {
-		if err := l.clock.During(timeuse.Trainer, func() error { return awaitVersion(ctx, latest, l.trainer.dir, max(served+1, first)) }); err != nil {
+		if err := await(latest, served+1); err != nil {
 			return err
 		}
 		stored, err := runfolder.Published(l.trainer.dir)

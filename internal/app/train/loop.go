@@ -123,16 +123,14 @@ func (l *loop) lastBatch() int { return int(l.last.Load()) }
 
 func (l *loop) run(ctx context.Context) (err error) {
 	defer func() { l.reclaimGPUs(err) }()
+	defer l.warnOfLonePatch()
 	c, batches := l.config, l.Folder.Progress().Batches
-	newest, err := latest(l.trainer.dir)
-	if err != nil {
-		return err
-	}
 	whole, err := lastWhole(l.trainer.dir)
 	if err != nil {
 		return err
 	}
-	untrained := l.colocated() && batches > newest
+	// Another trainer than ours trains a batch again whose version has only a patch.
+	untrained := l.colocated() && batches > whole
 	if err := l.writeControl(0, untrained); err != nil {
 		return err
 	}
@@ -149,7 +147,11 @@ func (l *loop) run(ctx context.Context) (err error) {
 	default:
 		l.log.Info("the trainer is expected to be started elsewhere: memroll-trainer train " + l.trainer.dir)
 	}
-	first := 0 // the lowest version that the servers may be woken for
+	first := 0 // the checkpoint that must be whole before the servers get any version
+	if runfolder.Patched(l.trainer.dir, whole+1) {
+		first = whole + 1
+		l.log.Info(fmt.Sprintf("waiting for %s, which memroll-trainer makes from its patch; any other trainer must train batch %d again", runfolder.CheckpointName(first), first))
+	}
 	if untrained {
 		first = batches
 		if err := l.suspend(ctx); err != nil {
@@ -168,6 +170,12 @@ func (l *loop) run(ctx context.Context) (err error) {
 	g.Go(func() error { return l.trainer.watch(ctx, l.lastBatch) })
 	g.Go(func() error { return l.follow(ctx, first) })
 	return g.Wait()
+}
+
+func (l *loop) warnOfLonePatch() {
+	if whole, err := lastWhole(l.trainer.dir); err == nil && runfolder.Patched(l.trainer.dir, whole+1) {
+		l.log.Warn(fmt.Sprintf("version %d is stored only as a patch so far; a resume writes %s", whole+1, runfolder.CheckpointName(whole+1)))
+	}
 }
 
 // timeTrainer tells the clock what the trainer is doing, given its newest version and its phase.

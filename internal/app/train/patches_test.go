@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -101,25 +102,73 @@ func TestAServerThatLacksOrLosesItsPatchesWaitsForTheCheckpoint(t *testing.T) {
 	})
 }
 
+// stopAtPatch runs until that version has only its patch, and has had the time to be served.
+func (w *world) stopAtPatch(last int) {
+	ctx, stop := context.WithCancel(w.Context())
+	defer stop()
+	w.patching(func(ctx context.Context, version int) {
+		if version == last {
+			pause(ctx, time.Second)
+			stop()
+		}
+	})
+	if _, err := w.try(ctx); !errors.Is(err, context.Canceled) || w.exists(runfolder.CheckpointName(last)) || !strings.Contains(w.stderr.String(), "only as a patch") {
+		w.Fatalf("got %v\n%s", err, &w.stderr)
+	}
+}
+
 func TestARunStoppedBetweenAPatchAndItsCheckpointResumes(t *testing.T) {
 	for _, last := range []int{3, 4} {
 		simtest.Simulated(t, func(t *testing.T) {
 			w := newWorld(t, simvllm.Options{SparseDisk: true}, "train.placement=colocated")
-			ctx, stop := context.WithCancel(t.Context())
-			w.patching(func(ctx context.Context, version int) {
-				if version == last {
-					pause(ctx, time.Second)
-					stop()
-				}
-			})
-			if _, err := w.try(ctx); !errors.Is(err, context.Canceled) || w.exists(runfolder.CheckpointName(last)) {
-				t.Fatalf("got %v\n%s", err, &w.stderr)
-			}
+			w.stopAtPatch(last)
 			if s, batches := w.run(); taskIDs(batches) != inOrder || !w.exists(s.Checkpoint) {
 				t.Errorf("got %s, and %s", taskIDs(batches), s.Checkpoint)
 			}
 		})
 	}
+}
+
+// A user's own trainer knows nothing of patches and drafts, and trains those batches again.
+func TestAnotherTrainerTakesOverFromAVersionThatHasOnlyItsPatch(t *testing.T) {
+	for _, rollback := range []bool{false, true} {
+		simtest.Simulated(t, func(t *testing.T) {
+			w := newWorld(t, simvllm.Options{SparseDisk: true}, "train.batches=4")
+			w.stopAtPatch(4)
+			if rollback {
+				testenv.Must(t, os.RemoveAll(w.path(runfolder.CheckpointName(3))))
+			}
+			w.publish = nil
+			w.onBatch = func(int) {
+				time.Sleep(time.Second)
+				if published, _ := runfolder.Published(w.dir); rollback && slices.Contains(published, 4) {
+					t.Error("version 4 is published from a checkpoint 3 that is gone")
+				}
+			}
+			w.run()
+			if runfolder.Patched(w.dir, 4) {
+				t.Error("the patch still stands for version 4")
+			}
+		})
+	}
+}
+
+func TestColocatedServersLeaveTheGPUsToATrainerThatMustTrainAPatchedBatchAgain(t *testing.T) {
+	simtest.Simulated(t, func(t *testing.T) {
+		w := newWorld(t, simvllm.Options{SparseDisk: true}, "train.placement=colocated")
+		w.stopAtPatch(4)
+		// As after a trainer's death.
+		testenv.Must(t, os.WriteFile(w.path("control.json"), []byte(`{"hold": true}`), 0o666))
+		slept := w.replicas[0].Load().Requests("/sleep")
+		w.publish = nil
+		w.onBatch = func(int) {
+			time.Sleep(time.Second)
+			if w.replicas[0].Load().Requests("/sleep") == slept || w.control().Hold {
+				t.Errorf("the trainer lacks the GPUs\n%s", &w.stderr)
+			}
+		}
+		w.run()
+	})
 }
 
 func TestNoPatchIsAskedForThatNoServerCanUse(t *testing.T) {

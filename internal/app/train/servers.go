@@ -119,8 +119,8 @@ func awaitOutsideTrainer(ctx context.Context, c *config.Config, dir string, log 
 	if err != nil {
 		return err
 	}
-	if newest, _ := latest(dir); newest < len(batches) {
-		log.Info(fmt.Sprintf("waiting for the trainer to publish version %d before the servers are woken", len(batches)))
+	if whole, _ := lastWhole(dir); whole < len(batches) {
+		log.Info(fmt.Sprintf("waiting for the trainer to write checkpoint %d before the servers are woken", len(batches)))
 	}
 	return newTrainer(dir, c.Train.TrainerTimeout, log).watch(ctx, func() int { return len(batches) })
 }
