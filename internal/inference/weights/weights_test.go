@@ -103,6 +103,6 @@ func TestTheOrderOfTheCallsThatLoadWeights(t *testing.T) {
 	}
 	const begin, end = "/weight_info /update_weight_version ", " /reset_prefix_cache /weight_info /update_weight_version /resume /weight_info"
 	expect(publish(1), begin+"/pause?mode=wait /weight_info /collective_rpc"+end)
-	expect(pool.Suspend(t.Context(), loader), begin+"/sleep?level=2&mode=wait")
+	expect(pool.Suspend(t.Context(), loader), begin+"/sleep?level=2&mode=wait /update_weight_version")
 	expect(publish(2), begin+"/wake_up?tags=weights /weight_info /collective_rpc /wake_up?tags=kv_cache"+end)
 }
