@@ -194,3 +194,16 @@ func TestWebSettingsThatCannotWorkAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestConcurrencyIsTheUsersOrFollowsTheReplicas(t *testing.T) {
+	for text, want := range map[string]int{
+		"policy: {urls: [a, b]}":                                256,
+		"policy: {urls: [a, b, c, d]}":                          384,
+		"policy: {urls: [a, b, c, d], concurrency: 8}":          8,
+		"policy: {urls: [a, b, c, d]}\nfleet: {address: 'a:1'}": 256,
+	} {
+		if c, err := load(t, text); err != nil || c.Concurrency() != want {
+			t.Errorf("%s: got %d, %v; want %d", text, c.Concurrency(), err, want)
+		}
+	}
+}
