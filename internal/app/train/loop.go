@@ -178,11 +178,11 @@ func (l *loop) warnOfLonePatch() {
 	}
 }
 
-// timeTrainer tells the clock what the trainer is doing, given its newest version and its phase.
-func (l *loop) timeTrainer(newest int, phase string) {
+// timeTrainer tells the clock what the trainer is doing. What it writes with no batch waiting holds nothing up.
+func (l *loop) timeTrainer(newest int, stepping, publishing bool) {
 	hasBatch := l.Folder.Progress().Batches > newest
-	l.clock.Set(timeuse.Stepping, hasBatch && phase != "publishing")
-	l.clock.Set(timeuse.Publishing, hasBatch && phase == "publishing")
+	l.clock.Set(timeuse.Stepping, hasBatch && stepping)
+	l.clock.Set(timeuse.Publishing, hasBatch && publishing)
 }
 
 // handOver checks a batch's staleness and, where the trainer needs the

@@ -49,13 +49,18 @@ func TestTheNextBatchGetsOnlyTheSlotsThatThisOneLeaves(t *testing.T) {
 }
 
 func TestEachBatchRecordsWhatWentOnSinceTheLast(t *testing.T) {
-	const step, publishing, reload = 3.0, 0.5, 1.0
+	const step, publishing, reload, loading = 3.0, 0.5, 1.0, 2.0
 	for _, staleness := range []int{0, 1} {
 		simtest.Simulated(t, func(t *testing.T) {
 			w := newWorld(t, simvllm.Options{CacheTokens: 1 << 20, Latency: func(c simvllm.Call) time.Duration {
 				return map[string]time.Duration{"/v1/completions": 200 * time.Millisecond, "/collective_rpc": reload * time.Second}[c.Path]
 			}}, "train.max_staleness="+strconv.Itoa(staleness))
-			w.onBatch = func(int) {
+			w.onBatch = func(batch int) {
+				if batch == 3 && staleness == 0 { // it was restarted
+					w.status("loading", "")
+					time.Sleep(loading * time.Second)
+					w.status("training", "")
+				}
 				time.Sleep(step * time.Second)
 				testenv.Must(t, atomicfile.WriteJSON(w.path("trainer.status.json"), runfolder.TrainerStatus{Format: 1, State: "training", Phase: "publishing"}))
 				time.Sleep(publishing * 1000 * time.Millisecond)
@@ -73,11 +78,11 @@ func TestEachBatchRecordsWhatWentOnSinceTheLast(t *testing.T) {
 			a, wall := last.Activity, last.Seconds["wall"]
 			near := func(got, want float64) bool { return math.Abs(got-want) < 0.15 }
 			// With overlap the trainer never rests, and all else goes on beside it.
-			wantWall := step + publishing
+			wantWall, wantIdle := step+publishing, 0.0
 			if staleness == 0 {
-				wantWall += reload + a["sampling"]
+				wantWall, wantIdle = wantWall+reload+loading+a["sampling"], loading
 			}
-			if !near(a["training"], step) || !near(a["handoff"], publishing+reload) || !near(a["idle"], 0) || a["sampling"] < 0.4 || a["sampling"] > 2 || !near(wall, wantWall) {
+			if !near(a["training"], step) || !near(a["handoff"], publishing+reload) || !near(a["idle"], wantIdle) || a["sampling"] < 0.4 || a["sampling"] > 2 || !near(wall, wantWall) {
 				t.Errorf("with staleness %d: %v in %v s, want %v s", staleness, a, wall, wantWall)
 			}
 			if last.InFlight <= 1 || last.InFlight > 6 || last.HitRate <= 0 || last.HitRate >= 1 || !strings.Contains(w.stderr.String(), "% of prompt tokens cached") {

@@ -26,8 +26,8 @@ type trainer struct {
 	timeout time.Duration
 	log     *slog.Logger
 	process *child.Process // nil if it was started elsewhere
-	// seen, if set, is told what watch finds at each look.
-	seen func(newest int, phase string)
+	// seen, if set, is told at each of watch's looks the newest version, and whether the trainer is at its step or past it.
+	seen func(newest int, stepping, publishing bool)
 
 	// status is the last one read, and changed is when it was new, by our
 	// own clock: the trainer's machine may have another.
@@ -89,7 +89,8 @@ func (t *trainer) watch(ctx context.Context, last func() int) error {
 		// In this order, work that it finished just before it ended counts.
 		dead := t.check()
 		if newest, err := latest(t.dir); err == nil && t.seen != nil {
-			t.seen(newest, t.status.Phase)
+			works := t.fresh && t.status.State == "training"
+			t.seen(newest, works && t.status.Phase == "", works && t.status.Phase != "")
 		}
 		whole, err := lastWhole(t.dir)
 		if whole >= last() && (t.process == nil || t.process.Succeeded()) {
