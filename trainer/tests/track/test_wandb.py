@@ -113,6 +113,10 @@ def test_folders_that_inherit_one_run_id_get_a_run_each(run, monkeypatch):
 
 
 def test_a_stored_ledger_continues_its_run(run, service):
+    (run / "metrics.jsonl").unlink()
+    for batch in 1, 2:  # the lines that the ledger was written for
+        rest = {"steps": 10, "ops": {"create": {"per_step": 0.5}}, "seconds": {"wall": 4}}
+        append(run, "metrics.jsonl", batch=batch, reward=batch / 8, **rest)
     (run / "wandb").mkdir()
     (run / "wandb" / "memroll.json").write_text(
         '{"format": 1, "id": "a1", "folder": "/moved", "offline": ""}'
