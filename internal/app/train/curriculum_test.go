@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/memroll/memroll/datasets"
 	"github.com/memroll/memroll/internal/app/audit"
 	"github.com/memroll/memroll/internal/app/fleet"
@@ -336,6 +338,9 @@ func TestNoSignalStopsAnEarlyStageOnlyIfItIsHopeless(t *testing.T) {
 					return scripted.Retriever(call)
 				}
 				return scripted.Fallible(call)
+			}, Latency: func(call simvllm.Call) time.Duration {
+				// An evaluation ends after the batch that is sampled beside it.
+				return lo.Ternary(strings.Contains(call.Prompt, "Ada9"), time.Second, 0)
 			}}, "train.batches=5", "train.max_no_signal=2", "rollout.group_size=6", "train.stages="+c.until+",files="+scripted.Tasks(t, 20, 30))
 			w.Eval.Files = []string{scripted.Tasks(t, 90, 92)}
 			if s, err := w.try(t.Context()); s.Batches != c.batches || strings.Contains(s.Text(w.dir), "--batches") {

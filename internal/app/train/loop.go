@@ -105,7 +105,11 @@ func newLoop(s *sample.Sampler, e *wire.Engine, in *inputs, display *progress.Di
 		if err != nil {
 			return nil, err
 		}
-		if l.stalled(batch, groups) {
+		stalled, err := l.stalled(ctx, batch, groups)
+		if err != nil {
+			return nil, err
+		}
+		if stalled {
 			l.last.Store(int64(batch))
 			l.runner.EndAt(batch * c.Rollout.GroupsPerBatch)
 		}
@@ -195,15 +199,18 @@ func (l *loop) handOver(ctx context.Context, batch int, groups []runfolder.Pendi
 		return 0, fmt.Errorf("batch %d would be %d versions stale, above train.max_staleness; remove the folder's pending/ to sample it again", batch, staleness)
 	}
 	if l.colocated() {
-		l.mu.Lock()
-		err := l.mu.Await(ctx, func() bool { return l.ready >= batch-1 })
-		l.mu.Unlock()
-		if err != nil {
+		if err := l.awaitReady(ctx, batch-1); err != nil {
 			return 0, err
 		}
 		return staleness, l.suspend(ctx)
 	}
 	return staleness, nil
+}
+
+func (l *loop) awaitReady(ctx context.Context, version int) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.mu.Await(ctx, func() bool { return l.ready >= version })
 }
 
 func (l *loop) suspend(ctx context.Context) error {

@@ -2,6 +2,7 @@ package train
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 
@@ -54,20 +55,25 @@ func (s *streak) measure(m runfolder.Metrics) {
 // stalled takes the groups of a batch that is about to appear, and reports whether
 // the run should stop for lack of signal. A policy that earns something in an early
 // stage may have mastered it, and goes on as long as that stage can still end.
-func (l *loop) stalled(batch int, groups []runfolder.PendingGroup) bool {
+func (l *loop) stalled(ctx context.Context, batch int, groups []runfolder.PendingGroup) (bool, error) {
 	c, s := l.config, &l.streak
-	stage, end := l.curriculum.of(batch)
+	stage, _ := l.curriculum.of(batch)
 	if stage != s.stage {
 		*s = streak{stage: stage, replaced: s.replaced}
 	}
 	quiet := s.add(groups, l.Folder.Progress().NoSignal)
 	if c.Train.MaxNoSignal == 0 || quiet < c.Train.MaxNoSignal {
-		return false
+		return false, nil
 	}
+	// The evaluation that runs beside this batch may yet end the stage.
+	if err := l.awaitReady(ctx, batch-1-c.Train.MaxStaleness); err != nil {
+		return false, err
+	}
+	_, end := l.curriculum.of(batch)
 	allWrong := s.batches.Questions > 0 && *cmp.Or(s.batches.Score, &s.batches.Reward) == 0
 	// By then the weights, which no longer change, have been evaluated.
 	missedLevel := end == open && s.batches.Groups/c.Rollout.GroupsPerBatch >= c.Eval.Every+c.Train.MaxStaleness
-	return stage == len(c.Train.Stages) || allWrong || missedLevel
+	return stage == len(c.Train.Stages) || allWrong || missedLevel, nil
 }
 
 // explainNoSignal says in s why a run ended early or moved no weight. The
