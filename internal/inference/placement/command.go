@@ -29,7 +29,7 @@ func (s Server) Env() []string {
 		env.add(!s.needs.embed, "SGLANG_LOGPROB_CHUNK_SIZE=256") // rows of logits, when it prefills requests that it had paused
 		// The embedder may take over a tenth of one of its cards, which the plan has allowed for.
 		env.add(len(s.GPUs) > 1, "SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK=0") //nolint:misspell // as SGLang spells it
-		return append(env, "SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION=0") // or a paused server counts as unhealthy
+		return append(env, "SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION=0")      // or a paused server counts as unhealthy
 	}
 	adapters := s.needs.adapterRank > 0
 	env = append(env, "VLLM_HOST_IP=127.0.0.1") // for the sockets between its own processes
