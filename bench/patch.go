@@ -29,7 +29,7 @@ func patchRow(b *bench) []figure {
 	return []figure{
 		share(fmt.Sprintf("bytes handed over against the checkpoint, the worst of versions 2 to %d", len(r.Later)+1), worst).wants("at most 1/8", 8*worst <= r.Whole),
 		share("their mean", mean),
-		share("by arithmetic, in a long run whose steps move every weight by the whole rate", r.Ceiling*r.Whole),
+		share("by arithmetic, in a long run whose steps move every weight by the whole rate", r.Ceiling*r.Whole).wants("at most 1/8", 8*r.Ceiling <= 1),
 		note("the first checkpoint and the patches give the last, bit for bit", "%v", r.Equal).wants("true", r.Equal),
 	}
 }

@@ -122,6 +122,8 @@ def trls(batch: Batch, options: settings.Settings, ranks: world.World, folder: s
     model = transformers.AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
     gradient: dict[str, torch.Tensor] = {}
     times: dict[str, float] = {}
+    fed: list[int] = []
+    model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: fed.append(ids[0].numel()))
 
     def rollouts(*_: Any) -> dict[str, Any]:
         prompts, completions = zip(
@@ -172,9 +174,11 @@ def trls(batch: Batch, options: settings.Settings, ranks: world.World, folder: s
         callbacks=[Watch()],
     )
     # On a CPU alone, TRL would compute logits for the prompt too. This makes it skip them, as on a GPU.
-    as_on_a_gpu = mock.patch("trl.trainer.utils._use_triton", return_value=True, create=True)
+    as_on_a_gpu = mock.patch("trl.trainer.utils._use_triton", return_value=True)
     with as_on_a_gpu, contextlib.redirect_stdout(io.StringIO()):
         loss = trainer.train().training_loss
+    if sum(fed) > sum(len(row.prompt) + len(row.completion) for row in batch.rows):
+        raise SystemExit(f"TRL {trl.__version__} computed padding or a row twice, so the ratio is not fair")
     return Step(times["ended"] - times["began"] - times["copying"], loss, gradient)
 
 

@@ -58,18 +58,40 @@ def test_a_kernel_that_aligns_its_mask_wrongly_fails(monkeypatch: pytest.MonkeyP
         probe.try_device(CPU, torch.bfloat16)
 
 
-def test_a_kernel_that_gives_other_logarithms_is_done_without(monkeypatch: pytest.MonkeyPatch) -> None:
+# Each takes the query, and the logarithms that are right for it.
+FAULTS: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {
+    "in base 2": lambda _, sums: sums / math.log(2),
+    "for one query": lambda query, sums: sums.flip(1) if query.shape[2] == 1 else sums,
+    "for narrow heads": lambda query, sums: sums.flip(1) if query.shape[3] == 64 else sums,
+    "for a model's strides": lambda query, sums: sums.flip(1) if query.stride(1) < query.stride(2) else sums,
+    "for several lines": lambda _, sums: sums.flip(0),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_kernel_that_gives_other_logarithms_is_done_without(
+    monkeypatch: pytest.MonkeyPatch, fault: str
+) -> None:
     right = flash._aten._scaled_dot_product_flash_attention_for_cpu
 
-    def in_base_two(*args: Any, **options: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        output, log_sums = right(*args, **options)
-        return output, log_sums / math.log(2)
+    def wrong(query: torch.Tensor, *args: Any, **options: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        output, log_sums = right(query, *args, **options)
+        return output, FAULTS[fault](query, log_sums)
 
-    monkeypatch.setattr(flash._aten, "_scaled_dot_product_flash_attention_for_cpu", in_base_two)
+    monkeypatch.setattr(flash._aten, "_scaled_dot_product_flash_attention_for_cpu", wrong)
     with pytest.raises(RunError, match=r"attention in torch.bfloat16 on cpu failed.*off by"):
         probe.attention_error(CPU, torch.bfloat16)
     probe.try_device(CPU, torch.bfloat16)
     assert probe.attention_error(CPU, torch.bfloat16) < 0.01
+
+
+def test_a_norm_with_a_wrong_gradient_fails(monkeypatch: pytest.MonkeyPatch) -> None:
+    right = torch.nn.functional.rms_norm
+    monkeypatch.setattr(
+        torch.nn.functional, "rms_norm", lambda x, n, w, e: right(x, n, 2 * w - w.detach(), e)
+    )
+    with pytest.raises(RunError, match=r"an RMS norm in torch.bfloat16 on cpu failed.*off by"):
+        probe.try_device(CPU, torch.bfloat16)
 
 
 def test_a_product_of_nans_fails(monkeypatch: pytest.MonkeyPatch) -> None:

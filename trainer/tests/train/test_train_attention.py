@@ -44,6 +44,17 @@ def test_outputs_and_gradients(backend, lines, positions, layout, scale):
         assert (ours - theirs).norm() < 1e-4 * theirs.norm()
 
 
+def test_bf16_keeps_what_a_suffix_adds_to_an_attention_sink():
+    """Trained models give most of a head's weight to the first token, whose value is near 0."""
+    torch.manual_seed(0)
+    query, key, value = (torch.randn(1, n, 24, WIDTH).bfloat16() for n in (HEADS, KEY_HEADS, KEY_HEADS))
+    query[..., 0], key[..., 0], key[:, :, 0, 0], value[:, :, 0] = 1, 0, 30, 0
+    layout = ((4, (20,)),)
+    got = flash.attend(query, key, value, layout, 0.3, []).transpose(1, 2)
+    want = written_out(query.double(), key.double(), value.double(), layout, 0.3)
+    assert (got - want).norm() < 0.01 * want.norm()
+
+
 @pytest.mark.skipif(not torch.version.cuda, reason="needs a PyTorch that is built for CUDA, and no GPU")
 def test_the_gpus_kernels_take_these_arguments():
     """Fake tensors hold each call to its operator's signature and shapes. They compute nothing."""

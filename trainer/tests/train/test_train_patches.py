@@ -130,6 +130,11 @@ def test_patches_go_on_after_a_version_without_one(model, run):
     assert_patches_lead_to_checkpoints(run, 5)
 
 
+def test_a_transformers_with_other_private_functions_costs_only_the_patches(model, run, monkeypatch):
+    monkeypatch.setattr(checkpoint, "as_stored", lambda: None)
+    assert handoffs(train(patched_run(run, model, 2))) == ["checkpoint"] * 2
+
+
 def test_a_version_with_only_its_patch_is_final_though_a_replay_differs(
     model, crashed, whole, run, monkeypatch
 ):

@@ -1,10 +1,11 @@
 """Small trials of a device, of attention on it, and of the link between ranks. A trainer starts with them.
 
-Each raises RunError if it fails. They hold a few megabytes, so they fit beside a server that is awake, and
+Each raises RunError if it fails. They hold some megabytes, so they fit beside a server that is awake, and
 they leave PyTorch's random state alone.
 """
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
@@ -14,19 +15,22 @@ import torch.distributed as dist
 from transformers import AttentionInterface
 
 from memroll_trainer._errors import RunError, one_line
-from memroll_trainer._train import attention, flash
+from memroll_trainer._train import activations, attention, flash
 from memroll_trainer._train.status import log
 
 # As a share of the result's norm. Rounding in bf16 gives under 0.01, and a wrong kernel about 1.
 _TOLERANCE = 0.03
+_VECTOR_TOLERANCE = 0.1  # where rounding gives up to 0.02
 # The oldest driver for each major version of CUDA, from NVIDIA's table of minor version compatibility.
 _DRIVERS = {"12": 525, "13": 580}
 _LINK_SECONDS = 120.0
+_OTHER_PYTORCH = "install a PyTorch that supports this device"
 
 
 def try_device(device: torch.device, dtype: torch.dtype) -> None:
-    """Tries a matrix product and attention. It comes before NCCL's set-up, whose errors hide the cause."""
+    """Tries a product, a norm and attention. It comes before NCCL's set-up, whose errors hide the cause."""
     product_error(device, dtype)
+    norm_error(device, dtype)
     try:
         attention_error(device, dtype)
     except RunError as error:
@@ -45,27 +49,42 @@ def product_error(device: torch.device, dtype: torch.dtype) -> float:
         return _error(torch.matmul, torch.matmul, [(64, 128), (128, 64)], device, dtype)
 
 
+def norm_error(device: torch.device, dtype: torch.dtype) -> float:
+    """Returns the error of the trainer's RMS norm and its gradients."""
+
+    def written_out(hidden: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+        return weight * hidden * (hidden.square().mean(-1, keepdim=True) + 1e-6).rsqrt()
+
+    tried = functools.partial(activations.rms_norm, epsilon=1e-6)
+    with _trying(f"an RMS norm in {dtype} on {device}", _OTHER_PYTORCH):
+        return _error(tried, written_out, [(1, 33, 4, 128), (128,)], device, dtype)
+
+
 def attention_error(device: torch.device, dtype: torch.dtype) -> float:
-    """Returns the error of the trainer's attention and its gradients, on a prefix with two suffixes."""
-    prefix, suffixes = 72, (17, 40)
-    heads, key_heads, width = 4, 2, 128
-    length = prefix + sum(suffixes)
-    row = torch.repeat_interleave(torch.tensor([prefix, *suffixes]))
-    sees = ((row[None] == 0) | (row[None] == row[:, None])).tril()
+    """Returns the error of the trainer's attention and its gradients, on tensors laid out as a model's."""
+    # A GPU takes other paths for a single query, and for keys that fill several blocks.
+    layout = ((300 if device.type == "cuda" else 20, (1, 17)), (5, (9,)))
+    heads, key_heads = 4, 2
+    rows = [torch.repeat_interleave(torch.tensor([prefix, *suffixes])) for prefix, suffixes in layout]
+    sees = torch.block_diag(*(((row[None] == 0) | (row[None] == row[:, None])).tril() for row in rows))
 
     def packed(*inputs: torch.Tensor) -> torch.Tensor:
         attend = AttentionInterface()[attention.NAME]
-        output: torch.Tensor = attend(None, *inputs, None, memroll_layout=((prefix, suffixes),))[0]
+        output: torch.Tensor
+        output, _ = attend(None, *(t.transpose(1, 2) for t in inputs), None, memroll_layout=layout)
         return output
 
-    def written_out(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
-        key, value = (t.repeat_interleave(heads // key_heads, dim=1) for t in (key, value))
-        scores: torch.Tensor = query @ key.mT / width**0.5
+    def written_out(*inputs: torch.Tensor) -> torch.Tensor:
+        query, key, value = (t.repeat_interleave(heads // t.shape[2], dim=2).transpose(1, 2) for t in inputs)
+        scores: torch.Tensor = query @ key.mT / query.shape[-1] ** 0.5
         return (scores.masked_fill(~sees, -torch.inf).softmax(-1) @ value).transpose(1, 2)
 
-    shapes = [(1, count, length, width) for count in (heads, key_heads, key_heads)]
-    with _trying(f"attention in {dtype} on {device}", "install a PyTorch that supports this device"):
+    def error(width: int) -> float:
+        shapes = [(2, len(sees), count, width) for count in (heads, key_heads, key_heads)]
         return _error(packed, written_out, shapes, device, dtype)
+
+    with _trying(f"attention in {dtype} on {device}", _OTHER_PYTORCH):
+        return max(map(error, flash.WIDTHS))
 
 
 def try_link(device: torch.device) -> None:
@@ -110,14 +129,21 @@ def _error(
 
     def outcome(function: Callable[..., torch.Tensor], inputs: list[torch.Tensor]) -> list[torch.Tensor]:
         output = function(*(tensor.requires_grad_() for tensor in inputs))
-        gradients = torch.autograd.grad(output.square().sum(), inputs)
+        upstream = torch.randn(output.shape, generator=random.manual_seed(1)).to(dtype).to(output)
+        gradients = torch.autograd.grad(output, inputs, upstream)
         return [tensor.detach().cpu().double() for tensor in (output, *gradients)]
 
     want = outcome(exact, [value.double() for value in values])
     got = outcome(tried, [value.to(device) for value in values])
-    error = torch.stack([(a - b).norm() / b.norm() for a, b in zip(got, want, strict=True)]).max().item()
-    if not error <= _TOLERANCE:
-        raise ArithmeticError(f"the result is off by {error:.2g} of its norm")
+    error = 0.0
+    for ours, right in zip(got, want, strict=True):
+        off, norms = (torch.linalg.vector_norm(tensor, dim=-1) for tensor in (ours - right, right))
+        whole = (off.norm() / norms.norm()).item()
+        # The whole would hide one wrong position. A short vector is held to the mean length.
+        worst = (off / norms.clamp(min=norms.mean())).max().item()
+        if not (whole <= _TOLERANCE and worst <= _VECTOR_TOLERANCE):
+            raise ArithmeticError(f"the result is off by {whole:.2g} of its norm, and in places {worst:.2g}")
+        error = max(error, whole)
     return error
 
 

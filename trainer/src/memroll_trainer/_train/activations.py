@@ -16,7 +16,7 @@ def narrow(model: PreTrainedModel) -> None:
     model.get_input_embeddings().register_forward_hook(_narrowed)
     for module in model.modules():
         if type(module).__name__.endswith("RMSNorm"):
-            module.forward = functools.partial(_rms_norm, module)
+            module.forward = functools.partial(_normed, module)
 
 
 def _narrowed(_: nn.Module, __: Any, embedded: torch.Tensor) -> torch.Tensor:
@@ -25,13 +25,17 @@ def _narrowed(_: nn.Module, __: Any, embedded: torch.Tensor) -> torch.Tensor:
     return embedded.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else embedded
 
 
-def _rms_norm(module: Any, hidden: torch.Tensor) -> Any:
+def _normed(module: Any, hidden: torch.Tensor) -> Any:
+    return rms_norm(hidden, module.weight, module.variance_epsilon)
+
+
+def rms_norm(hidden: torch.Tensor, weight: torch.Tensor, epsilon: float) -> Any:
     """One kernel on a GPU, which sums in fp32. transformers' own runs several, and keeps fp32 copies."""
-    weight = module.weight.to(hidden.dtype)  # the kernel takes no mixed types
+    weight = weight.to(hidden.dtype)  # the kernel takes no mixed types
     with torch.autocast(hidden.device.type, enabled=False):
         if hidden.is_cpu and hidden.dtype == torch.float32:
-            return _RMSNorm.apply(hidden, weight, module.variance_epsilon)
-        return nn.functional.rms_norm(hidden, weight.shape, weight, module.variance_epsilon)
+            return _RMSNorm.apply(hidden, weight, epsilon)
+        return nn.functional.rms_norm(hidden, weight.shape, weight, epsilon)
 
 
 class _RMSNorm(torch.autograd.Function):

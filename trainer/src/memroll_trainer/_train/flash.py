@@ -18,6 +18,8 @@ from memroll_trainer._train.packing import Layout
 
 _aten = torch.ops.aten
 enabled = True
+# A GPU has a kernel for each width of a head. These are the usual ones, and the only ones that are tried.
+WIDTHS = (64, 128)
 
 
 class Result(NamedTuple):
@@ -28,7 +30,7 @@ class Result(NamedTuple):
 
 def usable(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> bool:
     """Says whether to use `attend`: only where PyTorch would give these very tensors to the flash kernel."""
-    if not enabled or (query.is_cuda and query.shape[-1] % 8):
+    if not enabled or (query.is_cuda and query.shape[-1] not in WIDTHS):
         return False
     choice = torch._fused_sdp_choice(query, key, value, is_causal=True, enable_gqa=True)
     return choice == SDPBackend.FLASH_ATTENTION.value
@@ -84,8 +86,9 @@ def _forward(
         if q == k:
             output[:, :, q], log_sums[:, :, q] = part, log_sum
         else:
-            weight = torch.sigmoid(log_sum - log_sums[:, :, q])
-            output[:, :, q].lerp_(part, weight[..., None].to(part.dtype))
+            # In fp32. The prefix's weight is often so near 1 that bf16 would lose the suffix's.
+            own, lead = output[:, :, q], (log_sum - log_sums[:, :, q])[..., None]
+            own.copy_((own * torch.sigmoid(-lead)).addcmul_(part, torch.sigmoid(lead)))
             log_sums[:, :, q] = torch.logaddexp(log_sums[:, :, q], log_sum)
     return Result(output, log_sums, extras)
 

@@ -83,7 +83,7 @@ class Publisher:
             before = before or checkpoint.read(self._folder.checkpoint(version - 1))
             after = checkpoint.as_stored(self._learner.model, weights)
             changes = _patch.between(before, after, _LARGEST_PATCH * sum(t.nbytes for t in after.values()))
-        except (ValueError, OSError, SafetensorError, ImportError, InputError) as error:
+        except Exception as error:  # a whole checkpoint always does, and writing it reports a lasting fault
             log.info("version %d gets no patch: %s", version, one_line(error))
             return None
         self._patched = after
