@@ -40,7 +40,7 @@ def before_and_after(
         if lora:
             await engine.load_adapter("trained", str(checkpoint))
         else:
-            await engine.reload_weights(str(checkpoint))
+            await engine.replace_weights(engine.policy.reload, str(checkpoint))
         return before, await _complete(
             engine, prompts, engine.adapters["trained"].key if lora else None, loop
         )

@@ -45,7 +45,8 @@ class World:
         """Returns the same ranks on a link of their own, with its own order. Every rank must call it."""
         if self.size == 1:
             return self
-        return replace(self, group=dist.new_group(timeout=_TIMEOUT, backend="gloo"))
+        group: Any = dist.new_group(timeout=_TIMEOUT, backend="gloo")
+        return replace(self, group=group)
 
     def try_out(self) -> None:
         """Tries the device, attention and the link between ranks. Every rank must call it."""
