@@ -9,8 +9,11 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -97,14 +100,32 @@ func Unreadable(err error) error {
 	return fault.Errorf(fault.Transient, "the reply is cut short or is not the JSON expected: %v", err)
 }
 
-// Object encodes fields that are known to be encodable, for a [Call.Body]. It
+// Object encodes fields with plain names and encodable values, for a [Call.Body]. It
 // first deletes those that the request must go without.
 func Object(fields map[string]any, without ...string) []byte {
 	for _, field := range without {
 		delete(fields, field)
 	}
-	body, _ := json.Marshal(fields)
-	return body
+	// Marshal would allocate twice for each field of a map, and most are numbers.
+	names := slices.AppendSeq(make([]string, 0, len(fields)), maps.Keys(fields))
+	slices.Sort(names)
+	body := append(make([]byte, 0, 512), '{')
+	for i, name := range names {
+		if i > 0 {
+			body = append(body, ',')
+		}
+		body = append(strconv.AppendQuote(body, name), ':')
+		switch v := fields[name].(type) {
+		case float64:
+			body = strconv.AppendFloat(body, v, 'f', -1, 64)
+		case bool:
+			body = strconv.AppendBool(body, v)
+		default:
+			value, _ := json.Marshal(v)
+			body = append(body, value...)
+		}
+	}
+	return append(body, '}')
 }
 
 // Fetch is [Server.Do] with decode as c's Read, and returns what that gave.

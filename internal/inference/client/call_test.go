@@ -1,6 +1,7 @@
 package client
 
 import (
+	"encoding/json"
 	"net/http"
 	"slices"
 	"testing"
@@ -76,5 +77,17 @@ func TestARateLimitUsesUpNoAttemptsUntilPatienceEnds(t *testing.T) {
 				t.Errorf("a limit of %v: %v after %v", lasts, err, time.Since(began))
 			}
 		})
+	}
+}
+
+func TestObjectWritesWhatMarshalDoes(t *testing.T) {
+	for _, fields := range []map[string]any{{}, {
+		"top_k": 20.0, "top_p": 0.95, "seed": int64(1<<63 - 1), "echo": false, "model": "a\"\xff<", "stop": []int32(nil), "more": map[string]any{"x": 1},
+	}} {
+		want, _ := json.Marshal(fields)
+		fields["refused"] = true
+		if got := Object(fields, "refused"); string(got) != string(want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
 	}
 }

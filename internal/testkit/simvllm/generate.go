@@ -62,14 +62,29 @@ type output struct {
 	finishReason string
 	stopReason   any
 	// weightVersions is nil unless the request asks for it.
-	weightVersions []fields
+	weightVersions []span
 }
 
-func (o *output) usage() fields {
-	return fields{
-		"prompt_tokens": len(o.PromptIDs), "completion_tokens": len(o.ids), "total_tokens": len(o.PromptIDs) + len(o.ids),
-		"prompt_tokens_details": fields{"cached_tokens": o.CachedTokens},
-	}
+type usage struct {
+	Prompt     int `json:"prompt_tokens"`
+	Completion int `json:"completion_tokens"`
+	Total      int `json:"total_tokens"`
+	Details    struct {
+		Cached int `json:"cached_tokens"`
+	} `json:"prompt_tokens_details"`
+}
+
+func (o *output) usage() usage {
+	u := usage{Prompt: len(o.PromptIDs), Completion: len(o.ids), Total: len(o.PromptIDs) + len(o.ids)}
+	u.Details.Cached = o.CachedTokens
+	return u
+}
+
+// A span is the tokens that one label's weights wrote.
+type span struct {
+	Version string `json:"version"`
+	Start   int    `json:"start"`
+	End     int    `json:"end"`
 }
 
 // generate takes c, which has its prompt and MaxTokens, from admission to the
@@ -130,12 +145,12 @@ func (s *Server) generate(x *exchange, r *sampling, c Call, render func(*output)
 }
 
 // spans gives one of a reply's last tokens to each label after the first.
-func spans(labels []string, tokens int) (all []fields) {
+func spans(labels []string, tokens int) (all []span) {
 	labels = labels[:min(len(labels), max(tokens, 1))]
 	start := 0
 	for i, label := range labels {
 		end := tokens - (len(labels) - 1 - i)
-		all, start = append(all, fields{"version": label, "start": start, "end": end}), end
+		all, start = append(all, span{label, start, end}), end
 	}
 	return all
 }
