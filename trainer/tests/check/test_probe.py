@@ -58,6 +58,13 @@ def test_a_kernel_that_aligns_its_mask_wrongly_fails(monkeypatch: pytest.MonkeyP
         probe.try_device(CPU, torch.bfloat16)
 
 
+def test_the_attention_of_unusual_heads_is_tried_too(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(flash, "usable", lambda query, *_: query.shape[-1] in flash.WIDTHS)  # as on a GPU
+    monkeypatch.setattr(attention, "causal_lower_right", causal_upper_left)
+    with pytest.raises(RunError, match=r"attention in .* failed.*off by"):
+        probe.attention_error(CPU, torch.bfloat16)
+
+
 # Each takes the query, and the logarithms that are right for it.
 FAULTS: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {
     "in base 2": lambda _, sums: sums / math.log(2),

@@ -140,6 +140,7 @@ def test_with_offload_the_gpu_is_tried_before_any_batch(model, run, capsys, monk
 
 
 def test_sft_tries_attention_first(model, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(attention.flash, "enabled", False)
     monkeypatch.setattr(attention, "causal_lower_right", lambda *_: None)
     flags = [f"--model={model}", f"--data={tmp_path / 'unread'}", f"--out={tmp_path / 'out'}", "--device=cpu"]
     assert main(["sft", *flags]) == 1

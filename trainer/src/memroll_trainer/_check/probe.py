@@ -84,7 +84,7 @@ def attention_error(device: torch.device, dtype: torch.dtype) -> float:
         return _error(packed, written_out, shapes, device, dtype)
 
     with _trying(f"attention in {dtype} on {device}", _OTHER_PYTORCH):
-        return max(map(error, flash.WIDTHS))
+        return max(map(error, (*flash.WIDTHS, 32)))  # on a GPU the last tries the slower attention
 
 
 def try_link(device: torch.device) -> None:
