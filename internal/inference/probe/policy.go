@@ -129,6 +129,14 @@ func (p *policy) prompt() []int32 {
 	return p.Tokenizer.Encode(nil, probeText, nil)
 }
 
+// awaitTokenizer returns nil if there is none.
+func (p *policy) awaitTokenizer() *tokenizer.Tokenizer {
+	if p.Tokenizer == nil && p.Loading != nil {
+		return p.Loading()
+	}
+	return p.Tokenizer
+}
+
 // contextLength comes after a request, which is what makes Ollama load a model.
 func (p *policy) contextLength(ctx context.Context) Check {
 	sampler, _ := p.server.Sampler(ctx) // the kind is known by now
@@ -162,10 +170,7 @@ func (p *policy) tokenizer(ctx context.Context) (Check, error) {
 	} else if err != nil {
 		return result(Warn, "the tokenizer was not compared with that of %s: %v", p.server.URL(), err), nil
 	}
-	own := p.Tokenizer
-	if own == nil {
-		own = p.Loading()
-	}
+	own := p.awaitTokenizer()
 	if own == nil {
 		return result(Skip, "the tokenizer did not load"), nil
 	}
@@ -194,6 +199,12 @@ func (p *policy) logprobs(ctx context.Context) (Check, error) {
 		return result(Skip, "the chat API gives none"), nil
 	}
 	mode, err := LogprobMode(ctx, p.server, p.model.ID, p.prompt())
+	// Ids that spell no text can leave a model with no preference, from which nothing shows.
+	if mode == UnknownLogprobs && p.Tokenizer == nil {
+		if own := p.awaitTokenizer(); own != nil {
+			mode, err = LogprobMode(ctx, p.server, p.model.ID, own.Encode(nil, probeText, nil))
+		}
+	}
 	if err != nil {
 		return Check{}, err
 	}
