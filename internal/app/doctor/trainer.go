@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 
 	"github.com/memroll/memroll/internal/config"
@@ -29,7 +30,7 @@ func (r *Report) Trainer(ctx context.Context, c config.Config) {
 		r.add("trainer", probe.Warn, unfit+err.Error())
 		return
 	}
-	args := append(command[1:], "check", "--quick", "--json", "--device="+c.Trainer.Device, "--precision="+c.Trainer.Precision)
+	args := slices.Concat(command[1:], []string{"check", "--quick", "--json", "--device=" + c.Trainer.Device, "--precision=" + c.Trainer.Precision})
 	if c.Trainer.Processes > 0 || c.Trainer.Device != "cuda" { // otherwise it takes every GPU, as the trainer would
 		args = append(args, fmt.Sprint("--processes=", max(1, c.Trainer.Processes)))
 	}
