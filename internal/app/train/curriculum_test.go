@@ -148,27 +148,12 @@ func TestStagesEndAtTheirBatchOrLevelAndNoBatchMixesThem(t *testing.T) {
 
 func TestARunThatIsCutOffAgainAndAgainKeepsItsStages(t *testing.T) {
 	placements(t, func(t *testing.T, placement string) {
-		var left atomic.Int32
-		var cut atomic.Pointer[context.CancelFunc]
-		w := stagedWorld(t, func(simvllm.Call) {
-			if left.Add(-1) == 0 {
-				(*cut.Load())()
-			}
-		}, placement)
+		var cut cutter
+		w := stagedWorld(t, cut.count, placement)
 		cuts := 0
 		for n := int32(10); !w.exists(runfolder.SummaryFile); n += 7 {
-			ctx, cancel := context.WithCancel(t.Context())
-			cut.Store(&cancel)
-			left.Store(n)
-			if _, err := w.try(ctx); errors.Is(err, context.Canceled) {
-				cuts++
-			} else if err != nil {
-				t.Fatalf("%v\n%s", err, &w.stderr)
-			}
-			cancel()
-			time.Sleep(20 * time.Millisecond) // a new process does not start before the old one's requests have ended
+			cuts += cut.try(w, n)
 		}
-		left.Store(0)
 		if w.requireStaged(); cuts < 5 {
 			t.Errorf("only %d cuts", cuts)
 		}

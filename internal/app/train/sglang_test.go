@@ -1,8 +1,6 @@
 package train_test
 
 import (
-	"context"
-	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -100,33 +98,14 @@ func TestSGLangTakesWeightsWhileItsRequestsWait(t *testing.T) {
 func TestAResumeRepairsWhateverStateSGLangWasLeftIn(t *testing.T) {
 	for _, settings := range [][]string{{"train.placement=colocated"}, {"train.placement=colocated", "trainer.lora_rank=8"}, {"train.max_staleness=1"}} {
 		simtest.Simulated(t, func(t *testing.T) {
-			var left atomic.Int32
-			var killed atomic.Bool
-			var kill atomic.Pointer[context.CancelFunc]
+			var cut cutter
 			changes := []string{"/sleep", "/wake_up", "/pause", "/collective_rpc", "/update_weight_version", "/resume", "/v1/load_lora_adapter"}
-			w := newWorld(t, simvllm.Options{Fault: func(c simvllm.Call) simvllm.Fault {
-				if slices.Contains(changes, c.Path) && left.Add(-1) == 0 {
-					killed.Store(true)
-					(*kill.Load())()
-				}
-				return simvllm.NoFault
-			}}, append(settings, "train.batches=2")...)
-			w.onSGLang(&killed)
+			w := newWorld(t, simvllm.Options{Fault: cut.counting(changes)}, append(settings, "train.batches=2")...)
+			w.onSGLang(&cut.killed)
 			kills := 0
 			for n := int32(1); n < 30 && !w.exists("summary.json"); n += 2 {
-				ctx, cancel := context.WithCancel(t.Context())
-				kill.Store(&cancel)
-				left.Store(n)
-				if _, err := w.try(ctx); errors.Is(err, context.Canceled) {
-					kills++
-				} else if err != nil {
-					t.Fatalf("%v\n%s", err, &w.stderr)
-				}
-				cancel()
-				time.Sleep(20 * time.Millisecond) // a new process does not start before the old one's requests have ended
-				killed.Store(false)
+				kills += cut.try(w, n)
 			}
-			left.Store(0)
 			if w.run(); kills == 0 {
 				t.Error("the run was never killed")
 			}

@@ -2,7 +2,6 @@ package train_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -111,20 +110,12 @@ func TestRolloutsRunAheadOfASlowTrainerByExactlyTheStaleness(t *testing.T) {
 // it asleep, paused or half loaded, for one n after another.
 func TestAResumeRepairsWhateverStateTheServersWereLeftIn(t *testing.T) {
 	each(t, simtest.Simulated, func(t *testing.T, settings []string) {
-		var left atomic.Int32
-		var cutOff atomic.Bool
-		var cut atomic.Pointer[context.CancelFunc]
+		var cut cutter
 		changes := []string{"/sleep", "/wake_up", "/pause", "/collective_rpc", "/reset_prefix_cache", "/update_weight_version", "/resume", "/v1/load_lora_adapter"}
-		w := newWorld(t, simvllm.Options{Fault: func(c simvllm.Call) simvllm.Fault {
-			if slices.Contains(changes, c.Path) && left.Add(-1) == 0 {
-				cutOff.Store(true)
-				(*cut.Load())()
-			}
-			return simvllm.NoFault
-		}}, settings...)
+		w := newWorld(t, simvllm.Options{Fault: cut.counting(changes)}, settings...)
 		for i := range w.replicas { // a killed process would not wake them on its way out
 			w.intercept(i, func(rw http.ResponseWriter, q *http.Request) bool {
-				killed := cutOff.Load()
+				killed := cut.killed.Load()
 				if killed {
 					rw.WriteHeader(http.StatusBadRequest)
 				}
@@ -133,19 +124,8 @@ func TestAResumeRepairsWhateverStateTheServersWereLeftIn(t *testing.T) {
 		}
 		cuts := 0
 		for n := int32(1); n < 30 && !w.exists("summary.json"); n += 2 {
-			ctx, cancel := context.WithCancel(t.Context())
-			cut.Store(&cancel)
-			left.Store(n)
-			if _, err := w.try(ctx); errors.Is(err, context.Canceled) {
-				cuts++
-			} else if err != nil {
-				t.Fatalf("%v\n%s", err, &w.stderr)
-			}
-			cancel()
-			cutOff.Store(false)
-			time.Sleep(20 * time.Millisecond) // a new process does not start before the old one's requests have ended
+			cuts += cut.try(w, n)
 		}
-		left.Store(0)
 		if _, batches := w.run(); taskIDs(batches) != inOrder || cuts < 2 {
 			t.Errorf("tasks %s after %d cuts", taskIDs(batches), cuts)
 		}
